@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "absl/strings/string_view.h"
+
+namespace lapse {
+
+// Debian's Abseil has a string_view of its own.
+inline absl::string_view ToAbsl(std::string_view text) { return {text.data(), text.size()}; }
+inline std::string_view ToStd(absl::string_view text) { return {text.data(), text.size()}; }
+
+inline std::string_view MessageOf(const absl::Status& status) { return ToStd(status.message()); }
+
+// The same error, with `context` and a colon before its message.
+absl::Status WithContext(const absl::Status& status, std::string_view context);
+
+// Any bytes as one line of ASCII in double quotes, safe for a terminal or a
+// log. Past `max_bytes` they are cut, and the full size is given.
+std::string Quoted(std::string_view bytes, size_t max_bytes = 64);
+
+bool EqualsIgnoreCase(std::string_view a, std::string_view b);
+
+// Reads an integer as strictly as Redis: no plus sign, blank or leading zero.
+std::optional<int64_t> ParseInteger(std::string_view text);
+
+}  // namespace lapse

@@ -1,0 +1,36 @@
+# Adds the library `target`, generated from FILES under ROOT: their messages,
+# or with GRPC their services. The two are apart so that the lower layers link
+# no gRPC.
+function(lapse_proto_library target)
+  cmake_parse_arguments(arg "GRPC" "ROOT" "FILES" ${ARGN})
+  set(out ${CMAKE_CURRENT_BINARY_DIR})
+  if(arg_GRPC)
+    set(suffix grpc.pb)
+    set(flags --grpc_out=${out} --plugin=protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin>)
+  else()
+    set(suffix pb)
+    set(flags --cpp_out=${out})
+  endif()
+  add_library(${target} STATIC)
+  foreach(name IN LISTS arg_FILES)
+    add_custom_command(
+      OUTPUT ${out}/${name}.${suffix}.cc ${out}/${name}.${suffix}.h
+      COMMAND protobuf::protoc -I${arg_ROOT} ${flags} ${arg_ROOT}/${name}.proto
+      DEPENDS ${arg_ROOT}/${name}.proto)
+    target_sources(${target} PRIVATE ${out}/${name}.${suffix}.cc)
+  endforeach()
+  target_include_directories(${target} SYSTEM PUBLIC ${out})
+  target_link_libraries(${target} PUBLIC protobuf::libprotobuf)
+endfunction()
+
+lapse_proto_library(lapse_messages ROOT ${CMAKE_CURRENT_SOURCE_DIR}
+  FILES lapse/v1/admin lapse/v1/cache lapse/v1/common lapse/v1/log lapse/v1/replication)
+
+lapse_proto_library(lapse_services GRPC ROOT ${CMAKE_CURRENT_SOURCE_DIR}
+  FILES lapse/v1/admin lapse/v1/cache lapse/v1/replication)
+target_link_libraries(lapse_services PUBLIC lapse_messages gRPC::grpc++)
+
+# gRPC serves health without these messages, but reflection needs them.
+find_path(GRPC_PROTO_DIR grpc/health/v1/health.proto
+  PATHS ${CMAKE_SYSTEM_PREFIX_PATH} PATH_SUFFIXES share/grpc-proto REQUIRED)
+lapse_proto_library(lapse_health_messages ROOT ${GRPC_PROTO_DIR} FILES grpc/health/v1/health)

@@ -1,0 +1,7 @@
+version: v2
+lint:
+  use:
+    - STANDARD
+    - COMMENT_SERVICE
+    - COMMENT_RPC
+    - COMMENT_ENUM
