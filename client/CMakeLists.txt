@@ -1,0 +1,2 @@
+add_subdirectory(cpp)
+add_subdirectory(lab)

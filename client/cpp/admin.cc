@@ -1,0 +1,127 @@
+#include "lapse/admin.h"
+
+#include <utility>
+
+#include "client/cpp/connection.h"
+#include "client/cpp/messages.h"
+#include "common/check.h"
+#include "lapse/v1/admin.pb.h"
+
+namespace lapse::sdk {
+namespace {
+
+using internal::FromProto;
+
+Role FromProto(v1::Role role) {
+  if (role == v1::ROLE_PRIMARY) return Role::kPrimary;
+  if (role == v1::ROLE_REPLICA) return Role::kReplica;
+  return Role::kUnknown;
+}
+
+LinkState FromProto(v1::LinkState state) {
+  if (state == v1::LINK_STATE_DOWN) return LinkState::kDown;
+  if (state == v1::LINK_STATE_SYNCING) return LinkState::kSyncing;
+  if (state == v1::LINK_STATE_STREAMING) return LinkState::kStreaming;
+  return LinkState::kUnknown;
+}
+
+Position FromProto(const v1::Position& position) {
+  return {.epoch_number = position.epoch_number(),
+          .epoch_id = position.epoch_id(),
+          .sequence = position.sequence()};
+}
+
+Upstream FromProto(const v1::Upstream& link) {
+  return {.address = link.address(),
+          .state = FromProto(link.state()),
+          .error = link.error(),
+          .received = FromProto(link.received()),
+          .lag = link.has_lag() ? std::optional(FromProto(link.lag())) : std::nullopt,
+          .paused = link.paused(),
+          .apply_delay = FromProto(link.apply_delay()),
+          .due_reads_served = link.due_reads_served(),
+          .due_reads_hidden = link.due_reads_hidden()};
+}
+
+NodeStatus FromProto(const v1::StatusResponse& response) {
+  NodeStatus status{.role = FromProto(response.header().role()),
+                    .position = FromProto(response.header().position()),
+                    .version = response.version(),
+                    .loading = response.loading(),
+                    .keys = response.keys(),
+                    .keys_with_deadline = response.keys_with_deadline(),
+                    .expired_keys = response.expired_keys(),
+                    .used_memory_bytes = response.used_memory_bytes(),
+                    .log_error = response.log_error()};
+  if (response.has_upstream()) status.upstream = FromProto(response.upstream());
+  for (const v1::Downstream& replica : response.replicas()) {
+    status.replicas.push_back({.address = replica.address(),
+                               .state = FromProto(replica.state()),
+                               .applied_sequence = replica.applied_sequence(),
+                               .lag = FromProto(replica.lag())});
+  }
+  return status;
+}
+
+}  // namespace
+
+AdminClient::AdminClient(std::shared_ptr<internal::Connection> connection, absl::Duration timeout)
+    : connection_(std::move(connection)), timeout_(timeout) {}
+
+absl::StatusOr<AdminClient> AdminClient::ConnectToNode(std::string_view url,
+                                                       const ClientOptions& options) {
+  LAPSE_ASSIGN_OR_RETURN(auto connection, internal::Connection::Create(url));
+  return AdminClient(std::move(connection), options.timeout);
+}
+
+AdminClient AdminClient::WithTimeout(absl::Duration timeout) const {
+  return {connection_, timeout};
+}
+
+const std::string& AdminClient::address() const { return connection_->address(); }
+
+absl::StatusOr<NodeStatus> AdminClient::Status() const {
+  LAPSE_ASSIGN_OR_RETURN(const auto response,
+                         connection_->Call<v1::StatusResponse>(v1::StatusRequest(), timeout_));
+  return FromProto(response);
+}
+
+absl::StatusOr<std::map<std::string, std::string>> AdminClient::GetOptions(
+    std::string_view pattern) const {
+  v1::GetOptionsRequest request;
+  request.set_pattern(pattern.data(), pattern.size());
+  LAPSE_ASSIGN_OR_RETURN(const auto response,
+                         connection_->Call<v1::GetOptionsResponse>(request, timeout_));
+  return std::map<std::string, std::string>(response.options().begin(), response.options().end());
+}
+
+absl::Status AdminClient::SetOptions(const std::map<std::string, std::string>& options) const {
+  v1::SetOptionsRequest request;
+  request.mutable_options()->insert(options.begin(), options.end());
+  return connection_->Call<v1::SetOptionsResponse>(request, timeout_).status();
+}
+
+absl::StatusOr<Position> AdminClient::PauseReplica() const {
+  LAPSE_ASSIGN_OR_RETURN(const auto response, connection_->Call<v1::PauseReplicaResponse>(
+                                                  v1::PauseReplicaRequest(), timeout_));
+  return FromProto(response.header().position());
+}
+
+absl::StatusOr<StepResult> AdminClient::StepReplica(uint32_t count) const {
+  // On the wire, 0 would mean 1.
+  if (count == 0) return absl::InvalidArgumentError("a step applies at least one write");
+  v1::StepReplicaRequest request;
+  request.set_count(count);
+  LAPSE_ASSIGN_OR_RETURN(const auto response,
+                         connection_->Call<v1::StepReplicaResponse>(request, timeout_));
+  return StepResult{.applied = response.applied(),
+                    .records = {response.records().begin(), response.records().end()},
+                    .position = FromProto(response.header().position())};
+}
+
+absl::Status AdminClient::ResumeReplica() const {
+  return connection_->Call<v1::ResumeReplicaResponse>(v1::ResumeReplicaRequest(), timeout_)
+      .status();
+}
+
+}  // namespace lapse::sdk

@@ -1,0 +1,135 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "lapse/types.h"
+
+namespace lapse::sdk {
+
+namespace internal {
+class Connection;
+}  // namespace internal
+
+// In both, kUnknown is a value that a newer node has and this SDK does not.
+enum class Role : uint8_t { kUnknown, kPrimary, kReplica };
+enum class LinkState : uint8_t { kUnknown, kDown, kSyncing, kStreaming };
+
+// A place in the log. All zero on a replica that has never synced.
+struct Position {
+  uint64_t epoch_number = 0;
+  uint64_t epoch_id = 0;
+  // How many records lie before this place. It runs on across epochs.
+  uint64_t sequence = 0;
+
+  bool operator==(const Position&) const = default;
+};
+
+// A replica's own view of its link to its primary.
+struct Upstream {
+  // The primary's gRPC address, as HOST:PORT.
+  std::string address;
+  LinkState state = LinkState::kUnknown;
+  // Why the link is down. Empty while it is up.
+  std::string error;
+  // The end of the replica's log, which may be ahead of what it has applied.
+  Position received;
+  // The replica holds all that the primary had this long ago. Unset until it is known.
+  std::optional<absl::Duration> lag;
+  bool paused = false;
+  absl::Duration apply_delay;
+  // Reads that found a due key, by what they answered.
+  uint64_t due_reads_served = 0;
+  uint64_t due_reads_hidden = 0;
+};
+
+// A primary's view of one replica.
+struct Downstream {
+  // The replica's gRPC address, as HOST:PORT.
+  std::string address;
+  LinkState state = LinkState::kUnknown;
+  uint64_t applied_sequence = 0;
+  // The age of the oldest record that it has not confirmed as applied. Zero if there is none.
+  absl::Duration lag;
+};
+
+struct NodeStatus {
+  Role role = Role::kUnknown;
+  // How much of the log the node has applied.
+  Position position;
+  std::string version;
+  // True while the node reads its files or takes a full sync.
+  bool loading = false;
+  // Held in all databases, due ones included.
+  uint64_t keys = 0;
+  uint64_t keys_with_deadline = 0;
+  // Always 0 on a replica.
+  uint64_t expired_keys = 0;
+  uint64_t used_memory_bytes = 0;
+  // Unset on a primary.
+  std::optional<Upstream> upstream;
+  // Those that are connected to this node.
+  std::vector<Downstream> replicas;
+  // Why writes are refused. Empty while the log is healthy.
+  std::string log_error;
+};
+
+struct StepResult {
+  // Fewer writes than asked for if no more had been received.
+  uint32_t applied = 0;
+  // The first 100 records applied, as `lapsed --dump-log` prints them.
+  std::vector<std::string> records;
+  // Where the replica is now.
+  Position position;
+};
+
+// Inspects and steers one node, even while it loads. It connects, copies and fails as Client
+// does. Thread-safe.
+class AdminClient {
+ public:
+  static absl::StatusOr<AdminClient> ConnectToNode(std::string_view url = kDefaultUrl,
+                                                   const ClientOptions& options = {});
+
+  AdminClient WithTimeout(absl::Duration timeout) const;
+
+  // The node's gRPC address, as HOST:PORT.
+  const std::string& address() const;
+
+  // Touches no key, so watching a node with it expires nothing.
+  absl::StatusOr<NodeStatus> Status() const;
+
+  // The options whose names match a glob.
+  absl::StatusOr<std::map<std::string, std::string>> GetOptions(
+      std::string_view pattern = "*") const;
+
+  // Changes all the options or none. INVALID_ARGUMENT names the one at fault.
+  absl::Status SetOptions(const std::map<std::string, std::string>& options) const;
+
+  // The three calls below fail with FAILED_PRECONDITION on a primary.
+
+  // Stops a replica from applying records, and returns where it stopped. It goes on receiving
+  // them and serving reads.
+  absl::StatusOr<Position> PauseReplica() const;
+
+  // Applies the next writes that a paused replica has received. A write is all the records of
+  // one command, or one expiry. Requires a `count` of at least 1.
+  absl::StatusOr<StepResult> StepReplica(uint32_t count = 1) const;
+
+  absl::Status ResumeReplica() const;
+
+ private:
+  AdminClient(std::shared_ptr<internal::Connection> connection, absl::Duration timeout);
+
+  std::shared_ptr<internal::Connection> connection_;
+  absl::Duration timeout_;
+};
+
+}  // namespace lapse::sdk

@@ -1,0 +1,4 @@
+add_library(lapse_local_node STATIC
+  child_process.cc local_node.cc port_reservation.cc temp_dir.cc wait.cc)
+target_link_libraries(lapse_local_node PUBLIC lapse_client lapse_common absl::function_ref
+  PRIVATE absl::random_random)

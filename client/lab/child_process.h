@@ -1,0 +1,85 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <condition_variable>
+#include <filesystem>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "client/lab/file_descriptor.h"
+#include "client/lab/wait.h"
+
+namespace lapse::lab {
+
+// Looks for an executable beside the running program, and then on PATH.
+absl::StatusOr<std::filesystem::path> FindProgram(const std::string& name);
+
+// A program that runs with its output captured. Thread-safe.
+//
+// It has a process group of its own, so Ctrl-C reaches only the parent, which can then clean up
+// in order. The group is killed when this is destroyed, and the child when the parent dies.
+class ChildProcess {
+ public:
+  // `command` is the program, then its arguments. A program without a slash is found by
+  // FindProgram. `input` is all of its standard input.
+  static absl::StatusOr<std::unique_ptr<ChildProcess>> Start(std::vector<std::string> command,
+                                                             const std::string& input = "");
+
+  ChildProcess(const ChildProcess&) = delete;
+  ChildProcess& operator=(const ChildProcess&) = delete;
+  ~ChildProcess();
+
+  pid_t pid() const { return pid_; }
+
+  // Does nothing once the child has ended.
+  void Signal(int signal);
+
+  // The exit code as a shell gives it: 128 + N after death by signal N. Unset while it runs.
+  std::optional<int> exit_code() const;
+
+  // Waits for the exit code. After DEADLINE_EXCEEDED the child still runs.
+  absl::StatusOr<int> Wait(absl::Duration timeout = kPatience) const;
+
+  // All that it has written so far.
+  std::string standard_output() const;
+  std::string standard_error() const;
+
+ private:
+  ChildProcess() = default;
+
+  // Forks, and stays until the child ends: the kernel ties a child's life to the thread that
+  // forked it, not to the process.
+  void Supervise(std::vector<std::string> command);
+
+  // Files in memory. Unlike pipes they never fill up and stall the child.
+  FileDescriptor input_;
+  FileDescriptor output_;
+  FileDescriptor error_;
+  std::thread supervisor_;
+
+  mutable std::mutex mu_;  // Guards everything below.
+  mutable std::condition_variable changed_;
+  pid_t pid_ = 0;  // Constant once Start returns.
+  int fork_errno_ = 0;
+  std::optional<int> exit_code_;
+};
+
+struct ProcessResult {
+  int exit_code = 0;
+  std::string standard_output;
+  std::string standard_error;
+};
+
+// Starts a child as ChildProcess::Start does, and waits for its end.
+absl::StatusOr<ProcessResult> RunProcess(std::vector<std::string> command,
+                                         const std::string& input = "",
+                                         absl::Duration timeout = kPatience);
+
+}  // namespace lapse::lab
