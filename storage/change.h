@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+namespace lapse {
+
+// Deadlines are Unix milliseconds. A key is due once the time is past its deadline.
+inline constexpr int64_t kNoDeadline = 0;
+
+// The numbers of these enums are stored in the log, and log.proto explains each.
+enum class Effect : uint8_t {
+  kPut = 1,
+  kPatch = 2,
+  kDeadline = 3,
+  kDelete = 4,
+  kFlushDatabase = 5,
+  kFlushAll = 6,
+};
+
+enum class DeleteReason : uint8_t { kNone = 0, kClient = 1, kExpired = 2, kEvicted = 3 };
+
+// One effect on one key, or a flush. It borrows its bytes.
+struct Change {
+  Effect effect{};
+  uint32_t database = 0;
+  std::string_view key;
+  std::string_view value;
+  int64_t deadline_ms = kNoDeadline;
+  uint64_t offset = 0;
+  DeleteReason reason = DeleteReason::kNone;
+
+  bool has_key() const { return effect != Effect::kFlushDatabase && effect != Effect::kFlushAll; }
+  bool operator==(const Change&) const = default;
+};
+
+// Hears of each change while its stripe is locked, and so in the store's order.
+class ChangeSink {
+ public:
+  virtual ~ChangeSink() = default;
+
+  virtual void Add(const Change& change) = 0;
+
+  // Ends a transaction's group of changes, of which there was at least one.
+  virtual void Commit() = 0;
+};
+
+}  // namespace lapse

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "storage/entry.h"
+
+namespace lapse {
+
+// The memory of one shard's entries. Each size class is a dense array spread
+// over pages. Freeing leaves a hole, which the next allocation takes or
+// Compact() fills with the class's last entry. So a class has one part-filled
+// page at most, and resident memory follows the data however sizes shift.
+//
+// Not thread-safe.
+class Heap {
+ public:
+  Heap();
+  Heap(const Heap&) = delete;
+  Heap& operator=(const Heap&) = delete;
+  // Requires: entries over Entry::kMaxPackedBytes have been freed.
+  ~Heap();
+
+  // What an entry of `size` really takes.
+  static size_t SlotBytes(size_t size);
+
+  void* Allocate(size_t size);
+  void Free(Entry* entry);
+
+  // Fills holes where there are many, and releases the pages that this empties.
+  // Any entry may move, which `moved` is told while both copies are intact.
+  bool wants_compacting() const { return !untidy_.empty(); }
+  void Compact(absl::FunctionRef<void(const Entry* from, Entry* to)> moved);
+
+  // In live entries.
+  size_t used_bytes() const { return used_bytes_; }
+  // In pages, whether used or not.
+  size_t page_bytes() const;
+
+ private:
+  struct SizeClass;
+
+  std::vector<SizeClass> classes_;
+  std::vector<SizeClass*> untidy_;
+  size_t used_bytes_ = 0;
+};
+
+}  // namespace lapse

@@ -1,0 +1,24 @@
+#include "storage/large_string.h"
+
+#include <malloc.h>
+
+#include <algorithm>
+#include <cstring>
+
+namespace lapse {
+
+void PatchBytes(ByteBuffer& text, size_t offset, std::string_view bytes) {
+  const size_t old_size = text.size();
+  if (const size_t end = offset + bytes.size(); end > old_size) {
+    char* added = text.Room(end - old_size);
+    if (offset > old_size) std::memset(added, 0, offset - old_size);
+    text.Commit(end - old_size);
+  }
+  std::ranges::copy(bytes, text.data() + offset);
+}
+
+size_t LargeString::memory_bytes() const {
+  return sizeof(*this) + malloc_usable_size(const_cast<char*>(view().data()));
+}
+
+}  // namespace lapse

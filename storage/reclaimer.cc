@@ -1,0 +1,57 @@
+#include "storage/reclaimer.h"
+
+#include <utility>
+
+namespace lapse {
+
+void Reclaimer::Add(ObjectRef object) {
+  const size_t bytes = object->memory_bytes();
+  if (object->slow_to_free()) Enqueue({.owner = std::move(object), .values = 1, .bytes = bytes});
+}
+
+void Reclaimer::Add(std::unique_ptr<Shard> shard) {
+  const size_t values = shard->table().size();
+  const size_t bytes = shard->used_bytes();
+  Enqueue({.owner = std::move(shard), .values = values, .bytes = bytes});
+}
+
+void Reclaimer::Enqueue(Garbage garbage) {
+  {
+    const std::lock_guard lock(mutex_);
+    backlog_.pending_values += garbage.values;
+    backlog_.pending_bytes += garbage.bytes;
+    queue_.push_back(std::move(garbage));
+  }
+  added_.notify_one();
+}
+
+void Reclaimer::Run(const std::stop_token& stop) {
+  while (true) {
+    {
+      std::unique_lock lock(mutex_);
+      if (!added_.wait(lock, stop, [this] { return !queue_.empty(); })) return;
+    }
+    Drain();
+  }
+}
+
+void Reclaimer::Drain() {
+  std::unique_lock lock(mutex_);
+  while (!queue_.empty()) {
+    Garbage garbage = std::move(queue_.front());
+    queue_.pop_front();
+    lock.unlock();
+    garbage.owner.emplace<std::unique_ptr<Shard>>();
+    lock.lock();
+    backlog_.pending_values -= garbage.values;
+    backlog_.pending_bytes -= garbage.bytes;
+    backlog_.freed_values += garbage.values;
+  }
+}
+
+Reclaimer::Backlog Reclaimer::backlog() const {
+  const std::lock_guard lock(mutex_);
+  return backlog_;
+}
+
+}  // namespace lapse

@@ -1,0 +1,149 @@
+#include "storage/segment.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace lapse {
+namespace {
+
+// 1, 2, 3, 4, 6, 8, 12...: steps small enough to keep buckets well filled,
+// and sizes that the allocator does not round up.
+size_t BucketsFor(size_t entries) {
+  const size_t needed = (entries + entries / 8) / Segment::kEntriesPerBucket + 1;
+  const size_t power = std::bit_ceil(needed);
+  const size_t between = power / 4 * 3;
+  return std::min(needed <= between ? between : power, Segment::kMaxBuckets);
+}
+
+int64_t SummaryOf(const Entry& entry) {
+  return std::clamp<int64_t>(entry.deadline_ms(), 0, kNever - 1);
+}
+
+}  // namespace
+
+void Segment::Rebuild(uint64_t hash, int prefix_bits, std::span<const HashedEntry> entries) {
+  prefix_bits_ = prefix_bits;
+  first_hash_ = hash & ~(UINT64_MAX >> prefix_bits);
+  size_ = 0;
+  bucket_count_ = BucketsFor(entries.size());
+  buckets_ = std::make_unique<Bucket[]>(bucket_count_);
+  group_earliest_ms_.fill(kNever);
+  for (const HashedEntry& hashed : entries) NoteDeadline(Insert(hashed.hash, hashed.entry));
+}
+
+void Segment::CollectInto(std::vector<HashedEntry>& entries, const KeyHasher& hasher) const {
+  const size_t first = entries.size();
+  for (size_t index = 0; index < bucket_count_; ++index) {
+    for (const int slot : buckets_[index].Occupied()) {
+      entries.push_back({.entry = buckets_[index].entry(slot)});
+    }
+  }
+  constexpr size_t kLookAhead = 24;
+  for (size_t index = first; index < entries.size(); ++index) {
+    __builtin_prefetch(entries[std::min(index + kLookAhead, entries.size() - 1)].entry);
+    entries[index].hash = hasher(entries[index].entry->key());
+  }
+}
+
+Slot Segment::Insert(uint64_t hash, Entry* entry) {
+  ++size_;
+  for (size_t index = HomeIndex(hash);; index = After(index)) {
+    Bucket& bucket = buckets_[index];
+    if (const SlotSet vacant = bucket.Vacant(); !vacant.empty()) {
+      bucket.Fill(*vacant, Bucket::TagOf(hash), entry);
+      return {this, &bucket, *vacant};
+    }
+    bucket.AddOverflow();
+  }
+}
+
+void Segment::Erase(Slot slot, uint64_t hash) {
+  --size_;
+  slot.bucket->Vacate(slot.index);
+  for (size_t index = HomeIndex(hash); &buckets_[index] != slot.bucket; index = After(index)) {
+    buckets_[index].RemoveOverflow();
+  }
+}
+
+bool Segment::NoteDeadline(Slot slot) {
+  const Entry& entry = *slot.entry();
+  slot.bucket->SetHasDeadline(slot.index, entry.has_deadline());
+  if (!entry.has_deadline()) return false;
+  const int64_t deadline_ms = SummaryOf(entry);
+  if (deadline_ms >= slot.bucket->earliest_ms()) return false;
+  slot.bucket->set_earliest_ms(deadline_ms);
+  int64_t& group = group_earliest_ms_[(slot.bucket - buckets_.get()) / kGroupBuckets];
+  if (deadline_ms >= group) return false;
+  group = deadline_ms;
+  return true;
+}
+
+int64_t Segment::EarliestMs() const { return std::ranges::min(group_earliest_ms_); }
+
+size_t Segment::GroupEnd(size_t index) const {
+  return std::min<size_t>((index / kGroupBuckets + 1) * kGroupBuckets, bucket_count_);
+}
+
+size_t Segment::Sweep(size_t& next_bucket, int64_t before_ms, size_t limit,
+                      absl::FunctionRef<void(Slot)> visit) {
+  while (next_bucket < bucket_count_ &&
+         group_earliest_ms_[next_bucket / kGroupBuckets] >= before_ms) {
+    next_bucket = GroupEnd(next_bucket);
+  }
+  if (next_bucket >= bucket_count_) return 0;
+
+  const size_t first = next_bucket;
+  const size_t group_end = GroupEnd(first);
+  size_t visited = 0;
+  for (; next_bucket < group_end && visited < limit; ++next_bucket) {
+    const Bucket& bucket = buckets_[next_bucket];
+    if (bucket.earliest_ms() >= before_ms) continue;
+    for (const int slot : bucket.WithDeadline()) {
+      __builtin_prefetch(bucket.entry(slot));
+      ++visited;
+    }
+  }
+  for (size_t index = first; index < next_bucket; ++index) {
+    Bucket& bucket = buckets_[index];
+    if (bucket.earliest_ms() >= before_ms) continue;
+    for (const int slot : bucket.WithDeadline()) visit({this, &bucket, slot});
+    int64_t earliest_ms = kNever;
+    for (const int slot : bucket.WithDeadline()) {
+      earliest_ms = std::min(earliest_ms, SummaryOf(*bucket.entry(slot)));
+    }
+    bucket.set_earliest_ms(earliest_ms);
+  }
+
+  int64_t& group = group_earliest_ms_[first / kGroupBuckets];
+  group = kNever;
+  for (size_t index = first / kGroupBuckets * kGroupBuckets; index < group_end; ++index) {
+    group = std::min(group, buckets_[index].earliest_ms());
+  }
+  return visited;
+}
+
+void Segment::ForEach(HashInterval interval, const KeyHasher& hasher,
+                      absl::FunctionRef<void(const Entry&)> visit) const {
+  const HashInterval own = hashes();
+  const bool whole = interval.contains(own.first) && interval.contains(own.last);
+  const size_t first = HomeIndex(std::max(interval.first, own.first));
+  size_t count = HomeIndex(std::min(interval.last, own.last)) - first + 1;
+  while (count < bucket_count_ && buckets_[(first + count - 1) % bucket_count_].overflowed()) {
+    ++count;
+  }
+  constexpr size_t kLookAhead = 3;
+  for (size_t step = 0; step < count + kLookAhead; ++step) {
+    if (step < count) {
+      const Bucket& coming = buckets_[(first + step) % bucket_count_];
+      for (const int slot : coming.Occupied()) __builtin_prefetch(coming.entry(slot));
+    }
+    if (step < kLookAhead) continue;
+    const Bucket& bucket = buckets_[(first + step - kLookAhead) % bucket_count_];
+    for (const int slot : bucket.Occupied()) {
+      const Entry& entry = *bucket.entry(slot);
+      if (whole || interval.contains(hasher(entry.key()))) visit(entry);
+    }
+  }
+}
+
+}  // namespace lapse

@@ -1,0 +1,107 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "storage/bucket.h"
+#include "storage/key_hasher.h"
+
+namespace lapse {
+
+class Segment;
+
+// Where an entry's address is kept. Valid until its segment is rebuilt.
+struct Slot {
+  Segment* segment = nullptr;
+  Bucket* bucket = nullptr;
+  int index = 0;
+
+  explicit operator bool() const { return bucket != nullptr; }
+  Entry* entry() const { return bucket->entry(index); }
+};
+
+struct HashedEntry {
+  Entry* entry;
+  uint64_t hash;
+};
+
+// The part of a table for all hashes with one prefix: a small open-addressed
+// table that is rebuilt whole when it grows or shrinks. Home buckets rise with
+// the hash, so an interval of hashes is a run of buckets.
+class Segment {
+ public:
+  static constexpr size_t kMaxBuckets = 192;
+  static constexpr size_t kEntriesPerBucket = 7;
+  static constexpr size_t kMaxEntries = kMaxBuckets * kEntriesPerBucket;
+  // Buckets that share one earliest deadline.
+  static constexpr size_t kGroupBuckets = 8;
+
+  // Holds `entries` from now on, with room for more if kMaxEntries allows.
+  // Requires: their hashes begin with the first `prefix_bits` bits of `hash`.
+  void Rebuild(uint64_t hash, int prefix_bits, std::span<const HashedEntry> entries);
+  void CollectInto(std::vector<HashedEntry>& entries, const KeyHasher& hasher) const;
+
+  int prefix_bits() const { return prefix_bits_; }
+  HashInterval hashes() const { return {first_hash_, first_hash_ | UINT64_MAX >> prefix_bits_}; }
+  size_t size() const { return size_; }
+  bool full() const { return size_ >= bucket_count_ * kEntriesPerBucket; }
+  bool sparse() const { return size_ * 8 < bucket_count_ * kEntriesPerBucket * 3; }
+  size_t bucket_count() const { return bucket_count_; }
+  size_t memory_bytes() const { return sizeof(Segment) + bucket_count_ * sizeof(Bucket); }
+
+  Bucket& Home(uint64_t hash) const { return buckets_[HomeIndex(hash)]; }
+
+  // The first entry with this hash's tag that `matches`.
+  template <typename Predicate>
+  Slot Find(uint64_t hash, Predicate matches) {
+    const uint8_t tag = Bucket::TagOf(hash);
+    size_t index = HomeIndex(hash);
+    for (size_t probes = bucket_count_; probes > 0; --probes, index = After(index)) {
+      Bucket& bucket = buckets_[index];
+      for (const int slot : bucket.Matching(tag)) {
+        if (matches(bucket.entry(slot))) return {this, &bucket, slot};
+      }
+      if (!bucket.overflowed()) break;
+    }
+    return {};
+  }
+
+  // Requires: not full().
+  Slot Insert(uint64_t hash, Entry* entry);
+  void Erase(Slot slot, uint64_t hash);
+
+  // Records the deadline that the slot's entry now has. True if it is its group's earliest.
+  bool NoteDeadline(Slot slot);
+  // No later than any deadline here.
+  int64_t EarliestMs() const;
+
+  // See Table::Sweep(). `next_bucket` ends at bucket_count() once nothing is left.
+  size_t Sweep(size_t& next_bucket, int64_t before_ms, size_t limit,
+               absl::FunctionRef<void(Slot)> visit);
+
+  void ForEach(HashInterval interval, const KeyHasher& hasher,
+               absl::FunctionRef<void(const Entry&)> visit) const;
+
+  // Its place in the table's list.
+  uint32_t number = 0;
+
+ private:
+  size_t HomeIndex(uint64_t hash) const { return (hash << prefix_bits_ >> 32) * bucket_count_ >> 32; }
+  size_t After(size_t index) const { return index + 1 == bucket_count_ ? 0 : index + 1; }
+  size_t GroupEnd(size_t index) const;
+
+  uint32_t size_ = 0;
+  uint32_t bucket_count_ = 0;
+  int prefix_bits_ = 0;
+  std::unique_ptr<Bucket[]> buckets_;
+  uint64_t first_hash_ = 0;
+  std::array<int64_t, kMaxBuckets / kGroupBuckets> group_earliest_ms_{};
+};
+
+}  // namespace lapse

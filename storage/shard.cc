@@ -1,0 +1,68 @@
+#include "storage/shard.h"
+
+#include <new>
+#include <vector>
+
+namespace lapse {
+
+Shard::~Shard() {
+  if (object_bytes_ == 0) return;
+  std::vector<Entry*> boxed;
+  table_.ForEach(table_.hashes(), [&boxed](const Entry& entry) {
+    if (entry.boxed()) boxed.push_back(const_cast<Entry*>(&entry));
+  });
+  for (Entry* entry : boxed) {
+    ObjectRef::Adopt(entry->object());
+    heap_.Free(entry);
+  }
+}
+
+void Shard::Count(const Entry& entry, int sign) {
+  if (entry.has_deadline()) {
+    deadline_count_ += sign;
+    deadline_sum_ms_ += absl::int128(entry.deadline_ms()) * sign;
+  }
+  if (entry.boxed()) object_bytes_ += sign * entry.object()->memory_bytes();
+}
+
+Slot Shard::Insert(std::string_view key, uint64_t hash, const Payload& value, int64_t deadline_ms) {
+  void* memory = heap_.Allocate(Entry::SizeFor(key, value, deadline_ms));
+  auto* entry = new (memory) Entry(key, value, deadline_ms);
+  Count(*entry, +1);
+  return table_.Insert(hash, entry);
+}
+
+ObjectRef Shard::Replace(Slot slot, const Payload& value, int64_t deadline_ms) {
+  Entry* entry = slot.entry();
+  Object* old_object = entry->object();
+  Count(*entry, -1);
+  const size_t size = Entry::SizeFor(entry->key(), value, deadline_ms);
+  if (entry->HasLayoutOf(value, deadline_ms) &&
+      (size == entry->size() || Heap::SlotBytes(size) == Heap::SlotBytes(entry->size()))) {
+    entry->Overwrite(value, deadline_ms);
+  } else {
+    Entry* old = entry;
+    entry = new (heap_.Allocate(size)) Entry(old->key(), value, deadline_ms);
+    entry->set_mark(old->mark());
+    heap_.Free(old);
+  }
+  Count(*entry, +1);
+  table_.Update(slot, entry);
+  return ObjectRef::Adopt(old_object == value.object ? nullptr : old_object);
+}
+
+ObjectRef Shard::Erase(Slot slot, uint64_t hash) {
+  Entry* entry = slot.entry();
+  ObjectRef object = ObjectRef::Adopt(entry->object());
+  Count(*entry, -1);
+  table_.Erase(slot, hash);
+  heap_.Free(entry);
+  return object;
+}
+
+void Shard::CompactAndShrink() {
+  heap_.Compact([this](const Entry* from, Entry* to) { table_.Move(from, to); });
+  table_.Shrink();
+}
+
+}  // namespace lapse

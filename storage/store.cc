@@ -1,0 +1,116 @@
+#include "storage/store.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+
+#include "common/check.h"
+#include "storage/transaction.h"
+
+namespace lapse {
+
+StoreCounters& StoreCounters::operator+=(const StoreCounters& other) {
+  hits += other.hits;
+  misses += other.misses;
+  expired_lazily += other.expired_lazily;
+  expired_actively += other.expired_actively;
+  due_reads_served += other.due_reads_served;
+  due_reads_hidden += other.due_reads_hidden;
+  return *this;
+}
+
+KeyCounts& KeyCounts::operator+=(const KeyCounts& other) {
+  keys += other.keys;
+  with_deadline += other.with_deadline;
+  deadline_sum_ms += other.deadline_sum_ms;
+  return *this;
+}
+
+Store::Store(Shape shape, uint64_t hash_seed)
+    : databases_(shape.databases),
+      stripe_bits_(std::countr_zero(shape.stripes)),
+      stripes_(shape.stripes) {
+  LAPSE_CHECK(std::has_single_bit(shape.stripes) && stripe_bits_ > 0 &&
+              shape.stripes <= kMaxStripes);
+  for (Stripe& stripe : stripes_) stripe.shards.resize(databases_);
+  hasher_ = hashers_.emplace_back(std::make_unique<KeyHasher>(hash_seed)).get();
+}
+
+HashInterval Store::HashesOf(size_t stripe) const {
+  const uint64_t first = stripe << (64 - stripe_bits_);
+  return {first, first | UINT64_MAX >> stripe_bits_};
+}
+
+void Store::Reset(uint64_t hash_seed) {
+  Accessor accessor = Accessor::ForReplay(*this);
+  Transaction transaction(accessor, kAllStripes);
+  transaction.FlushAll();
+  if (hash_seed == hasher().seed()) return;
+  hasher_ = hashers_.emplace_back(std::make_unique<KeyHasher>(hash_seed)).get();
+}
+
+void Store::SetDuePolicy(DuePolicy policy) {
+  Accessor accessor = Accessor::ForReplay(*this);
+  const Transaction transaction(accessor, kAllStripes);
+  due_policy_ = policy;
+}
+
+void Store::Prefetch(std::span<const KeyHint> keys) {
+  constexpr size_t kBatch = 32;
+  std::array<uint64_t, kBatch> hashes;
+  for (; !keys.empty(); keys = keys.subspan(std::min(kBatch, keys.size()))) {
+    const auto for_each_bucket = [&](auto visit) {
+      for (size_t index = 0; index < std::min(kBatch, keys.size()); ++index) {
+        Stripe& stripe = stripes_[StripeOf(hashes[index])];
+        const std::unique_lock lock(stripe.mutex, std::try_to_lock);
+        if (!lock || keys[index].database >= databases_) continue;
+        if (const Shard* shard = stripe.shards[keys[index].database].get()) {
+          visit(shard->table().Home(hashes[index]), hashes[index]);
+        }
+      }
+    };
+    const KeyHasher& hash = hasher();
+    for (size_t index = 0; index < std::min(kBatch, keys.size()); ++index) {
+      hashes[index] = hash(keys[index].key);
+    }
+    for_each_bucket([](const Bucket& bucket, uint64_t) { __builtin_prefetch(&bucket); });
+    for_each_bucket([](const Bucket& bucket, uint64_t key_hash) {
+      const SlotSet matching = bucket.Matching(Bucket::TagOf(key_hash));
+      if (matching.empty()) {
+        if (bucket.overflowed()) __builtin_prefetch(&bucket + 1);
+        return;
+      }
+      // An entry of up to 64 bytes may still straddle two cache lines.
+      const char* entry = reinterpret_cast<const char*>(bucket.entry(*matching));
+      __builtin_prefetch(entry);
+      __builtin_prefetch(entry + 56);
+    });
+  }
+}
+
+StoreStats Store::Stats() {
+  StoreStats stats{.databases = std::vector<KeyCounts>(databases_)};
+  for (Stripe& stripe : stripes_) {
+    const std::lock_guard lock(stripe.mutex);
+    stats.counters += stripe.counters;
+    for (uint32_t database = 0; database < databases_; ++database) {
+      const Shard* shard = stripe.shards[database].get();
+      if (shard == nullptr) continue;
+      const KeyCounts counts{shard->table().size(), shard->deadline_count(),
+                             shard->deadline_sum_ms()};
+      stats.databases[database] += counts;
+      stats.total += counts;
+      stats.page_bytes += shard->page_bytes();
+    }
+  }
+  return stats;
+}
+
+void Store::ResetCounters() {
+  for (Stripe& stripe : stripes_) {
+    const std::lock_guard lock(stripe.mutex);
+    stripe.counters = {};
+  }
+}
+
+}  // namespace lapse

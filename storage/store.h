@@ -1,0 +1,134 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "absl/numeric/int128.h"
+#include "storage/key_hasher.h"
+#include "storage/reclaimer.h"
+#include "storage/shard.h"
+
+namespace lapse {
+
+// What a lookup does with a key that is past its deadline.
+enum class DuePolicy : uint8_t {
+  kExpire,  // Removes it. Only under this policy does a store remove keys by itself.
+  kHide,    // Treats it as missing, and leaves it.
+  kServe,   // Treats it as live.
+};
+
+// Events since the start or the last ResetCounters().
+struct StoreCounters {
+  uint64_t hits = 0;
+  uint64_t misses = 0;
+  uint64_t expired_lazily = 0;
+  uint64_t expired_actively = 0;
+  uint64_t due_reads_served = 0;
+  uint64_t due_reads_hidden = 0;
+
+  uint64_t expired() const { return expired_lazily + expired_actively; }
+  StoreCounters& operator+=(const StoreCounters& other);
+};
+
+// Due keys are included.
+struct KeyCounts {
+  uint64_t keys = 0;
+  uint64_t with_deadline = 0;
+  absl::int128 deadline_sum_ms = 0;
+
+  KeyCounts& operator+=(const KeyCounts& other);
+};
+
+struct StoreStats {
+  StoreCounters counters;
+  KeyCounts total;
+  std::vector<KeyCounts> databases;
+  size_t page_bytes = 0;
+};
+
+// The keyspace. The top bits of a key's hash choose its stripe, and each stripe
+// has its own lock. Keys are read and changed through a Transaction.
+//
+// Thread-safe. No call may be made by a thread that has a transaction open,
+// unless it is a plain accessor.
+class Store {
+ public:
+  static constexpr size_t kMaxStripes = 64;
+
+  struct Shape {
+    uint32_t databases = 16;
+    // A power of two, from 2 to kMaxStripes.
+    size_t stripes = 16;
+  };
+
+  Store(Shape shape, uint64_t hash_seed);
+
+  uint32_t databases() const { return databases_; }
+  size_t stripe_count() const { return stripes_.size(); }
+  size_t StripeOf(uint64_t hash) const { return hash >> (64 - stripe_bits_); }
+  HashInterval HashesOf(size_t stripe) const;
+
+  // Stays valid for the store's life, but Reset() may put another in its place.
+  const KeyHasher& hasher() const { return *hasher_.load(std::memory_order_acquire); }
+
+  // Drops every key, telling no sink, and hashes with `hash_seed` from now on.
+  void Reset(uint64_t hash_seed);
+
+  // Once this returns, no transaction runs under the old policy.
+  void SetDuePolicy(DuePolicy policy);
+  DuePolicy due_policy() const { return due_policy_.load(std::memory_order_relaxed); }
+
+  // Starts loading the keys' buckets and entries into the CPU's cache, so that
+  // the waits for memory overlap. Only a hint.
+  struct KeyHint {
+    uint32_t database;
+    std::string_view key;
+  };
+  void Prefetch(std::span<const KeyHint> keys);
+
+  // No later than any deadline in the stripe.
+  int64_t EarliestMs(size_t stripe) const { return stripes_[stripe].earliest_ms.load(); }
+  // `listener` is called, under the stripe's lock, when EarliestMs() falls. Set it before use.
+  using DeadlineListener = std::function<void(size_t stripe, int64_t earliest_ms)>;
+  void set_deadline_listener(DeadlineListener listener) { listener_ = std::move(listener); }
+
+  // In entries, objects and tables. What waits to be freed is left out.
+  size_t used_bytes() const { return used_bytes_.load(std::memory_order_relaxed); }
+  // Sums up one stripe at a time.
+  StoreStats Stats();
+  void ResetCounters();
+
+  Reclaimer& reclaimer() { return reclaimer_; }
+
+ private:
+  friend class Transaction;
+
+  struct alignas(64) Stripe {
+    std::mutex mutex;                            // Guards the rest, and writes to `earliest_ms`.
+    std::vector<std::unique_ptr<Shard>> shards;  // By database; null until it has had a key.
+    std::atomic<int64_t> earliest_ms = kNever;
+    StoreCounters counters;
+  };
+
+  const uint32_t databases_;
+  const int stripe_bits_;
+  std::vector<Stripe> stripes_;
+  DeadlineListener listener_;
+
+  // These change only while every stripe is locked.
+  std::vector<std::unique_ptr<const KeyHasher>> hashers_;
+  std::atomic<const KeyHasher*> hasher_ = nullptr;
+  std::atomic<DuePolicy> due_policy_ = DuePolicy::kExpire;
+
+  alignas(64) std::atomic<size_t> used_bytes_ = 0;
+  Reclaimer reclaimer_;
+};
+
+}  // namespace lapse

@@ -1,0 +1,266 @@
+#include "storage/transaction.h"
+
+#include <bit>
+#include <utility>
+
+#include "common/byte_buffer.h"
+#include "common/check.h"
+#include "storage/large_string.h"
+
+namespace lapse {
+
+Transaction::Transaction(Accessor& accessor, KeyList keys)
+    : accessor_(accessor), store_(accessor.store_) {
+  while (true) {
+    hasher_ = &store_.hasher();
+    stripes_ = 0;
+    for (size_t index = 0; index < keys.names.size(); index += keys.step) {
+      last_key_ = keys.names[index];
+      last_hash_ = (*hasher_)(last_key_);
+      stripes_ |= StripeSet::Of(store_.StripeOf(last_hash_)).bits;
+    }
+    Lock();
+    // A reset may have changed the seed while this thread waited.
+    if (hasher_ == &store_.hasher()) return;
+    Unlock();
+  }
+}
+
+Transaction::Transaction(Accessor& accessor, StripeSet stripes)
+    : accessor_(accessor),
+      store_(accessor.store_),
+      stripes_(stripes.bits & UINT64_MAX >> (Store::kMaxStripes - store_.stripe_count())) {
+  Lock();
+  hasher_ = &store_.hasher();
+}
+
+Transaction::~Transaction() {
+  if (reported_) accessor_.sink_->Commit();
+  if (!accessor_.changed_.empty()) TidyShards();
+  if (added_bytes_ != 0) store_.used_bytes_.fetch_add(added_bytes_, std::memory_order_relaxed);
+  Unlock();
+}
+
+// Always in rising order, which rules out deadlock.
+void Transaction::Lock() {
+  for (uint64_t rest = stripes_; rest != 0; rest &= rest - 1) {
+    store_.stripes_[std::countr_zero(rest)].mutex.lock();
+  }
+}
+
+void Transaction::Unlock() {
+  for (uint64_t rest = stripes_; rest != 0; rest &= rest - 1) {
+    store_.stripes_[std::countr_zero(rest)].mutex.unlock();
+  }
+}
+
+void Transaction::TidyShards() {
+  for (const auto [shard, stripe] : accessor_.changed_) {
+    added_bytes_ -= shard->used_bytes();
+    shard->Tidy();
+    added_bytes_ += shard->used_bytes();
+    std::atomic<int64_t>& published = store_.stripes_[stripe].earliest_ms;
+    if (const int64_t earliest_ms = shard->table().earliest_ms();
+        earliest_ms < published.load(std::memory_order_relaxed)) {
+      published = earliest_ms;
+      if (store_.listener_) store_.listener_(stripe, earliest_ms);
+    }
+  }
+  accessor_.changed_.clear();
+}
+
+uint64_t Transaction::Hash(std::string_view key) const {
+  const bool same = key.data() == last_key_.data() && key.size() == last_key_.size();
+  return same && !key.empty() ? last_hash_ : (*hasher_)(key);
+}
+
+Item Transaction::Find(uint32_t database, std::string_view key, Lookup lookup) {
+  Item item;
+  item.key_ = key;
+  item.hash_ = Hash(key);
+  item.database_ = database;
+  LAPSE_CHECK((stripes_ >> store_.StripeOf(item.hash_) & 1) != 0 && database < store_.databases());
+  Store::Stripe& stripe = StripeFor(item.hash_);
+  if (const Shard* shard = stripe.shards[database].get()) {
+    item.slot_ = shard->table().Find(key, item.hash_);
+    if (item.slot_) {
+      item.entry_ = item.slot_.entry();
+      item.table_version_ = shard->table().version();
+      if (IsDue(*item.entry_)) [[unlikely]] {
+        HandleDue(item, lookup);
+      }
+    }
+  }
+  if (lookup != Lookup::kWrite) ++(item ? stripe.counters.hits : stripe.counters.misses);
+  return item;
+}
+
+void Transaction::HandleDue(Item& item, Lookup lookup) {
+  StoreCounters& counters = StripeFor(item.hash_).counters;
+  switch (due_policy()) {
+    case DuePolicy::kExpire:
+      Erase(item, DeleteReason::kExpired);
+      ++counters.expired_lazily;
+      break;
+    case DuePolicy::kHide:
+      item.entry_ = nullptr;
+      counters.due_reads_hidden += lookup != Lookup::kWrite;
+      break;
+    case DuePolicy::kServe:
+      counters.due_reads_served += lookup != Lookup::kWrite;
+      break;
+  }
+}
+
+Shard& Transaction::BeginChange(Item& item) {
+  const size_t stripe = store_.StripeOf(item.hash_);
+  std::unique_ptr<Shard>& shard = store_.stripes_[stripe].shards[item.database_];
+  if (shard == nullptr) {
+    shard = std::make_unique<Shard>(*hasher_, item.hash_, store_.stripe_bits_);
+    added_bytes_ += shard->used_bytes();
+  }
+  std::vector<Accessor::ChangedShard>& changed = accessor_.changed_;
+  const auto is_this = [&shard](const auto& known) { return known.shard == shard.get(); };
+  if (std::none_of(changed.begin(), changed.end(), is_this)) {
+    changed.push_back({shard.get(), stripe});
+  }
+  if (item.slot_ && item.table_version_ != shard->table().version()) {
+    item.slot_ = shard->table().Find(item.key_, item.hash_);
+  }
+  added_bytes_ -= shard->used_bytes();
+  return *shard;
+}
+
+void Transaction::EndChange(const Shard& shard, ObjectRef garbage) {
+  added_bytes_ += shard.used_bytes();
+  if (garbage) store_.reclaimer_.Add(std::move(garbage));
+}
+
+void Transaction::Write(Item& item, const Payload& value, int64_t deadline_ms) {
+  Shard& shard = BeginChange(item);
+  ObjectRef garbage;
+  // A hidden key has a slot though it has no entry.
+  if (item.slot_) {
+    garbage = shard.Replace(item.slot_, value, deadline_ms);
+  } else {
+    item.slot_ = shard.Insert(item.key_, item.hash_, value, deadline_ms);
+  }
+  item.entry_ = item.slot_.entry();
+  item.table_version_ = shard.table().version();
+  EndChange(shard, std::move(garbage));
+}
+
+void Transaction::Report(const Change& change) {
+  if (accessor_.sink_ == nullptr) return;
+  accessor_.sink_->Add(change);
+  reported_ = true;
+}
+
+void Transaction::PutString(Item& item, std::string_view value, int64_t deadline_ms) {
+  Report({.effect = Effect::kPut,
+          .database = item.database_,
+          .key = item.key_,
+          .value = value,
+          .deadline_ms = deadline_ms});
+  if (Entry::FitsUnboxed(item.key_, value.size())) {
+    Write(item, {.bytes = value}, deadline_ms);
+  } else {
+    Write(item, {.object = new LargeString(value)}, deadline_ms);
+  }
+}
+
+void Transaction::Patch(Item& item, size_t offset, std::string_view bytes) {
+  Report({.effect = Effect::kPatch,
+          .database = item.database_,
+          .key = item.key_,
+          .value = bytes,
+          .offset = offset});
+  const std::string_view old = item.string();
+  if (Entry::FitsUnboxed(item.key_, std::max(old.size(), offset + bytes.size()))) {
+    ByteBuffer patched;
+    patched.Append(old);
+    PatchBytes(patched, offset, bytes);
+    Write(item, {.bytes = patched.view()}, item.deadline_ms());
+    return;
+  }
+  if (!item.entry_->boxed() || item.entry_->object()->shared()) {
+    Write(item, {.object = new LargeString(old)}, item.deadline_ms());
+  }
+  Shard& shard = BeginChange(item);
+  auto& text = static_cast<LargeString&>(*item.entry_->object());
+  const size_t old_bytes = text.memory_bytes();
+  text.Patch(offset, bytes);
+  shard.NoteResize(old_bytes, text.memory_bytes());
+  EndChange(shard, {});
+}
+
+void Transaction::SetDeadline(Item& item, int64_t deadline_ms) {
+  Report({.effect = Effect::kDeadline,
+          .database = item.database_,
+          .key = item.key_,
+          .deadline_ms = deadline_ms});
+  Write(item, item.entry_->payload(), deadline_ms);
+}
+
+void Transaction::Erase(Item& item, DeleteReason reason) {
+  Report({.effect = Effect::kDelete,
+          .database = item.database_,
+          .key = item.key_,
+          .deadline_ms = reason == DeleteReason::kExpired ? item.deadline_ms() : kNoDeadline,
+          .reason = reason});
+  Shard& shard = BeginChange(item);
+  EndChange(shard, shard.Erase(item.slot_, item.hash_));
+  item.entry_ = nullptr;
+  item.slot_ = {};
+}
+
+bool Transaction::Apply(const Change& change) {
+  if (change.database >= store_.databases()) return false;
+  Item item = change.has_key() ? Find(change.database, change.key, Lookup::kWrite) : Item();
+  switch (change.effect) {
+    case Effect::kPut:
+      PutString(item, change.value, change.deadline_ms);
+      return true;
+    case Effect::kPatch:
+      if (!item) return false;
+      Patch(item, change.offset, change.value);
+      return true;
+    case Effect::kDeadline:
+      if (!item) return false;
+      SetDeadline(item, change.deadline_ms);
+      return true;
+    case Effect::kDelete:
+      if (!item) return false;
+      Erase(item, change.reason);
+      return true;
+    case Effect::kFlushDatabase:
+      FlushDatabase(change.database);
+      return true;
+    case Effect::kFlushAll:
+      FlushAll();
+      return true;
+  }
+  return false;
+}
+
+void Transaction::FlushDatabase(uint32_t database) {
+  Report({.effect = Effect::kFlushDatabase, .database = database});
+  DropShards(database);
+}
+
+void Transaction::FlushAll() {
+  Report({.effect = Effect::kFlushAll});
+  for (uint32_t database = 0; database < store_.databases(); ++database) DropShards(database);
+}
+
+void Transaction::DropShards(uint32_t database) {
+  LAPSE_CHECK(std::cmp_equal(std::popcount(stripes_), store_.stripe_count()));
+  TidyShards();  // So that none of those dropped is still listed.
+  for (Store::Stripe& stripe : store_.stripes_) {
+    if (stripe.shards[database] == nullptr) continue;
+    added_bytes_ -= stripe.shards[database]->used_bytes();
+    store_.reclaimer_.Add(std::move(stripe.shards[database]));
+  }
+}
+
+}  // namespace lapse

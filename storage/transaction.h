@@ -1,0 +1,188 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "common/clock.h"
+#include "common/random.h"
+#include "storage/change.h"
+#include "storage/store.h"
+
+namespace lapse {
+
+// One thread's way into a store, for one transaction at a time.
+class Accessor {
+ public:
+  // `clock` judges deadlines, and `sink` hears of every change.
+  Accessor(Store& store, const Clock& clock, ChangeSink& sink, uint64_t seed)
+      : store_(store), clock_(&clock), sink_(&sink), random_(seed) {}
+
+  // For applying a log and copying data out. No key is due for it, since a
+  // later record may extend the deadline, and its changes are told to no one.
+  static Accessor ForReplay(Store& store) { return Accessor(store); }
+
+  Store& store() const { return store_; }
+  Random& random() { return random_; }
+
+ private:
+  friend class Transaction;
+
+  explicit Accessor(Store& store) : store_(store) {}
+
+  struct ChangedShard {
+    Shard* shard;
+    size_t stripe;
+  };
+
+  Store& store_;
+  const Clock* clock_ = nullptr;
+  ChangeSink* sink_ = nullptr;
+  Random random_{0};
+  std::vector<ChangedShard> changed_;  // Kept here so that transactions allocate nothing.
+};
+
+// A key that has been looked up, whether or not it exists. It may be used until
+// its transaction ends, flushes, or changes the same key through another Item.
+// The views that it hands out last until the key is changed.
+class Item {
+ public:
+  explicit operator bool() const { return entry_ != nullptr; }
+  std::string_view key() const { return key_; }
+
+  // kNoDeadline if the key is missing.
+  int64_t deadline_ms() const { return entry_ != nullptr ? entry_->deadline_ms() : kNoDeadline; }
+  // Empty if the key is missing.
+  std::string_view string() const { return entry_ != nullptr ? entry_->string() : ""; }
+
+ private:
+  friend class Transaction;
+
+  std::string_view key_;
+  uint64_t hash_ = 0;
+  uint32_t database_ = 0;
+  uint32_t table_version_ = 0;
+  Entry* entry_ = nullptr;
+  Slot slot_;
+};
+
+// Why a key is looked up, which decides what is counted.
+enum class Lookup : uint8_t {
+  kRead,   // A hit or a miss.
+  kWrite,  // Neither.
+};
+
+// Every `step`th name is a key.
+struct KeyList {
+  std::span<const std::string_view> names;
+  size_t step = 1;
+};
+
+// A bit for each stripe.
+struct StripeSet {
+  uint64_t bits = 0;
+
+  static StripeSet Of(size_t stripe) { return {uint64_t{1} << stripe}; }
+};
+inline constexpr StripeSet kAllStripes{UINT64_MAX};
+
+// Holds some stripes' locks, and reads and changes their keys. Its changes
+// reach the sink as one group before the locks are released. Nothing is rolled
+// back. Time stands still inside: the clock is read once at most.
+class Transaction {
+ public:
+  Transaction(Accessor& accessor, KeyList keys);
+  Transaction(Accessor& accessor, StripeSet stripes);
+  Transaction(const Transaction&) = delete;
+  Transaction& operator=(const Transaction&) = delete;
+  ~Transaction();
+
+  int64_t now_ms() {
+    if (!now_ms_) now_ms_ = accessor_.clock_->UnixMillis();
+    return *now_ms_;
+  }
+
+  // Applies the store's DuePolicy. Requires: the key's stripe is held.
+  Item Find(uint32_t database, std::string_view key, Lookup lookup);
+
+  // Makes the key a string, whatever it was.
+  void PutString(Item& item, std::string_view value, int64_t deadline_ms);
+  // These three require that the key exists.
+  void Patch(Item& item, size_t offset, std::string_view bytes);
+  void SetDeadline(Item& item, int64_t deadline_ms);
+  void Erase(Item& item, DeleteReason reason = DeleteReason::kClient);
+
+  // Repeats a change that another store reported. False, with nothing changed,
+  // if it does not fit the data, which shows that the two stores differed.
+  [[nodiscard]] bool Apply(const Change& change);
+
+  // These five require all stripes.
+  void FlushDatabase(uint32_t database);
+  void FlushAll();
+  // Due keys are included.
+  size_t KeyCount(uint32_t database) const;
+  // A key that a lookup would find, if a bounded search meets one. Failing that, a hidden one.
+  std::optional<std::string_view> RandomKey(uint32_t database);
+  // Visits about `count` keys that a lookup would find, in an interval of hashes
+  // that begins at `cursor`. Returns the next cursor, or 0 at the end. It stays
+  // below 2^48, so clients that keep numbers as doubles can hold it.
+  uint64_t Scan(uint32_t database, uint64_t cursor, size_t count,
+                absl::FunctionRef<void(const Entry&)> visit);
+
+  // Whether a lookup would find the entry. It removes and counts nothing.
+  bool Visible(const Entry& entry) { return !IsDue(entry) || due_policy() == DuePolicy::kServe; }
+
+  // For walking a held stripe's entries, due ones included. Null if there are none.
+  const Shard* shard(size_t stripe, uint32_t database) const {
+    return store_.stripes_[stripe].shards[database].get();
+  }
+
+  // One Table::Sweep() of a held shard, which expires the due keys that it meets.
+  struct Swept {
+    size_t visited = 0;
+    size_t expired = 0;
+  };
+  Swept ExpireSome(size_t stripe, uint32_t database, Table::SweepCursor& cursor, int64_t before_ms,
+                   size_t limit);
+  // Raises Store::EarliestMs() to what the shards now say.
+  void RefreshEarliest(size_t stripe);
+
+  DuePolicy due_policy() const { return store_.due_policy(); }
+
+ private:
+  void Lock();
+  void Unlock();
+  uint64_t Hash(std::string_view key) const;
+  Store::Stripe& StripeFor(uint64_t hash) const { return store_.stripes_[store_.StripeOf(hash)]; }
+  bool IsDue(const Entry& entry) {
+    return entry.has_deadline() && accessor_.clock_ != nullptr && now_ms() > entry.deadline_ms();
+  }
+  void HandleDue(Item& item, Lookup lookup);
+  // Its key lies in the entry, so it is good only for erasing.
+  Item ItemAt(uint32_t database, const Table& table, Slot slot) const;
+
+  // The item's shard, with the item's slot valid. The caller then calls EndChange().
+  Shard& BeginChange(Item& item);
+  void EndChange(const Shard& shard, ObjectRef garbage);
+  void Write(Item& item, const Payload& value, int64_t deadline_ms);
+  void Report(const Change& change);
+  void TidyShards();
+  void DropShards(uint32_t database);
+
+  Accessor& accessor_;
+  Store& store_;
+  uint64_t stripes_ = 0;
+  const KeyHasher* hasher_ = nullptr;
+  // Most commands have one key, and this saves hashing it twice.
+  std::string_view last_key_;
+  uint64_t last_hash_ = 0;
+  std::optional<int64_t> now_ms_;
+  size_t added_bytes_ = 0;  // Wraps around when memory is freed.
+  bool reported_ = false;
+};
+
+}  // namespace lapse
