@@ -1,0 +1,1 @@
+"""The benchmark that runs Lapse beside its peers. Start it with tests/bench/run."""

@@ -1,0 +1,91 @@
+"""The benchmark must give no figure to a broken server, and no pass to a slow one."""
+
+import math
+import os
+import socket
+import unittest
+from dataclasses import replace
+
+from bench import contenders, load
+from bench.connection import Connection
+from bench.errors import BenchError
+from bench.figures import AtMost, Figure, Lead, Verdict
+from bench.plan import Plan
+from bench.protocols import RESP
+from bench.scenarios import all_due, get, memory, set_ex
+from bench.server import start
+
+CORE = max(os.sched_getaffinity(0))
+
+
+def judge(target, **samples):
+    named = {name.replace("_", "-"): values for name, values in samples.items()}
+    return Figure("", "", target, named).verdict()
+
+
+def redis_with(*flags):
+    peer = next(peer for peer in contenders.installed_peers() if peer.protocol is RESP)
+    return replace(peer, command=lambda port: [*peer.command(port), *flags])
+
+
+def run(scenario, contender):
+    return scenario.run(Plan([contender], CORE, quick=True, rounds=1))
+
+
+class VerdictTest(unittest.TestCase):
+    def test_a_limit_is_judged_by_the_median(self):
+        self.assertEqual(judge(AtMost(5), lapse=[4, 5, 9]), Verdict.MET)
+        self.assertEqual(judge(AtMost(5), lapse=[1, 6, 6]), Verdict.MISSED)
+        self.assertEqual(judge(AtMost(5), lapse=[math.inf]), Verdict.MISSED)
+
+    def test_a_lead_is_over_the_best_of_all_peers(self):
+        newest = {"valkey_9": [2], "redis_8": [3]}
+        self.assertEqual(judge(Lead(1.5), lapse=[1], **newest), Verdict.MET)
+        self.assertEqual(judge(Lead(1.5), lapse=[1], memcached=[1.4], **newest), Verdict.MISSED)
+
+    def test_lapse_with_its_log_is_no_peer(self):
+        verdict = judge(Lead(1.5), lapse=[1], lapse_log=[1], valkey_9=[2], redis_8=[2])
+        self.assertEqual(verdict, Verdict.MET)
+
+    def test_a_lead_is_not_judged_without_the_newest_peers(self):
+        self.assertEqual(judge(Lead(1.5), lapse=[1], redis_7=[9]), Verdict.NOT_JUDGED)
+
+
+class ReplyTest(unittest.TestCase):
+    def read_two_keys(self, answer):
+        ours, theirs = socket.socketpair()
+        with ours, theirs:
+            theirs.sendall(answer)
+            theirs.shutdown(socket.SHUT_WR)
+            load.drive([Connection(ours)], load.reads(RESP, [0, 1]))
+
+    def test_only_the_right_values_pass(self):
+        first, second = (read.reply for read in load.reads(RESP, [0, 1]))
+        stale = next(load.reads(RESP, [1], version=1)).reply
+        self.read_two_keys(first + second)
+        for wrong in (first, stale, b"$-1\r\n", b"-ERR no\r\n", second[:-1], b""):
+            with self.subTest(wrong), self.assertRaises(BenchError):
+                self.read_two_keys(first + wrong)
+
+
+class BrokenServerTest(unittest.TestCase):
+    def test_one_that_drops_keys_gets_no_figure(self):
+        forgetful = redis_with("--maxmemory", "1600kb", "--maxmemory-policy", "allkeys-random")
+        for scenario in (get, set_ex, memory, all_due):
+            with self.subTest(scenario), self.assertRaisesRegex(BenchError, "keys|answered"):
+                run(scenario, forgetful)
+
+    def test_one_that_refuses_writes_gets_no_figure(self):
+        with self.assertRaisesRegex(BenchError, "OOM"):
+            run(set_ex, redis_with("--maxmemory", "1"))
+
+    def test_one_that_drops_deadlines_is_caught(self):
+        with start(redis_with(), CORE) as server:
+            load.fill(server, load.writes(RESP, range(10), ttl_s=None))
+            with self.assertRaisesRegex(BenchError, "TTL"):
+                load.expect_expiring(server, 10)
+
+    def test_one_that_cannot_start_is_quoted(self):
+        with self.assertRaises(BenchError) as caught:
+            run(get, redis_with("--no-such-option", "1"))
+        self.assertIn("no-such-option", caught.exception.__notes__[0])
