@@ -1,0 +1,46 @@
+#include "replication/dump.h"
+
+#include <vector>
+
+#include "absl/strings/str_format.h"
+#include "common/check.h"
+#include "replication/log_scan.h"
+#include "replication/manifest.h"
+#include "replication/record.h"
+
+namespace lapse {
+
+absl::Status DumpLog(Disk& disk, std::ostream& out) {
+  LAPSE_ASSIGN_OR_RETURN(const v1::Manifest manifest, ReadManifest(disk));
+  if (manifest.snapshot_number() != 0) {
+    out << "# Earlier data is in " << SnapshotFileName(manifest.snapshot_number()) << "\n";
+  }
+  auto epoch = manifest.history().epochs().begin();
+  const auto print_epochs_through = [&](uint64_t sequence) {
+    for (; epoch != manifest.history().epochs().end() && epoch->start_sequence() <= sequence;
+         ++epoch) {
+      out << absl::StreamFormat("# Epoch %d (%016x) begins after record %d\n", epoch->number(),
+                                epoch->id(), epoch->start_sequence());
+    }
+  };
+  std::vector<Record> records;
+  const auto print_frame = [&](const Frame& frame) {
+    uint64_t sequence = frame.header.sequence;
+    print_epochs_through(sequence);
+    LAPSE_RETURN_IF_ERROR(DecodeBatch(frame.payload(), records));
+    const std::string time = FormatUnixMillis(static_cast<int64_t>(frame.header.detail));
+    for (const Record& record : records) {
+      out << ++sequence << " " << time << (record.joins_previous ? " + " : " ")
+          << Describe(record.change) << "\n";
+    }
+    return out ? absl::OkStatus() : absl::UnavailableError("cannot write the output");
+  };
+  LAPSE_ASSIGN_OR_RETURN(
+      const uint64_t torn_bytes,
+      ScanLog(disk, Disk::Mode::kRead, manifest, {[](const auto&, uint64_t) {}, print_frame}));
+  print_epochs_through(UINT64_MAX);
+  if (torn_bytes > 0) out << "# The last " << torn_bytes << " bytes are an unfinished write\n";
+  return out.flush() ? absl::OkStatus() : absl::UnavailableError("cannot write the output");
+}
+
+}  // namespace lapse

@@ -1,0 +1,73 @@
+#include "replication/frame.h"
+
+#include <isa-l/crc.h>
+
+#include <algorithm>
+#include <climits>
+#include <cstring>
+
+namespace lapse {
+namespace {
+
+uint32_t Crc32c(std::string_view bytes) {
+  uint32_t crc = UINT32_MAX;
+  while (!bytes.empty()) {
+    const size_t count = std::min<size_t>(bytes.size(), INT_MAX);
+    // The library takes a pointer to non-const bytes, and only reads them.
+    auto* data = reinterpret_cast<unsigned char*>(const_cast<char*>(bytes.data()));
+    crc = crc32_iscsi(data, static_cast<int>(count), crc);
+    bytes.remove_prefix(count);
+  }
+  return ~crc;
+}
+
+uint32_t HeaderCrc(const FrameHeader& header) {
+  return Crc32c({reinterpret_cast<const char*>(&header), offsetof(FrameHeader, header_crc)});
+}
+
+}  // namespace
+
+size_t BeginFrame(ByteBuffer& out) {
+  const size_t offset = out.size();
+  out.Room(sizeof(FrameHeader));
+  out.Commit(sizeof(FrameHeader));
+  return offset;
+}
+
+void EndFrame(FrameHeader header, size_t offset, ByteBuffer& out) {
+  header.payload_bytes = out.size() - offset - sizeof header;
+  std::memcpy(out.data() + offset, &header, sizeof header);
+}
+
+void SealFrames(size_t offset, ByteBuffer& frames) {
+  for (FrameHeader header; offset < frames.size(); offset += header.frame_bytes()) {
+    std::memcpy(&header, frames.data() + offset, sizeof header);
+    header.payload_crc = Crc32c(frames.view().substr(offset + sizeof header, header.payload_bytes));
+    header.header_crc = HeaderCrc(header);
+    std::memcpy(frames.data() + offset, &header, sizeof header);
+  }
+}
+
+std::optional<FrameHeader> ReadFrameHeader(std::string_view bytes) {
+  FrameHeader header;
+  if (bytes.size() < sizeof header) return std::nullopt;
+  std::memcpy(&header, bytes.data(), sizeof header);
+  // The bound keeps sums of offsets and lengths from wrapping around.
+  const bool intact = header.header_crc == HeaderCrc(header) && header.payload_bytes >> 48 == 0;
+  return intact ? std::optional(header) : std::nullopt;
+}
+
+absl::StatusOr<std::optional<Frame>> TakeFrame(ByteBuffer& input) {
+  if (input.size() < sizeof(FrameHeader)) return std::optional<Frame>();
+  const std::optional<FrameHeader> header = ReadFrameHeader(input.view());
+  if (!header) return absl::DataLossError("a frame's header fails its checksum");
+  if (input.size() < header->frame_bytes()) return std::optional<Frame>();
+  const Frame frame{*header, input.view().substr(0, header->frame_bytes())};
+  if (Crc32c(frame.payload()) != header->payload_crc) {
+    return absl::DataLossError("a frame's records fail their checksum");
+  }
+  input.Consume(frame.bytes.size());
+  return std::optional(frame);
+}
+
+}  // namespace lapse

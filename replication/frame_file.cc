@@ -1,0 +1,90 @@
+#include "replication/frame_file.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "common/check.h"
+#include "common/text.h"
+
+namespace lapse {
+namespace {
+
+constexpr size_t kReadBytes = size_t{256} << 10;
+
+std::string HeadingPrefix(std::string_view type) {
+  return absl::StrCat("lapse ", ToAbsl(type), " ");
+}
+
+}  // namespace
+
+std::string FileHeading(std::string_view type) {
+  return absl::StrCat(HeadingPrefix(type), kFormatVersion, "\n");
+}
+
+absl::StatusOr<FrameFileReader> FrameFileReader::Open(const File& file, std::string_view type) {
+  LAPSE_ASSIGN_OR_RETURN(const uint64_t file_bytes, file.Size());
+  FrameFileReader reader(file, file_bytes);
+  LAPSE_RETURN_IF_ERROR(reader.ReadMore());
+  const std::string_view start = reader.buffer_.view();
+  if (const std::string heading = FileHeading(type); start.starts_with(heading)) {
+    reader.buffer_.Consume(heading.size());
+    return reader;
+  }
+  if (const std::string prefix = HeadingPrefix(type); start.starts_with(prefix)) {
+    const std::string_view rest = start.substr(prefix.size());
+    const std::optional<int64_t> version = ParseInteger(rest.substr(0, rest.find('\n')));
+    if (version > kFormatVersion) {
+      return absl::FailedPreconditionError(
+          absl::StrCat(file.path(), " has format version ", version.value_or(0),
+                       ", and this lapsed reads up to ", kFormatVersion, ": run a newer one"));
+    }
+  }
+  return reader.Damage(0, absl::StrCat("it does not begin as a Lapse ", ToAbsl(type), " does"));
+}
+
+absl::StatusOr<std::optional<Frame>> FrameFileReader::Next() {
+  while (offset() < file_bytes_) {
+    absl::StatusOr<std::optional<Frame>> frame = TakeFrame(buffer_);
+    if (frame.ok() && frame->has_value()) return frame;
+    if (!frame.ok() || read_bytes_ == file_bytes_) {
+      at_bad_frame_ = true;
+      return Damage(offset(), frame.ok() ? "a frame is cut short" : MessageOf(frame.status()));
+    }
+    LAPSE_RETURN_IF_ERROR(ReadMore());
+  }
+  return std::optional<Frame>();
+}
+
+absl::StatusOr<bool> FrameFileReader::AtTornTail() const {
+  if (!at_bad_frame_) return false;
+  constexpr FrameKind kSought = FrameKind::kLog;
+  const std::string_view letters(reinterpret_cast<const char*>(&kSought), sizeof kSought);
+  // A value may hold anything, so the bad frame's own payload is skipped if its size is known.
+  const std::optional<FrameHeader> bad = ReadFrameHeader(buffer_.view());
+  std::string block;
+  for (uint64_t start = offset() + (bad ? bad->frame_bytes() : 1); start < file_bytes_;
+       start += kReadBytes) {
+    block.resize(std::min<uint64_t>(kReadBytes + sizeof(FrameHeader), file_bytes_ - start));
+    LAPSE_RETURN_IF_ERROR(file_->ReadAt(start, block));
+    for (size_t at = block.find(letters); at != std::string::npos;
+         at = block.find(letters, at + 1)) {
+      if (ReadFrameHeader(std::string_view(block).substr(at))) return false;
+    }
+  }
+  return true;
+}
+
+absl::Status FrameFileReader::Damage(uint64_t offset, std::string_view cause) const {
+  return absl::DataLossError(
+      absl::StrCat(file_->path(), " is damaged at offset ", offset, ": ", ToAbsl(cause)));
+}
+
+absl::Status FrameFileReader::ReadMore() {
+  const size_t count = std::min<uint64_t>(kReadBytes, file_bytes_ - read_bytes_);
+  LAPSE_RETURN_IF_ERROR(file_->ReadAt(read_bytes_, {buffer_.Room(count), count}));
+  buffer_.Commit(count);
+  read_bytes_ += count;
+  return absl::OkStatus();
+}
+
+}  // namespace lapse

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "common/byte_buffer.h"
+#include "replication/disk.h"
+#include "replication/frame.h"
+
+// A named file is one line, such as "lapse log 1", and then frames.
+namespace lapse {
+
+// The first line of a file of `type`: log, snapshot or manifest.
+std::string FileHeading(std::string_view type);
+
+// Reads a file's frames in order. Its errors name the file and the offset.
+class FrameFileReader {
+ public:
+  // Checks the first line. `file` must outlive the reader.
+  static absl::StatusOr<FrameFileReader> Open(const File& file, std::string_view type);
+
+  // Empty at the end of the file. A frame lasts until the next call.
+  absl::StatusOr<std::optional<Frame>> Next();
+
+  // Where the next frame begins, or the one that Next() failed on.
+  uint64_t offset() const { return read_bytes_ - buffer_.size(); }
+  uint64_t file_bytes() const { return file_bytes_; }
+
+  // After Next() failed: true if the frame is bad and no other follows it,
+  // which is what a write that was cut short leaves behind.
+  absl::StatusOr<bool> AtTornTail() const;
+
+  absl::Status Damage(uint64_t offset, std::string_view cause) const;
+
+ private:
+  FrameFileReader(const File& file, uint64_t file_bytes) : file_(&file), file_bytes_(file_bytes) {}
+
+  absl::Status ReadMore();
+
+  const File* file_;
+  uint64_t file_bytes_;
+  uint64_t read_bytes_ = 0;
+  ByteBuffer buffer_;
+  bool at_bad_frame_ = false;
+};
+
+}  // namespace lapse

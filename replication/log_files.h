@@ -1,0 +1,77 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "common/wakeup.h"
+#include "replication/disk.h"
+#include "replication/frame.h"
+
+namespace lapse {
+
+// A boundary between two frames.
+struct LogPlace {
+  // Counts the bytes of frames across files. It means nothing to another process.
+  uint64_t byte = 0;
+  uint64_t sequence = 0;
+};
+
+// The part of a log that has been written, which readers go through by
+// position. It has one writer, and any thread may read.
+class LogFiles {
+ public:
+  // Forgets every file. Bytes are counted on, so that old places are out of range.
+  void Reset(uint64_t sequence);
+  // Continues the log in `file`, whose frames begin at `offset`.
+  void AddFile(std::shared_ptr<File> file, uint64_t offset);
+  // Shows readers the frames up to `new_end`, which are in the last file.
+  void Extend(LogPlace new_end);
+  // Closes the oldest files, but keeps `keep_bytes` and all from `keep_from_byte` on.
+  void Trim(uint64_t keep_bytes, uint64_t keep_from_byte);
+
+  struct Tail {
+    std::shared_ptr<File> file;  // Null if there is none.
+    uint64_t offset = 0;
+  };
+  Tail tail() const;
+
+  LogPlace start() const;
+  LogPlace end() const;
+
+  // OutOfRange if they were trimmed. Requires: they lie before end().
+  absl::Status Read(uint64_t byte, std::span<char> bytes) const;
+
+  struct Found {
+    LogPlace place;
+    std::optional<FrameHeader> header;  // Empty at the end of the log.
+  };
+  // The frame that holds the record after `sequence`, or OutOfRange.
+  absl::StatusOr<Found> FindAfter(uint64_t sequence) const;
+
+  // `wakeup` is notified whenever the log grows.
+  void AddListener(Wakeup& wakeup);
+  void RemoveListener(Wakeup& wakeup);
+
+ private:
+  struct Part {
+    std::shared_ptr<File> file;
+    uint64_t offset = 0;
+    LogPlace start;
+  };
+
+  mutable std::mutex mutex_;
+  std::deque<Part> parts_;
+  // Sparse. It holds the start of each part.
+  std::deque<LogPlace> index_;
+  LogPlace end_;
+  std::vector<Wakeup*> listeners_;
+};
+
+}  // namespace lapse

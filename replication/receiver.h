@@ -1,0 +1,43 @@
+#pragma once
+
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "common/byte_buffer.h"
+#include "lapse/v1/replication.pb.h"
+#include "replication/applier.h"
+#include "replication/journal.h"
+#include "replication/primary_clock.h"
+
+namespace lapse {
+
+// The replica's end of one stream. It logs what arrives, and leaves applying to
+// the Applier. After an error the stream is dropped, and a new Receiver begins.
+class Receiver {
+ public:
+  Receiver(Journal& journal, Applier& applier, PrimaryClock& clock)
+      : journal_(journal), applier_(applier), clock_(clock) {}
+
+  absl::StatusOr<v1::Hello> MakeHello();
+  // Any thread may call it.
+  v1::Probe MakeProbe() const;
+
+  // True while `response` would change the data of a replica that is paused.
+  bool MustHold(const v1::FollowResponse& response) const;
+  absl::Status Receive(const v1::FollowResponse& response);
+
+ private:
+  absl::Status Begin(const v1::Start& start);
+  absl::Status ReceiveLog(std::string_view bytes);
+  absl::Status ReceiveSnapshot(std::string_view bytes);
+
+  Journal& journal_;
+  Applier& applier_;
+  PrimaryClock& clock_;
+  absl::Duration hello_sent_at_;
+  bool may_resume_ = false;
+  bool started_ = false;
+  ByteBuffer log_bytes_;
+  ByteBuffer snapshot_bytes_;
+};
+
+}  // namespace lapse

@@ -1,0 +1,193 @@
+#include "replication/record.h"
+
+#include <google/protobuf/io/coded_stream.h>
+
+#include <cstring>
+
+#include "absl/strings/str_cat.h"
+#include "absl/time/time.h"
+#include "common/text.h"
+
+namespace lapse {
+namespace {
+
+using google::protobuf::io::CodedOutputStream;
+
+// A field's number and wire type, which fit one byte.
+constexpr uint8_t NumberTag(int field) { return field << 3; }
+constexpr uint8_t BytesTag(int field) { return field << 3 | 2; }
+
+constexpr uint8_t kRecordTag = BytesTag(1);
+constexpr uint8_t kEffectTag = NumberTag(1);
+constexpr uint8_t kDatabaseTag = NumberTag(2);
+constexpr uint8_t kKeyTag = BytesTag(3);
+constexpr uint8_t kValueTag = BytesTag(4);
+constexpr uint8_t kDeadlineTag = NumberTag(5);
+constexpr uint8_t kOffsetTag = NumberTag(6);
+constexpr uint8_t kReasonTag = NumberTag(7);
+constexpr uint8_t kJoinsTag = NumberTag(8);
+
+// Beyond any string, so that a damaged record cannot ask for absurd memory.
+constexpr uint64_t kMaxPatchEnd = uint64_t{1} << 30;
+
+size_t FieldSize(uint64_t number) {
+  return number == 0 ? 0 : 1 + CodedOutputStream::VarintSize64(number);
+}
+size_t FieldSize(std::string_view bytes) { return FieldSize(bytes.size()) + bytes.size(); }
+
+uint8_t* PutField(uint8_t* out, uint8_t tag, uint64_t number) {
+  if (number == 0) return out;
+  *out = tag;
+  return CodedOutputStream::WriteVarint64ToArray(number, out + 1);
+}
+uint8_t* PutField(uint8_t* out, uint8_t tag, std::string_view bytes) {
+  if (bytes.empty()) return out;
+  out = PutField(out, tag, bytes.size());
+  std::memcpy(out, bytes.data(), bytes.size());
+  return out + bytes.size();
+}
+
+struct Field {
+  uint8_t tag = 0;
+  uint64_t number = 0;
+  std::string_view bytes;
+};
+
+// Requires: `input` is not empty.
+bool TakeField(std::string_view& input, Field& field) {
+  field.tag = input[0];
+  field.number = 0;
+  size_t used = 1;
+  for (int shift = 0;; shift += 7) {
+    if (used == input.size() || shift > 63) return false;
+    const uint8_t byte = input[used++];
+    field.number |= static_cast<uint64_t>(byte & 0x7f) << shift;
+    if (byte < 0x80) break;
+  }
+  input.remove_prefix(used);
+  if (field.tag != BytesTag(field.tag >> 3)) return true;
+  if (field.number > input.size()) return false;
+  field.bytes = input.substr(0, field.number);
+  input.remove_prefix(field.number);
+  return true;
+}
+
+// An unknown field is an error, since to skip it would apply half an effect.
+bool DecodeRecord(std::string_view input, Record& record) {
+  Change& change = record.change;
+  for (Field field; !input.empty();) {
+    if (!TakeField(input, field)) return false;
+    switch (field.tag) {
+      case kEffectTag:
+        if (field.number > static_cast<uint8_t>(Effect::kFlushAll)) return false;
+        change.effect = static_cast<Effect>(field.number);
+        break;
+      case kDatabaseTag:
+        if (field.number > UINT32_MAX) return false;
+        change.database = field.number;
+        break;
+      case kKeyTag:
+        change.key = field.bytes;
+        break;
+      case kValueTag:
+        change.value = field.bytes;
+        break;
+      case kDeadlineTag:
+        change.deadline_ms = static_cast<int64_t>(field.number);
+        break;
+      case kOffsetTag:
+        if (field.number > kMaxPatchEnd) return false;
+        change.offset = field.number;
+        break;
+      case kReasonTag:
+        if (field.number > static_cast<uint8_t>(DeleteReason::kEvicted)) return false;
+        change.reason = static_cast<DeleteReason>(field.number);
+        break;
+      case kJoinsTag:
+        record.joins_previous = field.number != 0;
+        break;
+      default:
+        return false;
+    }
+  }
+  return change.effect != Effect{} && change.deadline_ms >= 0;
+}
+
+const char* NameOf(DeleteReason reason) {
+  switch (reason) {
+    case DeleteReason::kExpired:
+      return "expired";
+    case DeleteReason::kEvicted:
+      return "evicted";
+    case DeleteReason::kClient:
+    case DeleteReason::kNone:
+      break;
+  }
+  return "client";
+}
+
+}  // namespace
+
+void EncodeRecord(const Record& record, ByteBuffer& batch) {
+  const Change& change = record.change;
+  const auto effect = static_cast<uint64_t>(change.effect);
+  const auto deadline = static_cast<uint64_t>(change.deadline_ms);
+  const auto reason = static_cast<uint64_t>(change.reason);
+  const auto joins = static_cast<uint64_t>(record.joins_previous);
+  const size_t size = FieldSize(effect) + FieldSize(change.database) + FieldSize(change.key) +
+                      FieldSize(change.value) + FieldSize(deadline) + FieldSize(change.offset) +
+                      FieldSize(reason) + FieldSize(joins);
+  const size_t total = FieldSize(size) + size;
+  auto* out = reinterpret_cast<uint8_t*>(batch.Room(total));
+  out = PutField(out, kRecordTag, size);
+  out = PutField(out, kEffectTag, effect);
+  out = PutField(out, kDatabaseTag, change.database);
+  out = PutField(out, kKeyTag, change.key);
+  out = PutField(out, kValueTag, change.value);
+  out = PutField(out, kDeadlineTag, deadline);
+  out = PutField(out, kOffsetTag, change.offset);
+  out = PutField(out, kReasonTag, reason);
+  PutField(out, kJoinsTag, joins);
+  batch.Commit(total);
+}
+
+absl::Status DecodeBatch(std::string_view batch, std::vector<Record>& records) {
+  records.clear();
+  for (Field field; !batch.empty();) {
+    if (!TakeField(batch, field) || field.tag != kRecordTag ||
+        !DecodeRecord(field.bytes, records.emplace_back())) {
+      return absl::DataLossError("a record is malformed, or from a newer version of Lapse");
+    }
+  }
+  return absl::OkStatus();
+}
+
+std::string FormatUnixMillis(int64_t unix_ms) {
+  return absl::FormatTime("%Y-%m-%dT%H:%M:%E3SZ", absl::FromUnixMillis(unix_ms),
+                          absl::UTCTimeZone());
+}
+
+std::string Describe(const Change& change) {
+  constexpr size_t kKeyBytesShown = 256;
+  const std::string key =
+      absl::StrCat(" db=", change.database, " ", Quoted(change.key, kKeyBytesShown));
+  const std::string deadline =
+      change.deadline_ms == kNoDeadline ? "" : " deadline=" + FormatUnixMillis(change.deadline_ms);
+  switch (change.effect) {
+    case Effect::kPut:
+      return absl::StrCat("SET", key, " ", Quoted(change.value), deadline);
+    case Effect::kPatch:
+      return absl::StrCat("SETRANGE", key, " ", Quoted(change.value), " offset=", change.offset);
+    case Effect::kDeadline:
+      return absl::StrCat(deadline.empty() ? "PERSIST" : "EXPIRE", key, deadline);
+    case Effect::kDelete:
+      return absl::StrCat("DEL", key, " reason=", NameOf(change.reason), deadline);
+    case Effect::kFlushDatabase:
+      return absl::StrCat("FLUSHDB db=", change.database);
+    case Effect::kFlushAll:
+      break;
+  }
+  return "FLUSHALL";
+}
+
+}  // namespace lapse

@@ -1,0 +1,151 @@
+#include "replication/replayer.h"
+
+#include <algorithm>
+#include <array>
+
+#include "absl/strings/str_cat.h"
+#include "common/check.h"
+
+namespace lapse {
+namespace {
+
+constexpr size_t kReadBytes = size_t{128} << 10;
+constexpr size_t kPrefetchedRecords = 16;
+
+}  // namespace
+
+void Replayer::Seek(LogPlace place) {
+  applied_sequence_ = place.sequence;
+  read_byte_ = place.byte;
+  input_.Clear();
+  records_.clear();
+  next_record_ = 0;
+}
+
+void Replayer::StartAt(LogPlace place) {
+  Seek(place);
+  loading_ = false;
+}
+
+void Replayer::StartLoadingAt(LogPlace place) {
+  loading_ = true;
+  next_chunk_hash_ = 0;
+  Seek(place);
+}
+
+absl::StatusOr<size_t> Replayer::ApplyLog(uint64_t through, size_t max_groups,
+                                          const Visitor& visit) {
+  absl::StatusOr<size_t> groups = ApplyGroups(through, max_groups, visit);
+  if (!groups.ok()) loading_ = true;
+  return groups;
+}
+
+absl::StatusOr<size_t> Replayer::ApplyGroups(uint64_t through, size_t max_groups,
+                                             const Visitor& visit) {
+  size_t groups = 0;
+  for (; groups < max_groups && applied_sequence() < through; ++groups) {
+    if (next_record_ == records_.size()) {
+      LAPSE_ASSIGN_OR_RETURN(const bool more, ReadFrame());
+      if (!more) break;
+    }
+    const std::span<const Record> rest = std::span(records_).subspan(next_record_);
+    if (next_record_ >= prefetched_records_) {
+      Prefetch(rest);
+      prefetched_records_ = next_record_ + kPrefetchedRecords;
+    }
+    size_t count = 1;
+    while (count < rest.size() && rest[count].joins_previous) ++count;
+    const uint64_t first_sequence = applied_sequence() + 1;
+    LAPSE_RETURN_IF_ERROR(ApplyGroup(rest.first(count)));
+    next_record_ += count;
+    for (size_t i = 0; visit && i < count; ++i) visit(first_sequence + i, rest[i].change);
+  }
+  if (next_record_ == records_.size()) input_.Trim(4 * kReadBytes);
+  return groups;
+}
+
+absl::StatusOr<bool> Replayer::ReadFrame() {
+  while (true) {
+    LAPSE_ASSIGN_OR_RETURN(const std::optional<Frame> frame, TakeFrame(input_));
+    if (frame) {
+      next_record_ = prefetched_records_ = 0;
+      LAPSE_RETURN_IF_ERROR(DecodeBatch(frame->payload(), records_));
+      if (records_.empty() || records_.size() != frame->header.records) {
+        return absl::DataLossError("a frame does not hold as many records as it says");
+      }
+      return true;
+    }
+    const size_t count = std::min<uint64_t>(kReadBytes, files_.end().byte - read_byte_);
+    if (count == 0) return false;
+    LAPSE_RETURN_IF_ERROR(files_.Read(read_byte_, {input_.Room(count), count}));
+    input_.Commit(count);
+    read_byte_ += count;
+  }
+}
+
+absl::Status Replayer::ApplyGroup(std::span<const Record> group) {
+  keys_.clear();
+  for (const Record& record : group) {
+    if (record.change.has_key()) keys_.push_back(record.change.key);
+  }
+  Transaction transaction = keys_.size() == group.size() ? Transaction(accessor_, KeyList{keys_})
+                                                         : Transaction(accessor_, kAllStripes);
+  for (const Record& record : group) {
+    if (IsLoaded(record.change) && !transaction.Apply(record.change)) {
+      loading_ = true;  // Before the stripes are released, so that no one sees half a group.
+      return Misfit(record.change);
+    }
+  }
+  applied_sequence_.store(applied_sequence() + group.size(), std::memory_order_release);
+  return absl::OkStatus();
+}
+
+absl::Status Replayer::ApplyChunk(const Frame& frame) {
+  const FrameHeader& header = frame.header;
+  const bool is_chunk = header.kind == FrameKind::kChunkPart || header.kind == FrameKind::kChunkEnd;
+  if (!is_chunk || !loading() || header.detail < next_chunk_hash_) {
+    return absl::DataLossError("a snapshot's frames are out of order");
+  }
+  LAPSE_RETURN_IF_ERROR(ApplyLog(header.sequence, SIZE_MAX).status());
+  if (applied_sequence() != header.sequence) {
+    return absl::DataLossError(absl::StrCat("the snapshot needs the log up to record ",
+                                            header.sequence, ", but it has ", applied_sequence()));
+  }
+  LAPSE_RETURN_IF_ERROR(DecodeBatch(frame.payload(), chunk_records_));
+  for (const Record& record : chunk_records_) {
+    const Change& change = record.change;
+    Transaction transaction(accessor_, KeyList{{&change.key, 1}});
+    if (!change.has_key() || !transaction.Apply(change)) return Misfit(change);
+  }
+  if (header.kind == FrameKind::kChunkEnd) {
+    next_chunk_hash_ = header.detail + 1;
+    loading_ = header.detail != UINT64_MAX;
+  }
+  return absl::OkStatus();
+}
+
+void Replayer::Prefetch(std::span<const Record> records) {
+  std::array<Store::KeyHint, kPrefetchedRecords> hints{};
+  size_t count = 0;
+  for (const Record& record : records.first(std::min(records.size(), hints.size()))) {
+    const Change& change = record.change;
+    if (change.database < store_.databases()) hints[count++] = {change.database, change.key};
+  }
+  if (count > 1) store_.Prefetch(std::span(hints).first(count));
+}
+
+// A later chunk already holds the effect of a record whose key is not yet in.
+bool Replayer::IsLoaded(const Change& change) const {
+  return !loading() || !change.has_key() || store_.hasher()(change.key) < next_chunk_hash_;
+}
+
+absl::Status Replayer::Misfit(const Change& change) const {
+  if (change.database >= store_.databases()) {
+    return absl::FailedPreconditionError(absl::StrCat("the data uses database ", change.database,
+                                                      ", but 'databases' is ", store_.databases()));
+  }
+  return absl::DataLossError(absl::StrCat("a record after sequence ", applied_sequence(),
+                                          " does not fit the data: ", Describe(change)));
+}
+
+}  // namespace lapse

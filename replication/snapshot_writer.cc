@@ -1,0 +1,76 @@
+#include "replication/snapshot_writer.h"
+
+#include <algorithm>
+
+#include "replication/record.h"
+#include "storage/large_string.h"
+
+namespace lapse {
+namespace {
+
+// In each database. It bounds how long the stripe's lock is held.
+constexpr size_t kChunkEntries = 256;
+constexpr size_t kPieceBytes = size_t{256} << 10;
+
+}  // namespace
+
+void SnapshotWriter::WriteFrame(ByteBuffer& out) {
+  const size_t offset = BeginFrame(out);
+  chunk_.records = 0;
+  if (pinned_.empty()) {
+    CopyChunk(out);
+  } else {
+    WritePinnedPiece(out);
+  }
+  chunk_.kind = pinned_.empty() ? FrameKind::kChunkEnd : FrameKind::kChunkPart;
+  EndFrame(chunk_, offset, out);
+  SealFrames(offset, out);
+}
+
+void SnapshotWriter::CopyChunk(ByteBuffer& out) {
+  const size_t stripe = store_.StripeOf(next_hash_);
+  const Transaction transaction(accessor_, StripeSet::Of(stripe));
+  HashInterval interval{next_hash_, store_.HashesOf(stripe).last};
+  for (uint32_t database = 0; database < store_.databases(); ++database) {
+    const Shard* shard = transaction.shard(stripe, database);
+    if (shard == nullptr) continue;
+    interval.last = std::min(interval.last, shard->table().IntervalEnd(next_hash_, kChunkEntries));
+  }
+  for (uint32_t database = 0; database < store_.databases(); ++database) {
+    const Shard* shard = transaction.shard(stripe, database);
+    if (shard == nullptr) continue;
+    shard->table().ForEach(interval, [&](const Entry& entry) {
+      if (entry.boxed()) {
+        pinned_.push_back({database, std::string(entry.key()), entry.deadline_ms(),
+                           ObjectRef::Share(entry.object()), entry.string().size()});
+      } else {
+        Add({Effect::kPut, database, entry.key(), entry.string(), entry.deadline_ms()}, out);
+      }
+    });
+  }
+  chunk_.sequence = log_.last_sequence();
+  chunk_.detail = interval.last;
+  next_hash_ = interval.last + 1;
+}
+
+// The end of a value goes first, so that the reader allocates it once, at its full size.
+void SnapshotWriter::WritePinnedPiece(ByteBuffer& out) {
+  Pinned& pinned = pinned_.back();
+  const std::string_view value = static_cast<const LargeString*>(pinned.value.get())->view();
+  const size_t offset = pinned.unwritten_bytes - std::min(pinned.unwritten_bytes, kPieceBytes);
+  const std::string_view piece = value.substr(offset, pinned.unwritten_bytes - offset);
+  const bool whole = piece.size() == value.size();
+  if (pinned.unwritten_bytes == value.size()) {
+    Add({Effect::kPut, pinned.database, pinned.key, whole ? piece : "", pinned.deadline_ms}, out);
+  }
+  if (!whole) Add({Effect::kPatch, pinned.database, pinned.key, piece, kNoDeadline, offset}, out);
+  pinned.unwritten_bytes = offset;
+  if (offset == 0) pinned_.pop_back();
+}
+
+void SnapshotWriter::Add(const Change& change, ByteBuffer& out) {
+  EncodeRecord({change}, out);
+  ++chunk_.records;
+}
+
+}  // namespace lapse

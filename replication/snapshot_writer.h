@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "common/byte_buffer.h"
+#include "replication/frame.h"
+#include "replication/log.h"
+#include "storage/object.h"
+#include "storage/transaction.h"
+
+namespace lapse {
+
+// Copies a store that is in use, one short interval of hashes at a time. Each
+// chunk is true of its own sequence, and a Replayer merges them with the log.
+class SnapshotWriter {
+ public:
+  SnapshotWriter(Store& store, const Log& log)
+      : store_(store), accessor_(Accessor::ForReplay(store)), log_(log) {}
+
+  // Appends one frame to `out`. Requires: not done().
+  void WriteFrame(ByteBuffer& out);
+
+  bool done() const { return chunk_.kind == FrameKind::kChunkEnd && chunk_.detail == UINT64_MAX; }
+  // The reader needs the log up to here to load the frames written so far.
+  uint64_t sequence() const { return chunk_.sequence; }
+
+ private:
+  // A value that is too long to copy under the lock.
+  struct Pinned {
+    uint32_t database;
+    std::string key;
+    int64_t deadline_ms;
+    ObjectRef value;
+    size_t unwritten_bytes;
+  };
+
+  void CopyChunk(ByteBuffer& out);
+  void WritePinnedPiece(ByteBuffer& out);
+  void Add(const Change& change, ByteBuffer& out);
+
+  Store& store_;
+  Accessor accessor_;
+  const Log& log_;
+  uint64_t next_hash_ = 0;
+  FrameHeader chunk_;
+  std::vector<Pinned> pinned_;
+};
+
+}  // namespace lapse
