@@ -26,6 +26,7 @@ class Descriptor {
   }
 
   int get() const { return number_; }
+  int Release() { return std::exchange(number_, -1); }
   explicit operator bool() const { return number_ >= 0; }
 
  private:

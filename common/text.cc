@@ -5,6 +5,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 
 namespace lapse {
 
@@ -17,6 +18,11 @@ std::string Quoted(std::string_view bytes, size_t max_bytes) {
   std::string text = absl::StrCat("\"", absl::CHexEscape(ToAbsl(bytes.substr(0, max_bytes))), "\"");
   if (bytes.size() > max_bytes) absl::StrAppend(&text, "... (", bytes.size(), " bytes)");
   return text;
+}
+
+std::string Printable(std::string_view text) {
+  return absl::StrReplaceAll(absl::CHexEscape(ToAbsl(text)),
+                             {{R"(\\)", R"(\)"}, {R"(\')", "'"}, {R"(\")", "\""}});
 }
 
 bool EqualsIgnoreCase(std::string_view a, std::string_view b) {

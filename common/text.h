@@ -24,6 +24,9 @@ absl::Status WithContext(const absl::Status& status, std::string_view context);
 // log. Past `max_bytes` they are cut, and the full size is given.
 std::string Quoted(std::string_view bytes, size_t max_bytes = 64);
 
+// A message that may quote any bytes, as one line of ASCII.
+std::string Printable(std::string_view text);
+
 bool EqualsIgnoreCase(std::string_view a, std::string_view b);
 
 // Reads an integer as strictly as Redis: no plus sign, blank or leading zero.

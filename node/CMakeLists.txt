@@ -1,0 +1,21 @@
+# Everything but gRPC, which the thread sanitizer cannot see into.
+add_library(lapse_node STATIC
+  gate.cc glob.cc links.cc listener.cc node.cc words.cc
+  commands/command.cc commands/deadline_commands.cc commands/info.cc commands/key_commands.cc
+  commands/number_commands.cc commands/server_commands.cc commands/string_commands.cc
+  commands/time_argument.cc
+  grpc/operations.cc grpc/value_reply.cc
+  options/option_table.cc options/options.cc options/startup.cc options/values.cc
+  resp/conversation.cc resp/io_loop.cc resp/parser.cc resp/resp_server.cc)
+target_link_libraries(lapse_node PUBLIC lapse_replication)
+
+add_executable(lapsed
+  main.cc serve.cc grpc/admin_service.cc grpc/cache_service.cc grpc/grpc_server.cc
+  grpc/replication_service.cc grpc/upstream_link.cc)
+target_link_libraries(lapsed PRIVATE
+  lapse_node lapse_services lapse_health_messages gRPC::grpc++_reflection)
+# A sanitizer brings its own allocator.
+if(NOT LAPSE_SANITIZE)
+  pkg_check_modules(jemalloc REQUIRED IMPORTED_TARGET jemalloc)
+  target_link_libraries(lapsed PRIVATE PkgConfig::jemalloc)
+endif()

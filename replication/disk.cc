@@ -25,7 +25,7 @@ class PosixFile final : public File {
   const std::string& path() const override { return path_; }
 
   absl::StatusOr<uint64_t> Size() const override {
-    struct stat facts {};
+    struct stat facts{};
     if (fstat(descriptor_.get(), &facts) != 0) return SystemError("measure", path_);
     return facts.st_size;
   }

@@ -46,6 +46,7 @@ class Journal {
 
   Store& store() { return store_; }
   Log& log() { return log_; }
+  const Log& log() const { return log_; }
   v1::History history() const;
   v1::Position PositionAt(uint64_t sequence) const;
 

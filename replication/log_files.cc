@@ -94,9 +94,8 @@ absl::StatusOr<LogFiles::Found> LogFiles::FindAfter(uint64_t sequence) const {
   if (sequence > end_.sequence) {
     return absl::OutOfRangeError(absl::StrCat("the log ends at sequence ", end_.sequence));
   }
-  const auto next = std::partition_point(index_.begin(), index_.end(), [&](LogPlace place) {
-    return place.sequence <= sequence;
-  });
+  const auto next = std::partition_point(
+      index_.begin(), index_.end(), [&](LogPlace place) { return place.sequence <= sequence; });
   if (next == index_.begin()) return Trimmed();
   if (sequence == end_.sequence) return Found{end_, std::nullopt};
   LogPlace place = *std::prev(next);

@@ -128,11 +128,16 @@ void Sender::AddSnapshot(v1::FollowResponse& response) {
   }
 }
 
+absl::Duration Sender::silence() const {
+  const std::lock_guard lock(mutex_);
+  return clock_.Monotonic() - heard_at_;
+}
+
 Sender::Progress Sender::progress() const {
+  Progress progress{.silence = silence()};
   std::unique_lock lock(mutex_);
-  Progress progress{.loading = loading_,
-                    .applied_sequence = applied_sequence_,
-                    .silence = clock_.Monotonic() - heard_at_};
+  progress.loading = loading_;
+  progress.applied_sequence = applied_sequence_;
   lock.unlock();
   // Of records that were trimmed, all that is known is that they are older than the rest.
   const LogFiles& files = log_.files();

@@ -45,6 +45,8 @@ class Sender {
     absl::Duration silence;
   };
   Progress progress() const;
+  // The time since the last probe.
+  absl::Duration silence() const;
 
  private:
   // Something that may be sent only after the records up to `sequence`.

@@ -66,7 +66,9 @@ class alignas(8) Entry {
   size_t size() const { return key_offset() + key_size() + (boxed() ? 0 : sizes_ >> 16); }
 
   bool has_deadline() const { return has_deadline_; }
-  int64_t deadline_ms() const { return has_deadline() ? Load<int64_t>(sizeof(Entry)) : kNoDeadline; }
+  int64_t deadline_ms() const {
+    return has_deadline() ? Load<int64_t>(sizeof(Entry)) : kNoDeadline;
+  }
 
   bool boxed() const { return boxed_; }
   Object* object() const { return boxed() ? Load<Object*>(key_offset() - kWordBytes) : nullptr; }

@@ -92,7 +92,9 @@ class Segment {
   uint32_t number = 0;
 
  private:
-  size_t HomeIndex(uint64_t hash) const { return (hash << prefix_bits_ >> 32) * bucket_count_ >> 32; }
+  size_t HomeIndex(uint64_t hash) const {
+    return (hash << prefix_bits_ >> 32) * bucket_count_ >> 32;
+  }
   size_t After(size_t index) const { return index + 1 == bucket_count_ ? 0 : index + 1; }
   size_t GroupEnd(size_t index) const;
 

@@ -40,7 +40,8 @@ void Table::Update(Slot slot, Entry* entry) {
 
 void Table::Move(const Entry* from, Entry* to) {
   const uint64_t hash = hasher_(to->key());
-  const Slot slot = SegmentOf(hash).Find(hash, [from](const Entry* entry) { return entry == from; });
+  const Slot slot =
+      SegmentOf(hash).Find(hash, [from](const Entry* entry) { return entry == from; });
   LAPSE_CHECK(slot);
   slot.bucket->set_entry(slot.index, to);
 }

@@ -203,10 +203,19 @@ void Transaction::SetDeadline(Item& item, int64_t deadline_ms) {
 }
 
 void Transaction::Erase(Item& item, DeleteReason reason) {
+  Remove(item, reason, reason == DeleteReason::kExpired ? item.deadline_ms() : kNoDeadline);
+}
+
+void Transaction::ExpireNow(Item& item) {
+  ++StripeFor(item.hash_).counters.expired_lazily;
+  Remove(item, DeleteReason::kExpired, now_ms());
+}
+
+void Transaction::Remove(Item& item, DeleteReason reason, int64_t deadline_ms) {
   Report({.effect = Effect::kDelete,
           .database = item.database_,
           .key = item.key_,
-          .deadline_ms = reason == DeleteReason::kExpired ? item.deadline_ms() : kNoDeadline,
+          .deadline_ms = deadline_ms,
           .reason = reason});
   Shard& shard = BeginChange(item);
   EndChange(shard, shard.Erase(item.slot_, item.hash_));

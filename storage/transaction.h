@@ -111,10 +111,12 @@ class Transaction {
 
   // Makes the key a string, whatever it was.
   void PutString(Item& item, std::string_view value, int64_t deadline_ms);
-  // These three require that the key exists.
+  // These four require that the key exists.
   void Patch(Item& item, size_t offset, std::string_view bytes);
   void SetDeadline(Item& item, int64_t deadline_ms);
   void Erase(Item& item, DeleteReason reason = DeleteReason::kClient);
+  // For a key that is given a deadline which has passed.
+  void ExpireNow(Item& item);
 
   // Repeats a change that another store reported. False, with nothing changed,
   // if it does not fit the data, which shows that the two stores differed.
@@ -169,6 +171,7 @@ class Transaction {
   Shard& BeginChange(Item& item);
   void EndChange(const Shard& shard, ObjectRef garbage);
   void Write(Item& item, const Payload& value, int64_t deadline_ms);
+  void Remove(Item& item, DeleteReason reason, int64_t deadline_ms);
   void Report(const Change& change);
   void TidyShards();
   void DropShards(uint32_t database);

@@ -1,0 +1,240 @@
+#include "node/commands/info.h"
+
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <fstream>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_replace.h"
+#include "common/text.h"
+
+namespace lapse {
+namespace {
+
+// Clients choose what to send by it: the commands that Lapse has behave as in this release.
+constexpr const char* kRedisVersion = "7.2.4";
+
+class Report {
+ public:
+  explicit Report(Node& reported) : node(reported), options(node.options()) {}
+
+  Node& node;
+  const Options options;
+  std::string text;
+
+  const StoreStats& stats() {
+    if (!stats_) stats_ = node.store().Stats();
+    return *stats_;
+  }
+
+  template <typename... Parts>
+  void Add(absl::string_view name, const Parts&... parts) {
+    const std::string value = absl::StrCat(parts...);
+    absl::StrAppend(&text, name, ":", absl::StrReplaceAll(value, {{"\r", " "}, {"\n", " "}}),
+                    "\r\n");
+  }
+  void AddFlag(absl::string_view name, bool value) { Add(name, value ? 1 : 0); }
+  void AddCount(absl::string_view name, Counter counter) {
+    Add(name, node.counters().Total(counter));
+  }
+
+ private:
+  std::optional<StoreStats> stats_;
+};
+
+std::string HumanBytes(size_t bytes) {
+  if (bytes < 1024) return absl::StrCat(bytes, "B");
+  double amount = static_cast<double>(bytes) / 1024;
+  const char* unit = "KMGTPE";
+  for (; amount >= 1024; ++unit) amount /= 1024;
+  return absl::StrFormat("%.2f%c", amount, *unit);
+}
+
+size_t ResidentBytes() {
+  size_t mapped_pages = 0;
+  size_t resident_pages = 0;
+  std::ifstream("/proc/self/statm") >> mapped_pages >> resident_pages;
+  return resident_pages * sysconf(_SC_PAGESIZE);
+}
+
+void Server(Report& report) {
+  const absl::Duration uptime = report.node.uptime();
+  report.Add("redis_version", kRedisVersion);
+  report.Add("server_name", "lapse");
+  report.Add("lapse_version", LAPSE_VERSION);
+  report.Add("redis_mode", "standalone");
+  report.Add("arch_bits", 8 * sizeof(void*));
+  report.Add("process_id", getpid());
+  report.Add("run_id", report.node.run_id());
+  report.Add("tcp_port", report.options.port);
+  report.Add("grpc_port", report.options.grpc_port);
+  report.Add("server_time_usec", report.node.clock().UnixMicros());
+  report.Add("uptime_in_seconds", absl::ToInt64Seconds(uptime));
+  report.Add("uptime_in_days", uptime / absl::Hours(24));
+  report.Add("hz", report.options.hz);
+  report.Add("io_threads", report.options.io_threads);
+}
+
+void Clients(Report& report) {
+  report.Add("connected_clients", report.node.connected_clients().load());
+  report.Add("maxclients", report.options.max_clients);
+}
+
+void Memory(Report& report) {
+  Store& store = report.node.store();
+  const size_t used = store.used_bytes();
+  const size_t resident = ResidentBytes();
+  const auto unfreed = store.reclaimer().backlog();
+  report.Add("used_memory", used);
+  report.Add("used_memory_human", HumanBytes(used));
+  report.Add("used_memory_rss", resident);
+  report.Add("used_memory_rss_human", HumanBytes(resident));
+  report.Add("lazyfree_pending_objects", unfreed.pending_values);
+  report.Add("lazyfree_pending_bytes", unfreed.pending_bytes);
+  report.Add("lazyfreed_objects", unfreed.freed_values);
+}
+
+void Persistence(Report& report) {
+  const Log& log = report.node.log();
+  const absl::Status error = log.error();
+  report.AddFlag("loading", report.node.loading());
+  report.AddFlag("aof_enabled", report.options.append_only);
+  report.Add("aof_last_write_status", error.ok() ? "ok" : "err");
+  if (!error.ok()) report.Add("aof_last_write_error", error.message());
+  const uint64_t start_byte = log.files().start().byte;
+  if (report.options.append_only) {
+    report.Add("aof_current_size", log.files().end().byte - start_byte);
+  }
+}
+
+void Stats(Report& report) {
+  const StoreCounters& counters = report.stats().counters;
+  report.AddCount("total_connections_received", Counter::kConnections);
+  report.AddCount("total_commands_processed", Counter::kCommands);
+  report.AddCount("total_net_input_bytes", Counter::kInputBytes);
+  report.AddCount("total_net_output_bytes", Counter::kOutputBytes);
+  report.AddCount("rejected_connections", Counter::kRejectedConnections);
+  report.AddCount("sync_full", Counter::kFullSyncs);
+  report.AddCount("sync_partial_ok", Counter::kResumes);
+  report.AddCount("sync_partial_err", Counter::kRefusedResumes);
+  report.Add("expired_keys", counters.expired());
+  report.Add("expired_keys_lazy", counters.expired_lazily);
+  report.Add("expired_keys_active", counters.expired_actively);
+  report.Add("evicted_keys", 0);  // There is no eviction.
+  report.Add("keyspace_hits", counters.hits);
+  report.Add("keyspace_misses", counters.misses);
+  report.Add("due_reads_served", counters.due_reads_served);
+  report.Add("due_reads_hidden", counters.due_reads_hidden);
+  report.AddCount("total_error_replies", Counter::kErrorReplies);
+  report.AddCount("client_query_buffer_limit_disconnections", Counter::kQueryBufferDisconnections);
+  report.AddCount("client_output_buffer_limit_disconnections", Counter::kReplyBufferDisconnections);
+}
+
+void Upstream(Report& report, const PrimaryAddress& primary) {
+  Node& node = report.node;
+  const Links::Upstream link = node.links().upstream();
+  const Applier::State applier = node.applier().state();
+  const bool syncing = link.connected && node.loading();
+  const int64_t silent_s =
+      link.heard_at ? absl::ToInt64Seconds(node.clock().Monotonic() - *link.heard_at) : -1;
+  report.Add("master_host", primary.host);
+  report.Add("master_port", primary.resp_port.value_or(primary.grpc_port));
+  report.Add("master_link_status", link.connected && !syncing ? "up" : "down");
+  report.Add("master_last_io_seconds_ago", link.connected ? silent_s : -1);
+  report.AddFlag("master_sync_in_progress", syncing);
+  if (!link.connected) {
+    report.Add("master_link_down_since_seconds", silent_s);
+    report.Add("master_link_error", link.error);
+  }
+  report.Add("slave_read_repl_offset", node.log().last_sequence());
+  report.Add("slave_repl_offset", node.applied_sequence());
+  report.AddFlag("slave_read_only", true);
+  report.Add("replica_lag_ms", applier.lag ? absl::ToInt64Milliseconds(*applier.lag) : -1);
+  report.AddFlag("replica_paused", applier.paused);
+}
+
+void Replication(Report& report) {
+  Node& node = report.node;
+  report.Add("role", node.is_replica() ? "slave" : "master");
+  if (report.options.primary) Upstream(report, *report.options.primary);
+  const std::vector<Links::Replica> replicas = node.links().replicas();
+  report.Add("connected_slaves", replicas.size());
+  for (size_t i = 0; i < replicas.size(); ++i) {
+    const Sender::Progress& progress = replicas[i].progress;
+    report.Add(absl::StrCat("slave", i), "ip=", replicas[i].host, ",port=", replicas[i].resp_port,
+               ",state=", progress.loading ? "send_bulk" : "online",
+               ",offset=", progress.applied_sequence,
+               ",lag=", absl::ToInt64Seconds(progress.silence),
+               ",lag_ms=", absl::ToInt64Milliseconds(progress.lag));
+  }
+  const v1::Position position = node.Header().position();
+  report.Add("master_replid",
+             absl::StrFormat("%024x%016x", position.epoch_number(), position.epoch_id()));
+  report.Add("master_repl_offset", position.sequence());
+  report.AddFlag("repl_backlog_active", node.log().active());
+  report.Add("repl_backlog_size", report.options.backlog_bytes);
+}
+
+void Cpu(Report& report) {
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+  const auto seconds = [](timeval time) {
+    return absl::StrFormat("%d.%06d", time.tv_sec, time.tv_usec);
+  };
+  report.Add("used_cpu_sys", seconds(usage.ru_stime));
+  report.Add("used_cpu_user", seconds(usage.ru_utime));
+}
+
+void Cluster(Report& report) { report.AddFlag("cluster_enabled", false); }
+
+void Keyspace(Report& report) {
+  const int64_t now_ms = report.node.deadline_clock().UnixMillis();
+  const std::vector<KeyCounts>& databases = report.stats().databases;
+  for (size_t i = 0; i < databases.size(); ++i) {
+    const KeyCounts& counts = databases[i];
+    if (counts.keys == 0) continue;
+    const auto mean_deadline_ms =
+        static_cast<int64_t>(counts.deadline_sum_ms / std::max<uint64_t>(counts.with_deadline, 1));
+    report.Add(absl::StrCat("db", i), "keys=", counts.keys, ",expires=", counts.with_deadline,
+               ",avg_ttl=", std::max<int64_t>(mean_deadline_ms - now_ms, 0));
+  }
+}
+
+constexpr auto kSections = std::to_array<std::pair<const char*, void (*)(Report&)>>({
+    {"Server", Server},
+    {"Clients", Clients},
+    {"Memory", Memory},
+    {"Persistence", Persistence},
+    {"Stats", Stats},
+    {"Replication", Replication},
+    {"CPU", Cpu},
+    {"Cluster", Cluster},
+    {"Keyspace", Keyspace},
+});
+
+}  // namespace
+
+std::string InfoText(Node& node, std::span<const std::string_view> sections) {
+  const auto asked_for = [&](std::string_view name) {
+    return std::any_of(sections.begin(), sections.end(),
+                       [&](std::string_view section) { return EqualsIgnoreCase(section, name); });
+  };
+  const bool all =
+      sections.empty() || asked_for("default") || asked_for("all") || asked_for("everything");
+  Report report(node);
+  for (const auto& [name, write] : kSections) {
+    if (!all && !asked_for(name)) continue;
+    absl::StrAppend(&report.text, report.text.empty() ? "" : "\r\n", "# ", name, "\r\n");
+    write(report);
+  }
+  return std::move(report.text);
+}
+
+}  // namespace lapse

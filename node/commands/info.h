@@ -1,0 +1,14 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "node/node.h"
+
+namespace lapse {
+
+// What INFO answers. No sections means all of them.
+std::string InfoText(Node& node, std::span<const std::string_view> sections);
+
+}  // namespace lapse

@@ -1,0 +1,183 @@
+#include <spdlog/spdlog.h>
+
+#include <array>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "common/text.h"
+#include "node/commands/command.h"
+#include "node/commands/info.h"
+#include "node/node.h"
+
+namespace lapse {
+namespace {
+
+void Ping(Call& call) {
+  if (call.arguments.size() > 2) return call.FailArity();
+  if (call.arguments.size() == 2) return call.reply.Bulk(call.arguments[1]);
+  call.reply.Status("PONG");
+}
+
+void Echo(Call& call) { call.reply.Bulk(call.arguments[1]); }
+
+void Select(Call& call) {
+  const std::optional<int64_t> database = call.IntegerAt(1);
+  if (!database) return;
+  if (*database < INT32_MIN || *database > INT32_MAX) {
+    return call.Fail("ERR value is out of range, value must between -2147483648 and 2147483647");
+  }
+  if (*database < 0 || *database >= call.node.store().databases()) {
+    return call.Fail(kNoSuchDatabase);
+  }
+  call.session.database = *database;
+  call.reply.Ok();
+}
+
+void Quit(Call& call) {
+  call.session.closing = true;
+  call.reply.Ok();
+}
+
+void Info(Call& call) { call.reply.Bulk(InfoText(call.node, call.arguments.subspan(1))); }
+
+void ConfigGet(const Call& call) {
+  const OptionPairs matches = MatchOptions(call.node.options(), call.arguments.subspan(2));
+  call.reply.Map(matches.size());
+  for (const auto& [name, value] : matches) {
+    call.reply.Bulk(name);
+    call.reply.Bulk(value);
+  }
+}
+
+void ConfigSet(const Call& call) {
+  if (call.arguments.size() % 2 != 0) return call.Fail(kSyntaxError);
+  OptionPairs changes;
+  for (size_t i = 2; i < call.arguments.size(); i += 2) {
+    changes.emplace_back(call.arguments[i], call.arguments[i + 1]);
+  }
+  const absl::Status status = call.node.SetOptions(changes);
+  if (!status.ok()) return call.Fail(absl::StrCat("ERR ", status.message()));
+  call.reply.Ok();
+}
+
+void ConfigResetStat(const Call& call) {
+  call.node.counters().Reset();
+  call.node.store().ResetCounters();
+  call.reply.Ok();
+}
+
+void ConfigHelp(const Call& call) {
+  constexpr std::array kLines{
+      "CONFIG GET pattern...: returns the options that match, with their values.",
+      "CONFIG SET name value...: changes all the options or none.",
+      "CONFIG RESETSTAT: sets the counters of INFO to zero."};
+  call.reply.Array(kLines.size());
+  for (const char* line : kLines) call.reply.Status(line);
+}
+
+void Config(Call& call) {
+  struct Subcommand {
+    const char* name;
+    size_t least_arguments;
+    size_t most_arguments;
+    void (*run)(const Call&);
+  };
+  constexpr std::array<Subcommand, 4> kSubcommands{{{"get", 3, SIZE_MAX, ConfigGet},
+                                                    {"set", 4, SIZE_MAX, ConfigSet},
+                                                    {"resetstat", 2, 2, ConfigResetStat},
+                                                    {"help", 2, 2, ConfigHelp}}};
+  constexpr size_t kBytesShown = 128;
+  const size_t count = call.arguments.size();
+  for (const Subcommand& subcommand : kSubcommands) {
+    if (!call.Is(1, subcommand.name)) continue;
+    if (count >= subcommand.least_arguments && count <= subcommand.most_arguments) {
+      return subcommand.run(call);
+    }
+    return call.Fail(
+        absl::StrCat("ERR wrong number of arguments for 'config|", subcommand.name, "' command"));
+  }
+  call.Fail(absl::StrCat("ERR unknown subcommand '",
+                         ToAbsl(call.arguments[1].substr(0, kBytesShown)), "'. Try CONFIG HELP."));
+}
+
+void Role(Call& call) {
+  Node& node = call.node;
+  const auto sequence = static_cast<int64_t>(node.applied_sequence());
+  if (const std::optional<PrimaryAddress> primary = node.options().primary) {
+    const bool connected = node.links().upstream().connected;
+    call.reply.Array(5);
+    call.reply.Bulk("slave");
+    call.reply.Bulk(primary->host);
+    call.reply.Integer(primary->resp_port.value_or(primary->grpc_port));
+    const char* connected_state = node.loading() ? "sync" : "connected";
+    call.reply.Bulk(connected ? connected_state : "connect");
+    return call.reply.Integer(sequence);
+  }
+  std::vector<Links::Replica> replicas = node.links().replicas();
+  std::erase_if(replicas, [](const Links::Replica& replica) { return replica.progress.loading; });
+  call.reply.Array(3);
+  call.reply.Bulk("master");
+  call.reply.Integer(sequence);
+  call.reply.Array(replicas.size());
+  for (const Links::Replica& replica : replicas) {
+    call.reply.Array(3);
+    call.reply.Bulk(replica.host);
+    call.reply.Bulk(absl::StrCat(replica.resp_port));
+    call.reply.Bulk(absl::StrCat(replica.progress.applied_sequence));
+  }
+}
+
+void Shutdown(Call& call) {
+  bool save = false;
+  bool no_save = false;
+  bool force = false;
+  for (size_t i = 1; i < call.arguments.size(); ++i) {
+    if (call.Is(i, "save")) {
+      save = true;
+    } else if (call.Is(i, "nosave")) {
+      no_save = true;
+    } else if (call.Is(i, "force")) {
+      force = true;
+    } else if (call.Is(i, "abort") && call.arguments.size() == 2) {
+      return call.Fail("ERR No shutdown in progress.");
+    } else if (!call.Is(i, "now")) {
+      return call.Fail(kSyntaxError);
+    }
+  }
+  if (save && no_save) return call.Fail(kSyntaxError);
+  absl::Status kept = call.node.log().Flush();
+  if (save && !call.node.options().append_only) {
+    kept = absl::FailedPreconditionError("SAVE was asked for, and appendonly is no");
+  }
+  if (!kept.ok() && !force) {
+    spdlog::warn("Refusing SHUTDOWN without FORCE: {}", MessageOf(kept));
+    return call.Fail("ERR Errors trying to SHUTDOWN. Check logs.");
+  }
+  // As in Redis, the answer is that the connection closes.
+  call.session.awaiting_exit = true;
+  call.node.hooks().shut_down();
+}
+
+using enum Command::Access;
+using enum Command::Keys;
+
+constexpr auto kCommands = std::to_array<Command>({
+    {"ping", -1, kRead, kNone, Ping, "[message]", "Answers PONG once the node has loaded."},
+    {"echo", 2, kAlways, kNone, Echo, "message", "Returns the message."},
+    {"select", 2, kAlways, kNone, Select, "database", "Chooses the connection's database."},
+    {"quit", -1, kAlways, kNone, Quit, "", "Closes the connection."},
+    {"info", -1, kAlways, kNone, Info, "[section...]", "Reports the node's state."},
+    {"config", -2, kAlways, kNone, Config, "GET pattern...|SET name value...|RESETSTAT|HELP",
+     "Reads or changes options, or resets INFO's counters."},
+    {"role", 1, kAlways, kNone, Role, "", "Reports the role, the position and the links."},
+    {"shutdown", -1, kAlways, kNone, Shutdown, "[SAVE|NOSAVE] [NOW] [FORCE]",
+     "Syncs the log and exits. Without FORCE it refuses if the log cannot be written."},
+});
+
+}  // namespace
+
+std::span<const Command> ServerCommands() { return kCommands; }
+
+}  // namespace lapse

@@ -1,0 +1,245 @@
+#include <algorithm>
+#include <array>
+#include <optional>
+
+#include "absl/strings/str_cat.h"
+#include "node/commands/command.h"
+#include "node/commands/time_argument.h"
+#include "node/node.h"
+
+namespace lapse {
+namespace {
+
+struct SetOptions {
+  enum class Condition : uint8_t { kNone, kAbsent, kPresent, kEqual };
+
+  Condition condition = Condition::kNone;
+  std::string_view expected;
+  bool get = false;
+  bool keep_deadline = false;
+  std::optional<TimeUnit> unit;
+  size_t time_index = 0;
+
+  // Repeating an option is legal, and giving two of a kind is not.
+  bool Require(Condition wanted) {
+    if (condition != Condition::kNone && condition != wanted) return false;
+    condition = wanted;
+    return true;
+  }
+
+  bool Allow(const Item& item) const {
+    if (condition == Condition::kNone) return true;
+    if (!item) return condition == Condition::kAbsent;
+    return condition == Condition::kPresent ||
+           (condition == Condition::kEqual && item.string() == expected);
+  }
+};
+
+bool ParseSetOptions(const Call& call, SetOptions& options) {
+  using enum SetOptions::Condition;
+  for (size_t i = 3; i < call.arguments.size(); ++i) {
+    const bool has_next = i + 1 < call.arguments.size();
+    bool legal = true;
+    if (const std::optional<TimeUnit> unit = TimeUnitAt(call, i)) {
+      legal = has_next && options.unit.value_or(*unit) == *unit;
+      options.unit = unit;
+      options.time_index = ++i;
+    } else if (call.Is(i, "nx")) {
+      legal = options.Require(kAbsent);
+    } else if (call.Is(i, "xx")) {
+      legal = options.Require(kPresent);
+    } else if (call.Is(i, "ifeq") && has_next) {
+      legal = options.condition == kNone;
+      options.condition = kEqual;
+      options.expected = call.arguments[++i];
+    } else if (call.Is(i, "get")) {
+      options.get = true;
+    } else {
+      legal = options.keep_deadline = call.Is(i, "keepttl");
+    }
+    if (!legal) return false;
+  }
+  return !(options.unit && options.keep_deadline);
+}
+
+void SetWith(const Call& call, std::string_view value, const SetOptions& options) {
+  std::optional<int64_t> deadline_ms;
+  if (options.unit) {
+    deadline_ms = DeadlineAt(call, options.time_index, *options.unit, 1);
+    if (!deadline_ms) return;
+  }
+  Item item = call.Find(1, options.get ? Lookup::kRead : Lookup::kWrite);
+  if (options.get && !call.ReplyValue(item)) return;
+  if (!options.Allow(item)) {
+    if (!options.get) call.reply.Nil();
+    return;
+  }
+  if (!deadline_ms) {
+    call.transaction->PutString(item, value,
+                                options.keep_deadline ? item.deadline_ms() : kNoDeadline);
+  } else if (*deadline_ms > call.transaction->now_ms()) {
+    call.transaction->PutString(item, value, *deadline_ms);
+  } else if (item) {
+    call.transaction->ExpireNow(item);
+  }
+  if (!options.get) call.reply.Ok();
+}
+
+void Set(Call& call) {
+  SetOptions options;
+  if (!ParseSetOptions(call, options)) return call.Fail(kSyntaxError);
+  SetWith(call, call.arguments[2], options);
+}
+
+template <TimeUnit kUnit>
+void SetWithTime(Call& call) {
+  SetWith(call, call.arguments[3], {.unit = kUnit, .time_index = 2});
+}
+
+void GetSet(Call& call) { SetWith(call, call.arguments[2], {.get = true}); }
+
+void Get(Call& call) { call.ReplyValue(call.Read()); }
+
+void GetDel(Call& call) {
+  Item item = call.Read();
+  if (call.ReplyValue(item) && item) call.transaction->Erase(item);
+}
+
+void GetEx(Call& call) {
+  bool persist = false;
+  std::optional<TimeUnit> unit;
+  size_t time_index = 0;
+  for (size_t i = 2; i < call.arguments.size(); ++i) {
+    const std::optional<TimeUnit> named = TimeUnitAt(call, i);
+    if (named && i + 1 < call.arguments.size() && !persist && unit.value_or(*named) == *named) {
+      unit = named;
+      time_index = ++i;
+    } else if (call.Is(i, "persist") && !unit) {
+      persist = true;
+    } else {
+      return call.Fail(kSyntaxError);
+    }
+  }
+  std::optional<int64_t> deadline_ms;
+  if (unit) {
+    deadline_ms = DeadlineAt(call, time_index, *unit, 1);
+    if (!deadline_ms) return;
+  }
+  Item item = call.Read();
+  if (!call.ReplyValue(item) || !item) return;
+  if (deadline_ms) {
+    SetOrExpire(*call.transaction, item, *deadline_ms);
+  } else if (persist && item.deadline_ms() != kNoDeadline) {
+    call.transaction->SetDeadline(item, kNoDeadline);
+  }
+}
+
+void MGet(Call& call) {
+  // A short request can name one long value many times, so the size is known first.
+  size_t bytes = 0;
+  for (size_t i = 1; i < call.arguments.size(); ++i) bytes += call.FindToWrite(i).string().size();
+  if (bytes > call.node.live_options().max_reply_bytes) {
+    return call.Fail(absl::StrCat("TOOBIG a reply of ", bytes, " bytes exceeds max-reply-size"));
+  }
+  if (!call.CheckReplySize(bytes)) return;
+  call.reply.Array(call.arguments.size() - 1);
+  for (size_t i = 1; i < call.arguments.size(); ++i) call.ReplyValue(call.Read(i));
+}
+
+void PutPairs(const Call& call) {
+  for (size_t i = 1; i < call.arguments.size(); i += 2) {
+    Item item = call.FindToWrite(i);
+    call.transaction->PutString(item, call.arguments[i + 1], kNoDeadline);
+  }
+}
+
+void MSet(Call& call) {
+  PutPairs(call);
+  call.reply.Ok();
+}
+
+void MSetNx(Call& call) {
+  for (size_t i = 1; i < call.arguments.size(); i += 2) {
+    if (call.FindToWrite(i)) return call.reply.Boolean(false);
+  }
+  PutPairs(call);
+  call.reply.Boolean(true);
+}
+
+void ReplyLength(const Call& call, const Item& item) {
+  call.reply.Integer(static_cast<int64_t>(item.string().size()));
+}
+
+void StrLen(Call& call) { ReplyLength(call, call.Read()); }
+
+void WriteAt(const Call& call, Item& item, uint64_t offset, std::string_view bytes) {
+  if (offset + bytes.size() > call.node.live_options().max_bulk_bytes) {
+    return call.Fail("ERR string exceeds maximum allowed size (proto-max-bulk-len)");
+  }
+  const bool whole = !item && offset == 0;
+  if (!item) call.transaction->PutString(item, whole ? bytes : "", kNoDeadline);
+  if (!whole && !bytes.empty()) call.transaction->Patch(item, offset, bytes);
+  ReplyLength(call, item);
+}
+
+void Append(Call& call) {
+  Item item = call.FindToWrite();
+  WriteAt(call, item, item.string().size(), call.arguments[2]);
+}
+
+void SetRange(Call& call) {
+  const std::optional<int64_t> offset = call.IntegerAt(2);
+  if (!offset) return;
+  if (*offset < 0) return call.Fail("ERR offset is out of range");
+  Item item = call.FindToWrite();
+  if (call.arguments[3].empty()) return ReplyLength(call, item);
+  WriteAt(call, item, *offset, call.arguments[3]);
+}
+
+void GetRange(Call& call) {
+  const std::optional<int64_t> start = call.IntegerAt(2);
+  const std::optional<int64_t> end = start ? call.IntegerAt(3) : std::nullopt;
+  if (!start || !end) return;
+  const std::string_view value = call.Read().string();
+  const auto length = static_cast<int64_t>(value.size());
+  const auto from_front = [&](int64_t index) {
+    return index < 0 ? std::max<int64_t>(index + length, 0) : index;
+  };
+  const int64_t first = from_front(*start);
+  const int64_t last = std::min(from_front(*end), length - 1);
+  const bool empty = first > last || (*start < 0 && *start > *end);
+  const std::string_view range = empty ? "" : value.substr(first, last - first + 1);
+  if (call.CheckReplySize(range.size())) call.reply.Bulk(range);
+}
+
+using enum Command::Access;
+using enum Command::Keys;
+
+constexpr auto kCommands = std::to_array<Command>({
+    {"get", 2, kRead, kFirst, Get, "key", "Returns the value, or nil."},
+    {"set", -3, kWrite, kFirst, Set,
+     "key value [NX|XX|IFEQ old] [GET] [EX s|PX ms|EXAT unix-s|PXAT unix-ms|KEEPTTL]",
+     "Writes a value, and replaces the deadline."},
+    {"setex", 4, kWrite, kFirst, SetWithTime<kSeconds>, "key seconds value", "SET with EX."},
+    {"psetex", 4, kWrite, kFirst, SetWithTime<kMilliseconds>, "key ms value", "SET with PX."},
+    {"setnx", 3, kWrite, kFirst, MSetNx, "key value", "Writes a key that is missing."},
+    {"getset", 3, kWrite, kFirst, GetSet, "key value", "SET with GET."},
+    {"getdel", 2, kWrite, kFirst, GetDel, "key", "Returns the value, and removes the key."},
+    {"getex", -2, kWrite, kFirst, GetEx, "key [EX s|PX ms|EXAT unix-s|PXAT unix-ms|PERSIST]",
+     "Returns the value, and changes the deadline."},
+    {"mget", -2, kRead, kAll, MGet, "key...", "Returns each key's value, or nil."},
+    {"mset", -3, kWrite, kPairs, MSet, "key value...", "Writes all the keys at once."},
+    {"msetnx", -3, kWrite, kPairs, MSetNx, "key value...", "MSET, if all the keys are missing."},
+    {"strlen", 2, kRead, kFirst, StrLen, "key", "Returns the value's length."},
+    {"append", 3, kWrite, kFirst, Append, "key bytes", "Adds to the end of the value."},
+    {"setrange", 4, kWrite, kFirst, SetRange, "key offset bytes",
+     "Overwrites part of the value, padding with zero bytes."},
+    {"getrange", 4, kRead, kFirst, GetRange, "key first last",
+     "Returns part of the value. A negative index counts from the end."},
+});
+
+}  // namespace
+
+std::span<const Command> StringCommands() { return kCommands; }
+
+}  // namespace lapse

@@ -1,0 +1,11 @@
+#pragma once
+
+#include <string_view>
+
+namespace lapse {
+
+// Redis's patterns: *, ?, [a-c], [^a] and \x. It takes no more steps than the
+// product of the two lengths, however many stars there are.
+bool GlobMatches(std::string_view pattern, std::string_view text);
+
+}  // namespace lapse

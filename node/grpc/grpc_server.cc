@@ -1,0 +1,131 @@
+#include "node/grpc/grpc_server.h"
+
+#include <grpc/support/log.h>
+#include <grpcpp/ext/proto_server_reflection_plugin.h>
+#include <grpcpp/health_check_service_interface.h>
+#include <grpcpp/security/server_credentials.h>
+#include <grpcpp/server.h>
+#include <grpcpp/server_builder.h>
+#include <spdlog/spdlog.h>
+
+#include <chrono>
+#include <mutex>
+#include <optional>
+#include <thread>
+#include <utility>
+
+#include "common/check.h"
+#include "common/text.h"
+#include "grpc/health/v1/health.pb.h"
+#include "node/grpc/admin_service.h"
+#include "node/grpc/cache_service.h"
+#include "node/grpc/replication_service.h"
+#include "node/threads.h"
+
+namespace lapse {
+namespace {
+
+constexpr absl::Duration kReplicaDrainTime = absl::Seconds(2);
+constexpr std::chrono::milliseconds kCallDrainTime{100};
+constexpr int kMinPingIntervalMs = 1000;
+
+// Any client can make the libraries complain, so that is shown only on request.
+void LogLibrariesWhenVerbose() {
+  gpr_set_log_function(
+      [](gpr_log_func_args* entry) { spdlog::debug("gRPC: {}", Printable(entry->message)); });
+  google::protobuf::SetLogHandler(
+      [](google::protobuf::LogLevel, const char*, int, const std::string& message) {
+        spdlog::debug("Protobuf: {}", Printable(message));
+      });
+}
+
+class Server final : public GrpcServer {
+ public:
+  Server(Node& node, Listener listener)
+      : node_(node),
+        listener_(std::move(listener)),
+        admin_(MakeAdminService(node)),
+        replication_(node) {}
+
+  ~Server() override {
+    if (server_ == nullptr) return;
+    accept_thread_ = {};
+    cache_->RefuseCalls();
+    server_->GetHealthCheckService()->Shutdown();
+    node_.log().Flush().IgnoreError();  // The final sync reports a failure.
+    replication_.Drain(kReplicaDrainTime);
+    server_->Shutdown(std::chrono::system_clock::now() + kCallDrainTime);
+    cache_->Join();
+  }
+
+  absl::Status Listen() {
+    LogLibrariesWhenVerbose();
+    grpc::EnableDefaultHealthCheckService(true);
+    grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+    // Naming it links it in, and reflection can then describe the health service.
+    grpc::health::v1::HealthCheckRequest::descriptor();
+
+    grpc::ServerBuilder builder;
+    builder.SetMaxReceiveMessageSize(static_cast<int>(node_.options().grpc_message_bytes));
+    builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
+    builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS,
+                               kMinPingIntervalMs);
+    // Left to itself, gRPC would widen 0.0.0.0 to IPv6, and share a port that is in use.
+    acceptor_ = builder.experimental().AddExternalConnectionAcceptor(
+        grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
+        grpc::InsecureServerCredentials());
+    builder.RegisterService(admin_.get());
+    builder.RegisterService(&replication_);
+    cache_.emplace(node_, builder);
+    server_ = builder.BuildAndStart();
+    if (server_ == nullptr) return absl::InternalError("cannot start the gRPC server");
+    RefreshHealth();
+    cache_->Start();
+    accept_thread_ = StartThread("accept", [this](const std::stop_token& stop) {
+      listener_.AcceptAll(stop, [this](Descriptor socket) {
+        grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters connection;
+        connection.fd = socket.Release();
+        acceptor_->HandleNewConnection(&connection);
+      });
+    });
+    return absl::OkStatus();
+  }
+
+  void Maintain() override {
+    replication_.DropSilentReplicas();
+    RefreshHealth();
+  }
+
+  void RefreshHealth() override {
+    const std::lock_guard lock(health_mutex_);
+    const bool serving = !node_.loading();
+    if (std::exchange(serving_, serving) == serving) return;
+    grpc::HealthCheckServiceInterface& health = *server_->GetHealthCheckService();
+    for (const char* name : {"", "lapse.v1.CacheService", "lapse.v1.ReplicationService"}) {
+      health.SetServingStatus(name, serving);
+    }
+    health.SetServingStatus("lapse.v1.AdminService", true);
+  }
+
+ private:
+  Node& node_;
+  Listener listener_;
+  std::unique_ptr<grpc::Service> admin_;
+  ReplicationService replication_;
+  std::optional<CacheService> cache_;
+  std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> acceptor_;
+  std::unique_ptr<grpc::Server> server_;
+  std::jthread accept_thread_;
+  std::mutex health_mutex_;
+  std::optional<bool> serving_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(Node& node, Listener listener) {
+  auto server = std::make_unique<Server>(node, std::move(listener));
+  LAPSE_RETURN_IF_ERROR(server->Listen());
+  return server;
+}
+
+}  // namespace lapse

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <memory>
+
+#include "absl/status/statusor.h"
+#include "node/listener.h"
+#include "node/node.h"
+
+namespace lapse {
+
+// Everything on `grpc-port`.
+class GrpcServer {
+ public:
+  static absl::StatusOr<std::unique_ptr<GrpcServer>> Start(Node& node, Listener listener);
+  // Lets replicas take the rest of the log, and ends all calls.
+  virtual ~GrpcServer() = default;
+
+  // Call every second.
+  virtual void Maintain() = 0;
+  // Call when the node may have begun or finished loading. Any thread may.
+  virtual void RefreshHealth() = 0;
+};
+
+}  // namespace lapse

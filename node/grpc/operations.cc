@@ -1,0 +1,233 @@
+#include "node/grpc/operations.h"
+
+#include <algorithm>
+#include <array>
+#include <optional>
+#include <span>
+#include <string>
+#include <utility>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "common/check.h"
+#include "common/text.h"
+#include "node/grpc/times.h"
+#include "node/grpc/value_reply.h"
+
+namespace lapse {
+namespace {
+
+constexpr int kPrefetchedOperations = 16;
+constexpr uint32_t kDefaultScanCount = 100;
+// What a result takes besides its values, at most.
+constexpr size_t kResultBytes = 32;
+
+template <typename Request>
+Store::KeyHint HintOf(const Request& request) {
+  return {request.database(), request.key()};
+}
+
+std::optional<Store::KeyHint> KeyOf(const v1::Operation& operation) {
+  if (operation.has_get()) return HintOf(operation.get());
+  if (operation.has_set()) return HintOf(operation.set());
+  if (operation.has_delete_()) return HintOf(operation.delete_());
+  if (operation.has_increment()) return HintOf(operation.increment());
+  return std::nullopt;
+}
+
+}  // namespace
+
+Operations::Operations(Node& node)
+    : gate_(node), max_message_bytes_(node.options().grpc_message_bytes) {}
+
+absl::Status Operations::Execute(uint32_t database, v1::Value& value) {
+  Node& node = gate_.node();
+  if (database >= node.store().databases()) return StatusOfError(kNoSuchDatabase);
+  for (const std::string_view argument : arguments_) {
+    if (argument.size() <= node.live_options().max_bulk_bytes) continue;
+    return absl::ResourceExhaustedError(
+        absl::StrCat("an argument of ", argument.size(), " bytes exceeds proto-max-bulk-len"));
+  }
+  session_.database = database;
+  ValueReply reply(value);
+  gate_.Run(session_, arguments_, reply);
+  if (std::exchange(session_.awaiting_exit, false)) reply.Ok();
+  const size_t used_bytes = reply.bulk_bytes() + reply.status().message().size();
+  session_.reply_room -= std::min(session_.reply_room, used_bytes);
+  return reply.status();
+}
+
+absl::Status Operations::CheckSize(size_t response_bytes) const {
+  if (response_bytes <= max_message_bytes_) return absl::OkStatus();
+  return absl::ResourceExhaustedError(
+      absl::StrCat("a response of ", response_bytes, " bytes exceeds grpc-max-message-size"));
+}
+
+absl::Status Operations::Run(const v1::GetRequest& request, v1::GetResponse& response) {
+  arguments_ = {"get", request.key()};
+  LAPSE_RETURN_IF_ERROR(Execute(request.database(), value_));
+  if (value_.has_bulk()) response.mutable_value()->swap(*value_.mutable_bulk());
+  return absl::OkStatus();
+}
+
+absl::Status Operations::Run(const v1::SetRequest& request, v1::SetResponse& response) {
+  arguments_ = {"set", request.key(), request.value()};
+  std::string time;
+  if (request.has_ttl() || request.has_deadline()) {
+    LAPSE_ASSIGN_OR_RETURN(const int64_t ms, MillisecondsOf(request));
+    // SET refuses a time before 1970, which is as much in the past as any other.
+    time = absl::StrCat(request.has_ttl() ? ms : std::max<int64_t>(ms, 1));
+    arguments_.insert(arguments_.end(), {request.has_ttl() ? "px" : "pxat", time});
+  }
+  if (request.keep_ttl()) arguments_.emplace_back("keepttl");
+  if (request.if_absent()) arguments_.emplace_back("nx");
+  if (request.if_present()) arguments_.emplace_back("xx");
+  if (request.has_if_equal()) arguments_.insert(arguments_.end(), {"ifeq", request.if_equal()});
+  LAPSE_RETURN_IF_ERROR(Execute(request.database(), value_));
+  response.set_applied(value_.has_status());
+  return absl::OkStatus();
+}
+
+absl::Status Operations::Run(const v1::DeleteRequest& request, v1::DeleteResponse& response) {
+  arguments_ = {request.has_if_equal() ? "delifeq" : "del", request.key()};
+  if (request.has_if_equal()) arguments_.emplace_back(request.if_equal());
+  LAPSE_RETURN_IF_ERROR(Execute(request.database(), value_));
+  response.set_deleted(value_.integer() == 1);
+  return absl::OkStatus();
+}
+
+absl::Status Operations::Run(const v1::ExpireRequest& request, v1::ExpireResponse& response) {
+  constexpr std::array kConditions{"", "nx", "xx", "gt", "lt"};
+  if (request.expiry_case() == v1::ExpireRequest::EXPIRY_NOT_SET) {
+    return absl::InvalidArgumentError("Expire needs a ttl or a deadline");
+  }
+  if (!v1::ExpireCondition_IsValid(request.condition())) {
+    return absl::InvalidArgumentError(absl::StrCat("unknown condition ", request.condition()));
+  }
+  LAPSE_ASSIGN_OR_RETURN(const int64_t ms, MillisecondsOf(request));
+  const std::string time = absl::StrCat(ms);
+  arguments_ = {request.has_ttl() ? "pexpire" : "pexpireat", request.key(), time};
+  if (request.condition() != v1::EXPIRE_CONDITION_UNSPECIFIED) {
+    arguments_.emplace_back(kConditions.at(request.condition()));
+  }
+  LAPSE_RETURN_IF_ERROR(Execute(request.database(), value_));
+  response.set_applied(value_.integer() == 1);
+  return absl::OkStatus();
+}
+
+absl::Status Operations::Run(const v1::PersistRequest& request, v1::PersistResponse& response) {
+  arguments_ = {"persist", request.key()};
+  LAPSE_RETURN_IF_ERROR(Execute(request.database(), value_));
+  response.set_applied(value_.integer() == 1);
+  return absl::OkStatus();
+}
+
+absl::Status Operations::Run(const v1::TtlRequest& request, v1::TtlResponse& response) {
+  constexpr int64_t kNoKey = -2;
+  arguments_ = {"pttl", request.key()};
+  LAPSE_RETURN_IF_ERROR(Execute(request.database(), value_));
+  response.set_found(value_.integer() != kNoKey);
+  if (value_.integer() >= 0)
+    *response.mutable_ttl() = ToProto(absl::Milliseconds(value_.integer()));
+  return absl::OkStatus();
+}
+
+absl::Status Operations::Run(const v1::IncrementRequest& request, v1::IncrementResponse& response) {
+  const std::string delta = absl::StrCat(request.has_delta() ? request.delta() : 1);
+  arguments_ = {"incrby", request.key(), delta};
+  LAPSE_RETURN_IF_ERROR(Execute(request.database(), value_));
+  response.set_value(value_.integer());
+  return absl::OkStatus();
+}
+
+absl::Status Operations::Run(const v1::ScanRequest& request, v1::ScanResponse& response) {
+  const std::string cursor = absl::StrCat(request.cursor());
+  const std::string count =
+      absl::StrCat(request.count() == 0 ? kDefaultScanCount : request.count());
+  arguments_ = {"scan", cursor, "count", count};
+  if (request.has_pattern()) arguments_.insert(arguments_.end(), {"match", request.pattern()});
+  v1::Value page;
+  LAPSE_RETURN_IF_ERROR(Execute(request.database(), page));
+  uint64_t next = 0;
+  LAPSE_CHECK(absl::SimpleAtoi(page.array().values(0).bulk(), &next));
+  response.set_cursor(next);
+  for (const v1::Value& key : page.array().values(1).array().values())
+    response.add_keys(key.bulk());
+  return absl::OkStatus();
+}
+
+absl::Status Operations::Run(const v1::CommandRequest& request, v1::CommandResponse& response) {
+  if (request.arguments().empty()) return absl::InvalidArgumentError("the command has no name");
+  if (EqualsIgnoreCase(request.arguments(0), "select")) {
+    return absl::InvalidArgumentError("a call keeps no state: set `database` instead of SELECT");
+  }
+  arguments_.assign(request.arguments().begin(), request.arguments().end());
+  return Execute(request.database(), *response.mutable_value());
+}
+
+absl::Status Operations::Run(const v1::BatchRequest& request, v1::BatchResponse& response) {
+  return RunAll(request.operations(), *response.mutable_results());
+}
+
+absl::Status Operations::Run(const v1::PipelineRequest& request, v1::PipelineResponse& response) {
+  return RunAll(request.operations(), *response.mutable_results());
+}
+
+absl::Status Operations::RunAll(const OperationList& operations, ResultList& results) {
+  const size_t reserved_bytes = operations.size() * kResultBytes;
+  if (reserved_bytes > session_.reply_room) {
+    return absl::ResourceExhaustedError(absl::StrCat(
+        "the results of ", operations.size(), " operations may exceed grpc-max-message-size"));
+  }
+  session_.reply_room -= reserved_bytes;
+  results.Reserve(operations.size());
+  for (int i = 0; i < operations.size(); ++i) {
+    if (i % kPrefetchedOperations == 0) Prefetch(operations, i);
+    v1::Result& result = *results.Add();
+    if (const absl::Status status = RunOne(operations[i], result); !status.ok()) {
+      result.mutable_error()->set_code(static_cast<int32_t>(status.code()));
+      result.mutable_error()->set_message(std::string(status.message()));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Operations::RunOne(const v1::Operation& operation, v1::Result& result) {
+  switch (operation.request_case()) {
+    case v1::Operation::kGet:
+      return Run(operation.get(), *result.mutable_get());
+    case v1::Operation::kSet:
+      return Run(operation.set(), *result.mutable_set());
+    case v1::Operation::kDelete:
+      return Run(operation.delete_(), *result.mutable_delete_());
+    case v1::Operation::kExpire:
+      return Run(operation.expire(), *result.mutable_expire());
+    case v1::Operation::kPersist:
+      return Run(operation.persist(), *result.mutable_persist());
+    case v1::Operation::kTtl:
+      return Run(operation.ttl(), *result.mutable_ttl());
+    case v1::Operation::kIncrement:
+      return Run(operation.increment(), *result.mutable_increment());
+    case v1::Operation::kScan:
+      return Run(operation.scan(), *result.mutable_scan());
+    case v1::Operation::kCommand:
+      return Run(operation.command(), *result.mutable_command());
+    case v1::Operation::REQUEST_NOT_SET:
+      break;
+  }
+  return absl::InvalidArgumentError("the operation is empty");
+}
+
+void Operations::Prefetch(const OperationList& operations, int first) {
+  Store& store = gate_.node().store();
+  std::array<Store::KeyHint, kPrefetchedOperations> hints{};
+  size_t count = 0;
+  for (int i = first; i < std::min(operations.size(), first + kPrefetchedOperations); ++i) {
+    const std::optional<Store::KeyHint> hint = KeyOf(operations[i]);
+    if (hint && hint->database < store.databases()) hints[count++] = *hint;
+  }
+  if (count > 1) store.Prefetch(std::span(hints).first(count));
+}
+
+}  // namespace lapse

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "lapse/v1/cache.pb.h"
+#include "node/gate.h"
+
+namespace lapse {
+
+// Turns CacheService's requests into commands, and their replies into responses. For one thread.
+class Operations {
+ public:
+  explicit Operations(Node& node);
+
+  // Sets the response's header too. Hold it back until the log has flushed written_sequence().
+  template <typename Request, typename Response>
+  absl::Status Handle(const Request& request, Response& response) {
+    session_.reply_room = max_message_bytes_ - kEnvelopeBytes;
+    session_.written_sequence = 0;
+    absl::Status status = Run(request, response);
+    if (!status.ok()) return status;
+    *response.mutable_header() = gate_.node().Header();
+    return CheckSize(response.ByteSizeLong());
+  }
+
+  uint64_t written_sequence() const { return session_.written_sequence; }
+
+ private:
+  using OperationList = google::protobuf::RepeatedPtrField<v1::Operation>;
+  using ResultList = google::protobuf::RepeatedPtrField<v1::Result>;
+
+  // Room for a header, and for what surrounds a value.
+  static constexpr size_t kEnvelopeBytes = 64;
+
+  absl::Status Run(const v1::GetRequest& request, v1::GetResponse& response);
+  absl::Status Run(const v1::SetRequest& request, v1::SetResponse& response);
+  absl::Status Run(const v1::DeleteRequest& request, v1::DeleteResponse& response);
+  absl::Status Run(const v1::ExpireRequest& request, v1::ExpireResponse& response);
+  absl::Status Run(const v1::PersistRequest& request, v1::PersistResponse& response);
+  absl::Status Run(const v1::TtlRequest& request, v1::TtlResponse& response);
+  absl::Status Run(const v1::IncrementRequest& request, v1::IncrementResponse& response);
+  absl::Status Run(const v1::ScanRequest& request, v1::ScanResponse& response);
+  absl::Status Run(const v1::CommandRequest& request, v1::CommandResponse& response);
+  absl::Status Run(const v1::BatchRequest& request, v1::BatchResponse& response);
+  absl::Status Run(const v1::PipelineRequest& request, v1::PipelineResponse& response);
+
+  absl::Status RunAll(const OperationList& operations, ResultList& results);
+  absl::Status RunOne(const v1::Operation& operation, v1::Result& result);
+  void Prefetch(const OperationList& operations, int first);
+  // Runs arguments_.
+  absl::Status Execute(uint32_t database, v1::Value& value);
+  absl::Status CheckSize(size_t response_bytes) const;
+
+  Gate gate_;
+  Session session_;
+  const size_t max_message_bytes_;
+  std::vector<std::string_view> arguments_;
+  v1::Value value_;
+};
+
+}  // namespace lapse

@@ -1,0 +1,128 @@
+#include "node/grpc/replication_service.h"
+
+#include <spdlog/spdlog.h>
+
+#include <chrono>
+#include <string>
+#include <thread>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "common/check.h"
+#include "node/grpc/status.h"
+#include "node/threads.h"
+
+namespace lapse {
+namespace {
+
+constexpr size_t kMaxReplicas = 128;
+// After a short message the sender waits this long, so that the next carries more.
+constexpr std::chrono::microseconds kGatherTime{500};
+constexpr size_t kShortMessageBytes = size_t{64} << 10;
+
+// From a peer such as ipv4:10.0.0.1:5000 or ipv6:%5B::1%5D:5000.
+std::string HostOf(const std::string& peer) {
+  const size_t first = peer.find(':') + 1;
+  return absl::StrReplaceAll(peer.substr(first, peer.rfind(':') - first),
+                             {{"%5B", ""}, {"%5D", ""}, {"[", ""}, {"]", ""}});
+}
+
+absl::Status HungUp() { return absl::CancelledError("the connection closed"); }
+
+}  // namespace
+
+grpc::Status ReplicationService::Follow(grpc::ServerContext* context, Stream* stream) {
+  if (node_.is_replica()) {
+    return {grpc::FAILED_PRECONDITION,
+            "that node is a replica, and only a primary can be followed"};
+  }
+  if (node_.loading()) return {grpc::UNAVAILABLE, "the primary is loading"};
+  Follower follower{*context, Sender(node_.journal(), node_.clock())};
+  std::unique_lock lock(mutex_);
+  if (draining_) return ToGrpc(Stopping());
+  if (followers_.size() == kMaxReplicas) {
+    return {grpc::RESOURCE_EXHAUSTED, absl::StrCat("a primary takes ", kMaxReplicas, " replicas")};
+  }
+  followers_.push_back(&follower);
+  lock.unlock();
+
+  const absl::Status status = Serve(follower, *stream);
+
+  lock.lock();
+  followers_.remove(&follower);
+  follower_left_.notify_all();
+  return ToGrpc(status);
+}
+
+absl::Status ReplicationService::Serve(Follower& follower, Stream& stream) {
+  v1::FollowRequest request;
+  if (!stream.Read(&request) || !request.has_hello()) {
+    return absl::InvalidArgumentError("the stream must begin with a Hello");
+  }
+  const v1::Hello hello = request.hello();
+  Sender& sender = follower.sender;
+  LAPSE_ASSIGN_OR_RETURN(const v1::FollowResponse first, sender.Begin(hello));
+  const bool full_sync = first.start().full_sync();
+  node_.counters().Add(full_sync ? Counter::kFullSyncs : Counter::kResumes);
+  if (full_sync && hello.has_received()) node_.counters().Add(Counter::kRefusedResumes);
+
+  const std::string host = HostOf(follower.context.peer());
+  const std::string name = JoinHostPort(host, hello.grpc_port());
+  spdlog::info("Replica {} {} at sequence {}", name, full_sync ? "takes a full sync" : "resumes",
+               first.start().sequence());
+  node_.links().AddReplica({host, hello.resp_port(), hello.grpc_port()}, sender);
+  std::atomic<bool> hung_up = false;
+  // Cancelling would lose the status, so it is the next probe that lets this thread stop.
+  const std::jthread reader = StartThread("probes", [&](const std::stop_token& stop) {
+    while (!stop.stop_requested() && stream.Read(&request)) {
+      if (request.has_probe()) sender.OnProbe(request.probe());
+    }
+    hung_up = true;
+    sender.wakeup().Notify();
+  });
+  absl::Status status = stream.Write(first) ? Send(sender, stream, hung_up) : HungUp();
+  node_.links().RemoveReplica(sender);
+  spdlog::log(draining_ ? spdlog::level::info : spdlog::level::warn, "Replica {} is gone: {}", name,
+              MessageOf(status));
+  return status;
+}
+
+absl::Status ReplicationService::Send(Sender& sender, Stream& stream,
+                                      const std::atomic<bool>& hung_up) {
+  v1::FollowResponse response;
+  while (!hung_up) {
+    const bool last_call = draining_;
+    LAPSE_ASSIGN_OR_RETURN(const bool filled, sender.Next(response));
+    if (!filled) {
+      if (last_call) return Stopping();
+      sender.wakeup().Wait(absl::InfiniteDuration());
+      continue;
+    }
+    if (!stream.Write(response)) break;
+    const bool is_short = !response.log().empty() && response.log().size() < kShortMessageBytes;
+    if (is_short && !response.has_echo()) std::this_thread::sleep_for(kGatherTime);
+  }
+  return HungUp();
+}
+
+void ReplicationService::DropSilentReplicas() {
+  const absl::Duration timeout = absl::Seconds(node_.options().replication_timeout_s);
+  const std::lock_guard lock(mutex_);
+  for (Follower* follower : followers_) {
+    if (follower->sender.silence() <= timeout || std::exchange(follower->timed_out, true)) continue;
+    spdlog::warn("Dropping a replica at {}: silent for longer than repl-timeout",
+                 HostOf(follower->context.peer()));
+    follower->context.TryCancel();
+  }
+}
+
+void ReplicationService::Drain(absl::Duration patience) {
+  std::unique_lock lock(mutex_);
+  draining_ = true;
+  for (Follower* follower : followers_) follower->sender.wakeup().Notify();
+  follower_left_.wait_for(lock, absl::ToChronoMilliseconds(patience),
+                          [this] { return followers_.empty(); });
+}
+
+}  // namespace lapse

@@ -1,0 +1,189 @@
+#include "node/grpc/upstream_link.h"
+
+#include <grpcpp/create_channel.h>
+#include <grpcpp/security/credentials.h>
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <atomic>
+#include <memory>
+#include <thread>
+#include <utility>
+
+#include "common/check.h"
+#include "common/text.h"
+#include "lapse/v1/replication.grpc.pb.h"
+#include "node/threads.h"
+#include "replication/receiver.h"
+
+namespace lapse {
+namespace {
+
+constexpr absl::Duration kProbeInterval = absl::Milliseconds(50);
+constexpr absl::Duration kShortestRetry = absl::Milliseconds(50);
+constexpr absl::Duration kLongestRetry = absl::Milliseconds(500);
+// What a primary sent and this node could not use is likely to fail again, after a full sync.
+constexpr absl::Duration kRetryAfterOwnFailure = absl::Seconds(3);
+
+std::shared_ptr<grpc::Channel> Dial(const std::string& address) {
+  grpc::ChannelArguments arguments;
+  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  // So that each attempt resolves the name and connects anew, free of gRPC's backoff.
+  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+  arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
+  return grpc::CreateCustomChannel("dns:///" + address, grpc::InsecureChannelCredentials(),
+                                   arguments);
+}
+
+}  // namespace
+
+// One stream, from dialling to its end.
+class UpstreamLink::Attempt {
+ public:
+  explicit Attempt(UpstreamLink& link)
+      : link_(link),
+        node_(link.node_),
+        receiver_(node_.journal(), node_.applier(), node_.primary_clock()) {
+    Heard();
+    const std::lock_guard lock(link_.mutex_);
+    link_.attempt_ = this;
+  }
+  Attempt(const Attempt&) = delete;
+  Attempt& operator=(const Attempt&) = delete;
+  ~Attempt() {
+    const std::lock_guard lock(link_.mutex_);
+    link_.attempt_ = nullptr;
+  }
+
+  // Returns why the stream ended.
+  absl::Status Run(const std::stop_token& stop) {
+    const std::stop_callback cancel(stop, [this] { context_.TryCancel(); });
+    own_failure_ = true;
+    v1::FollowRequest request;
+    LAPSE_ASSIGN_OR_RETURN(*request.mutable_hello(), receiver_.MakeHello());
+    request.mutable_hello()->set_resp_port(node_.options().port);
+    request.mutable_hello()->set_grpc_port(node_.options().grpc_port);
+    const auto stub = v1::ReplicationService::NewStub(Dial(link_.address_));
+    const auto stream = stub->Follow(&context_);
+    const absl::Status received = stream->Write(request) ? Follow(*stream, stop) : absl::OkStatus();
+    const grpc::Status ended = stream->Finish();
+    own_failure_ = !received.ok();
+    LAPSE_RETURN_IF_ERROR(received);
+    if (timed_out_) return absl::UnavailableError("silent for longer than repl-timeout");
+    return absl::UnavailableError(ended.ok() ? "the stream ended" : ended.error_message());
+  }
+
+  void DropIfSilent(absl::Duration timeout) {
+    if (node_.clock().Monotonic() - absl::Milliseconds(heard_at_ms_.load()) <= timeout) return;
+    timed_out_ = true;
+    context_.TryCancel();
+  }
+
+  bool own_failure() const { return own_failure_; }
+  bool streamed() const { return streamed_; }
+
+ private:
+  using Stream = grpc::ClientReaderWriter<v1::FollowRequest, v1::FollowResponse>;
+
+  absl::Status Follow(Stream& stream, const std::stop_token& stop) {
+    Wakeup probe_now;
+    std::jthread prober;
+    for (v1::FollowResponse response; stream.Read(&response);) {
+      const bool was_loading = node_.loading();
+      // A probe before the Start would report on data that is about to be replaced.
+      const bool hold = receiver_.MustHold(response);
+      if (absl::Status status = hold ? absl::OkStatus() : Receive(response); !status.ok()) {
+        return status;
+      }
+      if (!prober.joinable()) {
+        prober = StartSteps("probe", probe_now, [&] { return Probe(stream); });
+      }
+      if (hold) {
+        LAPSE_RETURN_IF_ERROR(ReceiveOnceResumed(response, stop));
+      }
+      if (was_loading && !node_.loading()) {
+        spdlog::info("The full sync is loaded, at sequence {}", node_.applied_sequence());
+        probe_now.Notify();
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Duration Probe(Stream& stream) {
+    v1::FollowRequest request;
+    *request.mutable_probe() = receiver_.MakeProbe();
+    return stream.Write(request) ? kProbeInterval : absl::InfiniteDuration();
+  }
+
+  absl::Status ReceiveOnceResumed(const v1::FollowResponse& response, const std::stop_token& stop) {
+    node_.links().OnUpstreamDown("a full sync waits until this replica is resumed");
+    while (receiver_.MustHold(response)) {
+      if (stop.stop_requested()) return absl::CancelledError("stopping");
+      Heard();
+      link_.wakeup_.Wait(kProbeInterval);
+    }
+    return Receive(response);
+  }
+
+  absl::Status Receive(const v1::FollowResponse& response) {
+    Heard();
+    absl::Status status = receiver_.Receive(response);
+    link_.on_progress_();
+    if (!status.ok()) {
+      context_.TryCancel();
+      return status;
+    }
+    node_.links().OnUpstreamMessage(node_.clock().Monotonic());
+    if (!std::exchange(streamed_, true)) {
+      spdlog::info("{} {} at sequence {}",
+                   response.start().full_sync() ? "Taking a full sync from" : "Resuming from",
+                   link_.address_, response.start().sequence());
+    }
+    return status;
+  }
+
+  void Heard() { heard_at_ms_ = absl::ToInt64Milliseconds(node_.clock().Monotonic()); }
+
+  UpstreamLink& link_;
+  Node& node_;
+  Receiver receiver_;
+  grpc::ClientContext context_;
+  std::atomic<int64_t> heard_at_ms_ = 0;
+  std::atomic<bool> timed_out_ = false;
+  bool own_failure_ = false;
+  bool streamed_ = false;
+};
+
+UpstreamLink::UpstreamLink(Node& node, const PrimaryAddress& primary,
+                           std::function<void()> on_progress)
+    : node_(node),
+      address_(JoinHostPort(primary.host, primary.grpc_port)),
+      on_progress_(std::move(on_progress)) {}
+
+void UpstreamLink::Run(const std::stop_token& stop) {
+  const std::stop_callback wake_to_stop(stop, [this] { wakeup_.Notify(); });
+  std::string last_error;
+  absl::Duration retry = kShortestRetry;
+  while (!stop.stop_requested()) {
+    {
+      Attempt attempt(*this);
+      const std::string error = Printable(MessageOf(attempt.Run(stop)));
+      if (stop.stop_requested()) return;
+      node_.links().OnUpstreamDown(error);
+      if (std::exchange(last_error, error) != error || attempt.streamed()) {
+        spdlog::warn("No link to the primary at {}, and retrying: {}", address_, error);
+      }
+      retry = attempt.streamed() ? kShortestRetry : std::min(2 * retry, kLongestRetry);
+      if (attempt.own_failure()) retry = kRetryAfterOwnFailure;
+    }
+    wakeup_.Wait(retry);
+  }
+}
+
+void UpstreamLink::DropIfSilent() {
+  const absl::Duration timeout = absl::Seconds(node_.options().replication_timeout_s);
+  const std::lock_guard lock(mutex_);
+  if (attempt_ != nullptr) attempt_->DropIfSilent(timeout);
+}
+
+}  // namespace lapse

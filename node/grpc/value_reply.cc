@@ -1,0 +1,35 @@
+#include "node/grpc/value_reply.h"
+
+#include "common/text.h"
+
+namespace lapse {
+
+absl::Status StatusOfError(std::string_view text) {
+  const std::string_view word = text.substr(0, text.find(' '));
+  auto code = absl::StatusCode::kInvalidArgument;
+  if (word == "READONLY") code = absl::StatusCode::kFailedPrecondition;
+  if (word == "LOADING" || word == "MISCONF") code = absl::StatusCode::kUnavailable;
+  // Redis gives no code of its own to a string that would grow too long.
+  if (word == "TOOBIG" || text.starts_with("ERR string exceeds")) {
+    code = absl::StatusCode::kResourceExhausted;
+  }
+  return {code, Printable(text)};
+}
+
+void ValueReply::Bulk(std::string_view bytes) {
+  Next().mutable_bulk()->assign(bytes);
+  bulk_bytes_ += bytes.size();
+}
+
+v1::Value& ValueReply::Next() {
+  if (open_.empty()) return root_;
+  v1::Value& value = *open_.back().list->add_values();
+  if (--open_.back().items_left == 0) open_.pop_back();
+  return value;
+}
+
+void ValueReply::Open(v1::ValueList& list, size_t items) {
+  if (items > 0) open_.push_back({&list, items});
+}
+
+}  // namespace lapse

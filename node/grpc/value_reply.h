@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "lapse/v1/cache.pb.h"
+#include "node/commands/reply.h"
+
+namespace lapse {
+
+// The status of a call that got this error reply, with Redis's text.
+absl::Status StatusOfError(std::string_view text);
+
+// Writes a reply as a Value.
+class ValueReply final : public Reply {
+ public:
+  explicit ValueReply(v1::Value& root) : root_(root) {}
+
+  void Status(std::string_view text) override { Next().set_status(text.data(), text.size()); }
+  void Error(std::string_view text) override { status_ = StatusOfError(text); }
+  void Integer(int64_t number) override { Next().set_integer(number); }
+  void Nil() override { Next().clear_kind(); }
+  void Array(size_t items) override { Open(*Next().mutable_array(), items); }
+  void Map(size_t pairs) override { Open(*Next().mutable_map(), 2 * pairs); }
+  void Bulk(std::string_view bytes) override;
+
+  const absl::Status& status() const { return status_; }
+  size_t bulk_bytes() const { return bulk_bytes_; }
+
+ private:
+  struct OpenList {
+    v1::ValueList* list;
+    size_t items_left;
+  };
+
+  v1::Value& Next();
+  void Open(v1::ValueList& list, size_t items);
+
+  v1::Value& root_;
+  std::vector<OpenList> open_;
+  absl::Status status_;
+  size_t bulk_bytes_ = 0;
+};
+
+}  // namespace lapse

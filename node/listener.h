@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "common/descriptor.h"
+
+namespace lapse {
+
+// One port, on each address of the option `bind`.
+class Listener {
+ public:
+  // `option` names the port in errors.
+  static absl::StatusOr<Listener> Open(const std::vector<std::string>& bind, int64_t port,
+                                       const std::string& option);
+
+  // Hands over each new connection, non-blocking, until stopped. After that, clients are refused.
+  void AcceptAll(const std::stop_token& stop, const std::function<void(Descriptor)>& admit) const;
+
+ private:
+  std::vector<Descriptor> sockets_;
+};
+
+}  // namespace lapse

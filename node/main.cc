@@ -1,0 +1,47 @@
+#include <cstdlib>
+#include <iostream>
+#include <string>
+#include <vector>
+
+#include "common/check.h"
+#include "node/options/startup.h"
+#include "node/serve.h"
+#include "replication/dump.h"
+
+// jemalloc reads this. Freed pages go back to the system within a second, also when
+// the node is idle.
+extern "C" {
+const char* malloc_conf = "background_thread:true,max_background_threads:1,dirty_decay_ms:1000";
+}
+
+namespace lapse {
+namespace {
+
+absl::Status Run(const std::vector<std::string>& arguments) {
+  const std::string first = arguments.empty() ? "" : arguments[0];
+  if (first == "--help" || first == "-h") {
+    std::cout << Usage();
+    return absl::OkStatus();
+  }
+  if (first == "--version" || first == "-v") {
+    std::cout << "lapsed " LAPSE_VERSION "\n";
+    return absl::OkStatus();
+  }
+  if (first == "--dump-log") {
+    if (arguments.size() != 2) return absl::InvalidArgumentError("--dump-log takes one directory");
+    LAPSE_ASSIGN_OR_RETURN(const auto disk, OpenDirectory(arguments[1]));
+    return DumpLog(*disk, std::cout);
+  }
+  LAPSE_ASSIGN_OR_RETURN(const Options options, ReadStartupOptions(arguments));
+  return Serve(options);
+}
+
+}  // namespace
+}  // namespace lapse
+
+int main(int argc, char** argv) {
+  const absl::Status status = lapse::Run({argv + 1, argv + argc});
+  if (status.ok()) return EXIT_SUCCESS;
+  std::cerr << "lapsed: " << status.message() << "\n";
+  return EXIT_FAILURE;
+}

@@ -1,0 +1,161 @@
+#include "node/options/option_table.h"
+
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "common/text.h"
+#include "node/glob.h"
+
+namespace lapse {
+namespace {
+
+using enum Option::Set;
+
+constexpr int64_t kMegabyte = int64_t{1} << 20;
+constexpr int64_t kGigabyte = int64_t{1} << 30;
+constexpr size_t kNameBytesShown = 128;
+
+std::vector<Option> ProcessOptions() {
+  return {
+      {"bind", kAtStart, BindValue(),
+       "Addresses to listen on. `*` is every IPv4 address and `::*` every IPv6 one. One that "
+       "begins with `-` is skipped if the machine lacks it."},
+      {"port", kAtStart, IntegerValue(&Options::port, 1, 65535), "The port for Redis clients."},
+      {"grpc-port", kAtStart, IntegerValue(&Options::grpc_port, 1, 65535),
+       "The port for gRPC clients and replicas.", "", "port + 1000"},
+      {"io-threads", kAtStart, IntegerValue(&Options::io_threads, 1, 128),
+       "Threads that run commands, for each of the two ports.", "", "usable cores"},
+      {"databases", kAtStart, IntegerValue(&Options::databases, 1, 4096),
+       "How many numbered databases there are. A replica needs all that its primary uses."},
+      {"loglevel", kAnyTime,
+       ChoiceValue<LogLevel>(&Options::log_level, {{"debug", LogLevel::kDebug},
+                                                   {"verbose", LogLevel::kVerbose},
+                                                   {"notice", LogLevel::kNotice},
+                                                   {"warning", LogLevel::kWarning},
+                                                   {"nothing", LogLevel::kNothing}}),
+       "The least important messages to print."},
+      {"logfile", kAtStart, PathValue(&Options::log_file),
+       "The file to which messages are appended. Empty means standard output."},
+  };
+}
+
+std::vector<Option> DataOptions() {
+  return {
+      {"dir", kAtStart, PathValue(&Options::dir),
+       "The directory for the log and snapshots. It must exist."},
+      {"appendonly", kAtStart, BooleanValue(&Options::append_only),
+       "Whether the data outlives the process."},
+      {"appendfsync", kAnyTime,
+       ChoiceValue<FsyncPolicy>(&Options::append_fsync, {{"always", FsyncPolicy::kAlways},
+                                                         {"everysec", FsyncPolicy::kEverySecond},
+                                                         {"no", FsyncPolicy::kNo}}),
+       "When the log is synced to disk, and so what a power cut can lose."},
+      {"save", kAnyTime, EmptyValue("Lapse writes no RDB files, and appendonly keeps its data"),
+       "Always empty, since Lapse writes no RDB files. Redis's tools ask for it."},
+      {"active-expire-mode", kAnyTime,
+       ChoiceValue<ExpireMode>(&Options::expire_mode, {{"exact", ExpireMode::kExact},
+                                                       {"sampled", ExpireMode::kSampled},
+                                                       {"off", ExpireMode::kOff}}),
+       "How a primary finds due keys that no one touches."},
+      {"hz", kAnyTime, ClampedValue(&Options::hz, 1, 500), "Cycles a second in `sampled` mode."},
+      {"replicaof", kAtStart, PrimaryValue(),
+       "The primary to follow. HOST PORT takes its `port`, and dials 1000 above that.", "slaveof"},
+      {"replica-expired-reads", kAnyTime,
+       ChoiceValue<DuePolicy>(&Options::replica_expired_reads,
+                              {{"hide", DuePolicy::kHide}, {"serve", DuePolicy::kServe}}),
+       "What a replica answers for a due key whose DEL it has not applied."},
+      {"replica-apply-delay-ms", kAnyTime,
+       IntegerValue(&Options::replica_apply_delay_ms, 0, INT32_MAX),
+       "How long a replica holds each record before it applies it."},
+      {"repl-backlog-size", kAnyTime, BytesValue(&Options::backlog_bytes, 1, INT64_MAX),
+       "How far a full sync may fall behind, and how much log `appendonly no` keeps on disk."},
+      {"repl-timeout", kAnyTime, IntegerValue(&Options::replication_timeout_s, 1, INT32_MAX),
+       "Seconds of silence after which either end drops a replication link."},
+  };
+}
+
+std::vector<Option> LimitOptions() {
+  return {
+      {"maxclients", kAnyTime, IntegerValue(&Options::max_clients, 1, INT32_MAX),
+       "The most connections on `port`."},
+      {"proto-max-bulk-len", kAnyTime, BytesValue(&Options::max_bulk_bytes, kMegabyte, kGigabyte),
+       "The longest key or value."},
+      {"client-query-buffer-limit", kAnyTime,
+       BytesValue(&Options::query_buffer_bytes, kMegabyte, INT64_MAX),
+       "The most that a connection may have sent and not yet had run."},
+      {"client-reply-buffer-limit", kAnyTime,
+       BytesValue(&Options::reply_buffer_bytes, kMegabyte, INT64_MAX),
+       "A connection is closed when its unread replies and its waiting requests both pass this."},
+      {"max-reply-size", kAnyTime, BytesValue(&Options::max_reply_bytes, kMegabyte, INT64_MAX),
+       "The most bytes of values that one MGET may return."},
+      {"grpc-max-message-size", kAtStart,
+       BytesValue(&Options::grpc_message_bytes, 2 * kMegabyte, kGigabyte),
+       "The largest gRPC request or response."},
+  };
+}
+
+absl::Status SetFailed(const std::string& name, std::string_view reason) {
+  return absl::InvalidArgumentError(absl::StrCat(
+      "CONFIG SET failed (possibly related to argument '", name, "') - ", ToAbsl(reason)));
+}
+
+}  // namespace
+
+std::span<const Option> AllOptions() {
+  static const std::vector<Option> all = [] {
+    std::vector<Option> options;
+    for (const auto& group : {ProcessOptions(), DataOptions(), LimitOptions()}) {
+      options.insert(options.end(), group.begin(), group.end());
+    }
+    return options;
+  }();
+  return all;
+}
+
+const Option* FindOption(std::string_view name) {
+  if (name.empty()) return nullptr;
+  for (const Option& option : AllOptions()) {
+    if (EqualsIgnoreCase(name, option.name) || EqualsIgnoreCase(name, option.alias)) return &option;
+  }
+  return nullptr;
+}
+
+OptionPairs MatchOptions(const Options& options, std::span<const std::string_view> patterns) {
+  std::vector<std::string> lower_case;
+  for (const std::string_view pattern : patterns) {
+    lower_case.push_back(absl::AsciiStrToLower(ToAbsl(pattern)));
+  }
+  OptionPairs matches;
+  for (const Option& option : AllOptions()) {
+    for (const std::string_view name : {option.name, option.alias}) {
+      const auto fits = [&](const std::string& pattern) { return GlobMatches(pattern, name); };
+      if (!name.empty() && std::any_of(lower_case.begin(), lower_case.end(), fits)) {
+        matches.emplace_back(name, option.value.format(options));
+      }
+    }
+  }
+  return matches;
+}
+
+absl::Status ChangeOptions(const OptionPairs& changes, Options& options) {
+  std::vector<const Option*> changed;
+  for (const auto& [name, text] : changes) {
+    const Option* option = FindOption(name);
+    if (option == nullptr) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("Unknown option or number of arguments for CONFIG SET - '",
+                       name.substr(0, kNameBytesShown), "'"));
+    }
+    if (option->set == kAtStart) return SetFailed(name, "can't set immutable config");
+    if (std::find(changed.begin(), changed.end(), option) != changed.end()) {
+      return SetFailed(name, "duplicate parameter");
+    }
+    changed.push_back(option);
+    const absl::Status parsed = option->value.parse(text, options);
+    if (!parsed.ok()) return SetFailed(name, MessageOf(parsed));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace lapse

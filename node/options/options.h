@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "replication/log.h"
+#include "storage/expirer.h"
+#include "storage/store.h"
+
+namespace lapse {
+
+inline constexpr int64_t kGrpcPortOffset = 1000;
+
+struct PrimaryAddress {
+  std::string host;
+  int64_t grpc_port = 0;
+  // Empty if the address was given as grpc://HOST:PORT.
+  std::optional<int64_t> resp_port;
+};
+
+// HOST:PORT, with an IPv6 address in brackets.
+std::string JoinHostPort(const std::string& host, int64_t port);
+
+// The cores that this process may run on.
+int64_t UsableCores();
+
+enum class LogLevel : uint8_t { kDebug, kVerbose, kNotice, kWarning, kNothing };
+
+// The table in option_table.cc names and explains each.
+struct Options {
+  std::vector<std::string> bind = {"127.0.0.1"};
+  int64_t port = 6379;
+  int64_t grpc_port = 0;  // 0 until start-up derives it from `port`.
+  int64_t io_threads = UsableCores();
+  int64_t databases = 16;
+  LogLevel log_level = LogLevel::kNotice;
+  std::string log_file;
+
+  std::string dir = ".";
+  bool append_only = true;
+  FsyncPolicy append_fsync = FsyncPolicy::kEverySecond;
+
+  ExpireMode expire_mode = ExpireMode::kExact;
+  int64_t hz = 10;
+
+  std::optional<PrimaryAddress> primary;
+  DuePolicy replica_expired_reads = DuePolicy::kHide;
+  int64_t replica_apply_delay_ms = 0;
+  int64_t backlog_bytes = int64_t{256} << 20;
+  int64_t replication_timeout_s = 60;
+
+  int64_t max_clients = 10'000;
+  int64_t max_bulk_bytes = int64_t{512} << 20;
+  int64_t query_buffer_bytes = int64_t{1} << 30;
+  int64_t reply_buffer_bytes = int64_t{64} << 20;
+  int64_t max_reply_bytes = int64_t{1} << 30;
+  int64_t grpc_message_bytes = int64_t{64} << 20;
+};
+
+}  // namespace lapse

@@ -1,0 +1,176 @@
+#include "node/options/values.h"
+
+#include <algorithm>
+#include <array>
+#include <optional>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "common/check.h"
+
+namespace lapse {
+namespace {
+
+constexpr int64_t kMaxPort = 65535;
+
+absl::StatusOr<int64_t> ReadInteger(std::string_view text) {
+  const std::optional<int64_t> number = ParseInteger(text);
+  if (!number) return absl::InvalidArgumentError("argument couldn't be parsed into an integer");
+  return *number;
+}
+
+absl::StatusOr<int64_t> ReadBytes(std::string_view text) {
+  constexpr std::array<std::pair<std::string_view, int64_t>, 8> kUnits{{{"", 1},
+                                                                        {"b", 1},
+                                                                        {"k", 1'000},
+                                                                        {"m", 1'000'000},
+                                                                        {"g", 1'000'000'000},
+                                                                        {"kb", 1 << 10},
+                                                                        {"mb", 1 << 20},
+                                                                        {"gb", 1 << 30}}};
+  const size_t digits = std::min(text.find_first_not_of("0123456789"), text.size());
+  int64_t bytes = 0;
+  for (const auto& [unit, factor] : kUnits) {
+    if (EqualsIgnoreCase(text.substr(digits), unit) &&
+        absl::SimpleAtoi(ToAbsl(text.substr(0, digits)), &bytes) &&
+        !__builtin_mul_overflow(bytes, factor, &bytes)) {
+      return bytes;
+    }
+  }
+  return absl::InvalidArgumentError("argument must be a memory value");
+}
+
+OptionValue NumberValue(int64_t Options::* field, int64_t min, int64_t max,
+                        const std::function<absl::StatusOr<int64_t>(std::string_view)>& read,
+                        std::string syntax) {
+  return {[=](std::string_view text, Options& options) {
+            LAPSE_ASSIGN_OR_RETURN(const int64_t number, read(text));
+            if (number < min || number > max) {
+              return absl::InvalidArgumentError(
+                  absl::StrCat("argument must be between ", min, " and ", max, " inclusive"));
+            }
+            options.*field = number;
+            return absl::OkStatus();
+          },
+          [=](const Options& options) { return absl::StrCat(options.*field); }, std::move(syntax)};
+}
+
+std::vector<std::string> WordsOf(std::string_view text) {
+  return absl::StrSplit(ToAbsl(text), absl::ByAnyChar(" \t"), absl::SkipEmpty());
+}
+
+// It goes into a URI, INFO and the log, so it holds nothing that they would interpret.
+bool IsHost(std::string_view host) {
+  return !host.empty() && std::all_of(host.begin(), host.end(), [](char letter) {
+    return absl::ascii_isalnum(letter) ||
+           std::string_view(".-_:").find(letter) != std::string::npos;
+  });
+}
+
+absl::StatusOr<PrimaryAddress> ReadPrimary(const std::vector<std::string>& words) {
+  absl::string_view host = words[0];
+  absl::string_view port_text = words.back();
+  const bool direct = absl::ConsumePrefix(&host, "grpc://");
+  const size_t colon = host.rfind(':');
+  if (words.size() != (direct ? 1 : 2) || (direct && colon == absl::string_view::npos)) {
+    return absl::InvalidArgumentError("argument must be HOST PORT or grpc://HOST:PORT");
+  }
+  if (direct) {
+    port_text = absl::StripSuffix(host.substr(colon + 1), "/");
+    host = host.substr(0, colon);
+  }
+  host = absl::StripSuffix(absl::StripPrefix(host, "["), "]");
+  if (!IsHost(ToStd(host))) {
+    return absl::InvalidArgumentError(Quoted(ToStd(host)) + " is not a host name or address");
+  }
+  const int64_t offset = direct ? 0 : kGrpcPortOffset;
+  const int64_t port = ParseInteger(ToStd(port_text)).value_or(0);
+  if (port < 1 || port > kMaxPort - offset) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("the primary's port must be between 1 and ", kMaxPort - offset,
+                     direct ? "" : ", since gRPC is dialled 1000 above it"));
+  }
+  PrimaryAddress address{std::string(host), port + offset};
+  if (!direct) address.resp_port = port;
+  return address;
+}
+
+}  // namespace
+
+OptionValue IntegerValue(int64_t Options::* field, int64_t min, int64_t max) {
+  return NumberValue(field, min, max, ReadInteger, absl::StrCat(min, "..", max));
+}
+
+OptionValue ClampedValue(int64_t Options::* field, int64_t min, int64_t max) {
+  const auto read = [=](std::string_view text) -> absl::StatusOr<int64_t> {
+    LAPSE_ASSIGN_OR_RETURN(const int64_t number, ReadInteger(text));
+    return std::clamp(number, min, max);
+  };
+  return NumberValue(field, min, max, read, absl::StrCat(min, "..", max));
+}
+
+OptionValue BytesValue(int64_t Options::* field, int64_t min, int64_t max) {
+  return NumberValue(field, min, max, ReadBytes, "SIZE");
+}
+
+OptionValue BooleanValue(bool Options::* field) {
+  OptionValue value = ChoiceValue<bool>(field, {{"yes", true}, {"no", false}});
+  value.parse = [parse = value.parse](std::string_view text, Options& options) {
+    return parse(text, options).ok() ? absl::OkStatus()
+                                     : absl::InvalidArgumentError("argument must be 'yes' or 'no'");
+  };
+  return value;
+}
+
+OptionValue PathValue(std::string Options::* field) {
+  return {[=](std::string_view text, Options& options) {
+            if (text.find('\0') != std::string_view::npos) {
+              return absl::InvalidArgumentError("a path cannot hold a zero byte");
+            }
+            options.*field = text;
+            return absl::OkStatus();
+          },
+          [=](const Options& options) { return options.*field; }, "PATH"};
+}
+
+OptionValue BindValue() {
+  return {[](std::string_view text, Options& options) {
+            options.bind = WordsOf(text);
+            if (options.bind.empty()) return absl::InvalidArgumentError("it needs an address");
+            return absl::OkStatus();
+          },
+          [](const Options& options) { return absl::StrJoin(options.bind, " "); }, "ADDRESS...",
+          true};
+}
+
+OptionValue PrimaryValue() {
+  return {[](std::string_view text, Options& options) {
+            const std::vector<std::string> words = WordsOf(text);
+            if (words.empty() || EqualsIgnoreCase(absl::StrJoin(words, " "), "no one")) {
+              options.primary.reset();
+            } else {
+              LAPSE_ASSIGN_OR_RETURN(options.primary, ReadPrimary(words));
+            }
+            return absl::OkStatus();
+          },
+          [](const Options& options) -> std::string {
+            const std::optional<PrimaryAddress>& primary = options.primary;
+            if (!primary) return "";
+            if (primary->resp_port) return absl::StrCat(primary->host, " ", *primary->resp_port);
+            return "grpc://" + JoinHostPort(primary->host, primary->grpc_port);
+          },
+          "HOST PORT|grpc://HOST:PORT", true};
+}
+
+OptionValue EmptyValue(const char* reason) {
+  return {[=](std::string_view text, Options&) {
+            return text.empty() ? absl::OkStatus() : absl::InvalidArgumentError(reason);
+          },
+          [](const Options&) { return ""; }, "\"\"", true};
+}
+
+}  // namespace lapse

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/strings/str_join.h"
+#include "common/text.h"
+#include "node/options/options.h"
+
+// The kinds of value that options have.
+namespace lapse {
+
+struct OptionValue {
+  // An error gives the reason alone, in Redis's words where it has them.
+  std::function<absl::Status(std::string_view text, Options&)> parse;
+  std::function<std::string(const Options&)> format;
+  // For help: what may be given.
+  std::string syntax;
+  // Whether it is several words, which `parse` gets with blanks between them.
+  bool is_list = false;
+};
+
+OptionValue IntegerValue(int64_t Options::* field, int64_t min, int64_t max);
+// As IntegerValue, but one out of range becomes the nearest in range.
+OptionValue ClampedValue(int64_t Options::* field, int64_t min, int64_t max);
+OptionValue BytesValue(int64_t Options::* field, int64_t min, int64_t max);
+OptionValue BooleanValue(bool Options::* field);
+OptionValue PathValue(std::string Options::* field);
+OptionValue BindValue();
+OptionValue PrimaryValue();
+// Accepts only the empty string, and otherwise fails with `reason`.
+OptionValue EmptyValue(const char* reason);
+
+template <typename Enum>
+OptionValue ChoiceValue(Enum Options::* field,
+                        const std::vector<std::pair<const char*, Enum>>& choices) {
+  std::vector<std::string> names;
+  names.reserve(choices.size());
+  for (const auto& choice : choices) names.emplace_back(choice.first);
+  return {[=](std::string_view text, Options& options) {
+            for (const auto& [name, value] : choices) {
+              if (!EqualsIgnoreCase(text, name)) continue;
+              options.*field = value;
+              return absl::OkStatus();
+            }
+            return absl::InvalidArgumentError("argument(s) must be one of the following: " +
+                                              absl::StrJoin(names, ", "));
+          },
+          [=](const Options& options) -> std::string {
+            for (const auto& [name, value] : choices) {
+              if (options.*field == value) return name;
+            }
+            return "";
+          },
+          absl::StrJoin(names, "|")};
+}
+
+}  // namespace lapse

@@ -1,0 +1,161 @@
+#include "node/resp/conversation.h"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <array>
+
+#include "absl/strings/str_cat.h"
+#include "common/text.h"
+#include "node/resp/resp_reply.h"
+
+namespace lapse {
+namespace {
+
+constexpr size_t kReadBytes = size_t{32} << 10;
+constexpr size_t kMaxReadBytes = size_t{1} << 20;
+constexpr size_t kKeptOutputBytes = size_t{64} << 10;
+constexpr size_t kUncongestedBytes = size_t{1} << 20;
+// Their keys are fetched from memory together.
+constexpr size_t kBatchRequests = 16;
+// Then other clients have their turn.
+constexpr size_t kBatchesPerTurn = 128;
+
+struct Request {
+  const Command* command;
+  size_t first_argument;
+  size_t argument_count;
+  size_t bytes_after;
+};
+
+bool HasKey(const Command* command) {
+  return command != nullptr && command->keys != Command::Keys::kNone &&
+         command->keys != Command::Keys::kKeyspace;
+}
+
+// A web page can make a browser post lines to this port.
+bool IsHttp(std::string_view name) {
+  return EqualsIgnoreCase(name, "post") || EqualsIgnoreCase(name, "host:");
+}
+
+}  // namespace
+
+std::span<char> Conversation::InputRoom() {
+  const size_t bytes = std::clamp(input_.size(), kReadBytes, kMaxReadBytes);
+  return {(input_.empty() ? workspace_.input : input_).Room(bytes), bytes};
+}
+
+void Conversation::Received(size_t bytes) {
+  workspace_.gate.counters().Add(Counter::kInputBytes, bytes);
+  if (finished() || awaiting_exit()) return;
+  ByteBuffer& input = input_.empty() ? workspace_.input : input_;
+  input.Commit(bytes);
+  Run(input);
+}
+
+void Conversation::Run(ByteBuffer& input) {
+  std::string_view rest = input.view();
+  backlog_ = true;
+  for (size_t i = 0; i < kBatchesPerTurn && backlog_ && !Congested(rest.size()); ++i) {
+    backlog_ = RunBatch(rest);
+  }
+  if (finished() || awaiting_exit()) rest = {};
+  if (&input == &input_) {
+    input_.Consume(input_.size() - rest.size());
+    if (input_.empty()) input_.Trim(0);
+  } else {
+    input_.Append(rest);
+    input.Clear();
+  }
+  if (!input_.empty()) CheckLimits();
+}
+
+bool Conversation::RunBatch(std::string_view& input) {
+  Gate& gate = workspace_.gate;
+  const std::vector<std::string_view>& views = workspace_.arguments.views;
+  const size_t max_bulk_bytes = gate.node().live_options().max_bulk_bytes;
+  workspace_.arguments.Clear();
+
+  std::array<Request, kBatchRequests> requests;
+  std::array<Store::KeyHint, kBatchRequests> hints;
+  size_t request_count = 0;
+  size_t hint_count = 0;
+  auto outcome = RequestParser::Outcome::kComplete;
+  while (request_count < requests.size()) {
+    const size_t first = views.size();
+    outcome = parser_.Parse(input, max_bulk_bytes, workspace_.arguments);
+    if (outcome != RequestParser::Outcome::kComplete) break;
+    const size_t count = views.size() - first;
+    if (count == 0) continue;
+    const Command* command = FindCommand(views[first]);
+    requests[request_count++] = {command, first, count, input.size()};
+    if (count > 1 && HasKey(command)) hints[hint_count++] = {session_.database, views[first + 1]};
+  }
+  if (hint_count > 1) gate.node().store().Prefetch(std::span(hints).first(hint_count));
+
+  RespReply reply(output_);
+  for (size_t i = 0; i < request_count; ++i) {
+    const Request& request = requests[i];
+    const Arguments arguments(&views[request.first_argument], request.argument_count);
+    if (request.command == nullptr && IsHttp(arguments[0])) {
+      spdlog::debug("Closing a connection that sent HTTP to the RESP port");
+      output_.Clear();
+      session_.closing = true;
+    } else {
+      gate.Run(session_, request.command, arguments, reply);
+    }
+    if (finished() || awaiting_exit()) return false;
+    if (i + 1 < request_count && Congested(request.bytes_after)) {
+      // The rest of the batch is parsed again once the client has read.
+      input = {input.end() - request.bytes_after, request.bytes_after};
+      parser_ = {};
+      return true;
+    }
+  }
+  if (outcome == RequestParser::Outcome::kMalformed) {
+    gate.counters().Add(Counter::kErrorReplies);
+    reply.Error("ERR Protocol error: " + parser_.error());
+    session_.closing = true;
+  }
+  return outcome == RequestParser::Outcome::kComplete && !input.empty();
+}
+
+bool Conversation::Congested(size_t waiting_bytes) const {
+  return output_.size() >= std::max(kUncongestedBytes, waiting_bytes);
+}
+
+void Conversation::CheckLimits() {
+  const LiveOptions& options = workspace_.gate.node().live_options();
+  if (input_.size() > options.query_buffer_bytes) {
+    Abandon(Counter::kQueryBufferDisconnections,
+            "the requests that wait exceed client-query-buffer-limit");
+  } else if (backlog_ && std::min(input_.size(), output_.size()) > options.reply_buffer_bytes) {
+    Abandon(Counter::kReplyBufferDisconnections,
+            "the replies that are not read exceed client-reply-buffer-limit");
+  }
+}
+
+void Conversation::Abandon(Counter counter, std::string_view error) {
+  spdlog::warn("Closing a connection: {}", error);
+  workspace_.gate.counters().Add(counter);
+  // If replies are dropped, the error would land in the middle of one.
+  const bool replies_dropped = has_output();
+  input_ = {};
+  output_ = {};
+  if (!replies_dropped) RespReply(output_).Error(absl::StrCat("ERR ", ToAbsl(error)));
+  session_.closing = true;
+  backlog_ = false;
+}
+
+std::string_view Conversation::output() const {
+  const bool logged = workspace_.gate.node().log().HasFlushed(session_.written_sequence);
+  return logged ? output_.view() : "";
+}
+
+void Conversation::Sent(size_t bytes) {
+  workspace_.gate.counters().Add(Counter::kOutputBytes, bytes);
+  output_.Consume(bytes);
+  if (output_.empty()) output_.Trim(kKeptOutputBytes);
+}
+
+}  // namespace lapse

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "common/byte_buffer.h"
+#include "node/gate.h"
+#include "node/resp/parser.h"
+
+namespace lapse {
+
+// One RESP client's requests and replies, apart from its socket.
+//
+// A client may send a whole pipeline before it reads, so requests are always
+// taken in. But they run only while the unread replies are smaller than the
+// requests that wait, which bounds both by what the client has really sent.
+class Conversation {
+ public:
+  // What the conversations of one thread share.
+  struct Workspace {
+    explicit Workspace(Node& node) : gate(node) {}
+
+    Gate gate;
+    ByteBuffer input;
+    ParsedArguments arguments;
+  };
+
+  explicit Conversation(Workspace& workspace) : workspace_(workspace) {}
+
+  // Room to read into. Call Received() before another conversation's turn.
+  std::span<char> InputRoom();
+  // Takes the first `bytes` of the room, and runs some requests.
+  void Received(size_t bytes);
+  // Runs some of the requests that wait.
+  void Continue() { Run(input_); }
+
+  // Whether Continue() would get further.
+  bool runnable() const { return backlog_ && !finished() && !Congested(input_.size()); }
+  // Whether all that has arrived has run.
+  bool caught_up() const { return !backlog_; }
+  // Whether the connection should close once the output is sent.
+  bool finished() const { return session_.closing; }
+  bool awaiting_exit() const { return session_.awaiting_exit; }
+
+  // Empty while the log does not yet hold the client's writes.
+  std::string_view output() const;
+  bool has_output() const { return !output_.empty(); }
+  void Sent(size_t bytes);
+
+ private:
+  void Run(ByteBuffer& input);
+  // Takes what it runs from `input`, and says whether there may be more to run.
+  bool RunBatch(std::string_view& input);
+  bool Congested(size_t waiting_bytes) const;
+  void CheckLimits();
+  void Abandon(Counter counter, std::string_view error);
+
+  Workspace& workspace_;
+  Session session_;
+  RequestParser parser_;
+  ByteBuffer input_;  // Usually empty: what is read and run in one turn stays in the workspace.
+  ByteBuffer output_;
+  bool backlog_ = false;
+};
+
+}  // namespace lapse

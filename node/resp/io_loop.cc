@@ -1,0 +1,190 @@
+#include "node/resp/io_loop.h"
+
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <span>
+#include <utility>
+
+namespace lapse {
+namespace {
+
+constexpr absl::Duration kExpirySlice = absl::Microseconds(250);
+// A step of the wall clock can bring deadlines nearer, unannounced.
+constexpr absl::Duration kLongestExpiryWait = absl::Seconds(1);
+constexpr absl::Duration kLogRetryInterval = absl::Milliseconds(100);
+constexpr size_t kMaxWriteBytes = size_t{4} << 20;
+
+bool WouldBlock() { return errno == EAGAIN || errno == EINTR; }
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<IoLoop>> IoLoop::Create(Node& node, std::vector<size_t> stripes) {
+  Descriptor epoll(epoll_create1(EPOLL_CLOEXEC));
+  Descriptor wakeup(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+  epoll_event event{.events = EPOLLIN, .data = {.ptr = nullptr}};
+  if (!epoll || !wakeup || epoll_ctl(epoll.get(), EPOLL_CTL_ADD, wakeup.get(), &event) != 0) {
+    return SystemError("create", "an I/O loop");
+  }
+  return std::unique_ptr<IoLoop>(
+      new IoLoop(node, std::move(stripes), std::move(epoll), std::move(wakeup)));
+}
+
+IoLoop::IoLoop(Node& node, std::vector<size_t> stripes, Descriptor epoll, Descriptor wakeup)
+    : node_(node),
+      workspace_(node),
+      epoll_(std::move(epoll)),
+      wakeup_(std::move(wakeup)),
+      expirer_(workspace_.gate.accessor(), node.clock(), std::move(stripes)) {}
+
+void IoLoop::Adopt(Descriptor socket) {
+  const std::lock_guard lock(arrivals_mutex_);
+  arrivals_.push_back(std::move(socket));
+  Wake();
+}
+
+void IoLoop::Wake() { eventfd_write(wakeup_.get(), 1); }
+
+void IoLoop::Run(const std::stop_token& stop) {
+  const std::stop_callback wake_to_stop(stop, [this] { Wake(); });
+  std::array<epoll_event, 256> events{};
+  while (!stop.stop_requested()) {
+    const int count = epoll_wait(epoll_.get(), events.data(), events.size(), TimeoutMs());
+    const absl::Duration turn_began = node_.clock().Monotonic();
+    for (Connection* connection : turn_) {
+      if (connection->conversation.runnable()) connection->conversation.Continue();
+    }
+    for (const epoll_event& event : std::span(events).first(std::max(count, 0))) {
+      auto* connection = static_cast<Connection*>(event.data.ptr);
+      if (connection == nullptr) {
+        OnWakeup();
+        continue;
+      }
+      AddToTurn(*connection);
+      if ((event.events & EPOLLIN) != 0) {
+        Read(*connection);
+      } else if ((event.events & (EPOLLERR | EPOLLHUP)) != 0) {
+        connection->broken = true;
+      }
+    }
+    FinishTurn();
+    if (turn_began >= expire_at_) Expire(turn_began);
+  }
+}
+
+int IoLoop::TimeoutMs() const {
+  if (any_runnable_) return 0;
+  absl::Duration wait = expire_at_ - node_.clock().Monotonic();
+  if (!turn_.empty()) wait = std::min(wait, kLogRetryInterval);
+  constexpr int64_t kRoundUpUs = 999;
+  return static_cast<int>(std::max<int64_t>(absl::ToInt64Microseconds(wait) + kRoundUpUs, 0) /
+                          1000);
+}
+
+void IoLoop::OnWakeup() {
+  eventfd_t ignored = 0;
+  eventfd_read(wakeup_.get(), &ignored);
+  expire_at_ = absl::ZeroDuration();
+  std::unique_lock lock(arrivals_mutex_);
+  std::vector<Descriptor> sockets = std::exchange(arrivals_, {});
+  lock.unlock();
+  for (Descriptor& socket : sockets) {
+    const int number = socket.get();
+    Connection& connection =
+        connections_.emplace(number, Connection{std::move(socket), Conversation(workspace_)})
+            .first->second;
+    Watch(connection, EPOLLIN, EPOLL_CTL_ADD);
+    if (connection.broken) Close(connection);
+  }
+}
+
+void IoLoop::AddToTurn(Connection& connection) {
+  if (!std::exchange(connection.in_turn, true)) turn_.push_back(&connection);
+}
+
+void IoLoop::Read(Connection& connection) {
+  // It is not reading more that holds back a client who sends faster than its commands run.
+  if (connection.conversation.runnable()) return;
+  const std::span<char> room = connection.conversation.InputRoom();
+  const ssize_t count = recv(connection.socket.get(), room.data(), room.size(), 0);
+  if (count > 0) {
+    connection.conversation.Received(count);
+  } else if (count == 0) {
+    connection.input_ended = true;
+  } else if (!WouldBlock()) {
+    connection.broken = true;
+  }
+}
+
+void IoLoop::Write(Connection& connection) {
+  const std::string_view bytes = connection.conversation.output().substr(0, kMaxWriteBytes);
+  if (bytes.empty()) return;
+  const ssize_t count = send(connection.socket.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
+  if (count >= 0) {
+    connection.conversation.Sent(count);
+  } else if (!WouldBlock()) {
+    connection.broken = true;
+  }
+}
+
+void IoLoop::FinishTurn() {
+  any_runnable_ = false;
+  if (turn_.empty()) return;
+  // If it fails, the writers' output stays hidden, and the readers' goes out.
+  node_.log().Flush().IgnoreError();
+  std::erase_if(turn_, [this](Connection* connection) {
+    Write(*connection);
+    const Conversation& conversation = connection->conversation;
+    const bool ended =
+        conversation.finished() || (connection->input_ended && conversation.caught_up());
+    if (ended && !conversation.has_output()) connection->broken = true;
+    const bool sendable = !conversation.output().empty();
+    const uint32_t events =
+        (connection->input_ended ? 0U : EPOLLIN) | (sendable ? uint32_t{EPOLLOUT} : 0U);
+    if (!connection->broken && events != connection->events) {
+      Watch(*connection, events, EPOLL_CTL_MOD);
+    }
+    if (connection->broken) {
+      Close(*connection);
+      return true;
+    }
+    any_runnable_ = any_runnable_ || conversation.runnable();
+    const bool waits_for_log = conversation.has_output() && !sendable;
+    connection->in_turn = conversation.runnable() || waits_for_log;
+    return !connection->in_turn;
+  });
+}
+
+void IoLoop::Watch(Connection& connection, uint32_t events, int operation) {
+  epoll_event event{.events = events, .data = {.ptr = &connection}};
+  connection.events = events;
+  if (epoll_ctl(epoll_.get(), operation, connection.socket.get(), &event) != 0) {
+    connection.broken = true;
+  }
+}
+
+void IoLoop::Close(Connection& connection) {
+  --node_.connected_clients();
+  connections_.erase(connection.socket.get());
+}
+
+void IoLoop::Expire(absl::Duration turn_began) {
+  const Clock& clock = node_.clock();
+  const LiveOptions& options = node_.live_options();
+  // From here on any new deadline wakes the loop, since the slice may miss it.
+  expire_at_unix_ms_ = kNever;
+  // Long turns get longer slices, so that expiry keeps up with the writes of a busy loop.
+  const absl::Duration budget = std::max(kExpirySlice, (clock.Monotonic() - turn_began) / 4);
+  const absl::Duration wait =
+      std::min(expirer_.RunSlice({options.expire_mode, options.hz}, budget), kLongestExpiryWait);
+  expire_at_ = clock.Monotonic() + wait;
+  const bool exact = options.expire_mode == ExpireMode::kExact && !node_.is_replica();
+  expire_at_unix_ms_ = exact ? clock.UnixMillis() + absl::ToInt64Milliseconds(wait) : 0;
+  node_.log().Flush().IgnoreError();
+}
+
+}  // namespace lapse

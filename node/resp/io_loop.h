@@ -1,0 +1,75 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <stop_token>
+#include <unordered_map>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "common/descriptor.h"
+#include "node/node.h"
+#include "node/resp/conversation.h"
+#include "storage/expirer.h"
+
+namespace lapse {
+
+// One thread's connections. It runs their commands itself, and between turns
+// expires the keys of its share of the stripes.
+class IoLoop {
+ public:
+  static absl::StatusOr<std::unique_ptr<IoLoop>> Create(Node& node, std::vector<size_t> stripes);
+
+  void Run(const std::stop_token& stop);
+
+  // Any thread may call these.
+  void Adopt(Descriptor socket);
+  void Wake();
+  void OnDeadline(int64_t deadline_ms) {
+    if (deadline_ms < expire_at_unix_ms_) Wake();
+  }
+
+ private:
+  struct Connection {
+    Descriptor socket;
+    Conversation conversation;
+    uint32_t events = 0;  // Those that epoll watches.
+    bool input_ended = false;
+    bool broken = false;
+    bool in_turn = false;
+  };
+
+  IoLoop(Node& node, std::vector<size_t> stripes, Descriptor epoll, Descriptor wakeup);
+
+  int TimeoutMs() const;
+  void OnWakeup();
+  void AddToTurn(Connection& connection);
+  void Read(Connection& connection);
+  static void Write(Connection& connection);
+  void FinishTurn();
+  void Watch(Connection& connection, uint32_t events, int operation);
+  void Close(Connection& connection);
+  void Expire(absl::Duration turn_began);
+
+  Node& node_;
+  Conversation::Workspace workspace_;
+  Descriptor epoll_;
+  Descriptor wakeup_;
+  std::unordered_map<int, Connection> connections_;
+  // Those with work in this turn. Between turns: those that epoll would not report.
+  std::vector<Connection*> turn_;
+  bool any_runnable_ = false;
+
+  Expirer expirer_;
+  absl::Duration expire_at_;
+  std::atomic<int64_t> expire_at_unix_ms_ = kNever;
+
+  std::mutex arrivals_mutex_;
+  std::vector<Descriptor> arrivals_;
+};
+
+}  // namespace lapse

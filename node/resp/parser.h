@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace lapse {
+
+// The arguments of several requests, end to end. They borrow the input.
+struct ParsedArguments {
+  std::vector<std::string_view> views;
+  std::deque<std::string> unquoted;  // The words of inline requests.
+
+  void Clear();
+};
+
+// Reads RESP requests from one connection. A declared length or count costs no
+// memory, and a request that arrives in pieces is scanned no more than twice.
+class RequestParser {
+ public:
+  enum class Outcome : uint8_t { kComplete, kIncomplete, kMalformed };
+
+  // Takes the first request from `input`, and appends its arguments, of which
+  // there may be none. After kIncomplete, call again with the same start.
+  Outcome Parse(std::string_view& input, size_t max_bulk_bytes, ParsedArguments& arguments);
+
+  // After kMalformed.
+  const std::string& error() const { return error_; }
+
+ private:
+  Outcome ParseInline(std::string_view& input, ParsedArguments& arguments);
+  // Goes on from scanned_bytes_. With null `views` it only checks.
+  Outcome ScanArray(std::string_view input, size_t max_bulk_bytes,
+                    std::vector<std::string_view>* views);
+  // Takes a line such as "$3". One that holds no number gives INT64_MAX.
+  static Outcome TakeLength(std::string_view& input, int64_t& length);
+  Outcome Malformed(std::string error);
+
+  // How far an incomplete request has been checked.
+  size_t scanned_bytes_ = 0;
+  int64_t items_left_ = 0;
+  std::string error_;
+};
+
+}  // namespace lapse

@@ -1,0 +1,55 @@
+#include "node/resp/resp_server.h"
+
+#include <sys/socket.h>
+
+#include <functional>
+#include <string_view>
+#include <utility>
+
+#include "common/check.h"
+#include "node/threads.h"
+
+namespace lapse {
+
+RespServer::RespServer(Node& node, Listener listener)
+    : node_(node), listener_(std::move(listener)) {}
+
+absl::StatusOr<std::unique_ptr<RespServer>> RespServer::Start(Node& node, Listener listener) {
+  std::unique_ptr<RespServer> server(new RespServer(node, std::move(listener)));
+  auto& loops = server->loops_;
+  const size_t loop_count = node.options().io_threads;
+  for (size_t i = 0; i < loop_count; ++i) {
+    std::vector<size_t> stripes;
+    for (size_t stripe = i; stripe < node.store().stripe_count(); stripe += loop_count) {
+      stripes.push_back(stripe);
+    }
+    LAPSE_ASSIGN_OR_RETURN(loops.emplace_back(), IoLoop::Create(node, std::move(stripes)));
+  }
+  node.store().set_deadline_listener([&loops](size_t stripe, int64_t deadline_ms) {
+    loops[stripe % loops.size()]->OnDeadline(deadline_ms);
+  });
+  node.hooks().wake_expiry = [&loops] {
+    for (const auto& loop : loops) loop->Wake();
+  };
+  for (const auto& loop : loops) {
+    server->threads_.push_back(StartThread("io", std::bind_front(&IoLoop::Run, loop.get())));
+  }
+  server->threads_.push_back(StartThread("accept", [self = server.get()](const auto& stop) {
+    self->listener_.AcceptAll(stop, std::bind_front(&RespServer::Admit, self));
+  }));
+  return server;
+}
+
+void RespServer::Admit(Descriptor socket) {
+  if (node_.connected_clients() >= node_.live_options().max_clients) {
+    constexpr std::string_view kRefusal = "-ERR max number of clients reached\r\n";
+    send(socket.get(), kRefusal.data(), kRefusal.size(), MSG_NOSIGNAL);
+    node_.counters().Add(Counter::kRejectedConnections);
+    return;
+  }
+  ++node_.connected_clients();
+  node_.counters().Add(Counter::kConnections);
+  loops_[accepted_++ % loops_.size()]->Adopt(std::move(socket));
+}
+
+}  // namespace lapse

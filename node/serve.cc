@@ -1,0 +1,150 @@
+#include "node/serve.h"
+
+#include <spdlog/sinks/basic_file_sink.h>
+#include <spdlog/sinks/stdout_sinks.h>
+#include <spdlog/spdlog.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <climits>
+#include <csignal>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <random>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "common/check.h"
+#include "common/text.h"
+#include "node/grpc/grpc_server.h"
+#include "node/grpc/upstream_link.h"
+#include "node/listener.h"
+#include "node/node.h"
+#include "node/resp/resp_server.h"
+#include "node/threads.h"
+
+namespace lapse {
+namespace {
+
+constexpr absl::Duration kMaintenanceInterval = absl::Seconds(1);
+
+// Blocks them in this thread and so in all later ones, for sigwait().
+sigset_t TakeOverStopSignals() {
+  // A write that fails must come back as an error, not end the process.
+  for (const int number : {SIGPIPE, SIGXFSZ, SIGHUP})
+    static_cast<void>(std::signal(number, SIG_IGN));
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGTERM);
+  sigaddset(&signals, SIGINT);
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  return signals;
+}
+
+void RequestStop() { kill(getpid(), SIGTERM); }
+
+absl::Status StartLogging(const std::string& path) {
+  try {
+    spdlog::set_default_logger(path.empty() ? spdlog::stdout_logger_mt("lapsed")
+                                            : spdlog::basic_logger_mt("lapsed", path));
+  } catch (const spdlog::spdlog_ex& error) {
+    return absl::FailedPreconditionError(absl::StrCat("cannot open logfile: ", error.what()));
+  }
+  spdlog::set_pattern("%Y-%m-%dT%H:%M:%S.%eZ %l %v", spdlog::pattern_time_type::utc);
+  spdlog::flush_on(spdlog::level::trace);
+  return absl::OkStatus();
+}
+
+// Clients must not use up the descriptors that the log and the replicas need.
+void FitClientsToDescriptors(Options& options) {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+  const int64_t reserved = 64 + 4 * options.io_threads;
+  const auto allowed = static_cast<int64_t>(std::min<rlim_t>(limit.rlim_max, INT32_MAX));
+  if (options.max_clients + reserved <= allowed) return;
+  options.max_clients = std::max<int64_t>(allowed - reserved, 1);
+  spdlog::warn("Lowering maxclients to {}, since ulimit -n is {}", options.max_clients, allowed);
+}
+
+uint64_t RandomSeed() {
+  std::random_device device;
+  return std::uniform_int_distribution<uint64_t>()(device);
+}
+
+// Runs the node's background work until a signal comes. Returns why loading failed, if it did.
+absl::Status RunUntilSignal(Node& node, GrpcServer& grpc_server, const sigset_t& signals) {
+  std::optional<UpstreamLink> link;
+  if (const std::optional<PrimaryAddress> primary = node.options().primary) {
+    link.emplace(node, *primary, [&] { grpc_server.RefreshHealth(); });
+  }
+  absl::Status loaded;
+  Wakeup log_wakeup;
+  Wakeup links_wakeup;
+  std::vector<std::jthread> threads;
+  threads.push_back(StartThread("follow", [&](const std::stop_token& stop) {
+    loaded = node.Load(stop);
+    if (!loaded.ok()) return RequestStop();
+    grpc_server.RefreshHealth();
+    spdlog::info("Ready to accept connections, with {} keys at sequence {}",
+                 node.store().Stats().total.keys, node.applied_sequence());
+    if (!link) return;
+    const std::jthread applier =
+        StartSteps("apply", node.applier().wakeup(), [&] { return node.applier().RunSlice(); });
+    link->Run(stop);
+  }));
+  threads.push_back(StartSteps("log", log_wakeup, [&] {
+    const absl::Duration began = node.clock().Monotonic();
+    node.Maintain();
+    return began + kMaintenanceInterval - node.clock().Monotonic();
+  }));
+  // Apart from the log's thread, which a slow disk can hold up.
+  threads.push_back(StartSteps("links", links_wakeup, [&] {
+    grpc_server.Maintain();
+    if (link) link->DropIfSilent();
+    return kMaintenanceInterval;
+  }));
+  int number = 0;
+  sigwait(&signals, &number);
+  threads.clear();
+  return absl::IsCancelled(loaded) ? absl::OkStatus() : loaded;
+}
+
+}  // namespace
+
+absl::Status Serve(Options options) {
+  const sigset_t signals = TakeOverStopSignals();
+  LAPSE_RETURN_IF_ERROR(StartLogging(options.log_file));
+  FitClientsToDescriptors(options);
+  LAPSE_ASSIGN_OR_RETURN(Listener resp_port, Listener::Open(options.bind, options.port, "port"));
+  LAPSE_ASSIGN_OR_RETURN(Listener grpc_port,
+                         Listener::Open(options.bind, options.grpc_port, "grpc-port"));
+  LAPSE_ASSIGN_OR_RETURN(const std::unique_ptr<Disk> disk, OpenDirectory(options.dir));
+  Node node(options, *disk, SystemClock(), {RandomSeed(), RandomSeed()});
+  LAPSE_RETURN_IF_ERROR(node.Open());
+  node.hooks().shut_down = RequestStop;
+  spdlog::info("Lapse {} starts as a {} on {}: port {}, grpc-port {}, dir {}", LAPSE_VERSION,
+               node.is_replica() ? "replica" : "primary", absl::StrJoin(options.bind, " "),
+               options.port, options.grpc_port, Quoted(disk->path(), PATH_MAX));
+
+  const std::jthread reclaimer =
+      StartThread("free", [&](const auto& stop) { node.store().reclaimer().Run(stop); });
+  LAPSE_ASSIGN_OR_RETURN(const auto resp_server, RespServer::Start(node, std::move(resp_port)));
+  LAPSE_ASSIGN_OR_RETURN(auto grpc_server, GrpcServer::Start(node, std::move(grpc_port)));
+  LAPSE_RETURN_IF_ERROR(RunUntilSignal(node, *grpc_server, signals));
+
+  spdlog::info("Stopping");
+  resp_server->Stop();
+  grpc_server.reset();
+  LAPSE_RETURN_IF_ERROR(WithContext(node.log().Sync(), "the end of the log may be lost"));
+  spdlog::info("Stopped at sequence {}", node.log().last_sequence());
+  return absl::OkStatus();
+}
+
+}  // namespace lapse

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "absl/status/status.h"
+#include "node/options/options.h"
+
+namespace lapse {
+
+// Runs a node until SIGTERM, SIGINT or SHUTDOWN. Call it before any thread is started.
+absl::Status Serve(Options options);
+
+}  // namespace lapse
