@@ -1,2 +1,3 @@
 add_subdirectory(cpp)
 add_subdirectory(lab)
+add_subdirectory(cli)

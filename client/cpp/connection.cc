@@ -55,7 +55,10 @@ absl::Status FromGrpc(const grpc::Status& status, const std::string& address) {
     // The cause comes last, behind several layers of gRPC's own wording.
     const size_t colon = message.rfind(": ");
     const std::string cause = colon == std::string::npos ? message : message.substr(colon + 2);
-    return absl::UnavailableError(absl::StrCat("cannot reach ", address, ": ", cause));
+    const char* remedy = absl::StrContains(cause, "HTTP/2")
+                             ? "; give the node's grpc-port, which by default is its port + 1000"
+                             : "";
+    return absl::UnavailableError(absl::StrCat("cannot reach ", address, ": ", cause, remedy));
   }
   return absl::UnavailableError(absl::StrCat(address, " is unavailable: ", message));
 }

@@ -1,0 +1,73 @@
+#include "client/cli/cluster.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <utility>
+
+#include "common/check.h"
+
+namespace lapse::cli {
+namespace {
+
+// Bounds the walk, whatever the nodes say.
+constexpr size_t kMostMembers = 256;
+
+Member Ask(std::string_view url, const sdk::ClientOptions& options) {
+  const auto node = sdk::AdminClient::ConnectToNode(url, options);
+  if (!node.ok()) return {std::string(url), node.status()};
+  return {node->address(), node->Status()};
+}
+
+bool Contains(const std::vector<Member>& members, const std::string& address) {
+  return std::ranges::find(members, address, &Member::address) != members.end();
+}
+
+std::string_view PortOf(std::string_view address) { return address.substr(address.rfind(':') + 1); }
+
+// Whether `upstream` lists `replica`, perhaps under another name for its host.
+bool Lists(const Member& upstream, const Member& replica) {
+  if (!upstream.status.ok()) return false;
+  const bool linked = replica.status->upstream->state != sdk::LinkState::kDown;
+  return std::ranges::any_of(upstream.status->replicas, [&](const sdk::Downstream& listed) {
+    return listed.address == replica.address ||
+           (linked && PortOf(listed.address) == PortOf(replica.address));
+  });
+}
+
+// The nodes from the top of the chain down to `first`, less those that the one above lists.
+std::vector<Member> Climb(Member first, const sdk::ClientOptions& options) {
+  std::vector<Member> chain = {std::move(first)};
+  while (chain.size() < kMostMembers && chain.back().status.ok() &&
+         chain.back().status->upstream.has_value()) {
+    const std::string address = chain.back().status->upstream->address;
+    if (Contains(chain, address)) break;  // The replicas follow each other in a ring.
+    chain.push_back(Ask(address, options));
+  }
+  std::vector<Member> roots = {chain.back()};
+  for (size_t above = chain.size() - 1; above > 0; --above) {
+    if (!Lists(chain[above], chain[above - 1])) roots.push_back(chain[above - 1]);
+  }
+  return roots;
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<Member>> DiscoverCluster(std::string_view url,
+                                                    const sdk::ClientOptions& options) {
+  Member first = Ask(url, options);
+  LAPSE_RETURN_IF_ERROR(first.status.status());
+  std::vector<Member> members = Climb(std::move(first), options);
+  for (size_t next = 0; next < members.size(); ++next) {
+    if (!members[next].status.ok()) continue;
+    std::vector<sdk::Downstream> replicas = members[next].status->replicas;
+    std::ranges::sort(replicas, {}, &sdk::Downstream::address);
+    for (const sdk::Downstream& replica : replicas) {
+      if (members.size() < kMostMembers && !Contains(members, replica.address)) {
+        members.push_back(Ask(replica.address, options));
+      }
+    }
+  }
+  return members;
+}
+
+}  // namespace lapse::cli

@@ -1,0 +1,112 @@
+#include "client/cli/format.h"
+
+#include <algorithm>
+#include <cstddef>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "common/text.h"
+
+namespace lapse::cli {
+namespace {
+
+using Kind = sdk::Value::Kind;
+
+// Quoted escapes an apostrophe too, which needs none between double quotes.
+std::string QuotedInFull(std::string_view bytes) {
+  return absl::StrReplaceAll(Quoted(bytes, bytes.size()), {{R"(\')", "'"}});
+}
+
+void AppendReply(const sdk::Value& reply, size_t indent, std::string& out);
+
+// The cursor is at column `indent` already, which is where each later element starts.
+void AppendList(const sdk::Value& list, size_t indent, std::string& out) {
+  if (list.elements.empty()) out += "(empty array)\n";
+  const int width = static_cast<int>(absl::StrCat(list.elements.size()).size());
+  size_t number = 0;
+  for (const sdk::Value& element : list.elements) {
+    if (number > 0) out.append(indent, ' ');
+    const std::string label = absl::StrFormat("%*d) ", width, ++number);
+    out += label;
+    AppendReply(element, indent + label.size(), out);
+  }
+}
+
+void AppendReply(const sdk::Value& reply, size_t indent, std::string& out) {
+  switch (reply.kind) {
+    case Kind::kNil:
+      out += "(nil)\n";
+      break;
+    case Kind::kStatus:
+      absl::StrAppend(&out, Printable(reply.bytes), "\n");
+      break;
+    case Kind::kBulk:
+      absl::StrAppend(&out, QuotedInFull(reply.bytes), "\n");
+      break;
+    case Kind::kInteger:
+      absl::StrAppend(&out, "(integer) ", reply.integer, "\n");
+      break;
+    case Kind::kArray:
+    case Kind::kMap:
+      AppendList(reply, indent, out);
+      break;
+  }
+}
+
+}  // namespace
+
+std::string PrintableLines(std::string_view text) {
+  std::string out;
+  for (const absl::string_view line : absl::StrSplit(absl::StripSuffix(ToAbsl(text), "\n"), '\n')) {
+    absl::StrAppend(&out, Printable(ToStd(absl::StripSuffix(line, "\r"))), "\n");
+  }
+  return out;
+}
+
+std::string FormatReply(const sdk::Value& reply) {
+  std::string out;
+  AppendReply(reply, 0, out);
+  return out;
+}
+
+std::string FormatRawReply(const sdk::Value& reply) {
+  if (reply.kind == Kind::kInteger) return absl::StrCat(reply.integer, "\n");
+  if (reply.kind != Kind::kArray && reply.kind != Kind::kMap) return reply.bytes + "\n";
+  std::string out;
+  for (const sdk::Value& element : reply.elements) out += FormatRawReply(element);
+  return out;
+}
+
+std::string FormatMillis(absl::Duration duration) {
+  return absl::StrFormat("%.1f ms", absl::ToDoubleMilliseconds(duration));
+}
+
+std::string CountOf(int64_t count, const char* noun) {
+  return absl::StrCat(count, " ", noun, count == 1 ? "" : "s");
+}
+
+std::string FormatTable(const std::vector<Row>& rows) {
+  constexpr size_t kGap = 2;
+  std::vector<size_t> widths;
+  for (const Row& row : rows) {
+    widths.resize(std::max(widths.size(), row.size()));
+    for (size_t i = 0; i < row.size(); ++i) {
+      widths[i] = std::max(widths[i], Printable(row[i]).size());
+    }
+  }
+  std::string out;
+  for (const Row& row : rows) {
+    for (size_t i = 0; i < row.size(); ++i) {
+      const std::string cell = Printable(row[i]);
+      out += cell;
+      if (i + 1 < row.size()) out.append(widths[i] + kGap - cell.size(), ' ');
+    }
+    out += '\n';
+  }
+  return out;
+}
+
+}  // namespace lapse::cli

@@ -1,0 +1,106 @@
+// `lapse lab stale-read`
+#include <algorithm>
+#include <iostream>
+#include <string>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "client/cli/actions.h"
+#include "client/cli/format.h"
+#include "client/lab/interrupt.h"
+#include "client/lab/stale_read.h"
+#include "common/check.h"
+
+namespace lapse::cli {
+namespace {
+
+using lab::Ending;
+using lab::Timeline;
+using lab::Trial;
+
+struct Event {
+  absl::Duration time;
+  const char* node;
+  std::string text;
+};
+
+std::vector<Trial> TrialsFor(const Arguments& arguments) {
+  const absl::Duration long_ttl = absl::Hours(1);
+  // The new deadline must pass well before the replica learns of it.
+  const absl::Duration shorter_ttl =
+      absl::Milliseconds(std::max<int64_t>(1, absl::ToInt64Milliseconds(arguments.delay / 5)));
+  return {{"serve", Ending::kExpires, arguments.ttl},
+          {"hide", Ending::kExpires, arguments.ttl},
+          {"hide", Ending::kDeleted, long_ttl},
+          {"hide", Ending::kShortened, long_ttl, shorter_ttl}};
+}
+
+const char* Describe(Ending ending) {
+  if (ending == Ending::kExpires) return "expires";
+  return ending == Ending::kDeleted ? "is deleted" : "is shortened";
+}
+
+void AddRecord(const Timeline::Record& record, const char* name, const std::string& detail,
+               std::vector<Event>& events) {
+  events.push_back({record.appended, "primary",
+                    absl::StrCat(name, " appended as record ", record.sequence, ": ", detail)});
+  events.push_back({record.applied, "replica", absl::StrCat(name, " applied")});
+}
+
+void AddReads(const Timeline::Reads& reads, const char* name, const char* outcome,
+              std::vector<Event>& events) {
+  if (reads.count == 0) return;
+  events.push_back({reads.first, "replica", absl::StrCat("first ", name, ": ", outcome)});
+  if (reads.count == 1) return;
+  events.push_back({reads.last, "replica", "last of " + CountOf(reads.count, name)});
+}
+
+void PrintTimeline(const Trial& trial, const Timeline& timeline) {
+  std::vector<Event> events;
+  AddRecord(timeline.write, "write", "TTL " + absl::FormatDuration(trial.ttl), events);
+  if (timeline.shortening.has_value()) {
+    AddRecord(*timeline.shortening, "EXPIRE", "TTL " + absl::FormatDuration(trial.shorter_ttl),
+              events);
+  }
+  if (timeline.deadline.has_value()) events.push_back({*timeline.deadline, "primary", "deadline"});
+  AddRecord(timeline.del, "DEL", timeline.deadline.has_value() ? "expired" : "by a client", events);
+  AddReads(timeline.stale, "stale read", "GET returns the value", events);
+  AddReads(timeline.hidden, "hidden read", "GET returns nil, but the key is held", events);
+
+  std::ranges::stable_sort(events, {}, &Event::time);
+  for (const Event& event : events) {
+    std::cout << absl::StrFormat("%12s  %s  %s\n", FormatMillis(event.time), event.node,
+                                 event.text);
+  }
+  std::cout << "  Stale window: " << FormatMillis(timeline.StaleWindow()) << "\n\n";
+}
+
+}  // namespace
+
+absl::Status RunStaleReadLab(const Arguments& arguments) {
+  lab::DeferInterrupts();
+  LAPSE_ASSIGN_OR_RETURN(const auto nodes,
+                         lab::StaleReadLab::Start(arguments.lapsed, arguments.delay));
+  std::cout << "A primary, and a replica that applies each record "
+            << absl::FormatDuration(arguments.delay) << " after it arrives.\n"
+            << "A read is stale if the replica returns a key that the primary has removed.\n\n";
+
+  std::vector<Row> summary = {{"MODE", "THE KEY", "STALE READS", "HIDDEN READS", "STALE WINDOW"}};
+  for (const Trial& trial : TrialsFor(arguments)) {
+    std::cout << "replica-expired-reads " << trial.expired_reads << ": the key "
+              << Describe(trial.ending) << '\n'
+              << std::flush;
+    LAPSE_ASSIGN_OR_RETURN(const Timeline timeline, nodes.Run(trial));
+    PrintTimeline(trial, timeline);
+    summary.push_back({trial.expired_reads, Describe(trial.ending),
+                       absl::StrCat(timeline.stale.count), absl::StrCat(timeline.hidden.count),
+                       FormatMillis(timeline.StaleWindow())});
+  }
+  std::cout << FormatTable(summary) << '\n'
+            << "A replica can hide a key only by the deadline that it knows. A DEL or an earlier\n"
+            << "deadline reaches it through the log, and until then it serves the key.\n";
+  return absl::OkStatus();
+}
+
+}  // namespace lapse::cli
