@@ -11,9 +11,9 @@ target_link_libraries(lapse_node PUBLIC lapse_replication)
 
 add_executable(lapsed
   main.cc serve.cc grpc/admin_service.cc grpc/cache_service.cc grpc/grpc_server.cc
-  grpc/replication_service.cc grpc/upstream_link.cc)
+  grpc/health_service.cc grpc/replication_service.cc grpc/upstream_link.cc)
 target_link_libraries(lapsed PRIVATE
-  lapse_node lapse_services lapse_health_messages gRPC::grpc++_reflection)
+  lapse_node lapse_services lapse_health_service gRPC::grpc++_reflection)
 # A sanitizer brings its own allocator.
 if(NOT LAPSE_SANITIZE)
   pkg_check_modules(jemalloc REQUIRED IMPORTED_TARGET jemalloc)

@@ -50,7 +50,7 @@ void Gate::Run(Session& session, const Command* command, Arguments arguments, Re
   const uint64_t sequence_before = sink_.last_sequence();
   RunLocked(call);
   // A read may have expired a key, but its reply does not depend on that being kept.
-  if (command->access == Command::Access::kWrite && sink_.last_sequence() != sequence_before) {
+  if (command->writes() && sink_.last_sequence() != sequence_before) {
     session.written_sequence = sink_.last_sequence();
   }
 }

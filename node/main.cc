@@ -8,10 +8,10 @@
 #include "node/serve.h"
 #include "replication/dump.h"
 
-// jemalloc reads this. Freed pages go back to the system within a second, also when
+// jemalloc reads this. Freed pages go back to the system promptly, also when
 // the node is idle.
 extern "C" {
-const char* malloc_conf = "background_thread:true,max_background_threads:1,dirty_decay_ms:1000";
+const char* malloc_conf = "background_thread:true,max_background_threads:1,dirty_decay_ms:100";
 }
 
 namespace lapse {

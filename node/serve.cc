@@ -82,7 +82,7 @@ uint64_t RandomSeed() {
 absl::Status RunUntilSignal(Node& node, GrpcServer& grpc_server, const sigset_t& signals) {
   std::optional<UpstreamLink> link;
   if (const std::optional<PrimaryAddress> primary = node.options().primary) {
-    link.emplace(node, *primary, [&] { grpc_server.RefreshHealth(); });
+    link.emplace(node, *primary);
   }
   absl::Status loaded;
   Wakeup log_wakeup;
@@ -91,7 +91,6 @@ absl::Status RunUntilSignal(Node& node, GrpcServer& grpc_server, const sigset_t&
   threads.push_back(StartThread("follow", [&](const std::stop_token& stop) {
     loaded = node.Load(stop);
     if (!loaded.ok()) return RequestStop();
-    grpc_server.RefreshHealth();
     spdlog::info("Ready to accept connections, with {} keys at sequence {}",
                  node.store().Stats().total.keys, node.applied_sequence());
     if (!link) return;

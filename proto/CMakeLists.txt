@@ -30,7 +30,8 @@ lapse_proto_library(lapse_services GRPC ROOT ${CMAKE_CURRENT_SOURCE_DIR}
   FILES lapse/v1/admin lapse/v1/cache lapse/v1/replication)
 target_link_libraries(lapse_services PUBLIC lapse_messages gRPC::grpc++)
 
-# gRPC serves health without these messages, but reflection needs them.
 find_path(GRPC_PROTO_DIR grpc/health/v1/health.proto
   PATHS ${CMAKE_SYSTEM_PREFIX_PATH} PATH_SUFFIXES share/grpc-proto REQUIRED)
 lapse_proto_library(lapse_health_messages ROOT ${GRPC_PROTO_DIR} FILES grpc/health/v1/health)
+lapse_proto_library(lapse_health_service GRPC ROOT ${GRPC_PROTO_DIR} FILES grpc/health/v1/health)
+target_link_libraries(lapse_health_service PUBLIC lapse_health_messages gRPC::grpc++)

@@ -9,7 +9,8 @@ namespace {
 
 // One size for all classes, so that the allocator can give any freed page to any class.
 constexpr size_t kPageBytes = 32 << 10;
-struct alignas(64) Page {
+// With less alignment jemalloc starts it at a random offset, and it touches 4 KiB more.
+struct alignas(4096) Page {
   char bytes[kPageBytes];
 };
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "storage/prefetch.h"
+
 namespace lapse {
 namespace {
 
@@ -40,7 +42,7 @@ void Segment::CollectInto(std::vector<HashedEntry>& entries, const KeyHasher& ha
   }
   constexpr size_t kLookAhead = 24;
   for (size_t index = first; index < entries.size(); ++index) {
-    __builtin_prefetch(entries[std::min(index + kLookAhead, entries.size() - 1)].entry);
+    PrefetchLine(entries[std::min(index + kLookAhead, entries.size() - 1)].entry);
     entries[index].hash = hasher(entries[index].entry->key());
   }
 }
@@ -99,7 +101,7 @@ size_t Segment::Sweep(size_t& next_bucket, int64_t before_ms, size_t limit,
     const Bucket& bucket = buckets_[next_bucket];
     if (bucket.earliest_ms() >= before_ms) continue;
     for (const int slot : bucket.WithDeadline()) {
-      __builtin_prefetch(bucket.entry(slot));
+      PrefetchLine(bucket.entry(slot));
       ++visited;
     }
   }
@@ -135,7 +137,7 @@ void Segment::ForEach(HashInterval interval, const KeyHasher& hasher,
   for (size_t step = 0; step < count + kLookAhead; ++step) {
     if (step < count) {
       const Bucket& coming = buckets_[(first + step) % bucket_count_];
-      for (const int slot : coming.Occupied()) __builtin_prefetch(coming.entry(slot));
+      for (const int slot : coming.Occupied()) PrefetchLine(coming.entry(slot));
     }
     if (step < kLookAhead) continue;
     const Bucket& bucket = buckets_[(first + step - kLookAhead) % bucket_count_];

@@ -59,13 +59,13 @@ void Store::Prefetch(std::span<const KeyHint> keys) {
   constexpr size_t kBatch = 32;
   std::array<uint64_t, kBatch> hashes;
   for (; !keys.empty(); keys = keys.subspan(std::min(kBatch, keys.size()))) {
-    const auto for_each_bucket = [&](auto visit) {
+    const auto for_each_table = [&](auto visit) {
       for (size_t index = 0; index < std::min(kBatch, keys.size()); ++index) {
         Stripe& stripe = stripes_[StripeOf(hashes[index])];
         const std::unique_lock lock(stripe.mutex, std::try_to_lock);
         if (!lock || keys[index].database >= databases_) continue;
         if (const Shard* shard = stripe.shards[keys[index].database].get()) {
-          visit(shard->table().Home(hashes[index]), hashes[index]);
+          visit(shard->table(), hashes[index]);
         }
       }
     };
@@ -73,18 +73,8 @@ void Store::Prefetch(std::span<const KeyHint> keys) {
     for (size_t index = 0; index < std::min(kBatch, keys.size()); ++index) {
       hashes[index] = hash(keys[index].key);
     }
-    for_each_bucket([](const Bucket& bucket, uint64_t) { __builtin_prefetch(&bucket); });
-    for_each_bucket([](const Bucket& bucket, uint64_t key_hash) {
-      const SlotSet matching = bucket.Matching(Bucket::TagOf(key_hash));
-      if (matching.empty()) {
-        if (bucket.overflowed()) __builtin_prefetch(&bucket + 1);
-        return;
-      }
-      // An entry of up to 64 bytes may still straddle two cache lines.
-      const char* entry = reinterpret_cast<const char*>(bucket.entry(*matching));
-      __builtin_prefetch(entry);
-      __builtin_prefetch(entry + 56);
-    });
+    for_each_table([](const Table& table, uint64_t key_hash) { table.PrefetchBuckets(key_hash); });
+    for_each_table([](const Table& table, uint64_t key_hash) { table.PrefetchEntry(key_hash); });
   }
 }
 

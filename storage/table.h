@@ -11,6 +11,7 @@
 #include "common/random.h"
 #include "storage/key_hasher.h"
 #include "storage/minima_tree.h"
+#include "storage/prefetch.h"
 #include "storage/segment.h"
 
 namespace lapse {
@@ -41,6 +42,20 @@ class Table {
 
   Slot Find(std::string_view key, uint64_t hash) const {
     return SegmentOf(hash).Find(hash, [key](const Entry* entry) { return entry->key() == key; });
+  }
+
+  // The two steps of loading what Find() will read. A full bucket spills into the next.
+  void PrefetchBuckets(uint64_t hash) const {
+    PrefetchLine(&Home(hash));
+    PrefetchLine(&Home(hash) + 1);
+  }
+  void PrefetchEntry(uint64_t hash) const {
+    SegmentOf(hash).Find(hash, [](const Entry* entry) {
+      // An entry of up to 64 bytes may still straddle two cache lines.
+      PrefetchLine(entry);
+      PrefetchLine(reinterpret_cast<const char*>(entry) + 56);
+      return true;
+    });
   }
 
   // Requires: the key is not in the table.

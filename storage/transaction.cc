@@ -35,10 +35,14 @@ Transaction::Transaction(Accessor& accessor, StripeSet stripes)
 }
 
 Transaction::~Transaction() {
-  if (reported_) accessor_.sink_->Commit();
+  EndGroup();
   if (!accessor_.changed_.empty()) TidyShards();
   if (added_bytes_ != 0) store_.used_bytes_.fetch_add(added_bytes_, std::memory_order_relaxed);
   Unlock();
+}
+
+void Transaction::EndGroup() {
+  if (std::exchange(reported_, false)) accessor_.sink_->Commit();
 }
 
 // Always in rising order, which rules out deadlock.

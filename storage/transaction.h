@@ -143,7 +143,8 @@ class Transaction {
     return store_.stripes_[stripe].shards[database].get();
   }
 
-  // One Table::Sweep() of a held shard, which expires the due keys that it meets.
+  // One Table::Sweep() of a held shard, which expires the due keys that it meets,
+  // each as a group of its own.
   struct Swept {
     size_t visited = 0;
     size_t expired = 0;
@@ -173,6 +174,7 @@ class Transaction {
   void Write(Item& item, const Payload& value, int64_t deadline_ms);
   void Remove(Item& item, DeleteReason reason, int64_t deadline_ms);
   void Report(const Change& change);
+  void EndGroup();
   void TidyShards();
   void DropShards(uint32_t database);
 

@@ -82,6 +82,7 @@ Transaction::Swept Transaction::ExpireSome(size_t stripe, uint32_t database,
     if (!IsDue(*slot.entry()) || due_policy() != DuePolicy::kExpire) return;
     Item item = ItemAt(database, table, slot);
     Erase(item, DeleteReason::kExpired);
+    EndGroup();
     ++swept.expired;
   });
   held.counters.expired_actively += swept.expired;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "common/check.h"
@@ -15,8 +14,12 @@ namespace {
 class CommandIndex {
  public:
   CommandIndex() {
-    LAPSE_CHECK(AllCommands().size() <= slots_.size() / 2);
-    for (const Command& command : AllCommands()) slots_[SlotOf(command.name)] = &command;
+    size_t count = 0;
+    for (const CommandFamily& family : CommandFamilies()) {
+      count += family.commands.size();
+      LAPSE_CHECK(count <= slots_.size() / 2);
+      for (const Command& command : family.commands) slots_[SlotOf(command.name)] = &command;
+    }
   }
 
   const Command* Find(std::string_view name) const {
@@ -49,16 +52,15 @@ class CommandIndex {
 
 }  // namespace
 
-std::span<const Command> AllCommands() {
-  static const std::vector<Command> all = [] {
-    std::vector<Command> commands;
-    for (const auto family : {StringCommands(), NumberCommands(), DeadlineCommands(), KeyCommands(),
-                              ServerCommands()}) {
-      commands.insert(commands.end(), family.begin(), family.end());
-    }
-    return commands;
-  }();
-  return all;
+std::span<const CommandFamily> CommandFamilies() {
+  static const auto families = std::to_array<CommandFamily>({
+      {"Strings", StringCommands()},
+      {"Numbers", NumberCommands()},
+      {"Deadlines", DeadlineCommands()},
+      {"Keys", KeyCommands()},
+      {"Server", ServerCommands()},
+  });
+  return families;
 }
 
 const Command* FindCommand(std::string_view name) {

@@ -47,11 +47,18 @@ struct Command {
   void (*run)(Call&);
   const char* syntax;
   const char* summary;
+
+  bool writes() const { return access == Access::kWrite; }
 };
+
+struct CommandFamily {
+  const char* title;
+  std::span<const Command> commands;
+};
+std::span<const CommandFamily> CommandFamilies();
 
 // Ignores case. Null if there is no such command.
 const Command* FindCommand(std::string_view name);
-std::span<const Command> AllCommands();
 
 // Each is in the file of its name.
 std::span<const Command> StringCommands();

@@ -2,23 +2,21 @@
 
 #include <grpc/support/log.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
-#include <grpcpp/health_check_service_interface.h>
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
 #include <spdlog/spdlog.h>
 
 #include <chrono>
-#include <mutex>
 #include <optional>
 #include <thread>
 #include <utility>
 
 #include "common/check.h"
 #include "common/text.h"
-#include "grpc/health/v1/health.pb.h"
 #include "node/grpc/admin_service.h"
 #include "node/grpc/cache_service.h"
+#include "node/grpc/health_service.h"
 #include "node/grpc/replication_service.h"
 #include "node/threads.h"
 
@@ -45,13 +43,13 @@ class Server final : public GrpcServer {
       : node_(node),
         listener_(std::move(listener)),
         admin_(MakeAdminService(node)),
+        health_(MakeHealthService(node)),
         replication_(node) {}
 
   ~Server() override {
     if (server_ == nullptr) return;
     accept_thread_ = {};
     cache_->RefuseCalls();
-    server_->GetHealthCheckService()->Shutdown();
     node_.log().Flush().IgnoreError();  // The final sync reports a failure.
     replication_.Drain(kReplicaDrainTime);
     server_->Shutdown(std::chrono::system_clock::now() + kCallDrainTime);
@@ -60,10 +58,7 @@ class Server final : public GrpcServer {
 
   absl::Status Listen() {
     LogLibrariesWhenVerbose();
-    grpc::EnableDefaultHealthCheckService(true);
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
-    // Naming it links it in, and reflection can then describe the health service.
-    grpc::health::v1::HealthCheckRequest::descriptor();
 
     grpc::ServerBuilder builder;
     builder.SetMaxReceiveMessageSize(static_cast<int>(node_.options().grpc_message_bytes));
@@ -75,11 +70,11 @@ class Server final : public GrpcServer {
         grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
         grpc::InsecureServerCredentials());
     builder.RegisterService(admin_.get());
+    builder.RegisterService(health_.get());
     builder.RegisterService(&replication_);
     cache_.emplace(node_, builder);
     server_ = builder.BuildAndStart();
     if (server_ == nullptr) return absl::InternalError("cannot start the gRPC server");
-    RefreshHealth();
     cache_->Start();
     accept_thread_ = StartThread("accept", [this](const std::stop_token& stop) {
       listener_.AcceptAll(stop, [this](Descriptor socket) {
@@ -91,33 +86,18 @@ class Server final : public GrpcServer {
     return absl::OkStatus();
   }
 
-  void Maintain() override {
-    replication_.DropSilentReplicas();
-    RefreshHealth();
-  }
-
-  void RefreshHealth() override {
-    const std::lock_guard lock(health_mutex_);
-    const bool serving = !node_.loading();
-    if (std::exchange(serving_, serving) == serving) return;
-    grpc::HealthCheckServiceInterface& health = *server_->GetHealthCheckService();
-    for (const char* name : {"", "lapse.v1.CacheService", "lapse.v1.ReplicationService"}) {
-      health.SetServingStatus(name, serving);
-    }
-    health.SetServingStatus("lapse.v1.AdminService", true);
-  }
+  void Maintain() override { replication_.DropSilentReplicas(); }
 
  private:
   Node& node_;
   Listener listener_;
   std::unique_ptr<grpc::Service> admin_;
+  std::unique_ptr<grpc::Service> health_;
   ReplicationService replication_;
   std::optional<CacheService> cache_;
   std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> acceptor_;
   std::unique_ptr<grpc::Server> server_;
   std::jthread accept_thread_;
-  std::mutex health_mutex_;
-  std::optional<bool> serving_;
 };
 
 }  // namespace

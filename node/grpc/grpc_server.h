@@ -17,8 +17,6 @@ class GrpcServer {
 
   // Call every second.
   virtual void Maintain() = 0;
-  // Call when the node may have begun or finished loading. Any thread may.
-  virtual void RefreshHealth() = 0;
 };
 
 }  // namespace lapse

@@ -128,7 +128,6 @@ class UpstreamLink::Attempt {
   absl::Status Receive(const v1::FollowResponse& response) {
     Heard();
     absl::Status status = receiver_.Receive(response);
-    link_.on_progress_();
     if (!status.ok()) {
       context_.TryCancel();
       return status;
@@ -154,11 +153,8 @@ class UpstreamLink::Attempt {
   bool streamed_ = false;
 };
 
-UpstreamLink::UpstreamLink(Node& node, const PrimaryAddress& primary,
-                           std::function<void()> on_progress)
-    : node_(node),
-      address_(JoinHostPort(primary.host, primary.grpc_port)),
-      on_progress_(std::move(on_progress)) {}
+UpstreamLink::UpstreamLink(Node& node, const PrimaryAddress& primary)
+    : node_(node), address_(JoinHostPort(primary.host, primary.grpc_port)) {}
 
 void UpstreamLink::Run(const std::stop_token& stop) {
   const std::stop_callback wake_to_stop(stop, [this] { wakeup_.Notify(); });

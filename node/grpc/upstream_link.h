@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <mutex>
 #include <stop_token>
 #include <string>
@@ -13,8 +12,7 @@ namespace lapse {
 // Keeps a replica connected to its primary.
 class UpstreamLink {
  public:
-  // `on_progress` is called after each message, since any may begin or end a full sync.
-  UpstreamLink(Node& node, const PrimaryAddress& primary, std::function<void()> on_progress);
+  UpstreamLink(Node& node, const PrimaryAddress& primary);
 
   // Follows the primary, and reconnects, until stopped.
   void Run(const std::stop_token& stop);
@@ -26,7 +24,6 @@ class UpstreamLink {
 
   Node& node_;
   const std::string address_;
-  const std::function<void()> on_progress_;
   Wakeup wakeup_;
 
   std::mutex mutex_;

@@ -1,0 +1,62 @@
+#include "node/grpc/health_service.h"
+
+#include <chrono>
+#include <string>
+#include <thread>
+
+#include "grpc/health/v1/health.grpc.pb.h"
+
+namespace lapse {
+namespace {
+
+using grpc::health::v1::HealthCheckRequest;
+using grpc::health::v1::HealthCheckResponse;
+
+constexpr std::chrono::milliseconds kWatchInterval{200};
+
+class HealthService final : public grpc::health::v1::Health::Service {
+ public:
+  explicit HealthService(Node& node) : node_(node) {}
+
+  grpc::Status Check(grpc::ServerContext* /*context*/, const HealthCheckRequest* request,
+                     HealthCheckResponse* response) override {
+    response->set_status(StatusOf(request->service()));
+    if (response->status() != HealthCheckResponse::SERVICE_UNKNOWN) return grpc::Status::OK;
+    return {grpc::NOT_FOUND, "there is no such service"};
+  }
+
+  grpc::Status Watch(grpc::ServerContext* context, const HealthCheckRequest* request,
+                     grpc::ServerWriter<HealthCheckResponse>* writer) override {
+    for (HealthCheckResponse sent; !context->IsCancelled();
+         std::this_thread::sleep_for(kWatchInterval)) {
+      const HealthCheckResponse::ServingStatus status = StatusOf(request->service());
+      if (status == sent.status()) continue;
+      sent.set_status(status);
+      if (!writer->Write(sent)) break;
+    }
+    return grpc::Status::CANCELLED;
+  }
+
+ private:
+  HealthCheckResponse::ServingStatus StatusOf(const std::string& service) const {
+    bool serving = !node_.loading();
+    if (service == "lapse.v1.AdminService") {
+      serving = true;
+    } else if (service == "lapse.v1.ReplicationService") {
+      serving = serving && !node_.is_replica();
+    } else if (!service.empty() && service != "lapse.v1.CacheService") {
+      return HealthCheckResponse::SERVICE_UNKNOWN;
+    }
+    return serving ? HealthCheckResponse::SERVING : HealthCheckResponse::NOT_SERVING;
+  }
+
+  Node& node_;
+};
+
+}  // namespace
+
+std::unique_ptr<grpc::Service> MakeHealthService(Node& node) {
+  return std::make_unique<HealthService>(node);
+}
+
+}  // namespace lapse

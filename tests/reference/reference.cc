@@ -1,0 +1,67 @@
+// Prints docs/commands.md or docs/options.md from the tables that the node runs on.
+#include <cstdlib>
+#include <iostream>
+#include <string>
+#include <string_view>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "common/text.h"
+#include "node/commands/command.h"
+#include "node/options/option_table.h"
+
+namespace lapse {
+namespace {
+
+std::string Code(const std::string& text) {
+  if (text.empty()) return "";
+  return absl::StrCat("`", absl::StrReplaceAll(absl::StripAsciiWhitespace(text), {{"|", "\\|"}}),
+                      "`");
+}
+
+void PrintCommands() {
+  std::cout
+      << "# Commands\n\n"
+         "They work over RESP, through the `Command` RPC and in `lapse`. Replicas refuse the\n"
+         "writes. [Redis clients](redis.md) lists where they differ from Redis.\n";
+  for (const CommandFamily& family : CommandFamilies()) {
+    std::cout << "\n## " << family.title
+              << "\n\n| Command | Writes | What it does |\n|---|---|---|\n";
+    for (const Command& command : family.commands) {
+      const std::string name = absl::AsciiStrToUpper(ToAbsl(command.name));
+      std::cout << "| " << Code(name + " " + command.syntax) << " | "
+                << (command.writes() ? "yes" : "") << " | " << command.summary << " |\n";
+    }
+  }
+}
+
+void PrintOptions() {
+  std::cout << "# Options\n\n"
+               "[Running a node](running.md) shows how to set them. `CONFIG SET` changes those\n"
+               "marked live.\n\n"
+               "| Option | Values | Default | Live | Meaning |\n|---|---|---|---|---|\n";
+  const Options defaults;
+  for (const Option& option : AllOptions()) {
+    std::cout << "| " << Code(option.name) << " | " << Code(option.value.syntax) << " | "
+              << (option.default_text != nullptr ? option.default_text
+                                                 : Code(option.value.format(defaults)))
+              << " | " << (option.set == Option::Set::kAnyTime ? "yes" : "") << " | "
+              << option.summary
+              << (*option.alias != '\0' ? " Also " + Code(option.alias) + "." : "") << " |\n";
+  }
+}
+
+}  // namespace
+}  // namespace lapse
+
+int main(int argc, char** argv) {
+  const std::string_view page = argc == 2 ? argv[1] : "";
+  if (page != "commands" && page != "options") {
+    std::cerr << "usage: reference commands|options\n";
+    return EXIT_FAILURE;
+  }
+  std::cout << "<!-- Made by: build/release/bin/reference " << page << " -->\n";
+  (page == "commands" ? lapse::PrintCommands : lapse::PrintOptions)();
+  return EXIT_SUCCESS;
+}
