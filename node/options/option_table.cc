@@ -75,6 +75,37 @@ std::vector<Option> DataOptions() {
   };
 }
 
+std::vector<Option> MemoryOptions() {
+  using enum EvictionPolicy::Order;
+  return {
+      {"maxmemory", kAnyTime, BytesValue(&Options::max_memory_bytes, 0, INT64_MAX),
+       "The most `used_memory` that a primary keeps. 0 is no limit."},
+      {"maxmemory-policy", kAnyTime,
+       ChoiceValue<EvictionPolicy>(&Options::eviction_policy,
+                                   {{"volatile-lru", {kLru, true}},
+                                    {"volatile-lfu", {kLfu, true}},
+                                    {"volatile-random", {kRandom, true}},
+                                    {"volatile-ttl", {kTtl, true}},
+                                    {"allkeys-lru", {kLru, false}},
+                                    {"allkeys-lfu", {kLfu, false}},
+                                    {"allkeys-random", {kRandom, false}},
+                                    {"noeviction", {kNone, false}},
+                                    {"allkeys-adaptive", {kAdaptive, false}},
+                                    {"volatile-adaptive", {kAdaptive, true}}}),
+       "Which keys are evicted at the limit."},
+      {"maxmemory-samples", kAnyTime,
+       IntegerValue(&Options::eviction_samples, 1, EvictionSettings::kMaxSamples),
+       "Keys looked at for each eviction. The adaptive policies look at twice as many."},
+      {"maxmemory-pool", kAnyTime,
+       IntegerValue(&Options::eviction_pool, 0, EvictionSettings::kMaxPool),
+       "Candidates kept from one eviction to the next. 0 is Redis 2.8's way."},
+      {"lfu-log-factor", kAnyTime, IntegerValue(&Options::lfu_log_factor, 0, INT32_MAX),
+       "The higher it is, the more uses it takes to raise a key's LFU counter."},
+      {"lfu-decay-time", kAnyTime, IntegerValue(&Options::lfu_decay_minutes, 0, INT32_MAX),
+       "Idle minutes that lower a key's LFU counter by one. 0 means never."},
+  };
+}
+
 std::vector<Option> LimitOptions() {
   return {
       {"maxclients", kAnyTime, IntegerValue(&Options::max_clients, 1, INT32_MAX),
@@ -105,7 +136,7 @@ absl::Status SetFailed(const std::string& name, std::string_view reason) {
 std::span<const Option> AllOptions() {
   static const std::vector<Option> all = [] {
     std::vector<Option> options;
-    for (const auto& group : {ProcessOptions(), DataOptions(), LimitOptions()}) {
+    for (const auto& group : {ProcessOptions(), DataOptions(), MemoryOptions(), LimitOptions()}) {
       options.insert(options.end(), group.begin(), group.end());
     }
     return options;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "replication/log.h"
+#include "storage/eviction_settings.h"
 #include "storage/expirer.h"
 #include "storage/store.h"
 
@@ -44,6 +45,13 @@ struct Options {
 
   ExpireMode expire_mode = ExpireMode::kExact;
   int64_t hz = 10;
+
+  int64_t max_memory_bytes = 0;
+  EvictionPolicy eviction_policy;
+  int64_t eviction_samples = EvictionSettings().samples;
+  int64_t eviction_pool = EvictionSettings().pool;
+  int64_t lfu_log_factor = EvictionSettings().lfu_log_factor;
+  int64_t lfu_decay_minutes = EvictionSettings().lfu_decay_minutes;
 
   std::optional<PrimaryAddress> primary;
   DuePolicy replica_expired_reads = DuePolicy::kHide;

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+
+namespace lapse {
+
+// Which keys may be evicted, and which of them go first.
+struct EvictionPolicy {
+  enum class Order : uint8_t { kNone, kLru, kLfu, kRandom, kTtl, kAdaptive };
+
+  Order order = Order::kNone;
+  bool volatile_only = false;
+
+  bool operator==(const EvictionPolicy&) const = default;
+};
+
+// Redis's options of the same meaning, with its defaults.
+struct EvictionSettings {
+  static constexpr int64_t kMaxSamples = 64;
+  static constexpr int64_t kMaxPool = 256;
+
+  int64_t limit_bytes = 0;  // 0 is no limit.
+  EvictionPolicy policy;
+  int64_t samples = 5;
+  int64_t pool = 16;
+  int64_t lfu_log_factor = 10;
+  int64_t lfu_decay_minutes = 1;
+
+  bool operator==(const EvictionSettings&) const = default;
+};
+
+}  // namespace lapse
