@@ -31,9 +31,9 @@ bool IsExecutable(const std::filesystem::path& path) {
   return std::filesystem::is_regular_file(path, ignored) && access(path.c_str(), X_OK) == 0;
 }
 
-absl::StatusOr<FileDescriptor> MemoryFile(const std::string& contents) {
-  FileDescriptor file(memfd_create("lapse-child", MFD_CLOEXEC));
-  if (!file.valid() ||
+absl::StatusOr<Descriptor> MemoryFile(const std::string& contents) {
+  Descriptor file(memfd_create("lapse-child", MFD_CLOEXEC));
+  if (!file ||
       std::cmp_not_equal(pwrite(file.get(), contents.data(), contents.size(), 0),
                          contents.size()) ||
       fcntl(file.get(), F_SETFL, O_APPEND) != 0) {
@@ -42,7 +42,7 @@ absl::StatusOr<FileDescriptor> MemoryFile(const std::string& contents) {
   return file;
 }
 
-std::string ReadAll(const FileDescriptor& file) {
+std::string ReadAll(const Descriptor& file) {
   std::string text;
   std::array<char, 16'384> buffer{};
   while (true) {

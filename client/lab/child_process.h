@@ -13,8 +13,8 @@
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
-#include "client/lab/file_descriptor.h"
 #include "client/lab/wait.h"
+#include "common/descriptor.h"
 
 namespace lapse::lab {
 
@@ -59,9 +59,9 @@ class ChildProcess {
   void Supervise(std::vector<std::string> command);
 
   // Files in memory. Unlike pipes they never fill up and stall the child.
-  FileDescriptor input_;
-  FileDescriptor output_;
-  FileDescriptor error_;
+  Descriptor input_;
+  Descriptor output_;
+  Descriptor error_;
   std::thread supervisor_;
 
   mutable std::mutex mu_;  // Guards everything below.

@@ -22,9 +22,9 @@ constexpr int kAttempts = 200;
 
 // Invalid if the address is taken.
 template <typename Address>
-FileDescriptor Bind(int family, const Address& address) {
-  FileDescriptor bound(socket(family, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  if (!bound.valid()) return {};
+Descriptor Bind(int family, const Address& address) {
+  Descriptor bound(socket(family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  if (!bound) return {};
   if (bind(bound.get(), reinterpret_cast<const sockaddr*>(&address), sizeof(address)) != 0) {
     return {};
   }
@@ -33,7 +33,7 @@ FileDescriptor Bind(int family, const Address& address) {
 
 // A name in the abstract socket namespace is a lock with the same reach as a port. It needs no
 // file, and ends with its process.
-FileDescriptor Lock(int port) {
+Descriptor Lock(int port) {
   sockaddr_un address{.sun_family = AF_UNIX};
   const std::string name = absl::StrCat("lapse-port-", port);
   name.copy(&address.sun_path[1], name.size());
@@ -44,7 +44,7 @@ bool IsFree(int port) {
   const sockaddr_in address{.sin_family = AF_INET,
                             .sin_port = htons(static_cast<uint16_t>(port)),
                             .sin_addr = {htonl(INADDR_LOOPBACK)}};
-  return Bind(AF_INET, address).valid();
+  return static_cast<bool>(Bind(AF_INET, address));
 }
 
 }  // namespace
@@ -63,8 +63,8 @@ absl::StatusOr<PortReservation> PortReservation::Create(int count) {
 bool PortReservation::TryClaim(int count) {
   for (const int first : {port(), grpc_port(), http_port()}) {
     for (int candidate = first; candidate < first + count; ++candidate) {
-      FileDescriptor lock = Lock(candidate);
-      if (!lock.valid() || !IsFree(candidate)) return false;
+      Descriptor lock = Lock(candidate);
+      if (!lock || !IsFree(candidate)) return false;
       locks_.push_back(std::move(lock));
     }
   }

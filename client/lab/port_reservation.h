@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "client/lab/file_descriptor.h"
+#include "common/descriptor.h"
 
 namespace lapse::lab {
 
@@ -28,7 +28,7 @@ class PortReservation {
   bool TryClaim(int count);
 
   int port_;
-  std::vector<FileDescriptor> locks_;
+  std::vector<Descriptor> locks_;
 };
 
 }  // namespace lapse::lab
