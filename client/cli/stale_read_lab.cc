@@ -1,6 +1,7 @@
 // `lapse lab stale-read`
 #include <algorithm>
 #include <iostream>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -20,10 +21,12 @@ using lab::Timeline;
 using lab::Trial;
 
 struct Event {
-  absl::Duration time;
   const char* node;
   std::string text;
 };
+
+// By time, and at one time in the order added.
+using Events = std::multimap<absl::Duration, Event>;
 
 std::vector<Trial> TrialsFor(const Arguments& arguments) {
   const absl::Duration long_ttl = absl::Hours(1);
@@ -42,36 +45,34 @@ const char* Describe(Ending ending) {
 }
 
 void AddRecord(const Timeline::Record& record, const char* name, const std::string& detail,
-               std::vector<Event>& events) {
-  events.push_back({record.appended, "primary",
-                    absl::StrCat(name, " appended as record ", record.sequence, ": ", detail)});
-  events.push_back({record.applied, "replica", absl::StrCat(name, " applied")});
+               Events& events) {
+  events.insert(
+      {record.appended,
+       {"primary", absl::StrCat(name, " appended as record ", record.sequence, ": ", detail)}});
+  events.insert({record.applied, {"replica", absl::StrCat(name, " applied")}});
 }
 
-void AddReads(const Timeline::Reads& reads, const char* name, const char* outcome,
-              std::vector<Event>& events) {
+void AddReads(const Timeline::Reads& reads, const char* name, const char* outcome, Events& events) {
   if (reads.count == 0) return;
-  events.push_back({reads.first, "replica", absl::StrCat("first ", name, ": ", outcome)});
+  events.insert({reads.first, {"replica", absl::StrCat("first ", name, ": ", outcome)}});
   if (reads.count == 1) return;
-  events.push_back({reads.last, "replica", "last of " + CountOf(reads.count, name)});
+  events.insert({reads.last, {"replica", "last of " + CountOf(reads.count, name)}});
 }
 
 void PrintTimeline(const Trial& trial, const Timeline& timeline) {
-  std::vector<Event> events;
+  Events events;
   AddRecord(timeline.write, "write", "TTL " + absl::FormatDuration(trial.ttl), events);
   if (timeline.shortening.has_value()) {
     AddRecord(*timeline.shortening, "EXPIRE", "TTL " + absl::FormatDuration(trial.shorter_ttl),
               events);
   }
-  if (timeline.deadline.has_value()) events.push_back({*timeline.deadline, "primary", "deadline"});
+  if (timeline.deadline.has_value()) events.insert({*timeline.deadline, {"primary", "deadline"}});
   AddRecord(timeline.del, "DEL", timeline.deadline.has_value() ? "expired" : "by a client", events);
   AddReads(timeline.stale, "stale read", "GET returns the value", events);
   AddReads(timeline.hidden, "hidden read", "GET returns nil, but the key is held", events);
 
-  std::ranges::stable_sort(events, {}, &Event::time);
-  for (const Event& event : events) {
-    std::cout << absl::StrFormat("%12s  %s  %s\n", FormatMillis(event.time), event.node,
-                                 event.text);
+  for (const auto& [time, event] : events) {
+    std::cout << absl::StrFormat("%12s  %s  %s\n", FormatMillis(time), event.node, event.text);
   }
   std::cout << "  Stale window: " << FormatMillis(timeline.StaleWindow()) << "\n\n";
 }

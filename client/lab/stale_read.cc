@@ -76,7 +76,8 @@ class TrialRun {
     }
     sdk::Batch shorten;
     shorten.Expire(kKey, trial.shorter_ttl);
-    return SetDeadline(std::move(shorten), trial.shorter_ttl, timeline_.shortening.emplace());
+    timeline_.shortening = Timeline::Record{};
+    return SetDeadline(std::move(shorten), trial.shorter_ttl, *timeline_.shortening);
   }
 
   absl::Status WatchUntilApplied(const Timeline::Record& record) {
