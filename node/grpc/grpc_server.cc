@@ -5,10 +5,15 @@
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <spdlog/spdlog.h>
+#include <sys/socket.h>
 
+#include <algorithm>
 #include <chrono>
 #include <optional>
+#include <set>
 #include <thread>
 #include <utility>
 
@@ -25,6 +30,7 @@ namespace {
 
 constexpr absl::Duration kReplicaDrainTime = absl::Seconds(2);
 constexpr std::chrono::milliseconds kCallDrainTime{100};
+constexpr absl::Duration kCutOffTime = absl::Milliseconds(500);
 constexpr int kMinPingIntervalMs = 1000;
 
 // Any client can make the libraries complain, so that is shown only on request.
@@ -35,6 +41,12 @@ void LogLibrariesWhenVerbose() {
       [](google::protobuf::LogLevel, const char*, int, const std::string& message) {
         spdlog::debug("Protobuf: {}", Printable(message));
       });
+}
+
+// gRPC cannot cancel a call while its connection is stuck in a write, so the kernel must end that.
+void LimitStalls(const Descriptor& socket, int64_t timeout_s) {
+  const int timeout_ms = static_cast<int>(std::min<int64_t>(timeout_s * 1000, INT32_MAX));
+  setsockopt(socket.get(), IPPROTO_TCP, TCP_USER_TIMEOUT, &timeout_ms, sizeof timeout_ms);
 }
 
 class Server final : public GrpcServer {
@@ -52,6 +64,14 @@ class Server final : public GrpcServer {
     cache_->RefuseCalls();
     node_.log().Flush().IgnoreError();  // The final sync reports a failure.
     replication_.Drain(kReplicaDrainTime);
+    Wakeup calls_ended;
+    const std::jthread cutter = StartThread("cut", [&](const std::stop_token& stop) {
+      const std::stop_callback wake_to_stop(stop, [&] { calls_ended.Notify(); });
+      calls_ended.Wait(kCutOffTime);
+      if (stop.stop_requested()) return;
+      // Some numbers have been reused, but the node has no more need of any socket.
+      for (const int socket : sockets_) shutdown(socket, SHUT_RDWR);
+    });
     server_->Shutdown(std::chrono::system_clock::now() + kCallDrainTime);
     cache_->Join();
   }
@@ -79,7 +99,9 @@ class Server final : public GrpcServer {
     accept_thread_ = StartThread("accept", [this](const std::stop_token& stop) {
       listener_.AcceptAll(stop, [this](Descriptor socket) {
         grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters connection;
+        LimitStalls(socket, node_.options().replication_timeout_s);
         connection.fd = socket.Release();
+        sockets_.insert(connection.fd);
         acceptor_->HandleNewConnection(&connection);
       });
     });
@@ -97,6 +119,7 @@ class Server final : public GrpcServer {
   std::optional<CacheService> cache_;
   std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> acceptor_;
   std::unique_ptr<grpc::Server> server_;
+  std::set<int> sockets_;  // Every number that gRPC was given. For the accepting thread.
   std::jthread accept_thread_;
 };
 
