@@ -19,7 +19,18 @@ namespace lapse {
 namespace {
 
 using google::protobuf::Arena;
-using Service = v1::CacheService::AsyncService;
+// Of bytes, since a typed stream reports a message that it cannot parse as the end of the requests.
+using PipelineStream = grpc::ServerAsyncReaderWriter<v1::PipelineResponse, grpc::ByteBuffer>;
+
+class Service final : public v1::CacheService::AsyncService {
+ public:
+  void RequestRawPipeline(grpc::ServerContext* context, PipelineStream* stream,
+                          grpc::ServerCompletionQueue* queue, void* tag) {
+    const auto* service = v1::PipelineRequest::descriptor()->file()->service(0);
+    const int method = service->FindMethodByName("Pipeline")->index();
+    RequestAsyncBidiStreaming(method, context, stream, queue, queue, tag);
+  }
+};
 
 constexpr std::chrono::milliseconds kLogRetryInterval{100};
 
@@ -116,7 +127,7 @@ class UnaryRpc final : public Rpc {
 class PipelineRpc final : public Rpc {
  public:
   explicit PipelineRpc(Worker& owner) : Rpc(owner) {
-    owner.service.RequestPipeline(context(), &stream_, queue(), queue(), tag());
+    owner.service.RequestRawPipeline(context(), &stream_, queue(), tag());
   }
 
  private:
@@ -127,10 +138,13 @@ class PipelineRpc final : public Rpc {
     if (step_ == Step::kAwaiting) new PipelineRpc(worker());
     if (step_ != Step::kReading) {
       Read();
-    } else if (ok) {
+    } else if (!ok) {
+      Finish(grpc::Status::OK);
+    } else if (grpc::SerializationTraits<v1::PipelineRequest>::Deserialize(&bytes_, request_)
+                   .ok()) {
       Handle(*request_, *response_);
     } else {
-      Finish(grpc::Status::OK);
+      Finish({grpc::INVALID_ARGUMENT, "a message is not a PipelineRequest"});
     }
     return true;
   }
@@ -140,7 +154,7 @@ class PipelineRpc final : public Rpc {
     arena_.Reset();
     request_ = Arena::CreateMessage<v1::PipelineRequest>(&arena_);
     response_ = Arena::CreateMessage<v1::PipelineResponse>(&arena_);
-    stream_.Read(request_, tag());
+    stream_.Read(&bytes_, tag());
   }
 
   void Answer(const grpc::Status& status) override {
@@ -158,7 +172,8 @@ class PipelineRpc final : public Rpc {
   Arena arena_;
   v1::PipelineRequest* request_ = nullptr;
   v1::PipelineResponse* response_ = nullptr;
-  grpc::ServerAsyncReaderWriter<v1::PipelineResponse, v1::PipelineRequest> stream_{context()};
+  grpc::ByteBuffer bytes_;
+  PipelineStream stream_{context()};
 };
 
 template <typename Base, typename Request, typename Response, typename... Rest>
