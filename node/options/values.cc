@@ -108,6 +108,9 @@ OptionValue IntegerValue(int64_t Options::* field, int64_t min, int64_t max) {
 OptionValue ClampedValue(int64_t Options::* field, int64_t min, int64_t max) {
   const auto read = [=](std::string_view text) -> absl::StatusOr<int64_t> {
     LAPSE_ASSIGN_OR_RETURN(const int64_t number, ReadInteger(text));
+    if (number < 0 || number > INT32_MAX) {
+      return absl::InvalidArgumentError("argument must be between 0 and 2147483647 inclusive");
+    }
     return std::clamp(number, min, max);
   };
   return NumberValue(field, min, max, read, absl::StrCat(min, "..", max));

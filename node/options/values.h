@@ -26,7 +26,7 @@ struct OptionValue {
 };
 
 OptionValue IntegerValue(int64_t Options::* field, int64_t min, int64_t max);
-// As IntegerValue, but one out of range becomes the nearest in range.
+// As IntegerValue, but as in Redis any from 0 to INT32_MAX becomes the nearest in range.
 OptionValue ClampedValue(int64_t Options::* field, int64_t min, int64_t max);
 OptionValue BytesValue(int64_t Options::* field, int64_t min, int64_t max);
 OptionValue BooleanValue(bool Options::* field);
