@@ -1,0 +1,31 @@
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <utility>
+
+#include "storage/change.h"
+#include "storage/store.h"
+
+namespace lapse {
+
+struct StoredValue {
+  std::string bytes;
+  int64_t deadline_ms = kNoDeadline;
+
+  bool operator==(const StoredValue&) const = default;
+};
+
+// A store's data as a plain map, by database and key.
+using Keyspace = std::map<std::pair<uint32_t, std::string>, StoredValue>;
+
+// Due keys are included, and none is removed.
+Keyspace ContentsOf(Store& store);
+
+// Names the first difference, where EXPECT_EQ would print both maps.
+testing::AssertionResult SameKeyspace(const Keyspace& actual, const Keyspace& expected);
+
+}  // namespace lapse

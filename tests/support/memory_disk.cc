@@ -1,0 +1,175 @@
+#include "tests/support/memory_disk.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <span>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "common/check.h"
+
+namespace lapse {
+
+class MemoryDisk::MemoryFile final : public File {
+ public:
+  MemoryFile(MemoryDisk& disk, std::string path, std::shared_ptr<Contents> contents, Mode mode)
+      : disk_(disk), path_(std::move(path)), contents_(std::move(contents)), mode_(mode) {}
+
+  const std::string& path() const override { return path_; }
+
+  absl::StatusOr<uint64_t> Size() const override {
+    const std::lock_guard lock(disk_.mutex_);
+    return contents_->bytes.size();
+  }
+
+  absl::Status ReadAt(uint64_t offset, std::span<char> bytes) const override {
+    const std::lock_guard lock(disk_.mutex_);
+    const std::string& stored = contents_->bytes;
+    if (offset + bytes.size() > stored.size()) {
+      return absl::DataLossError(absl::StrCat(path_, " ends at offset ", stored.size()));
+    }
+    if (!bytes.empty()) stored.copy(bytes.data(), bytes.size(), offset);
+    return absl::OkStatus();
+  }
+
+  absl::Status WriteAt(uint64_t offset, std::string_view bytes) override {
+    LAPSE_CHECK(mode_ != Mode::kRead);
+    const std::lock_guard lock(disk_.mutex_);
+    absl::Status status = disk_.Admit("write", path_, disk_.writes_fail_);
+    if (!status.ok()) bytes = bytes.substr(0, bytes.size() / 2);
+    std::string& stored = contents_->bytes;
+    if (stored.size() < offset) stored.resize(offset);
+    stored.replace(offset, bytes.size(), bytes);
+    return status;
+  }
+
+  absl::Status Truncate(uint64_t size) override {
+    LAPSE_CHECK(mode_ != Mode::kRead);
+    const std::lock_guard lock(disk_.mutex_);
+    LAPSE_RETURN_IF_ERROR(disk_.Admit("truncate", path_));
+    contents_->bytes.resize(size);
+    contents_->synced_bytes = std::min(contents_->synced_bytes, size);
+    return absl::OkStatus();
+  }
+
+  absl::Status Sync() override {
+    const std::lock_guard lock(disk_.mutex_);
+    LAPSE_RETURN_IF_ERROR(disk_.Admit("sync", path_, disk_.syncs_fail_));
+    contents_->synced_bytes = contents_->bytes.size();
+    return absl::OkStatus();
+  }
+
+ private:
+  MemoryDisk& disk_;
+  const std::string path_;
+  const std::shared_ptr<Contents> contents_;
+  const Mode mode_;
+};
+
+absl::Status MemoryDisk::Admit(const char* action, const std::string& object, bool refused) {
+  if (refused || changes_left_ == 0) {
+    ++failures_;
+    return absl::ErrnoToStatus(ENOSPC, absl::StrCat("cannot ", action, " ", object));
+  }
+  --changes_left_;
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::unique_ptr<File>> MemoryDisk::Open(const std::string& name, Mode mode) {
+  const std::lock_guard lock(mutex_);
+  if (mode == Mode::kReplace) {
+    LAPSE_RETURN_IF_ERROR(Admit("open", PathOf(name)));
+    // Like O_TRUNC, it empties the file for those who have it open too.
+    *names_.try_emplace(name, std::make_shared<Contents>()).first->second = {};
+  }
+  if (!names_.contains(name)) return absl::ErrnoToStatus(ENOENT, "cannot open " + PathOf(name));
+  return std::make_unique<MemoryFile>(*this, PathOf(name), names_[name], mode);
+}
+
+absl::StatusOr<std::unique_ptr<File>> MemoryDisk::CreateUnnamed() {
+  const std::lock_guard lock(mutex_);
+  LAPSE_RETURN_IF_ERROR(Admit("create a file in", path_));
+  return std::make_unique<MemoryFile>(*this, "the backlog in " + path_,
+                                      std::make_shared<Contents>(), Mode::kWrite);
+}
+
+absl::StatusOr<std::vector<std::string>> MemoryDisk::List() {
+  const std::lock_guard lock(mutex_);
+  std::vector<std::string> names;
+  names.reserve(names_.size());
+  for (const auto& [name, contents] : names_) names.push_back(name);
+  return names;
+}
+
+absl::Status MemoryDisk::Rename(const std::string& from, const std::string& to) {
+  const std::lock_guard lock(mutex_);
+  LAPSE_RETURN_IF_ERROR(Admit("rename", PathOf(from)));
+  const auto moved = names_.extract(from);
+  if (!moved) return absl::ErrnoToStatus(ENOENT, "cannot rename " + PathOf(from));
+  names_[to] = moved.mapped();
+  return absl::OkStatus();
+}
+
+absl::Status MemoryDisk::Remove(const std::string& name) {
+  const std::lock_guard lock(mutex_);
+  LAPSE_RETURN_IF_ERROR(Admit("remove", PathOf(name)));
+  if (names_.erase(name) == 0) return absl::ErrnoToStatus(ENOENT, "cannot remove " + PathOf(name));
+  return absl::OkStatus();
+}
+
+absl::Status MemoryDisk::Sync() {
+  const std::lock_guard lock(mutex_);
+  LAPSE_RETURN_IF_ERROR(Admit("sync", path_));
+  synced_names_ = names_;
+  return absl::OkStatus();
+}
+
+void MemoryDisk::FailWrites() {
+  const std::lock_guard lock(mutex_);
+  writes_fail_ = true;
+}
+
+void MemoryDisk::FailSyncs() {
+  const std::lock_guard lock(mutex_);
+  syncs_fail_ = true;
+}
+
+void MemoryDisk::FailAfter(size_t count) {
+  const std::lock_guard lock(mutex_);
+  changes_left_ = count;
+}
+
+void MemoryDisk::Mend() {
+  const std::lock_guard lock(mutex_);
+  writes_fail_ = syncs_fail_ = false;
+  changes_left_ = SIZE_MAX;
+}
+
+size_t MemoryDisk::failures() const {
+  const std::lock_guard lock(mutex_);
+  return failures_;
+}
+
+void MemoryDisk::LosePower() {
+  const std::lock_guard lock(mutex_);
+  names_ = synced_names_;
+  for (const auto& [name, contents] : names_) contents->bytes.resize(contents->synced_bytes);
+}
+
+MemoryDisk::Image MemoryDisk::image() const {
+  const std::lock_guard lock(mutex_);
+  Image image;
+  for (const auto& [name, contents] : names_) image[name] = contents->bytes;
+  return image;
+}
+
+void MemoryDisk::Restore(const Image& image) {
+  const std::lock_guard lock(mutex_);
+  names_.clear();
+  for (const auto& [name, bytes] : image) {
+    names_[name] = std::make_shared<Contents>(Contents{bytes, bytes.size()});
+  }
+  synced_names_ = names_;
+}
+
+}  // namespace lapse

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "replication/disk.h"
+
+namespace lapse {
+
+// A directory in memory, which fails or loses power when it is told to. It must
+// outlive its files. Thread-safe.
+class MemoryDisk final : public Disk {
+ public:
+  const std::string& path() const override { return path_; }
+  absl::Status Lock() override { return absl::OkStatus(); }
+  absl::StatusOr<std::unique_ptr<File>> Open(const std::string& name, Mode mode) override;
+  absl::StatusOr<std::unique_ptr<File>> CreateUnnamed() override;
+  absl::StatusOr<std::vector<std::string>> List() override;
+  absl::Status Rename(const std::string& from, const std::string& to) override;
+  absl::Status Remove(const std::string& name) override;
+  absl::Status Sync() override;
+
+  // Until Mend(), each write stores the first half of its bytes and then fails.
+  void FailWrites();
+  // Until Mend(), no file can be synced.
+  void FailSyncs();
+  // Lets `count` more changes of any kind succeed, and fails the rest until Mend().
+  void FailAfter(size_t count);
+  void Mend();
+  // How many calls it has failed.
+  size_t failures() const;
+
+  // Forgets the names that were not synced, and the bytes appended since each file's last sync.
+  void LosePower();
+
+  // The bytes of every file that has a name.
+  using Image = std::map<std::string, std::string>;
+  Image image() const;
+  // Replaces the files, as if they were synced.
+  void Restore(const Image& image);
+
+ private:
+  class MemoryFile;
+  struct Contents {
+    std::string bytes;
+    size_t synced_bytes = 0;
+  };
+  using Names = std::map<std::string, std::shared_ptr<Contents>>;
+
+  // Decides whether a change may be made. Requires: mutex_.
+  absl::Status Admit(const char* action, const std::string& object, bool refused = false);
+  std::string PathOf(const std::string& name) const { return path_ + "/" + name; }
+
+  const std::string path_ = "/memory";
+  mutable std::mutex mutex_;  // Guards the rest, and all Contents.
+  Names names_;
+  Names synced_names_;
+  bool writes_fail_ = false;
+  bool syncs_fail_ = false;
+  size_t changes_left_ = SIZE_MAX;
+  size_t failures_ = 0;
+};
+
+}  // namespace lapse

@@ -1,0 +1,85 @@
+#include "tests/support/memory_link.h"
+
+#include <string>
+#include <utility>
+
+#include "absl/cleanup/cleanup.h"
+#include "common/check.h"
+
+namespace lapse {
+namespace {
+
+std::string TakeFront(std::string& bytes, size_t count) {
+  std::string front = bytes.substr(0, count);
+  bytes.erase(0, count);
+  return front;
+}
+
+}  // namespace
+
+absl::Status MemoryLink::Connect() {
+  Cut();
+  absl::Cleanup cut_on_error = [this] { Cut(); };
+  receiver_.emplace(replica_->journal(), replica_->applier(), replica_->primary_clock());
+  sender_.emplace(primary_->journal(), primary_->clock());
+  LAPSE_ASSIGN_OR_RETURN(const v1::Hello hello, receiver_->MakeHello());
+  LAPSE_ASSIGN_OR_RETURN(v1::FollowResponse first, sender_->Begin(hello));
+  ++(first.start().full_sync() ? full_syncs_ : resumes_);
+  in_flight_.push_back(std::move(first));
+  std::move(cut_on_error).Cancel();
+  return absl::OkStatus();
+}
+
+void MemoryLink::Cut() {
+  sender_.reset();
+  receiver_.reset();
+  in_flight_.clear();
+}
+
+void MemoryLink::Probe() { sender_->OnProbe(receiver_->MakeProbe()); }
+
+absl::StatusOr<bool> MemoryLink::Send() {
+  v1::FollowResponse response;
+  absl::StatusOr<bool> filled = sender_->Next(response);
+  if (!filled.ok()) Cut();
+  if (filled.value_or(false)) in_flight_.push_back(std::move(response));
+  return filled;
+}
+
+absl::StatusOr<bool> MemoryLink::Deliver(size_t max_bytes) {
+  if (in_flight_.empty() || receiver_->MustHold(in_flight_.front())) return false;
+  v1::FollowResponse& oldest = in_flight_.front();
+  v1::FollowResponse response;
+  if (oldest.log().size() + oldest.snapshot().size() <= max_bytes) {
+    response = std::move(oldest);
+    in_flight_.pop_front();
+  } else if (!oldest.log().empty()) {
+    response.set_log(TakeFront(*oldest.mutable_log(), max_bytes));
+  } else {
+    response.set_snapshot(TakeFront(*oldest.mutable_snapshot(), max_bytes));
+  }
+  if (absl::Status status = receiver_->Receive(response); !status.ok()) {
+    Cut();
+    return status;
+  }
+  return true;
+}
+
+absl::Status MemoryLink::Transfer() {
+  if (!connected()) {
+    LAPSE_RETURN_IF_ERROR(Connect());
+  }
+  while (true) {
+    LAPSE_ASSIGN_OR_RETURN(const bool sent, Send());
+    LAPSE_ASSIGN_OR_RETURN(const bool delivered, Deliver());
+    if (!sent && !delivered) return absl::OkStatus();
+  }
+}
+
+absl::Status MemoryLink::CatchUp() {
+  LAPSE_RETURN_IF_ERROR(Transfer());
+  replica_.Apply();
+  return replica_->applier().state().error;
+}
+
+}  // namespace lapse
