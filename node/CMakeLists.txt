@@ -5,7 +5,8 @@ add_library(lapse_node STATIC
   commands/number_commands.cc commands/server_commands.cc commands/string_commands.cc
   commands/time_argument.cc
   grpc/operations.cc grpc/value_reply.cc
-  options/option_table.cc options/options.cc options/startup.cc options/values.cc
+  options/foreign_options.cc options/nearest_name.cc options/option_table.cc options/options.cc
+  options/reader.cc options/replace_file.cc options/rewrite.cc options/startup.cc options/values.cc
   resp/conversation.cc resp/io_loop.cc resp/parser.cc resp/resp_server.cc)
 target_link_libraries(lapse_node PUBLIC lapse_replication)
 

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/strings/str_split.h"
 #include "common/check.h"
 #include "node/options/startup.h"
 #include "node/serve.h"
@@ -32,8 +33,9 @@ absl::Status Run(const std::vector<std::string>& arguments) {
     LAPSE_ASSIGN_OR_RETURN(const auto disk, OpenDirectory(arguments[1]));
     return DumpLog(*disk, std::cout);
   }
-  LAPSE_ASSIGN_OR_RETURN(const Options options, ReadStartupOptions(arguments));
-  return Serve(options);
+  std::vector<std::string> warnings;
+  LAPSE_ASSIGN_OR_RETURN(const Options options, ReadStartupOptions(arguments, &warnings));
+  return Serve(options, warnings);
 }
 
 }  // namespace
@@ -42,6 +44,8 @@ absl::Status Run(const std::vector<std::string>& arguments) {
 int main(int argc, char** argv) {
   const absl::Status status = lapse::Run({argv + 1, argv + argc});
   if (status.ok()) return EXIT_SUCCESS;
-  std::cerr << "lapsed: " << status.message() << "\n";
+  for (const absl::string_view line : absl::StrSplit(status.message(), '\n')) {
+    std::cerr << "lapsed: " << line << "\n";
+  }
   return EXIT_FAILURE;
 }

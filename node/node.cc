@@ -9,6 +9,7 @@
 
 #include "absl/strings/str_format.h"
 #include "common/check.h"
+#include "node/options/rewrite.h"
 
 namespace lapse {
 namespace {
@@ -76,6 +77,11 @@ v1::ResponseHeader Node::Header() const {
   header.set_role(is_replica_ ? v1::ROLE_REPLICA : v1::ROLE_PRIMARY);
   *header.mutable_position() = journal_.PositionAt(applied_sequence());
   return header;
+}
+
+absl::Status Node::RewriteConfig() {
+  const std::lock_guard lock(rewrite_mutex_);
+  return RewriteConfigFile(options());
 }
 
 Options Node::options() const {

@@ -70,6 +70,8 @@ class Node {
   const LiveOptions& live_options() const { return live_options_; }
   // Changes all or none.
   absl::Status SetOptions(const OptionPairs& changes);
+  // Writes the options to the config file, and waits for the disk.
+  absl::Status RewriteConfig();
 
   Store& store() { return store_; }
   Journal& journal() { return journal_; }
@@ -96,6 +98,7 @@ class Node {
   const absl::Duration created_at_;
   const bool is_replica_;
   const uint64_t epoch_id_;
+  std::mutex rewrite_mutex_;  // Lets the newest options be written last. Taken before mutex_.
   mutable std::mutex mutex_;  // Guards options_. Taken before any stripe.
   Options options_;
   std::string run_id_;

@@ -10,6 +10,7 @@
 #include <climits>
 #include <csignal>
 #include <cstdint>
+#include <iostream>
 #include <memory>
 #include <optional>
 #include <random>
@@ -53,11 +54,20 @@ absl::Status StartLogging(const std::string& path) {
     spdlog::set_default_logger(path.empty() ? spdlog::stdout_logger_mt("lapsed")
                                             : spdlog::basic_logger_mt("lapsed", path));
   } catch (const spdlog::spdlog_ex& error) {
-    return absl::FailedPreconditionError(absl::StrCat("cannot open logfile: ", error.what()));
+    return absl::FailedPreconditionError(absl::StrCat("cannot open logfile: ", error.what(),
+                                                      R"( (--logfile "" uses standard output))"));
   }
   spdlog::set_pattern("%Y-%m-%dT%H:%M:%S.%eZ %l %v", spdlog::pattern_time_type::utc);
   spdlog::flush_on(spdlog::level::trace);
   return absl::OkStatus();
+}
+
+void ReportWarnings(const std::vector<std::string>& warnings, const std::string& log_path) {
+  for (const std::string& warning : warnings) spdlog::warn("{}", warning);
+  if (warnings.empty() || log_path.empty() || !spdlog::should_log(spdlog::level::warn)) return;
+  // Whoever expects Redis's daemon would otherwise face a silent terminal.
+  std::cerr << "lapsed: running in the foreground, with warnings about its options in " << log_path
+            << "\n";
 }
 
 // Clients must not use up the descriptors that the log and the replicas need.
@@ -117,20 +127,23 @@ absl::Status RunUntilSignal(Node& node, GrpcServer& grpc_server, const sigset_t&
 
 }  // namespace
 
-absl::Status Serve(Options options) {
+absl::Status Serve(Options options, const std::vector<std::string>& warnings) {
   const sigset_t signals = TakeOverStopSignals();
-  LAPSE_RETURN_IF_ERROR(StartLogging(options.log_file));
+  LAPSE_ASSIGN_OR_RETURN(const std::unique_ptr<Disk> disk, OpenDirectory(options.dir));
+  const std::string log_path =
+      options.log_file.empty() ? "" : PathFrom(disk->path(), options.log_file);
+  LAPSE_RETURN_IF_ERROR(StartLogging(log_path));
   FitClientsToDescriptors(options);
   LAPSE_ASSIGN_OR_RETURN(Listener resp_port, Listener::Open(options.bind, options.port, "port"));
   LAPSE_ASSIGN_OR_RETURN(Listener grpc_port,
                          Listener::Open(options.bind, options.grpc_port, "grpc-port"));
-  LAPSE_ASSIGN_OR_RETURN(const std::unique_ptr<Disk> disk, OpenDirectory(options.dir));
   Node node(options, *disk, SystemClock(), {RandomSeed(), RandomSeed()});
   LAPSE_RETURN_IF_ERROR(node.Open());
   node.hooks().shut_down = RequestStop;
   spdlog::info("Lapse {} starts as a {} on {}: port {}, grpc-port {}, dir {}", LAPSE_VERSION,
                node.is_replica() ? "replica" : "primary", absl::StrJoin(options.bind, " "),
                options.port, options.grpc_port, Quoted(disk->path(), PATH_MAX));
+  ReportWarnings(warnings, log_path);
 
   const std::jthread reclaimer =
       StartThread("free", [&](const auto& stop) { node.store().reclaimer().Run(stop); });

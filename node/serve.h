@@ -1,11 +1,14 @@
 #pragma once
 
+#include <string>
+#include <vector>
+
 #include "absl/status/status.h"
 #include "node/options/options.h"
 
 namespace lapse {
 
 // Runs a node until SIGTERM, SIGINT or SHUTDOWN. Call it before any thread is started.
-absl::Status Serve(Options options);
+absl::Status Serve(Options options, const std::vector<std::string>& warnings);
 
 }  // namespace lapse

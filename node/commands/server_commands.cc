@@ -62,6 +62,18 @@ void ConfigSet(const Call& call) {
   call.reply.Ok();
 }
 
+void ConfigRewrite(const Call& call) {
+  if (call.node.options().config_file.empty()) {
+    return call.Fail("ERR The server is running without a config file");
+  }
+  if (const absl::Status status = call.node.RewriteConfig(); !status.ok()) {
+    const std::string cause = Printable(MessageOf(status));
+    spdlog::warn("CONFIG REWRITE failed: {}", cause);
+    return call.Fail("ERR Rewriting config file: " + cause);
+  }
+  call.reply.Ok();
+}
+
 void ConfigResetStat(const Call& call) {
   call.node.counters().Reset();
   call.node.store().ResetCounters();
@@ -72,6 +84,7 @@ void ConfigHelp(const Call& call) {
   constexpr std::array kLines{
       "CONFIG GET pattern...: returns the options that match, with their values.",
       "CONFIG SET name value...: changes all the options or none.",
+      "CONFIG REWRITE: writes the options to the config file, and keeps its other lines.",
       "CONFIG RESETSTAT: sets the counters of INFO to zero."};
   call.reply.Array(kLines.size());
   for (const char* line : kLines) call.reply.Status(line);
@@ -84,8 +97,9 @@ void Config(Call& call) {
     size_t most_arguments;
     void (*run)(const Call&);
   };
-  constexpr std::array<Subcommand, 4> kSubcommands{{{"get", 3, SIZE_MAX, ConfigGet},
+  constexpr std::array<Subcommand, 5> kSubcommands{{{"get", 3, SIZE_MAX, ConfigGet},
                                                     {"set", 4, SIZE_MAX, ConfigSet},
+                                                    {"rewrite", 2, 2, ConfigRewrite},
                                                     {"resetstat", 2, 2, ConfigResetStat},
                                                     {"help", 2, 2, ConfigHelp}}};
   constexpr size_t kBytesShown = 128;
@@ -169,8 +183,9 @@ constexpr auto kCommands = std::to_array<Command>({
     {"select", 2, kAlways, kNone, Select, "database", "Chooses the connection's database."},
     {"quit", -1, kAlways, kNone, Quit, "", "Closes the connection."},
     {"info", -1, kAlways, kNone, Info, "[section...]", "Reports the node's state."},
-    {"config", -2, kAlways, kNone, Config, "GET pattern...|SET name value...|RESETSTAT|HELP",
-     "Reads or changes options, or resets INFO's counters."},
+    {"config", -2, kAlways, kNone, Config,
+     "GET pattern...|SET name value...|REWRITE|RESETSTAT|HELP",
+     "Reads, changes or saves options, or resets INFO's counters."},
     {"role", 1, kAlways, kNone, Role, "", "Reports the role, the position and the links."},
     {"shutdown", -1, kAlways, kNone, Shutdown, "[SAVE|NOSAVE] [NOW] [FORCE]",
      "Syncs the log and exits. Without FORCE it refuses if the log cannot be written."},

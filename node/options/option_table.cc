@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/text.h"
 #include "node/glob.h"
+#include "node/options/foreign_options.h"
 
 namespace lapse {
 namespace {
@@ -36,7 +37,7 @@ std::vector<Option> ProcessOptions() {
                                                    {"nothing", LogLevel::kNothing}}),
        "The least important messages to print."},
       {"logfile", kAtStart, PathValue(&Options::log_file),
-       "The file to which messages are appended. Empty means standard output."},
+       "The file for messages, relative to `dir`. Empty means standard output."},
   };
 }
 
@@ -44,6 +45,9 @@ std::vector<Option> DataOptions() {
   return {
       {"dir", kAtStart, PathValue(&Options::dir),
        "The directory for the log and snapshots. It must exist."},
+      // Before appendonly, which depends on it, since CONFIG REWRITE goes in this order.
+      {"save", kAnyTime, SaveRulesValue(),
+       "Any rule turns the log on at start, whatever `appendonly` says. No RDB file is written."},
       {"appendonly", kAtStart, BooleanValue(&Options::append_only),
        "Whether the data outlives the process."},
       {"appendfsync", kAnyTime,
@@ -51,8 +55,6 @@ std::vector<Option> DataOptions() {
                                                          {"always", FsyncPolicy::kAlways},
                                                          {"no", FsyncPolicy::kNo}}),
        "When the log is synced to disk, and so what a power cut can lose."},
-      {"save", kAnyTime, EmptyValue("Lapse writes no RDB files, and appendonly keeps its data"),
-       "Always empty, since Lapse writes no RDB files. Redis's tools ask for it."},
       {"active-expire-mode", kAnyTime,
        ChoiceValue<ExpireMode>(&Options::expire_mode, {{"exact", ExpireMode::kExact},
                                                        {"sampled", ExpireMode::kSampled},
@@ -94,7 +96,7 @@ std::vector<Option> MemoryOptions() {
                                     {"volatile-adaptive", {kAdaptive, true}}}),
        "Which keys are evicted at the limit."},
       {"maxmemory-samples", kAnyTime,
-       IntegerValue(&Options::eviction_samples, 1, EvictionSettings::kMaxSamples),
+       CappedValue(&Options::eviction_samples, 1, EvictionSettings::kMaxSamples),
        "Keys looked at for each eviction. The adaptive policies look at twice as many."},
       {"maxmemory-pool", kAnyTime,
        IntegerValue(&Options::eviction_pool, 0, EvictionSettings::kMaxPool),
@@ -126,6 +128,19 @@ std::vector<Option> LimitOptions() {
   };
 }
 
+std::vector<Option> LazyFreeOptions() {
+  constexpr const char* kSummary = "No effect: large values are always freed in the background.";
+  return {
+      {"lazyfree-lazy-eviction", kAnyTime, BooleanValue(&Options::lazy_eviction), kSummary},
+      {"lazyfree-lazy-expire", kAnyTime, BooleanValue(&Options::lazy_expire), kSummary},
+      {"lazyfree-lazy-server-del", kAnyTime, BooleanValue(&Options::lazy_server_del), kSummary},
+      {"lazyfree-lazy-user-del", kAnyTime, BooleanValue(&Options::lazy_user_del), kSummary},
+      {"lazyfree-lazy-user-flush", kAnyTime, BooleanValue(&Options::lazy_user_flush), kSummary},
+      {"replica-lazy-flush", kAnyTime, BooleanValue(&Options::lazy_replica_flush), kSummary,
+       "slave-lazy-flush"},
+  };
+}
+
 absl::Status SetFailed(const std::string& name, std::string_view reason) {
   return absl::InvalidArgumentError(absl::StrCat(
       "CONFIG SET failed (possibly related to argument '", name, "') - ", ToAbsl(reason)));
@@ -136,7 +151,8 @@ absl::Status SetFailed(const std::string& name, std::string_view reason) {
 std::span<const Option> AllOptions() {
   static const std::vector<Option> all = [] {
     std::vector<Option> options;
-    for (const auto& group : {ProcessOptions(), DataOptions(), MemoryOptions(), LimitOptions()}) {
+    for (const auto& group :
+         {ProcessOptions(), DataOptions(), MemoryOptions(), LimitOptions(), LazyFreeOptions()}) {
       options.insert(options.end(), group.begin(), group.end());
     }
     return options;
@@ -174,6 +190,8 @@ absl::Status ChangeOptions(const OptionPairs& changes, Options& options) {
   for (const auto& [name, text] : changes) {
     const Option* option = FindOption(name);
     if (option == nullptr) {
+      if (FindForeignOption(name) != nullptr)
+        return SetFailed(name, "Lapse lacks this Redis option");
       return absl::InvalidArgumentError(
           absl::StrCat("Unknown option or number of arguments for CONFIG SET - '",
                        name.substr(0, kNameBytesShown), "'"));
@@ -185,6 +203,9 @@ absl::Status ChangeOptions(const OptionPairs& changes, Options& options) {
     changed.push_back(option);
     const absl::Status parsed = option->value.parse(text, options);
     if (!parsed.ok()) return SetFailed(name, MessageOf(parsed));
+  }
+  if (!options.save_rules.empty() && !options.append_only) {
+    return SetFailed("save", "the log is off, and only a restart with appendonly yes turns it on");
   }
   return absl::OkStatus();
 }

@@ -1,16 +1,39 @@
 #include "node/options/options.h"
 
+#include <arpa/inet.h>
 #include <sched.h>
 
 #include <algorithm>
+#include <filesystem>
 
 #include "absl/strings/str_cat.h"
+#include "common/text.h"
 
 namespace lapse {
+namespace {
+
+bool IsLoopback(const std::string& bound) {
+  const std::string host = bound.substr(bound.starts_with('-') ? 1 : 0);
+  in_addr ipv4{};
+  in6_addr ipv6{};
+  if (inet_pton(AF_INET, host.c_str(), &ipv4) == 1) return host.starts_with("127.");
+  if (inet_pton(AF_INET6, host.c_str(), &ipv6) == 1) return IN6_IS_ADDR_LOOPBACK(&ipv6);
+  return EqualsIgnoreCase(host, "localhost");
+}
+
+}  // namespace
 
 std::string JoinHostPort(const std::string& host, int64_t port) {
   const bool ipv6 = host.find(':') != std::string::npos;
   return ipv6 ? absl::StrCat("[", host, "]:", port) : absl::StrCat(host, ":", port);
+}
+
+std::string PathFrom(const std::string& dir, const std::string& path) {
+  return dir == "." ? path : (std::filesystem::path(dir) / path).native();
+}
+
+bool BindsOnlyLoopback(const Options& options) {
+  return std::ranges::all_of(options.bind, IsLoopback);
 }
 
 int64_t UsableCores() {

@@ -24,6 +24,9 @@ struct PrimaryAddress {
 // HOST:PORT, with an IPv6 address in brackets.
 std::string JoinHostPort(const std::string& host, int64_t port);
 
+// A relative `path` starts at `dir`, since Redis makes that its working directory.
+std::string PathFrom(const std::string& dir, const std::string& path);
+
 // The cores that this process may run on.
 int64_t UsableCores();
 
@@ -31,6 +34,8 @@ enum class LogLevel : uint8_t { kDebug, kVerbose, kNotice, kWarning, kNothing };
 
 // The table in option_table.cc names and explains each.
 struct Options {
+  std::string config_file;  // Absolute, or empty if the node was given none.
+
   std::vector<std::string> bind = {"127.0.0.1"};
   int64_t port = 6379;
   int64_t grpc_port = 0;  // 0 until start-up derives it from `port`.
@@ -40,7 +45,8 @@ struct Options {
   std::string log_file;
 
   std::string dir = ".";
-  bool append_only = true;
+  std::string save_rules;
+  bool append_only = true;  // Start-up also sets it if there are `save_rules`.
   FsyncPolicy append_fsync = FsyncPolicy::kEverySecond;
 
   ExpireMode expire_mode = ExpireMode::kExact;
@@ -65,6 +71,17 @@ struct Options {
   int64_t reply_buffer_bytes = int64_t{64} << 20;
   int64_t max_reply_bytes = int64_t{1} << 30;
   int64_t grpc_message_bytes = int64_t{64} << 20;
+
+  // Only CONFIG reads these.
+  bool lazy_eviction = true;
+  bool lazy_expire = true;
+  bool lazy_server_del = true;
+  bool lazy_user_del = true;
+  bool lazy_user_flush = true;
+  bool lazy_replica_flush = true;
 };
+
+// Whether only this machine can connect. Of host names it trusts `localhost` alone.
+bool BindsOnlyLoopback(const Options& options);
 
 }  // namespace lapse

@@ -1,132 +1,37 @@
 #include "node/options/startup.h"
 
-#include <glob.h>
-
 #include <algorithm>
-#include <fstream>
-#include <optional>
+#include <array>
+#include <climits>
+#include <filesystem>
+#include <set>
 #include <string_view>
-#include <vector>
+#include <system_error>
+#include <utility>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "absl/strings/str_split.h"
-#include "absl/strings/strip.h"
 #include "common/check.h"
-#include "common/descriptor.h"
 #include "common/text.h"
 #include "node/options/option_table.h"
-#include "node/words.h"
+#include "node/options/reader.h"
 
 namespace lapse {
 namespace {
 
-constexpr size_t kMaxFileBytes = size_t{1} << 20;
-constexpr size_t kMaxFiles = 256;
-constexpr size_t kLineBytesShown = 120;
-
-// Applies files and flags to one Options.
-class Reader {
- public:
-  absl::Status ReadFile(const std::string& path);
-  absl::Status Apply(std::span<const std::string> words);
-
-  Options& options() { return options_; }
-
- private:
-  absl::Status ReadLine(std::string_view line);
-  absl::Status Include(const std::string& pattern);
-
-  Options options_;
-  std::vector<std::string> open_paths_;
-  size_t files_read_ = 0;
-};
-
-absl::StatusOr<std::string> ReadText(const std::string& path) {
-  std::ifstream file(path, std::ios::binary);
-  std::string text(kMaxFileBytes + 1, '\0');
-  file.read(text.data(), static_cast<std::streamsize>(text.size()));
-  if (!file.is_open() || file.bad()) return SystemError("read the config file", Quoted(path, 4096));
-  text.resize(file.gcount());
-  if (text.size() > kMaxFileBytes) {
-    return absl::InvalidArgumentError(path + " is longer than the 1 MiB that a config file may be");
-  }
-  if (text.find('\0') != std::string::npos) {
-    return absl::InvalidArgumentError(path + " holds zero bytes, as UTF-16 does: save it as UTF-8");
-  }
-  return text;
-}
-
-absl::Status Reader::ReadFile(const std::string& path) {
-  if (std::find(open_paths_.begin(), open_paths_.end(), path) != open_paths_.end()) {
-    return absl::InvalidArgumentError(path + " includes itself");
-  }
-  if (++files_read_ > kMaxFiles) {
-    return absl::InvalidArgumentError(absl::StrCat("more than ", kMaxFiles, " files are included"));
-  }
-  LAPSE_ASSIGN_OR_RETURN(const std::string text, ReadText(path));
-  open_paths_.push_back(path);
-  size_t number = 0;
-  for (absl::string_view line : absl::StrSplit(text, '\n')) {
-    ++number;
-    line = absl::StripAsciiWhitespace(absl::StripPrefix(line, "\xEF\xBB\xBF"));
-    if (const absl::Status status = ReadLine(ToStd(line)); !status.ok()) {
-      return WithContext(
-          status, absl::StrCat(path, " line ", number, ", ", Quoted(ToStd(line), kLineBytesShown)));
+absl::Status CheckLines(const OptionReader& reader, const Options& options) {
+  std::vector<std::string> faults = reader.faults();
+  for (const OptionReader::ForeignLine& line : reader.foreign_lines()) {
+    if (faults.size() >= OptionReader::kMaxFaults) break;
+    if (line.option->matters && line.option->matters(line.values, options)) {
+      faults.push_back(absl::StrCat(line.origin, ": ", line.option->refusal));
     }
   }
-  open_paths_.pop_back();
-  return absl::OkStatus();
+  if (faults.empty()) return absl::OkStatus();
+  return absl::InvalidArgumentError(absl::StrJoin(faults, "\n"));
 }
 
-absl::Status Reader::ReadLine(std::string_view line) {
-  // Checked before comments, or a file with such line ends would read as one long comment.
-  if (line.find('\r') != std::string_view::npos) {
-    return absl::InvalidArgumentError("lines must end in LF or CRLF, not in CR alone");
-  }
-  if (line.empty() || line.starts_with('#')) return absl::OkStatus();
-  const std::optional<std::vector<std::string>> words = SplitWords(line);
-  if (!words) return absl::InvalidArgumentError("unbalanced quotes");
-  absl::Status status = Apply(*words);
-  const auto is_comment = [](const std::string& word) { return word.starts_with('#'); };
-  if (std::any_of(words->begin(), words->end(), is_comment) && !status.ok()) {
-    return absl::InvalidArgumentError(
-        absl::StrCat(status.message(), " (a comment needs a line of its own)"));
-  }
-  return status;
-}
-
-absl::Status Reader::Apply(std::span<const std::string> words) {
-  const bool is_include = EqualsIgnoreCase(words[0], "include");
-  const Option* option = FindOption(words[0]);
-  if (option == nullptr && !is_include) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("unknown option ", Quoted(words[0]), ": lapsed --help lists them"));
-  }
-  const std::span<const std::string> values = words.subspan(1);
-  if (values.empty()) return absl::InvalidArgumentError("it needs a value");
-  if (values.size() > 1 && (is_include || !option->value.is_list)) {
-    return absl::InvalidArgumentError(absl::StrCat("it takes one value, not ", values.size()));
-  }
-  if (is_include) return Include(values[0]);
-  return option->value.parse(absl::StrJoin(values, " "), options_);
-}
-
-absl::Status Reader::Include(const std::string& pattern) {
-  if (pattern.find_first_of("*?[") == std::string::npos) return ReadFile(pattern);
-  glob_t found{};
-  glob(pattern.c_str(), 0, nullptr, &found);  // NOLINT(concurrency-mt-unsafe): no thread runs yet.
-  const std::vector<std::string> paths(found.gl_pathv, found.gl_pathv + found.gl_pathc);
-  globfree(&found);
-  for (const std::string& path : paths) {
-    LAPSE_RETURN_IF_ERROR(ReadFile(path));
-  }
-  return absl::OkStatus();
-}
-
-absl::Status DeriveGrpcPort(Options& options) {
-  if (options.grpc_port == 0) options.grpc_port = options.port + kGrpcPortOffset;
+absl::Status CheckPorts(const Options& options) {
   if (options.grpc_port > UINT16_MAX) {
     return absl::InvalidArgumentError(absl::StrCat(
         "grpc-port would be port + 1000 = ", options.grpc_port, ", which is too high: set it"));
@@ -137,32 +42,75 @@ absl::Status DeriveGrpcPort(Options& options) {
   return absl::OkStatus();
 }
 
-bool IsFlag(const std::string& argument) { return argument.starts_with("--"); }
+std::string ForeignValue(const OptionReader& reader, std::string_view name, const char* unset) {
+  for (const OptionReader::ForeignLine& line : reader.foreign_lines()) {
+    if (line.name == name) return line.values[0];
+  }
+  return unset;
+}
+
+// The quoted paths of the data that a Redis with these options has left in `dir`.
+std::vector<std::string> RedisFiles(const OptionReader& reader, const std::string& dir) {
+  constexpr std::array<std::pair<const char*, const char*>, 3> kNamesAndDefaults{
+      {{"dbfilename", "dump.rdb"},
+       {"appenddirname", "appendonlydir"},
+       {"appendfilename", "appendonly.aof"}}};
+  std::vector<std::string> found;
+  for (const auto& [name, unset] : kNamesAndDefaults) {
+    const std::string path = PathFrom(dir, ForeignValue(reader, name, unset));
+    std::error_code ignored;
+    if (std::filesystem::exists(path, ignored)) found.push_back(Quoted(path, PATH_MAX));
+  }
+  return found;
+}
+
+std::vector<std::string> Warnings(const OptionReader& reader, const Options& options) {
+  std::vector<std::string> warnings = reader.warnings();
+  std::set<std::string> ignored;
+  for (const OptionReader::ForeignLine& line : reader.foreign_lines()) ignored.insert(line.name);
+  if (!ignored.empty()) {
+    const bool daemonize = EqualsIgnoreCase(ForeignValue(reader, "daemonize", "no"), "yes");
+    warnings.push_back(absl::StrCat(
+        "Ignoring Redis options that mean nothing in Lapse: ", absl::StrJoin(ignored, ", "),
+        daemonize ? ". Lapse stays in the foreground" : ""));
+  }
+  if (!BindsOnlyLoopback(options) && !ignored.contains("protected-mode")) {
+    warnings.emplace_back(
+        "Any client that reaches an address of bind gets in, where Redis's protected mode would "
+        "keep other machines out. If that is intended, set protected-mode no");
+  }
+  if (const std::vector<std::string> files = RedisFiles(reader, options.dir); !files.empty()) {
+    warnings.push_back(absl::StrCat("Redis's data in ", absl::StrJoin(files, " and "),
+                                    " is not loaded: Lapse neither reads nor changes such files"));
+  }
+  if (!options.append_only) {
+    warnings.emplace_back(
+        "Nothing is kept across a restart, since appendonly is no and there is no save rule "
+        "(unlike Redis, Lapse has none by default). Set appendonly yes to keep the data");
+  }
+  return warnings;
+}
 
 }  // namespace
 
-absl::StatusOr<Options> ReadStartupOptions(std::span<const std::string> arguments) {
-  Reader reader;
-  auto next = arguments.begin();
-  if (next != arguments.end() && !IsFlag(*next)) {
-    LAPSE_RETURN_IF_ERROR(reader.ReadFile(*next++));
+absl::StatusOr<Options> ReadStartupOptions(std::span<const std::string> arguments,
+                                           std::vector<std::string>* warnings) {
+  OptionReader reader;
+  std::string config_file;
+  if (!arguments.empty() && !arguments[0].starts_with("--")) {
+    const bool from_input = arguments[0] == "-";
+    reader.ReadFile(from_input ? "/dev/stdin" : arguments[0]);
+    std::error_code ignored;
+    if (!from_input) config_file = std::filesystem::absolute(arguments[0], ignored);
+    arguments = arguments.subspan(1);
   }
-  while (next != arguments.end()) {
-    if (!IsFlag(*next)) {
-      return absl::InvalidArgumentError("expected an --option, not " + Quoted(*next));
-    }
-    const auto end = std::find_if(next + 1, arguments.end(), IsFlag);
-    const std::pair<std::string, std::string> name_and_value =
-        absl::StrSplit(next->substr(2), absl::MaxSplits('=', 1));
-    std::vector<std::string> words{name_and_value.first};
-    if (next->find('=') != std::string::npos) words.push_back(name_and_value.second);
-    words.insert(words.end(), next + 1, end);
-    LAPSE_RETURN_IF_ERROR(
-        WithContext(reader.Apply(words), Quoted(absl::StrJoin(next, end, " "), kLineBytesShown)));
-    next = end;
-  }
-  LAPSE_RETURN_IF_ERROR(DeriveGrpcPort(reader.options()));
-  return reader.options();
+  reader.ReadFlags(arguments);
+  Options options = reader.options();
+  options.config_file = config_file;
+  LAPSE_RETURN_IF_ERROR(CheckLines(reader, options));
+  LAPSE_RETURN_IF_ERROR(CheckPorts(options));
+  if (warnings != nullptr) *warnings = Warnings(reader, options);
+  return options;
 }
 
 std::string Usage() {
@@ -170,7 +118,7 @@ std::string Usage() {
       "Usage: lapsed [FILE] [--option value...]\n"
       "       lapsed --dump-log DIR\n"
       "       lapsed --help | --version\n\n"
-      "FILE has one option on each line, as redis.conf does, and flags override it.\n"
+      "FILE is a redis.conf, or - for standard input. Flags override it.\n"
       "A SIZE is bytes, or a number with k, m, g (powers of 1000) or kb, mb, gb (of 1024).\n"
       "CONFIG SET can change the options that are marked *.\n";
   const Options defaults;

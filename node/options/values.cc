@@ -16,6 +16,7 @@ namespace lapse {
 namespace {
 
 constexpr int64_t kMaxPort = 65535;
+constexpr size_t kMaxSaveRules = 256;
 
 absl::StatusOr<int64_t> ReadInteger(std::string_view text) {
   const std::optional<int64_t> number = ParseInteger(text);
@@ -99,6 +100,16 @@ absl::StatusOr<PrimaryAddress> ReadPrimary(const std::vector<std::string>& words
   return address;
 }
 
+bool AreSaveRules(const std::vector<std::string>& words) {
+  if (words.size() % 2 != 0 || words.size() > 2 * kMaxSaveRules) return false;
+  for (size_t i = 0; i < words.size(); i += 2) {
+    const int64_t seconds = ParseInteger(words[i]).value_or(-1);
+    const int64_t changes = ParseInteger(words[i + 1]).value_or(-1);
+    if (seconds < 1 || changes < 0) return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 OptionValue IntegerValue(int64_t Options::* field, int64_t min, int64_t max) {
@@ -114,6 +125,12 @@ OptionValue ClampedValue(int64_t Options::* field, int64_t min, int64_t max) {
     return std::clamp(number, min, max);
   };
   return NumberValue(field, min, max, read, absl::StrCat(min, "..", max));
+}
+
+OptionValue CappedValue(int64_t Options::* field, int64_t min, int64_t max) {
+  OptionValue value = IntegerValue(field, min, max);
+  value.cap_at_start = max;
+  return value;
 }
 
 OptionValue BytesValue(int64_t Options::* field, int64_t min, int64_t max) {
@@ -169,11 +186,19 @@ OptionValue PrimaryValue() {
           "HOST PORT|grpc://HOST:PORT", true};
 }
 
-OptionValue EmptyValue(const char* reason) {
-  return {[=](std::string_view text, Options&) {
-            return text.empty() ? absl::OkStatus() : absl::InvalidArgumentError(reason);
-          },
-          [](const Options&) { return ""; }, "\"\"", true};
+OptionValue SaveRulesValue() {
+  return {.parse =
+              [](std::string_view text, Options& options) {
+                const std::vector<std::string> words = WordsOf(text);
+                if (!AreSaveRules(words))
+                  return absl::InvalidArgumentError("Invalid save parameters");
+                options.save_rules = absl::StrJoin(words, " ");
+                return absl::OkStatus();
+              },
+          .format = [](const Options& options) { return options.save_rules; },
+          .syntax = "SECONDS CHANGES...|\"\"",
+          .is_list = true,
+          .adds_up = true};
 }
 
 }  // namespace lapse

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -23,18 +24,23 @@ struct OptionValue {
   std::string syntax;
   // Whether it is several words, which `parse` gets with blanks between them.
   bool is_list = false;
+  // Whether a line or flag adds to the earlier ones. An empty one clears them.
+  bool adds_up = false;
+  // A file or flag that gives more gets this and a warning, not an error.
+  std::optional<int64_t> cap_at_start;
 };
 
 OptionValue IntegerValue(int64_t Options::* field, int64_t min, int64_t max);
 // As IntegerValue, but as in Redis any from 0 to INT32_MAX becomes the nearest in range.
 OptionValue ClampedValue(int64_t Options::* field, int64_t min, int64_t max);
+// As IntegerValue, for an option whose `max` older versions of Redis lack.
+OptionValue CappedValue(int64_t Options::* field, int64_t min, int64_t max);
 OptionValue BytesValue(int64_t Options::* field, int64_t min, int64_t max);
 OptionValue BooleanValue(bool Options::* field);
 OptionValue PathValue(std::string Options::* field);
 OptionValue BindValue();
 OptionValue PrimaryValue();
-// Accepts only the empty string, and otherwise fails with `reason`.
-OptionValue EmptyValue(const char* reason);
+OptionValue SaveRulesValue();
 
 template <typename Enum>
 OptionValue ChoiceValue(Enum Options::* field,

@@ -38,8 +38,8 @@ void PrintCommands() {
 
 void PrintOptions() {
   std::cout << "# Options\n\n"
-               "[Running a node](running.md) shows how to set them. `CONFIG SET` changes those\n"
-               "marked live.\n\n"
+               "[Configuration](configuration.md) shows how to set them. `CONFIG SET` changes\n"
+               "those marked live.\n\n"
                "| Option | Values | Default | Live | Meaning |\n|---|---|---|---|---|\n";
   const Options defaults;
   for (const Option& option : AllOptions()) {
