@@ -19,5 +19,7 @@ absl::Status ResumeReplica(const Arguments& arguments);
 // These defer interrupts, which the caller delivers once the nodes are gone.
 absl::Status RunStaleReadLab(const Arguments& arguments);
 absl::Status RunExpiryLab(const Arguments& arguments);
+absl::Status RunLruLab(const Arguments& arguments);
+absl::Status RunHitRatioLab(const Arguments& arguments);
 
 }  // namespace lapse::cli

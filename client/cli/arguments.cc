@@ -1,10 +1,17 @@
 #include "client/cli/arguments.h"
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <limits>
 #include <optional>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "client/lab/trace.h"
 #include "common/check.h"
 #include "common/text.h"
 #include "lapse/client.h"
@@ -14,6 +21,7 @@ namespace {
 
 constexpr absl::Duration kMillisecond = absl::Milliseconds(1);
 constexpr absl::Duration kLongestLabTime = absl::Minutes(10);
+constexpr int64_t kFewestBandKeys = 100;
 constexpr int64_t kMostLabKeys = 10'000'000;
 
 constexpr const char* kFooter =
@@ -46,8 +54,8 @@ CLI::Option* AddTime(CLI::App& app, const std::string& name, absl::Duration& tar
 
 // CLI11's own conversion would read 010 as octal.
 template <typename Integer>
-void AddInteger(CLI::App& app, const std::string& name, Integer& target, int64_t least,
-                int64_t most, const std::string& help) {
+CLI::Option* AddInteger(CLI::App& app, const std::string& name, Integer& target, int64_t least,
+                        int64_t most, const std::string& help) {
   const auto parse = [=, &target](const std::string& text) {
     const std::optional<int64_t> value = ParseInteger(text);
     if (!value.has_value() || *value < least || *value > most) {
@@ -56,9 +64,41 @@ void AddInteger(CLI::App& app, const std::string& name, Integer& target, int64_t
     }
     target = static_cast<Integer>(*value);
   };
-  app.add_option_function<std::string>(name, parse, help)
+  return app.add_option_function<std::string>(name, parse, help)
       ->type_name("N")
       ->default_str(absl::StrCat(target));
+}
+
+// Its items are parted by commas, or the option is repeated.
+template <typename Item>
+void AddList(CLI::App& app, const std::string& name, std::vector<Item>& target,
+             Item (*parse_item)(const std::string&), const std::string& help) {
+  const auto parse = [=, &target](const std::string& text) {
+    target.clear();
+    for (const absl::string_view item : absl::StrSplit(text, ',')) {
+      target.push_back(parse_item(std::string(absl::StripAsciiWhitespace(item))));
+    }
+  };
+  app.add_option_function<std::string>(name, parse, help)
+      ->join(',')
+      ->type_name("LIST")
+      ->default_str(absl::StrJoin(target, ","));
+}
+
+double ParseCapacity(const std::string& text) {
+  double percent = 0;
+  if (absl::SimpleAtod(absl::StripSuffix(text, "%"), &percent) && percent > 0 && percent <= 100) {
+    return percent;
+  }
+  throw CLI::ValidationError("--capacity",
+                             Quoted(text) + " is not a percentage above 0, up to 100");
+}
+
+std::string ParsePolicy(const std::string& text) {
+  const std::vector<std::string> policies = Comparison().policies;
+  if (std::ranges::find(policies, text) != policies.end()) return text;
+  throw CLI::ValidationError("--policy",
+                             Quoted(text) + " is not one of " + absl::StrJoin(policies, ", "));
 }
 
 CLI::App& AddAction(CLI::App& parent, const std::string& name, Action action, Arguments& arguments,
@@ -83,6 +123,28 @@ void AddReplicaActions(CLI::App& app, Arguments& arguments) {
   AddAction(replica, "resume", Action::kResumeReplica, arguments, "Apply records again");
 }
 
+void AddComparisonOptions(CLI::App& app, Comparison& comparison) {
+  CLI::Option* trace = app.add_option_function<std::string>(
+      "--trace", [&comparison](const std::string& path) { comparison.trace = path; },
+      "Requests to replay, one key a line; - is standard input");
+  trace->type_name("FILE");
+  app.add_option("--load", comparison.load, "Requests to make up instead")
+      ->type_name("NAME")
+      ->check(CLI::IsMember({"power-law", "loop"}))
+      ->capture_default_str()
+      ->excludes(trace);
+  AddInteger(app, "--keys", comparison.keys, 1, kMostLabKeys, "Keys that the load draws on")
+      ->excludes(trace);
+  AddInteger(app, "--requests", comparison.requests, 1, lab::kMostRequests, "The load's length")
+      ->excludes(trace);
+  AddList(app, "--capacity", comparison.capacity_percents, ParseCapacity,
+          "Room in the cache, as percentages of the distinct keys");
+  AddList(app, "--policy", comparison.policies, ParsePolicy, "The policies to compare");
+  AddInteger(app, "--rate", comparison.rate, 0, lab::kMostRequests,
+             "The most requests a second; 0 is no limit");
+  app.add_flag("--csv", comparison.csv, "Print only the counts, as CSV");
+}
+
 void AddLabs(CLI::App& app, Arguments& arguments) {
   CLI::App& labs = *app.add_subcommand("lab", "Run an experiment on throwaway nodes");
 
@@ -102,7 +164,20 @@ void AddLabs(CLI::App& app, Arguments& arguments) {
   AddTime(expiry, "--duration", arguments.load.duration, absl::Milliseconds(100), kLongestLabTime,
           "How long to watch after the deadline");
 
-  for (CLI::App* lab : {&stale_read, &expiry}) {
+  CLI::App& lru = AddAction(labs, "lru", Action::kLruLab, arguments,
+                            "Draw which keys sampled LRU evicts, beside exact LRU");
+  AddInteger(lru, "--keys", arguments.bands.keys, kFewestBandKeys, kMostLabKeys,
+             "Keys that fit in the cache");
+  lru.add_flag("--reverse", arguments.bands.reverse, "Read the keys newest first");
+  lru.add_option("--svg", arguments.svg, "Where to write the picture")
+      ->type_name("FILE")
+      ->capture_default_str();
+
+  CLI::App& hit_ratio = AddAction(labs, "hit-ratio", Action::kHitRatioLab, arguments,
+                                  "Compare the eviction policies with exact LRU");
+  AddComparisonOptions(hit_ratio, arguments.comparison);
+
+  for (CLI::App* lab : {&stale_read, &expiry, &lru, &hit_ratio}) {
     lab->add_option("--lapsed", arguments.lapsed, "The server (default: beside lapse, or on PATH)")
         ->type_name("FILE");
   }
@@ -166,7 +241,7 @@ absl::StatusOr<Arguments> ParseArguments(int argc, const char* const* argv) {
     return absl::InvalidArgumentError(error.what());
   }
   arguments.command = app.remaining();
-  if (arguments.command == std::vector<std::string>{"help"}) {
+  if (!arguments.command.empty() && arguments.command.front() == "help") {
     return Arguments{.action = Action::kPrint, .text = app.help()};
   }
   LAPSE_RETURN_IF_ERROR(CheckLeftovers(app, arguments));

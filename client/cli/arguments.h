@@ -1,13 +1,16 @@
 // The command line. Its source file is the only one that includes CLI11.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "client/lab/expiry.h"
+#include "client/lab/three_bands.h"
 #include "lapse/types.h"
 
 namespace lapse::cli {
@@ -22,6 +25,24 @@ enum class Action : uint8_t {
   kResumeReplica,
   kStaleReadLab,
   kExpiryLab,
+  kLruLab,
+  kHitRatioLab,
+};
+
+// For kHitRatioLab.
+struct Comparison {
+  // A file, which takes the place of the next three.
+  std::optional<std::string> trace;
+  std::string load = "power-law";
+  size_t keys = 50'000;
+  size_t requests = 200'000;
+
+  // Of the distinct keys that are requested.
+  std::vector<double> capacity_percents = {1, 10, 50};
+  std::vector<std::string> policies = {"allkeys-random", "allkeys-lru", "allkeys-lfu",
+                                       "allkeys-adaptive"};
+  int64_t rate = 0;
+  bool csv = false;
 };
 
 // What the user asked for. The values here are the defaults.
@@ -42,6 +63,9 @@ struct Arguments {
   std::string lapsed = "lapsed";
   absl::Duration ttl = absl::Seconds(1);
   lab::ExpiryLoad load;
+  lab::BandLoad bands;
+  std::string svg = "lapse-lru.svg";
+  Comparison comparison;
 };
 
 absl::StatusOr<Arguments> ParseArguments(int argc, const char* const* argv);

@@ -31,6 +31,10 @@ absl::Status Run(const Arguments& arguments) {
       return RunStaleReadLab(arguments);
     case Action::kExpiryLab:
       return RunExpiryLab(arguments);
+    case Action::kLruLab:
+      return RunLruLab(arguments);
+    case Action::kHitRatioLab:
+      return RunHitRatioLab(arguments);
     case Action::kPrint:
       break;
   }
