@@ -220,6 +220,9 @@ TEST(ReplicationTest, PrimaryThatRestartsWithNoFilesForcesAFullSync) {
   CatchUp(replica, primary);
   EXPECT_EQ(replica.Ask("KEYS *"), "[$new]");
   EXPECT_EQ(primary.Number("sync_full"), 1);
+  // A replica serves a snapshot before it has committed it, but takes no later record until then.
+  primary.Do("SET later 1");
+  CatchUp(replica, primary);
   EXPECT_NO_THROW(replica.File("snapshot-")) << "The files of the old history remain.";
 }
 
