@@ -105,6 +105,8 @@ void OptionReader::ReadText(const std::string& path, std::string_view text) {
     return Note(
         absl::InvalidArgumentError(path + " holds zero bytes, as UTF-16 does: save it as UTF-8"));
   }
+  // An included one may be a placeholder, but this is more likely a copy that failed.
+  if (open_paths_.empty() && TrimConfigLine(text).empty()) warnings_.push_back(path + " is empty");
   open_paths_.push_back(path);
   size_t number = 0;
   for (const absl::string_view whole_line : absl::StrSplit(ToAbsl(text), '\n')) {

@@ -1,4 +1,5 @@
-set(cases grpc_input_test.cc lifecycle_test.cc redis_parity_test.cc replication_test.cc
+set(cases config_test.cc
+          grpc_input_test.cc lifecycle_test.cc redis_parity_test.cc replication_test.cc
           resp_input_test.cc staleness_test.cc tools_test.cc)
 lapse_test(cluster_test
   SOURCES ${cases} relay.cc resp_client.cc test_node.cc
