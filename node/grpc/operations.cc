@@ -22,6 +22,8 @@ constexpr int kPrefetchedOperations = 16;
 constexpr uint32_t kDefaultScanCount = 100;
 // What a result takes besides its values, at most.
 constexpr size_t kResultBytes = 32;
+// How much of an error's message those bytes have room for.
+constexpr size_t kShortMessageBytes = 16;
 
 template <typename Request>
 Store::KeyHint HintOf(const Request& request) {
@@ -53,8 +55,7 @@ absl::Status Operations::Execute(uint32_t database, v1::Value& value) {
   ValueReply reply(value);
   gate_.Run(session_, arguments_, reply);
   if (std::exchange(session_.awaiting_exit, false)) reply.Ok();
-  const size_t used_bytes = reply.bulk_bytes() + reply.status().message().size();
-  session_.reply_room -= std::min(session_.reply_room, used_bytes);
+  session_.reply_room -= std::min(session_.reply_room, reply.bulk_bytes());
   return reply.status();
 }
 
@@ -187,7 +188,11 @@ absl::Status Operations::RunAll(const OperationList& operations, ResultList& res
     v1::Result& result = *results.Add();
     if (const absl::Status status = RunOne(operations[i], result); !status.ok()) {
       result.mutable_error()->set_code(static_cast<int32_t>(status.code()));
-      result.mutable_error()->set_message(std::string(status.message()));
+      // A message is cut short rather than fail the batch, whose writes have been made.
+      const std::string_view message =
+          MessageOf(status).substr(0, session_.reply_room + kShortMessageBytes);
+      session_.reply_room -= std::min(session_.reply_room, message.size());
+      result.mutable_error()->set_message(std::string(message));
     }
   }
   return absl::OkStatus();
