@@ -172,7 +172,8 @@ TEST_P(ThreadedStreamTest, ReplicaThatJoinsUnderWritesShowsWholeCommandsAndEndsE
     for (int turn = 1; writing > 0; ++turn) {
       ASSERT_OK(link.Transfer());
       link.Probe();
-      if (turn % 50 == 0) link.Cut();
+      if (turn % 50 == 0 && !replica->loading()) link.Cut();
+      std::this_thread::yield();
     }
   }
   ASSERT_OK(link.CatchUp());

@@ -1,0 +1,266 @@
+// A RESP connection by hand, and then the threaded server over loopback.
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+#include <netinet/in.h>
+#include <sys/socket.h>
+
+#include <array>
+#include <memory>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "client/lab/port_reservation.h"
+#include "client/lab/wait.h"
+#include "node/resp/conversation.h"
+#include "node/resp/resp_server.h"
+#include "tests/support/manual_clock.h"
+#include "tests/support/memory_node.h"
+#include "tests/support/statuses.h"
+
+namespace lapse {
+namespace {
+
+using testing::HasSubstr;
+using testing::StartsWith;
+
+std::string Repeated(const std::string& text, int times) {
+  std::string all;
+  for (int i = 0; i < times; ++i) all += text;
+  return all;
+}
+
+std::string Bulk(const std::string& bytes) {
+  return "$" + std::to_string(bytes.size()) + "\r\n" + bytes + "\r\n";
+}
+
+class ConversationTest : public testing::Test {
+ protected:
+  // As an I/O thread does, for a client that is not reading.
+  static void Send(Conversation& conversation, std::string_view bytes) {
+    while (!bytes.empty()) {
+      const std::span<char> room = conversation.InputRoom();
+      const size_t count = bytes.copy(room.data(), room.size());
+      bytes.remove_prefix(count);
+      conversation.Received(count);
+      while (conversation.runnable()) conversation.Continue();
+    }
+  }
+
+  std::string ReadAll(Conversation& conversation) {
+    std::string replies;
+    while (node_->log().Flush().ok() && !conversation.output().empty()) {
+      replies += conversation.output();
+      conversation.Sent(conversation.output().size());
+      while (conversation.runnable()) conversation.Continue();
+    }
+    return replies;
+  }
+
+  ManualClock clock_;
+  MemoryNode node_{clock_,
+                   kPrimary,
+                   {"--client-query-buffer-limit", "3mb", "--client-reply-buffer-limit", "2mb"}};
+  Conversation::Workspace workspace_{node_.node()};
+  Conversation client_{workspace_};
+  Conversation other_{workspace_};
+};
+
+TEST_F(ConversationTest, ClientsOfOneThreadKeepTheirOwnHalfRequestsAndDatabases) {
+  const std::string first = "SELECT 1\r\n*3\r\n$3\r\nSET\r\n$1\r\nk\r\n$1\r\na\r\nGET k\r\n";
+  const std::string second = "*2\r\n$4\r\nINCR\r\n$1\r\nk\r\n*0\r\nINCRBY k 10\r\nMGET k x\r\n";
+  for (size_t at = 0; at < std::max(first.size(), second.size()); ++at) {
+    if (at < first.size()) Send(client_, first.substr(at, 1));
+    if (at < second.size()) Send(other_, second.substr(at, 1));
+  }
+  EXPECT_EQ(ReadAll(client_), "+OK\r\n+OK\r\n$1\r\na\r\n");
+  EXPECT_EQ(ReadAll(other_), ":1\r\n:11\r\n*2\r\n$2\r\n11\r\n$-1\r\n");
+}
+
+TEST_F(ConversationTest, WriteIsAnsweredOnlyOnceTheLogHoldsIt) {
+  node_.disk().FailWrites();
+  Send(client_, "SET k v\r\n");
+  Send(other_, "EXISTS unrelated\r\n");
+  EXPECT_FALSE(node_->log().Flush().ok());
+  EXPECT_EQ(client_.output(), "");
+  EXPECT_EQ(other_.output(), ":0\r\n");
+  node_.disk().Mend();
+  EXPECT_EQ(ReadAll(client_), "+OK\r\n");
+}
+
+TEST_F(ConversationTest, NothingRunsAfterQuitAProtocolErrorOrHttp) {
+  for (const auto& [request, replies] :
+       {std::pair{"QUIT\r\n", "+PONG\r\n+OK\r\n"},
+        {"*1\r\n\n", "+PONG\r\n-ERR Protocol error: expected '$', got ' '\r\n"},
+        {"POST / HTTP/1.1\r\n", ""}}) {
+    Conversation conversation(workspace_);
+    Send(conversation, std::string("PING\r\n") + request + "SET k v\r\n");
+    Send(conversation, "SET k v\r\n");
+    EXPECT_TRUE(conversation.finished());
+    EXPECT_EQ(ReadAll(conversation), replies);
+  }
+  EXPECT_EQ(node_.Run({"DBSIZE"}), ":0");
+}
+
+TEST_F(ConversationTest, RequestsWaitWhileRepliesAreUnreadAndThenEachRunsOnce) {
+  const std::string value(100'000, 'v');
+  node_.Run({"SET", "big", value});
+  Send(client_, Repeated("GET big\r\n*2\r\n$4\r\nINCR\r\n$1\r\nn\r\n", 100));
+  ASSERT_OK(node_->log().Flush());
+  EXPECT_LT(client_.output().size(), 1'300'000);
+  EXPECT_FALSE(client_.caught_up());
+
+  std::string expected;
+  for (int i = 1; i <= 100; ++i) expected += Bulk(value) + ":" + std::to_string(i) + "\r\n";
+  EXPECT_TRUE(ReadAll(client_) == expected);
+  EXPECT_TRUE(client_.caught_up());
+}
+
+TEST_F(ConversationTest, ClientThatNeverReadsIsDroppedAtTheLimit) {
+  node_.Run({"SET", "big", std::string(100'000, 'v')});
+  for (int round = 0; round < 100 && !client_.finished(); ++round) {
+    Send(client_, Repeated("GET big\r\n", 5'000));
+    ASSERT_LT(client_.output().size(), 2'400'000);
+  }
+  EXPECT_TRUE(client_.finished());
+  EXPECT_FALSE(client_.has_output());
+  EXPECT_EQ(node_->counters().Total(Counter::kReplyBufferDisconnections), 1);
+}
+
+TEST_F(ConversationTest, RequestThatOutgrowsTheQueryBufferIsRefusedByName) {
+  Send(client_, "*3\r\n$3\r\nSET\r\n$1\r\nk\r\n" + Bulk(std::string(6'000'000, 'v')));
+  EXPECT_THAT(ReadAll(client_), HasSubstr("client-query-buffer-limit"));
+  EXPECT_TRUE(client_.finished());
+  Send(other_, "DBSIZE\r\n");
+  EXPECT_EQ(ReadAll(other_), ":0\r\n");
+}
+
+// A blocking connection to a server of this process.
+class LoopbackClient {
+ public:
+  explicit LoopbackClient(int port) : socket_(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)) {
+    const timeval patience = absl::ToTimeval(lab::kPatience);
+    setsockopt(socket_.get(), SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
+    const sockaddr_in address{.sin_family = AF_INET,
+                              .sin_port = htons(static_cast<uint16_t>(port)),
+                              .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    EXPECT_EQ(connect(socket_.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address),
+              0);
+  }
+
+  void Send(const std::string& bytes) {
+    EXPECT_EQ(send(socket_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL), bytes.size());
+  }
+  void EndInput() { shutdown(socket_.get(), SHUT_WR); }
+
+  // Fewer if the server closes the connection first.
+  std::string ReadLines(int count) {
+    std::string lines;
+    while (count > 0) {
+      std::array<char, 16'384> piece{};
+      const ssize_t size = recv(socket_.get(), piece.data(), piece.size(), 0);
+      EXPECT_GE(size, 0);
+      if (size <= 0) break;
+      count -= std::count(piece.begin(), piece.begin() + size, '\n');
+      lines.append(piece.data(), size);
+    }
+    return lines;
+  }
+
+  std::string Ask(const std::string& request, int reply_lines = 1) {
+    Send(request + "\r\n");
+    return ReadLines(reply_lines);
+  }
+
+ private:
+  Descriptor socket_;
+};
+
+class RespServerTest : public testing::Test {
+ protected:
+  absl::StatusOr<Listener> Listen() const { return Listener::Open({"127.0.0.1"}, port_, "port"); }
+
+  ManualClock clock_;
+  MemoryNode node_{clock_, kPrimary, {"--io-threads", "3"}};
+  const lab::PortReservation reservation_ = ValueOf(lab::PortReservation::Create());
+  const int port_ = reservation_.port();
+  const std::unique_ptr<RespServer> server_ =
+      ValueOf(RespServer::Start(node_.node(), ValueOf(Listen())));
+};
+
+TEST_F(RespServerTest, ClientsOnSeveralThreadsLoseNoWriteAndSeeNoHalfOfOne) {
+  const auto work = [this](const std::string& name) {
+    LoopbackClient client(port_);
+    const std::string writes =
+        Repeated("INCR counter\r\n", 20) + "MSET a " + name + " b " + name + "\r\n";
+    for (int round = 0; round < 100; ++round) {
+      client.Send(writes);
+      ASSERT_THAT(client.ReadLines(21), testing::EndsWith("+OK\r\n"));
+      const std::string both = client.Ask("MGET a b", 5);
+      ASSERT_EQ(both, "*2\r\n" + Repeated(both.substr(4, 7), 2));
+      if (round % 20 != 0) continue;
+      ASSERT_EQ(client.Ask("CONFIG SET hz " + name), "+OK\r\n");
+      ASSERT_THAT(node_->store().Stats().total.keys, 3);
+      ASSERT_THAT(NodeClient(node_.node()).Run({"INFO"}), HasSubstr("role:master"));
+    }
+  };
+  {
+    std::vector<std::jthread> clients;
+    for (const char* name : {"1", "2", "3", "4"}) clients.emplace_back(work, name);
+  }
+  EXPECT_EQ(LoopbackClient(port_).Ask("GET counter", 2), Bulk("8000"));
+  EXPECT_TRUE(node_->log().HasFlushed(4 * 100 * 22));
+  EXPECT_TRUE(lab::WaitUntil([&] { return node_->connected_clients() == 0; }));
+}
+
+TEST_F(RespServerTest, ThreadsExpireKeysThatNoOneTouchesAndFlushTheDels) {
+  LoopbackClient client(port_);
+  for (int i = 0; i < 200; ++i) {
+    ASSERT_EQ(client.Ask("SET " + std::to_string(i) + " v PX 5"), "+OK\r\n");
+  }
+  // The clock keeps moving, since a thread may be about to begin a wait by it.
+  EXPECT_TRUE(lab::WaitUntil([&] {
+    clock_.Advance(absl::Seconds(1));
+    return node_->log().files().end().sequence == 400;
+  }));
+  EXPECT_EQ(node_->store().Stats().counters.expired_actively, 200);
+}
+
+TEST_F(RespServerTest, ClientThatSendsAllAndThenReadsGetsEveryReplyWhileOthersAreServed) {
+  const std::string value(200'000, 'v');
+  node_.Run({"SET", "big", value});
+  LoopbackClient slow(port_);
+  slow.Send(Repeated("GET big\r\n", 100));
+  slow.EndInput();
+  for (int thread = 0; thread < 3; ++thread) {
+    EXPECT_EQ(LoopbackClient(port_).Ask("PING"), "+PONG\r\n");
+  }
+  EXPECT_TRUE(slow.ReadLines(INT32_MAX) == Repeated(Bulk(value), 100));
+}
+
+TEST_F(RespServerTest, WriterIsAnsweredOnceTheDiskWorksAgain) {
+  node_.disk().FailWrites();
+  LoopbackClient writer(port_);
+  writer.Send("SET k v\r\n");
+  ASSERT_TRUE(lab::WaitUntil([&] { return node_->log().failing(); }));
+  EXPECT_THAT(LoopbackClient(port_).Ask("SET k other"), StartsWith("-MISCONF"));
+  node_.disk().Mend();
+  EXPECT_EQ(writer.ReadLines(1), "+OK\r\n");
+}
+
+TEST_F(RespServerTest, ClientBeyondMaxclientsIsToldSoUntilAnotherLeaves) {
+  LoopbackClient first(port_);
+  ASSERT_EQ(first.Ask("CONFIG SET maxclients 1"), "+OK\r\n");
+  EXPECT_EQ(LoopbackClient(port_).ReadLines(2), "-ERR max number of clients reached\r\n");
+  EXPECT_EQ(first.Ask("*x", 2), "-ERR Protocol error: invalid multibulk length\r\n");
+  EXPECT_EQ(LoopbackClient(port_).Ask("PING"), "+PONG\r\n");
+}
+
+TEST_F(RespServerTest, PortThatIsInUseIsRefusedByName) {
+  EXPECT_THAT(Listen().status(), IsError(absl::StatusCode::kAlreadyExists,
+                                         "127.0.0.1:" + std::to_string(port_) + " (port)"));
+}
+
+}  // namespace
+}  // namespace lapse
