@@ -1,6 +1,9 @@
 #include "common/text.h"
 
+#include <algorithm>
+#include <array>
 #include <charconv>
+#include <cmath>
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
@@ -27,6 +30,32 @@ std::string Printable(std::string_view text) {
 
 bool EqualsIgnoreCase(std::string_view a, std::string_view b) {
   return a.size() == b.size() && absl::EqualsIgnoreCase(ToAbsl(a), ToAbsl(b));
+}
+
+std::string FormatDouble(double number) {
+  if (std::isinf(number)) return number > 0 ? "inf" : "-inf";
+  if (number == std::trunc(number) && std::abs(number) <= 0x1p62) {
+    return absl::StrCat(static_cast<int64_t>(number));
+  }
+  std::array<char, 32> buffer{};
+  char* end =
+      std::to_chars(buffer.begin(), buffer.end(), std::abs(number), std::chars_format::scientific)
+          .ptr;
+  char* letter = std::find(buffer.begin(), end, 'e');
+  const std::string mantissa(buffer.begin(), letter);
+  int exponent = 0;
+  std::from_chars(letter + (letter[1] == '+' ? 2 : 1), end, exponent);
+  std::string digits = absl::StrReplaceAll(mantissa, {{".", ""}});
+  const int decimals = static_cast<int>(digits.size()) - 1 - exponent;
+  if (decimals <= 0 && decimals > -8) {
+    digits.append(-decimals, '0');
+  } else if (decimals > 0 && (decimals < 7 || std::abs(exponent) < 4)) {
+    if (exponent < 0) digits.insert(0, -exponent, '0');
+    digits.insert(digits.end() - decimals, '.');
+  } else {
+    digits = absl::StrCat(mantissa, exponent < 0 ? "e" : "e+", exponent);
+  }
+  return absl::StrCat(number < 0 ? "-" : "", digits);
 }
 
 std::optional<int64_t> ParseInteger(std::string_view text) {

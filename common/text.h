@@ -29,6 +29,9 @@ std::string Printable(std::string_view text);
 
 bool EqualsIgnoreCase(std::string_view a, std::string_view b);
 
+// The fewest digits that read back as `number`, laid out as Redis does.
+std::string FormatDouble(double number);
+
 // Reads an integer as strictly as Redis: no plus sign, blank or leading zero.
 std::optional<int64_t> ParseInteger(std::string_view text);
 

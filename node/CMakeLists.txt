@@ -3,12 +3,15 @@ add_library(lapse_node STATIC
   gate.cc glob.cc links.cc listener.cc node.cc words.cc
   commands/command.cc commands/deadline_commands.cc commands/info.cc commands/key_commands.cc
   commands/number_commands.cc commands/server_commands.cc commands/string_commands.cc
-  commands/time_argument.cc
+  commands/time_argument.cc commands/algebra_commands.cc commands/call.cc commands/collections.cc
+  commands/floats.cc commands/hash_commands.cc commands/list_commands.cc commands/range_commands.cc
+  commands/scan_options.cc commands/set_commands.cc commands/sorted_set_commands.cc
+  commands/value_commands.cc
   grpc/operations.cc grpc/value_reply.cc
   options/foreign_options.cc options/nearest_name.cc options/option_table.cc options/options.cc
   options/reader.cc options/replace_file.cc options/rewrite.cc options/startup.cc options/values.cc
   resp/conversation.cc resp/io_loop.cc resp/parser.cc resp/resp_server.cc)
-target_link_libraries(lapse_node PUBLIC lapse_replication)
+target_link_libraries(lapse_node PUBLIC lapse_replication PRIVATE absl::flat_hash_map)
 
 add_executable(lapsed
   main.cc serve.cc grpc/admin_service.cc grpc/cache_service.cc grpc/grpc_server.cc

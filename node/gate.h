@@ -4,34 +4,44 @@
 #include "node/counters.h"
 #include "node/node.h"
 #include "replication/log.h"
+#include "storage/eviction/evictor.h"
 #include "storage/transaction.h"
 
 namespace lapse {
 
 // One thread's way into a node. Every command of every protocol passes through
-// it: it checks arity, role and state, and takes the command's locks.
+// it: it checks arity, role and state, makes room, and takes the command's locks.
 class Gate {
  public:
   explicit Gate(Node& node);
 
   // Requires: `arguments` is not empty. Flush the log before the reply is sent.
-  void Run(Session& session, Arguments arguments, Reply& reply) {
-    Run(session, FindCommand(arguments[0]), arguments, reply);
-  }
-  // For a caller that has looked the command up. Null means that it is unknown.
+  void Run(Session& session, Arguments arguments, Reply& reply);
+
+  // For a caller that runs commands in batches, looks them up itself, and calls
+  // Evict() in between. A null `command` is an unknown one.
+  void BeginBatch() { node_.store().use_clock().Advance(node_.clock().Monotonic()); }
   void Run(Session& session, const Command* command, Arguments arguments, Reply& reply);
+  // Evicts for a moment. While it returns false, running a kGrow command would take longer.
+  bool TryMakeRoom() { return evictor_.MakeRoom(kEvictionSlice) != Evictor::Room::kNotYet; }
+  // Evicts for a moment, and says whether there is more to do.
+  bool Evict() { return evictor_.RunSlice(kEvictionSlice) == Evictor::Room::kNotYet; }
 
   Node& node() { return node_; }
   Accessor& accessor() { return accessor_; }
   Counters::Set& counters() { return counters_; }
 
  private:
-  void RunLocked(Call& call);
-  void Admit(Call& call);
+  static constexpr absl::Duration kEvictionSlice = absl::Microseconds(200);
+
+  bool MakeRoom(Arguments arguments);
+  void RunLocked(Call& call, bool has_room);
+  void Admit(Call& call, bool has_room);
 
   Node& node_;
   LogSink sink_;
   Accessor accessor_;
+  Evictor evictor_;
   Counters::Set& counters_;
 };
 

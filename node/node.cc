@@ -39,6 +39,7 @@ Node::Node(const Options& options, Disk& disk, const Clock& clock, Seeds seeds)
       options_(options),
       primary_clock_(clock),
       store_(ShapeFor(options), seeds.hash),
+      upkeep_(store_, created_at_),
       journal_(store_, disk, clock, options.append_only),
       applier_(journal_, clock) {
   options_.dir = disk.path();
@@ -56,12 +57,14 @@ absl::Status Node::Load(const std::stop_token& stop) {
     LAPSE_RETURN_IF_ERROR(journal_.BeginEpoch(epoch_id_));
   }
   const std::lock_guard lock(mutex_);
+  ApplyEviction();  // More may have been loaded than the limit allows.
   started_ = true;
   ApplyDuePolicy();
   return absl::OkStatus();
 }
 
 void Node::Maintain() {
+  upkeep_.Run(clock_.Monotonic());
   if (!started()) return;
   log().Maintain();
   const std::lock_guard lock(mutex_);
@@ -111,10 +114,20 @@ void Node::ApplyOptions() {
   log().set_backlog_bytes(options_.backlog_bytes);
   applier_.SetDelay(absl::Milliseconds(options_.replica_apply_delay_ms));
   spdlog::set_level(LevelOf(options_.log_level));
+  ApplyEviction();
   ApplyDuePolicy();
 }
 
-// Only a node that may append to its log removes due keys.
+void Node::ApplyEviction() {
+  store_.SetEviction({.limit_bytes = options_.max_memory_bytes,
+                      .policy = options_.eviction_policy,
+                      .samples = options_.eviction_samples,
+                      .pool = options_.eviction_pool,
+                      .lfu_log_factor = options_.lfu_log_factor,
+                      .lfu_decay_minutes = options_.lfu_decay_minutes});
+}
+
+// Only a node that may append to its log expires or evicts.
 void Node::ApplyDuePolicy() {
   DuePolicy policy = started() && !log().failing() ? DuePolicy::kExpire : DuePolicy::kHide;
   if (is_replica_) policy = options_.replica_expired_reads;

@@ -17,6 +17,7 @@
 #include "replication/applier.h"
 #include "replication/journal.h"
 #include "replication/primary_clock.h"
+#include "storage/eviction/upkeep.h"
 #include "storage/store.h"
 
 namespace lapse {
@@ -39,7 +40,7 @@ class Node {
   // What the node asks of whoever runs it. Set them before any thread starts.
   struct Hooks {
     std::function<void()> shut_down = [] {};
-    // Active expiry may have work sooner than it thought.
+    // Active expiry or eviction may have work sooner than it thought.
     std::function<void()> wake_expiry = [] {};
   };
 
@@ -55,7 +56,7 @@ class Node {
   absl::Status Open() { return journal_.Open(); }
   // Reads the files, and takes up the role. Until it returns, loading() is true.
   absl::Status Load(const std::stop_token& stop);
-  // Call every second.
+  // Call every second, from one thread.
   void Maintain();
 
   bool is_replica() const { return is_replica_; }
@@ -80,6 +81,8 @@ class Node {
   Links& links() { return links_; }
   Counters& counters() { return counters_; }
   std::atomic<size_t>& connected_clients() { return connected_clients_; }
+  // In the buffers of connections on `port`.
+  std::atomic<size_t>& client_buffer_bytes() { return client_buffer_bytes_; }
   Hooks& hooks() { return hooks_; }
 
   const Clock& clock() const { return clock_; }
@@ -90,8 +93,9 @@ class Node {
   const std::string& run_id() const { return run_id_; }
 
  private:
-  // These two require mutex_.
+  // These three require mutex_.
   void ApplyOptions();
+  void ApplyEviction();
   void ApplyDuePolicy();
 
   const Clock& clock_;
@@ -106,11 +110,13 @@ class Node {
   Hooks hooks_;
   PrimaryClock primary_clock_;
   Store store_;
+  EvictionUpkeep upkeep_;
   Journal journal_;
   Applier applier_;
   Links links_;
   Counters counters_;
   std::atomic<size_t> connected_clients_ = 0;
+  std::atomic<size_t> client_buffer_bytes_ = 0;
   std::atomic<bool> started_ = false;
 };
 

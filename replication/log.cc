@@ -77,6 +77,7 @@ absl::Status Log::FlushQueue() {
   const std::lock_guard write_lock(write_mutex_);
   if (HasFlushed(wanted)) return absl::OkStatus();
   size_t unsealed_offset = outgoing_.size();
+  size_t queue_bytes = 0;
   {
     const std::lock_guard queue_lock(queue_mutex_);
     EndOpenFrame();
@@ -88,9 +89,11 @@ absl::Status Log::FlushQueue() {
       queue_.Clear();
     }
     outgoing_sequence_ = last_sequence();
+    queue_bytes = queue_.capacity();
   }
   SealFrames(unsealed_offset, outgoing_);
   absl::Status status = WriteOutgoing();
+  buffer_bytes_.store(queue_bytes + outgoing_.capacity(), std::memory_order_relaxed);
   if (!status.ok() || failing()) SetWriteError(status);
   return status;
 }

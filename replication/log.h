@@ -58,6 +58,9 @@ class Log {
   // Call every second. It retries, syncs and trims.
   void Maintain();
 
+  // The memory that holds records on their way to the file, as of the last write.
+  size_t buffer_bytes() const { return buffer_bytes_.load(std::memory_order_relaxed); }
+
   bool failing() const { return failing_.load(std::memory_order_relaxed); }
   absl::Status error() const;
 
@@ -97,6 +100,7 @@ class Log {
   std::atomic<uint64_t> flushed_sequence_ = 0;
   ByteBuffer outgoing_;
   uint64_t outgoing_sequence_ = 0;
+  std::atomic<size_t> buffer_bytes_ = 0;
 
   mutable std::mutex error_mutex_;
   absl::Status write_error_;

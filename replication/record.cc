@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/time.h"
 #include "common/text.h"
+#include "storage/values/packed.h"
 
 namespace lapse {
 namespace {
@@ -26,6 +27,8 @@ constexpr uint8_t kDeadlineTag = NumberTag(5);
 constexpr uint8_t kOffsetTag = NumberTag(6);
 constexpr uint8_t kReasonTag = NumberTag(7);
 constexpr uint8_t kJoinsTag = NumberTag(8);
+constexpr uint8_t kTypeTag = NumberTag(9);
+constexpr uint8_t kCountTag = NumberTag(10);
 
 // Beyond any string, so that a damaged record cannot ask for absurd memory.
 constexpr uint64_t kMaxPatchEnd = uint64_t{1} << 30;
@@ -79,7 +82,7 @@ bool DecodeRecord(std::string_view input, Record& record) {
     if (!TakeField(input, field)) return false;
     switch (field.tag) {
       case kEffectTag:
-        if (field.number > static_cast<uint8_t>(Effect::kFlushAll)) return false;
+        if (field.number > static_cast<uint8_t>(Effect::kRemoveEqual)) return false;
         change.effect = static_cast<Effect>(field.number);
         break;
       case kDatabaseTag:
@@ -96,7 +99,6 @@ bool DecodeRecord(std::string_view input, Record& record) {
         change.deadline_ms = static_cast<int64_t>(field.number);
         break;
       case kOffsetTag:
-        if (field.number > kMaxPatchEnd) return false;
         change.offset = field.number;
         break;
       case kReasonTag:
@@ -106,10 +108,18 @@ bool DecodeRecord(std::string_view input, Record& record) {
       case kJoinsTag:
         record.joins_previous = field.number != 0;
         break;
+      case kTypeTag:
+        if (field.number > static_cast<uint8_t>(ValueType::kSortedSet)) return false;
+        change.type = static_cast<ValueType>(field.number);
+        break;
+      case kCountTag:
+        change.count = field.number;
+        break;
       default:
         return false;
     }
   }
+  if (change.effect == Effect::kPatch && change.offset > kMaxPatchEnd) return false;
   return change.effect != Effect{} && change.deadline_ms >= 0;
 }
 
@@ -126,6 +136,24 @@ const char* NameOf(DeleteReason reason) {
   return "client";
 }
 
+// The first few, as a person would type them.
+std::string DescribeMembers(const Change& change) {
+  constexpr size_t kMembersShown = 8;
+  const ValueType type = change.effect == Effect::kRemove ? ValueType::kSet : change.type;
+  if (!IsWellFormed(type, change.value)) return " malformed members " + Quoted(change.value);
+  std::string text;
+  PackedReader reader(change.value);
+  for (size_t shown = 0; shown < kMembersShown && !reader.done(); ++shown) {
+    const Member member = reader.Next(type);
+    absl::StrAppend(&text, " ", Quoted(member.name));
+    if (type == ValueType::kHash) absl::StrAppend(&text, "=", Quoted(member.value));
+    if (type == ValueType::kSortedSet) absl::StrAppend(&text, "=", FormatDouble(member.score()));
+  }
+  if (!reader.done())
+    absl::StrAppend(&text, " ... (", CountMembers(type, change.value), " in all)");
+  return text;
+}
+
 }  // namespace
 
 void EncodeRecord(const Record& record, ByteBuffer& batch) {
@@ -134,9 +162,11 @@ void EncodeRecord(const Record& record, ByteBuffer& batch) {
   const auto deadline = static_cast<uint64_t>(change.deadline_ms);
   const auto reason = static_cast<uint64_t>(change.reason);
   const auto joins = static_cast<uint64_t>(record.joins_previous);
+  const auto type = static_cast<uint64_t>(change.type);
   const size_t size = FieldSize(effect) + FieldSize(change.database) + FieldSize(change.key) +
                       FieldSize(change.value) + FieldSize(deadline) + FieldSize(change.offset) +
-                      FieldSize(reason) + FieldSize(joins);
+                      FieldSize(reason) + FieldSize(joins) + FieldSize(type) +
+                      FieldSize(change.count);
   const size_t total = FieldSize(size) + size;
   auto* out = reinterpret_cast<uint8_t*>(batch.Room(total));
   out = PutField(out, kRecordTag, size);
@@ -147,7 +177,9 @@ void EncodeRecord(const Record& record, ByteBuffer& batch) {
   out = PutField(out, kDeadlineTag, deadline);
   out = PutField(out, kOffsetTag, change.offset);
   out = PutField(out, kReasonTag, reason);
-  PutField(out, kJoinsTag, joins);
+  out = PutField(out, kJoinsTag, joins);
+  out = PutField(out, kTypeTag, type);
+  PutField(out, kCountTag, change.count);
   batch.Commit(total);
 }
 
@@ -173,8 +205,21 @@ std::string Describe(const Change& change) {
       absl::StrCat(" db=", change.database, " ", Quoted(change.key, kKeyBytesShown));
   const std::string deadline =
       change.deadline_ms == kNoDeadline ? "" : " deadline=" + FormatUnixMillis(change.deadline_ms);
+  const std::string typed_key = absl::StrCat(key, " type=", TypeName(change.type));
+  const std::string range = absl::StrCat(" index=", change.offset, " count=", change.count);
   switch (change.effect) {
+    case Effect::kAdd:
+      return absl::StrCat("ADD", typed_key, DescribeMembers(change));
+    case Effect::kRemove:
+      return absl::StrCat("REMOVE", typed_key, DescribeMembers(change));
+    case Effect::kSplice:
+      return absl::StrCat("SPLICE", typed_key, range, DescribeMembers(change));
+    case Effect::kRemoveEqual:
+      return absl::StrCat("REMOVE-EQUAL", typed_key, range, DescribeMembers(change));
     case Effect::kPut:
+      if (change.type != ValueType::kString) {
+        return absl::StrCat("PUT", typed_key, DescribeMembers(change), deadline);
+      }
       return absl::StrCat("SET", key, " ", Quoted(change.value), deadline);
     case Effect::kPatch:
       return absl::StrCat("SETRANGE", key, " ", Quoted(change.value), " offset=", change.offset);

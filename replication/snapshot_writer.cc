@@ -4,6 +4,7 @@
 
 #include "replication/record.h"
 #include "storage/large_string.h"
+#include "storage/values/collection.h"
 
 namespace lapse {
 namespace {
@@ -19,8 +20,10 @@ void SnapshotWriter::WriteFrame(ByteBuffer& out) {
   chunk_.records = 0;
   if (pinned_.empty()) {
     CopyChunk(out);
-  } else {
-    WritePinnedPiece(out);
+  } else if (Pinned& pinned = pinned_.back(); pinned.type == ValueType::kString
+                                                  ? WriteStringPiece(pinned, out)
+                                                  : WriteCollectionPiece(pinned, out)) {
+    pinned_.pop_back();
   }
   chunk_.kind = pinned_.empty() ? FrameKind::kChunkEnd : FrameKind::kChunkPart;
   EndFrame(chunk_, offset, out);
@@ -41,10 +44,16 @@ void SnapshotWriter::CopyChunk(ByteBuffer& out) {
     if (shard == nullptr) continue;
     shard->table().ForEach(interval, [&](const Entry& entry) {
       if (entry.boxed()) {
-        pinned_.push_back({database, std::string(entry.key()), entry.deadline_ms(),
-                           ObjectRef::Share(entry.object()), entry.string().size()});
+        pinned_.push_back({database, std::string(entry.key()), entry.deadline_ms(), entry.type(),
+                           ObjectRef::Share(entry.object())});
       } else {
-        Add({Effect::kPut, database, entry.key(), entry.string(), entry.deadline_ms()}, out);
+        Add({.effect = Effect::kPut,
+             .database = database,
+             .key = entry.key(),
+             .value = entry.payload().bytes,
+             .deadline_ms = entry.deadline_ms(),
+             .type = entry.type()},
+            out);
       }
     });
   }
@@ -54,18 +63,34 @@ void SnapshotWriter::CopyChunk(ByteBuffer& out) {
 }
 
 // The end of a value goes first, so that the reader allocates it once, at its full size.
-void SnapshotWriter::WritePinnedPiece(ByteBuffer& out) {
-  Pinned& pinned = pinned_.back();
+bool SnapshotWriter::WriteStringPiece(Pinned& pinned, ByteBuffer& out) {
   const std::string_view value = static_cast<const LargeString*>(pinned.value.get())->view();
-  const size_t offset = pinned.unwritten_bytes - std::min(pinned.unwritten_bytes, kPieceBytes);
-  const std::string_view piece = value.substr(offset, pinned.unwritten_bytes - offset);
+  const size_t end = value.size() - pinned.written;
+  const size_t offset = end - std::min(end, kPieceBytes);
+  const std::string_view piece = value.substr(offset, end - offset);
   const bool whole = piece.size() == value.size();
-  if (pinned.unwritten_bytes == value.size()) {
+  if (pinned.written == 0) {
     Add({Effect::kPut, pinned.database, pinned.key, whole ? piece : "", pinned.deadline_ms}, out);
   }
   if (!whole) Add({Effect::kPatch, pinned.database, pinned.key, piece, kNoDeadline, offset}, out);
-  pinned.unwritten_bytes = offset;
-  if (offset == 0) pinned_.pop_back();
+  pinned.written += piece.size();
+  return offset == 0;
+}
+
+bool SnapshotWriter::WriteCollectionPiece(Pinned& pinned, ByteBuffer& out) {
+  std::string members;
+  pinned.cursor =
+      static_cast<const Collection*>(pinned.value.get())->PackSome(pinned.cursor, members);
+  Change change = Extension(pinned.type, pinned.written, members);
+  change.database = pinned.database;
+  change.key = pinned.key;
+  if (pinned.written == 0) {
+    change.effect = Effect::kPut;
+    change.deadline_ms = pinned.deadline_ms;
+  }
+  if (!members.empty()) Add(change, out);
+  pinned.written += CountMembers(pinned.type, members);
+  return pinned.cursor == 0;
 }
 
 void SnapshotWriter::Add(const Change& change, ByteBuffer& out) {

@@ -33,12 +33,16 @@ class SnapshotWriter {
     uint32_t database;
     std::string key;
     int64_t deadline_ms;
+    ValueType type;
     ObjectRef value;
-    size_t unwritten_bytes;
+    size_t written = 0;  // A string's bytes, or a collection's members.
+    uint64_t cursor = 0;
   };
 
   void CopyChunk(ByteBuffer& out);
-  void WritePinnedPiece(ByteBuffer& out);
+  // Each says whether that was the last piece.
+  bool WriteStringPiece(Pinned& pinned, ByteBuffer& out);
+  bool WriteCollectionPiece(Pinned& pinned, ByteBuffer& out);
   void Add(const Change& change, ByteBuffer& out);
 
   Store& store_;

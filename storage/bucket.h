@@ -65,6 +65,7 @@ class alignas(64) Bucket {
     SetHasDeadline(slot, false);
   }
 
+  bool has_deadline(int slot) const { return (deadline_mask_ >> slot & 1) != 0; }
   void SetHasDeadline(int slot, bool has_deadline) {
     deadline_mask_ = (deadline_mask_ & ~(1 << slot)) | has_deadline << slot;
     if (deadline_mask_ == 0) set_earliest_ms(kNever);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+#include <cstddef>
 #include <cstdint>
 #include <string_view>
 
@@ -16,7 +18,19 @@ enum class Effect : uint8_t {
   kDelete = 4,
   kFlushDatabase = 5,
   kFlushAll = 6,
+  kAdd = 7,
+  kRemove = 8,
+  kSplice = 9,
+  kRemoveEqual = 10,
 };
+
+enum class ValueType : uint8_t { kString = 0, kHash = 1, kSet = 2, kList = 3, kSortedSet = 4 };
+
+// As TYPE answers.
+inline const char* TypeName(ValueType type) {
+  constexpr std::array kNames{"string", "hash", "set", "list", "zset"};
+  return kNames.at(static_cast<size_t>(type));
+}
 
 enum class DeleteReason : uint8_t { kNone = 0, kClient = 1, kExpired = 2, kEvicted = 3 };
 
@@ -29,6 +43,8 @@ struct Change {
   int64_t deadline_ms = kNoDeadline;
   uint64_t offset = 0;
   DeleteReason reason = DeleteReason::kNone;
+  ValueType type = ValueType::kString;
+  uint64_t count = 0;
 
   bool has_key() const { return effect != Effect::kFlushDatabase && effect != Effect::kFlushAll; }
   bool operator==(const Change&) const = default;

@@ -15,6 +15,7 @@ namespace lapse {
 struct Payload {
   std::string_view bytes;
   Object* object = nullptr;
+  ValueType type = ValueType::kString;
 };
 
 // A key, its value and its deadline in one piece of memory. This header is
@@ -52,6 +53,7 @@ class alignas(8) Entry {
 
   // Requires: HasLayoutOf(), and enough memory.
   void Overwrite(const Payload& value, int64_t deadline_ms) {
+    type_ = static_cast<uint32_t>(value.type);
     if (has_deadline()) std::memcpy(At(sizeof(Entry)), &deadline_ms, kWordBytes);
     if (boxed()) {
       std::memcpy(At(key_offset() - kWordBytes), &value.object, kWordBytes);
@@ -72,7 +74,9 @@ class alignas(8) Entry {
 
   bool boxed() const { return boxed_; }
   Object* object() const { return boxed() ? Load<Object*>(key_offset() - kWordBytes) : nullptr; }
-  Payload payload() const { return boxed() ? Payload{.object = object()} : Payload{packed()}; }
+  ValueType type() const { return static_cast<ValueType>(type_); }
+  Payload payload() const { return {boxed() ? "" : packed(), object(), type()}; }
+  // Requires: it is one.
   std::string_view string() const {
     return boxed() ? static_cast<const LargeString*>(object())->view() : packed();
   }
@@ -107,6 +111,7 @@ class alignas(8) Entry {
   uint32_t has_deadline_ : 1;
   uint32_t boxed_ : 1;
   uint32_t occupancy_ : 2 = 0;
+  uint32_t type_ : 3 = 0;
   // The key's size, and unless the value is boxed its size in the upper half.
   uint32_t sizes_;
 };

@@ -28,4 +28,16 @@ struct HashInterval {
   bool contains(uint64_t hash) const { return first <= hash && hash <= last; }
 };
 
+// A scan's cursor is the top of the next hash. It stays below 2^48, so clients
+// that keep numbers as doubles can hold it.
+struct ScanCursor {
+  static constexpr int kDroppedBits = 16;
+  static constexpr uint64_t kMax = UINT64_MAX >> kDroppedBits;
+
+  static uint64_t ToHash(uint64_t cursor) { return cursor << kDroppedBits; }
+  static uint64_t FromHash(uint64_t hash) { return hash >> kDroppedBits; }
+  // The last hash that has the same cursor.
+  static uint64_t RoundUp(uint64_t hash) { return hash | ((1 << kDroppedBits) - 1); }
+};
+
 }  // namespace lapse

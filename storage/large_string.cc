@@ -18,7 +18,10 @@ void PatchBytes(ByteBuffer& text, size_t offset, std::string_view bytes) {
 }
 
 size_t LargeString::memory_bytes() const {
-  return sizeof(*this) + malloc_usable_size(const_cast<char*>(view().data()));
+  // Pages past the end were never touched, and are not resident.
+  constexpr size_t kPageBytes = 4096;
+  const size_t touched = (view().size() + kPageBytes - 1) / kPageBytes * kPageBytes;
+  return sizeof(*this) + std::min(touched, malloc_usable_size(const_cast<char*>(view().data())));
 }
 
 }  // namespace lapse

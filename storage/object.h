@@ -61,6 +61,17 @@ class ObjectRef {
   }
   Object* Release() { return std::exchange(object_, nullptr); }
 
+  // Gives up the reference unless it is the last, and says whether it did.
+  bool DropIfShared() {
+    for (uint32_t count = object_->references_.load(std::memory_order_relaxed); count > 1;) {
+      if (object_->references_.compare_exchange_weak(count, count - 1, std::memory_order_acq_rel)) {
+        object_ = nullptr;
+        return true;
+      }
+    }
+    return false;
+  }
+
   Object* get() const { return object_; }
   Object* operator->() const { return object_; }
   explicit operator bool() const { return object_ != nullptr; }

@@ -5,6 +5,8 @@
 namespace lapse {
 
 void Reclaimer::Add(ObjectRef object) {
+  // A reference that lingered in the queue would make the other holder copy the value to change it.
+  if (object.DropIfShared()) return;
   const size_t bytes = object->memory_bytes();
   if (object->slow_to_free()) Enqueue({.owner = std::move(object), .values = 1, .bytes = bytes});
 }
@@ -47,6 +49,11 @@ void Reclaimer::Drain() {
     backlog_.pending_bytes -= garbage.bytes;
     backlog_.freed_values += garbage.values;
   }
+}
+
+void Reclaimer::ResetCount() {
+  const std::lock_guard lock(mutex_);
+  backlog_.freed_values = 0;
 }
 
 Reclaimer::Backlog Reclaimer::backlog() const {

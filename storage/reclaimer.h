@@ -34,6 +34,8 @@ class Reclaimer {
   void Drain();
 
   Backlog backlog() const;
+  // Sets `freed_values` to zero.
+  void ResetCount();
 
  private:
   struct Garbage {

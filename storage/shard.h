@@ -11,6 +11,11 @@
 
 namespace lapse {
 
+// What removing the entry would take off used_bytes(), apart from its share of the table.
+inline size_t MemoryOf(const Entry& entry) {
+  return Heap::SlotBytes(entry.size()) + (entry.boxed() ? entry.object()->memory_bytes() : 0);
+}
+
 // The keys of one database in one stripe, with the memory that they lie in. It
 // shares nothing, so a flush only has to hand it to the reclaimer.
 //

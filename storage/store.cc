@@ -14,6 +14,7 @@ StoreCounters& StoreCounters::operator+=(const StoreCounters& other) {
   misses += other.misses;
   expired_lazily += other.expired_lazily;
   expired_actively += other.expired_actively;
+  evicted += other.evicted;
   due_reads_served += other.due_reads_served;
   due_reads_hidden += other.due_reads_hidden;
   return *this;
@@ -29,7 +30,8 @@ KeyCounts& KeyCounts::operator+=(const KeyCounts& other) {
 Store::Store(Shape shape, uint64_t hash_seed)
     : databases_(shape.databases),
       stripe_bits_(std::countr_zero(shape.stripes)),
-      stripes_(shape.stripes) {
+      stripes_(shape.stripes),
+      hit_density_(shape.stripes) {
   LAPSE_CHECK(std::has_single_bit(shape.stripes) && stripe_bits_ > 0 &&
               shape.stripes <= kMaxStripes);
   for (Stripe& stripe : stripes_) stripe.shards.resize(databases_);
@@ -53,6 +55,21 @@ void Store::SetDuePolicy(DuePolicy policy) {
   Accessor accessor = Accessor::ForReplay(*this);
   const Transaction transaction(accessor, kAllStripes);
   due_policy_ = policy;
+}
+
+void Store::SetEviction(const EvictionSettings& settings) {
+  using enum EvictionPolicy::Order;
+  Accessor accessor = Accessor::ForReplay(*this);
+  const Transaction transaction(accessor, kAllStripes);
+  eviction_ = settings;
+  marks_are_times_ = settings.policy.order != kLfu && settings.policy.order != kAdaptive;
+  limit_.Set(settings, used_bytes());
+}
+
+size_t Store::Keys(bool with_deadline) const {
+  size_t keys = 0;
+  for (size_t stripe = 0; stripe < stripes_.size(); ++stripe) keys += KeysIn(stripe, with_deadline);
+  return keys;
 }
 
 void Store::Prefetch(std::span<const KeyHint> keys) {
@@ -96,7 +113,18 @@ StoreStats Store::Stats() {
   return stats;
 }
 
+void Store::AddUsedBytes(size_t bytes) {
+  const size_t before = used_bytes_.fetch_add(bytes, std::memory_order_relaxed);
+  if (before + bytes > before) return;
+  const size_t used = before + hit_density_.ghost_bytes();
+  for (size_t peak = peak_bytes_.load(std::memory_order_relaxed); peak < used;) {
+    if (peak_bytes_.compare_exchange_weak(peak, used, std::memory_order_relaxed)) return;
+  }
+}
+
 void Store::ResetCounters() {
+  peak_bytes_ = 0;
+  reclaimer_.ResetCount();
   for (Stripe& stripe : stripes_) {
     const std::lock_guard lock(stripe.mutex);
     stripe.counters = {};

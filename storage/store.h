@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -11,6 +12,9 @@
 #include <vector>
 
 #include "absl/numeric/int128.h"
+#include "storage/eviction/hit_density.h"
+#include "storage/eviction/memory_limit.h"
+#include "storage/eviction/use_clock.h"
 #include "storage/key_hasher.h"
 #include "storage/reclaimer.h"
 #include "storage/shard.h"
@@ -30,6 +34,7 @@ struct StoreCounters {
   uint64_t misses = 0;
   uint64_t expired_lazily = 0;
   uint64_t expired_actively = 0;
+  uint64_t evicted = 0;
   uint64_t due_reads_served = 0;
   uint64_t due_reads_hidden = 0;
 
@@ -99,8 +104,26 @@ class Store {
   using DeadlineListener = std::function<void(size_t stripe, int64_t earliest_ms)>;
   void set_deadline_listener(DeadlineListener listener) { listener_ = std::move(listener); }
 
-  // In entries, objects and tables. What waits to be freed is left out.
-  size_t used_bytes() const { return used_bytes_.load(std::memory_order_relaxed); }
+  // It takes an Evictor to act on them.
+  void SetEviction(const EvictionSettings& settings);
+  MemoryLimit& limit() { return limit_; }
+  bool over_limit() const { return limit_.bytes() != SIZE_MAX && used_bytes() > limit_.bytes(); }
+  UseClock& use_clock() { return use_clock_; }
+  HitDensity& hit_density() { return hit_density_; }
+
+  // In all databases, as of the last transactions that ended. They take no lock.
+  size_t Keys(bool with_deadline) const;
+  size_t KeysIn(size_t stripe, bool with_deadline) const {
+    const Stripe& counted = stripes_[stripe];
+    return (with_deadline ? counted.deadline_keys : counted.keys).load(std::memory_order_relaxed);
+  }
+
+  // In entries, objects, tables and ghosts. What waits to be freed is left out.
+  size_t used_bytes() const {
+    return used_bytes_.load(std::memory_order_relaxed) + hit_density_.ghost_bytes();
+  }
+  // The most since the start or the last ResetCounters().
+  size_t peak_bytes() const { return std::max(peak_bytes_.load(), used_bytes()); }
   // Sums up one stripe at a time.
   StoreStats Stats();
   void ResetCounters();
@@ -110,11 +133,23 @@ class Store {
  private:
   friend class Transaction;
 
+  // `bytes` wraps around to subtract.
+  void AddUsedBytes(size_t bytes);
+
   struct alignas(64) Stripe {
-    std::mutex mutex;                            // Guards the rest, and writes to `earliest_ms`.
+    std::mutex mutex;                            // Guards the rest, and writes to the atomics.
     std::vector<std::unique_ptr<Shard>> shards;  // By database; null until it has had a key.
     std::atomic<int64_t> earliest_ms = kNever;
+    std::atomic<size_t> keys = 0;
+    std::atomic<size_t> deadline_keys = 0;
     StoreCounters counters;
+
+    // They wrap around to subtract.
+    void AddKeys(size_t added, size_t added_with_deadline) {
+      constexpr auto kRelaxed = std::memory_order_relaxed;
+      keys.store(keys.load(kRelaxed) + added, kRelaxed);
+      deadline_keys.store(deadline_keys.load(kRelaxed) + added_with_deadline, kRelaxed);
+    }
   };
 
   const uint32_t databases_;
@@ -126,8 +161,15 @@ class Store {
   std::vector<std::unique_ptr<const KeyHasher>> hashers_;
   std::atomic<const KeyHasher*> hasher_ = nullptr;
   std::atomic<DuePolicy> due_policy_ = DuePolicy::kExpire;
+  EvictionSettings eviction_;
+  bool marks_are_times_ = true;
+
+  MemoryLimit limit_;
+  UseClock use_clock_;
+  HitDensity hit_density_;
 
   alignas(64) std::atomic<size_t> used_bytes_ = 0;
+  std::atomic<size_t> peak_bytes_ = 0;  // Noted when memory falls, which is rarer than growth.
   Reclaimer reclaimer_;
 };
 

@@ -1,6 +1,7 @@
 #include "storage/table.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "common/check.h"
 
@@ -193,6 +194,32 @@ Entry* Table::RandomEntry(Random& random) const {
   while (true) {
     const uint64_t bits = random.Next();
     if (Entry* entry = Home(bits).entry(bits % Bucket::kSlots)) return entry;
+  }
+}
+
+void Table::Sample(size_t count, bool with_deadline, Random& random,
+                   absl::FunctionRef<void(const Entry&)> visit) const {
+  constexpr size_t kBatch = 24;
+  std::array<std::pair<const Bucket*, int>, kBatch> places;
+  std::array<const Entry*, kBatch> entries;
+  while (count > 0) {
+    // Some of the slots will be vacant.
+    const size_t draws = std::min(count + count / 2 + 1, kBatch);
+    for (size_t i = 0; i < draws; ++i) {
+      const uint64_t bits = random.Next();
+      places[i] = {&Home(bits), bits % Bucket::kSlots};
+      PrefetchLine(places[i].first);
+    }
+    size_t found = 0;
+    for (size_t i = 0; i < draws && found < count; ++i) {
+      const auto [bucket, slot] = places[i];
+      const Entry* entry = bucket->entry(slot);
+      if (entry == nullptr || (with_deadline && !bucket->has_deadline(slot))) continue;
+      PrefetchLine(entry);
+      entries[found++] = entry;
+    }
+    for (size_t i = 0; i < found; ++i) visit(*entries[i]);
+    count -= found;
   }
 }
 

@@ -27,7 +27,7 @@ namespace lapse {
 // Not thread-safe.
 class Table {
  public:
-  // For the hashes that begin with the first `prefix_bits` bits of `hash`, at least one.
+  // For the hashes that begin with the first `prefix_bits` bits of `hash`.
   Table(const KeyHasher& hasher, uint64_t hash, int prefix_bits);
 
   HashInterval hashes() const {
@@ -42,6 +42,11 @@ class Table {
 
   Slot Find(std::string_view key, uint64_t hash) const {
     return SegmentOf(hash).Find(hash, [key](const Entry* entry) { return entry->key() == key; });
+  }
+
+  Slot FindByHash(uint64_t hash) const {
+    return SegmentOf(hash).Find(hash,
+                                [&](const Entry* entry) { return hasher_(entry->key()) == hash; });
   }
 
   // The two steps of loading what Find() will read. A full bucket spills into the next.
@@ -93,9 +98,16 @@ class Table {
 
   // Requires: not empty.
   Entry* RandomEntry(Random& random) const;
+  // Draws `count` entries independently, and overlaps their waits for memory.
+  // Requires: a fair share of the entries qualify.
+  void Sample(size_t count, bool with_deadline, Random& random,
+              absl::FunctionRef<void(const Entry&)> visit) const;
 
  private:
-  size_t DirectoryIndex(uint64_t hash) const { return (hash >> shift_) & (directory_.size() - 1); }
+  // A shift of 64 goes with a directory of one.
+  size_t DirectoryIndex(uint64_t hash) const {
+    return (hash >> (shift_ % 64)) & (directory_.size() - 1);
+  }
   Segment& SegmentOf(uint64_t hash) const { return *directory_[DirectoryIndex(hash)]; }
   int directory_bits() const { return 64 - shift_; }
 

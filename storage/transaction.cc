@@ -37,7 +37,7 @@ Transaction::Transaction(Accessor& accessor, StripeSet stripes)
 Transaction::~Transaction() {
   EndGroup();
   if (!accessor_.changed_.empty()) TidyShards();
-  if (added_bytes_ != 0) store_.used_bytes_.fetch_add(added_bytes_, std::memory_order_relaxed);
+  if (added_bytes_ != 0) store_.AddUsedBytes(added_bytes_);
   Unlock();
 }
 
@@ -59,7 +59,9 @@ void Transaction::Unlock() {
 }
 
 void Transaction::TidyShards() {
-  for (const auto [shard, stripe] : accessor_.changed_) {
+  for (const auto [shard, stripe, keys_before, deadline_keys_before] : accessor_.changed_) {
+    store_.stripes_[stripe].AddKeys(shard->table().size() - keys_before,
+                                    shard->deadline_count() - deadline_keys_before);
     added_bytes_ -= shard->used_bytes();
     shard->Tidy();
     added_bytes_ += shard->used_bytes();
@@ -85,21 +87,25 @@ Item Transaction::Find(uint32_t database, std::string_view key, Lookup lookup) {
   item.database_ = database;
   LAPSE_CHECK((stripes_ >> store_.StripeOf(item.hash_) & 1) != 0 && database < store_.databases());
   Store::Stripe& stripe = StripeFor(item.hash_);
+  const bool counted = lookup == Lookup::kRead || lookup == Lookup::kInspect;
   if (const Shard* shard = stripe.shards[database].get()) {
     item.slot_ = shard->table().Find(key, item.hash_);
     if (item.slot_) {
       item.entry_ = item.slot_.entry();
       item.table_version_ = shard->table().version();
       if (IsDue(*item.entry_)) [[unlikely]] {
-        HandleDue(item, lookup);
+        HandleDue(item, counted);
       }
     }
   }
-  if (lookup != Lookup::kWrite) ++(item ? stripe.counters.hits : stripe.counters.misses);
+  if (counted) ++(item ? stripe.counters.hits : stripe.counters.misses);
+  if (item && (lookup == Lookup::kRead || lookup == Lookup::kWrite)) {
+    Touch(*item.entry_, item.hash_, false);
+  }
   return item;
 }
 
-void Transaction::HandleDue(Item& item, Lookup lookup) {
+void Transaction::HandleDue(Item& item, bool counted) {
   StoreCounters& counters = StripeFor(item.hash_).counters;
   switch (due_policy()) {
     case DuePolicy::kExpire:
@@ -108,10 +114,10 @@ void Transaction::HandleDue(Item& item, Lookup lookup) {
       break;
     case DuePolicy::kHide:
       item.entry_ = nullptr;
-      counters.due_reads_hidden += lookup != Lookup::kWrite;
+      counters.due_reads_hidden += counted;
       break;
     case DuePolicy::kServe:
-      counters.due_reads_served += lookup != Lookup::kWrite;
+      counters.due_reads_served += counted;
       break;
   }
 }
@@ -126,7 +132,7 @@ Shard& Transaction::BeginChange(Item& item) {
   std::vector<Accessor::ChangedShard>& changed = accessor_.changed_;
   const auto is_this = [&shard](const auto& known) { return known.shard == shard.get(); };
   if (std::none_of(changed.begin(), changed.end(), is_this)) {
-    changed.push_back({shard.get(), stripe});
+    changed.push_back({shard.get(), stripe, shard->table().size(), shard->deadline_count()});
   }
   if (item.slot_ && item.table_version_ != shard->table().version()) {
     item.slot_ = shard->table().Find(item.key_, item.hash_);
@@ -148,6 +154,7 @@ void Transaction::Write(Item& item, const Payload& value, int64_t deadline_ms) {
     garbage = shard.Replace(item.slot_, value, deadline_ms);
   } else {
     item.slot_ = shard.Insert(item.key_, item.hash_, value, deadline_ms);
+    Touch(*item.slot_.entry(), item.hash_, true);
   }
   item.entry_ = item.slot_.entry();
   item.table_version_ = shard.table().version();
@@ -160,12 +167,23 @@ void Transaction::Report(const Change& change) {
   reported_ = true;
 }
 
+void Transaction::Report(const Item& item, Change change) {
+  change.database = item.database_;
+  change.key = item.key_;
+  Report(change);
+}
+
+void Transaction::ChangeObject(Item& item, absl::FunctionRef<void()> change) {
+  Shard& shard = BeginChange(item);
+  const Object& object = *item.entry_->object();
+  const size_t old_bytes = object.memory_bytes();
+  change();
+  shard.NoteResize(old_bytes, object.memory_bytes());
+  EndChange(shard, {});
+}
+
 void Transaction::PutString(Item& item, std::string_view value, int64_t deadline_ms) {
-  Report({.effect = Effect::kPut,
-          .database = item.database_,
-          .key = item.key_,
-          .value = value,
-          .deadline_ms = deadline_ms});
+  Report(item, {.effect = Effect::kPut, .value = value, .deadline_ms = deadline_ms});
   if (Entry::FitsUnboxed(item.key_, value.size())) {
     Write(item, {.bytes = value}, deadline_ms);
   } else {
@@ -174,11 +192,7 @@ void Transaction::PutString(Item& item, std::string_view value, int64_t deadline
 }
 
 void Transaction::Patch(Item& item, size_t offset, std::string_view bytes) {
-  Report({.effect = Effect::kPatch,
-          .database = item.database_,
-          .key = item.key_,
-          .value = bytes,
-          .offset = offset});
+  Report(item, {.effect = Effect::kPatch, .value = bytes, .offset = offset});
   const std::string_view old = item.string();
   if (Entry::FitsUnboxed(item.key_, std::max(old.size(), offset + bytes.size()))) {
     ByteBuffer patched;
@@ -190,19 +204,12 @@ void Transaction::Patch(Item& item, size_t offset, std::string_view bytes) {
   if (!item.entry_->boxed() || item.entry_->object()->shared()) {
     Write(item, {.object = new LargeString(old)}, item.deadline_ms());
   }
-  Shard& shard = BeginChange(item);
-  auto& text = static_cast<LargeString&>(*item.entry_->object());
-  const size_t old_bytes = text.memory_bytes();
-  text.Patch(offset, bytes);
-  shard.NoteResize(old_bytes, text.memory_bytes());
-  EndChange(shard, {});
+  ChangeObject(item,
+               [&] { static_cast<LargeString*>(item.entry_->object())->Patch(offset, bytes); });
 }
 
 void Transaction::SetDeadline(Item& item, int64_t deadline_ms) {
-  Report({.effect = Effect::kDeadline,
-          .database = item.database_,
-          .key = item.key_,
-          .deadline_ms = deadline_ms});
+  Report(item, {.effect = Effect::kDeadline, .deadline_ms = deadline_ms});
   Write(item, item.entry_->payload(), deadline_ms);
 }
 
@@ -216,11 +223,7 @@ void Transaction::ExpireNow(Item& item) {
 }
 
 void Transaction::Remove(Item& item, DeleteReason reason, int64_t deadline_ms) {
-  Report({.effect = Effect::kDelete,
-          .database = item.database_,
-          .key = item.key_,
-          .deadline_ms = deadline_ms,
-          .reason = reason});
+  Report(item, {.effect = Effect::kDelete, .deadline_ms = deadline_ms, .reason = reason});
   Shard& shard = BeginChange(item);
   EndChange(shard, shard.Erase(item.slot_, item.hash_));
   item.entry_ = nullptr;
@@ -231,11 +234,17 @@ bool Transaction::Apply(const Change& change) {
   if (change.database >= store_.databases()) return false;
   Item item = change.has_key() ? Find(change.database, change.key, Lookup::kWrite) : Item();
   switch (change.effect) {
+    case Effect::kAdd:
+    case Effect::kRemove:
+    case Effect::kSplice:
+    case Effect::kRemoveEqual:
+      return ApplyToCollection(item, change);
     case Effect::kPut:
+      if (change.type != ValueType::kString) return ApplyToCollection(item, change);
       PutString(item, change.value, change.deadline_ms);
       return true;
     case Effect::kPatch:
-      if (!item) return false;
+      if (!item || item.type() != ValueType::kString) return false;
       Patch(item, change.offset, change.value);
       return true;
     case Effect::kDeadline:
@@ -264,6 +273,9 @@ void Transaction::FlushDatabase(uint32_t database) {
 void Transaction::FlushAll() {
   Report({.effect = Effect::kFlushAll});
   for (uint32_t database = 0; database < store_.databases(); ++database) DropShards(database);
+  for (size_t stripe = 0; stripe < store_.stripe_count(); ++stripe) {
+    store_.hit_density_.DropUnfitGhosts(stripe, 0);
+  }
 }
 
 void Transaction::DropShards(uint32_t database) {
@@ -271,7 +283,9 @@ void Transaction::DropShards(uint32_t database) {
   TidyShards();  // So that none of those dropped is still listed.
   for (Store::Stripe& stripe : store_.stripes_) {
     if (stripe.shards[database] == nullptr) continue;
-    added_bytes_ -= stripe.shards[database]->used_bytes();
+    const Shard& dropped = *stripe.shards[database];
+    added_bytes_ -= dropped.used_bytes();
+    stripe.AddKeys(-dropped.table().size(), -dropped.deadline_count());
     store_.reclaimer_.Add(std::move(stripe.shards[database]));
   }
 }

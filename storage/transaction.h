@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -12,6 +13,7 @@
 #include "common/random.h"
 #include "storage/change.h"
 #include "storage/store.h"
+#include "storage/values/views.h"
 
 namespace lapse {
 
@@ -37,13 +39,18 @@ class Accessor {
   struct ChangedShard {
     Shard* shard;
     size_t stripe;
+    size_t keys_before;
+    size_t deadline_keys_before;
   };
 
   Store& store_;
   const Clock* clock_ = nullptr;
   ChangeSink* sink_ = nullptr;
   Random random_{0};
-  std::vector<ChangedShard> changed_;  // Kept here so that transactions allocate nothing.
+  size_t uses_since_tick_ = 0;
+  // Kept here so that transactions allocate nothing.
+  std::vector<ChangedShard> changed_;
+  std::string packed_;
 };
 
 // A key that has been looked up, whether or not it exists. It may be used until
@@ -56,11 +63,24 @@ class Item {
 
   // kNoDeadline if the key is missing.
   int64_t deadline_ms() const { return entry_ != nullptr ? entry_->deadline_ms() : kNoDeadline; }
-  // Empty if the key is missing.
-  std::string_view string() const { return entry_ != nullptr ? entry_->string() : ""; }
+  // A missing key reads as an empty value of any type.
+  bool CanBe(ValueType wanted) const { return entry_ == nullptr || entry_->type() == wanted; }
+  ValueType type() const { return entry_ != nullptr ? entry_->type() : ValueType::kString; }
+  bool boxed() const { return entry_ != nullptr && entry_->boxed(); }
+  size_t memory_bytes() const { return entry_ != nullptr ? MemoryOf(*entry_) : 0; }
+
+  // Empty unless the key is a string.
+  std::string_view string() const {
+    return entry_ != nullptr && entry_->type() == ValueType::kString ? entry_->string() : "";
+  }
+  // These two require that the key can be of such a type.
+  MemberView members() const { return MemberView(value()); }
+  ListView list() const { return ListView(value()); }
 
  private:
   friend class Transaction;
+
+  Payload value() const { return entry_ != nullptr ? entry_->payload() : Payload(); }
 
   std::string_view key_;
   uint64_t hash_ = 0;
@@ -72,8 +92,10 @@ class Item {
 
 // Why a key is looked up, which decides what is counted.
 enum class Lookup : uint8_t {
-  kRead,   // A hit or a miss.
-  kWrite,  // Neither.
+  kRead,     // A hit or a miss, and a use.
+  kWrite,    // A use.
+  kInspect,  // A hit or a miss.
+  kPeek,     // Nothing.
 };
 
 // Every `step`th name is a key.
@@ -106,6 +128,8 @@ class Transaction {
     return *now_ms_;
   }
 
+  Random& random() { return accessor_.random_; }
+
   // Applies the store's DuePolicy. Requires: the key's stripe is held.
   Item Find(uint32_t database, std::string_view key, Lookup lookup);
 
@@ -117,6 +141,21 @@ class Transaction {
   void Erase(Item& item, DeleteReason reason = DeleteReason::kClient);
   // For a key that is given a deadline which has passed.
   void ExpireNow(Item& item);
+
+  // Gives `target` the value and deadline of `source`, which is another key and exists.
+  void PutCopy(Item& target, const Item& source);
+
+  // For collections. Members and items are given packed, and must not lie in
+  // the key's own value. A collection is made by its first member, and removed
+  // with its last. All but the first require that the key can be of the type.
+  void PutCollection(Item& item, ValueType type, std::string_view members, int64_t deadline_ms);
+  // These two return how many members were missing, or present.
+  size_t AddMembers(Item& item, ValueType type, std::string_view members);
+  size_t RemoveMembers(Item& item, std::string_view names);
+  // Replaces `count` of a list's items, from `index` on.
+  void Splice(Item& item, size_t index, size_t count, std::string_view items);
+  // Removes the first `most` items from `index` on that are `unwanted`, and returns how many.
+  size_t RemoveEqual(Item& item, size_t index, size_t most, std::string_view unwanted);
 
   // Repeats a change that another store reported. False, with nothing changed,
   // if it does not fit the data, which shows that the two stores differed.
@@ -130,8 +169,7 @@ class Transaction {
   // A key that a lookup would find, if a bounded search meets one. Failing that, a hidden one.
   std::optional<std::string_view> RandomKey(uint32_t database);
   // Visits about `count` keys that a lookup would find, in an interval of hashes
-  // that begins at `cursor`. Returns the next cursor, or 0 at the end. It stays
-  // below 2^48, so clients that keep numbers as doubles can hold it.
+  // that begins at `cursor`. Returns the next cursor, or 0 at the end.
   uint64_t Scan(uint32_t database, uint64_t cursor, size_t count,
                 absl::FunctionRef<void(const Entry&)> visit);
 
@@ -154,6 +192,17 @@ class Transaction {
   // Raises Store::EarliestMs() to what the shards now say.
   void RefreshEarliest(size_t stripe);
 
+  // Of a key that exists. Each is empty if the eviction policy does not track it.
+  std::optional<uint64_t> IdleMs(const Item& item) const;
+  std::optional<uint32_t> Frequency(const Item& item) const;
+  // Ages the marks of a first part of `interval`, in one held stripe, and returns its last hash.
+  uint64_t AgeMarks(HashInterval interval);
+  // Visits about `count` random keys of a held stripe, in which nothing has been changed.
+  void Sample(size_t stripe, bool volatile_only, size_t count,
+              absl::FunctionRef<void(uint32_t database, const Entry&)> visit);
+  // Removes the key with this hash, if there is one and it is still `wanted`.
+  bool Evict(uint32_t database, uint64_t hash, absl::FunctionRef<bool(const Entry&)> wanted);
+
   DuePolicy due_policy() const { return store_.due_policy(); }
 
  private:
@@ -164,19 +213,34 @@ class Transaction {
   bool IsDue(const Entry& entry) {
     return entry.has_deadline() && accessor_.clock_ != nullptr && now_ms() > entry.deadline_ms();
   }
-  void HandleDue(Item& item, Lookup lookup);
+  void HandleDue(Item& item, bool counted);
+  void Touch(Entry& entry, uint64_t hash, bool is_new) {
+    if (!store_.marks_are_times_) return NoteUse(entry, hash, is_new);
+    entry.set_mark(store_.use_clock_.LruMark());
+  }
+  void NoteUse(Entry& entry, uint64_t hash, bool is_new);
   // Its key lies in the entry, so it is good only for erasing.
-  Item ItemAt(uint32_t database, const Table& table, Slot slot) const;
+  static Item ItemAt(uint32_t database, const Table& table, Slot slot, uint64_t hash);
 
   // The item's shard, with the item's slot valid. The caller then calls EndChange().
   Shard& BeginChange(Item& item);
   void EndChange(const Shard& shard, ObjectRef garbage);
   void Write(Item& item, const Payload& value, int64_t deadline_ms);
   void Remove(Item& item, DeleteReason reason, int64_t deadline_ms);
+  // Requires: the item's object is not shared.
+  void ChangeObject(Item& item, absl::FunctionRef<void()> change);
   void Report(const Change& change);
+  void Report(const Item& item, Change change);
   void EndGroup();
   void TidyShards();
   void DropShards(uint32_t database);
+
+  Payload Box(ValueType type, std::string_view packed) const;
+  size_t Edit(Item& item, const Change& change);
+  size_t EditBoxed(Item& item, const Change& change);
+  // Stores members in any order as a packed value, if they are few enough.
+  bool TryPack(Item& item, ValueType type, std::string_view members, int64_t deadline_ms);
+  bool ApplyToCollection(Item& item, const Change& change);
 
   Accessor& accessor_;
   Store& store_;

@@ -46,17 +46,15 @@ std::optional<std::string_view> Transaction::RandomKey(uint32_t database) {
 
 uint64_t Transaction::Scan(uint32_t database, uint64_t cursor, size_t count,
                            absl::FunctionRef<void(const Entry&)> visit) {
-  constexpr int kDroppedBits = 16;
-  constexpr uint64_t kDroppedMask = (1 << kDroppedBits) - 1;
-  if (cursor > UINT64_MAX >> kDroppedBits) return 0;
+  if (cursor > ScanCursor::kMax) return 0;
   std::vector<std::string_view> due;
-  uint64_t next = cursor << kDroppedBits;
+  uint64_t next = ScanCursor::ToHash(cursor);
   size_t seen = 0;
   do {
     const size_t stripe = store_.StripeOf(next);
     HashInterval interval{next, store_.HashesOf(stripe).last};
     if (const Shard* keys = shard(stripe, database)) {
-      interval.last = keys->table().IntervalEnd(next, count - seen) | kDroppedMask;
+      interval.last = ScanCursor::RoundUp(keys->table().IntervalEnd(next, count - seen));
       keys->table().ForEach(interval, [&](const Entry& entry) {
         ++seen;
         if (Visible(entry)) {
@@ -68,8 +66,8 @@ uint64_t Transaction::Scan(uint32_t database, uint64_t cursor, size_t count,
     }
     next = interval.last + 1;
   } while (next != 0 && seen < count);
-  for (const std::string_view key : due) Find(database, key, Lookup::kWrite);
-  return next >> kDroppedBits;
+  for (const std::string_view key : due) Find(database, key, Lookup::kPeek);
+  return ScanCursor::FromHash(next);
 }
 
 Transaction::Swept Transaction::ExpireSome(size_t stripe, uint32_t database,
@@ -80,7 +78,7 @@ Transaction::Swept Transaction::ExpireSome(size_t stripe, uint32_t database,
   Swept swept;
   swept.visited = table.Sweep(cursor, before_ms, limit, [&](Slot slot) {
     if (!IsDue(*slot.entry()) || due_policy() != DuePolicy::kExpire) return;
-    Item item = ItemAt(database, table, slot);
+    Item item = ItemAt(database, table, slot, (*hasher_)(slot.entry()->key()));
     Erase(item, DeleteReason::kExpired);
     EndGroup();
     ++swept.expired;
@@ -89,11 +87,11 @@ Transaction::Swept Transaction::ExpireSome(size_t stripe, uint32_t database,
   return swept;
 }
 
-Item Transaction::ItemAt(uint32_t database, const Table& table, Slot slot) const {
+Item Transaction::ItemAt(uint32_t database, const Table& table, Slot slot, uint64_t hash) {
   Item item;
   item.entry_ = slot.entry();
   item.key_ = item.entry_->key();
-  item.hash_ = (*hasher_)(item.key_);
+  item.hash_ = hash;
   item.database_ = database;
   item.table_version_ = table.version();
   item.slot_ = slot;

@@ -3,9 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "absl/strings/str_cat.h"
 #include "common/check.h"
-#include "common/text.h"
 
 namespace lapse {
 namespace {
@@ -58,6 +56,13 @@ std::span<const CommandFamily> CommandFamilies() {
       {"Numbers", NumberCommands()},
       {"Deadlines", DeadlineCommands()},
       {"Keys", KeyCommands()},
+      {"Values of any type", ValueCommands()},
+      {"Hashes", HashCommands()},
+      {"Lists", ListCommands()},
+      {"Sets", SetCommands()},
+      {"Sorted sets", SortedSetCommands()},
+      {"Ranges of sorted sets", RangeCommands()},
+      {"Set algebra", AlgebraCommands()},
       {"Server", ServerCommands()},
   });
   return families;
@@ -66,41 +71,6 @@ std::span<const CommandFamily> CommandFamilies() {
 const Command* FindCommand(std::string_view name) {
   static const CommandIndex index;
   return index.Find(name);
-}
-
-bool Call::Is(size_t index, std::string_view word) const {
-  return arguments[index].size() == word.size() && EqualsIgnoreCase(arguments[index], word);
-}
-
-void Call::Fail(std::string_view error) const {
-  counters.Add(Counter::kErrorReplies);
-  reply.Error(error);
-}
-
-void Call::FailArity() const {
-  Fail(absl::StrCat("ERR wrong number of arguments for '", ToAbsl(command.name), "' command"));
-}
-
-std::optional<int64_t> Call::IntegerAt(size_t index) const {
-  const std::optional<int64_t> number = ParseInteger(arguments[index]);
-  if (!number) Fail(kNotAnInteger);
-  return number;
-}
-
-bool Call::FailReplySize(size_t bytes) const {
-  Fail(absl::StrCat("TOOBIG a reply of ", bytes, " bytes does not fit in grpc-max-message-size"));
-  return false;
-}
-
-bool Call::ReplyValue(const Item& item) const {
-  if (!item) {
-    reply.Nil();
-    return true;
-  }
-  const std::string_view value = item.string();
-  if (!CheckReplySize(value.size())) return false;
-  reply.Bulk(value);
-  return true;
 }
 
 }  // namespace lapse

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 
 #include "node/commands/reply.h"
@@ -35,9 +36,20 @@ struct Command {
     kAlways,  // Answers while the node is loading too.
     kRead,
     kWrite,
+    kGrow,  // A write that may need memory, and so is refused when none can be freed.
   };
   // Which arguments are keys, and so which stripes are locked.
-  enum class Keys : uint8_t { kNone, kFirst, kAll, kPairs, kKeyspace };
+  enum class Keys : uint8_t {
+    kNone,
+    kFirst,
+    kSecond,
+    kFirstTwo,
+    kAll,
+    kPairs,
+    kCounted,  // A number, and then that many.
+    kFirstAndCounted,
+    kKeyspace,
+  };
 
   std::string_view name;  // In lower case.
   // Counts the name. A negative one means at least that many.
@@ -48,7 +60,16 @@ struct Command {
   const char* syntax;
   const char* summary;
 
-  bool writes() const { return access == Access::kWrite; }
+  bool writes() const { return access >= Access::kWrite; }
+};
+
+struct Subcommand {
+  const char* name;
+  // They count the command and the subcommand.
+  size_t least_arguments;
+  size_t most_arguments;
+  void (*run)(const Call&);
+  const char* help;
 };
 
 struct CommandFamily {
@@ -65,10 +86,22 @@ std::span<const Command> StringCommands();
 std::span<const Command> NumberCommands();
 std::span<const Command> DeadlineCommands();
 std::span<const Command> KeyCommands();
+std::span<const Command> ValueCommands();
+std::span<const Command> HashCommands();
+std::span<const Command> ListCommands();
+std::span<const Command> SetCommands();
+std::span<const Command> SortedSetCommands();
+std::span<const Command> RangeCommands();
+std::span<const Command> AlgebraCommands();
 std::span<const Command> ServerCommands();
 
 inline constexpr std::string_view kSyntaxError = "ERR syntax error";
 inline constexpr std::string_view kNotAnInteger = "ERR value is not an integer or out of range";
+inline constexpr std::string_view kNotPositive = "ERR value is out of range, must be positive";
+inline constexpr std::string_view kOverflow = "ERR increment or decrement would overflow";
+inline constexpr std::string_view kNoSuchKey = "ERR no such key";
+inline constexpr std::string_view kOutOfMemory =
+    "OOM command not allowed when used memory > 'maxmemory'.";
 inline constexpr std::string_view kNoSuchDatabase = "ERR DB index is out of range";
 
 // One run of a command that has passed the gate.
@@ -92,15 +125,48 @@ class Call {
   // Whether an argument is `word`, in any case.
   bool Is(size_t index, std::string_view word) const;
 
+  // The start of an argument, for an error.
+  std::string Excerpt(size_t index) const;
+
   void Fail(std::string_view error) const;
   void FailArity() const;
+  // These two fail the call, for a function that says so by its result.
+  std::nullopt_t Refuse(std::string_view error) const {
+    Fail(error);
+    return std::nullopt;
+  }
+  bool Deny(std::string_view error) const {
+    Fail(error);
+    return false;
+  }
 
-  // These fail the call when they return nothing or false.
+  // Runs the one that the first argument names. HELP lists them.
+  void RunSubcommand(std::span<const Subcommand> subcommands) const;
+
+  // The rest fail the call when they return nothing or false.
   std::optional<int64_t> IntegerAt(size_t index) const;
+  std::optional<int64_t> IntegerAt(size_t index, int64_t least, std::string_view error) const;
+  // Any integer but the lowest.
+  std::optional<int64_t> NegatableAt(size_t index) const;
+  std::optional<uint32_t> DatabaseAt(size_t index) const;
+
+  bool Expect(const Item& item, ValueType type) const {
+    return item.CanBe(type) ||
+           Deny("WRONGTYPE Operation against a key holding the wrong kind of value");
+  }
+  // Whether maxmemory could hold a value of this size at all.
+  bool CheckValueSize(size_t bytes) const;
+
   bool CheckReplySize(size_t bytes) const {
     return bytes <= session.reply_room || FailReplySize(bytes);
   }
-  // Replies with the item's value, or nil.
+  // For `items` strings of `bytes` in all.
+  bool CheckArraySize(size_t items, size_t bytes) const;
+  bool CheckStringsSize(std::span<const std::string_view> strings) const;
+
+  bool ReplyBulk(std::string_view bytes) const;
+  bool ReplyStrings(std::span<const std::string_view> strings) const;
+  // Replies with the item's string, or nil.
   bool ReplyValue(const Item& item) const;
 
  private:

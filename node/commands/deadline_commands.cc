@@ -2,8 +2,6 @@
 #include <array>
 #include <optional>
 
-#include "absl/strings/str_cat.h"
-#include "common/text.h"
 #include "node/commands/command.h"
 #include "node/commands/time_argument.h"
 
@@ -24,7 +22,6 @@ struct Conditions {
 };
 
 std::optional<Conditions> ParseConditions(const Call& call) {
-  constexpr size_t kBytesShown = 128;
   Conditions conditions;
   for (size_t i = 3; i < call.arguments.size(); ++i) {
     if (call.Is(i, "nx")) {
@@ -36,18 +33,14 @@ std::optional<Conditions> ParseConditions(const Call& call) {
     } else if (call.Is(i, "lt")) {
       conditions.if_earlier = true;
     } else {
-      call.Fail(absl::StrCat("ERR Unsupported option ",
-                             ToAbsl(call.arguments[i].substr(0, kBytesShown))));
-      return std::nullopt;
+      return call.Refuse("ERR Unsupported option " + call.Excerpt(i));
     }
   }
   if (conditions.if_none && (conditions.if_any || conditions.if_later || conditions.if_earlier)) {
-    call.Fail("ERR NX and XX, GT or LT options at the same time are not compatible");
-    return std::nullopt;
+    return call.Refuse("ERR NX and XX, GT or LT options at the same time are not compatible");
   }
   if (conditions.if_later && conditions.if_earlier) {
-    call.Fail("ERR GT and LT options at the same time are not compatible");
-    return std::nullopt;
+    return call.Refuse("ERR GT and LT options at the same time are not compatible");
   }
   return conditions;
 }
@@ -66,7 +59,7 @@ void Expire(Call& call) {
 
 template <TimeUnit kUnit>
 void Ttl(Call& call) {
-  const Item item = call.Read();
+  const Item item = call.Find(1, Lookup::kInspect);
   if (!item) return call.reply.Integer(-2);
   if (item.deadline_ms() == kNoDeadline) return call.reply.Integer(-1);
   const int64_t origin_ms = kUnit.from_now ? call.transaction->now_ms() : 0;

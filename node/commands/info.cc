@@ -80,6 +80,7 @@ void Server(Report& report) {
   report.Add("uptime_in_days", uptime / absl::Hours(24));
   report.Add("hz", report.options.hz);
   report.Add("io_threads", report.options.io_threads);
+  report.Add("config_file", report.options.config_file);
 }
 
 void Clients(Report& report) {
@@ -96,6 +97,19 @@ void Memory(Report& report) {
   report.Add("used_memory_human", HumanBytes(used));
   report.Add("used_memory_rss", resident);
   report.Add("used_memory_rss_human", HumanBytes(resident));
+  report.Add("used_memory_peak", store.peak_bytes());
+  report.Add("used_memory_peak_human", HumanBytes(store.peak_bytes()));
+  report.Add("maxmemory", report.options.max_memory_bytes);
+  report.Add("maxmemory_human", HumanBytes(report.options.max_memory_bytes));
+  report.Add("maxmemory_policy", FindOption("maxmemory-policy")->value.format(report.options));
+  report.Add("mem_fragmentation_ratio",
+             absl::StrFormat("%.2f", static_cast<double>(resident) / std::max<double>(used, 1)));
+  report.Add("mem_eviction_ghosts", store.hit_density().ghost_bytes());
+  report.Add("mem_log_buffers", report.node.log().buffer_bytes());
+  report.Add("mem_clients_normal", report.node.client_buffer_bytes().load());
+  report.Add(
+      "mem_not_counted_for_evict",
+      report.node.log().buffer_bytes() + report.node.client_buffer_bytes() + unfreed.pending_bytes);
   report.Add("lazyfree_pending_objects", unfreed.pending_values);
   report.Add("lazyfree_pending_bytes", unfreed.pending_bytes);
   report.Add("lazyfreed_objects", unfreed.freed_values);
@@ -127,7 +141,7 @@ void Stats(Report& report) {
   report.Add("expired_keys", counters.expired());
   report.Add("expired_keys_lazy", counters.expired_lazily);
   report.Add("expired_keys_active", counters.expired_actively);
-  report.Add("evicted_keys", 0);  // There is no eviction.
+  report.Add("evicted_keys", counters.evicted);
   report.Add("keyspace_hits", counters.hits);
   report.Add("keyspace_misses", counters.misses);
   report.Add("due_reads_served", counters.due_reads_served);

@@ -14,23 +14,17 @@
 namespace lapse {
 namespace {
 
+void Echo(Call& call) { call.ReplyBulk(call.arguments[1]); }
+
 void Ping(Call& call) {
   if (call.arguments.size() > 2) return call.FailArity();
-  if (call.arguments.size() == 2) return call.reply.Bulk(call.arguments[1]);
+  if (call.arguments.size() == 2) return Echo(call);
   call.reply.Status("PONG");
 }
 
-void Echo(Call& call) { call.reply.Bulk(call.arguments[1]); }
-
 void Select(Call& call) {
-  const std::optional<int64_t> database = call.IntegerAt(1);
+  const std::optional<uint32_t> database = call.DatabaseAt(1);
   if (!database) return;
-  if (*database < INT32_MIN || *database > INT32_MAX) {
-    return call.Fail("ERR value is out of range, value must between -2147483648 and 2147483647");
-  }
-  if (*database < 0 || *database >= call.node.store().databases()) {
-    return call.Fail(kNoSuchDatabase);
-  }
   call.session.database = *database;
   call.reply.Ok();
 }
@@ -40,10 +34,13 @@ void Quit(Call& call) {
   call.reply.Ok();
 }
 
-void Info(Call& call) { call.reply.Bulk(InfoText(call.node, call.arguments.subspan(1))); }
+void Info(Call& call) { call.ReplyBulk(InfoText(call.node, call.arguments.subspan(1))); }
 
 void ConfigGet(const Call& call) {
   const OptionPairs matches = MatchOptions(call.node.options(), call.arguments.subspan(2));
+  size_t bytes = 0;
+  for (const auto& [name, value] : matches) bytes += name.size() + value.size();
+  if (!call.CheckArraySize(2 * matches.size(), bytes)) return;
   call.reply.Map(matches.size());
   for (const auto& [name, value] : matches) {
     call.reply.Bulk(name);
@@ -80,40 +77,15 @@ void ConfigResetStat(const Call& call) {
   call.reply.Ok();
 }
 
-void ConfigHelp(const Call& call) {
-  constexpr std::array kLines{
-      "CONFIG GET pattern...: returns the options that match, with their values.",
-      "CONFIG SET name value...: changes all the options or none.",
-      "CONFIG REWRITE: writes the options to the config file, and keeps its other lines.",
-      "CONFIG RESETSTAT: sets the counters of INFO to zero."};
-  call.reply.Array(kLines.size());
-  for (const char* line : kLines) call.reply.Status(line);
-}
-
 void Config(Call& call) {
-  struct Subcommand {
-    const char* name;
-    size_t least_arguments;
-    size_t most_arguments;
-    void (*run)(const Call&);
-  };
-  constexpr std::array<Subcommand, 5> kSubcommands{{{"get", 3, SIZE_MAX, ConfigGet},
-                                                    {"set", 4, SIZE_MAX, ConfigSet},
-                                                    {"rewrite", 2, 2, ConfigRewrite},
-                                                    {"resetstat", 2, 2, ConfigResetStat},
-                                                    {"help", 2, 2, ConfigHelp}}};
-  constexpr size_t kBytesShown = 128;
-  const size_t count = call.arguments.size();
-  for (const Subcommand& subcommand : kSubcommands) {
-    if (!call.Is(1, subcommand.name)) continue;
-    if (count >= subcommand.least_arguments && count <= subcommand.most_arguments) {
-      return subcommand.run(call);
-    }
-    return call.Fail(
-        absl::StrCat("ERR wrong number of arguments for 'config|", subcommand.name, "' command"));
-  }
-  call.Fail(absl::StrCat("ERR unknown subcommand '",
-                         ToAbsl(call.arguments[1].substr(0, kBytesShown)), "'. Try CONFIG HELP."));
+  constexpr auto kSubcommands = std::to_array<Subcommand>({
+      {"get", 3, SIZE_MAX, ConfigGet, "pattern...: returns the options that match, with values."},
+      {"set", 4, SIZE_MAX, ConfigSet, "name value...: changes all the options or none."},
+      {"rewrite", 2, 2, ConfigRewrite,
+       "writes the options to the file, and keeps its other lines."},
+      {"resetstat", 2, 2, ConfigResetStat, "sets the counters of INFO to zero."},
+  });
+  call.RunSubcommand(kSubcommands);
 }
 
 void Role(Call& call) {

@@ -2,13 +2,14 @@
 #include <array>
 #include <optional>
 
-#include "absl/strings/str_cat.h"
 #include "node/commands/command.h"
 #include "node/commands/time_argument.h"
 #include "node/node.h"
 
 namespace lapse {
 namespace {
+
+constexpr ValueType kString = ValueType::kString;
 
 struct SetOptions {
   enum class Condition : uint8_t { kNone, kAbsent, kPresent, kEqual };
@@ -69,6 +70,7 @@ void SetWith(const Call& call, std::string_view value, const SetOptions& options
     if (!deadline_ms) return;
   }
   Item item = call.Find(1, options.get ? Lookup::kRead : Lookup::kWrite);
+  if (options.condition == SetOptions::Condition::kEqual && !call.Expect(item, kString)) return;
   if (options.get && !call.ReplyValue(item)) return;
   if (!options.Allow(item)) {
     if (!options.get) call.reply.Nil();
@@ -137,13 +139,15 @@ void GetEx(Call& call) {
 void MGet(Call& call) {
   // A short request can name one long value many times, so the size is known first.
   size_t bytes = 0;
-  for (size_t i = 1; i < call.arguments.size(); ++i) bytes += call.FindToWrite(i).string().size();
-  if (bytes > call.node.live_options().max_reply_bytes) {
-    return call.Fail(absl::StrCat("TOOBIG a reply of ", bytes, " bytes exceeds max-reply-size"));
+  for (size_t i = 1; i < call.arguments.size(); ++i) {
+    bytes += call.Find(i, Lookup::kPeek).string().size();
   }
-  if (!call.CheckReplySize(bytes)) return;
+  if (!call.CheckArraySize(call.arguments.size() - 1, bytes)) return;
   call.reply.Array(call.arguments.size() - 1);
-  for (size_t i = 1; i < call.arguments.size(); ++i) call.ReplyValue(call.Read(i));
+  for (size_t i = 1; i < call.arguments.size(); ++i) {
+    const Item item = call.Read(i);
+    item&& item.type() == kString ? call.reply.Bulk(item.string()) : call.reply.Nil();
+  }
 }
 
 void PutPairs(const Call& call) {
@@ -167,15 +171,17 @@ void MSetNx(Call& call) {
 }
 
 void ReplyLength(const Call& call, const Item& item) {
-  call.reply.Integer(static_cast<int64_t>(item.string().size()));
+  if (call.Expect(item, kString)) call.reply.Count(item.string().size());
 }
 
 void StrLen(Call& call) { ReplyLength(call, call.Read()); }
 
 void WriteAt(const Call& call, Item& item, uint64_t offset, std::string_view bytes) {
+  if (!call.Expect(item, kString)) return;
   if (offset + bytes.size() > call.node.live_options().max_bulk_bytes) {
     return call.Fail("ERR string exceeds maximum allowed size (proto-max-bulk-len)");
   }
+  if (!call.CheckValueSize(item.key().size() + offset + bytes.size())) return;
   const bool whole = !item && offset == 0;
   if (!item) call.transaction->PutString(item, whole ? bytes : "", kNoDeadline);
   if (!whole && !bytes.empty()) call.transaction->Patch(item, offset, bytes);
@@ -200,7 +206,9 @@ void GetRange(Call& call) {
   const std::optional<int64_t> start = call.IntegerAt(2);
   const std::optional<int64_t> end = start ? call.IntegerAt(3) : std::nullopt;
   if (!start || !end) return;
-  const std::string_view value = call.Read().string();
+  const Item item = call.Read();
+  if (!call.Expect(item, kString)) return;
+  const std::string_view value = item.string();
   const auto length = static_cast<int64_t>(value.size());
   const auto from_front = [&](int64_t index) {
     return index < 0 ? std::max<int64_t>(index + length, 0) : index;
@@ -208,8 +216,7 @@ void GetRange(Call& call) {
   const int64_t first = from_front(*start);
   const int64_t last = std::min(from_front(*end), length - 1);
   const bool empty = first > last || (*start < 0 && *start > *end);
-  const std::string_view range = empty ? "" : value.substr(first, last - first + 1);
-  if (call.CheckReplySize(range.size())) call.reply.Bulk(range);
+  call.ReplyBulk(empty ? "" : value.substr(first, last - first + 1));
 }
 
 using enum Command::Access;
@@ -217,22 +224,22 @@ using enum Command::Keys;
 
 constexpr auto kCommands = std::to_array<Command>({
     {"get", 2, kRead, kFirst, Get, "key", "Returns the value, or nil."},
-    {"set", -3, kWrite, kFirst, Set,
+    {"set", -3, kGrow, kFirst, Set,
      "key value [NX|XX|IFEQ old] [GET] [EX s|PX ms|EXAT unix-s|PXAT unix-ms|KEEPTTL]",
      "Writes a value, and replaces the deadline."},
-    {"setex", 4, kWrite, kFirst, SetWithTime<kSeconds>, "key seconds value", "SET with EX."},
-    {"psetex", 4, kWrite, kFirst, SetWithTime<kMilliseconds>, "key ms value", "SET with PX."},
-    {"setnx", 3, kWrite, kFirst, MSetNx, "key value", "Writes a key that is missing."},
-    {"getset", 3, kWrite, kFirst, GetSet, "key value", "SET with GET."},
+    {"setex", 4, kGrow, kFirst, SetWithTime<kSeconds>, "key seconds value", "SET with EX."},
+    {"psetex", 4, kGrow, kFirst, SetWithTime<kMilliseconds>, "key ms value", "SET with PX."},
+    {"setnx", 3, kGrow, kFirst, MSetNx, "key value", "Writes a key that is missing."},
+    {"getset", 3, kGrow, kFirst, GetSet, "key value", "SET with GET."},
     {"getdel", 2, kWrite, kFirst, GetDel, "key", "Returns the value, and removes the key."},
     {"getex", -2, kWrite, kFirst, GetEx, "key [EX s|PX ms|EXAT unix-s|PXAT unix-ms|PERSIST]",
      "Returns the value, and changes the deadline."},
     {"mget", -2, kRead, kAll, MGet, "key...", "Returns each key's value, or nil."},
-    {"mset", -3, kWrite, kPairs, MSet, "key value...", "Writes all the keys at once."},
-    {"msetnx", -3, kWrite, kPairs, MSetNx, "key value...", "MSET, if all the keys are missing."},
+    {"mset", -3, kGrow, kPairs, MSet, "key value...", "Writes all the keys at once."},
+    {"msetnx", -3, kGrow, kPairs, MSetNx, "key value...", "MSET, if all the keys are missing."},
     {"strlen", 2, kRead, kFirst, StrLen, "key", "Returns the value's length."},
-    {"append", 3, kWrite, kFirst, Append, "key bytes", "Adds to the end of the value."},
-    {"setrange", 4, kWrite, kFirst, SetRange, "key offset bytes",
+    {"append", 3, kGrow, kFirst, Append, "key bytes", "Adds to the end of the value."},
+    {"setrange", 4, kGrow, kFirst, SetRange, "key offset bytes",
      "Overwrites part of the value, padding with zero bytes."},
     {"getrange", 4, kRead, kFirst, GetRange, "key first last",
      "Returns part of the value. A negative index counts from the end."},

@@ -55,7 +55,7 @@ absl::Status Operations::Execute(uint32_t database, v1::Value& value) {
   ValueReply reply(value);
   gate_.Run(session_, arguments_, reply);
   if (std::exchange(session_.awaiting_exit, false)) reply.Ok();
-  session_.reply_room -= std::min(session_.reply_room, reply.bulk_bytes());
+  session_.reply_room -= std::min(session_.reply_room, reply.bytes());
   return reply.status();
 }
 

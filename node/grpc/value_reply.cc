@@ -10,7 +10,7 @@ absl::Status StatusOfError(std::string_view text) {
   if (word == "READONLY") code = absl::StatusCode::kFailedPrecondition;
   if (word == "LOADING" || word == "MISCONF") code = absl::StatusCode::kUnavailable;
   // Redis gives no code of its own to a string that would grow too long.
-  if (word == "TOOBIG" || text.starts_with("ERR string exceeds")) {
+  if (word == "OOM" || word == "TOOBIG" || text.starts_with("ERR string exceeds")) {
     code = absl::StatusCode::kResourceExhausted;
   }
   return {code, Printable(text)};
@@ -18,7 +18,7 @@ absl::Status StatusOfError(std::string_view text) {
 
 void ValueReply::Bulk(std::string_view bytes) {
   Next().mutable_bulk()->assign(bytes);
-  bulk_bytes_ += bytes.size();
+  bytes_ += bytes.size();
 }
 
 v1::Value& ValueReply::Next() {
@@ -29,6 +29,7 @@ v1::Value& ValueReply::Next() {
 }
 
 void ValueReply::Open(v1::ValueList& list, size_t items) {
+  bytes_ += items * kItemBytes;
   if (items > 0) open_.push_back({&list, items});
 }
 

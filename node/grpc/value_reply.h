@@ -28,7 +28,8 @@ class ValueReply final : public Reply {
   void Bulk(std::string_view bytes) override;
 
   const absl::Status& status() const { return status_; }
-  size_t bulk_bytes() const { return bulk_bytes_; }
+  // Of strings and arrays, as Call::CheckArraySize() counts them.
+  size_t bytes() const { return bytes_; }
 
  private:
   struct OpenList {
@@ -42,7 +43,7 @@ class ValueReply final : public Reply {
   v1::Value& root_;
   std::vector<OpenList> open_;
   absl::Status status_;
-  size_t bulk_bytes_ = 0;
+  size_t bytes_ = 0;
 };
 
 }  // namespace lapse

@@ -121,7 +121,7 @@ std::vector<Option> LimitOptions() {
        BytesValue(&Options::reply_buffer_bytes, kMegabyte, INT64_MAX),
        "A connection is closed when its unread replies and its waiting requests both pass this."},
       {"max-reply-size", kAnyTime, BytesValue(&Options::max_reply_bytes, kMegabyte, INT64_MAX),
-       "The most bytes of values that one MGET may return."},
+       "The most bytes of values that one command may return as an array."},
       {"grpc-max-message-size", kAtStart,
        BytesValue(&Options::grpc_message_bytes, 2 * kMegabyte, kGigabyte),
        "The largest gRPC request or response."},

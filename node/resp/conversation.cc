@@ -25,12 +25,16 @@ struct Request {
   const Command* command;
   size_t first_argument;
   size_t argument_count;
-  size_t bytes_after;
+  size_t bytes_left;  // Of the input, from its own start.
 };
 
 bool HasKey(const Command* command) {
   return command != nullptr && command->keys != Command::Keys::kNone &&
          command->keys != Command::Keys::kKeyspace;
+}
+
+bool Grows(const Command* command) {
+  return command != nullptr && command->access == Command::Access::kGrow;
 }
 
 // A web page can make a browser post lines to this port.
@@ -56,7 +60,9 @@ void Conversation::Received(size_t bytes) {
 void Conversation::Run(ByteBuffer& input) {
   std::string_view rest = input.view();
   backlog_ = true;
-  for (size_t i = 0; i < kBatchesPerTurn && backlog_ && !Congested(rest.size()); ++i) {
+  awaiting_room_ = awaiting_room_ && !workspace_.gate.TryMakeRoom();
+  for (size_t i = 0; i < kBatchesPerTurn; ++i) {
+    if (!backlog_ || awaiting_room_ || Congested(rest.size())) break;
     backlog_ = RunBatch(rest);
   }
   if (finished() || awaiting_exit()) rest = {};
@@ -83,19 +89,29 @@ bool Conversation::RunBatch(std::string_view& input) {
   auto outcome = RequestParser::Outcome::kComplete;
   while (request_count < requests.size()) {
     const size_t first = views.size();
+    const size_t bytes_left = input.size();
     outcome = parser_.Parse(input, max_bulk_bytes, workspace_.arguments);
     if (outcome != RequestParser::Outcome::kComplete) break;
     const size_t count = views.size() - first;
     if (count == 0) continue;
     const Command* command = FindCommand(views[first]);
-    requests[request_count++] = {command, first, count, input.size()};
+    requests[request_count++] = {command, first, count, bytes_left};
     if (count > 1 && HasKey(command)) hints[hint_count++] = {session_.database, views[first + 1]};
   }
   if (hint_count > 1) gate.node().store().Prefetch(std::span(hints).first(hint_count));
 
+  gate.BeginBatch();
   RespReply reply(output_);
   for (size_t i = 0; i < request_count; ++i) {
     const Request& request = requests[i];
+    const bool congested = i > 0 && Congested(request.bytes_left);
+    awaiting_room_ = !congested && Grows(request.command) && !gate.TryMakeRoom();
+    if (congested || awaiting_room_) {
+      // The rest of the batch is parsed again when the wait is over.
+      input = {input.end() - request.bytes_left, request.bytes_left};
+      parser_ = {};
+      return true;
+    }
     const Arguments arguments(&views[request.first_argument], request.argument_count);
     if (request.command == nullptr && IsHttp(arguments[0])) {
       spdlog::debug("Closing a connection that sent HTTP to the RESP port");
@@ -105,12 +121,6 @@ bool Conversation::RunBatch(std::string_view& input) {
       gate.Run(session_, request.command, arguments, reply);
     }
     if (finished() || awaiting_exit()) return false;
-    if (i + 1 < request_count && Congested(request.bytes_after)) {
-      // The rest of the batch is parsed again once the client has read.
-      input = {input.end() - request.bytes_after, request.bytes_after};
-      parser_ = {};
-      return true;
-    }
   }
   if (outcome == RequestParser::Outcome::kMalformed) {
     gate.counters().Add(Counter::kErrorReplies);

@@ -49,6 +49,8 @@ class Conversation {
   bool has_output() const { return !output_.empty(); }
   void Sent(size_t bytes);
 
+  size_t buffer_bytes() const { return input_.capacity() + output_.capacity(); }
+
  private:
   void Run(ByteBuffer& input);
   // Takes what it runs from `input`, and says whether there may be more to run.
@@ -63,6 +65,7 @@ class Conversation {
   ByteBuffer input_;  // Usually empty: what is read and run in one turn stays in the workspace.
   ByteBuffer output_;
   bool backlog_ = false;
+  bool awaiting_room_ = false;  // Its next write waits for eviction, and other clients do not.
 };
 
 }  // namespace lapse

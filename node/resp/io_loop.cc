@@ -71,13 +71,14 @@ void IoLoop::Run(const std::stop_token& stop) {
         connection->broken = true;
       }
     }
+    evicting_ = workspace_.gate.Evict();
     FinishTurn();
     if (turn_began >= expire_at_) Expire(turn_began);
   }
 }
 
 int IoLoop::TimeoutMs() const {
-  if (any_runnable_) return 0;
+  if (any_runnable_ || evicting_) return 0;
   absl::Duration wait = expire_at_ - node_.clock().Monotonic();
   if (!turn_.empty()) wait = std::min(wait, kLogRetryInterval);
   constexpr int64_t kRoundUpUs = 999;
@@ -133,12 +134,14 @@ void IoLoop::Write(Connection& connection) {
 
 void IoLoop::FinishTurn() {
   any_runnable_ = false;
-  if (turn_.empty()) return;
   // If it fails, the writers' output stays hidden, and the readers' goes out.
   node_.log().Flush().IgnoreError();
   std::erase_if(turn_, [this](Connection* connection) {
     Write(*connection);
     const Conversation& conversation = connection->conversation;
+    if (const size_t bytes = conversation.buffer_bytes(); bytes != connection->counted_bytes) {
+      node_.client_buffer_bytes() += bytes - std::exchange(connection->counted_bytes, bytes);
+    }
     const bool ended =
         conversation.finished() || (connection->input_ended && conversation.caught_up());
     if (ended && !conversation.has_output()) connection->broken = true;
@@ -169,6 +172,7 @@ void IoLoop::Watch(Connection& connection, uint32_t events, int operation) {
 
 void IoLoop::Close(Connection& connection) {
   --node_.connected_clients();
+  node_.client_buffer_bytes() -= connection.counted_bytes;
   connections_.erase(connection.socket.get());
 }
 

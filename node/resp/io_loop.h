@@ -19,7 +19,7 @@
 namespace lapse {
 
 // One thread's connections. It runs their commands itself, and between turns
-// expires the keys of its share of the stripes.
+// evicts, and expires the keys of its share of the stripes.
 class IoLoop {
  public:
   static absl::StatusOr<std::unique_ptr<IoLoop>> Create(Node& node, std::vector<size_t> stripes);
@@ -37,7 +37,8 @@ class IoLoop {
   struct Connection {
     Descriptor socket;
     Conversation conversation;
-    uint32_t events = 0;  // Those that epoll watches.
+    uint32_t events = 0;       // Those that epoll watches.
+    size_t counted_bytes = 0;  // Its share of Node::client_buffer_bytes().
     bool input_ended = false;
     bool broken = false;
     bool in_turn = false;
@@ -63,6 +64,7 @@ class IoLoop {
   // Those with work in this turn. Between turns: those that epoll would not report.
   std::vector<Connection*> turn_;
   bool any_runnable_ = false;
+  bool evicting_ = false;
 
   Expirer expirer_;
   absl::Duration expire_at_;

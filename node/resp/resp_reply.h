@@ -20,6 +20,7 @@ class RespReply final : public Reply {
   void Error(std::string_view text) override { Line('-', text); }
   void Integer(int64_t number) override { Number(':', number); }
   void Nil() override { out_.Append("$-1\r\n"); }
+  void NilArray() override { out_.Append("*-1\r\n"); }
   void Array(size_t items) override { Number('*', static_cast<int64_t>(items)); }
   void Map(size_t pairs) override { Array(2 * pairs); }
 

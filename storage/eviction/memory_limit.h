@@ -1,0 +1,56 @@
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <mutex>
+
+#include "storage/eviction_settings.h"
+
+namespace lapse {
+
+// A store's eviction settings, and how far it has got in meeting them. Thread-safe.
+class MemoryLimit {
+ public:
+  void Set(const EvictionSettings& settings, size_t used_bytes) {
+    const std::lock_guard lock(mutex_);
+    settings_ = settings;
+    bytes_ = settings.limit_bytes > 0 ? settings.limit_bytes : SIZE_MAX;
+    ceiling_ = std::max<size_t>(bytes_, used_bytes);
+    ++generation_;
+  }
+
+  EvictionSettings settings() const {
+    const std::lock_guard lock(mutex_);
+    return settings_;
+  }
+  // Changes whenever the settings may have.
+  uint64_t generation() const { return generation_.load(std::memory_order_acquire); }
+
+  // SIZE_MAX if there is no limit.
+  size_t bytes() const { return bytes_.load(std::memory_order_relaxed); }
+  // Whether the store could hold a value of this size, with what it needs around it.
+  bool Admits(size_t value_bytes) const {
+    constexpr size_t kOverheadBytes = size_t{16} << 10;
+    return value_bytes + std::min(value_bytes, kOverheadBytes) <= bytes();
+  }
+
+  // Writes wait while more than this is used. It is the limit, except that after
+  // the limit is lowered it follows the memory down, so that writes go on meanwhile.
+  size_t ceiling() const { return ceiling_.load(std::memory_order_relaxed); }
+  void LowerCeiling(size_t used_bytes) {
+    if (ceiling() == bytes()) return;
+    const std::lock_guard lock(mutex_);
+    ceiling_ = std::clamp(used_bytes, bytes(), ceiling());
+  }
+
+ private:
+  mutable std::mutex mutex_;  // Guards `settings_`, and writes to the rest.
+  EvictionSettings settings_;
+  std::atomic<uint64_t> generation_ = 0;
+  std::atomic<size_t> bytes_ = SIZE_MAX;
+  std::atomic<size_t> ceiling_ = SIZE_MAX;
+};
+
+}  // namespace lapse

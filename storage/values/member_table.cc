@@ -1,0 +1,126 @@
+#include "storage/values/member_table.h"
+
+#include <malloc.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <new>
+
+#include "common/check.h"
+#include "storage/large_string.h"
+
+namespace lapse {
+namespace {
+
+size_t BytesOf(Entry* entry) {
+  return malloc_usable_size(entry) + (entry->boxed() ? entry->object()->memory_bytes() : 0);
+}
+
+}  // namespace
+
+MemberTable::~MemberTable() {
+  table_.ForEach({}, [this](const Entry& entry) { Free(const_cast<Entry*>(&entry)); });
+}
+
+size_t MemberTable::memory_bytes() const {
+  return sizeof(*this) + table_.memory_bytes() + entry_bytes_;
+}
+
+ObjectRef MemberTable::Clone() const {
+  ObjectRef clone = Make(type_, hasher_);
+  Edited ignored;
+  table_.ForEach({}, [&](const Entry& entry) {
+    static_cast<MemberTable*>(clone.get())->Put(MemberOf(entry), ignored);
+  });
+  return clone;
+}
+
+Edited MemberTable::Edit(const Change& change) {
+  Edited edited;
+  for (PackedReader reader(change.value); !reader.done();) {
+    if (change.effect == Effect::kAdd) {
+      Put(reader.Next(type_), edited);
+    } else if (Remove(reader.Item())) {
+      edited = {edited.members + 1, true};
+    }
+  }
+  return edited;
+}
+
+uint64_t MemberTable::PackSome(uint64_t cursor, std::string& packed) const {
+  const size_t count = std::max<size_t>(kPieceBytes * size() / (entry_bytes_ + 1), 1);
+  return Scan(cursor, count, [&](const Member& member) { PackMember(packed, type_, member); });
+}
+
+const Entry* MemberTable::Find(std::string_view name) const {
+  const Slot slot = table_.Find(name, hasher_(name));
+  return slot ? slot.entry() : nullptr;
+}
+
+uint64_t MemberTable::Scan(uint64_t cursor, size_t count,
+                           absl::FunctionRef<void(const Member&)> visit) const {
+  if (cursor > ScanCursor::kMax) return 0;
+  uint64_t next = ScanCursor::ToHash(cursor);
+  size_t seen = 0;
+  do {
+    const uint64_t last = ScanCursor::RoundUp(table_.IntervalEnd(next, count - seen));
+    table_.ForEach({next, last}, [&](const Entry& entry) {
+      ++seen;
+      visit(MemberOf(entry));
+    });
+    next = last + 1;
+  } while (next != 0 && seen < count);
+  return ScanCursor::FromHash(next);
+}
+
+void MemberTable::Put(const Member& member, Edited& edited) {
+  const uint64_t hash = hasher_(member.name);
+  Slot slot = table_.Find(member.name, hash);
+  if (!slot) {
+    slot = table_.Insert(hash, NewEntry(member));
+    ++edited.members;
+  } else {
+    Entry* old = slot.entry();
+    if (old->string() == member.value) return;
+    OnRemoving(*old);
+    if (!old->boxed() && old->string().size() == member.value.size()) {
+      old->Overwrite({.bytes = member.value}, kNoDeadline);
+    } else {
+      table_.Update(slot, NewEntry(member));
+      Free(old);
+    }
+  }
+  OnAdded(*slot.entry());
+  edited.changed = true;
+}
+
+bool MemberTable::Remove(std::string_view name) {
+  const uint64_t hash = hasher_(name);
+  const Slot slot = table_.Find(name, hash);
+  if (!slot) return false;
+  Entry* entry = slot.entry();
+  OnRemoving(*entry);
+  table_.Erase(slot, hash);
+  Free(entry);
+  if (table_.wants_shrinking()) table_.Shrink();
+  return true;
+}
+
+Entry* MemberTable::NewEntry(const Member& member) {
+  const Payload value = Entry::FitsUnboxed(member.name, member.value.size())
+                            ? Payload{.bytes = member.value}
+                            : Payload{.object = new LargeString(member.value)};
+  void* memory = std::malloc(Entry::SizeFor(member.name, value, kNoDeadline));
+  LAPSE_CHECK(memory != nullptr && "out of memory");
+  auto* entry = new (memory) Entry(member.name, value, kNoDeadline);
+  entry_bytes_ += BytesOf(entry);
+  return entry;
+}
+
+void MemberTable::Free(Entry* entry) {
+  entry_bytes_ -= BytesOf(entry);
+  ObjectRef::Adopt(entry->object());
+  std::free(entry);
+}
+
+}  // namespace lapse

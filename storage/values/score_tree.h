@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "storage/entry.h"
+
+namespace lapse {
+
+// A sorted set's members in order: a B+ tree that counts what lies under each
+// branch, so that ranks take logarithmic time. It owns no entry.
+class ScoreTree {
+ public:
+  // The score is copied here so that a search reads an entry only to break a tie.
+  struct Ranked {
+    double score;
+    const Entry* entry;
+  };
+
+  ScoreTree();
+  ~ScoreTree();
+
+  void Insert(const Ranked& member);
+  // Requires: it is there.
+  void Erase(const Ranked& member);
+
+  // How many of the first members `holds` is true of. Requires: it is false of all the rest.
+  size_t CountWhile(absl::FunctionRef<bool(const Ranked&)> holds) const;
+  // Requires: there are that many from rank `first` on.
+  void ForRange(size_t first, size_t count, absl::FunctionRef<void(const Entry&)> visit) const;
+
+  size_t memory_bytes() const { return memory_bytes_; }
+
+ private:
+  struct Node;
+
+  std::unique_ptr<Node> NewNode(bool leaf);
+  void Discard(std::unique_ptr<Node> node);
+  void InsertUnder(Node& node, const Ranked& member);
+  void EraseUnder(Node& node, const Ranked& member);
+  void Split(Node& parent, size_t index);
+  // Joins the children `index` and `index` + 1, if there are such and they are small.
+  bool Merge(Node& parent, size_t index);
+
+  size_t memory_bytes_ = 0;
+  std::unique_ptr<Node> root_;
+};
+
+}  // namespace lapse
