@@ -1,20 +1,18 @@
 // Runs the programs that a user runs: lapse, its labs, and deploy/up.
 #include <algorithm>
 #include <csignal>
-#include <filesystem>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "client/cli/chart.h"
 #include "client/lab/child_process.h"
 #include "client/lab/port_reservation.h"
-#include "client/lab/temp_dir.h"
 #include "tests/client/support.h"
+#include "tests/client/throwaway_nodes.h"
 
 namespace lapse::lab {
 namespace {
@@ -101,7 +99,13 @@ TEST(CommandTest, BadUsageIsNamedBeforeAnyCall) {
       {{"replica", "delay", "soon"}, "\"soon\" is not a time"},
       {{"replica", "step", "0"}, "\"0\" is not a number from 1"},
       {{"lab", "nope"}, "stale-read expiry"},
-      {{"lab", "expiry", "--due", "0"}, "--due"}};
+      {{"lab", "expiry", "--due", "0"}, "--due"},
+      {{"lab", "lru", "--keys", "5"}, "from 100"},
+      {{"lab", "hit-ratio", "--capacity", "1,0"}, "\"0\" is not a percentage"},
+      {{"lab", "hit-ratio", "--capacity", "nan"}, "\"nan\" is not a percentage"},
+      {{"lab", "hit-ratio", "--policy", "lru"}, "not one of allkeys-random"},
+      {{"lab", "hit-ratio", "--load", "zigzag"}, "power-law"},
+      {{"lab", "hit-ratio", "--trace", "file", "--keys", "5"}, "excludes"}};
   for (const auto& [words, text] : cases) {
     ExpectError(Lapse(absent->address(), words), kBadUsage, text);
   }
@@ -212,34 +216,6 @@ TEST(ChartTest, AColumnIsBlankOnlyAtZero) {
       "    0 +----\n"
       "       a  z\n");
 }
-
-// Runs programs that start nodes of their own, and checks that they leave no directory.
-class ThrowawayNodesTest : public ::testing::Test {
- protected:
-  void TearDown() override { EXPECT_TRUE(std::filesystem::is_empty(temp_.path())); }
-
-  std::unique_ptr<ChildProcess> Start(Words command) const {
-    command.insert(command.begin(), {"env", "TMPDIR=" + temp_.path().string()});
-    return Must(ChildProcess::Start(std::move(command)));
-  }
-
-  std::string RunToEnd(Words command) const {
-    const auto child = Start(std::move(command));
-    EXPECT_EQ(Must(child->Wait()), 0) << child->standard_error();
-    return child->standard_output();
-  }
-
-  // Returns once `child` has printed `text`.
-  static void Await(const ChildProcess& child, const std::string& text) {
-    const auto printed = [&] {
-      return absl::StrContains(child.standard_output() + child.standard_error(), text);
-    };
-    ASSERT_TRUE(WaitUntil([&] { return printed() || child.exit_code().has_value(); }));
-    ASSERT_TRUE(printed()) << child.standard_output() << child.standard_error();
-  }
-
-  const TempDir temp_ = Must(TempDir::Create());
-};
 
 using LabTest = ThrowawayNodesTest;
 
