@@ -36,11 +36,11 @@ absl::StatusOr<lab::Trace> TraceFor(const Comparison& comparison) {
                                    : lab::PowerLawTrace(comparison.keys, comparison.requests);
 }
 
-// Rounded down, but never to nothing.
+// Rounded down, to no fewer than a node can be limited to.
 size_t KeysIn(const lab::Trace& trace, double percent) {
   constexpr double kRoundingError = 1e-6;
   const double keys = (static_cast<double>(trace.distinct_keys) * percent / 100) + kRoundingError;
-  return std::max<size_t>(1, static_cast<size_t>(keys));
+  return std::max(lab::kFewestCapacityKeys, static_cast<size_t>(keys));
 }
 
 absl::StatusOr<Results> Measure(const Arguments& arguments, const lab::Trace& trace) {

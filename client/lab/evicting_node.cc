@@ -9,32 +9,33 @@
 namespace lapse::lab {
 namespace {
 
-// Large enough that the table's own growth moves the number of keys held but little.
-constexpr size_t kValueBytes = 200;
+// Of each value, and of all together: enough that the table's own growth costs few keys.
+constexpr size_t kLeastValueBytes = 200;
+constexpr size_t kLeastDataBytes = 20'000;
 // No trace has so many keys.
 constexpr KeyId kUnusedKey = UINT32_MAX;
 
 std::string NameOf(KeyId key) { return absl::StrCat(absl::Hex(key, absl::kZeroPad8)); }
 
-std::string Filler() { return std::string(kValueBytes, 'v'); }
-
 }  // namespace
 
 absl::StatusOr<EvictingNode> EvictingNode::Start(
-    const std::string& lapsed, const std::map<std::string, std::string>& options) {
+    const std::string& lapsed, size_t capacity_keys,
+    const std::map<std::string, std::string>& options) {
   LAPSE_ASSIGN_OR_RETURN(auto node,
                          LocalNode::Start(lapsed, {"--appendonly", "no", "--io-threads", "1"}));
   LAPSE_RETURN_IF_ERROR(node->admin().SetOptions(options));
-  return EvictingNode(std::move(node));
+  return EvictingNode(std::move(node), std::max(kLeastValueBytes, kLeastDataBytes / capacity_keys));
 }
 
 absl::Status EvictingNode::LimitToPresentSize() const {
   LAPSE_ASSIGN_OR_RETURN(const sdk::NodeStatus status, node_->admin().Status());
-  return node_->admin().SetOptions({{"maxmemory", absl::StrCat(status.used_memory_bytes)}});
+  const uint64_t limit = status.used_memory_bytes + (value_.size() / 2);
+  return node_->admin().SetOptions({{"maxmemory", absl::StrCat(limit)}});
 }
 
 absl::StatusOr<int64_t> EvictingNode::Request(std::span<const KeyId> keys) const {
-  LAPSE_ASSIGN_OR_RETURN(const auto missing, FindMissing("SET", keys, {Filler(), "NX", "GET"}));
+  LAPSE_ASSIGN_OR_RETURN(const auto missing, FindMissing("SET", keys, {value_, "NX", "GET"}));
   return std::ranges::count(missing, true);
 }
 
@@ -51,7 +52,7 @@ absl::StatusOr<std::vector<bool>> EvictingNode::Holds(std::span<const KeyId> key
 absl::StatusOr<int64_t> EvictingNode::CountKeys() const {
   sdk::Batch batch;
   // This writes nothing, but has the node make room as it does before each request.
-  batch.Set(NameOf(kUnusedKey), Filler(), {.condition = sdk::IfPresent{}});
+  batch.Set(NameOf(kUnusedKey), value_, {.condition = sdk::IfPresent{}});
   const auto size = batch.Command({"DBSIZE"});
   LAPSE_ASSIGN_OR_RETURN(const auto results, node_->client().Run(std::move(batch)));
   LAPSE_RETURN_IF_ERROR(results.FirstError());

@@ -23,11 +23,11 @@ class EvictingNode {
   // The most keys that go in one round trip.
   static constexpr size_t kBatchKeys = 1000;
 
-  // It has no limit at first.
-  static absl::StatusOr<EvictingNode> Start(const std::string& lapsed,
+  // It has no limit at first. Requires: `capacity_keys`, which it is meant to hold, is positive.
+  static absl::StatusOr<EvictingNode> Start(const std::string& lapsed, size_t capacity_keys,
                                             const std::map<std::string, std::string>& options);
 
-  // Sets `maxmemory` to the memory in use.
+  // Sets `maxmemory` to the memory in use, and too little more for another key.
   absl::Status LimitToPresentSize() const;
 
   // Reads each key, and writes it if it is missing. Returns the number of misses.
@@ -42,13 +42,15 @@ class EvictingNode {
   absl::StatusOr<int64_t> CountKeys() const;
 
  private:
-  explicit EvictingNode(std::unique_ptr<LocalNode> node) : node_(std::move(node)) {}
+  EvictingNode(std::unique_ptr<LocalNode> node, size_t value_bytes)
+      : node_(std::move(node)), value_(value_bytes, 'v') {}
 
   // Runs the command `name`, with each key and then `rest`. Tells which replies were nil or 0.
   absl::StatusOr<std::vector<bool>> FindMissing(const char* name, std::span<const KeyId> keys,
                                                 std::vector<std::string> rest = {}) const;
 
   std::unique_ptr<LocalNode> node_;
+  std::string value_;
 };
 
 }  // namespace lapse::lab

@@ -23,8 +23,9 @@ size_t BatchSizeFor(int64_t rate) {
 absl::StatusOr<Score> MeasureMisses(const std::string& lapsed, const Trace& trace,
                                     const Replay& replay,
                                     absl::FunctionRef<void(size_t)> on_progress) {
-  LAPSE_ASSIGN_OR_RETURN(const auto node,
-                         EvictingNode::Start(lapsed, {{"maxmemory-policy", replay.policy}}));
+  LAPSE_ASSIGN_OR_RETURN(
+      const auto node,
+      EvictingNode::Start(lapsed, replay.capacity_keys, {{"maxmemory-policy", replay.policy}}));
   const std::span requests(trace.requests);
   // Keys are numbered as they appear, so this is the first request that does not fit.
   const size_t full_at = std::ranges::find(requests, replay.capacity_keys) - requests.begin();

@@ -11,10 +11,13 @@
 
 namespace lapse::lab {
 
+// A node refuses a value that would take up most of its memory.
+inline constexpr size_t kFewestCapacityKeys = 2;
+
 struct Replay {
   std::string policy;
-  // The node gets the memory that this many keys take. Must be positive.
-  size_t capacity_keys = 1;
+  // The node gets the memory that this many keys take. At least kFewestCapacityKeys.
+  size_t capacity_keys = kFewestCapacityKeys;
   // The most requests a second. 0 is no limit.
   int64_t rate = 0;
 };

@@ -80,11 +80,11 @@ Bands ExactBands(const BandLoad& load) {
 absl::StatusOr<Bands> MeasureBands(const std::string& lapsed, const BandLoad& load,
                                    const Sampling& sampling) {
   const Script script(load);
-  LAPSE_ASSIGN_OR_RETURN(
-      const auto node,
-      EvictingNode::Start(lapsed, {{"maxmemory-policy", "allkeys-lru"},
-                                   {"maxmemory-samples", absl::StrCat(sampling.samples)},
-                                   {"maxmemory-pool", absl::StrCat(sampling.pool)}}));
+  LAPSE_ASSIGN_OR_RETURN(const auto node,
+                         EvictingNode::Start(lapsed, load.keys,
+                                             {{"maxmemory-policy", "allkeys-lru"},
+                                              {"maxmemory-samples", absl::StrCat(sampling.samples)},
+                                              {"maxmemory-pool", absl::StrCat(sampling.pool)}}));
   LAPSE_RETURN_IF_ERROR(node.Request(script.written).status());
   LAPSE_RETURN_IF_ERROR(ReadSlowly(node, script.read));
   LAPSE_RETURN_IF_ERROR(node.LimitToPresentSize());

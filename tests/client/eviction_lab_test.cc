@@ -154,6 +154,14 @@ TEST(HitRatioTest, ANodeHoldsAboutItsCapacityAndIsComparedAtThatSize) {
   EXPECT_LT(score.misses, score.lru_misses);
 }
 
+TEST(HitRatioTest, ATinyCacheIsNotSwallowedByItsTable) {
+  for (const size_t capacity : {kFewestCapacityKeys, size_t{10}}) {
+    const Score score = Must(MeasureMisses(kLapsed, LoopTrace(1000, 2000),
+                                           {"allkeys-adaptive", capacity}, [](size_t) {}));
+    EXPECT_NEAR(score.held_keys, capacity, 1 + (capacity / 10.0));
+  }
+}
+
 class EvictionLabTest : public ThrowawayNodesTest {
  protected:
   const TempDir files_ = Must(TempDir::Create());
