@@ -23,7 +23,7 @@ EXIT_BROKEN = 2
 
 
 def parse_arguments(known: Sequence[Scenario]) -> argparse.Namespace:
-    listing = "\n".join(f"  {s.name:<14}{s.suite:<8}{s.summary}" for s in known)
+    listing = "\n".join(f"  {s.name:<16}{s.suite:<13}{s.summary}" for s in known)
     parser = argparse.ArgumentParser(
         prog="tests/bench/run",
         description=__doc__,
@@ -33,9 +33,9 @@ def parse_arguments(known: Sequence[Scenario]) -> argparse.Namespace:
     )
     add = parser.add_argument
     add("names", nargs="*", default=["core"], metavar="NAME", help="scenario, suite or all (core)")
-    add("--quick", action="store_true", help="at 1%% of the size, to see that it works; no targets")
+    add("--quick", action="store_true", help="small, with few peers, to see that it works")
     add("--servers", metavar="A,B", help="only these, such as lapse,valkey-9 (all installed)")
-    add("--rounds", type=int, metavar="N", help="samples of each figure (3 or 5, by scenario)")
+    add("--rounds", type=int, metavar="N", help="samples of each figure (1 to 5, by scenario)")
     lapsed = contenders.BUILD / "release/bin/lapsed"
     add("--lapsed", type=Path, default=lapsed, metavar="PATH", help="(the release build's)")
     arguments = parser.parse_args()
@@ -51,10 +51,14 @@ def choose_scenarios(known: Sequence[Scenario], names: Sequence[str]) -> list[Sc
     return [s for s in known if {s.name, s.suite, "all"} & set(names)]
 
 
-def choose_contenders(lapsed: Path, wanted: str | None) -> list[Contender]:
+def choose_contenders(lapsed: Path, wanted: str | None, *, quick: bool) -> list[Contender]:
     ours = [contenders.lapse(lapsed.resolve(), log=log) for log in (False, True)]
-    known = {contender.name: contender for contender in ours + contenders.installed_peers()}
-    names = list(dict.fromkeys(wanted.split(",") if wanted else known))
+    peers = contenders.installed_peers()
+    known = {contender.name: contender for contender in ours + peers}
+    if quick:  # The first of each protocol.
+        peers = list({peer.protocol: peer for peer in reversed(peers)}.values())
+    usual = [contender.name for contender in ours + peers]
+    names = list(dict.fromkeys(wanted.split(",") if wanted else usual))
     for name in names:
         if name not in known:
             raise BenchError(f"there is no server '{name}'; choose from {', '.join(known)}")
@@ -63,10 +67,10 @@ def choose_contenders(lapsed: Path, wanted: str | None) -> list[Contender]:
     return [known[name] for name in names]
 
 
-def print_setting(plan: Plan, load_core: int) -> None:
+def print_setting(plan: Plan) -> None:
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     print(f"{model[1] if model else platform.machine()}, Linux {platform.release()}")
-    print(f"Servers on core {plan.server_core}, load on core {load_core}")
+    print(f"Servers on core {plan.server_core}, load on core {plan.load_core}")
     print(f"Load average before the run: {os.getloadavg()[0]:.2f}")
     for contender in plan.contenders:
         print(f"  {contender.name:<10} {contender.version}")
@@ -99,20 +103,21 @@ def main() -> int:
     if len(cores) < 2 and not arguments.quick:
         raise BenchError("it takes two cores, one for the server and one for the load")
     plan = Plan(
-        contenders=choose_contenders(arguments.lapsed, arguments.servers),
+        contenders=choose_contenders(arguments.lapsed, arguments.servers, quick=arguments.quick),
         server_core=cores[-1],
+        load_core=cores[0],
         quick=arguments.quick,
         rounds=arguments.rounds,
     )
     os.sched_setaffinity(0, cores[:1])
     gc.disable()  # A collection would be timed as the server's stall.
 
-    print_setting(plan, load_core=cores[0])
-    targets: list[Figure] = []
+    print_setting(plan)
+    targets: list[tuple[str, Figure]] = []
     broken = []
     for scenario in chosen:
         try:
-            targets += [figure for figure in run_scenario(scenario, plan) if figure.target]
+            targets += [(scenario.name, f) for f in run_scenario(scenario, plan) if f.target]
         except BenchError as error:
             print_error(error)
             broken.append(scenario.name)
@@ -124,7 +129,7 @@ def main() -> int:
         report.print_targets(targets)
     if broken:
         raise BenchError(f"no figures from: {', '.join(broken)}")
-    return EXIT_MISSED if any(figure.verdict() is Verdict.MISSED for figure in targets) else 0
+    return EXIT_MISSED if any(f.verdict() is Verdict.MISSED for _, f in targets) else 0
 
 
 if __name__ == "__main__":

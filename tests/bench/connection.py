@@ -1,5 +1,6 @@
 """A connection to a server on loopback, on which no wait is unbounded."""
 
+import select
 import socket
 import struct
 from typing import NamedTuple, Self
@@ -39,12 +40,19 @@ class Connection:
     def confirm(self, reply: bytes) -> None:
         """Reads `reply`, and fails as soon as anything else arrives."""
         while reply:
-            data = self._receive(len(reply))
-            if not reply.startswith(data):
-                first_wrong = next(i for i, byte in enumerate(data) if byte != reply[i])
-                at = max(0, first_wrong - 16)
-                raise BenchError(f"it answered {data[at:][:100]!r}, not {reply[at:][:100]!r}")
-            reply = reply[len(data) :]
+            reply = self.confirm_some(reply)
+
+    def confirm_some(self, reply: bytes) -> bytes:
+        """Reads as much of `reply` as has arrived, one byte at least, and returns the rest."""
+        data = self._receive(len(reply))
+        if not reply.startswith(data):
+            first_wrong = next(i for i, byte in enumerate(data) if byte != reply[i])
+            at = max(0, first_wrong - 16)
+            raise BenchError(f"it answered {data[at:][:100]!r}, not {reply[at:][:100]!r}")
+        return reply[len(data) :]
+
+    def is_readable(self) -> bool:
+        return bool(select.select([self._socket], [], [], 0)[0])
 
     def perform(self, exchange: Exchange) -> None:
         self.send(exchange.request)
@@ -55,6 +63,13 @@ class Connection:
         while len(data) < size:
             data += self._receive(size - len(data))
         return data
+
+    def read_lines(self, count: int) -> list[bytes]:
+        """Requires: no more than these are on their way."""
+        data = b""
+        while data.count(b"\n") < count:
+            data += self._receive(65536)
+        return data.splitlines(keepends=True)
 
     def read_line(self) -> bytes:
         """The next line without its CRLF. Nothing beyond it is consumed."""
@@ -70,5 +85,5 @@ class Connection:
         except BlockingIOError:
             raise BenchError(f"it did not answer in {TIMEOUT_S} s") from None
         if not data:
-            raise BenchError("it closed the connection")
+            raise ConnectionResetError("it closed the connection")
         return data

@@ -32,6 +32,10 @@ def is_peer(name: str) -> bool:
     return name not in (LAPSE, LAPSE_WITH_LOG)
 
 
+def durable_flags(_: Contender) -> list[str]:
+    return ["--appendonly", "yes", "--appendfsync", "everysec"]
+
+
 def lapse(program: Path, *, log: bool) -> Contender:
     def command(port: int) -> list[str]:
         ports = ["--port", str(port), "--grpc-port", str(port + 1000)]
@@ -45,7 +49,10 @@ def lapse(program: Path, *, log: bool) -> Contender:
 def redis_like(family: str, program: str) -> Contender:
     def command(port: int) -> list[str]:
         address = ["--bind", "127.0.0.1", "--port", str(port)]
-        return [program, *address, "--save", "", "--appendonly", "no"]
+        # Their quickest full sync over loopback. By default they wait 5 s before they begin.
+        sync = ["--repl-diskless-sync-delay", "0", "--repl-diskless-load", "on-empty-db"]
+        files = ["--save", "", "--appendonly", "no", "--rdbcompression", "no"]
+        return [program, *address, *sync, *files]
 
     version = version_of(program)
     return Contender(f"{family}-{version.partition('.')[0]}", version, RESP, command)

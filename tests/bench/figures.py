@@ -33,6 +33,10 @@ class Figure:
     title: str
     unit: str
     target: AtMost | Lead | None = None
+    # For the table of targets.
+    method: str = ""
+    # The one that must meet the target.
+    subject: str = LAPSE
     # By contender, one for each round.
     samples: dict[str, list[float]] = field(default_factory=dict)
 
@@ -56,9 +60,10 @@ class Figure:
         return median(theirs / ours for theirs, ours in pairs)
 
     def verdict(self) -> Verdict:
+        subject = self.subject
         match self.target:
-            case AtMost(limit) if LAPSE in self.samples:
-                return Verdict.MET if self.median(LAPSE) <= limit else Verdict.MISSED
-            case Lead(factor) if {LAPSE, *REQUIRED_PEERS} <= self.samples.keys():
-                return Verdict.MET if (self.lead(LAPSE) or 0) >= factor else Verdict.MISSED
+            case AtMost(limit) if subject in self.samples:
+                return Verdict.MET if self.median(subject) <= limit else Verdict.MISSED
+            case Lead(factor) if {subject, *REQUIRED_PEERS} <= self.samples.keys():
+                return Verdict.MET if (self.lead(subject) or 0) >= factor else Verdict.MISSED
         return Verdict.NOT_JUDGED

@@ -3,17 +3,18 @@
 import itertools
 import random
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from typing import NamedTuple
 
 from bench.connection import Connection, Exchange
 from bench.errors import BenchError
-from bench.protocols import Protocol
+from bench.protocols import RESP, Protocol
 from bench.server import Server
 
 CONNECTIONS = 50
 PIPELINE = 16
+KEY_BYTES = 16
 VALUE_BYTES = 32
 LONG_TTL_S = 3600  # Outlasts any run.
 
@@ -44,25 +45,40 @@ def pipelined(exchanges: Iterable[Exchange], depth: int = PIPELINE) -> Iterator[
 
 
 def writes(
-    protocol: Protocol, indexes: Iterable[int], ttl_s: int | None, version: int = 0
+    protocol: Protocol,
+    indexes: Iterable[int],
+    ttl_s: int | None,
+    version: int = 0,
+    size: int = VALUE_BYTES,
 ) -> Iterator[Exchange]:
-    return (protocol.set(key(index), value(index, version), ttl_s) for index in indexes)
+    return (protocol.set(key(index), value(index, version, size), ttl_s) for index in indexes)
 
 
 def reads(protocol: Protocol, indexes: Iterable[int], version: int = 0) -> Iterator[Exchange]:
     return (protocol.hit(key(index), value(index, version)) for index in indexes)
 
 
-def drive(connections: Sequence[Connection], batches: Iterable[Exchange]) -> None:
+def members(name: bytes, count: int) -> Iterator[Exchange]:
+    """Batches for `fill` that make a set of `count` members."""
+    for first in range(0, count, 1000):
+        added = [key(index) for index in range(first, min(first + 1000, count))]
+        yield Exchange(RESP.encode("SADD", name, *added), b":%d\r\n" % len(added))
+
+
+def drive(
+    connections: Sequence[Connection],
+    batches: Iterable[Exchange],
+    confirm: Callable[[Connection, bytes], None] = Connection.confirm,
+) -> None:
     """Keeps one batch in flight on each connection, until all are answered."""
     awaited = [b""] * len(connections)
     for turn, (request, reply) in zip(itertools.cycle(range(len(connections))), batches):
         connection = connections[turn]
-        connection.confirm(awaited[turn])
+        confirm(connection, awaited[turn])
         connection.send(request)
         awaited[turn] = reply
     for connection, reply in zip(connections, awaited, strict=True):
-        connection.confirm(reply)
+        confirm(connection, reply)
 
 
 def bulk(exchanges: Iterable[Exchange]) -> Iterator[Exchange]:

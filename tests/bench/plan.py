@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from typing import Self, TypeVar
 
-from bench.contenders import Contender
+from bench.contenders import LAPSE, Contender
 from bench.protocols import RESP, Protocol
 from bench.server import Server, blaming, start
 
@@ -16,6 +16,7 @@ T = TypeVar("T")
 class Plan:
     contenders: Sequence[Contender]
     server_core: int
+    load_core: int
     quick: bool
     rounds: int | None  # None leaves it to each scenario.
 
@@ -27,6 +28,10 @@ class Plan:
 
     def resp_only(self) -> Self:
         return replace(self, contenders=[c for c in self.contenders if c.protocol is RESP])
+
+    def durable_only(self) -> Self:
+        """Those that can keep their data on disk, which `durable_flags` makes them do."""
+        return replace(self, contenders=[c for c in self.resp_only().contenders if c.name != LAPSE])
 
     def round_count(self, usual: int) -> int:
         return self.rounds or (1 if self.quick else usual)

@@ -10,6 +10,7 @@ from bench.errors import BenchError
 class Meter:
     def __init__(self, pid: int) -> None:
         self._status = Path(f"/proc/{pid}/status")
+        self._clear_refs = Path(f"/proc/{pid}/clear_refs")
         # This clock sums every thread to the nanosecond; /proc counts in ticks of 10 ms.
         clock = ctypes.c_int()
         if ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)) != 0:
@@ -25,6 +26,11 @@ class Meter:
 
     def peak_resident_bytes(self) -> int:
         return self._bytes("VmHWM") + self._bytes("VmSwap")
+
+    def reset_peak(self) -> int:
+        """Lowers the kernel's high-water mark to what is resident now, and returns that."""
+        self._clear_refs.write_text("5")
+        return self.resident_bytes()
 
     def settle(self) -> None:
         """Waits, for 2 s at most, until the process has done any work that it put off."""

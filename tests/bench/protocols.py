@@ -71,12 +71,23 @@ class Resp(Protocol):
             raise BenchError(f"it answered {reply!r}, not an integer")
         return reply
 
-    def statistic(self, connection: Connection, name: str) -> int:
-        info = self.call(connection, "INFO", "stats")
-        for line in info.decode().splitlines() if isinstance(info, bytes) else ():
-            if line.startswith(f"{name}:"):
-                return int(line.partition(":")[2])
-        raise BenchError(f"INFO stats has no {name}")
+    def read_info(self, connection: Connection) -> dict[str, str]:
+        reply = self.read(connection)
+        lines = reply.decode().splitlines() if isinstance(reply, bytes) else []
+        return dict(line.split(":", 1) for line in lines if ":" in line)
+
+    def info(self, connection: Connection, section: str) -> dict[str, str]:
+        connection.send(self.encode("INFO", section))
+        return self.read_info(connection)
+
+    def statistic(self, connection: Connection, name: str, section: str = "stats") -> int:
+        info = self.info(connection, section)
+        if name not in info:
+            raise BenchError(f"INFO {section} has no {name}")
+        return int(info[name])
+
+    def configure(self, connection: Connection, option: str, value: str | int) -> None:
+        connection.perform(Exchange(self.encode("CONFIG", "SET", option, value), self.OK))
 
     # The requests of the load are spelt out, since encode() is too slow for millions.
     def set(self, key: bytes, value: bytes, ttl_s: int | None) -> Exchange:

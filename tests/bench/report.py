@@ -43,20 +43,29 @@ def print_figure(figure: Figure) -> None:
         print(f"  {name:<10} {spread(figure, name):<30} {note}".rstrip())
 
 
-def print_targets(figures: Sequence[Figure]) -> None:
-    print_row("Figure", "Lapse", "With its log", "Best peer", "Lead", "Target", "Result")
-    print_row(*["---"] * 7)
-    for figure in figures:
+def print_targets(figures: Sequence[tuple[str, Figure]]) -> None:
+    """The table of docs/performance.md. Each figure comes with the name of its scenario."""
+    heads = ("Figure", "Method", "Target", "Lapse", "With its log", "Best peer", "Lead", "Result")
+    print_row(*heads)
+    print_row(*["---"] * len(heads))
+    for scenario, figure in figures:
         peer = figure.best_peer()
         print_row(
             f"{figure.title}, {figure.unit}",
-            spread(figure, LAPSE),
-            spread(figure, LAPSE_WITH_LOG),
-            f"{spread(figure, peer)}, {peer}" if peer else "",
-            lead(figure, LAPSE),
+            f"`{scenario}`: {figure.method}",
             target(figure),
+            *(cell(figure, name) for name in (LAPSE, LAPSE_WITH_LOG)),
+            f"{number(figure.median(peer))}, {peer}" if peer else "",
+            lead(figure, figure.subject),
             figure.verdict().value,
         )
+
+
+def cell(figure: Figure, name: str) -> str:
+    if name not in figure.samples:
+        return ""
+    median = number(figure.median(name))
+    return f"**{median}**" if name == figure.subject else median
 
 
 def print_row(*cells: str) -> None:

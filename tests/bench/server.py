@@ -1,11 +1,13 @@
 """A running server: started empty on one core, and gone with its files afterwards."""
 
+import os
 import random
+import signal
 import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
@@ -15,20 +17,75 @@ from bench.errors import BenchError, expect
 from bench.process import Meter
 from bench.protocols import Counts
 
+POLL_S = 0.005
+PATIENCE_S = 120
+
 
 class Server:
-    def __init__(self, contender: Contender, port: int, meter: Meter, control: Connection) -> None:
+    """It keeps its port and its files from one launch to the next."""
+
+    meter: Meter
+    control: Connection  # For everything but the load.
+
+    def __init__(self, contender: Contender, command: list[str], port: int, home: Path) -> None:
+        self.contender = contender
         self.name = contender.name
         self.protocol = contender.protocol
         self.port = port
-        self.meter = meter
-        self.control = control  # For everything but the load.
+        self._command = command
+        self._directory = home / "data"
+        self._directory.mkdir()
+        self._output = home / "output"
+        self._running = ExitStack()
+
+    def launch(self) -> None:
+        """Returns once it listens."""
+        with self._output.open("wb") as output:
+            self._process = subprocess.Popen(
+                self._command,
+                cwd=self._directory,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                process_group=0,
+            )
+        self._running.callback(self._process.wait)
+        self._running.callback(self.send_signal, signal.SIGKILL)
+        self.control = self._running.enter_context(closing(self._connect()))
+        self.meter = Meter(self._process.pid)
+
+    def wait_until_ready(self) -> None:
+        wait_until("loading", lambda: self.protocol.is_ready(self.control))
+
+    def send_signal(self, number: signal.Signals) -> None:
+        """To the server and the children that it has forked."""
+        if self._process.returncode is None:
+            os.killpg(self._process.pid, number)
+
+    def kill(self) -> None:
+        self._running.close()
+
+    def last_words(self) -> str | None:
+        """None while it runs."""
+        with suppress(subprocess.TimeoutExpired):
+            status = self._process.wait(timeout=0.1)
+            output = self._output.read_text(errors="replace")[-2000:]
+            return f"{self.name} exited with status {status}:\n{output}"
+        return None
 
     def counts(self) -> Counts:
         return self.protocol.counts(self.control)
 
     def expect_keys(self, wanted: int) -> None:
         expect("the number of keys", self.counts().keys, wanted)
+
+    def _connect(self) -> Connection:
+        give_up_at = time.monotonic() + TIMEOUT_S
+        while self._process.poll() is None and time.monotonic() < give_up_at:
+            with suppress(ConnectionRefusedError):
+                return Connection.open(self.port)
+            time.sleep(POLL_S)
+        raise BenchError("it did not start listening")
 
 
 @contextmanager
@@ -37,51 +94,53 @@ def blaming(name: str) -> Iterator[None]:
     try:
         yield
     except (BenchError, OSError) as error:
-        raise BenchError(f"{name}: {error}") from error
+        blamed = BenchError(f"{name}: {str(error).removeprefix(f'{name}: ')}")
+        for note in getattr(error, "__notes__", ()):
+            blamed.add_note(note)
+        raise blamed from error
 
 
 @contextmanager
 def start(contender: Contender, core: int, flags: Sequence[str] = ()) -> Iterator[Server]:
-    with ExitStack() as stack:
-        directory = stack.enter_context(tempfile.TemporaryDirectory(prefix="lapse-bench-"))
-        output = stack.enter_context(tempfile.NamedTemporaryFile(prefix="lapse-bench-"))
+    """A server that is empty and at rest."""
+    with launched(contender, core, flags) as server:
+        with blaming(contender.name):
+            server.wait_until_ready()
+            server.expect_keys(0)
+            server.meter.settle()
+        yield server
+
+
+@contextmanager
+def launched(
+    contender: Contender, core: int, flags: Sequence[str], *, niceness: int = 0
+) -> Iterator[Server]:
+    """A server that answers, though perhaps only to say that it is loading."""
+    with tempfile.TemporaryDirectory(prefix="lapse-bench-") as home:
         port = free_port()
         # With the death signal, a benchmark that is killed leaves no server behind.
         wrappers = ["setpriv", "--pdeathsig", "KILL", "taskset", "--cpu-list", str(core)]
-        process = subprocess.Popen(
-            [*wrappers, *contender.command(port), *flags],
-            cwd=directory,
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=output,
-        )
-        stack.callback(process.wait)
-        stack.callback(process.kill)
+        wrappers += ["nice", f"--adjustment={niceness}"] if niceness else []
+        command = [*wrappers, *contender.command(port), *flags]
+        server = Server(contender, command, port, Path(home))
         try:
             with blaming(contender.name):
-                control = stack.enter_context(closing(connect(contender, port, process)))
-                server = Server(contender, port, Meter(process.pid), control)
-                server.expect_keys(0)
-                server.meter.settle()
+                server.launch()
             yield server
-        except BenchError as error:
-            with suppress(subprocess.TimeoutExpired):
-                status = process.wait(timeout=0.1)
-                last_words = Path(output.name).read_text(errors="replace")[-2000:]
-                error.add_note(f"{contender.name} exited with status {status}:\n{last_words}")
+        except (BenchError, OSError) as error:
+            if last_words := server.last_words():
+                error.add_note(last_words)
             raise
+        finally:
+            server.kill()
 
 
-def connect(contender: Contender, port: int, process: subprocess.Popen[bytes]) -> Connection:
-    give_up_at = time.monotonic() + TIMEOUT_S
-    while process.poll() is None and time.monotonic() < give_up_at:
-        with suppress(ConnectionRefusedError):
-            connection = Connection.open(port)
-            if contender.protocol.is_ready(connection):
-                return connection
-            connection.close()
-        time.sleep(0.01)
-    raise BenchError("it did not become ready")
+def wait_until(what: str, condition: Callable[[], bool]) -> None:
+    give_up_at = time.monotonic() + PATIENCE_S
+    while not condition():
+        if time.monotonic() > give_up_at:
+            raise BenchError(f"{what} took over {PATIENCE_S} s")
+        time.sleep(POLL_S)
 
 
 def free_port() -> int:

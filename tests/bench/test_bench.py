@@ -13,14 +13,14 @@ from bench.figures import AtMost, Figure, Lead, Verdict
 from bench.plan import Plan
 from bench.protocols import RESP
 from bench.scenarios import all_due, get, memory, set_ex
-from bench.server import start
+from bench.server import blaming, start
 
 CORE = max(os.sched_getaffinity(0))
 
 
 def judge(target, **samples):
     named = {name.replace("_", "-"): values for name, values in samples.items()}
-    return Figure("", "", target, named).verdict()
+    return Figure("", "", target, samples=named).verdict()
 
 
 def redis_with(*flags):
@@ -29,7 +29,7 @@ def redis_with(*flags):
 
 
 def run(scenario, contender):
-    return scenario.run(Plan([contender], CORE, quick=True, rounds=1))
+    return scenario.run(Plan([contender], CORE, CORE, quick=True, rounds=1))
 
 
 class VerdictTest(unittest.TestCase):
@@ -64,7 +64,7 @@ class ReplyTest(unittest.TestCase):
         stale = next(load.reads(RESP, [1], version=1)).reply
         self.read_two_keys(first + second)
         for wrong in (first, stale, b"$-1\r\n", b"-ERR no\r\n", second[:-1], b""):
-            with self.subTest(wrong), self.assertRaises(BenchError):
+            with self.subTest(wrong), self.assertRaises(BenchError), blaming("it"):
                 self.read_two_keys(first + wrong)
 
 

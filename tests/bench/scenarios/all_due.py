@@ -15,8 +15,8 @@ def run(plan: Plan) -> list[Figure]:
     due = range(live.stop, live.stop + plan.scaled(1_000_000))
     limit_s = 1 if plan.quick else 10
     together = f"{len(due):,} due together"
-    gone = Figure(f"{together}: all gone after", "ms", AtMost(1000))
-    wait = Figure(f"{together}: worst GET wait", "ms", AtMost(5))
+    gone = Figure(f"{together}: all gone after", "ms", AtMost(1000), "DBSIZE every 5 ms")
+    wait = Figure(f"{together}: worst GET wait", "ms", AtMost(5), "live keys, one at a time")
     noise = Figure("Worst GET wait just before the deadline, which shows the noise", "ms")
 
     def step(server: Server) -> None:

@@ -16,7 +16,7 @@ def run(plan: Plan) -> list[Figure]:
     live = range(plan.scaled(1_000_000))
     due = range(live.stop, live.stop + plan.scaled(50_000))
     among = f"{len(due):,} due among {len(live):,}"
-    held = Figure(f"{among}: held after {LIMIT_S} s", "keys", AtMost(0))
+    held = Figure(f"{among}: held after {LIMIT_S} s", "keys", AtMost(0), "all keys have a TTL")
     gone = Figure(f"{among}: all gone, if within {LIMIT_S} s, after", "ms")
     # The live keys have deadlines too, or sampling would find the due ones at once.
     fill = list(load.bulk(load.writes(RESP, live, load.LONG_TTL_S)))

@@ -11,7 +11,7 @@ SUITE = "core"
 
 def run(plan: Plan) -> list[Figure]:
     count = plan.scaled(1_000_000)
-    cpu = Figure("CPU a GET", "µs", Lead(1.2))
+    cpu = Figure("CPU a GET", "µs", Lead(1.2), "hits on 1M keys in random order")
     elapsed = Figure("Elapsed time a GET, which the load may limit", "µs")
     order = load.shuffled(count)
     # No TTL, which is the peers' best case: some look a deadline up in a second table.

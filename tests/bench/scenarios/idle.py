@@ -14,7 +14,8 @@ SUITE = "core"
 def run(plan: Plan) -> list[Figure]:
     count = plan.scaled(1_000_000)
     window_s = 0.2 if plan.quick else 3
-    share = Figure(f"Idle CPU with {count:,} deadlines", "% of a core", AtMost(1))
+    method = f"{window_s} s with no requests"
+    share = Figure(f"Idle CPU with {count:,} deadlines", "% of a core", AtMost(1), method)
 
     def prepare(server: Server) -> None:
         # The deadlines are spread over an hour, as a real cache's would be.

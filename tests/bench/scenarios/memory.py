@@ -14,14 +14,14 @@ SUITE = "core"
 SIZES = range(1_000_000, 2_200_001, 50_000)
 # Two of these lie just past a power of two.
 SHOWN = (1_000_000, 1_050_000, 1_500_000, 2_100_000)
-TARGET = AtMost(82)
 
 
 def run(plan: Plan) -> list[Figure]:
     sizes = [plan.scaled(size) for size in SIZES]
     empty = Figure("Resident memory when empty", "MiB")
-    shown = {n: Figure(f"Memory a key at {n:,} keys", "B", TARGET) for n in map(plan.scaled, SHOWN)}
-    worst = Figure(f"Memory a key at the worst of {len(sizes)} sizes", "B", TARGET)
+    shown = {n: Figure(f"Memory a key at {n:,} keys", "B") for n in map(plan.scaled, SHOWN)}
+    method = f"resident growth, at the worst of {len(sizes)} sizes from 1M to 2.2M keys"
+    worst = Figure("Memory a key with a TTL", "B", AtMost(82), method)
     steps = {
         (p, size): list(load.bulk(load.writes(p, range(previous, size), LONG_TTL_S)))
         for p in plan.protocols()

@@ -11,7 +11,7 @@ SUITE = "core"
 
 def run(plan: Plan) -> list[Figure]:
     count = plan.scaled(1_000_000)
-    cpu = Figure("CPU a SET EX", "µs", Lead(1.5))
+    cpu = Figure("CPU a SET EX", "µs", Lead(1.5), "overwrites of 1M keys in random order")
     elapsed = Figure("Elapsed time a SET EX, which the load may limit", "µs")
     # Two versions alternate, so that each round can be seen to have replaced the values. Each has
     # its own order, or a round would walk through memory just as the last one allocated it.
