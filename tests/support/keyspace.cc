@@ -1,6 +1,7 @@
 #include "tests/support/keyspace.h"
 
 #include <algorithm>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "common/check.h"
@@ -13,7 +14,26 @@ namespace {
 std::string DescribeKey(const Keyspace& keyspace, Keyspace::const_iterator at) {
   if (at == keyspace.end()) return "no more keys";
   return absl::StrCat("db=", at->first.first, " ", Quoted(at->first.second), " ",
-                      Quoted(at->second.bytes), " deadline=", at->second.deadline_ms);
+                      TypeName(at->second.type), " ", Quoted(at->second.bytes),
+                      " deadline=", at->second.deadline_ms);
+}
+
+// The same for equal values, however they are stored.
+std::string BytesOf(const Entry& entry) {
+  const ValueType type = entry.type();
+  if (type == ValueType::kString) return std::string(entry.string());
+  std::string packed;
+  if (type == ValueType::kList) {
+    const ListView list(entry.payload());
+    for (const std::string_view item : list.Range(0, list.size())) PackItem(packed, item);
+    return packed;
+  }
+  const MemberView view(entry.payload());
+  const bool ranked = type == ValueType::kSortedSet;
+  std::vector<Member> members = ranked ? view.Range(0, view.size()) : view.All();
+  if (!ranked) std::ranges::sort(members, {}, &Member::name);
+  for (const Member& member : members) PackMember(packed, type, member);
+  return packed;
 }
 
 }  // namespace
@@ -26,7 +46,7 @@ Keyspace ContentsOf(Store& store) {
     transaction.Scan(database, 0, SIZE_MAX, [&](const Entry& entry) {
       const auto [at, is_new] = contents.try_emplace({database, std::string(entry.key())});
       LAPSE_CHECK(is_new);
-      at->second = {std::string(entry.string()), entry.deadline_ms()};
+      at->second = {BytesOf(entry), entry.deadline_ms(), entry.type()};
     });
   }
   return contents;

@@ -13,8 +13,10 @@
 namespace lapse {
 
 struct StoredValue {
+  // A collection is packed, and that of a hash or a set is sorted by name.
   std::string bytes;
   int64_t deadline_ms = kNoDeadline;
+  ValueType type = ValueType::kString;
 
   bool operator==(const StoredValue&) const = default;
 };

@@ -21,7 +21,8 @@ using Words = std::vector<std::string>;
 // One thread's connection to a node.
 class NodeClient {
  public:
-  explicit NodeClient(Node& node) : gate_(node) {}
+  // Its draws are seeded, so that SPOP and eviction repeat from run to run.
+  explicit NodeClient(Node& node) : gate_(node) { gate_.accessor().random() = Random(1); }
 
   // Runs a command and flushes the log, as a server does. The reply is text:
   // "+OK", "-ERR ...", ":1", "(nil)", a string's own bytes, or "*2 first second".
