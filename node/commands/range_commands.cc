@@ -32,7 +32,7 @@ std::optional<Bound> BoundAt(const Call& call, size_t index, By by) {
     return rank ? std::optional(Bound{.rank = *rank}) : std::nullopt;
   }
   if (by == By::kScore) {
-    const std::optional<double> score = ParseDouble(text.substr(excluded ? 1 : 0));
+    const std::optional<double> score = ParseScoreBound(text.substr(excluded ? 1 : 0));
     if (!score) return call.Refuse("ERR min or max is not a float");
     return Bound{.score = *score, .excluded = excluded};
   }
