@@ -24,6 +24,19 @@ size_t ItemsOf(std::span<const Member> members, Shown shown) {
   return members.size() * (shown == Shown::kName || shown == Shown::kValue ? 1 : 2);
 }
 
+// About what the item's members of the same names take now.
+size_t BytesReplaced(const Item& item, ValueType type, std::string_view members) {
+  size_t count = 0;
+  size_t bytes = 0;
+  for (PackedReader reader(members); !reader.done();) {
+    if (const std::optional<Member> old = item.members().Find(reader.Next(type).name)) {
+      ++count;
+      bytes += old->name.size() + old->value.size();
+    }
+  }
+  return EstimateGrowth(type, count, bytes);
+}
+
 }  // namespace
 
 Span SpanOf(int64_t first, int64_t last, size_t size) {
@@ -46,13 +59,18 @@ std::string PackNames(std::span<const Member> members) {
   return packed;
 }
 
-bool CheckGrowth(const Call& call, const Item& item, ValueType type, std::string_view members) {
-  if (call.node.store().limit().bytes() == SIZE_MAX) return true;
+bool CheckGrowth(const Call& call, const Item& item, ValueType type, std::string_view members,
+                 size_t replaced_bytes) {
+  const MemoryLimit& limit = call.node.store().limit();
+  if (limit.bytes() == SIZE_MAX) return true;
   const size_t count = CountMembers(type, members);
-  const bool packed = !item.boxed() && count <= kMaxPackedMembers;
-  return call.CheckValueSize(
-      item.memory_bytes() +
-      (packed ? members.size() : EstimateGrowth(type, count, members.size())));
+  const bool packed =
+      !item.boxed() && count <= kMaxPackedMembers && members.size() <= kMaxPackedValueBytes;
+  const size_t added = packed ? members.size() : EstimateGrowth(type, count, members.size());
+  if (limit.Admits(item.memory_bytes() + added)) return true;
+  if (type != ValueType::kList) replaced_bytes = BytesReplaced(item, type, members);
+  return call.CheckValueSize(item.memory_bytes() - std::min(replaced_bytes, item.memory_bytes()) +
+                             added);
 }
 
 void StoreResult(const Call& call, ValueType type, std::string_view members) {

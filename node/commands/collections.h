@@ -26,8 +26,10 @@ Span SpanOf(int64_t first, int64_t last, size_t size);
 std::string PackArguments(const Call& call, size_t first);
 std::string PackNames(std::span<const Member> members);
 
-// Whether maxmemory could hold the key once it has these packed members too.
-bool CheckGrowth(const Call& call, const Item& item, ValueType type, std::string_view members);
+// Whether maxmemory could hold the key once it has these packed members too. They replace
+// those of the same names, or `replaced_bytes` of a list.
+bool CheckGrowth(const Call& call, const Item& item, ValueType type, std::string_view members,
+                 size_t replaced_bytes = 0);
 // Makes the first key this collection, or removes it if there are no members, and replies how many.
 void StoreResult(const Call& call, ValueType type, std::string_view members);
 

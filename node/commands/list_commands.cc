@@ -129,7 +129,7 @@ void LSet(Call& call) {
   const std::optional<size_t> index = IndexIn(item, *given);
   if (!index) return call.Fail("ERR index out of range");
   const std::string packed = PackArguments(call, 3);
-  if (!CheckGrowth(call, item, kList, packed)) return;
+  if (!CheckGrowth(call, item, kList, packed, item.list().Range(*index, 1)[0].size())) return;
   call.transaction->Splice(item, *index, 1, packed);
   call.reply.Ok();
 }

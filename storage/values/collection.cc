@@ -1,5 +1,8 @@
 #include "storage/values/collection.h"
 
+#include <algorithm>
+#include <bit>
+
 #include "storage/values/block_list.h"
 #include "storage/values/member_table.h"
 #include "storage/values/sorted_set.h"
@@ -24,11 +27,15 @@ Change Extension(ValueType type, size_t size, std::string_view members) {
 }
 
 size_t EstimateGrowth(ValueType type, size_t count, size_t bytes) {
-  // A header, the allocator's rounding and a share of a table that has just grown.
-  constexpr size_t kTableBytes = 8 + 15 + 19;
+  // Each member's share of a table, and of a tree, that has just grown.
+  constexpr size_t kTableBytes = 19;
   constexpr size_t kTreeBytes = 36;
-  if (type == ValueType::kList) return bytes + count;
-  return bytes + count * (kTableBytes + (type == ValueType::kSortedSet ? kTreeBytes : 0));
+  if (type == ValueType::kList || count == 0) return bytes + count;
+  // The allocator's sizes are 16 bytes apart, and further up there are four to each doubling.
+  const size_t entry_bytes = sizeof(Entry) + bytes / count;
+  const size_t rounding = std::max<size_t>(std::bit_floor(entry_bytes) / 4, 16);
+  return count *
+         (entry_bytes + rounding + kTableBytes + (type == ValueType::kSortedSet ? kTreeBytes : 0));
 }
 
 }  // namespace lapse
