@@ -1,4 +1,4 @@
-set(cases config_test.cc
+set(cases config_test.cc memory_test.cc
           grpc_input_test.cc lifecycle_test.cc redis_parity_test.cc replication_test.cc
           resp_input_test.cc staleness_test.cc tools_test.cc)
 lapse_test(cluster_test

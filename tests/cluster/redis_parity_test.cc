@@ -7,6 +7,7 @@
 //   <name> = A | B     Alternatives, which join those of that name in any file. Random requests
 //                      grow from <request>, and <noise> is up to 128 KiB of any bytes.
 //   # Comment
+// The word {3}a#,b stands for a1 b a2 b a3 b, and a{100} is a padded to 100 bytes.
 #include <algorithm>
 #include <cstdlib>
 #include <filesystem>
@@ -18,6 +19,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "common/random.h"
 #include "common/text.h"
@@ -27,7 +29,30 @@ namespace lapse::cluster {
 namespace {
 
 // Of a command whose reply has a list in any order, how many items stay together.
-const std::map<std::string, size_t> kUnorderedReplies = {{"KEYS", 1}, {"SCAN", 1}, {"CONFIG", 2}};
+const std::map<std::string, size_t> kUnorderedReplies = {
+    {"KEYS", 1},  {"SCAN", 1},        {"CONFIG", 2},     {"HGETALL", 2},  {"HKEYS", 1},
+    {"HVALS", 1}, {"HSCAN", 2},       {"HRANDFIELD", 1}, {"SMEMBERS", 1}, {"SSCAN", 1},
+    {"SPOP", 1},  {"SRANDMEMBER", 1}, {"SUNION", 1},     {"SINTER", 1},   {"SDIFF", 1},
+    {"ZSCAN", 2}, {"ZRANDMEMBER", 1}};
+
+std::string Padded(std::string word) {
+  if (!word.ends_with('}')) return word;
+  const size_t brace = word.rfind('{');
+  const size_t size = std::stoul(word.substr(brace + 1));
+  word.erase(brace);
+  word.resize(size, '.');
+  return word;
+}
+
+void AddWords(const std::string& word, Words& request) {
+  if (!word.starts_with('{')) return request.push_back(Padded(word));
+  const Words repeated = absl::StrSplit(word.substr(word.find('}') + 1), ',');
+  for (int number = 1; number <= std::stoi(word.substr(1)); ++number) {
+    for (const std::string& part : repeated) {
+      request.push_back(Padded(absl::StrReplaceAll(part, {{"#", absl::StrCat(number)}})));
+    }
+  }
+}
 
 struct Case {
   std::string place;
@@ -59,7 +84,7 @@ class Script {
         Expand(part, random, request);
       }
     } else {
-      request.push_back(word);
+      AddWords(word, request);
     }
   }
 
@@ -78,7 +103,8 @@ class Script {
     } else if (!line.starts_with('#')) {
       for (const absl::string_view text : absl::StrSplit(line, "; ")) {
         const Halves sides = absl::StrSplit(text, " => ");
-        cases_.push_back({place, Split(sides.first), sides.second});
+        cases_.push_back({place, {}, sides.second});
+        for (const std::string& word : Split(sides.first)) AddWords(word, cases_.back().request);
       }
     }
   }
@@ -87,24 +113,13 @@ class Script {
   std::map<std::string, std::vector<Words>> rules_;
 };
 
-std::string Sorted(const Reply& reply, size_t items_together) {
-  if (reply.items.empty()) return reply.text;
-  if (reply.items.back().text.starts_with('[') && !reply.items.front().text.starts_with('[')) {
-    return reply.items.front().text + " " +
-           Sorted(reply.items.back(), items_together);  // A cursor.
-  }
-  Words groups;
-  for (size_t i = 0; i < reply.items.size(); ++i) {
-    if (i % items_together == 0) groups.emplace_back();
-    groups.back() += reply.items[i].text;
-  }
-  std::ranges::sort(groups);
-  return absl::StrJoin(groups, " ");
-}
-
 std::string Normalized(const std::string& command, const Reply& reply) {
   const auto unordered = kUnorderedReplies.find(command);
-  return unordered == kUnorderedReplies.end() ? reply.text : Sorted(reply, unordered->second);
+  if (unordered == kUnorderedReplies.end()) return reply.text;
+  if (!command.ends_with("SCAN") || reply.items.size() != 2) {
+    return SortedText(reply, unordered->second);
+  }
+  return reply.items[0].text + " " + SortedText(reply.items[1], unordered->second);
 }
 
 // Each server reads the clock for itself, so only an absolute deadline must match exactly.
@@ -196,11 +211,11 @@ TEST_P(RedisParityTest, RandomRequestsGetTheSameRepliesAndReachTheReplicaAndTheL
   // --gtest_random_seed=N gives another run.
   Random random(GTEST_FLAG_GET(random_seed));
   const TestNode replica(lapse_->ReplicaFlags());
-  for (int step = 1; step <= 20'000; ++step) {
+  for (int step = 1; step <= 50'000; ++step) {
     Words request;
     script_.Expand("<request>", random, request);
     ASSERT_TRUE(Agree(request)) << "at step " << step;
-    if (step % 200 == 0) {
+    if (step % 500 == 0) {
       ASSERT_TRUE(Converges(replica, lapse_)) << "at step " << step;
     }
   }

@@ -4,12 +4,14 @@
 #include <netinet/tcp.h>
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <stdexcept>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "client/lab/wait.h"
 #include "common/text.h"
@@ -48,6 +50,17 @@ Descriptor Dial(int port) {
   return connection;
 }
 
+std::string SortedText(const Reply& reply, size_t items_together) {
+  if (reply.items.empty() || items_together == 0) return reply.text;
+  Words groups;
+  for (size_t i = 0; i < reply.items.size(); ++i) {
+    if (i % items_together == 0) groups.emplace_back();
+    groups.back() += reply.items[i].text;
+  }
+  std::ranges::sort(groups);
+  return absl::StrJoin(groups, " ");
+}
+
 RespClient::RespClient(int port) : socket_(Dial(port)) {
   if (!socket_) throw std::runtime_error(absl::StrCat("cannot connect to port ", port));
 }
@@ -79,6 +92,7 @@ Reply RespClient::Read() {
   consumed_ = end + 2;
   if (line.find_first_of("+-:") == 0) return {line};
   if (line == "$-1") return {"nil"};
+  if (line == "*-1") return {"nil array"};
   if (line.find_first_of("$*") != 0) throw std::runtime_error("not a reply: " + Quoted(line));
 
   const size_t length = std::stoul(line.substr(1));

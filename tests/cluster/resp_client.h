@@ -21,10 +21,13 @@ std::string Encode(const Words& words);
 Descriptor Dial(int port);
 
 struct Reply {
-  // One of `+OK`, `-ERR why`, `:1`, `$bytes`, `nil`, `[:1, $bytes]` and `closed`.
+  // One of `+OK`, `-ERR why`, `:1`, `$bytes`, `nil`, `nil array`, `[:1, $bytes]` and `closed`.
   std::string text;
   std::vector<Reply> items;
 };
+
+// Its text, with an array's items sorted in groups of `items_together`. 0 leaves them in order.
+std::string SortedText(const Reply& reply, size_t items_together);
 
 // A blocking RESP2 client that shares no code with the server. It throws if it cannot connect, if
 // a reply is malformed, or if the server neither reads nor answers for lab::kPatience.

@@ -20,8 +20,18 @@ namespace {
 
 constexpr int kDatabases = 16;
 
-// For each reply to TYPE, the command that reads a whole value. The key goes after its name.
-const std::map<std::string, Words> kReaders = {{"+string", {"GET"}}, {"+none", {"GET"}}};
+// How to read a whole value.
+struct Reader {
+  Words request;            // The key goes after the command's name.
+  size_t unordered_by = 0;  // If the items come in any order, how many stay together.
+};
+// By the reply to TYPE.
+const std::map<std::string, Reader> kReaders = {{"+string", {{"GET"}}},
+                                                {"+none", {{"GET"}}},
+                                                {"+hash", {{"HGETALL"}, 2}},
+                                                {"+set", {{"SMEMBERS"}, 1}},
+                                                {"+list", {{"LRANGE", "0", "-1"}}},
+                                                {"+zset", {{"ZRANGE", "0", "-1", "WITHSCORES"}}}};
 
 void Await(absl::FunctionRef<bool()> condition, const std::string& what) {
   if (!lab::WaitUntil(condition)) throw std::runtime_error("waited in vain until " + what);
@@ -135,14 +145,17 @@ Contents TestNode::ReadContents() const {
     std::string requests;
     for (const Reply& key : keys.items) requests += Encode({"TYPE", key.text.substr(1)});
     client.Send(std::exchange(requests, ""));
+    std::map<std::string, size_t> unordered_by;
     for (const Reply& key : keys.items) {
-      Words read = kReaders.at(client.Read().text);
+      const Reader& reader = kReaders.at(client.Read().text);
+      unordered_by[key.text] = reader.unordered_by;
+      Words read = reader.request;
       read.insert(read.begin() + 1, key.text.substr(1));
       requests += Encode(read) + Encode({"PEXPIRETIME", read[1]});
     }
     client.Send(requests);
     for (const Reply& key : keys.items) {
-      const std::string value = client.Read().text;
+      const std::string value = SortedText(client.Read(), unordered_by[key.text]);
       contents[absl::StrCat("db", database, " ", key.text)] =
           absl::StrCat(Quoted(value, 24), " hash:", std::hash<std::string>()(value), " deadline",
                        client.Read().text);
