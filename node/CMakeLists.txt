@@ -1,11 +1,12 @@
 # Everything but gRPC, which the thread sanitizer cannot see into.
 add_library(lapse_node STATIC
-  gate.cc glob.cc links.cc listener.cc node.cc words.cc
-  commands/command.cc commands/deadline_commands.cc commands/info.cc commands/key_commands.cc
-  commands/number_commands.cc commands/server_commands.cc commands/string_commands.cc
-  commands/time_argument.cc commands/algebra_commands.cc commands/call.cc commands/collections.cc
-  commands/floats.cc commands/hash_commands.cc commands/list_commands.cc commands/range_commands.cc
-  commands/scan_options.cc commands/set_commands.cc commands/sorted_set_commands.cc
+  gate.cc glob.cc links.cc listener.cc node.cc node_roles.cc read_bounds.cc words.cc
+  commands/algebra_commands.cc commands/call.cc commands/collections.cc commands/command.cc
+  commands/deadline_commands.cc commands/floats.cc commands/hash_commands.cc commands/info.cc
+  commands/key_commands.cc commands/list_commands.cc commands/number_commands.cc
+  commands/range_commands.cc commands/replication_commands.cc commands/save_commands.cc
+  commands/scan_options.cc commands/server_commands.cc commands/set_commands.cc
+  commands/sorted_set_commands.cc commands/string_commands.cc commands/time_argument.cc
   commands/value_commands.cc
   grpc/operations.cc grpc/value_reply.cc
   options/foreign_options.cc options/nearest_name.cc options/option_table.cc options/options.cc

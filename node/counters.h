@@ -21,6 +21,7 @@ enum class Counter : uint8_t {
   kFullSyncs,
   kResumes,
   kRefusedResumes,
+  kStaleReadsRefused,
   kCount,
 };
 

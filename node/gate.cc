@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/text.h"
+#include "node/read_bounds.h"
 
 namespace lapse {
 namespace {
@@ -78,14 +79,12 @@ void Gate::Run(Session& session, const Command* command, Arguments arguments, Re
   }
   Call call{node_, session, *command, arguments, reply, counters_};
   if (!FitsArity(*command, arguments.size())) return call.FailArity();
-  if (command->keys == Command::Keys::kNone) return Admit(call, true);
-  const bool has_room = command->access != Command::Access::kGrow || MakeRoom(arguments);
-  const uint64_t sequence_before = sink_.last_sequence();
-  RunLocked(call, has_room);
-  // A read may have expired a key, but its reply does not depend on that being kept.
-  if (command->writes() && sink_.last_sequence() != sequence_before) {
-    session.written_sequence = sink_.last_sequence();
+  if (command->keys != Command::Keys::kNone) {
+    RunWithKeys(call);
+  } else if (Admit(call, true)) {
+    Execute(call);
   }
+  if (session.parking && !call.parked) session.parking.reset();
 }
 
 bool Gate::MakeRoom(Arguments arguments) {
@@ -97,33 +96,74 @@ bool Gate::MakeRoom(Arguments arguments) {
   return evictor_.MakeRoom(absl::InfiniteDuration()) == Evictor::Room::kEnough;
 }
 
-void Gate::RunLocked(Call& call, bool has_room) {
-  Transaction transaction = call.command.keys == Command::Keys::kKeyspace
-                                ? Transaction(accessor_, kAllStripes)
-                                : Transaction(accessor_, KeysOf(call.command, call.arguments));
-  call.transaction = &transaction;
-  Admit(call, has_room);
-  call.transaction = nullptr;
+void Gate::RunWithKeys(Call& call) {
+  const Command& command = call.command;
+  if (command.writes() && node_.store().due_policy() != DuePolicy::kExpire && !node_.is_replica()) {
+    node_.RefreshDuePolicy();
+  }
+  const bool has_room = command.access != Command::Access::kGrow || MakeRoom(call.arguments);
+  const uint64_t groups_before = sink_.groups();
+  {
+    Transaction transaction = command.keys == Command::Keys::kKeyspace
+                                  ? Transaction(accessor_, kAllStripes)
+                                  : Transaction(accessor_, KeysOf(command, call.arguments));
+    call.transaction = &transaction;
+    if (!Admit(call, has_room)) return;
+    Execute(call);
+    const Lineage& lineage = node_.journal().lineage();
+    if (command.writes() && lineage_version_ != lineage.version()) {
+      lineage_version_ = lineage.version();
+      epoch_ = Token::Of(lineage.PositionAt(UINT64_MAX));
+    }
+  }
+  Session& session = call.session;
+  const Log& log = node_.log();
+  // A read may have expired a key, but its reply does not depend on that being kept.
+  const bool wrote = command.writes() && sink_.groups() != groups_before;
+  if (wrote) {
+    session.owed.written_sequence = sink_.last_sequence();
+  } else if (log.commits_on_sync()) {
+    session.owed.seen_sequence = log.last_sequence();
+  }
+  if (!command.writes()) return;
+  // A write that changed nothing still vouches for what it found.
+  session.last_write = epoch_;
+  session.last_write.sequence = wrote ? sink_.last_sequence() : log.last_sequence();
 }
 
-// It runs under the command's locks, so a sync cannot begin between check and use.
-void Gate::Admit(Call& call, bool has_room) {
-  const Command::Access access = call.command.access;
-  if (call.command.writes()) {
-    if (node_.is_replica()) {
-      return call.Fail("READONLY You can't write against a read only replica.");
-    }
-    if (node_.log().failing()) {
-      return call.Fail(
-          absl::StrCat("MISCONF Errors writing to the AOF file: ", node_.log().error().message()));
-    }
+// It runs under the command's locks, so the node's state cannot change between check and use.
+bool Gate::Admit(const Call& call, bool has_room) {
+  if (call.command.access == Command::Access::kAlways) return true;
+  const bool replica = node_.is_replica();
+  if (replica && call.command.writes()) {
+    return call.Deny("READONLY You can't write against a read only replica.");
   }
-  if (access != Command::Access::kAlways && node_.loading()) {
-    return call.Fail("LOADING Redis is loading the dataset in memory");
+  if (replica && !node_.live_options().serve_stale_data && !node_.links().upstream_connected()) {
+    return call.Deny(
+        "MASTERDOWN Link with MASTER is down and replica-serve-stale-data is set to 'no'.");
   }
-  if (!has_room) return call.Fail(kOutOfMemory);
+  if (node_.loading()) return call.Deny("LOADING Redis is loading the dataset in memory");
+  if (call.command.writes()) return AdmitWrite(call, has_room);
+  if (call.transaction == nullptr || (!replica && call.session.bound.after.empty())) return true;
+  return MeetsReadBound(call);
+}
+
+bool Gate::AdmitWrite(const Call& call, bool has_room) {
+  if (node_.log().failing()) {
+    return call.Deny(
+        absl::StrCat("MISCONF Errors writing to the AOF file: ", node_.log().error().message()));
+  }
+  // Writes are paused, or the role is changing.
+  if (call.transaction->due_policy() != DuePolicy::kExpire) {
+    return !call.Wait(absl::InfiniteDuration());
+  }
+  if (!node_.HasEnoughReplicas()) return call.Deny("NOREPLICAS Not enough good replicas to write.");
+  return has_room || call.Deny(kOutOfMemory);
+}
+
+void Gate::Execute(Call& call) {
   call.command.run(call);
-  counters_.Add(Counter::kCommands);
+  if (!call.parked) counters_.Add(Counter::kCommands);
 }
 
 }  // namespace lapse

@@ -15,7 +15,8 @@ class Gate {
  public:
   explicit Gate(Node& node);
 
-  // Requires: `arguments` is not empty. Flush the log before the reply is sent.
+  // Requires: `arguments` is not empty. If it leaves the session parked, call it again
+  // later. Otherwise flush the log, and send the reply once Node::MayTell() allows.
   void Run(Session& session, Arguments arguments, Reply& reply);
 
   // For a caller that runs commands in batches, looks them up itself, and calls
@@ -35,14 +36,20 @@ class Gate {
   static constexpr absl::Duration kEvictionSlice = absl::Microseconds(200);
 
   bool MakeRoom(Arguments arguments);
-  void RunLocked(Call& call, bool has_room);
-  void Admit(Call& call, bool has_room);
+  void RunWithKeys(Call& call);
+  // False if it has failed or parked the call.
+  bool Admit(const Call& call, bool has_room);
+  bool AdmitWrite(const Call& call, bool has_room);
+  void Execute(Call& call);
 
   Node& node_;
   LogSink sink_;
   Accessor accessor_;
   Evictor evictor_;
   Counters::Set& counters_;
+  // The epoch in which this node writes, as of that version of its lineage.
+  Token epoch_;
+  uint64_t lineage_version_ = 0;
 };
 
 }  // namespace lapse

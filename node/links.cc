@@ -1,5 +1,6 @@
 #include "node/links.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace lapse {
@@ -9,14 +10,21 @@ Links::Upstream Links::upstream() const {
   return upstream_;
 }
 
+void Links::ResetUpstream() {
+  const std::lock_guard lock(mutex_);
+  upstream_ = {};
+  connected_ = false;
+}
+
 void Links::OnUpstreamMessage(absl::Duration now) {
   const std::lock_guard lock(mutex_);
   upstream_ = {true, "", now};
+  connected_ = true;
 }
 
 void Links::OnUpstreamDown(std::string error) {
   const std::lock_guard lock(mutex_);
-  upstream_.connected = false;
+  connected_ = upstream_.connected = false;
   upstream_.error = std::move(error);
 }
 
@@ -29,7 +37,7 @@ std::vector<Links::Replica> Links::replicas() const {
   return replicas;
 }
 
-void Links::AddReplica(Replica replica, const Sender& sender) {
+void Links::AddReplica(Replica replica, Sender& sender) {
   const std::lock_guard lock(mutex_);
   replicas_.emplace_back(&sender, std::move(replica));
 }
@@ -37,6 +45,24 @@ void Links::AddReplica(Replica replica, const Sender& sender) {
 void Links::RemoveReplica(const Sender& sender) {
   const std::lock_guard lock(mutex_);
   replicas_.remove_if([&](const auto& entry) { return entry.first == &sender; });
+  good_replicas_ = 0;
+}
+
+size_t Links::CountConfirmed(uint64_t sequence) {
+  const std::lock_guard lock(mutex_);
+  size_t confirmed = 0;
+  for (const auto& [sender, replica] : replicas_) confirmed += sender->Confirm(sequence) ? 1 : 0;
+  return confirmed;
+}
+
+bool Links::HasGoodReplicas(size_t count, absl::Duration max_lag) {
+  if (good_replicas_.load(std::memory_order_relaxed) >= count) return true;
+  const std::lock_guard lock(mutex_);
+  good_replicas_ = std::ranges::count_if(replicas_, [max_lag](const auto& entry) {
+    const Sender::Progress progress = entry.first->progress();
+    return !progress.loading && std::max(progress.lag, progress.silence) <= max_lag;
+  });
+  return good_replicas_ >= count;
 }
 
 }  // namespace lapse

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+#include <cstddef>
 #include <cstdint>
 #include <list>
 #include <mutex>
@@ -13,7 +15,7 @@
 
 namespace lapse {
 
-// What is known of a node's replication links, for status reports. Thread-safe.
+// What is known of a node's replication links. Thread-safe.
 class Links {
  public:
   struct Upstream {
@@ -23,6 +25,8 @@ class Links {
     std::optional<absl::Duration> heard_at;
   };
   Upstream upstream() const;
+  bool upstream_connected() const { return connected_.load(std::memory_order_relaxed); }
+  void ResetUpstream();
   void OnUpstreamMessage(absl::Duration now);
   void OnUpstreamDown(std::string error);
 
@@ -34,13 +38,22 @@ class Links {
   };
   std::vector<Replica> replicas() const;
   // Lists a replica until RemoveReplica(), which must come before `sender` goes.
-  void AddReplica(Replica replica, const Sender& sender);
+  void AddReplica(Replica replica, Sender& sender);
   void RemoveReplica(const Sender& sender);
+
+  // As Sender::Confirm(), for all of them.
+  size_t CountConfirmed(uint64_t sequence);
+  // Whether that many have been heard from, and are behind by no more than
+  // `max_lag`. A yes stands until ForgetGoodReplicas(), or until one leaves.
+  bool HasGoodReplicas(size_t count, absl::Duration max_lag);
+  void ForgetGoodReplicas() { good_replicas_ = 0; }
 
  private:
   mutable std::mutex mutex_;
   Upstream upstream_;
-  std::list<std::pair<const Sender*, Replica>> replicas_;
+  std::list<std::pair<Sender*, Replica>> replicas_;
+  std::atomic<bool> connected_ = false;
+  std::atomic<size_t> good_replicas_ = 0;
 };
 
 }  // namespace lapse

@@ -9,7 +9,6 @@
 
 #include "absl/strings/str_format.h"
 #include "common/check.h"
-#include "node/options/rewrite.h"
 
 namespace lapse {
 namespace {
@@ -34,14 +33,19 @@ spdlog::level::level_enum LevelOf(LogLevel level) {
 Node::Node(const Options& options, Disk& disk, const Clock& clock, Seeds seeds)
     : clock_(clock),
       created_at_(clock.Monotonic()),
-      is_replica_(options.primary.has_value()),
-      epoch_id_(seeds.epoch_id),
+      created_at_unix_ms_(clock.UnixMillis()),
+      epoch_ids_(seeds.epoch_id),
+      id_(epoch_ids_.Next()),
       options_(options),
+      is_replica_(options.primary.has_value()),
       primary_clock_(clock),
       store_(ShapeFor(options), seeds.hash),
       upkeep_(store_, created_at_),
       journal_(store_, disk, clock, options.append_only),
-      applier_(journal_, clock) {
+      applier_(journal_, clock),
+      compactor_(journal_, applier_, clock),
+      chores_(log().progress()),
+      role_changes_(log().progress()) {
   options_.dir = disk.path();
   // Forty digits, as in Redis.
   for (int i = 0; i < 5; ++i) absl::StrAppendFormat(&run_id_, "%08x", std::random_device()());
@@ -54,7 +58,7 @@ absl::Status Node::Load(const std::stop_token& stop) {
   if (is_replica_) {
     applier_.Start();
   } else {
-    LAPSE_RETURN_IF_ERROR(journal_.BeginEpoch(epoch_id_));
+    LAPSE_RETURN_IF_ERROR(journal_.BeginEpoch(epoch_ids_.Next()));
   }
   const std::lock_guard lock(mutex_);
   ApplyEviction();  // More may have been loaded than the limit allows.
@@ -65,26 +69,29 @@ absl::Status Node::Load(const std::stop_token& stop) {
 
 void Node::Maintain() {
   upkeep_.Run(clock_.Monotonic());
-  if (!started()) return;
-  log().Maintain();
+  links_.ForgetGoodReplicas();
+  RefreshDuePolicy();
+  chores_.RunAll();
+  if (loading() && journal_.load_progress().loaded_bytes() > 0) {
+    spdlog::info("Loading: {:.0f}%, {} keys", journal_.load_progress().percent(),
+                 store_.Keys(false));
+  }
+}
+
+void Node::RefreshDuePolicy() {
   const std::lock_guard lock(mutex_);
   ApplyDuePolicy();
 }
 
-uint64_t Node::applied_sequence() const {
-  return is_replica_ ? applier_.applied_sequence() : journal_.log().last_sequence();
+int64_t Node::LastSaveUnixSeconds() const {
+  return compactor_.state().succeeded_at_unix_ms.value_or(created_at_unix_ms_) / 1000;
 }
 
 v1::ResponseHeader Node::Header() const {
   v1::ResponseHeader header;
   header.set_role(is_replica_ ? v1::ROLE_REPLICA : v1::ROLE_PRIMARY);
-  *header.mutable_position() = journal_.PositionAt(applied_sequence());
+  *header.mutable_position() = journal_.lineage().PositionAt(applied_sequence());
   return header;
-}
-
-absl::Status Node::RewriteConfig() {
-  const std::lock_guard lock(rewrite_mutex_);
-  return RewriteConfigFile(options());
 }
 
 Options Node::options() const {
@@ -99,6 +106,7 @@ absl::Status Node::SetOptions(const OptionPairs& changes) {
   options_ = changed;
   ApplyOptions();
   hooks_.wake_expiry();
+  log().progress().Notify();
   return absl::OkStatus();
 }
 
@@ -110,6 +118,13 @@ void Node::ApplyOptions() {
   live_options_.query_buffer_bytes = options_.query_buffer_bytes;
   live_options_.reply_buffer_bytes = options_.reply_buffer_bytes;
   live_options_.max_reply_bytes = options_.max_reply_bytes;
+  live_options_.max_staleness_ms = options_.replica_max_staleness_ms;
+  live_options_.read_wait_ms = options_.replica_read_wait_ms;
+  live_options_.serve_stale_data = options_.replica_serve_stale_data;
+  live_options_.min_replicas_max_lag_s = options_.min_replicas_max_lag_s;
+  live_options_.min_replicas = options_.min_replicas_max_lag_s > 0 ? options_.min_replicas : 0;
+  links_.ForgetGoodReplicas();
+  compactor_.Configure({options_.compaction_percent, options_.compaction_min_bytes});
   log().set_fsync_policy(options_.append_fsync);
   log().set_backlog_bytes(options_.backlog_bytes);
   applier_.SetDelay(absl::Milliseconds(options_.replica_apply_delay_ms));
@@ -127,12 +142,16 @@ void Node::ApplyEviction() {
                       .lfu_decay_minutes = options_.lfu_decay_minutes});
 }
 
-// Only a node that may append to its log expires or evicts.
+// kExpire is the one state in which a node may append to its log: only then does
+// it take writes, expire and evict.
 void Node::ApplyDuePolicy() {
-  DuePolicy policy = started() && !log().failing() ? DuePolicy::kExpire : DuePolicy::kHide;
+  if (writes_paused_until_ <= clock_.Monotonic()) writes_paused_until_.reset();
+  const bool may_append = started() && !log().failing() && !writes_paused_until_ && !demoting_;
+  DuePolicy policy = may_append ? DuePolicy::kExpire : DuePolicy::kHide;
   if (is_replica_) policy = options_.replica_expired_reads;
   if (policy == store_.due_policy()) return;
   store_.SetDuePolicy(policy);
+  log().progress().Notify();
   hooks_.wake_expiry();
 }
 

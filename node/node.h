@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <mutex>
+#include <optional>
 #include <stop_token>
 #include <string>
 
@@ -11,10 +12,13 @@
 #include "common/clock.h"
 #include "lapse/v1/common.pb.h"
 #include "node/counters.h"
+#include "node/errands.h"
 #include "node/links.h"
 #include "node/options/option_table.h"
 #include "node/options/options.h"
+#include "node/session.h"
 #include "replication/applier.h"
+#include "replication/compactor.h"
 #include "replication/journal.h"
 #include "replication/primary_clock.h"
 #include "storage/eviction/upkeep.h"
@@ -31,6 +35,11 @@ struct LiveOptions {
   std::atomic<size_t> query_buffer_bytes;
   std::atomic<size_t> reply_buffer_bytes;
   std::atomic<size_t> max_reply_bytes;
+  std::atomic<int64_t> max_staleness_ms;
+  std::atomic<int64_t> read_wait_ms;
+  std::atomic<bool> serve_stale_data;
+  std::atomic<size_t> min_replicas;
+  std::atomic<int64_t> min_replicas_max_lag_s;
 };
 
 // The state that a server's threads share. It has no thread or socket of its
@@ -56,28 +65,54 @@ class Node {
   absl::Status Open() { return journal_.Open(); }
   // Reads the files, and takes up the role. Until it returns, loading() is true.
   absl::Status Load(const std::stop_token& stop);
-  // Call every second, from one thread.
+  // Call every second, and when chores() wakes, from one thread. Once the node has
+  // started, its log, its compactor and its applier each want a thread too.
   void Maintain();
+  Errands& chores() { return chores_; }
 
-  bool is_replica() const { return is_replica_; }
+  // Follows `primary`, or becomes a primary if there is none. Requires: the node
+  // has started, and no Receiver exists. So whoever owns that runs role_changes().
+  absl::Status ChangeRole(const std::optional<PrimaryAddress>& primary);
+  Errands& role_changes() { return role_changes_; }
+  // True from a REPLICAOF until the node has synced.
+  std::atomic<bool>& may_be_wiped() { return may_be_wiped_; }
+
+  // Once this returns, nothing is appended to the log for `duration`. Zero ends a pause.
+  absl::Status PauseWrites(absl::Duration duration);
+  bool writes_paused() const;
+  // Catches up with a log that has failed or healed, and with the end of a pause.
+  void RefreshDuePolicy();
+  bool HasEnoughReplicas() {
+    const size_t wanted = live_options_.min_replicas.load(std::memory_order_relaxed);
+    return wanted == 0 || links_.HasGoodReplicas(
+                              wanted, absl::Seconds(live_options_.min_replicas_max_lag_s.load()));
+  }
+  // Whether replies that speak of these records may be sent.
+  bool MayTell(const Owed& owed) const {
+    const Log& log = journal_.log();
+    // A primary syncs its log before it becomes a replica.
+    return is_replica() || (log.HasCommitted(owed.written_sequence) &&
+                            (log.HasCommitted(owed.seen_sequence) || log.failing()));
+  }
+
+  bool is_replica() const { return is_replica_.load(std::memory_order_acquire); }
   bool started() const { return started_.load(std::memory_order_acquire); }
   // Ask under a stripe's lock to be sure that the data under it is whole.
   bool loading() const { return !started() || applier_.loading(); }
   // The end of what reads can see.
-  uint64_t applied_sequence() const;
+  uint64_t applied_sequence() const { return applier_.applied_sequence(); }
   v1::ResponseHeader Header() const;
 
   Options options() const;
   const LiveOptions& live_options() const { return live_options_; }
   // Changes all or none.
   absl::Status SetOptions(const OptionPairs& changes);
-  // Writes the options to the config file, and waits for the disk.
-  absl::Status RewriteConfig();
 
   Store& store() { return store_; }
   Journal& journal() { return journal_; }
   Log& log() { return journal_.log(); }
   Applier& applier() { return applier_; }
+  Compactor& compactor() { return compactor_; }
   Links& links() { return links_; }
   Counters& counters() { return counters_; }
   std::atomic<size_t>& connected_clients() { return connected_clients_; }
@@ -88,11 +123,18 @@ class Node {
   const Clock& clock() const { return clock_; }
   PrimaryClock& primary_clock() { return primary_clock_; }
   // The one by which this node judges deadlines.
-  const Clock& deadline_clock() const { return is_replica_ ? primary_clock_ : clock_; }
+  const Clock& deadline_clock() const { return primary_clock_; }
   absl::Duration uptime() const { return clock_.Monotonic() - created_at_; }
+  int64_t LastSaveUnixSeconds() const;
+  // It tells the nodes of a chain apart.
+  uint64_t id() const { return id_; }
   const std::string& run_id() const { return run_id_; }
 
  private:
+  absl::Status Promote();
+  absl::Status Follow(const PrimaryAddress& primary);
+  void SetDemoting(bool demoting);
+
   // These three require mutex_.
   void ApplyOptions();
   void ApplyEviction();
@@ -100,11 +142,16 @@ class Node {
 
   const Clock& clock_;
   const absl::Duration created_at_;
-  const bool is_replica_;
-  const uint64_t epoch_id_;
-  std::mutex rewrite_mutex_;  // Lets the newest options be written last. Taken before mutex_.
-  mutable std::mutex mutex_;  // Guards options_. Taken before any stripe.
+  const int64_t created_at_unix_ms_;
+  Random epoch_ids_;
+  const uint64_t id_;
+  mutable std::mutex mutex_;  // Guards these three. Taken before any stripe.
   Options options_;
+  std::optional<absl::Duration> writes_paused_until_;
+  bool demoting_ = false;
+
+  std::atomic<bool> is_replica_;
+  std::atomic<bool> may_be_wiped_ = false;
   std::string run_id_;
   LiveOptions live_options_{};
   Hooks hooks_;
@@ -113,6 +160,9 @@ class Node {
   EvictionUpkeep upkeep_;
   Journal journal_;
   Applier applier_;
+  Compactor compactor_;
+  Errands chores_;
+  Errands role_changes_;
   Links links_;
   Counters counters_;
   std::atomic<size_t> connected_clients_ = 0;

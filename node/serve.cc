@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <climits>
 #include <csignal>
 #include <cstdint>
@@ -88,35 +89,44 @@ uint64_t RandomSeed() {
   return std::uniform_int_distribution<uint64_t>()(device);
 }
 
+// Keeps a link to whichever primary the node has, and changes its role between two links.
+void KeepRole(Node& node, const std::stop_token& stop) {
+  Errands& changes = node.role_changes();
+  const std::stop_callback wake_to_stop(stop, [&] { changes.wakeup().Notify(); });
+  for (; !stop.stop_requested(); changes.RunAll()) {
+    std::optional<UpstreamLink> link;
+    std::jthread follower;
+    if (const std::optional<PrimaryAddress> primary = node.options().primary) {
+      link.emplace(node, *primary);
+      follower = StartThread("follow", [&](const std::stop_token& end) { link->Run(end); });
+    }
+    while (changes.empty()) {
+      if (stop.stop_requested()) return;
+      changes.wakeup().Wait(link ? kMaintenanceInterval : absl::InfiniteDuration());
+      if (link) link->DropIfSilent();
+    }
+  }
+}
+
 // Runs the node's background work until a signal comes. Returns why loading failed, if it did.
 absl::Status RunUntilSignal(Node& node, GrpcServer& grpc_server, const sigset_t& signals) {
-  std::optional<UpstreamLink> link;
-  if (const std::optional<PrimaryAddress> primary = node.options().primary) {
-    link.emplace(node, *primary);
-  }
   absl::Status loaded;
-  Wakeup log_wakeup;
-  Wakeup links_wakeup;
   std::vector<std::jthread> threads;
-  threads.push_back(StartThread("follow", [&](const std::stop_token& stop) {
+  threads.push_back(StartThread("role", [&](const std::stop_token& stop) {
     loaded = node.Load(stop);
     if (!loaded.ok()) return RequestStop();
     spdlog::info("Ready to accept connections, with {} keys at sequence {}",
-                 node.store().Stats().total.keys, node.applied_sequence());
-    if (!link) return;
-    const std::jthread applier =
-        StartSteps("apply", node.applier().wakeup(), [&] { return node.applier().RunSlice(); });
-    link->Run(stop);
+                 node.store().Keys(false), node.applied_sequence());
+    const std::array workers{
+        StartSteps("sync", node.log().wakeup(), [&] { return node.log().Maintain(); }),
+        StartSteps("compact", node.compactor().wakeup(),
+                   [&] { return node.compactor().RunSlice(); }),
+        StartSteps("apply", node.applier().wakeup(), [&] { return node.applier().RunSlice(); })};
+    KeepRole(node, stop);
   }));
-  threads.push_back(StartSteps("log", log_wakeup, [&] {
-    const absl::Duration began = node.clock().Monotonic();
+  threads.push_back(StartSteps("upkeep", node.chores().wakeup(), [&] {
     node.Maintain();
-    return began + kMaintenanceInterval - node.clock().Monotonic();
-  }));
-  // Apart from the log's thread, which a slow disk can hold up.
-  threads.push_back(StartSteps("links", links_wakeup, [&] {
     grpc_server.Maintain();
-    if (link) link->DropIfSilent();
     return kMaintenanceInterval;
   }));
   int number = 0;

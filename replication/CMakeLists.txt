@@ -1,9 +1,9 @@
 pkg_check_modules(isal REQUIRED IMPORTED_TARGET libisal)
 
 add_library(lapse_replication STATIC
-  applier.cc delay_line.cc disk.cc dump.cc frame.cc frame_file.cc history.cc journal.cc log.cc
-  log_files.cc log_scan.cc manifest.cc receiver.cc record.cc replayer.cc sender.cc
-  snapshot_writer.cc)
+  applier.cc compactor.cc delay_line.cc digest.cc disk.cc dump.cc frame.cc frame_file.cc history.cc
+  journal.cc journal_compaction.cc journal_loading.cc lineage.cc log.cc log_files.cc log_scan.cc
+  manifest.cc receiver.cc record.cc replayer.cc sender.cc snapshot_writer.cc spool.cc verifier.cc)
 target_link_libraries(lapse_replication
   PUBLIC lapse_storage lapse_messages spdlog::spdlog
   PRIVATE PkgConfig::isal)

@@ -2,6 +2,8 @@
 
 #include <spdlog/spdlog.h>
 
+#include <algorithm>
+
 #include "common/check.h"
 #include "common/text.h"
 
@@ -10,12 +12,42 @@ namespace {
 
 // It bounds how long Pause() waits.
 constexpr size_t kGroupsPerSlice = 2048;
+constexpr absl::Duration kPinRetryInterval = absl::Milliseconds(1);
+constexpr size_t kMaxPendingProbes = 1024;
 
 }  // namespace
 
 void Applier::Start() {
-  const std::lock_guard lock(apply_mutex_);
+  const std::lock_guard apply_lock(apply_mutex_);
   replayer_.StartAt(journal_.log().files().end());
+  {
+    const std::lock_guard state_lock(state_mutex_);
+    delay_line_.Clear();
+    error_ = absl::OkStatus();
+  }
+  Announce();
+  following_ = true;
+}
+
+absl::Status Applier::Drain() {
+  verifier_.Fail(absl::AbortedError("the replica changed its role"));
+  const std::lock_guard lock(apply_mutex_);
+  return Apply(journal_.log().files().end().sequence, SIZE_MAX, {}).status();
+}
+
+void Applier::BeginReload() {
+  const std::lock_guard lock(apply_mutex_);
+  replayer_.BeginLoading();
+}
+
+void Applier::Stop() {
+  const std::lock_guard apply_lock(apply_mutex_);
+  following_ = false;
+  unapplied_.Release();
+  const std::lock_guard state_lock(state_mutex_);
+  delay_line_.Clear();
+  fresh_as_of_ns_ = kUnknownNs;
+  paused_ = false;
 }
 
 absl::Duration Applier::RunSlice() {
@@ -23,26 +55,51 @@ absl::Duration Applier::RunSlice() {
   if (state().paused) return absl::InfiniteDuration();
   const std::lock_guard apply_lock(apply_mutex_);
   std::unique_lock state_lock(state_mutex_);
-  if (paused_ || loading()) return absl::InfiniteDuration();
+  if (!following() || paused_ || loading()) return absl::InfiniteDuration();
   const absl::Duration wait = delay_line_.Release(clock_.Monotonic());
   const uint64_t through = delay_line_.released_sequence();
   state_lock.unlock();
+  replayer_.set_waits_for_pins(true);
   const absl::StatusOr<size_t> groups = Apply(through, kGroupsPerSlice, {});
-  return groups.value_or(0) == kGroupsPerSlice ? absl::ZeroDuration() : wait;
+  replayer_.set_waits_for_pins(false);
+  if (!groups.ok()) return wait;
+  if (*groups > 0 && applied_sequence() < through) return absl::ZeroDuration();
+  if (verifier_.next_sequence() <= applied_sequence()) return absl::ZeroDuration();
+  return applied_sequence() < through ? std::min(wait, kPinRetryInterval) : wait;
 }
 
 absl::StatusOr<size_t> Applier::Apply(uint64_t through, size_t groups,
                                       const Replayer::Visitor& visit) {
-  absl::StatusOr<size_t> applied = replayer_.ApplyLog(through, groups, visit);
-  journal_.log().KeepFrom(replayer_.read_byte());
-  const std::lock_guard lock(state_mutex_);
+  // Digests arrive before the records that follow them, and `through` was read before this.
+  absl::StatusOr<size_t> applied =
+      replayer_.ApplyLog(std::min(through, verifier_.next_sequence()), groups, visit);
   if (applied.ok()) {
-    delay_line_.OnApplied(applied_sequence());
+    verifier_.Compare(journal_.store(), replayer_.applied_sequence());
   } else {
     spdlog::error("Cannot apply the log, so a full sync follows: {}", MessageOf(applied.status()));
+    verifier_.Fail(applied.status());
+    const std::lock_guard lock(state_mutex_);
     error_ = applied.status();
   }
+  Announce();
   return applied;
+}
+
+void Applier::Announce() {
+  unapplied_.From(replayer_.applied_frames().byte);
+  const uint64_t applied = replayer_.applied_sequence();
+  {
+    const std::lock_guard lock(state_mutex_);
+    applied_frames_ = replayer_.applied_frames();
+    if (!loading()) delay_line_.OnApplied(applied);
+    const std::optional<absl::Duration> fresh = delay_line_.fresh_as_of();
+    fresh_as_of_ns_ = fresh ? absl::ToInt64Nanoseconds(*fresh) : kUnknownNs;
+    for (; !probes_at_.empty() && probes_at_.front() <= applied; probes_at_.pop_front()) {
+      probe_wakeup_.Notify();
+    }
+  }
+  journal_.log().files().NotifyListeners();
+  journal_.log().progress().Notify();
 }
 
 absl::Status Applier::BeginSync(const v1::History& history, uint64_t sequence) {
@@ -51,30 +108,63 @@ absl::Status Applier::BeginSync(const v1::History& history, uint64_t sequence) {
   {
     const std::lock_guard state_lock(state_mutex_);
     delay_line_.Clear();
+    probes_at_.clear();
+    fresh_as_of_ns_ = kUnknownNs;
     error_ = absl::OkStatus();
   }
   LAPSE_RETURN_IF_ERROR(journal_.BeginSync(history, sequence));
   replayer_.StartLoadingAt(journal_.log().files().end());
-  journal_.log().KeepFrom(replayer_.read_byte());
+  Announce();
   return absl::OkStatus();
 }
 
 absl::Status Applier::LoadChunk(const Frame& frame) {
-  const std::lock_guard lock(apply_mutex_);
+  std::unique_lock lock(apply_mutex_);
   LAPSE_RETURN_IF_ERROR(journal_.AddChunk(frame));
   LAPSE_RETURN_IF_ERROR(replayer_.ApplyChunk(frame));
-  journal_.log().KeepFrom(replayer_.read_byte());
+  unapplied_.From(replayer_.applied_frames().byte);
   if (loading()) return absl::OkStatus();
+  Announce();
+  lock.unlock();
   wakeup_.Notify();
+  probe_wakeup_.Notify();
   return journal_.FinishSync();
 }
 
-void Applier::OnArrival(uint64_t sequence, std::optional<absl::Duration> probe_sent_at) {
+void Applier::OnArrival(uint64_t sequence, std::optional<absl::Duration> fresh_as_of) {
   {
     const std::lock_guard lock(state_mutex_);
-    delay_line_.Add(clock_.Monotonic(), sequence, probe_sent_at);
+    delay_line_.Add(clock_.Monotonic(), sequence, fresh_as_of);
   }
   wakeup_.Notify();
+}
+
+void Applier::ProbeAt(uint64_t sequence) {
+  const std::lock_guard lock(state_mutex_);
+  // One that is dropped is made up for by the next regular probe.
+  if (probes_at_.size() < kMaxPendingProbes) probes_at_.push_back(sequence);
+}
+
+void Applier::ProbeUrgently() {
+  urgent_ = true;
+  probe_wakeup_.Notify();
+}
+
+void Applier::ForgetFreshness() {
+  const std::lock_guard lock(state_mutex_);
+  delay_line_.ForgetEchoes();
+  fresh_as_of_ns_ = kUnknownNs;
+}
+
+LogPlace Applier::passable() const {
+  if (!following()) return journal_.log().committed();
+  const std::lock_guard lock(state_mutex_);
+  return applied_frames_;
+}
+
+std::optional<absl::Duration> Applier::fresh_as_of() const {
+  const int64_t ns = fresh_as_of_ns_.load(std::memory_order_acquire);
+  return ns == kUnknownNs || loading() ? std::nullopt : std::optional(absl::Nanoseconds(ns));
 }
 
 void Applier::SetDelay(absl::Duration delay) {
@@ -98,6 +188,7 @@ void Applier::Resume() {
 }
 
 absl::StatusOr<size_t> Applier::Step(size_t groups, const Replayer::Visitor& visit) {
+  verifier_.Fail(absl::FailedPreconditionError("the replica is paused"));
   const std::lock_guard apply_lock(apply_mutex_);
   {
     const std::lock_guard state_lock(state_mutex_);
@@ -111,8 +202,8 @@ absl::StatusOr<size_t> Applier::Step(size_t groups, const Replayer::Visitor& vis
 Applier::State Applier::state() const {
   const std::lock_guard lock(state_mutex_);
   State state{.paused = paused_, .delay = delay_line_.delay(), .error = error_};
-  const std::optional<absl::Duration> fresh_as_of = delay_line_.fresh_as_of();
-  if (fresh_as_of && !loading()) state.lag = clock_.Monotonic() - *fresh_as_of;
+  if (const std::optional<absl::Duration> fresh = fresh_as_of())
+    state.lag = clock_.Monotonic() - *fresh;
   return state;
 }
 

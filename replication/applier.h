@@ -1,7 +1,9 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <deque>
 #include <mutex>
 #include <optional>
 
@@ -13,27 +15,48 @@
 #include "replication/delay_line.h"
 #include "replication/journal.h"
 #include "replication/replayer.h"
+#include "replication/verifier.h"
 
 namespace lapse {
 
 // The only writer of a replica's store. It follows the replica's own log, as
-// far as the delay and the fault controls allow. Any thread may call it.
+// far as the delay and the fault controls allow. On a primary it is idle, and
+// says that all of the log is applied. Any thread may call it.
 class Applier {
  public:
   Applier(Journal& journal, const Clock& clock)
-      : journal_(journal), clock_(clock), replayer_(journal.store(), journal.log().files()) {}
+      : journal_(journal),
+        clock_(clock),
+        replayer_(journal.store(), journal.log().files()),
+        unapplied_(journal.log().files()) {}
 
-  // Call once the journal is loaded.
+  // Begins to follow. Requires: the store holds the whole log, which is written and not growing.
   void Start();
+  // Applies all that has arrived, whatever the delay and the pause.
+  absl::Status Drain();
+  // Says that the store is about to be filled from the files again, before a new Start().
+  void BeginReload();
+  // Ends following. Requires: it is drained, and nothing more arrives.
+  void Stop();
+  bool following() const { return following_.load(std::memory_order_acquire); }
 
   // Applies a little, and returns how long to wait for wakeup() before the next call.
   absl::Duration RunSlice();
   Wakeup& wakeup() { return wakeup_; }
 
-  // These three are for the Receiver.
+  // These four are for the Receiver.
   absl::Status BeginSync(const v1::History& history, uint64_t sequence);
   absl::Status LoadChunk(const Frame& frame);
-  void OnArrival(uint64_t sequence, std::optional<absl::Duration> probe_sent_at);
+  void OnArrival(uint64_t sequence, std::optional<absl::Duration> fresh_as_of);
+  // Asks for a probe as soon as `sequence` is applied.
+  void ProbeAt(uint64_t sequence);
+
+  // Asks for a probe now, from each node up the chain.
+  void ProbeUrgently();
+  bool TakeUrgency() { return urgent_.exchange(false); }
+  Wakeup& probe_wakeup() { return probe_wakeup_; }
+  // For a new primary, of which the old echoes say nothing.
+  void ForgetFreshness();
 
   void SetDelay(absl::Duration delay);
   // Once this returns, nothing is applied but by Step().
@@ -44,7 +67,14 @@ class Applier {
 
   // While true, the store is not whole and must not be read.
   bool loading() const { return replayer_.loading(); }
-  uint64_t applied_sequence() const { return replayer_.applied_sequence(); }
+  // The end of what reads can see. Under a stripe's lock it is exact for that stripe.
+  uint64_t applied_sequence() const {
+    return following() ? replayer_.applied_sequence() : journal_.log().last_sequence();
+  }
+  // The end of the frames that may be passed on to other replicas.
+  LogPlace passable() const;
+  // The store holds all that the primary had at this monotonic time. Empty if that is unknown.
+  std::optional<absl::Duration> fresh_as_of() const;
 
   struct State {
     bool paused = false;
@@ -56,18 +86,32 @@ class Applier {
   };
   State state() const;
 
+  Verifier& verifier() { return verifier_; }
+
  private:
+  static constexpr int64_t kUnknownNs = INT64_MIN;
+
+  // These two require apply_mutex_.
   absl::StatusOr<size_t> Apply(uint64_t through, size_t groups, const Replayer::Visitor& visit);
+  void Announce();
 
   Journal& journal_;
   const Clock& clock_;
   Wakeup wakeup_;
+  Wakeup probe_wakeup_;
+  Verifier verifier_;
+  std::atomic<bool> following_ = false;
+  std::atomic<bool> urgent_ = false;
+  std::atomic<int64_t> fresh_as_of_ns_ = kUnknownNs;  // Written under state_mutex_.
 
   std::mutex apply_mutex_;  // Held while applying, and taken before state_mutex_.
   Replayer replayer_;
+  LogFiles::Hold unapplied_;
 
   mutable std::mutex state_mutex_;  // Guards the rest, and is held only briefly.
   DelayLine delay_line_;
+  LogPlace applied_frames_;
+  std::deque<uint64_t> probes_at_;
   bool paused_ = false;
   absl::Status error_;
 };

@@ -1,5 +1,6 @@
 #include "replication/delay_line.h"
 
+#include <algorithm>
 #include <cstddef>
 
 namespace lapse {
@@ -12,16 +13,16 @@ constexpr size_t kMaxEchoes = 4096;
 }  // namespace
 
 void DelayLine::Add(absl::Duration now, uint64_t sequence,
-                    std::optional<absl::Duration> probe_sent_at) {
+                    std::optional<absl::Duration> fresh_as_of) {
   Release(now);
   // Arrivals within one step are held as one, from the time of the last.
   const absl::Duration step = delay_ / kStepsPerDelay;
   if (!held_.empty() && step > absl::ZeroDuration() && held_.back().at / step == now / step) {
     // An earlier echo stays true of a later sequence.
-    if (!probe_sent_at) probe_sent_at = held_.back().probe_sent_at;
+    if (!fresh_as_of) fresh_as_of = held_.back().fresh_as_of;
     held_.pop_back();
   }
-  held_.push_back({now, sequence, probe_sent_at});
+  held_.push_back({now, sequence, fresh_as_of});
 }
 
 absl::Duration DelayLine::Release(absl::Duration now) {
@@ -29,7 +30,7 @@ absl::Duration DelayLine::Release(absl::Duration now) {
     const Arrival& arrival = held_.front();
     if (arrival.at + delay_ > now) return arrival.at + delay_ - now;
     released_sequence_ = arrival.sequence;
-    if (arrival.probe_sent_at) AddEcho({arrival.sequence, *arrival.probe_sent_at});
+    if (arrival.fresh_as_of) AddEcho({arrival.sequence, *arrival.fresh_as_of});
   }
   return absl::InfiniteDuration();
 }
@@ -46,15 +47,20 @@ void DelayLine::AddEcho(Echo echo) {
 
 void DelayLine::OnApplied(uint64_t applied_sequence) {
   for (; !echoes_.empty() && echoes_.front().sequence <= applied_sequence; echoes_.pop_front()) {
-    fresh_as_of_ = echoes_.front().probe_sent_at;
+    fresh_as_of_ = std::max(fresh_as_of_, std::optional(echoes_.front().fresh_as_of));
   }
+}
+
+void DelayLine::ForgetEchoes() {
+  for (Arrival& arrival : held_) arrival.fresh_as_of.reset();
+  echoes_.clear();
+  fresh_as_of_.reset();
 }
 
 void DelayLine::Clear() {
   held_.clear();
-  echoes_.clear();
   released_sequence_ = 0;
-  fresh_as_of_.reset();
+  ForgetEchoes();
 }
 
 }  // namespace lapse

@@ -15,8 +15,9 @@ class DelayLine {
   void set_delay(absl::Duration delay) { delay_ = delay; }
   absl::Duration delay() const { return delay_; }
 
-  // The records up to `sequence` have arrived, and behind them perhaps the echo of a probe.
-  void Add(absl::Duration now, uint64_t sequence, std::optional<absl::Duration> probe_sent_at);
+  // The records up to `sequence` have arrived, and behind them perhaps an echo,
+  // which says that they are all that the primary had at `fresh_as_of`.
+  void Add(absl::Duration now, uint64_t sequence, std::optional<absl::Duration> fresh_as_of);
 
   // Lets out what has waited for long enough, and returns the time until more has.
   absl::Duration Release(absl::Duration now);
@@ -27,17 +28,19 @@ class DelayLine {
   // The replica holds all that the primary had at this time.
   std::optional<absl::Duration> fresh_as_of() const { return fresh_as_of_; }
 
+  // Keeps the records, but drops what echoes said of them.
+  void ForgetEchoes();
   void Clear();
 
  private:
   struct Arrival {
     absl::Duration at;
     uint64_t sequence;
-    std::optional<absl::Duration> probe_sent_at;
+    std::optional<absl::Duration> fresh_as_of;
   };
   struct Echo {
     uint64_t sequence;
-    absl::Duration probe_sent_at;
+    absl::Duration fresh_as_of;
   };
 
   void AddEcho(Echo echo);

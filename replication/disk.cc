@@ -62,6 +62,11 @@ class PosixFile final : public File {
     return fdatasync(descriptor_.get()) == 0 ? absl::OkStatus() : SystemError("sync", path_);
   }
 
+  void StartSync(uint64_t offset, uint64_t bytes) override {
+    sync_file_range(descriptor_.get(), static_cast<off_t>(offset), static_cast<off_t>(bytes),
+                    SYNC_FILE_RANGE_WRITE);
+  }
+
  private:
   Descriptor descriptor_;
   std::string path_;

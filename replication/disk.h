@@ -26,6 +26,8 @@ class File {
   virtual absl::Status WriteAt(uint64_t offset, std::string_view bytes) = 0;
   virtual absl::Status Truncate(uint64_t size) = 0;
   virtual absl::Status Sync() = 0;
+  // A hint to begin writing these bytes to the disk.
+  virtual void StartSync(uint64_t /*offset*/, uint64_t /*bytes*/) {}
 };
 
 // A node's `dir`.

@@ -36,10 +36,12 @@ absl::Status DumpLog(Disk& disk, std::ostream& out) {
     return out ? absl::OkStatus() : absl::UnavailableError("cannot write the output");
   };
   LAPSE_ASSIGN_OR_RETURN(
-      const uint64_t torn_bytes,
+      const ScannedLog scanned,
       ScanLog(disk, Disk::Mode::kRead, manifest, {[](const auto&, uint64_t) {}, print_frame}));
   print_epochs_through(UINT64_MAX);
-  if (torn_bytes > 0) out << "# The last " << torn_bytes << " bytes are an unfinished write\n";
+  if (scanned.torn_bytes > 0) {
+    out << "# The last " << scanned.torn_bytes << " bytes are an unfinished write\n";
+  }
   return out.flush() ? absl::OkStatus() : absl::UnavailableError("cannot write the output");
 }
 

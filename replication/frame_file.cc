@@ -21,6 +21,26 @@ std::string FileHeading(std::string_view type) {
   return absl::StrCat(HeadingPrefix(type), kFormatVersion, "\n");
 }
 
+absl::StatusOr<FrameFileWriter> FrameFileWriter::Create(Disk& disk, const std::string& name,
+                                                        std::string_view type) {
+  LAPSE_ASSIGN_OR_RETURN(std::unique_ptr<File> file, disk.Open(name, Disk::Mode::kReplace));
+  FrameFileWriter writer(std::move(file));
+  LAPSE_RETURN_IF_ERROR(writer.Append(FileHeading(type)));
+  return writer;
+}
+
+absl::Status FrameFileWriter::Append(std::string_view frames) {
+  LAPSE_RETURN_IF_ERROR(file_->WriteAt(size_, frames));
+  size_ += frames.size();
+  // All at once at the end would hold up the log's own syncs.
+  constexpr uint64_t kWritebackBytes = uint64_t{4} << 20;
+  if (size_ - started_bytes_ >= kWritebackBytes) {
+    file_->StartSync(started_bytes_, size_ - started_bytes_);
+    started_bytes_ = size_;
+  }
+  return absl::OkStatus();
+}
+
 absl::StatusOr<FrameFileReader> FrameFileReader::Open(const File& file, std::string_view type) {
   LAPSE_ASSIGN_OR_RETURN(const uint64_t file_bytes, file.Size());
   FrameFileReader reader(file, file_bytes);

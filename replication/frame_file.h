@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "absl/status/statusor.h"
 #include "common/byte_buffer.h"
@@ -16,6 +17,26 @@ namespace lapse {
 
 // The first line of a file of `type`: log, snapshot or manifest.
 std::string FileHeading(std::string_view type);
+
+// Writes a new file from its start to its end.
+class FrameFileWriter {
+ public:
+  static absl::StatusOr<FrameFileWriter> Create(Disk& disk, const std::string& name,
+                                                std::string_view type);
+
+  absl::Status Append(std::string_view frames);
+  absl::Status Sync() { return file_->Sync(); }
+
+  const std::shared_ptr<File>& file() const { return file_; }
+  uint64_t size() const { return size_; }
+
+ private:
+  explicit FrameFileWriter(std::shared_ptr<File> file) : file_(std::move(file)) {}
+
+  std::shared_ptr<File> file_;
+  uint64_t size_ = 0;
+  uint64_t started_bytes_ = 0;  // Those that the disk has been told to write.
+};
 
 // Reads a file's frames in order. Its errors name the file and the offset.
 class FrameFileReader {

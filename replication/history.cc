@@ -1,5 +1,11 @@
 #include "replication/history.h"
 
+#include <algorithm>
+#include <array>
+#include <charconv>
+
+#include "absl/strings/str_format.h"
+
 namespace lapse {
 
 v1::Position PositionIn(const v1::History& history, uint64_t sequence) {
@@ -13,6 +19,40 @@ v1::Position PositionIn(const v1::History& history, uint64_t sequence) {
     break;
   }
   return position;
+}
+
+v1::Position AuthorIn(const v1::History& history, uint64_t sequence) {
+  v1::Position position;
+  for (const v1::Epoch& epoch : history.epochs()) {
+    if (epoch.start_sequence() >= sequence && position.epoch_number() != 0) break;
+    position.set_epoch_number(epoch.number());
+    position.set_epoch_id(epoch.id());
+    position.set_sequence(sequence);
+  }
+  return position;
+}
+
+bool HasEpoch(const v1::History& history, uint64_t id) {
+  return std::ranges::any_of(history.epochs(),
+                             [id](const auto& epoch) { return epoch.id() == id; });
+}
+
+std::string FormatToken(const v1::Position& position) {
+  return absl::StrFormat("%d-%016x-%d", position.epoch_number(), position.epoch_id(),
+                         position.sequence());
+}
+
+std::optional<v1::Position> ParseToken(std::string_view text) {
+  std::array<uint64_t, 3> parts{};
+  const char* next = text.begin();
+  for (size_t i = 0; i < parts.size() && next != text.end(); ++i) {
+    next = std::from_chars(next + (i > 0 ? 1 : 0), text.end(), parts[i], i == 1 ? 16 : 10).ptr;
+  }
+  v1::Position position;
+  position.set_epoch_number(parts[0]);
+  position.set_epoch_id(parts[1]);
+  position.set_sequence(parts[2]);
+  return FormatToken(position) == text ? std::optional(position) : std::nullopt;
 }
 
 bool LiesOn(const v1::History& history, const v1::Position& position) {

@@ -1,23 +1,28 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <stop_token>
+#include <vector>
 
-#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "common/clock.h"
-#include "lapse/v1/common.pb.h"
 #include "lapse/v1/log.pb.h"
 #include "replication/disk.h"
 #include "replication/frame.h"
+#include "replication/frame_file.h"
+#include "replication/lineage.h"
+#include "replication/load_progress.h"
 #include "replication/log.h"
 #include "storage/store.h"
 
 namespace lapse {
 
 // Everything that says how a store came to be: its history, its snapshot and its
-// log. One thread at a time changes it, and any may use history() and log().
+// log. Thread-safe. The calls that return a status wait for the disk.
 class Journal {
  public:
   // A journal that is not `durable` names no files, and so starts empty.
@@ -31,8 +36,8 @@ class Journal {
 
   // Makes this node the author of the records that follow.
   absl::Status BeginEpoch(uint64_t id);
-  // Makes sure that records are kept from now on. Any thread may call it.
-  absl::Status ActivateLog();
+  // Makes sure that records are kept for replicas from now on.
+  absl::Status KeepBacklog();
 
   // Takes on a primary's history, of which this log is a prefix.
   absl::Status AdoptHistory(const v1::History& history);
@@ -41,35 +46,74 @@ class Journal {
   absl::Status BeginSync(const v1::History& history, uint64_t sequence);
   absl::Status AddChunk(const Frame& frame);
   absl::Status FinishSync();
+  // Goes back to the files in force, or to nothing if there are none.
+  absl::Status AbandonSync(const std::stop_token& stop);
+  bool syncing() const { return syncing_; }
   // Whether there is a history, and no sync was left unfinished.
-  bool whole() const { return !syncing_ && history().epochs_size() > 0; }
+  bool whole() const { return !syncing_ && lineage_.history().epochs_size() > 0; }
+  // The epochs of the files in force, if those hold any key. A full sync would replace them.
+  std::vector<uint64_t> EpochsAtStake() const;
 
+  // The rest of the changes are for the one Compactor, and are in journal_compaction.cc.
+  struct Compaction {
+    FrameFileWriter file;
+    uint64_t number = 0;
+    uint64_t syncs_before = 0;
+    // After a failed sync: a log file that replaces all the others.
+    std::optional<v1::LogFile> fresh_log;
+  };
+  absl::StatusOr<Compaction> BeginCompaction();
+  // `first_sequence` is that of the snapshot's first chunk.
+  absl::Status FinishCompaction(Compaction& compaction, uint64_t first_sequence);
+  void AbandonCompaction(const Compaction& compaction);
+  // Whether a full sync has made it pointless.
+  bool Outdates(const Compaction& compaction) const { return compaction.syncs_before != syncs_; }
+  // Ends the log's file if it is long, and removes the files that nothing needs.
+  absl::Status TidyFiles();
+
+  // What a start would read: the snapshot, and the log after this byte.
+  uint64_t snapshot_bytes() const { return snapshot_bytes_; }
+  uint64_t replay_from_byte() const { return replay_from_byte_; }
+
+  bool durable() const { return durable_; }
   Store& store() { return store_; }
+  Disk& disk() { return disk_; }
   Log& log() { return log_; }
   const Log& log() const { return log_; }
-  v1::History history() const;
-  v1::Position PositionAt(uint64_t sequence) const;
+  Lineage& lineage() { return lineage_; }
+  const Lineage& lineage() const { return lineage_; }
+  const LoadProgress& load_progress() const { return load_progress_; }
 
  private:
+  // These require mutex_.
+  absl::Status LoadFiles(const std::stop_token& stop);
   absl::Status Replay(const std::stop_token& stop);
+  absl::StatusOr<FrameFileWriter> CreateLogFile();
   // Restarts the log in a new file, which manifest_ then lists alone.
-  absl::Status StartLogFile(uint64_t sequence);
-  absl::Status Commit(const v1::History& history);
-  void SetHistory(const v1::History& history);
+  absl::Status RestartLog(uint64_t sequence);
+  absl::Status Rotate();
+  absl::Status ConfirmRotation();
+  absl::Status DropOldLogs();
+  absl::Status Commit(v1::Manifest manifest);
+  absl::Status CommitHistory(const v1::History& history);
+  absl::Status NoteSnapshot(uint64_t bytes, uint64_t first_sequence);
 
   Store& store_;
   Disk& disk_;
   const bool durable_;
   Log log_;
+  Lineage lineage_;
+  LoadProgress load_progress_;
+  std::atomic<bool> syncing_ = false;
+  std::atomic<uint64_t> syncs_ = 0;  // Counts those begun.
+  std::atomic<uint64_t> snapshot_bytes_ = 0;
+  std::atomic<uint64_t> replay_from_byte_ = 0;
 
-  v1::Manifest manifest_;  // During a sync, the one that FinishSync() will write.
+  mutable std::mutex mutex_;  // Guards the rest. Taken before any stripe.
+  v1::Manifest manifest_;     // During a sync, the one that FinishSync() will write.
   uint64_t last_file_number_ = 0;
-  bool syncing_ = false;
-  std::unique_ptr<File> snapshot_;
-  uint64_t snapshot_bytes_ = 0;
-
-  mutable std::mutex history_mutex_;
-  v1::History history_;
+  std::optional<FrameFileWriter> sync_file_;
+  std::vector<uint64_t> epochs_before_sync_;
 };
 
 }  // namespace lapse

@@ -18,27 +18,48 @@ constexpr size_t kKeptBufferBytes = size_t{1} << 20;
 // A backlog is trimmed by whole files, so it overshoots by this share of its size.
 constexpr uint64_t kFilesPerBacklog = 8;
 constexpr uint64_t kMinBacklogFileBytes = uint64_t{1} << 20;
+constexpr absl::Duration kSyncInterval = absl::Seconds(1);
+constexpr absl::Duration kRetryInterval = absl::Milliseconds(100);
 
 }  // namespace
 
 void Log::Activate() {
   const std::scoped_lock lock(write_mutex_, queue_mutex_);
-  last_sequence_ = flushed_sequence_ = files_.end().sequence;
-  active_ = true;
+  StartAtEnd();
 }
 
 void Log::Restart(uint64_t sequence, std::shared_ptr<File> file, uint64_t offset) {
-  const std::scoped_lock lock(write_mutex_, queue_mutex_, error_mutex_);
+  const std::scoped_lock lock(sync_mutex_, write_mutex_, queue_mutex_);
   queue_.Clear();
   outgoing_.Clear();
   sealed_bytes_ = 0;
   open_frame_ = {};
-  write_error_ = sync_error_ = absl::OkStatus();
-  failing_ = false;
   files_.Reset(sequence);
   files_.AddFile(std::move(file), offset);
-  last_sequence_ = flushed_sequence_ = sequence;
+  StartAtEnd();
+}
+
+void Log::StartAtEnd() {
+  ended_unsynced_.clear();
+  synced_ = files_.end();
+  const std::lock_guard lock(state_mutex_);
+  committed_ = synced_;
+  write_error_ = sync_error_ = absl::OkStatus();
+  failing_ = false;
+  last_sequence_ = written_sequence_ = committed_sequence_ = synced_.sequence;
   active_ = true;
+}
+
+LogPlace Log::SwitchTo(std::shared_ptr<File> file, uint64_t offset) {
+  const std::lock_guard lock(write_mutex_);
+  const LogFiles::Tail ended = files_.tail();
+  // A write that failed may have left bytes, which no retry will now overwrite.
+  if (!outgoing_.empty()) {
+    if (const absl::Status cut = ended.file->Truncate(ended.offset); !cut.ok()) SetSyncError(cut);
+  }
+  ended_unsynced_.push_back(ended.file);
+  files_.AddFile(std::move(file), offset);
+  return files_.end();
 }
 
 uint64_t Log::Append(std::string_view batch, uint32_t records) {
@@ -75,7 +96,7 @@ void Log::EndOpenFrame() {
 absl::Status Log::FlushQueue() {
   const uint64_t wanted = last_sequence();
   const std::lock_guard write_lock(write_mutex_);
-  if (HasFlushed(wanted)) return absl::OkStatus();
+  if (written_sequence_ >= wanted) return absl::OkStatus();
   size_t unsealed_offset = outgoing_.size();
   size_t queue_bytes = 0;
   {
@@ -100,72 +121,134 @@ absl::Status Log::FlushQueue() {
 
 absl::Status Log::WriteOutgoing() {
   LogFiles::Tail tail = files_.tail();
-  const uint64_t file_bytes = std::max(kMinBacklogFileBytes, backlog_bytes_ / kFilesPerBacklog);
-  if (!durable_ && tail.offset >= file_bytes) {
+  if (!durable_ && tail.offset >= file_bytes()) {
     LAPSE_ASSIGN_OR_RETURN(tail.file, disk_.CreateUnnamed());
     tail.offset = 0;
     files_.AddFile(tail.file, tail.offset);
   }
   LAPSE_RETURN_IF_ERROR(tail.file->WriteAt(tail.offset, outgoing_.view()));
-  const LogPlace end{files_.end().byte + outgoing_.size(), outgoing_sequence_};
-  if (durable_ && fsync_policy_ == FsyncPolicy::kAlways) {
-    LAPSE_RETURN_IF_ERROR(SyncFile(*tail.file));
-    synced_byte_ = end.byte;
-  }
-  files_.Extend(end);
-  flushed_sequence_.store(end.sequence, std::memory_order_release);
+  files_.Extend({files_.end().byte + outgoing_.size(), outgoing_sequence_});
   outgoing_.Clear();
   outgoing_.Trim(kKeptBufferBytes);
+  // In this order, a thread that finds nothing to flush also finds its records committed.
+  if (!commits_on_sync()) Commit();
+  written_sequence_.store(outgoing_sequence_, std::memory_order_release);
+  if (commits_on_sync()) wakeup_.Notify();
   return absl::OkStatus();
+}
+
+void Log::Commit() {
+  const LogPlace place = commits_on_sync() ? synced_ : files_.end();
+  {
+    const std::lock_guard lock(state_mutex_);
+    if (!sync_error_.ok() || place.byte <= committed_.byte) return;
+    committed_ = place;
+    committed_sequence_.store(place.sequence, std::memory_order_release);
+  }
+  files_.NotifyListeners();
+  progress_.Notify();
+}
+
+LogPlace Log::committed() const {
+  const std::lock_guard lock(state_mutex_);
+  return committed_;
 }
 
 absl::Status Log::Sync() {
   LAPSE_RETURN_IF_ERROR(Flush());
-  const uint64_t end = files_.end().byte;
-  if (!durable_ || !active() || end == synced_byte_) return absl::OkStatus();
-  const std::shared_ptr<File> file = files_.tail().file;
-  if (file == nullptr) return absl::OkStatus();  // Restart() is replacing it.
-  LAPSE_RETURN_IF_ERROR(SyncFile(*file));
-  synced_byte_ = end;
+  return SyncWritten();
+}
+
+absl::Status Log::SyncWritten() {
+  if (!durable_ || !active()) return absl::OkStatus();
+  const std::lock_guard sync_lock(sync_mutex_);
+  if (sync_failed()) return error();
+  std::unique_lock write_lock(write_mutex_);
+  const LogPlace end = files_.end();
+  std::vector<std::shared_ptr<File>> files = std::exchange(ended_unsynced_, {});
+  if (end.byte == synced_.byte && files.empty()) return absl::OkStatus();
+  if (std::shared_ptr<File> tail = files_.tail().file) files.push_back(std::move(tail));
+  write_lock.unlock();
+  for (const std::shared_ptr<File>& file : files) {
+    absl::Status status = file->Sync();
+    if (status.ok()) continue;
+    SetSyncError(status);
+    return status;
+  }
+  write_lock.lock();
+  synced_ = end;
+  Commit();
   return absl::OkStatus();
 }
 
-absl::Status Log::SyncFile(File& file) {
-  std::unique_lock lock(error_mutex_);
-  LAPSE_RETURN_IF_ERROR(sync_error_);
-  lock.unlock();
-  absl::Status status = file.Sync();
-  if (!status.ok()) {
-    spdlog::error("Refusing writes until a restart: {}", MessageOf(status));
-    lock.lock();
-    sync_error_ = status;
-    failing_ = true;
-  }
-  return status;
-}
-
-void Log::Maintain() {
+absl::Duration Log::Maintain() {
+  const absl::Duration began = clock_.Monotonic();
   // Trimming comes first, since it may make room on a full disk.
-  if (!durable_) files_.Trim(backlog_bytes_, keep_from_byte_);
+  if (!durable_) files_.Trim(backlog_bytes_);
   // Failures are logged where they happen, and show in error().
-  (fsync_policy_ == FsyncPolicy::kNo ? Flush() : Sync()).IgnoreError();
+  Flush().IgnoreError();
+  if (fsync_policy_ != FsyncPolicy::kNo) SyncWritten().IgnoreError();
+  return began + (failing() ? kRetryInterval : kSyncInterval) - clock_.Monotonic();
 }
 
 absl::Status Log::error() const {
-  const std::lock_guard lock(error_mutex_);
+  const std::lock_guard lock(state_mutex_);
   return sync_error_.ok() ? write_error_ : sync_error_;
 }
 
+bool Log::sync_failed() const {
+  const std::lock_guard lock(state_mutex_);
+  return !sync_error_.ok();
+}
+
+void Log::ForgiveSyncFailure(LogPlace synced) {
+  const std::lock_guard write_lock(write_mutex_);
+  ended_unsynced_.clear();
+  synced_ = synced;
+  {
+    const std::lock_guard lock(state_mutex_);
+    sync_error_ = absl::OkStatus();
+    failing_ = !write_error_.ok();
+  }
+  spdlog::info("The log can be synced again");
+  Commit();
+}
+
+void Log::set_fsync_policy(FsyncPolicy policy) {
+  const std::lock_guard lock(write_mutex_);
+  if (fsync_policy_.exchange(policy) == policy || !active()) return;
+  Commit();
+  wakeup_.Notify();
+}
+
+uint64_t Log::file_bytes() const {
+  return std::max(kMinBacklogFileBytes, backlog_bytes_ / kFilesPerBacklog);
+}
+
+void Log::SetSyncError(const absl::Status& status) {
+  spdlog::error("Refusing writes until a new snapshot can be written: {}", MessageOf(status));
+  {
+    const std::lock_guard lock(state_mutex_);
+    sync_error_ = status;
+    failing_ = true;
+  }
+  progress_.Notify();
+}
+
 void Log::SetWriteError(const absl::Status& status) {
-  const std::lock_guard lock(error_mutex_);
-  if (!sync_error_.ok()) return;
+  {
+    const std::lock_guard lock(state_mutex_);
+    if (status.ok() == write_error_.ok()) return;
+    write_error_ = status;
+    failing_ = !status.ok() || !sync_error_.ok();
+  }
   if (status.ok()) {
     spdlog::info("The log can be written again");
-  } else if (write_error_.ok()) {
+  } else {
     spdlog::error("Refusing writes until the log can be written: {}", MessageOf(status));
   }
-  write_error_ = status;
-  failing_ = !status.ok();
+  wakeup_.Notify();
+  progress_.Notify();
 }
 
 void LogSink::Add(const Change& change) {
@@ -175,6 +258,7 @@ void LogSink::Add(const Change& change) {
 
 void LogSink::Commit() {
   last_sequence_ = log_.Append(batch_.view(), std::exchange(records_, 0));
+  ++groups_;
   batch_.Clear();
   batch_.Trim(kKeptBufferBytes);
 }

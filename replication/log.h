@@ -5,12 +5,14 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
-#include <optional>
 #include <string_view>
+#include <vector>
 
-#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "common/broadcast.h"
 #include "common/byte_buffer.h"
 #include "common/clock.h"
+#include "common/wakeup.h"
 #include "replication/disk.h"
 #include "replication/frame.h"
 #include "replication/log_files.h"
@@ -22,6 +24,9 @@ enum class FsyncPolicy : uint8_t { kAlways, kEverySecond, kNo };
 
 // Puts records in one order and writes them out. Any thread may call it.
 //
+// A record is queued, then written, then synced. It is *committed*, and clients
+// and replicas may hear of it, once it is written, or under kAlways once it is synced.
+//
 // It begins dormant: until it has a file it counts records and keeps none.
 class Log {
  public:
@@ -31,12 +36,16 @@ class Log {
 
   LogFiles& files() { return files_; }
   const LogFiles& files() const { return files_; }
+  // Notified when records are committed, and by all else that a parked command may wait for.
+  Broadcast& progress() { return progress_; }
 
-  // Starts appending at the end of files(). Requires: no append is under way.
+  // Starts appending at the end of files(), which are synced. Requires: no append is under way.
   void Activate();
   // Drops all records, and goes on after `sequence` in `file`, at `offset`.
   // Requires: no append is under way.
   void Restart(uint64_t sequence, std::shared_ptr<File> file, uint64_t offset);
+  // Goes on in `file`, at `offset`, and returns the place at which it did.
+  LogPlace SwitchTo(std::shared_ptr<File> file, uint64_t offset);
   bool active() const { return active_.load(std::memory_order_relaxed); }
 
   // Queues one group of encoded records, and returns the sequence of its last.
@@ -45,48 +54,65 @@ class Log {
   void AppendFrame(const Frame& frame);
 
   uint64_t last_sequence() const { return last_sequence_.load(std::memory_order_acquire); }
-  // Whether clients may be told of the records up to `sequence`.
-  bool HasFlushed(uint64_t sequence) const {
-    return !active() || flushed_sequence_.load(std::memory_order_acquire) >= sequence;
+  bool HasCommitted(uint64_t sequence) const {
+    return !active() || committed_sequence_.load(std::memory_order_acquire) >= sequence;
   }
+  LogPlace committed() const;
+  bool commits_on_sync() const { return durable_ && fsync_policy_ == FsyncPolicy::kAlways; }
 
-  // Hands all that is queued to the kernel, and under kAlways to the disk. After
+  // Hands all that is queued to the kernel, and never waits for the disk. After
   // a failure it stays queued, and the next call tries again.
-  absl::Status Flush() { return HasFlushed(last_sequence()) ? absl::OkStatus() : FlushQueue(); }
-  // Flushes, and waits for the disk. Appends and flushes go on meanwhile.
+  absl::Status Flush() {
+    const bool written = written_sequence_.load(std::memory_order_acquire) >= last_sequence();
+    return written || !active() ? absl::OkStatus() : FlushQueue();
+  }
+  // Waits until what is written is on the disk. Appends and flushes go on meanwhile.
+  absl::Status SyncWritten();
+  // Both of those.
   absl::Status Sync();
-  // Call every second. It retries, syncs and trims.
-  void Maintain();
+  // Retries, syncs and trims, and returns how long to wait for wakeup() before
+  // the next call. One sync commits all that was written while the last one ran.
+  absl::Duration Maintain();
+  Wakeup& wakeup() { return wakeup_; }
 
   // The memory that holds records on their way to the file, as of the last write.
   size_t buffer_bytes() const { return buffer_bytes_.load(std::memory_order_relaxed); }
 
   bool failing() const { return failing_.load(std::memory_order_relaxed); }
   absl::Status error() const;
+  // After a failed sync the kernel may have dropped the pages, and a retry would
+  // not say so. Nothing is committed until a new snapshot has replaced the files.
+  bool sync_failed() const;
+  // Says that one has, and that the log is synced up to `synced`.
+  void ForgiveSyncFailure(LogPlace synced);
 
-  void set_fsync_policy(FsyncPolicy policy) { fsync_policy_ = policy; }
+  void set_fsync_policy(FsyncPolicy policy);
   uint64_t backlog_bytes() const { return backlog_bytes_; }
   void set_backlog_bytes(uint64_t bytes) { backlog_bytes_ = bytes; }
-  // Trimming spares what a replica has yet to apply.
-  void KeepFrom(uint64_t byte) { keep_from_byte_.store(byte, std::memory_order_relaxed); }
+  // Trimming goes by whole files, so a file is ended at about this size.
+  uint64_t file_bytes() const;
 
  private:
   void EndOpenFrame();
   absl::Status FlushQueue();
+  // These three require write_mutex_.
   absl::Status WriteOutgoing();
-  absl::Status SyncFile(File& file);
+  void StartAtEnd();
+  void Commit();
+
+  void SetSyncError(const absl::Status& status);
   void SetWriteError(const absl::Status& status);
 
   Disk& disk_;
   const Clock& clock_;
   const bool durable_;
   LogFiles files_;
+  Broadcast progress_;
+  Wakeup wakeup_;
   std::atomic<bool> active_ = false;
   std::atomic<bool> failing_ = false;
   std::atomic<FsyncPolicy> fsync_policy_ = FsyncPolicy::kEverySecond;
   std::atomic<uint64_t> backlog_bytes_ = uint64_t{256} << 20;
-  std::atomic<uint64_t> keep_from_byte_ = UINT64_MAX;
-  std::atomic<uint64_t> synced_byte_ = 0;
 
   alignas(64) std::mutex queue_mutex_;
   std::atomic<uint64_t> last_sequence_ = 0;
@@ -97,14 +123,19 @@ class Log {
 
   // Taken before queue_mutex_.
   alignas(64) std::mutex write_mutex_;
-  std::atomic<uint64_t> flushed_sequence_ = 0;
+  std::atomic<uint64_t> written_sequence_ = 0;
+  std::atomic<uint64_t> committed_sequence_ = 0;
   ByteBuffer outgoing_;
   uint64_t outgoing_sequence_ = 0;
   std::atomic<size_t> buffer_bytes_ = 0;
+  LogPlace synced_;
+  std::vector<std::shared_ptr<File>> ended_unsynced_;
 
-  mutable std::mutex error_mutex_;
+  std::mutex sync_mutex_;  // Held while waiting for the disk, and taken before write_mutex_.
+
+  mutable std::mutex state_mutex_;  // Guards the rest, and is taken last.
+  LogPlace committed_;
   absl::Status write_error_;
-  // It never clears: the kernel may have dropped the pages, and a retry would not say so.
   absl::Status sync_error_;
 };
 
@@ -118,12 +149,14 @@ class LogSink final : public ChangeSink {
 
   // The end of the last group that it appended.
   uint64_t last_sequence() const { return last_sequence_; }
+  uint64_t groups() const { return groups_; }
 
  private:
   Log& log_;
   ByteBuffer batch_;
   uint32_t records_ = 0;
   uint64_t last_sequence_ = 0;
+  uint64_t groups_ = 0;
 };
 
 }  // namespace lapse

@@ -20,6 +20,16 @@ absl::Status Trimmed() {
 
 }  // namespace
 
+LogFiles::Hold::Hold(LogFiles& files) : files_(files) {
+  const std::lock_guard lock(files_.mutex_);
+  files_.holds_.push_back(this);
+}
+
+LogFiles::Hold::~Hold() {
+  const std::lock_guard lock(files_.mutex_);
+  std::erase(files_.holds_, this);
+}
+
 void LogFiles::Reset(uint64_t sequence) {
   std::deque<Part> closed_after_unlocking;
   const std::lock_guard lock(mutex_);
@@ -38,19 +48,35 @@ void LogFiles::Extend(LogPlace new_end) {
   const std::lock_guard lock(mutex_);
   end_ = new_end;
   if (end_.byte - index_.back().byte >= kIndexGapBytes) index_.push_back(end_);
-  for (Wakeup* listener : listeners_) listener->Notify();
 }
 
 void LogFiles::Trim(uint64_t keep_bytes, uint64_t keep_from_byte) {
   std::vector<Part> closed_after_unlocking;
   const std::lock_guard lock(mutex_);
+  for (const Hold* hold : holds_) keep_from_byte = std::min(keep_from_byte, hold->byte_.load());
   while (parts_.size() > 1) {
     const uint64_t new_start = parts_[1].start.byte;
     if (end_.byte - new_start < keep_bytes || new_start > keep_from_byte) break;
-    closed_after_unlocking.push_back(std::move(parts_.front()));
-    parts_.pop_front();
-    while (index_.front().byte < new_start) index_.pop_front();
+    closed_after_unlocking.push_back(DropFirst());
   }
+}
+
+void LogFiles::DropAllButLast() {
+  std::vector<Part> closed_after_unlocking;
+  const std::lock_guard lock(mutex_);
+  while (parts_.size() > 1) closed_after_unlocking.push_back(DropFirst());
+}
+
+LogFiles::Part LogFiles::DropFirst() {
+  Part first = std::move(parts_.front());
+  parts_.pop_front();
+  while (index_.front().byte < parts_.front().start.byte) index_.pop_front();
+  return first;
+}
+
+size_t LogFiles::count() const {
+  const std::lock_guard lock(mutex_);
+  return parts_.size();
 }
 
 LogFiles::Tail LogFiles::tail() const {
@@ -79,7 +105,8 @@ absl::Status LogFiles::Read(uint64_t byte, std::span<char> bytes) const {
     const Part part = *std::prev(next);
     const uint64_t part_end = next == parts_.end() ? end_.byte : next->start.byte;
     lock.unlock();
-    LAPSE_CHECK(byte < part_end);
+    // A full sync may have replaced the log since the caller looked.
+    if (byte >= part_end) return Trimmed();
     const size_t count = std::min<uint64_t>(bytes.size(), part_end - byte);
     LAPSE_RETURN_IF_ERROR(
         part.file->ReadAt(part.offset + byte - part.start.byte, bytes.first(count)));
@@ -111,6 +138,11 @@ absl::StatusOr<LogFiles::Found> LogFiles::FindAfter(uint64_t sequence) const {
     if (header->end_sequence() > sequence) return Found{place, header};
     place = {place.byte + header->frame_bytes(), header->end_sequence()};
   }
+}
+
+void LogFiles::NotifyListeners() const {
+  const std::lock_guard lock(mutex_);
+  for (Wakeup* listener : listeners_) listener->Notify();
 }
 
 void LogFiles::AddListener(Wakeup& wakeup) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <deque>
@@ -27,14 +28,34 @@ struct LogPlace {
 // position. It has one writer, and any thread may read.
 class LogFiles {
  public:
+  // Keeps Trim() from dropping the log from some byte on.
+  class Hold {
+   public:
+    explicit Hold(LogFiles& files);
+    Hold(const Hold&) = delete;
+    Hold& operator=(const Hold&) = delete;
+    ~Hold();
+
+    void From(uint64_t byte) { byte_ = byte; }
+    void Release() { From(UINT64_MAX); }
+
+   private:
+    friend class LogFiles;
+    LogFiles& files_;
+    std::atomic<uint64_t> byte_ = UINT64_MAX;
+  };
+
   // Forgets every file. Bytes are counted on, so that old places are out of range.
   void Reset(uint64_t sequence);
   // Continues the log in `file`, whose frames begin at `offset`.
   void AddFile(std::shared_ptr<File> file, uint64_t offset);
   // Shows readers the frames up to `new_end`, which are in the last file.
   void Extend(LogPlace new_end);
-  // Closes the oldest files, but keeps `keep_bytes` and all from `keep_from_byte` on.
-  void Trim(uint64_t keep_bytes, uint64_t keep_from_byte);
+  // Closes the oldest files, but keeps `keep_bytes`, all from `keep_from_byte` on, and what is
+  // held.
+  void Trim(uint64_t keep_bytes, uint64_t keep_from_byte = UINT64_MAX);
+  void DropAllButLast();
+  size_t count() const;
 
   struct Tail {
     std::shared_ptr<File> file;  // Null if there is none.
@@ -55,7 +76,8 @@ class LogFiles {
   // The frame that holds the record after `sequence`, or OutOfRange.
   absl::StatusOr<Found> FindAfter(uint64_t sequence) const;
 
-  // `wakeup` is notified whenever the log grows.
+  // For senders, which sleep until there may be more to send.
+  void NotifyListeners() const;
   void AddListener(Wakeup& wakeup);
   void RemoveListener(Wakeup& wakeup);
 
@@ -66,12 +88,16 @@ class LogFiles {
     LogPlace start;
   };
 
+  // Requires: mutex_. The file is to be closed after unlocking, since that can be slow.
+  Part DropFirst();
+
   mutable std::mutex mutex_;
   std::deque<Part> parts_;
   // Sparse. It holds the start of each part.
   std::deque<LogPlace> index_;
   LogPlace end_;
   std::vector<Wakeup*> listeners_;
+  std::vector<const Hold*> holds_;
 };
 
 }  // namespace lapse

@@ -9,36 +9,49 @@
 
 namespace lapse {
 
-absl::StatusOr<uint64_t> ScanLog(Disk& disk, Disk::Mode mode, const v1::Manifest& manifest,
-                                 LogScanVisitor visitor) {
-  for (int i = 0; i < manifest.log_files_size(); ++i) {
-    const bool last = i + 1 == manifest.log_files_size();
+absl::StatusOr<ScannedLog> ScanLog(Disk& disk, Disk::Mode mode, const v1::Manifest& manifest,
+                                   LogScanVisitor visitor) {
+  const auto& listed = manifest.log_files();
+  ScannedLog scanned;
+  uint64_t sequence = listed.empty() ? 0 : listed[0].start_sequence();
+  for (int i = 0; i < listed.size(); ++i) {
+    // A file is known to be whole once the next one is confirmed.
+    const bool may_be_torn = i + 1 == listed.size() || listed[i + 1].unconfirmed();
     LAPSE_ASSIGN_OR_RETURN(const std::shared_ptr<File> file,
-                           disk.Open(LogFileName(manifest.log_files(i).number()), mode));
+                           disk.Open(LogFileName(listed[i].number()), mode));
     LAPSE_ASSIGN_OR_RETURN(FrameFileReader reader, FrameFileReader::Open(*file, "log"));
     visitor.on_file(file, reader.offset());
-    uint64_t sequence = manifest.log_files(i).start_sequence();
+    scanned.last_start_sequence = sequence;
     while (true) {
       const uint64_t offset = reader.offset();
       const absl::StatusOr<std::optional<Frame>> next = reader.Next();
+      bool torn = false;
       if (!next.ok()) {
-        LAPSE_ASSIGN_OR_RETURN(const bool torn, reader.AtTornTail());
-        if (torn && last) return reader.file_bytes() - offset;
-        return next.status();
+        LAPSE_ASSIGN_OR_RETURN(torn, reader.AtTornTail());
+        if (!torn || !may_be_torn) return next.status();
+      } else if (!next->has_value()) {
+        break;
+      } else if (const FrameHeader& header = (*next)->header;
+                 header.kind != FrameKind::kLog || header.sequence != sequence) {
+        // The end of the file before was lost, so none of this one can follow it.
+        torn = listed[i].unconfirmed() && sequence == scanned.last_start_sequence &&
+               header.sequence > sequence;
+        if (!torn) {
+          return reader.Damage(offset, absl::StrCat("record ", sequence + 1, " should come next"));
+        }
       }
-      const std::optional<Frame>& frame = *next;
-      if (!frame) break;
-      if (frame->header.kind != FrameKind::kLog || frame->header.sequence != sequence) {
-        return reader.Damage(offset, absl::StrCat("record ", sequence + 1, " should come next"));
+      if (torn) {
+        scanned.torn_bytes += reader.file_bytes() - offset;
+        break;
       }
-      LAPSE_RETURN_IF_ERROR(visitor.on_frame(*frame));
-      sequence = frame->header.end_sequence();
+      LAPSE_RETURN_IF_ERROR(visitor.on_frame(**next));
+      sequence = (*next)->header.end_sequence();
     }
-    if (!last && sequence != manifest.log_files(i + 1).start_sequence()) {
+    if (!may_be_torn && sequence != listed[i + 1].start_sequence()) {
       return reader.Damage(reader.offset(), "it does not end where the next log file starts");
     }
   }
-  return 0;
+  return scanned;
 }
 
 }  // namespace lapse

@@ -17,9 +17,15 @@ struct LogScanVisitor {
   absl::FunctionRef<absl::Status(const Frame&)> on_frame;
 };
 
+struct ScannedLog {
+  // What follows the last record that counts: a write that a crash cut short.
+  uint64_t torn_bytes = 0;
+  // The manifest does not know this of a file that is unconfirmed.
+  uint64_t last_start_sequence = 0;
+};
+
 // Reads and checks the log files that `manifest` lists, and changes none.
-// Returns the length of the last file's torn tail, which is 0 if it has none.
-absl::StatusOr<uint64_t> ScanLog(Disk& disk, Disk::Mode mode, const v1::Manifest& manifest,
-                                 LogScanVisitor visitor);
+absl::StatusOr<ScannedLog> ScanLog(Disk& disk, Disk::Mode mode, const v1::Manifest& manifest,
+                                   LogScanVisitor visitor);
 
 }  // namespace lapse

@@ -35,6 +35,9 @@ class PrimaryClock final : public Clock {
     }
   }
 
+  // Makes it the local clock again.
+  void Forget() { offset_us_ = kUnknown; }
+
  private:
   static constexpr int64_t kUnknown = std::numeric_limits<int64_t>::min();
 

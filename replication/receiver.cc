@@ -1,6 +1,8 @@
 #include "replication/receiver.h"
 
+#include <algorithm>
 #include <optional>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "common/check.h"
@@ -12,24 +14,38 @@ constexpr size_t kKeptBufferBytes = size_t{2} << 20;
 
 }  // namespace
 
-absl::StatusOr<v1::Hello> Receiver::MakeHello() {
+Receiver::~Receiver() {
+  applier_.verifier().Fail(absl::UnavailableError("the replica lost its link"));
+}
+
+absl::StatusOr<v1::Hello> Receiver::MakeHello(bool may_be_wiped) {
   v1::Hello hello;
+  hello.set_node_id(node_id_);
+  if (!may_be_wiped) {
+    for (const uint64_t id : journal_.EpochsAtStake()) hello.add_guarded_epoch_ids(id);
+  }
   hello.set_format_version(kFormatVersion);
   hello_sent_at_ = clock_.Monotonic();
   may_resume_ = journal_.whole() && !applier_.loading();
   if (may_resume_) {
     // While the disk refuses what has arrived, more would only pile up in memory.
     LAPSE_RETURN_IF_ERROR(journal_.log().Flush());
-    *hello.mutable_received() = journal_.PositionAt(journal_.log().last_sequence());
+    LAPSE_RETURN_IF_ERROR(journal_.log().error());
+    hello.set_applied_sequence(applier_.applied_sequence());
+    *hello.mutable_received() = journal_.lineage().AuthorOf(journal_.log().last_sequence());
   }
   return hello;
 }
 
-v1::Probe Receiver::MakeProbe() const {
+v1::Probe Receiver::MakeProbe() {
   v1::Probe probe;
   probe.set_sent_at_ns(absl::ToInt64Nanoseconds(clock_.Monotonic()));
   probe.set_loading(applier_.loading());
   probe.set_applied_sequence(applier_.applied_sequence());
+  probe.set_urgent(applier_.TakeUrgency());
+  if (std::optional<v1::DigestRequest> request = applier_.verifier().TakeRequest()) {
+    *probe.mutable_digest_request() = *std::move(request);
+  }
   return probe;
 }
 
@@ -38,6 +54,10 @@ bool Receiver::MustHold(const v1::FollowResponse& response) const {
 }
 
 absl::Status Receiver::Receive(const v1::FollowResponse& response) {
+  if (!started_ && !response.chain().empty()) {
+    NoteChain(response);
+    if (!response.has_start()) return absl::OkStatus();  // A refusal follows.
+  }
   if (response.has_start() == started_) {
     return absl::InvalidArgumentError("the stream does not begin with exactly one Start");
   }
@@ -45,15 +65,27 @@ absl::Status Receiver::Receive(const v1::FollowResponse& response) {
     LAPSE_RETURN_IF_ERROR(Begin(response.start()));
   }
   LAPSE_RETURN_IF_ERROR(applier_.state().error);
+  if (response.has_digests()) applier_.verifier().OnDigests(response.digests());
   LAPSE_RETURN_IF_ERROR(ReceiveLog(response.log()));
   LAPSE_RETURN_IF_ERROR(ReceiveSnapshot(response.snapshot()));
-  std::optional<absl::Duration> probe_sent_at;
+  std::optional<absl::Duration> fresh_as_of;
   if (response.has_echo()) {
-    probe_sent_at = absl::Nanoseconds(response.echo().sent_at_ns());
-    clock_.Observe(response.echo().wall_clock_us(), clock_.Monotonic() - *probe_sent_at);
+    const v1::Echo& echo = response.echo();
+    const absl::Duration sent_at = absl::Nanoseconds(echo.sent_at_ns());
+    clock_.Observe(echo.wall_clock_us(), clock_.Monotonic() - sent_at);
+    if (!echo.lag_unknown()) fresh_as_of = sent_at - absl::Nanoseconds(echo.lag_ns());
   }
-  applier_.OnArrival(journal_.log().last_sequence(), probe_sent_at);
+  if (response.confirm_sequence() != 0) applier_.ProbeAt(response.confirm_sequence());
+  applier_.OnArrival(journal_.log().last_sequence(), fresh_as_of);
   return absl::OkStatus();
+}
+
+// In a cycle the chain is cut after this node, or it would grow with each round.
+void Receiver::NoteChain(const v1::FollowResponse& response) {
+  const auto& chain = response.chain();
+  const auto self = std::ranges::find(chain, node_id_);
+  journal_.lineage().SetChain({self == chain.end() ? chain.begin() : self + 1, chain.end()});
+  journal_.log().files().NotifyListeners();
 }
 
 absl::Status Receiver::Begin(const v1::Start& start) {
@@ -84,7 +116,8 @@ absl::Status Receiver::ReceiveLog(std::string_view bytes) {
     log.AppendFrame(*frame);
   }
   log_bytes_.Trim(kKeptBufferBytes);
-  return log.Flush();
+  LAPSE_RETURN_IF_ERROR(log.Flush());
+  return log.failing() ? log.error() : absl::OkStatus();
 }
 
 absl::Status Receiver::ReceiveSnapshot(std::string_view bytes) {

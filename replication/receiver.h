@@ -14,18 +14,25 @@ namespace lapse {
 // the Applier. After an error the stream is dropped, and a new Receiver begins.
 class Receiver {
  public:
-  Receiver(Journal& journal, Applier& applier, PrimaryClock& clock)
-      : journal_(journal), applier_(applier), clock_(clock) {}
+  Receiver(Journal& journal, Applier& applier, PrimaryClock& clock, uint64_t node_id)
+      : journal_(journal), applier_(applier), clock_(clock), node_id_(node_id) {}
+  Receiver(const Receiver&) = delete;
+  Receiver& operator=(const Receiver&) = delete;
+  ~Receiver();
 
-  absl::StatusOr<v1::Hello> MakeHello();
+  // Unless `may_be_wiped`, it accepts a full sync only of a history that it shares.
+  absl::StatusOr<v1::Hello> MakeHello(bool may_be_wiped);
   // Any thread may call it.
-  v1::Probe MakeProbe() const;
+  v1::Probe MakeProbe();
+  // Whether the other end has accepted the Hello.
+  bool started() const { return started_; }
 
   // True while `response` would change the data of a replica that is paused.
   bool MustHold(const v1::FollowResponse& response) const;
   absl::Status Receive(const v1::FollowResponse& response);
 
  private:
+  void NoteChain(const v1::FollowResponse& response);
   absl::Status Begin(const v1::Start& start);
   absl::Status ReceiveLog(std::string_view bytes);
   absl::Status ReceiveSnapshot(std::string_view bytes);
@@ -33,6 +40,7 @@ class Receiver {
   Journal& journal_;
   Applier& applier_;
   PrimaryClock& clock_;
+  const uint64_t node_id_;
   absl::Duration hello_sent_at_;
   bool may_resume_ = false;
   bool started_ = false;

@@ -16,6 +16,7 @@ constexpr size_t kPrefetchedRecords = 16;
 
 void Replayer::Seek(LogPlace place) {
   applied_sequence_ = place.sequence;
+  applied_frames_ = place;
   read_byte_ = place.byte;
   input_.Clear();
   records_.clear();
@@ -56,8 +57,10 @@ absl::StatusOr<size_t> Replayer::ApplyGroups(uint64_t through, size_t max_groups
     size_t count = 1;
     while (count < rest.size() && rest[count].joins_previous) ++count;
     const uint64_t first_sequence = applied_sequence() + 1;
-    LAPSE_RETURN_IF_ERROR(ApplyGroup(rest.first(count)));
+    LAPSE_ASSIGN_OR_RETURN(const bool applied, ApplyGroup(rest.first(count)));
+    if (!applied) break;
     next_record_ += count;
+    if (count == rest.size()) applied_frames_ = {read_byte_ - input_.size(), applied_sequence()};
     for (size_t i = 0; visit && i < count; ++i) visit(first_sequence + i, rest[i].change);
   }
   if (next_record_ == records_.size()) input_.Trim(4 * kReadBytes);
@@ -83,13 +86,19 @@ absl::StatusOr<bool> Replayer::ReadFrame() {
   }
 }
 
-absl::Status Replayer::ApplyGroup(std::span<const Record> group) {
+absl::StatusOr<bool> Replayer::ApplyGroup(std::span<const Record> group) {
   keys_.clear();
   for (const Record& record : group) {
     if (record.change.has_key()) keys_.push_back(record.change.key);
   }
   Transaction transaction = keys_.size() == group.size() ? Transaction(accessor_, KeyList{keys_})
                                                          : Transaction(accessor_, kAllStripes);
+  const auto edits_pinned = [&](const Record& record) {
+    const Change& change = record.change;
+    return change.edits_in_place() && change.database < store_.databases() &&
+           transaction.Find(change.database, change.key, Lookup::kPeek).pinned();
+  };
+  if (waits_for_pins_ && std::ranges::any_of(group, edits_pinned)) return false;
   for (const Record& record : group) {
     if (IsLoaded(record.change) && !transaction.Apply(record.change)) {
       loading_ = true;  // Before the stripes are released, so that no one sees half a group.
@@ -97,7 +106,7 @@ absl::Status Replayer::ApplyGroup(std::span<const Record> group) {
     }
   }
   applied_sequence_.store(applied_sequence() + group.size(), std::memory_order_release);
-  return absl::OkStatus();
+  return true;
 }
 
 absl::Status Replayer::ApplyChunk(const Frame& frame) {
@@ -112,9 +121,9 @@ absl::Status Replayer::ApplyChunk(const Frame& frame) {
                                             header.sequence, ", but it has ", applied_sequence()));
   }
   LAPSE_RETURN_IF_ERROR(DecodeBatch(frame.payload(), chunk_records_));
+  Transaction transaction(accessor_, kAllStripes);
   for (const Record& record : chunk_records_) {
     const Change& change = record.change;
-    Transaction transaction(accessor_, KeyList{{&change.key, 1}});
     if (!change.has_key() || !transaction.Apply(change)) return Misfit(change);
   }
   if (header.kind == FrameKind::kChunkEnd) {

@@ -38,6 +38,9 @@ class Replayer {
   // returns how many. An error leaves it loading().
   absl::StatusOr<size_t> ApplyLog(uint64_t through, size_t max_groups, const Visitor& visit = {});
 
+  // While true, ApplyLog() stops early at a group that would have to copy a pinned value.
+  void set_waits_for_pins(bool waits) { waits_for_pins_ = waits; }
+
   // Applies the log up to the frame's sequence, and then the frame.
   absl::Status ApplyChunk(const Frame& frame);
 
@@ -46,13 +49,16 @@ class Replayer {
   uint64_t applied_sequence() const { return applied_sequence_.load(std::memory_order_acquire); }
   // It needs none of the log before this byte.
   uint64_t read_byte() const { return read_byte_; }
+  // The end of the last frame that is wholly applied.
+  LogPlace applied_frames() const { return applied_frames_; }
 
  private:
   void Seek(LogPlace place);
   absl::StatusOr<size_t> ApplyGroups(uint64_t through, size_t max_groups, const Visitor& visit);
   // False at the end of the log.
   absl::StatusOr<bool> ReadFrame();
-  absl::Status ApplyGroup(std::span<const Record> group);
+  // False if it must wait.
+  absl::StatusOr<bool> ApplyGroup(std::span<const Record> group);
   void Prefetch(std::span<const Record> records);
   bool IsLoaded(const Change& change) const;
   absl::Status Misfit(const Change& change) const;
@@ -64,6 +70,8 @@ class Replayer {
   std::atomic<uint64_t> applied_sequence_ = 0;
   uint64_t next_chunk_hash_ = 0;  // While loading, keys with lower hashes are in.
 
+  bool waits_for_pins_ = false;
+  LogPlace applied_frames_;
   uint64_t read_byte_ = 0;
   ByteBuffer input_;
   std::vector<Record> records_;  // Of one frame, whose bytes are still in input_.

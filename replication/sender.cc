@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <string>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "common/check.h"
+#include "replication/digest.h"
 #include "replication/history.h"
 
 namespace lapse {
@@ -12,64 +14,149 @@ namespace {
 
 constexpr size_t kMaxPendingEchoes = 1024;
 constexpr size_t kChunkBatchBytes = size_t{256} << 10;
+// A full sync that is this far behind the log writes the rest of its snapshot ahead, in
+// strides. It then needs only the log up to that moment, and so ends however fast writes come.
+constexpr uint64_t kHurryBytes = uint64_t{8} << 20;
+constexpr uint64_t kHurriedStrideBytes = uint64_t{16} << 20;
+constexpr int kDigestsPerResponse = 16;
+
+absl::Status LineageChanged() {
+  return absl::UnavailableError("the node that it follows changed its role or its history");
+}
 
 }  // namespace
 
-Sender::Sender(Journal& journal, const Clock& clock)
-    : journal_(journal), log_(journal.log()), clock_(clock), heard_at_(clock.Monotonic()) {
+Sender::Sender(Journal& journal, Applier& applier, const Clock& clock, uint64_t node_id)
+    : journal_(journal),
+      applier_(applier),
+      log_(journal.log()),
+      clock_(clock),
+      node_id_(node_id),
+      lineage_version_(journal.lineage().version()),
+      hold_(log_.files()),
+      heard_at_(clock.Monotonic()) {
   log_.files().AddListener(wakeup_);
 }
 
 Sender::~Sender() { log_.files().RemoveListener(wakeup_); }
 
-absl::StatusOr<v1::FollowResponse> Sender::Begin(const v1::Hello& hello) {
+v1::FollowResponse Sender::Introduction() const {
+  v1::FollowResponse response;
+  for (const uint64_t id : journal_.lineage().chain()) response.add_chain(id);
+  response.add_chain(node_id_);
+  return response;
+}
+
+absl::Status Sender::CheckHello(const v1::Hello& hello, const v1::History& history) const {
   if (hello.format_version() < kFormatVersion) {
     return absl::FailedPreconditionError(
         absl::StrCat("the primary writes format version ", kFormatVersion,
                      ", and the replica reads up to ", hello.format_version()));
   }
-  LAPSE_RETURN_IF_ERROR(journal_.ActivateLog());
-  v1::FollowResponse response;
+  if (hello.node_id() == node_id_) {
+    return absl::FailedPreconditionError("that is this node itself, which it cannot follow");
+  }
+  if (std::ranges::count(journal_.lineage().chain(), hello.node_id()) > 0) {
+    return absl::FailedPreconditionError(
+        "that node follows this one, so they form a cycle: give one of them REPLICAOF NO ONE");
+  }
+  if (applier_.loading() || !journal_.whole()) {
+    return absl::UnavailableError("that node is a replica which has not yet synced");
+  }
+  const auto is_shared = [&](uint64_t id) { return HasEpoch(history, id); };
+  if (!hello.guarded_epoch_ids().empty() &&
+      std::ranges::none_of(hello.guarded_epoch_ids(), is_shared)) {
+    return absl::FailedPreconditionError(
+        "refusing to be wiped: that node shares no epoch with the data here, as when it has "
+        "restarted empty. An explicit REPLICAOF overrides this, and REPLICAOF NO ONE keeps the "
+        "data");
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<v1::FollowResponse> Sender::Begin(const v1::Hello& hello) {
+  v1::FollowResponse response = Introduction();
   v1::Start& start = *response.mutable_start();
-  *start.mutable_history() = journal_.history();
+  *start.mutable_history() = journal_.lineage().history();
+  LAPSE_RETURN_IF_ERROR(CheckHello(hello, start.history()));
+  LAPSE_RETURN_IF_ERROR(journal_.KeepBacklog());
+  hold_.From(0);
   start.set_full_sync(true);
-  LogPlace place = log_.files().end();
+  LogPlace place = applier_.passable();
   if (hello.has_received() && LiesOn(start.history(), hello.received())) {
-    const auto found = log_.files().FindAfter(hello.received().sequence());
-    if (found.ok() && found->place.sequence == hello.received().sequence()) {
+    const uint64_t received = hello.received().sequence();
+    if (applier_.following() && received > log_.files().end().sequence) {
+      return absl::UnavailableError("that node is a replica which has not yet come as far");
+    }
+    const auto found = log_.files().FindAfter(received);
+    if (found.ok() && found->place.sequence == received) {
       place = found->place;
       start.set_full_sync(false);
     }
   }
-  if (start.full_sync()) snapshot_ = std::make_unique<SnapshotWriter>(journal_.store(), log_);
+  if (journal_.lineage().version() != lineage_version_) return LineageChanged();
   sent_byte_ = place.byte;
+  hold_.From(sent_byte_);
+  if (start.full_sync()) {
+    sync_.reset(new FullSync{SnapshotWriter(journal_, applier_), Spool(journal_.disk())});
+  } else {
+    hold_.Release();
+  }
   start.set_sequence(place.sequence);
   start.set_wall_clock_us(clock_.UnixMicros());
-  response.mutable_header()->set_role(v1::ROLE_PRIMARY);
-  *response.mutable_header()->mutable_position() = journal_.PositionAt(log_.last_sequence());
+  response.mutable_header()->set_role(applier_.following() ? v1::ROLE_REPLICA : v1::ROLE_PRIMARY);
+  *response.mutable_header()->mutable_position() =
+      PositionIn(start.history(), applier_.applied_sequence());
 
   const std::lock_guard lock(mutex_);
   loading_ = start.full_sync();
-  applied_sequence_ = place.sequence;
+  // What it has received it may not have applied, and its first probe will tell.
+  applied_sequence_ = std::min(place.sequence, hello.applied_sequence());
+  if (loading_) applied_sequence_ = place.sequence;
   return response;
 }
 
 void Sender::OnProbe(const v1::Probe& probe) {
+  PendingEcho pending;
+  pending.echo.set_sent_at_ns(probe.sent_at_ns());
+  // The lag is read first, since it is true of any later sequence too.
+  if (applier_.following()) {
+    const std::optional<absl::Duration> fresh_as_of = applier_.fresh_as_of();
+    pending.echo.set_lag_unknown(!fresh_as_of);
+    if (fresh_as_of)
+      pending.echo.set_lag_ns(absl::ToInt64Nanoseconds(clock_.Monotonic() - *fresh_as_of));
+    if (probe.urgent()) applier_.ProbeUrgently();
+  }
+  pending.barrier.sequence = applier_.applied_sequence();
   {
     const std::lock_guard lock(mutex_);
     loading_ = probe.loading();
     applied_sequence_ = probe.applied_sequence();
     heard_at_ = clock_.Monotonic();
+    if (probe.has_digest_request()) digest_request_ = probe.digest_request();
     // A dropped echo only makes the replica's lag a looser bound.
     if (echoes_.size() == kMaxPendingEchoes) echoes_.pop_back();
-    echoes_.push_back({probe.sent_at_ns(), {log_.last_sequence()}});
+    echoes_.push_back(std::move(pending));
   }
   wakeup_.Notify();
+  log_.progress().Notify();
+}
+
+bool Sender::Confirm(uint64_t sequence) {
+  const std::lock_guard lock(mutex_);
+  if (journal_.lineage().version() != lineage_version_) return false;
+  if (!loading_ && applied_sequence_ >= sequence) return true;
+  if (sequence > confirm_sequence_) {
+    confirm_sequence_ = sequence;
+    must_ask_ = true;
+    wakeup_.Notify();
+  }
+  return false;
 }
 
 bool Sender::Passed(Barrier& barrier) const {
   if (!barrier.byte) {
-    const LogPlace end = log_.files().end();
+    const LogPlace end = applier_.passable();
     if (end.sequence < barrier.sequence) return false;
     barrier.byte = end.byte;
   }
@@ -78,54 +165,105 @@ bool Sender::Passed(Barrier& barrier) const {
 
 absl::StatusOr<bool> Sender::Next(v1::FollowResponse& response) {
   response.Clear();
-  if (snapshot_ != nullptr && chunks_.empty()) {
-    while (!snapshot_->done() && chunks_.size() < kChunkBatchBytes) snapshot_->WriteFrame(chunks_);
-    chunks_barrier_ = {snapshot_->sequence()};
-  }
+  const absl::Status filled = Fill(response);
+  // Checked afterwards, so that nothing of a new history goes out under the old one.
+  if (journal_.lineage().version() != lineage_version_) return LineageChanged();
+  if (applier_.loading()) return absl::UnavailableError("the node that it follows is loading");
+  LAPSE_RETURN_IF_ERROR(filled);
+  const bool writes_ahead = sync_ != nullptr && sync_->hurried && !sync_->writer.done();
+  if (writes_ahead) wakeup_.Notify();
+  return !response.log().empty() || !response.snapshot().empty() || response.has_echo() ||
+         response.has_digests() || response.confirm_sequence() != 0;
+}
+
+absl::Status Sender::Fill(v1::FollowResponse& response) {
+  LAPSE_RETURN_IF_ERROR(sync_ != nullptr ? WriteSnapshot() : absl::OkStatus());
   std::unique_lock lock(mutex_);
   for (PendingEcho& echo : echoes_) Passed(echo.barrier);
   uint64_t limit_byte = UINT64_MAX;
   if (!echoes_.empty()) limit_byte = echoes_.front().barrier.byte.value_or(limit_byte);
+  if (std::exchange(must_ask_, false)) response.set_confirm_sequence(confirm_sequence_);
+  if (digest_request_) {
+    digesting_ = *std::exchange(digest_request_, std::nullopt);
+    next_interval_ = 0;
+  }
   lock.unlock();
 
   // Chunks go before newer records, or a busy log would starve them.
-  if (snapshot_ != nullptr && Passed(chunks_barrier_)) {
-    AddSnapshot(response);
+  if (sync_ != nullptr && Passed(sync_->barrier)) {
+    LAPSE_RETURN_IF_ERROR(sync_->spool.Take(kPieceBytes, *response.mutable_snapshot()));
+    if (sync_->spool.size() == 0 && sync_->writer.done()) {
+      sync_.reset();
+      most_bytes_behind_ =
+          2 * std::max(applier_.passable().byte - sent_byte_, log_.backlog_bytes());
+    }
   } else {
     LAPSE_RETURN_IF_ERROR(AddLog(limit_byte, response));
   }
 
+  if (sync_ == nullptr && response.snapshot().empty()) AddDigests(response);
+
   lock.lock();
   for (; !echoes_.empty() && Passed(echoes_.front().barrier); echoes_.pop_front()) {
-    response.mutable_echo()->set_sent_at_ns(echoes_.front().sent_at_ns);
+    *response.mutable_echo() = echoes_.front().echo;
     response.mutable_echo()->set_wall_clock_us(clock_.UnixMicros());
   }
-  return !response.log().empty() || !response.snapshot().empty() || response.has_echo();
-}
-
-absl::Status Sender::AddLog(uint64_t limit_byte, v1::FollowResponse& response) {
-  const uint64_t end_byte = log_.files().end().byte;
-  if (snapshot_ != nullptr && end_byte - sent_byte_ > log_.backlog_bytes()) {
-    return absl::OutOfRangeError(
-        "the full sync fell more than repl-backlog-size behind the writes that came meanwhile");
-  }
-  const uint64_t stop_byte = std::min({end_byte, limit_byte, sent_byte_ + kPieceBytes});
-  if (stop_byte <= sent_byte_) return absl::OkStatus();
-  std::string& bytes = *response.mutable_log();
-  bytes.resize(stop_byte - sent_byte_);
-  LAPSE_RETURN_IF_ERROR(log_.files().Read(sent_byte_, bytes));
-  sent_byte_ = stop_byte;
   return absl::OkStatus();
 }
 
-void Sender::AddSnapshot(v1::FollowResponse& response) {
-  const size_t count = std::min(chunks_.size(), kPieceBytes);
-  response.set_snapshot(chunks_.data(), count);
-  chunks_.Consume(count);
-  if (chunks_.empty() && snapshot_->done()) {
-    snapshot_.reset();
-    chunks_.Trim(0);
+// It leaves nothing pinned, since the replica may never take what is sent.
+absl::Status Sender::WriteSnapshot() {
+  FullSync& sync = *sync_;
+  sync.hurried = sync.hurried || applier_.passable().byte - sent_byte_ > kHurryBytes;
+  if (sync.writer.done() || (sync.spool.size() > 0 && !sync.hurried)) return absl::OkStatus();
+  const uint64_t enough =
+      sync.spool.size() + (sync.hurried ? kHurriedStrideBytes : kChunkBatchBytes);
+  while (!sync.writer.done() && (sync.spool.size() < enough || sync.writer.holds_pins())) {
+    sync.writer.WriteFrame(sync.spool.back());
+    LAPSE_RETURN_IF_ERROR(sync.spool.Settle());
   }
+  sync.barrier = {sync.writer.sequence()};
+  return absl::OkStatus();
+}
+
+absl::Status Sender::AddLog(uint64_t limit_byte, v1::FollowResponse& response) {
+  const uint64_t end_byte = applier_.passable().byte;
+  const uint64_t stop_byte = std::min({end_byte, limit_byte, sent_byte_ + kPieceBytes});
+  if (stop_byte > sent_byte_) {
+    std::string& bytes = *response.mutable_log();
+    bytes.resize(stop_byte - sent_byte_);
+    LAPSE_RETURN_IF_ERROR(log_.files().Read(sent_byte_, bytes));
+    sent_byte_ = stop_byte;
+  }
+  if (sync_ == nullptr && !most_bytes_behind_) return absl::OkStatus();
+  hold_.From(sent_byte_);
+  if (sync_ != nullptr) return absl::OkStatus();
+  if (end_byte - sent_byte_ > *most_bytes_behind_) {
+    return absl::OutOfRangeError("since its full sync it has kept losing ground to the writes");
+  }
+  if (end_byte - sent_byte_ <= log_.backlog_bytes() / 2) {
+    hold_.Release();
+    most_bytes_behind_.reset();
+  }
+  return absl::OkStatus();
+}
+
+// Each is of a sequence no lower than what has been sent, so the replica has it in time.
+void Sender::AddDigests(v1::FollowResponse& response) {
+  if (next_interval_ == digesting_.intervals_size()) return;
+  v1::Digests& digests = *response.mutable_digests();
+  digests.set_request_id(digesting_.id());
+  const int most = digesting_.with_keys() ? 1 : kDigestsPerResponse;
+  while (digests.digests_size() < most && next_interval_ < digesting_.intervals_size()) {
+    v1::HashInterval& rest = *digesting_.mutable_intervals(next_interval_);
+    const HashInterval wanted{rest.first(), std::max(rest.first(), rest.last())};
+    v1::Digest& digest = *digests.add_digests();
+    digest = DigestSome(journal_, applier_, wanted, digesting_.with_keys());
+    rest.set_first(digest.hashes().last() + 1);
+    if (digest.hashes().last() == wanted.last) ++next_interval_;
+  }
+  digests.set_last(next_interval_ == digesting_.intervals_size());
+  log_.progress().Notify();  // Pins have been dropped.
 }
 
 absl::Duration Sender::silence() const {

@@ -9,34 +9,41 @@
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
-#include "common/byte_buffer.h"
 #include "common/clock.h"
 #include "common/wakeup.h"
 #include "lapse/v1/replication.pb.h"
+#include "replication/applier.h"
 #include "replication/journal.h"
 #include "replication/snapshot_writer.h"
+#include "replication/spool.h"
 
 namespace lapse {
 
-// The primary's end of one replica's stream. It is a cursor into the log, so a
-// slow replica costs no memory. One thread calls Begin() and Next().
+// The upper end of one replica's stream, on a primary or on another replica. It is
+// a cursor into the log, so a slow replica costs no memory. One thread calls
+// Begin() and Next().
 class Sender {
  public:
   static constexpr size_t kPieceBytes = size_t{1} << 20;
 
-  Sender(Journal& journal, const Clock& clock);
+  // `clock` is the one by which this node judges deadlines.
+  Sender(Journal& journal, Applier& applier, const Clock& clock, uint64_t node_id);
   Sender(const Sender&) = delete;
   Sender& operator=(const Sender&) = delete;
   ~Sender();
 
   // Chooses between resuming and a full sync, and returns the first response.
   absl::StatusOr<v1::FollowResponse> Begin(const v1::Hello& hello);
+  // What to send before the error if that fails, so that a cycle can be found.
+  v1::FollowResponse Introduction() const;
   // Fills `response`, or returns false if there is nothing to send until wakeup().
   absl::StatusOr<bool> Next(v1::FollowResponse& response);
   Wakeup& wakeup() { return wakeup_; }
 
   // Any thread may call these.
   void OnProbe(const v1::Probe& probe);
+  // Whether the replica has said that it applied `sequence`. If not, it is asked to once it has.
+  bool Confirm(uint64_t sequence);
   struct Progress {
     bool loading = true;
     uint64_t applied_sequence = 0;
@@ -52,29 +59,48 @@ class Sender {
   // Something that may be sent only after the records up to `sequence`.
   struct Barrier {
     uint64_t sequence = 0;
-    std::optional<uint64_t> byte;  // Known once they have been written.
+    std::optional<uint64_t> byte;  // Known once they may be sent.
   };
   struct PendingEcho {
-    int64_t sent_at_ns;
+    v1::Echo echo;
     Barrier barrier;
   };
+  struct FullSync {
+    SnapshotWriter writer;
+    Spool spool;
+    Barrier barrier;
+    bool hurried = false;
+  };
 
+  absl::Status CheckHello(const v1::Hello& hello, const v1::History& history) const;
+  absl::Status Fill(v1::FollowResponse& response);
   bool Passed(Barrier& barrier) const;
+  absl::Status WriteSnapshot();
   absl::Status AddLog(uint64_t limit_byte, v1::FollowResponse& response);
-  void AddSnapshot(v1::FollowResponse& response);
+  void AddDigests(v1::FollowResponse& response);
 
   Journal& journal_;
+  Applier& applier_;
   Log& log_;
   const Clock& clock_;
+  const uint64_t node_id_;
+  const uint64_t lineage_version_;
   Wakeup wakeup_;
   uint64_t sent_byte_ = 0;
 
-  std::unique_ptr<SnapshotWriter> snapshot_;  // Null unless a full sync is being sent.
-  ByteBuffer chunks_;
-  Barrier chunks_barrier_;
+  std::unique_ptr<FullSync> sync_;
+  // From the start of a full sync until the replica is within the backlog.
+  LogFiles::Hold hold_;
+  std::optional<uint64_t> most_bytes_behind_;
+
+  v1::DigestRequest digesting_;
+  int next_interval_ = 0;
 
   mutable std::mutex mutex_;  // Guards the rest.
   std::deque<PendingEcho> echoes_;
+  std::optional<v1::DigestRequest> digest_request_;
+  uint64_t confirm_sequence_ = 0;
+  bool must_ask_ = false;
   bool loading_ = true;
   uint64_t applied_sequence_ = 0;
   absl::Duration heard_at_;

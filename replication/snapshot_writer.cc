@@ -15,6 +15,25 @@ constexpr size_t kPieceBytes = size_t{256} << 10;
 
 }  // namespace
 
+uint64_t ChunkEnd(const Transaction& transaction, const Store& store, uint64_t first) {
+  const size_t stripe = store.StripeOf(first);
+  uint64_t last = store.HashesOf(stripe).last;
+  for (uint32_t database = 0; database < store.databases(); ++database) {
+    const Shard* shard = transaction.shard(stripe, database);
+    if (shard != nullptr) last = std::min(last, shard->table().IntervalEnd(first, kChunkEntries));
+  }
+  return last;
+}
+
+void ForEachEntry(const Transaction& transaction, const Store& store, HashInterval interval,
+                  absl::FunctionRef<void(uint32_t database, const Entry&)> visit) {
+  for (uint32_t database = 0; database < store.databases(); ++database) {
+    const Shard* shard = transaction.shard(store.StripeOf(interval.first), database);
+    if (shard == nullptr) continue;
+    shard->table().ForEach(interval, [&](const Entry& entry) { visit(database, entry); });
+  }
+}
+
 void SnapshotWriter::WriteFrame(ByteBuffer& out) {
   const size_t offset = BeginFrame(out);
   chunk_.records = 0;
@@ -24,6 +43,7 @@ void SnapshotWriter::WriteFrame(ByteBuffer& out) {
                                                   ? WriteStringPiece(pinned, out)
                                                   : WriteCollectionPiece(pinned, out)) {
     pinned_.pop_back();
+    progress_.Notify();
   }
   chunk_.kind = pinned_.empty() ? FrameKind::kChunkEnd : FrameKind::kChunkPart;
   EndFrame(chunk_, offset, out);
@@ -31,33 +51,22 @@ void SnapshotWriter::WriteFrame(ByteBuffer& out) {
 }
 
 void SnapshotWriter::CopyChunk(ByteBuffer& out) {
-  const size_t stripe = store_.StripeOf(next_hash_);
-  const Transaction transaction(accessor_, StripeSet::Of(stripe));
-  HashInterval interval{next_hash_, store_.HashesOf(stripe).last};
-  for (uint32_t database = 0; database < store_.databases(); ++database) {
-    const Shard* shard = transaction.shard(stripe, database);
-    if (shard == nullptr) continue;
-    interval.last = std::min(interval.last, shard->table().IntervalEnd(next_hash_, kChunkEntries));
-  }
-  for (uint32_t database = 0; database < store_.databases(); ++database) {
-    const Shard* shard = transaction.shard(stripe, database);
-    if (shard == nullptr) continue;
-    shard->table().ForEach(interval, [&](const Entry& entry) {
-      if (entry.boxed()) {
-        pinned_.push_back({database, std::string(entry.key()), entry.deadline_ms(), entry.type(),
-                           ObjectRef::Share(entry.object())});
-      } else {
-        Add({.effect = Effect::kPut,
-             .database = database,
-             .key = entry.key(),
-             .value = entry.payload().bytes,
-             .deadline_ms = entry.deadline_ms(),
-             .type = entry.type()},
-            out);
-      }
-    });
-  }
-  chunk_.sequence = log_.last_sequence();
+  const Transaction transaction(accessor_, StripeSet::Of(store_.StripeOf(next_hash_)));
+  const HashInterval interval{next_hash_, ChunkEnd(transaction, store_, next_hash_)};
+  ForEachEntry(transaction, store_, interval, [&](uint32_t database, const Entry& entry) {
+    if (entry.boxed()) {
+      return pinned_.push_back({database, std::string(entry.key()), entry.deadline_ms(),
+                                entry.type(), Pin(entry.object())});
+    }
+    Add({.effect = Effect::kPut,
+         .database = database,
+         .key = entry.key(),
+         .value = entry.payload().bytes,
+         .deadline_ms = entry.deadline_ms(),
+         .type = entry.type()},
+        out);
+  });
+  chunk_.sequence = applier_.applied_sequence();
   chunk_.detail = interval.last;
   next_hash_ = interval.last + 1;
 }

@@ -6,24 +6,37 @@
 #include <vector>
 
 #include "common/byte_buffer.h"
+#include "replication/applier.h"
 #include "replication/frame.h"
-#include "replication/log.h"
-#include "storage/object.h"
+#include "replication/journal.h"
+#include "storage/pin.h"
 #include "storage/transaction.h"
 
 namespace lapse {
+
+// The last hash of an interval from `first` that is quick to go through. It lies
+// in the same stripe, which `transaction` must hold.
+uint64_t ChunkEnd(const Transaction& transaction, const Store& store, uint64_t first);
+// In all databases. Requires: the interval lies in one stripe, which `transaction` holds.
+void ForEachEntry(const Transaction& transaction, const Store& store, HashInterval interval,
+                  absl::FunctionRef<void(uint32_t database, const Entry&)> visit);
 
 // Copies a store that is in use, one short interval of hashes at a time. Each
 // chunk is true of its own sequence, and a Replayer merges them with the log.
 class SnapshotWriter {
  public:
-  SnapshotWriter(Store& store, const Log& log)
-      : store_(store), accessor_(Accessor::ForReplay(store)), log_(log) {}
+  SnapshotWriter(Journal& journal, const Applier& applier)
+      : store_(journal.store()),
+        accessor_(Accessor::ForReplay(store_)),
+        applier_(applier),
+        progress_(journal.log().progress()) {}
 
   // Appends one frame to `out`. Requires: not done().
   void WriteFrame(ByteBuffer& out);
 
   bool done() const { return chunk_.kind == FrameKind::kChunkEnd && chunk_.detail == UINT64_MAX; }
+  // While it does, writes may be waiting, so go on without a pause.
+  bool holds_pins() const { return !pinned_.empty(); }
   // The reader needs the log up to here to load the frames written so far.
   uint64_t sequence() const { return chunk_.sequence; }
 
@@ -34,7 +47,7 @@ class SnapshotWriter {
     std::string key;
     int64_t deadline_ms;
     ValueType type;
-    ObjectRef value;
+    Pin value;
     size_t written = 0;  // A string's bytes, or a collection's members.
     uint64_t cursor = 0;
   };
@@ -47,7 +60,8 @@ class SnapshotWriter {
 
   Store& store_;
   Accessor accessor_;
-  const Log& log_;
+  const Applier& applier_;
+  Broadcast& progress_;
   uint64_t next_hash_ = 0;
   FrameHeader chunk_;
   std::vector<Pinned> pinned_;

@@ -47,6 +47,7 @@ struct Change {
   uint64_t count = 0;
 
   bool has_key() const { return effect != Effect::kFlushDatabase && effect != Effect::kFlushAll; }
+  bool edits_in_place() const { return effect == Effect::kPatch || effect >= Effect::kAdd; }
   bool operator==(const Change&) const = default;
 };
 

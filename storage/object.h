@@ -27,10 +27,17 @@ class Object {
   virtual ObjectRef Clone() const = 0;
 
   bool shared() const { return references_.load(std::memory_order_acquire) > 1; }
+  // Whether a change should wait, since it would first have to copy so much.
+  bool pinned() const { return pins_ > 0 && memory_bytes() > kQuickCopyBytes; }
 
  private:
   friend class ObjectRef;
+  friend class Pin;
+
+  static constexpr size_t kQuickCopyBytes = size_t{128} << 10;
+
   std::atomic<uint32_t> references_ = 1;
+  std::atomic<uint32_t> pins_ = 0;
 };
 
 // One counted reference. An entry stores it as a bare pointer, to stay small

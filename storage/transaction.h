@@ -67,6 +67,7 @@ class Item {
   bool CanBe(ValueType wanted) const { return entry_ == nullptr || entry_->type() == wanted; }
   ValueType type() const { return entry_ != nullptr ? entry_->type() : ValueType::kString; }
   bool boxed() const { return entry_ != nullptr && entry_->boxed(); }
+  bool pinned() const { return boxed() && entry_->object()->pinned(); }
   size_t memory_bytes() const { return entry_ != nullptr ? MemoryOf(*entry_) : 0; }
 
   // Empty unless the key is a string.

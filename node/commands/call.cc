@@ -52,6 +52,27 @@ std::string Call::Excerpt(size_t index) const {
   return std::string(arguments[index].substr(0, kBytesShown));
 }
 
+bool Call::Wait(absl::Duration patience) const {
+  const absl::Duration now = node.clock().Monotonic();
+  if (!session.parking) session.parking = Parking{.since = now};
+  session.parking->until = session.parking->since + patience;
+  parked = now < session.parking->until;
+  return parked;
+}
+
+absl::Duration Call::ArrivedAt() const {
+  return session.parking ? session.parking->since : node.clock().Monotonic();
+}
+
+std::optional<absl::Status> Call::Await(Errands& errands, std::function<absl::Status()> run) const {
+  if (session.parking && session.parking->errand && session.parking->errand->done) {
+    return session.parking->errand->result;
+  }
+  Wait(absl::InfiniteDuration());
+  if (!session.parking->errand) session.parking->errand = errands.Post(std::move(run));
+  return std::nullopt;
+}
+
 void Call::RunSubcommand(std::span<const Subcommand> subcommands) const {
   const auto fail_arity = [this](const char* name) {
     Fail(absl::StrCat("ERR wrong number of arguments for '", ToAbsl(command.name), "|", name,

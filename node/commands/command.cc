@@ -63,6 +63,8 @@ std::span<const CommandFamily> CommandFamilies() {
       {"Sorted sets", SortedSetCommands()},
       {"Ranges of sorted sets", RangeCommands()},
       {"Set algebra", AlgebraCommands()},
+      {"Replication", ReplicationCommands()},
+      {"Saving", SaveCommands()},
       {"Server", ServerCommands()},
   });
   return families;

@@ -2,34 +2,26 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 
+#include "absl/status/status.h"
 #include "node/commands/reply.h"
 #include "node/counters.h"
+#include "node/session.h"
 #include "storage/transaction.h"
 
 namespace lapse {
 
-class Node;
 class Call;
+class Errands;
+class Node;
 
 // The command's name comes first.
 using Arguments = std::span<const std::string_view>;
-
-// What a connection remembers between commands.
-struct Session {
-  uint32_t database = 0;
-  bool closing = false;
-  // It has asked for a shutdown, and gets no further answer.
-  bool awaiting_exit = false;
-  // Its replies wait until the log is flushed up to here.
-  uint64_t written_sequence = 0;
-  // The most bytes of values that its protocol can put in the next reply.
-  size_t reply_room = SIZE_MAX;
-};
 
 struct Command {
   enum class Access : uint8_t {
@@ -93,6 +85,8 @@ std::span<const Command> SetCommands();
 std::span<const Command> SortedSetCommands();
 std::span<const Command> RangeCommands();
 std::span<const Command> AlgebraCommands();
+std::span<const Command> ReplicationCommands();
+std::span<const Command> SaveCommands();
 std::span<const Command> ServerCommands();
 
 inline constexpr std::string_view kSyntaxError = "ERR syntax error";
@@ -115,6 +109,7 @@ class Call {
   Counters::Set& counters;
   // Holds the stripes of the command's keys. Null under Keys::kNone.
   Transaction* transaction = nullptr;
+  mutable bool parked = false;
 
   Item Read(size_t index = 1) const { return Find(index, Lookup::kRead); }
   Item FindToWrite(size_t index = 1) const { return Find(index, Lookup::kWrite); }
@@ -140,6 +135,14 @@ class Call {
     return false;
   }
 
+  // Parks the call, unless it has already waited for `patience`. A parked call
+  // returns with nothing changed or answered, and is run again later.
+  bool Wait(absl::Duration patience) const;
+  // When it was first run, on the monotonic clock.
+  absl::Duration ArrivedAt() const;
+  // Has another thread do `run`, once, and parks the call until there is a result.
+  std::optional<absl::Status> Await(Errands& errands, std::function<absl::Status()> run) const;
+
   // Runs the one that the first argument names. HELP lists them.
   void RunSubcommand(std::span<const Subcommand> subcommands) const;
 
@@ -150,9 +153,12 @@ class Call {
   std::optional<int64_t> NegatableAt(size_t index) const;
   std::optional<uint32_t> DatabaseAt(size_t index) const;
 
+  // It parks a write whose value a snapshot is reading, so call it before any change or reply.
   bool Expect(const Item& item, ValueType type) const {
-    return item.CanBe(type) ||
-           Deny("WRONGTYPE Operation against a key holding the wrong kind of value");
+    if (!item.CanBe(type)) {
+      return Deny("WRONGTYPE Operation against a key holding the wrong kind of value");
+    }
+    return !(command.writes() && item.pinned() && Wait(absl::InfiniteDuration()));
   }
   // Whether maxmemory could hold a value of this size at all.
   bool CheckValueSize(size_t bytes) const;

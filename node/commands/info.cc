@@ -119,12 +119,36 @@ void Persistence(Report& report) {
   const Log& log = report.node.log();
   const absl::Status error = log.error();
   report.AddFlag("loading", report.node.loading());
+  if (report.node.loading()) {
+    const LoadProgress& progress = report.node.journal().load_progress();
+    report.Add("loading_total_bytes", progress.total_bytes());
+    report.Add("loading_loaded_bytes", progress.loaded_bytes());
+    report.Add("loading_loaded_perc", absl::StrFormat("%.2f", progress.percent()));
+  }
+  // Redis has two ways to save, and tools watch either.
+  const Compactor::State compactor = report.node.compactor().state();
+  const bool compacting = compactor.running || compactor.requested;
+  const char* compacted = compactor.last_status.ok() ? "ok" : "err";
+  report.AddFlag("rdb_bgsave_in_progress", compacting);
+  report.Add("rdb_last_save_time", report.node.LastSaveUnixSeconds());
+  report.Add("rdb_last_bgsave_status", compacted);
+  report.AddFlag("aof_rewrite_in_progress", compacting);
+  report.AddFlag("aof_rewrite_scheduled", compactor.running && compactor.requested);
+  report.Add("aof_rewrites", compactor.succeeded);
+  report.Add("aof_last_rewrite_time_sec",
+             compactor.ended == 0 ? -1 : absl::ToInt64Seconds(compactor.last_duration));
+  report.Add("aof_last_bgrewrite_status", compacted);
+  if (!compactor.last_status.ok()) {
+    report.Add("aof_last_bgrewrite_error", compactor.last_status.message());
+  }
   report.AddFlag("aof_enabled", report.options.append_only);
   report.Add("aof_last_write_status", error.ok() ? "ok" : "err");
   if (!error.ok()) report.Add("aof_last_write_error", error.message());
   const uint64_t start_byte = log.files().start().byte;
   if (report.options.append_only) {
-    report.Add("aof_current_size", log.files().end().byte - start_byte);
+    const uint64_t snapshot_bytes = report.node.journal().snapshot_bytes();
+    report.Add("aof_current_size", snapshot_bytes + log.files().end().byte - start_byte);
+    report.Add("aof_base_size", snapshot_bytes);
   }
 }
 
@@ -146,6 +170,7 @@ void Stats(Report& report) {
   report.Add("keyspace_misses", counters.misses);
   report.Add("due_reads_served", counters.due_reads_served);
   report.Add("due_reads_hidden", counters.due_reads_hidden);
+  report.AddCount("stale_reads_refused", Counter::kStaleReadsRefused);
   report.AddCount("total_error_replies", Counter::kErrorReplies);
   report.AddCount("client_query_buffer_limit_disconnections", Counter::kQueryBufferDisconnections);
   report.AddCount("client_output_buffer_limit_disconnections", Counter::kReplyBufferDisconnections);
@@ -163,6 +188,10 @@ void Upstream(Report& report, const PrimaryAddress& primary) {
   report.Add("master_link_status", link.connected && !syncing ? "up" : "down");
   report.Add("master_last_io_seconds_ago", link.connected ? silent_s : -1);
   report.AddFlag("master_sync_in_progress", syncing);
+  if (syncing) {
+    report.Add("master_sync_perc",
+               absl::StrFormat("%.2f", node.journal().load_progress().percent()));
+  }
   if (!link.connected) {
     report.Add("master_link_down_since_seconds", silent_s);
     report.Add("master_link_error", link.error);
@@ -176,10 +205,11 @@ void Upstream(Report& report, const PrimaryAddress& primary) {
 
 void Replication(Report& report) {
   Node& node = report.node;
-  report.Add("role", node.is_replica() ? "slave" : "master");
+  report.Add("role", report.options.primary ? "slave" : "master");
   if (report.options.primary) Upstream(report, *report.options.primary);
   const std::vector<Links::Replica> replicas = node.links().replicas();
   report.Add("connected_slaves", replicas.size());
+  if (!report.options.primary) report.AddFlag("writes_paused", node.writes_paused());
   for (size_t i = 0; i < replicas.size(); ++i) {
     const Sender::Progress& progress = replicas[i].progress;
     report.Add(absl::StrCat("slave", i), "ip=", replicas[i].host, ",port=", replicas[i].resp_port,

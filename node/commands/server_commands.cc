@@ -3,13 +3,13 @@
 #include <array>
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "common/text.h"
 #include "node/commands/command.h"
 #include "node/commands/info.h"
 #include "node/node.h"
+#include "node/options/rewrite.h"
 
 namespace lapse {
 namespace {
@@ -63,8 +63,12 @@ void ConfigRewrite(const Call& call) {
   if (call.node.options().config_file.empty()) {
     return call.Fail("ERR The server is running without a config file");
   }
-  if (const absl::Status status = call.node.RewriteConfig(); !status.ok()) {
-    const std::string cause = Printable(MessageOf(status));
+  Node& node = call.node;
+  const std::optional<absl::Status> status =
+      call.Await(node.chores(), [&node] { return RewriteConfigFile(node.options()); });
+  if (!status) return;
+  if (!status->ok()) {
+    const std::string cause = Printable(MessageOf(*status));
     spdlog::warn("CONFIG REWRITE failed: {}", cause);
     return call.Fail("ERR Rewriting config file: " + cause);
   }
@@ -86,33 +90,6 @@ void Config(Call& call) {
       {"resetstat", 2, 2, ConfigResetStat, "sets the counters of INFO to zero."},
   });
   call.RunSubcommand(kSubcommands);
-}
-
-void Role(Call& call) {
-  Node& node = call.node;
-  const auto sequence = static_cast<int64_t>(node.applied_sequence());
-  if (const std::optional<PrimaryAddress> primary = node.options().primary) {
-    const bool connected = node.links().upstream().connected;
-    call.reply.Array(5);
-    call.reply.Bulk("slave");
-    call.reply.Bulk(primary->host);
-    call.reply.Integer(primary->resp_port.value_or(primary->grpc_port));
-    const char* connected_state = node.loading() ? "sync" : "connected";
-    call.reply.Bulk(connected ? connected_state : "connect");
-    return call.reply.Integer(sequence);
-  }
-  std::vector<Links::Replica> replicas = node.links().replicas();
-  std::erase_if(replicas, [](const Links::Replica& replica) { return replica.progress.loading; });
-  call.reply.Array(3);
-  call.reply.Bulk("master");
-  call.reply.Integer(sequence);
-  call.reply.Array(replicas.size());
-  for (const Links::Replica& replica : replicas) {
-    call.reply.Array(3);
-    call.reply.Bulk(replica.host);
-    call.reply.Bulk(absl::StrCat(replica.resp_port));
-    call.reply.Bulk(absl::StrCat(replica.progress.applied_sequence));
-  }
 }
 
 void Shutdown(Call& call) {
@@ -158,7 +135,6 @@ constexpr auto kCommands = std::to_array<Command>({
     {"config", -2, kAlways, kNone, Config,
      "GET pattern...|SET name value...|REWRITE|RESETSTAT|HELP",
      "Reads, changes or saves options, or resets INFO's counters."},
-    {"role", 1, kAlways, kNone, Role, "", "Reports the role, the position and the links."},
     {"shutdown", -1, kAlways, kNone, Shutdown, "[SAVE|NOSAVE] [NOW] [FORCE]",
      "Syncs the log and exits. Without FORCE it refuses if the log cannot be written."},
 });

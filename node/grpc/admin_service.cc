@@ -4,8 +4,10 @@
 
 #include <algorithm>
 #include <array>
+#include <chrono>
 #include <optional>
 #include <string>
+#include <thread>
 
 #include "absl/strings/str_cat.h"
 #include "lapse/v1/admin.grpc.pb.h"
@@ -17,6 +19,7 @@ namespace lapse {
 namespace {
 
 constexpr int kSteppedRecordsShown = 100;
+constexpr std::chrono::milliseconds kVerifyPollInterval{10};
 
 void ReportUpstream(Node& node, const PrimaryAddress& primary, const StoreCounters& counters,
                     v1::Upstream& report) {
@@ -26,7 +29,8 @@ void ReportUpstream(Node& node, const PrimaryAddress& primary, const StoreCounte
   report.set_address(JoinHostPort(primary.host, primary.grpc_port));
   report.set_state(link.connected ? if_up : v1::LINK_STATE_DOWN);
   report.set_error(link.error);
-  *report.mutable_received() = node.journal().PositionAt(node.log().files().end().sequence);
+  *report.mutable_received() =
+      node.journal().lineage().PositionAt(node.log().files().end().sequence);
   if (applier.lag) *report.mutable_lag() = ToProto(*applier.lag);
   report.set_paused(applier.paused);
   *report.mutable_apply_delay() = ToProto(applier.delay);
@@ -37,6 +41,7 @@ void ReportUpstream(Node& node, const PrimaryAddress& primary, const StoreCounte
 void ReportDownstream(const Links::Replica& replica, v1::Downstream& report) {
   report.set_address(JoinHostPort(replica.host, replica.grpc_port));
   report.set_state(replica.progress.loading ? v1::LINK_STATE_SYNCING : v1::LINK_STATE_STREAMING);
+  report.set_resp_port(replica.resp_port);
   report.set_applied_sequence(replica.progress.applied_sequence);
   *report.mutable_lag() = ToProto(replica.progress.lag);
 }
@@ -52,6 +57,11 @@ class AdminService final : public v1::AdminService::Service {
     const StoreStats stats = node_.store().Stats();
     response->set_version(LAPSE_VERSION);
     response->set_loading(node_.loading());
+    if (response->loading())
+      response->set_loaded_percent(node_.journal().load_progress().percent());
+    response->set_writes_paused(node_.writes_paused());
+    response->set_resp_port(node_.options().port);
+    response->set_run_id(node_.run_id());
     response->set_keys(stats.total.keys);
     response->set_keys_with_deadline(stats.total.with_deadline);
     response->set_expired_keys(stats.counters.expired());
@@ -114,6 +124,41 @@ class AdminService final : public v1::AdminService::Service {
     node_.applier().Resume();
     spdlog::info("Resumed");
     return Done(*response);
+  }
+
+  grpc::Status PauseWrites(grpc::ServerContext* /*context*/, const v1::PauseWritesRequest* request,
+                           v1::PauseWritesResponse* response) override {
+    const absl::StatusOr<absl::Duration> duration = DurationOf(request->duration(), "duration");
+    if (!duration.ok()) return ToGrpc(duration.status());
+    if (*duration > absl::Hours(1)) return {grpc::INVALID_ARGUMENT, "a pause is an hour at most"};
+    if (!node_.started()) return ToGrpc(absl::UnavailableError("the node is loading"));
+    if (const absl::Status paused = node_.PauseWrites(*duration); !paused.ok())
+      return ToGrpc(paused);
+    spdlog::info("Writes are paused for {}", absl::FormatDuration(*duration));
+    return Done(*response);
+  }
+
+  grpc::Status Verify(grpc::ServerContext* context, const v1::VerifyRequest* /*request*/,
+                      v1::VerifyResponse* response) override {
+    if (!node_.is_replica()) return NotAReplica();
+    Verifier& verifier = node_.applier().verifier();
+    if (const absl::Status begun = verifier.Begin(); !begun.ok()) return ToGrpc(begun);
+    node_.applier().probe_wakeup().Notify();
+    for (;; std::this_thread::sleep_for(kVerifyPollInterval)) {
+      if (context->IsCancelled()) verifier.Fail(absl::CancelledError());
+      if (!node_.links().upstream_connected() || node_.loading()) {
+        verifier.Fail(absl::UnavailableError(
+            "the replica is not following: it is syncing, or its link is down"));
+      }
+      if (node_.applier().state().paused) {
+        verifier.Fail(absl::FailedPreconditionError("the replica is paused"));
+      }
+      if (const auto result = verifier.TakeResult()) {
+        if (!result->ok()) return ToGrpc(result->status());
+        *response = **result;
+        return Done(*response);
+      }
+    }
   }
 
  private:

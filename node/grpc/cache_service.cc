@@ -4,10 +4,11 @@
 #include <grpcpp/alarm.h>
 #include <grpcpp/server_builder.h>
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
-#include <optional>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "lapse/v1/cache.grpc.pb.h"
@@ -32,7 +33,10 @@ class Service final : public v1::CacheService::AsyncService {
   }
 };
 
-constexpr std::chrono::milliseconds kLogRetryInterval{100};
+// Nothing announces a stop or a call's deadline to a parked call.
+constexpr absl::Duration kLongestPark = absl::Milliseconds(100);
+
+class Rpc;
 
 struct Worker {
   Node& node;
@@ -41,6 +45,16 @@ struct Worker {
   std::unique_ptr<grpc::ServerCompletionQueue> queue;
   Operations operations{node};
   size_t live_rpcs = 0;
+
+  // Those whose command or response waits for the node to move on.
+  std::vector<Rpc*> parked;
+  absl::Duration retry_parked_at = absl::InfiniteDuration();
+  // Its tag is the worker. While `listening`, that is on the queue or will be at the next notice.
+  grpc::Alarm alarm;
+  bool listening = false;
+  Broadcast::Listener listener{node.log().progress(), [this] {
+                                 alarm.Set(queue.get(), gpr_inf_past(GPR_CLOCK_MONOTONIC), this);
+                               }};
 };
 
 // One call, with one operation on the queue at a time. It is that operation's tag.
@@ -52,24 +66,32 @@ class Rpc {
   virtual ~Rpc() { --worker_.live_rpcs; }
 
   // False once the call is over.
-  bool Proceed(bool ok) {
-    if (!retry_) return Advance(ok);
-    retry_.reset();
-    AnswerOnceLogged();
-    return true;
+  virtual bool Advance(bool ok) = 0;
+
+  // Runs the request, or takes up where it was parked.
+  void Handle() {
+    Node& node = worker_.node;
+    if (!std::exchange(begun_, true) || session_.parking) {
+      if (worker_.stopping) return Finish(ToGrpc(Stopping()));
+      if (session_.parking && std::chrono::system_clock::now() > context_.deadline()) {
+        return Finish({grpc::DEADLINE_EXCEEDED, "the call's deadline passed while it waited"});
+      }
+      status_ = Run(worker_.operations, session_);
+    }
+    node.log().Flush().IgnoreError();
+    if (!session_.parking && node.MayTell(session_.owed)) return Finish(ToGrpc(status_));
+    if (worker_.stopping && node.log().failing()) {
+      return Finish(ToGrpc(absl::UnknownError(node.log().error().message())));
+    }
+    absl::Duration retry_at = node.clock().Monotonic() + kLongestPark;
+    if (session_.parking) retry_at = std::min(retry_at, session_.parking->until);
+    worker_.retry_parked_at = std::min(worker_.retry_parked_at, retry_at);
+    worker_.parked.push_back(this);
   }
 
  protected:
-  virtual bool Advance(bool ok) = 0;
+  virtual absl::Status Run(Operations& operations, Session& session) = 0;
   virtual void Answer(const grpc::Status& status) = 0;
-
-  template <typename Request, typename Response>
-  void Handle(const Request& request, Response& response) {
-    if (worker_.stopping) return Answer(ToGrpc(Stopping()));
-    status_ = worker_.operations.Handle(request, response);
-    written_sequence_ = worker_.operations.written_sequence();
-    AnswerOnceLogged();
-  }
 
   Worker& worker() { return worker_; }
   grpc::ServerContext* context() { return &context_; }
@@ -77,19 +99,17 @@ class Rpc {
   void* tag() { return this; }
 
  private:
-  void AnswerOnceLogged() {
-    Log& log = worker_.node.log();
-    const absl::Status flushed = log.Flush();
-    if (log.HasFlushed(written_sequence_)) return Answer(ToGrpc(status_));
-    if (worker_.stopping) return Answer(ToGrpc(absl::DataLossError(flushed.message())));
-    retry_.emplace().Set(queue(), std::chrono::system_clock::now() + kLogRetryInterval, tag());
+  void Finish(const grpc::Status& status) {
+    begun_ = false;
+    session_.parking.reset();
+    Answer(status);
   }
 
   Worker& worker_;
   grpc::ServerContext context_;
+  Session session_;
+  bool begun_ = false;
   absl::Status status_;
-  uint64_t written_sequence_ = 0;
-  std::optional<grpc::Alarm> retry_;
 };
 
 template <typename Request, typename Response>
@@ -107,8 +127,12 @@ class UnaryRpc final : public Rpc {
   bool Advance(bool ok) override {
     if (!ok || answered_) return false;
     new UnaryRpc(worker(), await_);
-    Handle(*request_, *response_);
+    Handle();
     return true;
+  }
+
+  absl::Status Run(Operations& operations, Session& session) override {
+    return operations.Handle(*request_, *response_, session);
   }
 
   void Answer(const grpc::Status& status) override {
@@ -139,12 +163,12 @@ class PipelineRpc final : public Rpc {
     if (step_ != Step::kReading) {
       Read();
     } else if (!ok) {
-      Finish(grpc::Status::OK);
+      End(grpc::Status::OK);
     } else if (grpc::SerializationTraits<v1::PipelineRequest>::Deserialize(&bytes_, request_)
                    .ok()) {
-      Handle(*request_, *response_);
+      Handle();
     } else {
-      Finish({grpc::INVALID_ARGUMENT, "a message is not a PipelineRequest"});
+      End({grpc::INVALID_ARGUMENT, "a message is not a PipelineRequest"});
     }
     return true;
   }
@@ -157,13 +181,17 @@ class PipelineRpc final : public Rpc {
     stream_.Read(&bytes_, tag());
   }
 
+  absl::Status Run(Operations& operations, Session& session) override {
+    return operations.Handle(*request_, *response_, session);
+  }
+
   void Answer(const grpc::Status& status) override {
-    if (!status.ok()) return Finish(status);
+    if (!status.ok()) return End(status);
     step_ = Step::kWriting;
     stream_.Write(*response_, tag());
   }
 
-  void Finish(const grpc::Status& status) {
+  void End(const grpc::Status& status) {
     step_ = Step::kFinishing;
     stream_.Finish(status, tag());
   }
@@ -183,7 +211,21 @@ void AwaitUnary(Worker& worker,
   new UnaryRpc<Request, Response>(worker, await);
 }
 
-// The queue owns each Rpc, from its construction until Proceed() says that it is over.
+// Tries the parked calls if that is due, and returns when it next is.
+gpr_timespec RetryParked(Worker& worker) {
+  const Clock& clock = worker.node.clock();
+  if (!worker.parked.empty() &&
+      (!worker.listening || clock.Monotonic() >= worker.retry_parked_at)) {
+    if (!std::exchange(worker.listening, true)) worker.listener.Arm();
+    worker.retry_parked_at = absl::InfiniteDuration();
+    for (Rpc* rpc : std::exchange(worker.parked, {})) rpc->Handle();
+  }
+  if (worker.parked.empty()) return gpr_inf_future(GPR_CLOCK_MONOTONIC);
+  const int64_t wait_us = absl::ToInt64Microseconds(worker.retry_parked_at - clock.Monotonic());
+  return gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC), gpr_time_from_micros(wait_us, GPR_TIMESPAN));
+}
+
+// The queue owns each Rpc, from its construction until Advance() says that it is over.
 void Serve(Worker& worker) {
   AwaitUnary(worker, &Service::RequestGet);
   AwaitUnary(worker, &Service::RequestSet);
@@ -199,10 +241,17 @@ void Serve(Worker& worker) {
   void* tag = nullptr;
   bool ok = false;
   // Each method always has an Rpc awaiting it, until the server shuts down.
-  while (worker.live_rpcs > 0 && worker.queue->Next(&tag, &ok)) {
-    auto* rpc = static_cast<Rpc*>(tag);
-    if (!rpc->Proceed(ok)) delete rpc;
+  while (worker.live_rpcs > 0) {
+    const auto next = worker.queue->AsyncNext(&tag, &ok, RetryParked(worker));
+    if (next == grpc::CompletionQueue::SHUTDOWN) break;
+    if (next == grpc::CompletionQueue::TIMEOUT) continue;
+    if (tag == &worker) {
+      worker.listening = false;
+    } else if (auto* rpc = static_cast<Rpc*>(tag); !rpc->Advance(ok)) {
+      delete rpc;
+    }
   }
+  worker.listener.Disarm();
 }
 
 }  // namespace

@@ -62,7 +62,7 @@ class Server final : public GrpcServer {
     if (server_ == nullptr) return;
     accept_thread_ = {};
     cache_->RefuseCalls();
-    node_.log().Flush().IgnoreError();  // The final sync reports a failure.
+    node_.log().Sync().IgnoreError();  // The final sync reports a failure.
     replication_.Drain(kReplicaDrainTime);
     Wakeup calls_ended;
     const std::jthread cutter = StartThread("cut", [&](const std::stop_token& stop) {

@@ -39,12 +39,12 @@ class HealthService final : public grpc::health::v1::Health::Service {
 
  private:
   HealthCheckResponse::ServingStatus StatusOf(const std::string& service) const {
-    bool serving = !node_.loading();
+    // A replica that has never synced has nothing to serve.
+    bool serving = !node_.loading() && node_.journal().whole();
     if (service == "lapse.v1.AdminService") {
       serving = true;
-    } else if (service == "lapse.v1.ReplicationService") {
-      serving = serving && !node_.is_replica();
-    } else if (!service.empty() && service != "lapse.v1.CacheService") {
+    } else if (!service.empty() && service != "lapse.v1.CacheService" &&
+               service != "lapse.v1.ReplicationService") {
       return HealthCheckResponse::SERVICE_UNKNOWN;
     }
     return serving ? HealthCheckResponse::SERVING : HealthCheckResponse::NOT_SERVING;

@@ -51,12 +51,31 @@ absl::Status Operations::Execute(uint32_t database, v1::Value& value) {
     return absl::ResourceExhaustedError(
         absl::StrCat("an argument of ", argument.size(), " bytes exceeds proto-max-bulk-len"));
   }
-  session_.database = database;
+  session_->database = database;
   ValueReply reply(value);
-  gate_.Run(session_, arguments_, reply);
-  if (std::exchange(session_.awaiting_exit, false)) reply.Ok();
-  session_.reply_room -= std::min(session_.reply_room, reply.bytes());
+  gate_.Run(*session_, arguments_, reply);
+  if (session_->parking) return absl::AbortedError("parked");
+  if (std::exchange(session_->awaiting_exit, false)) reply.Ok();
+  session_->reply_room -= std::min(session_->reply_room, reply.bytes());
   return reply.status();
+}
+
+absl::Status Operations::SetBound(const v1::ReadBound* bound) {
+  ReadBound& set = session_->bound;
+  set = {};
+  if (bound != nullptr) {
+    set.after = Token::Of(bound->after());
+    if (bound->has_max_staleness()) {
+      LAPSE_ASSIGN_OR_RETURN(set.max_staleness,
+                             DurationOf(bound->max_staleness(), "max_staleness"));
+    }
+    if (bound->has_max_wait()) {
+      LAPSE_ASSIGN_OR_RETURN(set.max_wait, DurationOf(bound->max_wait(), "max_wait"));
+    }
+  }
+  // Or a batch would wait once for each of its reads.
+  if (waited_in_vain_) set.max_wait = absl::ZeroDuration();
+  return absl::OkStatus();
 }
 
 absl::Status Operations::CheckSize(size_t response_bytes) const {
@@ -66,6 +85,7 @@ absl::Status Operations::CheckSize(size_t response_bytes) const {
 }
 
 absl::Status Operations::Run(const v1::GetRequest& request, v1::GetResponse& response) {
+  LAPSE_RETURN_IF_ERROR(Bind(request));
   arguments_ = {"get", request.key()};
   LAPSE_RETURN_IF_ERROR(Execute(request.database(), value_));
   if (value_.has_bulk()) response.mutable_value()->swap(*value_.mutable_bulk());
@@ -126,6 +146,7 @@ absl::Status Operations::Run(const v1::PersistRequest& request, v1::PersistRespo
 
 absl::Status Operations::Run(const v1::TtlRequest& request, v1::TtlResponse& response) {
   constexpr int64_t kNoKey = -2;
+  LAPSE_RETURN_IF_ERROR(Bind(request));
   arguments_ = {"pttl", request.key()};
   LAPSE_RETURN_IF_ERROR(Execute(request.database(), value_));
   response.set_found(value_.integer() != kNoKey);
@@ -146,6 +167,7 @@ absl::Status Operations::Run(const v1::ScanRequest& request, v1::ScanResponse& r
   const std::string cursor = absl::StrCat(request.cursor());
   const std::string count =
       absl::StrCat(request.count() == 0 ? kDefaultScanCount : request.count());
+  LAPSE_RETURN_IF_ERROR(Bind(request));
   arguments_ = {"scan", cursor, "count", count};
   if (request.has_pattern()) arguments_.insert(arguments_.end(), {"match", request.pattern()});
   v1::Value page;
@@ -163,35 +185,43 @@ absl::Status Operations::Run(const v1::CommandRequest& request, v1::CommandRespo
   if (EqualsIgnoreCase(request.arguments(0), "select")) {
     return absl::InvalidArgumentError("a call keeps no state: set `database` instead of SELECT");
   }
+  LAPSE_RETURN_IF_ERROR(Bind(request));
   arguments_.assign(request.arguments().begin(), request.arguments().end());
   return Execute(request.database(), *response.mutable_value());
 }
 
 absl::Status Operations::Run(const v1::BatchRequest& request, v1::BatchResponse& response) {
+  if (request.has_bound()) batch_bound_ = &request.bound();
   return RunAll(request.operations(), *response.mutable_results());
 }
 
 absl::Status Operations::Run(const v1::PipelineRequest& request, v1::PipelineResponse& response) {
+  if (request.has_bound()) batch_bound_ = &request.bound();
   return RunAll(request.operations(), *response.mutable_results());
 }
 
 absl::Status Operations::RunAll(const OperationList& operations, ResultList& results) {
-  const size_t reserved_bytes = operations.size() * kResultBytes;
-  if (reserved_bytes > session_.reply_room) {
+  const size_t reserved_bytes = session_->parking ? 0 : operations.size() * kResultBytes;
+  if (reserved_bytes > session_->reply_room) {
     return absl::ResourceExhaustedError(absl::StrCat(
         "the results of ", operations.size(), " operations may exceed grpc-max-message-size"));
   }
-  session_.reply_room -= reserved_bytes;
+  session_->reply_room -= reserved_bytes;
   results.Reserve(operations.size());
-  for (int i = 0; i < operations.size(); ++i) {
+  for (int i = results.size(); i < operations.size(); ++i) {
     if (i % kPrefetchedOperations == 0) Prefetch(operations, i);
     v1::Result& result = *results.Add();
     if (const absl::Status status = RunOne(operations[i], result); !status.ok()) {
+      if (session_->parking) {
+        results.RemoveLast();
+        return status;
+      }
+      waited_in_vain_ = waited_in_vain_ || absl::IsOutOfRange(status);
       result.mutable_error()->set_code(static_cast<int32_t>(status.code()));
       // A message is cut short rather than fail the batch, whose writes have been made.
       const std::string_view message =
-          MessageOf(status).substr(0, session_.reply_room + kShortMessageBytes);
-      session_.reply_room -= std::min(session_.reply_room, message.size());
+          MessageOf(status).substr(0, session_->reply_room + kShortMessageBytes);
+      session_->reply_room -= std::min(session_->reply_room, message.size());
       result.mutable_error()->set_message(std::string(message));
     }
   }

@@ -16,18 +16,21 @@ class Operations {
  public:
   explicit Operations(Node& node);
 
-  // Sets the response's header too. Hold it back until the log has flushed written_sequence().
+  // If it leaves `session` parked, call it again later with the same three. Otherwise
+  // the response has its header, and may be sent once Node::MayTell(session.owed).
   template <typename Request, typename Response>
-  absl::Status Handle(const Request& request, Response& response) {
-    session_.reply_room = max_message_bytes_ - kEnvelopeBytes;
-    session_.written_sequence = 0;
+  absl::Status Handle(const Request& request, Response& response, Session& session) {
+    if (!session.parking) {
+      session = {.stateless = true, .reply_room = max_message_bytes_ - kEnvelopeBytes};
+    }
+    session_ = &session;
+    batch_bound_ = nullptr;
+    waited_in_vain_ = false;
     absl::Status status = Run(request, response);
     if (!status.ok()) return status;
     *response.mutable_header() = gate_.node().Header();
     return CheckSize(response.ByteSizeLong());
   }
-
-  uint64_t written_sequence() const { return session_.written_sequence; }
 
  private:
   using OperationList = google::protobuf::RepeatedPtrField<v1::Operation>;
@@ -48,6 +51,11 @@ class Operations {
   absl::Status Run(const v1::BatchRequest& request, v1::BatchResponse& response);
   absl::Status Run(const v1::PipelineRequest& request, v1::PipelineResponse& response);
 
+  template <typename Request>
+  absl::Status Bind(const Request& request) {
+    return SetBound(request.has_bound() ? &request.bound() : batch_bound_);
+  }
+  absl::Status SetBound(const v1::ReadBound* bound);
   absl::Status RunAll(const OperationList& operations, ResultList& results);
   absl::Status RunOne(const v1::Operation& operation, v1::Result& result);
   void Prefetch(const OperationList& operations, int first);
@@ -56,7 +64,9 @@ class Operations {
   absl::Status CheckSize(size_t response_bytes) const;
 
   Gate gate_;
-  Session session_;
+  Session* session_ = nullptr;
+  const v1::ReadBound* batch_bound_ = nullptr;
+  bool waited_in_vain_ = false;
   const size_t max_message_bytes_;
   std::vector<std::string_view> arguments_;
   v1::Value value_;

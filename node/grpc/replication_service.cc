@@ -33,16 +33,13 @@ absl::Status HungUp() { return absl::CancelledError("the connection closed"); }
 }  // namespace
 
 grpc::Status ReplicationService::Follow(grpc::ServerContext* context, Stream* stream) {
-  if (node_.is_replica()) {
-    return {grpc::FAILED_PRECONDITION,
-            "that node is a replica, and only a primary can be followed"};
-  }
-  if (node_.loading()) return {grpc::UNAVAILABLE, "the primary is loading"};
-  Follower follower{*context, Sender(node_.journal(), node_.clock())};
+  if (!node_.started()) return {grpc::UNAVAILABLE, "that node is loading"};
+  Follower follower{*context,
+                    Sender(node_.journal(), node_.applier(), node_.deadline_clock(), node_.id())};
   std::unique_lock lock(mutex_);
   if (draining_) return ToGrpc(Stopping());
   if (followers_.size() == kMaxReplicas) {
-    return {grpc::RESOURCE_EXHAUSTED, absl::StrCat("a primary takes ", kMaxReplicas, " replicas")};
+    return {grpc::RESOURCE_EXHAUSTED, absl::StrCat("a node takes ", kMaxReplicas, " replicas")};
   }
   followers_.push_back(&follower);
   lock.unlock();
@@ -62,7 +59,12 @@ absl::Status ReplicationService::Serve(Follower& follower, Stream& stream) {
   }
   const v1::Hello hello = request.hello();
   Sender& sender = follower.sender;
-  LAPSE_ASSIGN_OR_RETURN(const v1::FollowResponse first, sender.Begin(hello));
+  const absl::StatusOr<v1::FollowResponse> begun = sender.Begin(hello);
+  if (!begun.ok()) {
+    stream.Write(sender.Introduction());
+    return begun.status();
+  }
+  const v1::FollowResponse& first = *begun;
   const bool full_sync = first.start().full_sync();
   node_.counters().Add(full_sync ? Counter::kFullSyncs : Counter::kResumes);
   if (full_sync && hello.has_received()) node_.counters().Add(Counter::kRefusedResumes);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <string>
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
@@ -20,6 +21,15 @@ inline google::protobuf::Duration ToProto(absl::Duration duration) {
   proto.set_seconds(parts.tv_sec);
   proto.set_nanos(static_cast<int32_t>(parts.tv_nsec));
   return proto;
+}
+
+// `name` is the field's, for the error. A negative one is refused.
+inline absl::StatusOr<absl::Duration> DurationOf(const google::protobuf::Duration& proto,
+                                                 const char* name) {
+  if (proto.seconds() < 0 || proto.nanos() < 0) {
+    return absl::InvalidArgumentError(std::string(name) + " is negative");
+  }
+  return absl::Seconds(proto.seconds()) + absl::Nanoseconds(proto.nanos());
 }
 
 // The request's `ttl` or else its `deadline`, rounded up.

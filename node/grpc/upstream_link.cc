@@ -43,7 +43,7 @@ class UpstreamLink::Attempt {
   explicit Attempt(UpstreamLink& link)
       : link_(link),
         node_(link.node_),
-        receiver_(node_.journal(), node_.applier(), node_.primary_clock()) {
+        receiver_(node_.journal(), node_.applier(), node_.primary_clock(), node_.id()) {
     Heard();
     const std::lock_guard lock(link_.mutex_);
     link_.attempt_ = this;
@@ -60,7 +60,7 @@ class UpstreamLink::Attempt {
     const std::stop_callback cancel(stop, [this] { context_.TryCancel(); });
     own_failure_ = true;
     v1::FollowRequest request;
-    LAPSE_ASSIGN_OR_RETURN(*request.mutable_hello(), receiver_.MakeHello());
+    LAPSE_ASSIGN_OR_RETURN(*request.mutable_hello(), receiver_.MakeHello(node_.may_be_wiped()));
     request.mutable_hello()->set_resp_port(node_.options().port);
     request.mutable_hello()->set_grpc_port(node_.options().grpc_port);
     const auto stub = v1::ReplicationService::NewStub(Dial(link_.address_));
@@ -86,24 +86,26 @@ class UpstreamLink::Attempt {
   using Stream = grpc::ClientReaderWriter<v1::FollowRequest, v1::FollowResponse>;
 
   absl::Status Follow(Stream& stream, const std::stop_token& stop) {
-    Wakeup probe_now;
     std::jthread prober;
     for (v1::FollowResponse response; stream.Read(&response);) {
       const bool was_loading = node_.loading();
+      if (!streamed_ && !response.has_start()) {
+        LAPSE_RETURN_IF_ERROR(receiver_.Receive(response));
+        continue;
+      }
       // A probe before the Start would report on data that is about to be replaced.
       const bool hold = receiver_.MustHold(response);
       if (absl::Status status = hold ? absl::OkStatus() : Receive(response); !status.ok()) {
         return status;
       }
       if (!prober.joinable()) {
-        prober = StartSteps("probe", probe_now, [&] { return Probe(stream); });
+        prober = StartSteps("probe", node_.applier().probe_wakeup(), [&] { return Probe(stream); });
       }
       if (hold) {
         LAPSE_RETURN_IF_ERROR(ReceiveOnceResumed(response, stop));
       }
       if (was_loading && !node_.loading()) {
         spdlog::info("The full sync is loaded, at sequence {}", node_.applied_sequence());
-        probe_now.Notify();
       }
     }
     return absl::OkStatus();
@@ -133,6 +135,7 @@ class UpstreamLink::Attempt {
       return status;
     }
     node_.links().OnUpstreamMessage(node_.clock().Monotonic());
+    if (node_.may_be_wiped() && !node_.loading()) node_.may_be_wiped() = false;
     if (!std::exchange(streamed_, true)) {
       spdlog::info("{} {} at sequence {}",
                    response.start().full_sync() ? "Taking a full sync from" : "Resuming from",
@@ -166,6 +169,7 @@ void UpstreamLink::Run(const std::stop_token& stop) {
       const std::string error = Printable(MessageOf(attempt.Run(stop)));
       if (stop.stop_requested()) return;
       node_.links().OnUpstreamDown(error);
+      node_.log().progress().Notify();
       if (std::exchange(last_error, error) != error || attempt.streamed()) {
         spdlog::warn("No link to the primary at {}, and retrying: {}", address_, error);
       }

@@ -42,12 +42,12 @@ constexpr std::string_view kIgnoredNames =
     // RDB and AOF files.
     "aof-disable-auto-gc aof-load-corrupt-tail-max-size aof-rewrite-incremental-fsync "
     "aof-timestamp-enabled aof-use-rdb-preamble appenddirname appendfilename "
-    "auto-aof-rewrite-min-size auto-aof-rewrite-percentage dbfilename "
+    "dbfilename "
     "loading-process-events-interval-bytes no-appendfsync-on-rewrite rdb-del-sync-files "
     "rdb-save-incremental-fsync rdb-version-check rdbchecksum rdbcompression "
     "sanitize-dump-payload stop-writes-on-bgsave-error "
     // Replication.
-    "dual-channel-replication-enabled min-replicas-max-lag min-slaves-max-lag "
+    "dual-channel-replication-enabled "
     "propagation-error-behavior repl-backlog-ttl repl-disable-tcp-nodelay repl-diskless-load "
     "repl-diskless-sync repl-diskless-sync-delay repl-diskless-sync-max-replicas repl-mptcp "
     "repl-ping-replica-period repl-ping-slave-period repl-rdb-channel replica-announce-ip "
@@ -173,11 +173,6 @@ std::vector<ForeignOption> RefusedOptions() {
        "slave-read-only"},
       {"replica-ignore-maxmemory", Unless("yes"), "Lapse's replicas never evict: set it to yes",
        "slave-ignore-maxmemory"},
-      {"replica-serve-stale-data", Unless("yes"),
-       "Lapse's replicas serve reads while their link is down: set it to yes",
-       "slave-serve-stale-data"},
-      {"min-replicas-to-write", Unless("0"),
-       "Lapse takes writes however few replicas follow: set it to 0", "min-slaves-to-write"},
       {"import-mode", Unless("no"),
        "Lapse has no import mode: set it to no, and see active-expire-mode and maxmemory-policy"},
       {"aof-load-truncated", StopsAtATornTail,

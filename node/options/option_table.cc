@@ -55,12 +55,23 @@ std::vector<Option> DataOptions() {
                                                          {"always", FsyncPolicy::kAlways},
                                                          {"no", FsyncPolicy::kNo}}),
        "When the log is synced to disk, and so what a power cut can lose."},
+      {"auto-aof-rewrite-percentage", kAnyTime,
+       IntegerValue(&Options::compaction_percent, 0, INT32_MAX),
+       "The log is compacted when the files exceed `used_memory` by this much. 0 means never."},
+      {"auto-aof-rewrite-min-size", kAnyTime,
+       BytesValue(&Options::compaction_min_bytes, 0, INT64_MAX),
+       "Files smaller than this are not compacted unless a command asks."},
       {"active-expire-mode", kAnyTime,
        ChoiceValue<ExpireMode>(&Options::expire_mode, {{"exact", ExpireMode::kExact},
                                                        {"sampled", ExpireMode::kSampled},
                                                        {"off", ExpireMode::kOff}}),
        "How a primary finds due keys that no one touches."},
       {"hz", kAnyTime, ClampedValue(&Options::hz, 1, 500), "Cycles a second in `sampled` mode."},
+  };
+}
+
+std::vector<Option> ReplicationOptions() {
+  return {
       {"replicaof", kAtStart, PrimaryValue(),
        "The primary to follow. HOST PORT takes its `port`, and dials 1000 above that.", "slaveof"},
       {"replica-expired-reads", kAnyTime,
@@ -70,8 +81,23 @@ std::vector<Option> DataOptions() {
       {"replica-apply-delay-ms", kAnyTime,
        IntegerValue(&Options::replica_apply_delay_ms, 0, INT32_MAX),
        "How long a replica holds each record before it applies it."},
+      {"replica-max-staleness-ms", kAnyTime,
+       IntegerValue(&Options::replica_max_staleness_ms, 0, INT32_MAX),
+       "The staleness limit of reads that set none. 0 is no limit."},
+      {"replica-read-wait-ms", kAnyTime, IntegerValue(&Options::replica_read_wait_ms, 0, INT32_MAX),
+       "How long a read waits for its token or its staleness limit before it fails."},
+      {"replica-serve-stale-data", kAnyTime, BooleanValue(&Options::replica_serve_stale_data),
+       "Whether a replica answers reads while its link is down.", "slave-serve-stale-data"},
+      {"min-replicas-to-write", kAnyTime, IntegerValue(&Options::min_replicas, 0, INT32_MAX),
+       "A primary refuses writes while fewer direct replicas than this are within "
+       "`min-replicas-max-lag`.",
+       "min-slaves-to-write"},
+      {"min-replicas-max-lag", kAnyTime,
+       IntegerValue(&Options::min_replicas_max_lag_s, 0, INT32_MAX),
+       "Seconds that such a replica may be silent or behind. 0 turns the check off.",
+       "min-slaves-max-lag"},
       {"repl-backlog-size", kAnyTime, BytesValue(&Options::backlog_bytes, 1, INT64_MAX),
-       "How far a full sync may fall behind, and how much log `appendonly no` keeps on disk."},
+       "How much of the latest log a node keeps on disk for replicas to resume from."},
       {"repl-timeout", kAnyTime, IntegerValue(&Options::replication_timeout_s, 1, INT32_MAX),
        "Seconds of silence after which either end drops a replication link."},
   };
@@ -151,8 +177,8 @@ absl::Status SetFailed(const std::string& name, std::string_view reason) {
 std::span<const Option> AllOptions() {
   static const std::vector<Option> all = [] {
     std::vector<Option> options;
-    for (const auto& group :
-         {ProcessOptions(), DataOptions(), MemoryOptions(), LimitOptions(), LazyFreeOptions()}) {
+    for (const auto& group : {ProcessOptions(), DataOptions(), ReplicationOptions(),
+                              MemoryOptions(), LimitOptions(), LazyFreeOptions()}) {
       options.insert(options.end(), group.begin(), group.end());
     }
     return options;

@@ -19,6 +19,8 @@ struct PrimaryAddress {
   int64_t grpc_port = 0;
   // Empty if the address was given as grpc://HOST:PORT.
   std::optional<int64_t> resp_port;
+
+  bool operator==(const PrimaryAddress&) const = default;
 };
 
 // HOST:PORT, with an IPv6 address in brackets.
@@ -48,6 +50,8 @@ struct Options {
   std::string save_rules;
   bool append_only = true;  // Start-up also sets it if there are `save_rules`.
   FsyncPolicy append_fsync = FsyncPolicy::kEverySecond;
+  int64_t compaction_percent = 100;
+  int64_t compaction_min_bytes = int64_t{64} << 20;
 
   ExpireMode expire_mode = ExpireMode::kExact;
   int64_t hz = 10;
@@ -62,6 +66,11 @@ struct Options {
   std::optional<PrimaryAddress> primary;
   DuePolicy replica_expired_reads = DuePolicy::kHide;
   int64_t replica_apply_delay_ms = 0;
+  int64_t replica_max_staleness_ms = 0;
+  int64_t replica_read_wait_ms = 1000;
+  bool replica_serve_stale_data = true;
+  int64_t min_replicas = 0;
+  int64_t min_replicas_max_lag_s = 10;
   int64_t backlog_bytes = int64_t{256} << 20;
   int64_t replication_timeout_s = 60;
 

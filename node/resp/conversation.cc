@@ -62,7 +62,7 @@ void Conversation::Run(ByteBuffer& input) {
   backlog_ = true;
   awaiting_room_ = awaiting_room_ && !workspace_.gate.TryMakeRoom();
   for (size_t i = 0; i < kBatchesPerTurn; ++i) {
-    if (!backlog_ || awaiting_room_ || Congested(rest.size())) break;
+    if (!backlog_ || parked_ || awaiting_room_ || Congested(rest.size())) break;
     backlog_ = RunBatch(rest);
   }
   if (finished() || awaiting_exit()) rest = {};
@@ -100,27 +100,30 @@ bool Conversation::RunBatch(std::string_view& input) {
   }
   if (hint_count > 1) gate.node().store().Prefetch(std::span(hints).first(hint_count));
 
+  // The rest of the batch is parsed again when the wait is over.
+  const auto put_back = [&](const Request& first) {
+    input = {input.end() - first.bytes_left, first.bytes_left};
+    parser_ = {};
+    return true;
+  };
   gate.BeginBatch();
   RespReply reply(output_);
   for (size_t i = 0; i < request_count; ++i) {
     const Request& request = requests[i];
     const bool congested = i > 0 && Congested(request.bytes_left);
     awaiting_room_ = !congested && Grows(request.command) && !gate.TryMakeRoom();
-    if (congested || awaiting_room_) {
-      // The rest of the batch is parsed again when the wait is over.
-      input = {input.end() - request.bytes_left, request.bytes_left};
-      parser_ = {};
-      return true;
-    }
+    if (congested || awaiting_room_) return put_back(request);
     const Arguments arguments(&views[request.first_argument], request.argument_count);
     if (request.command == nullptr && IsHttp(arguments[0])) {
       spdlog::debug("Closing a connection that sent HTTP to the RESP port");
-      output_.Clear();
+      DropOutput();
       session_.closing = true;
     } else {
       gate.Run(session_, request.command, arguments, reply);
     }
     if (finished() || awaiting_exit()) return false;
+    parked_ = session_.parking.has_value();
+    if (parked_) return put_back(request);
   }
   if (outcome == RequestParser::Outcome::kMalformed) {
     gate.counters().Add(Counter::kErrorReplies);
@@ -151,20 +154,38 @@ void Conversation::Abandon(Counter counter, std::string_view error) {
   // If replies are dropped, the error would land in the middle of one.
   const bool replies_dropped = has_output();
   input_ = {};
-  output_ = {};
+  DropOutput();
   if (!replies_dropped) RespReply(output_).Error(absl::StrCat("ERR ", ToAbsl(error)));
   session_.closing = true;
-  backlog_ = false;
+  backlog_ = parked_ = false;
 }
 
-std::string_view Conversation::output() const {
-  const bool logged = workspace_.gate.node().log().HasFlushed(session_.written_sequence);
-  return logged ? output_.view() : "";
+void Conversation::DropOutput() {
+  output_ = {};
+  released_bytes_ = 0;
+  held_.reset();
+}
+
+bool Conversation::wants_input() const { return !parked_ || input_.size() < kMaxReadBytes; }
+
+std::string_view Conversation::output() {
+  const Node& node = workspace_.gate.node();
+  if (node.MayTell(session_.owed)) {
+    released_bytes_ = output_.size();
+    session_.owed = {};
+    held_.reset();
+  } else if (!held_ || node.MayTell(held_->owed)) {
+    if (held_) released_bytes_ = held_->bytes;
+    held_ = {output_.size(), session_.owed};
+  }
+  return output_.view().substr(0, released_bytes_);
 }
 
 void Conversation::Sent(size_t bytes) {
   workspace_.gate.counters().Add(Counter::kOutputBytes, bytes);
   output_.Consume(bytes);
+  released_bytes_ -= bytes;
+  if (held_) held_->bytes -= bytes;
   if (output_.empty()) output_.Trim(kKeptOutputBytes);
 }
 

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string_view>
 
@@ -37,15 +38,25 @@ class Conversation {
   void Continue() { Run(input_); }
 
   // Whether Continue() would get further.
-  bool runnable() const { return backlog_ && !finished() && !Congested(input_.size()); }
+  bool runnable() const { return backlog_ && !parked_ && !finished() && !Congested(input_.size()); }
+  // While its next command waits: the monotonic time at which that gives up.
+  std::optional<absl::Duration> parked_until() const {
+    return parked_ ? std::optional(session_.parking->until) : std::nullopt;
+  }
+  // Whether that may be for ever, so that a client that has gone must not be kept for it.
+  bool waits_without_end() const { return parked_ && session_.parking->endless; }
+  // Lets Continue() try that command again.
+  void Unpark() { parked_ = false; }
+  // False while reading more would only pile it up.
+  bool wants_input() const;
   // Whether all that has arrived has run.
   bool caught_up() const { return !backlog_; }
   // Whether the connection should close once the output is sent.
   bool finished() const { return session_.closing; }
   bool awaiting_exit() const { return session_.awaiting_exit; }
 
-  // Empty while the log does not yet hold the client's writes.
-  std::string_view output() const;
+  // The replies that the log has committed.
+  std::string_view output();
   bool has_output() const { return !output_.empty(); }
   void Sent(size_t bytes);
 
@@ -56,6 +67,7 @@ class Conversation {
   // Takes what it runs from `input`, and says whether there may be more to run.
   bool RunBatch(std::string_view& input);
   bool Congested(size_t waiting_bytes) const;
+  void DropOutput();
   void CheckLimits();
   void Abandon(Counter counter, std::string_view error);
 
@@ -64,7 +76,15 @@ class Conversation {
   RequestParser parser_;
   ByteBuffer input_;  // Usually empty: what is read and run in one turn stays in the workspace.
   ByteBuffer output_;
+  size_t released_bytes_ = 0;  // Of the output.
+  // A first part of the rest. Waiting for all of it could starve a client that keeps writing.
+  struct Held {
+    size_t bytes;
+    Owed owed;
+  };
+  std::optional<Held> held_;
   bool backlog_ = false;
+  bool parked_ = false;
   bool awaiting_room_ = false;  // Its next write waits for eviction, and other clients do not.
 };
 

@@ -16,7 +16,6 @@ namespace {
 constexpr absl::Duration kExpirySlice = absl::Microseconds(250);
 // A step of the wall clock can bring deadlines nearer, unannounced.
 constexpr absl::Duration kLongestExpiryWait = absl::Seconds(1);
-constexpr absl::Duration kLogRetryInterval = absl::Milliseconds(100);
 constexpr size_t kMaxWriteBytes = size_t{4} << 20;
 
 bool WouldBlock() { return errno == EAGAIN || errno == EINTR; }
@@ -39,6 +38,11 @@ IoLoop::IoLoop(Node& node, std::vector<size_t> stripes, Descriptor epoll, Descri
       workspace_(node),
       epoll_(std::move(epoll)),
       wakeup_(std::move(wakeup)),
+      progress_listener_(node.log().progress(),
+                         [this] {
+                           listening_ = false;
+                           Wake();
+                         }),
       expirer_(workspace_.gate.accessor(), node.clock(), std::move(stripes)) {}
 
 void IoLoop::Adopt(Descriptor socket) {
@@ -55,6 +59,7 @@ void IoLoop::Run(const std::stop_token& stop) {
   while (!stop.stop_requested()) {
     const int count = epoll_wait(epoll_.get(), events.data(), events.size(), TimeoutMs());
     const absl::Duration turn_began = node_.clock().Monotonic();
+    if (!parked_.empty() && (!listening_ || turn_began >= retry_parked_at_)) RetryParked();
     for (Connection* connection : turn_) {
       if (connection->conversation.runnable()) connection->conversation.Continue();
     }
@@ -78,9 +83,10 @@ void IoLoop::Run(const std::stop_token& stop) {
 }
 
 int IoLoop::TimeoutMs() const {
-  if (any_runnable_ || evicting_) return 0;
-  absl::Duration wait = expire_at_ - node_.clock().Monotonic();
-  if (!turn_.empty()) wait = std::min(wait, kLogRetryInterval);
+  if (!turn_.empty() || evicting_ || (!parked_.empty() && !listening_)) return 0;
+  const absl::Duration wake_at =
+      parked_.empty() ? expire_at_ : std::min(expire_at_, retry_parked_at_);
+  const absl::Duration wait = wake_at - node_.clock().Monotonic();
   constexpr int64_t kRoundUpUs = 999;
   return static_cast<int>(std::max<int64_t>(absl::ToInt64Microseconds(wait) + kRoundUpUs, 0) /
                           1000);
@@ -132,22 +138,33 @@ void IoLoop::Write(Connection& connection) {
   }
 }
 
+void IoLoop::RetryParked() {
+  listening_ = true;
+  progress_listener_.Arm();
+  retry_parked_at_ = absl::InfiniteDuration();
+  for (Connection* connection : parked_) {
+    connection->conversation.Unpark();
+    AddToTurn(*connection);
+  }
+  parked_.clear();
+}
+
 void IoLoop::FinishTurn() {
-  any_runnable_ = false;
   // If it fails, the writers' output stays hidden, and the readers' goes out.
   node_.log().Flush().IgnoreError();
   std::erase_if(turn_, [this](Connection* connection) {
     Write(*connection);
-    const Conversation& conversation = connection->conversation;
+    Conversation& conversation = connection->conversation;
     if (const size_t bytes = conversation.buffer_bytes(); bytes != connection->counted_bytes) {
       node_.client_buffer_bytes() += bytes - std::exchange(connection->counted_bytes, bytes);
     }
-    const bool ended =
-        conversation.finished() || (connection->input_ended && conversation.caught_up());
+    const std::optional<absl::Duration> parked_until = conversation.parked_until();
+    const bool nothing_more = conversation.caught_up() || conversation.waits_without_end();
+    const bool ended = conversation.finished() || (connection->input_ended && nothing_more);
     if (ended && !conversation.has_output()) connection->broken = true;
     const bool sendable = !conversation.output().empty();
-    const uint32_t events =
-        (connection->input_ended ? 0U : EPOLLIN) | (sendable ? uint32_t{EPOLLOUT} : 0U);
+    const bool reads = !connection->input_ended && conversation.wants_input();
+    const uint32_t events = (reads ? uint32_t{EPOLLIN} : 0U) | (sendable ? uint32_t{EPOLLOUT} : 0U);
     if (!connection->broken && events != connection->events) {
       Watch(*connection, events, EPOLL_CTL_MOD);
     }
@@ -155,9 +172,9 @@ void IoLoop::FinishTurn() {
       Close(*connection);
       return true;
     }
-    any_runnable_ = any_runnable_ || conversation.runnable();
-    const bool waits_for_log = conversation.has_output() && !sendable;
-    connection->in_turn = conversation.runnable() || waits_for_log;
+    if (parked_until) retry_parked_at_ = std::min(retry_parked_at_, *parked_until);
+    if (parked_until || (conversation.has_output() && !sendable)) parked_.insert(connection);
+    connection->in_turn = conversation.runnable();
     return !connection->in_turn;
   });
 }
@@ -171,6 +188,7 @@ void IoLoop::Watch(Connection& connection, uint32_t events, int operation) {
 }
 
 void IoLoop::Close(Connection& connection) {
+  parked_.erase(&connection);
   --node_.connected_clients();
   node_.client_buffer_bytes() -= connection.counted_bytes;
   connections_.erase(connection.socket.get());

@@ -7,6 +7,7 @@
 #include <mutex>
 #include <stop_token>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -51,6 +52,7 @@ class IoLoop {
   void AddToTurn(Connection& connection);
   void Read(Connection& connection);
   static void Write(Connection& connection);
+  void RetryParked();
   void FinishTurn();
   void Watch(Connection& connection, uint32_t events, int operation);
   void Close(Connection& connection);
@@ -61,9 +63,13 @@ class IoLoop {
   Descriptor epoll_;
   Descriptor wakeup_;
   std::unordered_map<int, Connection> connections_;
-  // Those with work in this turn. Between turns: those that epoll would not report.
+  // Those with work in this turn. Between turns: those that are runnable.
   std::vector<Connection*> turn_;
-  bool any_runnable_ = false;
+  // Those whose command or replies wait for the node to move on.
+  std::unordered_set<Connection*> parked_;
+  absl::Duration retry_parked_at_ = absl::InfiniteDuration();
+  std::atomic<bool> listening_ = false;
+  Broadcast::Listener progress_listener_;
   bool evicting_ = false;
 
   Expirer expirer_;

@@ -193,8 +193,6 @@ TEST_F(RedisConfTest, RedisOptionIsRefusedOnlyWithAValueThatMatters) {
       {"replica-read-only", "no", "yes"},
       {"slave-read-only", "no", "yes"},
       {"replica-ignore-maxmemory", "no", "yes"},
-      {"slave-serve-stale-data", "no", "yes"},
-      {"min-slaves-to-write", "1", "0"},
       {"import-mode", "yes", "no"},
       {"aof-load-truncated", "no", "yes"},
   };

@@ -35,9 +35,15 @@ absl::Status ErrorOf(const v1::Result& result) {
 
 class OperationsTest : public testing::Test {
  protected:
+  template <typename Request, typename Response>
+  absl::Status Handle(const Request& request, Response& response) {
+    return operations_.Handle(request, response, session_);
+  }
+
   static v1::Result RunOn(Operations& operations, const std::string& operation) {
     v1::BatchResponse response;
-    LAPSE_CHECK(operations.Handle(BatchOf({operation}), response).ok());
+    Session session;
+    LAPSE_CHECK(operations.Handle(BatchOf({operation}), response, session).ok());
     return response.results(0);
   }
   v1::Result Run(const std::string& operation) { return RunOn(operations_, operation); }
@@ -53,6 +59,7 @@ class OperationsTest : public testing::Test {
   MemoryNode node_{
       clock_, kPrimary, {"--grpc-max-message-size", "2mb", "--proto-max-bulk-len", "1mb"}};
   Operations operations_{node_.node()};
+  Session session_;
 };
 
 TEST_F(OperationsTest, GetTellsAnEmptyValueFromAMissingKey) {
@@ -149,7 +156,7 @@ TEST_F(OperationsTest, ScanPagesThroughEachMatchingKeyOnce) {
   Words found;
   do {
     v1::ScanResponse page;
-    ASSERT_OK(operations_.Handle(request, page));
+    ASSERT_OK(Handle(request, page));
     EXPECT_LT(page.keys_size(), 150);
     found.insert(found.end(), page.keys().begin(), page.keys().end());
     request.set_cursor(page.cursor());
@@ -175,7 +182,7 @@ TEST_F(OperationsTest, BadOperationChangesNothingAndDoesNotStopItsBatch) {
   };
   for (const auto& [operation, error] : cases) {
     v1::BatchResponse response;
-    ASSERT_OK(operations_.Handle(BatchOf({operation, "get { }"}), response));
+    ASSERT_OK(Handle(BatchOf({operation, "get { }"}), response));
     EXPECT_THAT(ErrorOf(response.results(0)), IsError(StatusCode::kInvalidArgument, error));
     EXPECT_EQ(response.results(1).get().value(), "text");
   }
@@ -199,20 +206,20 @@ TEST_F(OperationsTest, StateOfTheNodeShowsInTheStatusCode) {
 
 TEST_F(OperationsTest, ResponseSaysWhereTheNodeIsAndWhichWriteItWaitsFor) {
   v1::BatchResponse response;
-  ASSERT_OK(operations_.Handle(BatchOf({"set { }", "set { key: 'b' }", "get { }"}), response));
+  ASSERT_OK(Handle(BatchOf({"set { }", "set { key: 'b' }", "get { }"}), response));
   EXPECT_EQ(response.header().role(), v1::ROLE_PRIMARY);
   EXPECT_EQ(response.header().position().sequence(), 2);
-  EXPECT_EQ(operations_.written_sequence(), 2);
+  EXPECT_EQ(session_.owed.written_sequence, 2);
   Run("get { }");
-  EXPECT_EQ(operations_.written_sequence(), 0);
+  EXPECT_EQ(session_.owed.written_sequence, 0);
 }
 
 TEST_F(OperationsTest, ValueThatWouldNotFitFailsAloneAndIsNotConsumed) {
   node_.Run({"SET", "big", std::string(900'000, 'v')});
   const std::string get = "get { key: 'big' }";
   v1::BatchResponse response;
-  ASSERT_OK(operations_.Handle(
-      BatchOf({get, get, "command { arguments: ['GETDEL', 'big'] }", "increment { }"}), response));
+  ASSERT_OK(Handle(BatchOf({get, get, "command { arguments: ['GETDEL', 'big'] }", "increment { }"}),
+                   response));
   EXPECT_EQ(response.results(1).get().value().size(), 900'000);
   EXPECT_THAT(ErrorOf(response.results(2)),
               IsError(StatusCode::kResourceExhausted, "grpc-max-message-size"));
@@ -224,13 +231,13 @@ TEST_F(OperationsTest, RequestPastALimitIsRefusedBeforeItChangesAnything) {
   v1::SetRequest set;
   set.set_value(std::string((1 << 20) + 1, 'v'));
   v1::SetResponse set_response;
-  EXPECT_THAT(operations_.Handle(set, set_response),
+  EXPECT_THAT(Handle(set, set_response),
               IsError(StatusCode::kResourceExhausted, "proto-max-bulk-len"));
 
   v1::PipelineRequest many;
   for (int i = 0; i < 100'000; ++i) many.add_operations()->mutable_increment();
   v1::PipelineResponse response;
-  EXPECT_THAT(operations_.Handle(many, response),
+  EXPECT_THAT(Handle(many, response),
               IsError(StatusCode::kResourceExhausted, "grpc-max-message-size"));
   EXPECT_EQ(node_->log().last_sequence(), 0);
 }
@@ -241,7 +248,7 @@ TEST_F(OperationsTest, BatchThatFillsItsResponseStillReportsEachResult) {
   Words operations(1'000, "get { key: 'big' }");
   operations.emplace_back("increment { }");
   v1::BatchResponse response;
-  ASSERT_OK(operations_.Handle(BatchOf(operations), response));
+  ASSERT_OK(Handle(BatchOf(operations), response));
   EXPECT_EQ(response.results(0).get().value().size(), 10'000);
   EXPECT_THAT(ErrorOf(response.results(999)), IsError(StatusCode::kResourceExhausted));
   EXPECT_EQ(response.results(1'000).increment().value(), 1);

@@ -210,7 +210,7 @@ TEST_F(RespServerTest, ClientsOnSeveralThreadsLoseNoWriteAndSeeNoHalfOfOne) {
     for (const char* name : {"1", "2", "3", "4"}) clients.emplace_back(work, name);
   }
   EXPECT_EQ(LoopbackClient(port_).Ask("GET counter", 2), Bulk("8000"));
-  EXPECT_TRUE(node_->log().HasFlushed(4 * 100 * 22));
+  EXPECT_TRUE(node_->log().HasCommitted(4 * 100 * 22));
   EXPECT_TRUE(lab::WaitUntil([&] { return node_->connected_clients() == 0; }));
 }
 

@@ -219,16 +219,16 @@ TEST_F(JournalTest, StartRemovesItsOwnStrayFilesAndNoOthers) {
 TEST_F(JournalTest, FailedWriteStopsNewWritesAndIsRetriedUntilItSucceeds) {
   disk_.FailWrites();
   node_.Run({"SET", "a", std::string(1'000, 'a')});
-  EXPECT_FALSE(node_->log().HasFlushed(1));
+  EXPECT_FALSE(node_->log().HasCommitted(1));
   EXPECT_EQ(node_->log().files().end().sequence, 0) << "a replica could be sent half a frame";
-  node_->Maintain();
+  node_.Maintain();
   EXPECT_THAT(node_.Run({"SET", "b", "refused"}),
               testing::AllOf(StartsWith("-MISCONF"), HasSubstr("log-1.lapse: No space left")));
   EXPECT_EQ(node_.Run({"STRLEN", "a"}), ":1000");
 
   disk_.Mend();
-  node_->Maintain();
-  EXPECT_TRUE(node_->log().HasFlushed(1));
+  node_.Maintain();
+  EXPECT_TRUE(node_->log().HasCommitted(1));
   EXPECT_EQ(node_.Run({"SET", "c", "taken"}), "+OK");
   const Keyspace before = node_.Contents();
   ASSERT_OK(node_.Restart());
@@ -240,14 +240,14 @@ TEST_F(JournalTest, PrimaryThatCannotLogHidesDueKeysAndExpiresThemOnceItCan) {
   node_.Run({"SET", "due", "1", "PX", "10"});
   disk_.FailWrites();
   node_.Run({"SET", "other", "1"});
-  node_->Maintain();
+  node_.Maintain();
   clock_.Advance(absl::Seconds(1));
   node_.ExpireDueKeys();
   EXPECT_EQ(node_.Run({"GET", "due"}), "(nil)");
   EXPECT_EQ(node_->log().last_sequence(), 2);
 
   disk_.Mend();
-  node_->Maintain();
+  node_.Maintain();
   node_.ExpireDueKeys();
   EXPECT_THAT(node_.DumpLog(), HasSubstr(R"(DEL db=0 "due" reason=expired)"));
 }
@@ -255,9 +255,9 @@ TEST_F(JournalTest, PrimaryThatCannotLogHidesDueKeysAndExpiresThemOnceItCan) {
 TEST_F(JournalTest, FailedSyncStopsWritesUntilARestart) {
   node_.Run({"SET", "key", "1"});
   disk_.FailSyncs();
-  node_->Maintain();
+  node_.Maintain();
   disk_.Mend();
-  node_->Maintain();
+  node_.Maintain();
   EXPECT_THAT(node_.Run({"SET", "key", "2"}), StartsWith("-MISCONF"));
   ASSERT_OK(node_.Restart());
   EXPECT_EQ(node_.Run({"INCR", "key"}), ":2");
@@ -268,7 +268,7 @@ TEST_F(JournalTest, AppendfsyncDecidesWhatAPowerCutLoses) {
        {std::pair{"always", "*2 1 1"}, {"everysec", "*2 1 (nil)"}, {"no", "*2 (nil) (nil)"}}) {
     MemoryNode node(clock_, kPrimary, {"--appendfsync", policy});
     node.Run({"SET", "earlier", "1"});
-    node->Maintain();
+    node.Maintain();
     node.Run({"SET", "latest", "1"});
     node.disk().LosePower();
     ASSERT_OK(node.Restart());

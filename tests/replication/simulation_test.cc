@@ -41,7 +41,7 @@ class SimulationTest : public testing::TestWithParam<uint64_t> {
     // It fails while the disk does, and is retried.
     if (OneIn(2)) primary_->log().Flush().IgnoreError();
     if (OneIn(30)) primary_.ExpireDueKeys();
-    if (OneIn(100)) primary_->Maintain();
+    if (OneIn(100)) primary_.Maintain();
   }
 
   // The stream may end only because a disk failed, or the replica fell behind the backlog.
@@ -71,7 +71,7 @@ class SimulationTest : public testing::TestWithParam<uint64_t> {
       EXPECT_OK(applier.Step(random_.Below(3), {}));
     }
     if (OneIn(300)) applier.SetDelay(absl::Milliseconds(random_.Below(50)));
-    if (OneIn(100)) replica_->Maintain();
+    if (OneIn(100)) replica_.Maintain();
     replica_.ExpireDueKeys();
     // A record that did not fit would be mended by a full sync, and so go unseen.
     ASSERT_OK(applier.state().error);
@@ -163,8 +163,8 @@ TEST_P(ThreadedStreamTest, ReplicaThatJoinsUnderWritesShowsWholeCommandsAndEndsE
                              StartSteps("others", never, [&] {
                                clock.Advance(absl::Milliseconds(20));
                                primary.ExpireDueKeys();
-                               primary->Maintain();
-                               replica->Maintain();
+                               primary.Maintain();
+                               replica.Maintain();
                                EXPECT_PRED1(IsWhole, replica.Run({"MGET", "twin:a", "twin:b"}));
                                return absl::Microseconds(200);
                              })};

@@ -135,12 +135,12 @@ TEST_F(StreamTest, BacklogDecidesWhetherAReplicaThatWasAwayResumes) {
   for (const auto& [megabytes, full_syncs] : {std::pair{2, 1}, {2, 1}, {2, 1}, {4, 2}}) {
     link_.Cut();
     WriteMegabytes(megabytes);
-    primary_->Maintain();
+    primary_.Maintain();
     ExpectToConverge();
     EXPECT_EQ(link_.full_syncs(), full_syncs);
   }
   WriteMegabytes(4);
-  primary_->Maintain();
+  primary_.Maintain();
   EXPECT_THAT(link_.Transfer(), IsError(StatusCode::kOutOfRange, "repl-backlog-size"));
   ExpectToConverge();
 }
@@ -151,7 +151,7 @@ TEST_F(StreamTest, PausedReplicaKeepsWhatItHasYetToApplyHoweverSmallItsBacklog) 
   replica_->applier().Pause();
   WriteMegabytes(4);
   ASSERT_OK(link_.CatchUp());
-  replica_->Maintain();
+  replica_.Maintain();
   replica_->applier().Resume();
   ExpectToConverge();
   EXPECT_EQ(link_.full_syncs(), 1);
@@ -232,8 +232,9 @@ TEST_F(StreamTest, ReceiverRefusesAStreamThatIsOutOfOrderOrDamaged) {
   for (const auto& [response, error] : {std::pair{third, "does not go on with record 2"},
                                         {damaged, "checksum"},
                                         {stray_snapshot, "outside a full sync"}}) {
-    Receiver receiver(replica_->journal(), replica_->applier(), replica_->primary_clock());
-    const v1::Hello hello = ValueOf(receiver.MakeHello());
+    Receiver receiver(replica_->journal(), replica_->applier(), replica_->primary_clock(),
+                      replica_->id());
+    const v1::Hello hello = ValueOf(receiver.MakeHello(false));
     EXPECT_THAT(receiver.Receive(second), IsError(StatusCode::kInvalidArgument, "Start"));
     ASSERT_OK(receiver.Receive(ValueOf(Sender(primary_->journal(), clock_).Begin(hello))));
     EXPECT_THAT(receiver.Receive(response), IsError(StatusCode::kDataLoss, error));

@@ -20,9 +20,11 @@ std::string TakeFront(std::string& bytes, size_t count) {
 absl::Status MemoryLink::Connect() {
   Cut();
   absl::Cleanup cut_on_error = [this] { Cut(); };
-  receiver_.emplace(replica_->journal(), replica_->applier(), replica_->primary_clock());
-  sender_.emplace(primary_->journal(), primary_->clock());
-  LAPSE_ASSIGN_OR_RETURN(const v1::Hello hello, receiver_->MakeHello());
+  receiver_.emplace(replica_->journal(), replica_->applier(), replica_->primary_clock(),
+                    replica_->id());
+  sender_.emplace(primary_->journal(), primary_->applier(), primary_->deadline_clock(),
+                  primary_->id());
+  LAPSE_ASSIGN_OR_RETURN(const v1::Hello hello, receiver_->MakeHello(replica_->may_be_wiped()));
   LAPSE_ASSIGN_OR_RETURN(v1::FollowResponse first, sender_->Begin(hello));
   ++(first.start().full_sync() ? full_syncs_ : resumes_);
   in_flight_.push_back(std::move(first));

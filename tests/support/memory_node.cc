@@ -83,6 +83,11 @@ absl::Status MemoryNode::Restart() {
   return node_->Load({});
 }
 
+void MemoryNode::Maintain() {
+  node_->log().Maintain();
+  node_->Maintain();
+}
+
 void MemoryNode::ExpireDueKeys() {
   const LiveOptions& options = node_->live_options();
   expirer_->RunSlice({options.expire_mode, options.hz}, absl::Hours(1));

@@ -51,6 +51,8 @@ class MemoryNode {
   std::string Run(const Words& command) { return client_->Run(command); }
   std::string RunWithoutFlush(const Words& command) { return client_->RunWithoutFlush(command); }
 
+  // What the upkeep and sync threads do each second.
+  void Maintain();
   // One turn of the active expiry that every node's I/O threads run.
   void ExpireDueKeys();
   // Runs a replica's applier until it would wait.

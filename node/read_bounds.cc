@@ -1,0 +1,82 @@
+#include "node/read_bounds.h"
+
+#include <optional>
+#include <string>
+
+#include "absl/strings/str_cat.h"
+#include "node/node.h"
+#include "replication/history.h"
+
+namespace lapse {
+namespace {
+
+enum class Verdict : uint8_t { kMet, kNotYet, kLost };
+
+std::string TextOf(const Token& token) { return FormatToken(token.As<v1::Position>()); }
+
+// `current` says that the node holds all that the primary had when the read arrived.
+Verdict Judge(Node& node, const Token& token, bool current) {
+  if (token.empty()) return Verdict::kMet;
+  const Lineage::Fit fit = node.journal().lineage().FitOf(token.As<v1::Position>());
+  if (fit == Lineage::Fit::kPastItsEpoch) return Verdict::kLost;
+  if (fit == Lineage::Fit::kOn && token.sequence <= node.applied_sequence()) return Verdict::kMet;
+  return current ? Verdict::kLost : Verdict::kNotYet;
+}
+
+std::optional<absl::Duration> StalenessLimit(const Call& call) {
+  if (call.session.bound.max_staleness) return call.session.bound.max_staleness;
+  const int64_t default_ms = call.node.live_options().max_staleness_ms;
+  return default_ms > 0 ? std::optional(absl::Milliseconds(default_ms)) : std::nullopt;
+}
+
+void FailStale(const Call& call, absl::Duration limit) {
+  const std::optional<absl::Duration> lag = call.node.applier().state().lag;
+  call.counters.Add(Counter::kStaleReadsRefused);
+  call.Fail(
+      absl::StrCat("STALE the replica ",
+                   lag ? absl::StrCat("may be ", absl::ToInt64Milliseconds(*lag), " ms behind")
+                       : "does not know how far behind it is",
+                   ", and the limit is ", absl::ToInt64Milliseconds(limit), " ms",
+                   call.node.links().upstream_connected() ? "" : ": its link is down"));
+}
+
+}  // namespace
+
+void FailLost(const Call& call, const Token& token) {
+  call.Fail(absl::StrCat("LOST position ", TextOf(token),
+                         " is not in the primary's history: its write was lost in a failover"));
+}
+
+bool MeetsReadBound(const Call& call) {
+  Node& node = call.node;
+  const ReadBound& bound = call.session.bound;
+  const bool replica = node.is_replica();
+  const std::optional<absl::Duration> limit = replica ? StalenessLimit(call) : std::nullopt;
+  if (bound.after.empty() && !limit) return true;
+
+  const absl::Duration arrived_at = call.ArrivedAt();
+  const std::optional<absl::Duration> fresh_as_of = node.applier().fresh_as_of();
+  const Verdict verdict = Judge(node, bound.after, !replica || fresh_as_of > arrived_at);
+  const bool fresh = !limit || fresh_as_of >= arrived_at - *limit;
+  if (verdict == Verdict::kMet && fresh) return true;
+  if (verdict == Verdict::kLost) {
+    FailLost(call, bound.after);
+    return false;
+  }
+
+  const bool linked = node.links().upstream_connected();
+  const absl::Duration patience =
+      bound.max_wait.value_or(absl::Milliseconds(node.live_options().read_wait_ms.load()));
+  // A token's records come by themselves, but only an echo makes the replica fresher.
+  if (!fresh) node.applier().ProbeUrgently();
+  if ((linked || fresh) && call.Wait(patience)) return false;
+  if (!fresh) {
+    FailStale(call, *limit);
+    return false;
+  }
+  call.counters.Add(Counter::kStaleReadsRefused);
+  return call.Deny(absl::StrCat("BEHIND the replica has not reached ", TextOf(bound.after),
+                                ", and is at ", FormatToken(node.Header().position())));
+}
+
+}  // namespace lapse

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "absl/time/time.h"
+
+namespace lapse {
+
+struct Errand;
+
+// A position in the log, without Protobuf.
+struct Token {
+  uint64_t epoch_number = 0;
+  uint64_t epoch_id = 0;
+  uint64_t sequence = 0;
+
+  template <typename Position>
+  static Token Of(const Position& position) {
+    return {position.epoch_number(), position.epoch_id(), position.sequence()};
+  }
+  template <typename Position>
+  Position As() const {
+    Position position;
+    position.set_epoch_number(epoch_number);
+    position.set_epoch_id(epoch_id);
+    position.set_sequence(sequence);
+    return position;
+  }
+
+  // Every node has reached an empty one.
+  bool empty() const { return epoch_number == 0 && epoch_id == 0 && sequence == 0; }
+};
+
+// How fresh reads must be. What is unset is taken from the options.
+struct ReadBound {
+  Token after;
+  std::optional<absl::Duration> max_staleness;
+  std::optional<absl::Duration> max_wait;
+};
+
+// The records that replies speak of. The log must commit them before the replies are sent.
+struct Owed {
+  uint64_t written_sequence = 0;
+  // Reads go on while the log is failing, so this one counts only while it is healthy.
+  uint64_t seen_sequence = 0;
+};
+
+// What a command that has to wait remembers. It has changed and answered nothing,
+// and is run again when something moves on.
+struct Parking {
+  absl::Duration since;
+  absl::Duration until;
+  bool endless = false;
+  std::optional<uint64_t> awaited;
+  std::shared_ptr<Errand> errand;
+};
+
+// What a connection remembers between commands.
+struct Session {
+  uint32_t database = 0;
+  bool closing = false;
+  // It has asked for a shutdown, and gets no further answer.
+  bool awaiting_exit = false;
+  // It lasts for one gRPC request.
+  bool stateless = false;
+  // The most bytes of values that its protocol can put in the next reply.
+  size_t reply_room = SIZE_MAX;
+  Owed owed;
+  Token last_write;
+  ReadBound bound;
+  std::optional<Parking> parking;
+};
+
+}  // namespace lapse

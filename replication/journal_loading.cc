@@ -1,0 +1,148 @@
+// The parts of Journal that read its files back.
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "common/check.h"
+#include "common/text.h"
+#include "replication/journal.h"
+#include "replication/log_scan.h"
+#include "replication/manifest.h"
+#include "replication/replayer.h"
+
+namespace lapse {
+namespace {
+
+constexpr size_t kGroupsBetweenStopChecks = 10'000;
+
+absl::Status Stopped(const std::stop_token& stop) {
+  return stop.stop_requested() ? absl::CancelledError("stopped while loading") : absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status Journal::Open() {
+  const std::lock_guard lock(mutex_);
+  // Better to learn now than when the first replica connects.
+  if (!durable_) return disk_.CreateUnnamed().status();
+  LAPSE_RETURN_IF_ERROR(disk_.Lock());
+  absl::StatusOr<v1::Manifest> manifest = ReadManifest(disk_);
+  // An empty manifest comes before any other file, so that a missing one always means loss.
+  if (absl::IsNotFound(manifest.status())) return WriteManifest(disk_, manifest_);
+  LAPSE_ASSIGN_OR_RETURN(manifest_, std::move(manifest));
+  last_file_number_ = manifest_.snapshot_number();
+  for (const v1::LogFile& file : manifest_.log_files()) {
+    last_file_number_ = std::max(last_file_number_, file.number());
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Journal::Load(const std::stop_token& stop) {
+  const std::lock_guard lock(mutex_);
+  return durable_ ? LoadFiles(stop) : absl::OkStatus();
+}
+
+absl::Status Journal::AbandonSync(const std::stop_token& stop) {
+  const std::lock_guard lock(mutex_);
+  syncing_ = true;
+  ++syncs_;
+  sync_file_.reset();
+  lineage_.SetHistory({});
+  store_.Reset(store_.hasher().seed());
+  // It drops what is queued, and leaves the log with no named file.
+  LAPSE_ASSIGN_OR_RETURN(std::unique_ptr<File> file, disk_.CreateUnnamed());
+  log_.Restart(0, std::move(file), 0);
+  if (durable_) {
+    LAPSE_ASSIGN_OR_RETURN(manifest_, ReadManifest(disk_));
+    LAPSE_RETURN_IF_ERROR(LoadFiles(stop));
+  }
+  syncing_ = false;
+  return absl::OkStatus();
+}
+
+absl::Status Journal::LoadFiles(const std::stop_token& stop) {
+  if (!manifest_.log_files().empty()) {
+    LogFiles& files = log_.files();
+    files.Reset(manifest_.log_files(0).start_sequence());
+    std::vector<LogFiles::Tail> opened;
+    LAPSE_ASSIGN_OR_RETURN(const ScannedLog scanned,
+                           ScanLog(disk_, Disk::Mode::kWrite, manifest_,
+                                   {[&](const auto& file, uint64_t offset) {
+                                      opened.push_back(files.tail());
+                                      files.AddFile(file, offset);
+                                    },
+                                    [&](const Frame& frame) {
+                                      files.Extend({files.end().byte + frame.bytes.size(),
+                                                    frame.header.end_sequence()});
+                                      return Stopped(stop);
+                                    }}));
+    LAPSE_RETURN_IF_ERROR(Replay(stop));
+
+    // The last two may not have been synced. Each ends where its last whole frame does.
+    for (const LogFiles::Tail& end : {files.tail(), opened.back()}) {
+      if (end.file == nullptr) continue;
+      LAPSE_ASSIGN_OR_RETURN(const uint64_t size, end.file->Size());
+      if (size > end.offset) {
+        spdlog::warn("Cutting a torn tail of {} bytes from {} at offset {}", size - end.offset,
+                     end.file->path(), end.offset);
+        LAPSE_RETURN_IF_ERROR(end.file->Truncate(end.offset));
+      }
+      LAPSE_RETURN_IF_ERROR(end.file->Sync());
+    }
+    v1::LogFile& last = *manifest_.mutable_log_files()->rbegin();
+    last.set_start_sequence(scanned.last_start_sequence);
+    last.set_unconfirmed(false);
+    lineage_.SetHistory(manifest_.history());
+    log_.Activate();
+  }
+  // The manifest that was read may not have reached the disk, and the older one needs its files.
+  LAPSE_RETURN_IF_ERROR(disk_.Sync());
+  return RemoveUnlistedFiles(disk_, manifest_);
+}
+
+absl::Status Journal::Replay(const std::stop_token& stop) {
+  store_.Reset(manifest_.history().hash_seed());
+  const LogFiles& files = log_.files();
+  Replayer replayer(store_, files);
+  uint64_t snapshot_read = 0;
+  const auto report_progress = [&] {
+    load_progress_.Set(snapshot_read + replayer.read_byte() - replay_from_byte_,
+                       snapshot_bytes_ + files.end().byte - replay_from_byte_);
+    return Stopped(stop);
+  };
+  LAPSE_RETURN_IF_ERROR(NoteSnapshot(0, files.start().sequence));
+  replayer.StartAt(files.start());
+  if (manifest_.snapshot_number() != 0) {
+    const std::string name = SnapshotFileName(manifest_.snapshot_number());
+    LAPSE_ASSIGN_OR_RETURN(const auto file, disk_.Open(name, Disk::Mode::kRead));
+    LAPSE_ASSIGN_OR_RETURN(FrameFileReader reader, FrameFileReader::Open(*file, "snapshot"));
+    for (bool first = true; first || replayer.loading(); first = false) {
+      const uint64_t offset = reader.offset();
+      LAPSE_ASSIGN_OR_RETURN(const std::optional<Frame> frame, reader.Next());
+      if (!frame) return reader.Damage(offset, "the snapshot ends early");
+      absl::Status status;
+      // What precedes the first chunk is kept only for replicas.
+      if (first) status = NoteSnapshot(reader.file_bytes(), frame->header.sequence);
+      if (first && status.ok()) {
+        replayer.StartLoadingAt(files.FindAfter(frame->header.sequence)->place);
+      }
+      if (status.ok()) status = replayer.ApplyChunk(*frame);
+      LAPSE_RETURN_IF_ERROR(WithContext(status, absl::StrCat(file->path(), " at offset ", offset)));
+      snapshot_read = reader.offset();
+      LAPSE_RETURN_IF_ERROR(report_progress());
+    }
+  }
+  while (replayer.applied_sequence() < files.end().sequence) {
+    const absl::Status applied = replayer.ApplyLog(UINT64_MAX, kGroupsBetweenStopChecks).status();
+    LAPSE_RETURN_IF_ERROR(WithContext(applied, "cannot replay the log in " + disk_.path()));
+    LAPSE_RETURN_IF_ERROR(report_progress());
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace lapse
