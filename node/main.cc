@@ -1,13 +1,19 @@
+#include <csignal>
 #include <cstdlib>
+#include <filesystem>
 #include <iostream>
 #include <string>
+#include <system_error>
 #include <vector>
 
 #include "absl/strings/str_split.h"
 #include "common/check.h"
+#include "node/options/option_table.h"
 #include "node/options/startup.h"
 #include "node/serve.h"
+#include "replication/backup.h"
 #include "replication/dump.h"
+#include "replication/repair.h"
 
 // jemalloc reads this. Freed pages go back to the system promptly, also when
 // the node is idle.
@@ -17,6 +23,27 @@ const char* malloc_conf = "background_thread:true,max_background_threads:1,dirty
 
 namespace lapse {
 namespace {
+
+// Makes `path` if it is missing, but not its parents, which may be a disk that is not mounted.
+absl::Status MakeDirectory(const std::string& path) {
+  std::error_code error;
+  const bool made = std::filesystem::create_directory(path, error);
+  if (error) return absl::ErrnoToStatus(error.value(), "cannot create dir " + path);
+  if (!made) return absl::OkStatus();
+  LAPSE_ASSIGN_OR_RETURN(const auto parent, OpenDirectory(path + "/.."));
+  return parent->Sync();
+}
+
+absl::Status RunBackup(const std::string& dir, const std::string& target_dir) {
+  LAPSE_ASSIGN_OR_RETURN(const auto source, OpenDirectory(dir));
+  LAPSE_RETURN_IF_ERROR(MakeDirectory(target_dir));
+  LAPSE_ASSIGN_OR_RETURN(const auto target, OpenDirectory(target_dir));
+  LAPSE_ASSIGN_OR_RETURN(const Backup backup, BackUp(*source, *target));
+  std::cout << "Copied and checked " << backup.bytes << " bytes, up to record "
+            << backup.last_sequence << ". To restore, start lapsed with --dir " << target->path()
+            << "\n";
+  return absl::OkStatus();
+}
 
 absl::Status Run(const std::vector<std::string>& arguments) {
   const std::string first = arguments.empty() ? "" : arguments[0];
@@ -32,6 +59,21 @@ absl::Status Run(const std::vector<std::string>& arguments) {
     if (arguments.size() != 2) return absl::InvalidArgumentError("--dump-log takes one directory");
     LAPSE_ASSIGN_OR_RETURN(const auto disk, OpenDirectory(arguments[1]));
     return DumpLog(*disk, std::cout);
+  }
+  // A file that may grow no further must be an error, not the end of the process.
+  static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));
+  if (first == "--repair-log") {
+    if (arguments.size() != 2) {
+      return absl::InvalidArgumentError("--repair-log takes one directory");
+    }
+    LAPSE_ASSIGN_OR_RETURN(const auto disk, OpenDirectory(arguments[1]));
+    return RepairLog(*disk, kMaxDatabases, std::cout);
+  }
+  if (first == "--backup") {
+    if (arguments.size() != 3) {
+      return absl::InvalidArgumentError("--backup takes a node's directory and a target directory");
+    }
+    return RunBackup(arguments[1], arguments[2]);
   }
   std::vector<std::string> warnings;
   LAPSE_ASSIGN_OR_RETURN(const Options options, ReadStartupOptions(arguments, &warnings));

@@ -10,6 +10,19 @@
 
 namespace lapse {
 
+absl::Status DumpFrame(const Frame& frame, std::ostream& out, uint64_t max_records) {
+  std::vector<Record> records;
+  LAPSE_RETURN_IF_ERROR(DecodeBatch(frame.payload(), records));
+  if (records.size() > max_records) records.resize(max_records);
+  const std::string time = FormatUnixMillis(static_cast<int64_t>(frame.header.detail));
+  uint64_t sequence = frame.header.sequence;
+  for (const Record& record : records) {
+    out << ++sequence << " " << time << (record.joins_previous ? " + " : " ")
+        << Describe(record.change) << "\n";
+  }
+  return absl::OkStatus();
+}
+
 absl::Status DumpLog(Disk& disk, std::ostream& out) {
   LAPSE_ASSIGN_OR_RETURN(const v1::Manifest manifest, ReadManifest(disk));
   if (manifest.snapshot_number() != 0) {
@@ -23,16 +36,9 @@ absl::Status DumpLog(Disk& disk, std::ostream& out) {
                                 epoch->id(), epoch->start_sequence());
     }
   };
-  std::vector<Record> records;
   const auto print_frame = [&](const Frame& frame) {
-    uint64_t sequence = frame.header.sequence;
-    print_epochs_through(sequence);
-    LAPSE_RETURN_IF_ERROR(DecodeBatch(frame.payload(), records));
-    const std::string time = FormatUnixMillis(static_cast<int64_t>(frame.header.detail));
-    for (const Record& record : records) {
-      out << ++sequence << " " << time << (record.joins_previous ? " + " : " ")
-          << Describe(record.change) << "\n";
-    }
+    print_epochs_through(frame.header.sequence);
+    LAPSE_RETURN_IF_ERROR(DumpFrame(frame, out));
     return out ? absl::OkStatus() : absl::UnavailableError("cannot write the output");
   };
   LAPSE_ASSIGN_OR_RETURN(

@@ -3,7 +3,6 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
-#include <optional>
 #include <string>
 #include <utility>
 
@@ -14,6 +13,7 @@
 #include "replication/log_scan.h"
 #include "replication/manifest.h"
 #include "replication/replayer.h"
+#include "replication/snapshot_scan.h"
 
 namespace lapse {
 namespace {
@@ -22,6 +22,25 @@ constexpr size_t kGroupsBetweenStopChecks = 10'000;
 
 absl::Status Stopped(const std::stop_token& stop) {
   return stop.stop_requested() ? absl::CancelledError("stopped while loading") : absl::OkStatus();
+}
+
+absl::Status WithRepairHint(const absl::Status& status, const Disk& disk) {
+  return WithRemedy(status, absl::StrCat("lapsed --repair-log ", disk.path(),
+                                         " keeps a copy, drops what is damaged, and says what"));
+}
+
+// The file and offset of `place`, for a person.
+std::string Locate(LogPlace place, const LogFiles& files, const v1::Manifest& manifest,
+                   const Disk& disk) {
+  const v1::LogFile* holder = &manifest.log_files(0);
+  for (const v1::LogFile& log : manifest.log_files()) {
+    if (log.start_sequence() <= place.sequence) holder = &log;
+  }
+  const std::string path = absl::StrCat(disk.path(), "/", LogFileName(holder->number()));
+  const absl::StatusOr<LogFiles::Found> start = files.FindAfter(holder->start_sequence());
+  if (!start.ok()) return path;
+  return absl::StrCat(path, " at offset ",
+                      FileHeading("log").size() + place.byte - start->place.byte);
 }
 
 }  // namespace
@@ -34,7 +53,8 @@ absl::Status Journal::Open() {
   absl::StatusOr<v1::Manifest> manifest = ReadManifest(disk_);
   // An empty manifest comes before any other file, so that a missing one always means loss.
   if (absl::IsNotFound(manifest.status())) return WriteManifest(disk_, manifest_);
-  LAPSE_ASSIGN_OR_RETURN(manifest_, std::move(manifest));
+  LAPSE_RETURN_IF_ERROR(WithRemedy(manifest.status(), kRemedyForLostFiles));
+  manifest_ = *std::move(manifest);
   last_file_number_ = manifest_.snapshot_number();
   for (const v1::LogFile& file : manifest_.log_files()) {
     last_file_number_ = std::max(last_file_number_, file.number());
@@ -70,17 +90,19 @@ absl::Status Journal::LoadFiles(const std::stop_token& stop) {
     LogFiles& files = log_.files();
     files.Reset(manifest_.log_files(0).start_sequence());
     std::vector<LogFiles::Tail> opened;
-    LAPSE_ASSIGN_OR_RETURN(const ScannedLog scanned,
-                           ScanLog(disk_, Disk::Mode::kWrite, manifest_,
-                                   {[&](const auto& file, uint64_t offset) {
-                                      opened.push_back(files.tail());
-                                      files.AddFile(file, offset);
-                                    },
-                                    [&](const Frame& frame) {
-                                      files.Extend({files.end().byte + frame.bytes.size(),
-                                                    frame.header.end_sequence()});
-                                      return Stopped(stop);
-                                    }}));
+    const auto add_file = [&](const auto& file, uint64_t offset) {
+      opened.push_back(files.tail());
+      files.AddFile(file, offset);
+    };
+    const auto add_frame = [&](const Frame& frame) {
+      files.Extend({files.end().byte + frame.bytes.size(), frame.header.end_sequence()});
+      return Stopped(stop);
+    };
+    const absl::StatusOr<ScannedLog> scanned =
+        ScanLog(disk_, Disk::Mode::kWrite, manifest_, {add_file, add_frame});
+    LAPSE_RETURN_IF_ERROR(WithRepairHint(scanned.status(), disk_));
+    v1::LogFile& last = *manifest_.mutable_log_files()->rbegin();
+    last.set_start_sequence(scanned->last_start_sequence);
     LAPSE_RETURN_IF_ERROR(Replay(stop));
 
     // The last two may not have been synced. Each ends where its last whole frame does.
@@ -94,8 +116,6 @@ absl::Status Journal::LoadFiles(const std::stop_token& stop) {
       }
       LAPSE_RETURN_IF_ERROR(end.file->Sync());
     }
-    v1::LogFile& last = *manifest_.mutable_log_files()->rbegin();
-    last.set_start_sequence(scanned.last_start_sequence);
     last.set_unconfirmed(false);
     lineage_.SetHistory(manifest_.history());
     log_.Activate();
@@ -119,27 +139,39 @@ absl::Status Journal::Replay(const std::stop_token& stop) {
   replayer.StartAt(files.start());
   if (manifest_.snapshot_number() != 0) {
     const std::string name = SnapshotFileName(manifest_.snapshot_number());
-    LAPSE_ASSIGN_OR_RETURN(const auto file, disk_.Open(name, Disk::Mode::kRead));
-    LAPSE_ASSIGN_OR_RETURN(FrameFileReader reader, FrameFileReader::Open(*file, "snapshot"));
-    for (bool first = true; first || replayer.loading(); first = false) {
-      const uint64_t offset = reader.offset();
-      LAPSE_ASSIGN_OR_RETURN(const std::optional<Frame> frame, reader.Next());
-      if (!frame) return reader.Damage(offset, "the snapshot ends early");
-      absl::Status status;
-      // What precedes the first chunk is kept only for replicas.
-      if (first) status = NoteSnapshot(reader.file_bytes(), frame->header.sequence);
-      if (first && status.ok()) {
-        replayer.StartLoadingAt(files.FindAfter(frame->header.sequence)->place);
+    bool log_falls_short = false;
+    const auto load_chunk = [&](const Frame& frame) -> absl::Status {
+      const uint64_t sequence = frame.header.sequence;
+      log_falls_short = sequence < files.start().sequence || sequence > files.end().sequence;
+      if (log_falls_short) {
+        return absl::DataLossError(absl::StrCat("it needs the log at record ", sequence,
+                                                ", but that ends in ",
+                                                Locate(files.end(), files, manifest_, disk_)));
       }
-      if (status.ok()) status = replayer.ApplyChunk(*frame);
-      LAPSE_RETURN_IF_ERROR(WithContext(status, absl::StrCat(file->path(), " at offset ", offset)));
-      snapshot_read = reader.offset();
-      LAPSE_RETURN_IF_ERROR(report_progress());
-    }
+      if (snapshot_read == 0) {
+        LAPSE_ASSIGN_OR_RETURN(const auto file, disk_.Open(name, Disk::Mode::kRead));
+        LAPSE_ASSIGN_OR_RETURN(const uint64_t bytes, file->Size());
+        // What precedes the first chunk is kept only for replicas.
+        LAPSE_RETURN_IF_ERROR(NoteSnapshot(bytes, sequence));
+        LAPSE_ASSIGN_OR_RETURN(const LogFiles::Found first, files.FindAfter(sequence));
+        replayer.StartLoadingAt(first.place);
+        snapshot_read = FileHeading("snapshot").size();
+      }
+      LAPSE_RETURN_IF_ERROR(replayer.ApplyChunk(frame));
+      snapshot_read += frame.bytes.size();
+      return report_progress();
+    };
+    const absl::Status loaded =
+        ScanSnapshot(disk_, manifest_.snapshot_number(), load_chunk).status();
+    LAPSE_RETURN_IF_ERROR(log_falls_short ? WithRepairHint(loaded, disk_)
+                                          : WithRemedy(loaded, kRemedyForLostFiles));
   }
   while (replayer.applied_sequence() < files.end().sequence) {
     const absl::Status applied = replayer.ApplyLog(UINT64_MAX, kGroupsBetweenStopChecks).status();
-    LAPSE_RETURN_IF_ERROR(WithContext(applied, "cannot replay the log in " + disk_.path()));
+    if (!applied.ok()) {
+      const std::string place = Locate(replayer.applied_frames(), files, manifest_, disk_);
+      return WithRepairHint(WithContext(applied, "cannot replay " + place), disk_);
+    }
     LAPSE_RETURN_IF_ERROR(report_progress());
   }
   return absl::OkStatus();

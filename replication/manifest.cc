@@ -14,7 +14,6 @@
 namespace lapse {
 namespace {
 
-constexpr const char* kManifestName = "manifest.lapse";
 constexpr const char* kNextManifestName = "manifest.lapse.next";
 
 bool IsDataFile(const std::string& name) {
@@ -29,11 +28,16 @@ absl::Status ExplainMissingManifest(Disk& disk) {
   LAPSE_ASSIGN_OR_RETURN(const std::vector<std::string> names, disk.List());
   const auto stray = std::find_if(names.begin(), names.end(), IsDataFile);
   if (stray == names.end()) return absl::NotFoundError(disk.path() + " holds no Lapse data");
-  return absl::DataLossError(absl::StrCat(disk.path(), " holds ", *stray, " but no ", kManifestName,
-                                          ": restore that, or move the other files away"));
+  return absl::DataLossError(
+      absl::StrCat(disk.path(), " holds ", *stray, " but no ", kManifestName));
 }
 
 }  // namespace
+
+absl::Status WithRemedy(const absl::Status& status, std::string_view remedy) {
+  if (!absl::IsDataLoss(status) && !absl::IsNotFound(status)) return status;
+  return {status.code(), absl::StrCat(status.message(), ". ", ToAbsl(remedy))};
+}
 
 std::string LogFileName(uint64_t number) { return absl::StrCat("log-", number, ".lapse"); }
 

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 
 #include "absl/status/statusor.h"
 #include "lapse/v1/log.pb.h"
@@ -9,6 +10,15 @@
 
 // The names of a node's files, and the one file that says which of them count.
 namespace lapse {
+
+inline constexpr const char* kManifestName = "manifest.lapse";
+
+// What to tell a person whose snapshot or manifest is damaged or missing.
+inline constexpr const char* kRemedyForLostFiles =
+    "Start from a backup, or as a replica of another node in an empty dir";
+
+// Adds `remedy` to an error that says that a file is damaged or missing.
+absl::Status WithRemedy(const absl::Status& status, std::string_view remedy);
 
 std::string LogFileName(uint64_t number);
 std::string SnapshotFileName(uint64_t number);

@@ -27,7 +27,7 @@ std::vector<Option> ProcessOptions() {
        "The port for gRPC clients and replicas.", "", "port + 1000"},
       {"io-threads", kAtStart, IntegerValue(&Options::io_threads, 1, 128),
        "Threads that run commands, for each of the two ports.", "", "usable cores"},
-      {"databases", kAtStart, IntegerValue(&Options::databases, 1, 4096),
+      {"databases", kAtStart, IntegerValue(&Options::databases, 1, kMaxDatabases),
        "How many numbered databases there are. A replica needs all that its primary uses."},
       {"loglevel", kAnyTime,
        ChoiceValue<LogLevel>(&Options::log_level, {{"debug", LogLevel::kDebug},

@@ -14,6 +14,8 @@
 // The one list of options, behind the file, the flags, CONFIG and help.
 namespace lapse {
 
+inline constexpr int64_t kMaxDatabases = 4096;
+
 struct Option {
   enum class Set : uint8_t { kAtStart, kAnyTime };
 

@@ -116,7 +116,9 @@ absl::StatusOr<Options> ReadStartupOptions(std::span<const std::string> argument
 std::string Usage() {
   std::string text =
       "Usage: lapsed [FILE] [--option value...]\n"
-      "       lapsed --dump-log DIR\n"
+      "       lapsed --backup DIR TARGET   Copy a node's data, also while it runs\n"
+      "       lapsed --dump-log DIR        Print a node's log, also while it runs\n"
+      "       lapsed --repair-log DIR      Drop what is damaged in a stopped node's log\n"
       "       lapsed --help | --version\n\n"
       "FILE is a redis.conf, or - for standard input. Flags override it.\n"
       "A SIZE is bytes, or a number with k, m, g (powers of 1000) or kb, mb, gb (of 1024).\n"

@@ -1,0 +1,108 @@
+#include "replication/backup.h"
+
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "common/check.h"
+#include "common/text.h"
+#include "replication/file_copy.h"
+#include "replication/log_scan.h"
+#include "replication/manifest.h"
+#include "replication/snapshot_scan.h"
+
+namespace lapse {
+namespace {
+
+constexpr int kMaxAttempts = 20;
+
+absl::Status Claim(Disk& target) {
+  const absl::Status found = ReadManifest(target).status();
+  if (absl::IsNotFound(found)) return target.Lock();
+  if (!found.ok() && !absl::IsDataLoss(found)) return found;
+  return absl::AlreadyExistsError(
+      absl::StrCat(target.path(), " already holds Lapse data: name a new or empty directory"));
+}
+
+// Once open, a file can be read even if compaction removes it. Returns the bytes copied.
+absl::StatusOr<uint64_t> CopyListedFiles(Disk& source, const v1::Manifest& manifest, Disk& target) {
+  std::vector<std::string> names;
+  if (manifest.snapshot_number() != 0) {
+    names.push_back(SnapshotFileName(manifest.snapshot_number()));
+  }
+  for (const v1::LogFile& log : manifest.log_files()) names.push_back(LogFileName(log.number()));
+  std::vector<std::unique_ptr<File>> files;
+  for (const std::string& name : names) {
+    LAPSE_ASSIGN_OR_RETURN(std::unique_ptr<File> file, source.Open(name, Disk::Mode::kRead));
+    files.push_back(std::move(file));
+  }
+  // A log file that is still growing ends up with a torn tail, which a start cuts.
+  uint64_t bytes = 0;
+  for (size_t i = 0; i < files.size(); ++i) {
+    LAPSE_ASSIGN_OR_RETURN(const uint64_t size, files[i]->Size());
+    LAPSE_RETURN_IF_ERROR(CopyToFile(*files[i], 0, size, target, names[i]));
+    bytes += size;
+  }
+  return bytes;
+}
+
+// Returns the last sequence. It builds no store, which would compete with the node for memory.
+absl::StatusOr<uint64_t> Check(Disk& disk, const v1::Manifest& manifest) {
+  const uint64_t first_sequence = manifest.log_files(0).start_sequence();
+  uint64_t last_sequence = first_sequence;
+  const auto note_end = [&](const Frame& frame) {
+    last_sequence = frame.header.end_sequence();
+    return absl::OkStatus();
+  };
+  LAPSE_RETURN_IF_ERROR(
+      ScanLog(disk, Disk::Mode::kRead, manifest, {[](const auto&, uint64_t) {}, note_end})
+          .status());
+  if (manifest.snapshot_number() == 0) return last_sequence;
+  const auto check_sequence = [&](const Frame& frame) {
+    const uint64_t sequence = frame.header.sequence;
+    if (first_sequence <= sequence && sequence <= last_sequence) return absl::OkStatus();
+    return absl::DataLossError(absl::StrCat("the log does not reach record ", sequence));
+  };
+  LAPSE_RETURN_IF_ERROR(ScanSnapshot(disk, manifest.snapshot_number(), check_sequence).status());
+  return last_sequence;
+}
+
+// Aborted if the node got in the way.
+absl::StatusOr<Backup> Attempt(Disk& source, Disk& target) {
+  LAPSE_ASSIGN_OR_RETURN(const v1::Manifest manifest, ReadManifest(source));
+  if (manifest.log_files().empty()) {
+    return absl::FailedPreconditionError(source.path() + " holds no data yet");
+  }
+  const absl::StatusOr<uint64_t> bytes = CopyListedFiles(source, manifest, target);
+  LAPSE_ASSIGN_OR_RETURN(const v1::Manifest later, ReadManifest(source));
+  const bool file_was_dropped =
+      absl::IsNotFound(bytes.status()) && later.SerializeAsString() != manifest.SerializeAsString();
+  // Otherwise the records of a new epoch would pass for those of the one before it.
+  if (file_was_dropped ||
+      later.history().SerializeAsString() != manifest.history().SerializeAsString()) {
+    return absl::AbortedError("the files in " + source.path() + " keep changing: try again");
+  }
+  LAPSE_RETURN_IF_ERROR(bytes.status());
+  const absl::StatusOr<uint64_t> last_sequence = Check(target, manifest);
+  LAPSE_RETURN_IF_ERROR(
+      WithContext(last_sequence.status(), "the copy of " + source.path() + " cannot be read"));
+  LAPSE_RETURN_IF_ERROR(WriteManifest(target, manifest));
+  return Backup{*last_sequence, *bytes};
+}
+
+}  // namespace
+
+absl::StatusOr<Backup> BackUp(Disk& source, Disk& target) {
+  LAPSE_RETURN_IF_ERROR(Claim(target));
+  for (int attempt = 1;; ++attempt) {
+    absl::StatusOr<Backup> backup = Attempt(source, target);
+    if (backup.ok()) return backup;
+    target.Remove(kManifestName).IgnoreError();
+    RemoveUnlistedFiles(target, {}).IgnoreError();
+    if (!absl::IsAborted(backup.status()) || attempt == kMaxAttempts) return backup;
+  }
+}
+
+}  // namespace lapse

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstdint>
+
+#include "absl/status/statusor.h"
+#include "replication/disk.h"
+
+namespace lapse {
+
+struct Backup {
+  uint64_t last_sequence = 0;
+  uint64_t bytes = 0;
+};
+
+// Copies a node's files, with every write that was acknowledged before the call, and checks the
+// copy. It changes nothing in `source`, so the node may be running. It refuses a `target` that
+// holds Lapse data, and after a failure it removes what it wrote.
+absl::StatusOr<Backup> BackUp(Disk& source, Disk& target);
+
+}  // namespace lapse
