@@ -13,6 +13,7 @@
 #include "common/check.h"
 #include "common/text.h"
 #include "lapse/v1/replication.grpc.pb.h"
+#include "node/grpc/peer_diagnosis.h"
 #include "node/threads.h"
 #include "replication/receiver.h"
 
@@ -24,6 +25,7 @@ constexpr absl::Duration kShortestRetry = absl::Milliseconds(50);
 constexpr absl::Duration kLongestRetry = absl::Milliseconds(500);
 // What a primary sent and this node could not use is likely to fail again, after a full sync.
 constexpr absl::Duration kRetryAfterOwnFailure = absl::Seconds(3);
+constexpr absl::Duration kDiagnosisInterval = absl::Seconds(5);
 
 std::shared_ptr<grpc::Channel> Dial(const std::string& address) {
   grpc::ChannelArguments arguments;
@@ -70,6 +72,9 @@ class UpstreamLink::Attempt {
     own_failure_ = !received.ok();
     LAPSE_RETURN_IF_ERROR(received);
     if (timed_out_) return absl::UnavailableError("silent for longer than repl-timeout");
+    if (ended.error_code() == grpc::StatusCode::UNIMPLEMENTED) {
+      return absl::UnavailableError(link_.address_ + " is a gRPC server, but not Lapse");
+    }
     return absl::UnavailableError(ended.ok() ? "the stream ended" : ended.error_message());
   }
 
@@ -80,6 +85,7 @@ class UpstreamLink::Attempt {
   }
 
   bool own_failure() const { return own_failure_; }
+  bool answered() const { return answered_; }
   bool streamed() const { return streamed_; }
 
  private:
@@ -88,6 +94,7 @@ class UpstreamLink::Attempt {
   absl::Status Follow(Stream& stream, const std::stop_token& stop) {
     std::jthread prober;
     for (v1::FollowResponse response; stream.Read(&response);) {
+      answered_ = true;
       const bool was_loading = node_.loading();
       if (!streamed_ && !response.has_start()) {
         LAPSE_RETURN_IF_ERROR(receiver_.Receive(response));
@@ -153,11 +160,12 @@ class UpstreamLink::Attempt {
   std::atomic<int64_t> heard_at_ms_ = 0;
   std::atomic<bool> timed_out_ = false;
   bool own_failure_ = false;
+  bool answered_ = false;
   bool streamed_ = false;
 };
 
 UpstreamLink::UpstreamLink(Node& node, const PrimaryAddress& primary)
-    : node_(node), address_(JoinHostPort(primary.host, primary.grpc_port)) {}
+    : node_(node), primary_(primary), address_(JoinHostPort(primary.host, primary.grpc_port)) {}
 
 void UpstreamLink::Run(const std::stop_token& stop) {
   const std::stop_callback wake_to_stop(stop, [this] { wakeup_.Notify(); });
@@ -166,7 +174,12 @@ void UpstreamLink::Run(const std::stop_token& stop) {
   while (!stop.stop_requested()) {
     {
       Attempt attempt(*this);
-      const std::string error = Printable(MessageOf(attempt.Run(stop)));
+      std::string error = Printable(MessageOf(attempt.Run(stop)));
+      if (attempt.answered()) {
+        diagnosis_.reset();
+      } else if (!attempt.own_failure()) {
+        error = Diagnose(error, stop);
+      }
       if (stop.stop_requested()) return;
       node_.links().OnUpstreamDown(error);
       node_.log().progress().Notify();
@@ -178,6 +191,14 @@ void UpstreamLink::Run(const std::stop_token& stop) {
     }
     wakeup_.Wait(retry);
   }
+}
+
+std::string UpstreamLink::Diagnose(const std::string& error, const std::stop_token& stop) {
+  if (!stop.stop_requested() && node_.clock().Monotonic() >= diagnose_at_) {
+    diagnosis_ = DiagnosePeer(primary_, stop);
+    diagnose_at_ = node_.clock().Monotonic() + kDiagnosisInterval;
+  }
+  return diagnosis_.value_or(error);
 }
 
 void UpstreamLink::DropIfSilent() {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <mutex>
+#include <optional>
 #include <stop_token>
 #include <string>
 
@@ -22,9 +23,16 @@ class UpstreamLink {
  private:
   class Attempt;
 
+  // Puts `error` more plainly, if asking the peer what it is shows the cause.
+  std::string Diagnose(const std::string& error, const std::stop_token& stop);
+
   Node& node_;
+  const PrimaryAddress primary_;
   const std::string address_;
   Wakeup wakeup_;
+  // These two are for the thread in Run().
+  std::optional<std::string> diagnosis_;
+  absl::Duration diagnose_at_ = -absl::InfiniteDuration();
 
   std::mutex mutex_;
   Attempt* attempt_ = nullptr;
