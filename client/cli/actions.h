@@ -11,6 +11,11 @@ absl::Status RunCommand(const Arguments& arguments);
 // Prints all that it could learn, and then fails if some node did not answer.
 absl::Status ShowStatus(const Arguments& arguments);
 
+// Defers interrupts, so that it never stops with the roles half switched.
+absl::Status Promote(const Arguments& arguments);
+// Checks every replica that it can, and then fails if one differs or could not be checked.
+absl::Status Verify(const Arguments& arguments);
+
 absl::Status DelayReplica(const Arguments& arguments);
 absl::Status PauseReplica(const Arguments& arguments);
 absl::Status StepReplica(const Arguments& arguments);

@@ -2,6 +2,7 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <functional>
 #include <limits>
 #include <optional>
 
@@ -33,23 +34,29 @@ Examples:
   lapse set greeting hello ex 10
   lapse --url 127.0.0.1:7380 get greeting
   lapse --url 127.0.0.1:7380 replica delay 500ms
+  lapse --url 127.0.0.1:7380 promote
   lapse lab stale-read)";
 
-CLI::Option* AddTime(CLI::App& app, const std::string& name, absl::Duration& target,
-                     absl::Duration least, absl::Duration most, const std::string& help) {
-  const auto parse = [=, &target](const std::string& text) {
+CLI::Option* AddTime(CLI::App& app, const std::string& name,
+                     const std::function<void(absl::Duration)>& store, absl::Duration least,
+                     absl::Duration most, const std::string& help) {
+  const auto parse = [=](const std::string& text) {
+    absl::Duration time;
     const std::string with_unit = ParseInteger(text).has_value() ? text + "ms" : text;
-    if (absl::ParseDuration(with_unit, &target) && least <= target && target <= most) {
-      target = absl::Ceil(target, kMillisecond);
-      return;
+    if (absl::ParseDuration(with_unit, &time) && least <= time && time <= most) {
+      return store(absl::Ceil(time, kMillisecond));
     }
     throw CLI::ValidationError(
         name, absl::StrCat(Quoted(text), " is not a time from ", absl::FormatDuration(least),
                            " to ", absl::FormatDuration(most)));
   };
-  return app.add_option_function<std::string>(name, parse, help)
-      ->type_name("TIME")
-      ->default_str(absl::FormatDuration(target));
+  return app.add_option_function<std::string>(name, parse, help)->type_name("TIME");
+}
+
+CLI::Option* AddTime(CLI::App& app, const std::string& name, absl::Duration& target,
+                     absl::Duration least, absl::Duration most, const std::string& help) {
+  const auto store = [&target](absl::Duration time) { target = time; };
+  return AddTime(app, name, store, least, most, help)->default_str(absl::FormatDuration(target));
 }
 
 // CLI11's own conversion would read 010 as octal.
@@ -106,6 +113,38 @@ CLI::App& AddAction(CLI::App& parent, const std::string& name, Action action, Ar
   return *parent.add_subcommand(name, help)->callback([action, &arguments] {
     arguments.action = action;
   });
+}
+
+void AddBoundOptions(CLI::App& app, sdk::ReadBound& bound) {
+  const auto parse_token = [&bound](const std::string& text) {
+    const absl::StatusOr<sdk::Position> position = sdk::ParseToken(text);
+    if (!position.ok()) {
+      throw CLI::ValidationError("--after", std::string(position.status().message()));
+    }
+    bound.after = *position;
+  };
+  app.add_option_function<std::string>("--after", parse_token,
+                                       "A read sees the write that gave this token")
+      ->type_name("TOKEN");
+  AddTime(
+      app, "--max-staleness", [&bound](absl::Duration time) { bound.max_staleness = time; },
+      absl::ZeroDuration(), absl::Hours(24), "A read sees all that the primary had this long ago");
+  AddTime(
+      app, "--max-wait", [&bound](absl::Duration time) { bound.max_wait = time; },
+      absl::ZeroDuration(), absl::Minutes(1), "How long a replica may take to get that fresh");
+}
+
+void AddClusterActions(CLI::App& app, Arguments& arguments) {
+  AddAction(app, "status", Action::kStatus, arguments,
+            "Show the role, position and lag of each node of the cluster");
+  CLI::App& promote = AddAction(app, "promote", Action::kPromote, arguments,
+                                "Make the replica at --url the primary, and lose no write");
+  AddTime(promote, "--wait", arguments.promote_wait, kMillisecond, absl::Minutes(10),
+          "How long the replica may take to catch up, and then the others to follow it");
+  CLI::App& verify = AddAction(app, "verify", Action::kVerify, arguments,
+                               "Compare each replica with the node that it follows");
+  AddTime(verify, "--wait", arguments.verify_wait, kMillisecond, absl::Hours(24),
+          "How long each comparison may take");
 }
 
 void AddReplicaActions(CLI::App& app, Arguments& arguments) {
@@ -194,11 +233,12 @@ void Define(CLI::App& app, Arguments& arguments) {
   AddTime(app, "--timeout", arguments.client.timeout, kMillisecond, absl::Hours(24),
           "How long each call may take");
   app.add_flag("--raw", arguments.raw, "Print a reply's bytes as they are, for a script");
+  app.add_flag("--token", arguments.print_token, "Print the command's token after its reply");
+  AddBoundOptions(app, arguments.client.bound);
 
   // Subcommands inherit what is set before they are added, and not what is set after.
   app.fallthrough()->require_subcommand(0, 1);
-  AddAction(app, "status", Action::kStatus, arguments,
-            "Show the role, position and lag of each node of the cluster");
+  AddClusterActions(app, arguments);
   AddReplicaActions(app, arguments);
   AddLabs(app, arguments);
   app.prefix_command()->footer(kFooter);

@@ -19,6 +19,8 @@ enum class Action : uint8_t {
   kPrint,
   kCommand,
   kStatus,
+  kPromote,
+  kVerify,
   kDelayReplica,
   kPauseReplica,
   kStepReplica,
@@ -54,7 +56,11 @@ struct Arguments {
   std::string url{sdk::kDefaultUrl};
   sdk::ClientOptions client;
   bool raw = false;
+  bool print_token = false;
   std::vector<std::string> command;
+
+  absl::Duration promote_wait = absl::Seconds(10);
+  absl::Duration verify_wait = absl::Minutes(10);
 
   // For kDelayReplica and kStaleReadLab.
   absl::Duration delay = absl::Milliseconds(500);

@@ -12,12 +12,6 @@ namespace {
 // Bounds the walk, whatever the nodes say.
 constexpr size_t kMostMembers = 256;
 
-Member Ask(std::string_view url, const sdk::ClientOptions& options) {
-  const auto node = sdk::AdminClient::ConnectToNode(url, options);
-  if (!node.ok()) return {std::string(url), node.status()};
-  return {node->address(), node->Status()};
-}
-
 bool Contains(const std::vector<Member>& members, const std::string& address) {
   return std::ranges::find(members, address, &Member::address) != members.end();
 }
@@ -41,7 +35,7 @@ std::vector<Member> Climb(Member first, const sdk::ClientOptions& options) {
          chain.back().status->upstream.has_value()) {
     const std::string address = chain.back().status->upstream->address;
     if (Contains(chain, address)) break;  // The replicas follow each other in a ring.
-    chain.push_back(Ask(address, options));
+    chain.push_back(AskForStatus(address, options));
   }
   std::vector<Member> roots = {chain.back()};
   for (size_t above = chain.size() - 1; above > 0; --above) {
@@ -52,9 +46,15 @@ std::vector<Member> Climb(Member first, const sdk::ClientOptions& options) {
 
 }  // namespace
 
+Member AskForStatus(std::string_view url, const sdk::ClientOptions& options) {
+  const auto node = sdk::AdminClient::ConnectToNode(url, options);
+  if (!node.ok()) return {std::string(url), node.status()};
+  return {node->address(), node->Status()};
+}
+
 absl::StatusOr<std::vector<Member>> DiscoverCluster(std::string_view url,
                                                     const sdk::ClientOptions& options) {
-  Member first = Ask(url, options);
+  Member first = AskForStatus(url, options);
   LAPSE_RETURN_IF_ERROR(first.status.status());
   std::vector<Member> members = Climb(std::move(first), options);
   for (size_t next = 0; next < members.size(); ++next) {
@@ -63,7 +63,7 @@ absl::StatusOr<std::vector<Member>> DiscoverCluster(std::string_view url,
     std::ranges::sort(replicas, {}, &sdk::Downstream::address);
     for (const sdk::Downstream& replica : replicas) {
       if (members.size() < kMostMembers && !Contains(members, replica.address)) {
-        members.push_back(Ask(replica.address, options));
+        members.push_back(AskForStatus(replica.address, options));
       }
     }
   }

@@ -16,6 +16,8 @@ struct Member {
   absl::StatusOr<sdk::NodeStatus> status;
 };
 
+Member AskForStatus(std::string_view url, const sdk::ClientOptions& options);
+
 // Follows replication links up from the node at `url` and then down, so that each node comes
 // before its replicas. Fails only if that first node does not answer.
 absl::StatusOr<std::vector<Member>> DiscoverCluster(std::string_view url,

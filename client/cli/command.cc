@@ -14,7 +14,8 @@ namespace lapse::cli {
 absl::Status RunCommand(const Arguments& arguments) {
   LAPSE_ASSIGN_OR_RETURN(const auto client,
                          sdk::Client::ConnectToNode(arguments.url, arguments.client));
-  LAPSE_ASSIGN_OR_RETURN(const sdk::Value reply, client.Command(arguments.command));
+  sdk::Position position;
+  LAPSE_ASSIGN_OR_RETURN(const sdk::Value reply, client.Command(arguments.command, &position));
   if (arguments.raw) {
     const std::string bytes = FormatRawReply(reply);
     // Even here, a value must not get to steer a terminal.
@@ -24,6 +25,7 @@ absl::Status RunCommand(const Arguments& arguments) {
   } else {
     std::cout << FormatReply(reply);
   }
+  if (arguments.print_token) std::cout << sdk::FormatToken(position) << '\n';
   return absl::OkStatus();
 }
 

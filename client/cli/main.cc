@@ -19,6 +19,10 @@ absl::Status Run(const Arguments& arguments) {
       return RunCommand(arguments);
     case Action::kStatus:
       return ShowStatus(arguments);
+    case Action::kPromote:
+      return Promote(arguments);
+    case Action::kVerify:
+      return Verify(arguments);
     case Action::kDelayReplica:
       return DelayReplica(arguments);
     case Action::kPauseReplica:
@@ -55,9 +59,10 @@ int Main(int argc, const char* const* argv) {
   }
   absl::Status status = Run(*arguments);
   if (!std::cout.flush()) status.Update(absl::DataLossError("cannot write to standard output"));
+  // An interrupt speaks for itself, unless the action has more to say about it.
+  if (!status.ok() && status != lab::CheckInterrupted()) Complain(status);
   lab::DeliverInterrupt();
   if (status.ok()) return 0;
-  Complain(status);
   return absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status) ? kNoAnswer : kFailed;
 }
 

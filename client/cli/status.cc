@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
 #include "client/cli/actions.h"
 #include "client/cli/cluster.h"
 #include "client/cli/format.h"
@@ -26,13 +27,15 @@ const char* NameOf(sdk::LinkState state) {
 }
 
 std::string StateOf(const sdk::NodeStatus& node) {
+  std::string loading = absl::StrFormat("loading %.0f%%", node.loaded_percent);
   if (!node.upstream.has_value()) {
-    if (node.loading) return "loading";
-    return node.log_error.empty() ? "ready" : "log failing";
+    if (node.loading) return loading;
+    if (!node.log_error.empty()) return "log failing";
+    return node.writes_paused ? "writes paused" : "ready";
   }
   const sdk::Upstream& link = *node.upstream;
   std::string state = NameOf(link.state);
-  if (node.loading) state += ", loading";
+  if (node.loading) state += ", " + loading;
   if (link.paused) state += ", paused";
   if (link.apply_delay > absl::ZeroDuration()) {
     state += ", delay " + absl::FormatDuration(link.apply_delay);
@@ -40,7 +43,18 @@ std::string StateOf(const sdk::NodeStatus& node) {
   return state;
 }
 
-Row RowOf(const Member& member) {
+// Names the replica that `member` follows, if it is chained.
+std::string ChainOf(const Member& member, const std::vector<Member>& members) {
+  for (const Member& above : members) {
+    if (!above.status.ok() || above.status->role != sdk::Role::kReplica) continue;
+    if (std::ranges::count(above.status->replicas, member.address, &sdk::Downstream::address) > 0) {
+      return ", via " + above.address;
+    }
+  }
+  return "";
+}
+
+Row RowOf(const Member& member, const std::vector<Member>& members) {
   if (!member.status.ok()) return {member.address, "-", "-", "-", "-", "-", "-", "no answer"};
   const sdk::NodeStatus& node = *member.status;
   std::string pending = "-";
@@ -57,7 +71,7 @@ Row RowOf(const Member& member) {
           pending,
           lag,
           absl::StrCat(node.keys),
-          StateOf(node)};
+          StateOf(node) + ChainOf(member, members)};
 }
 
 void PrintTroubles(const std::string& address, const sdk::NodeStatus& node) {
@@ -76,7 +90,7 @@ absl::Status ShowStatus(const Arguments& arguments) {
   LAPSE_ASSIGN_OR_RETURN(const auto members, DiscoverCluster(arguments.url, arguments.client));
   std::vector<Row> rows = {
       {"NODE", "ROLE", "EPOCH", "SEQUENCE", "PENDING", "LAG", "KEYS", "STATE"}};
-  for (const Member& member : members) rows.push_back(RowOf(member));
+  for (const Member& member : members) rows.push_back(RowOf(member, members));
   std::cout << FormatTable(rows);
 
   absl::Status first_error;

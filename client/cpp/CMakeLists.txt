@@ -1,5 +1,5 @@
 add_library(lapse_client STATIC
-  address.cc admin.cc batch.cc client.cc connection.cc messages.cc pipeline.cc)
+  address.cc admin.cc batch.cc client.cc connection.cc messages.cc pipeline.cc token.cc)
 add_library(Lapse::client ALIAS lapse_client)
 target_include_directories(lapse_client PUBLIC include)
 target_compile_features(lapse_client PUBLIC cxx_std_20)

@@ -25,10 +25,12 @@ LinkState FromProto(v1::LinkState state) {
   return LinkState::kUnknown;
 }
 
-Position FromProto(const v1::Position& position) {
-  return {.epoch_number = position.epoch_number(),
-          .epoch_id = position.epoch_id(),
-          .sequence = position.sequence()};
+Difference::Kind FromProto(v1::DifferenceKind kind) {
+  if (kind == v1::DIFFERENCE_KIND_MISSING) return Difference::Kind::kMissing;
+  if (kind == v1::DIFFERENCE_KIND_EXTRA) return Difference::Kind::kExtra;
+  if (kind == v1::DIFFERENCE_KIND_VALUE) return Difference::Kind::kValue;
+  if (kind == v1::DIFFERENCE_KIND_DEADLINE) return Difference::Kind::kDeadline;
+  return Difference::Kind::kUnknown;
 }
 
 Upstream FromProto(const v1::Upstream& link) {
@@ -52,13 +54,18 @@ NodeStatus FromProto(const v1::StatusResponse& response) {
                     .keys_with_deadline = response.keys_with_deadline(),
                     .expired_keys = response.expired_keys(),
                     .used_memory_bytes = response.used_memory_bytes(),
-                    .log_error = response.log_error()};
+                    .log_error = response.log_error(),
+                    .loaded_percent = response.loaded_percent(),
+                    .writes_paused = response.writes_paused(),
+                    .resp_port = response.resp_port(),
+                    .run_id = response.run_id()};
   if (response.has_upstream()) status.upstream = FromProto(response.upstream());
   for (const v1::Downstream& replica : response.replicas()) {
     status.replicas.push_back({.address = replica.address(),
                                .state = FromProto(replica.state()),
                                .applied_sequence = replica.applied_sequence(),
-                               .lag = FromProto(replica.lag())});
+                               .lag = FromProto(replica.lag()),
+                               .resp_port = replica.resp_port()});
   }
   return status;
 }
@@ -99,6 +106,28 @@ absl::Status AdminClient::SetOptions(const std::map<std::string, std::string>& o
   v1::SetOptionsRequest request;
   request.mutable_options()->insert(options.begin(), options.end());
   return connection_->Call<v1::SetOptionsResponse>(request, timeout_).status();
+}
+
+absl::StatusOr<Position> AdminClient::PauseWrites(absl::Duration duration) const {
+  v1::PauseWritesRequest request;
+  internal::ToProto(duration, *request.mutable_duration());
+  LAPSE_ASSIGN_OR_RETURN(const auto response,
+                         connection_->Call<v1::PauseWritesResponse>(request, timeout_));
+  return FromProto(response.header().position());
+}
+
+absl::StatusOr<Verification> AdminClient::Verify() const {
+  LAPSE_ASSIGN_OR_RETURN(const auto response,
+                         connection_->Call<v1::VerifyResponse>(v1::VerifyRequest(), timeout_));
+  Verification result{.compared_keys = response.compared_keys(),
+                      .equal = response.differing_intervals() == 0,
+                      .more_differences = response.more_differences()};
+  for (const v1::Difference& difference : response.differences()) {
+    result.differences.push_back({.database = difference.database(),
+                                  .key = difference.key(),
+                                  .kind = FromProto(difference.kind())});
+  }
+  return result;
 }
 
 absl::StatusOr<Position> AdminClient::PauseReplica() const {

@@ -260,5 +260,7 @@ LAPSE_UNARY_RPC(Admin, SetOptions);
 LAPSE_UNARY_RPC(Admin, PauseReplica);
 LAPSE_UNARY_RPC(Admin, StepReplica);
 LAPSE_UNARY_RPC(Admin, ResumeReplica);
+LAPSE_UNARY_RPC(Admin, PauseWrites);
+LAPSE_UNARY_RPC(Admin, Verify);
 
 }  // namespace lapse::sdk::internal

@@ -10,13 +10,7 @@
 namespace lapse::sdk::internal {
 namespace {
 
-// A time past what the message can hold stays out of range, and so the node refuses it.
-void ToProto(absl::Duration duration, google::protobuf::Duration& out) {
-  const int64_t seconds = absl::ToInt64Seconds(duration);
-  out.set_seconds(seconds);
-  if (absl::AbsDuration(duration) == absl::InfiniteDuration()) return;
-  out.set_nanos(static_cast<int32_t>(absl::ToInt64Nanoseconds(duration - absl::Seconds(seconds))));
-}
+using internal::ToProto;
 
 void ToProto(absl::Time time, google::protobuf::Timestamp& out) {
   const timespec parts = absl::ToTimespec(time);
@@ -100,6 +94,27 @@ absl::Duration FromProto(const google::protobuf::Duration& duration) {
   return absl::Seconds(duration.seconds()) + absl::Nanoseconds(duration.nanos());
 }
 
+Position FromProto(const v1::Position& position) {
+  return {.epoch_number = position.epoch_number(),
+          .epoch_id = position.epoch_id(),
+          .sequence = position.sequence()};
+}
+
+void ToProto(absl::Duration duration, google::protobuf::Duration& out) {
+  const int64_t seconds = absl::ToInt64Seconds(duration);
+  out.set_seconds(seconds);
+  if (absl::AbsDuration(duration) == absl::InfiniteDuration()) return;
+  out.set_nanos(static_cast<int32_t>(absl::ToInt64Nanoseconds(duration - absl::Seconds(seconds))));
+}
+
+void ToProto(const ReadBound& bound, v1::ReadBound& out) {
+  out.mutable_after()->set_epoch_number(bound.after.epoch_number);
+  out.mutable_after()->set_epoch_id(bound.after.epoch_id);
+  out.mutable_after()->set_sequence(bound.after.sequence);
+  if (bound.max_staleness) ToProto(*bound.max_staleness, *out.mutable_max_staleness());
+  if (bound.max_wait) ToProto(*bound.max_wait, *out.mutable_max_wait());
+}
+
 v1::SetRequest SetRequest(std::string_view key, std::string_view value, const SetOptions& options) {
   auto request = KeyRequest<v1::SetRequest>(key);
   request.set_value(value.data(), value.size());
@@ -174,8 +189,9 @@ BatchCodec::Operations BatchCodec::Encode(Batch batch, uint32_t database) {
   return std::move(operations);
 }
 
-BatchResults BatchCodec::Decode(Results results) {
+BatchResults BatchCodec::Decode(Results results, const v1::ResponseHeader& header) {
   BatchResults decoded;
+  decoded.position_ = FromProto(header.position());
   decoded.results_.reserve(static_cast<size_t>(results.size()));
   for (v1::Result& result : results) decoded.results_.push_back(DecodeOne(result));
   return decoded;

@@ -16,6 +16,18 @@
 namespace lapse::sdk::internal {
 
 absl::Duration FromProto(const google::protobuf::Duration& duration);
+Position FromProto(const v1::Position& position);
+
+// A time past what the message can hold stays out of range, and so the node refuses it.
+void ToProto(absl::Duration duration, google::protobuf::Duration& out);
+void ToProto(const ReadBound& bound, v1::ReadBound& out);
+
+// Leaves out a bound that says nothing.
+template <typename Request>
+void SetBound(const ReadBound& bound, Request& request) {
+  if (bound.after == Position() && !bound.max_staleness && !bound.max_wait) return;
+  ToProto(bound, *request.mutable_bound());
+}
 
 // For the requests that hold only a key, and as the start of the others.
 template <typename Request>
@@ -50,7 +62,7 @@ class BatchCodec {
   using Results = google::protobuf::RepeatedPtrField<v1::Result>;
 
   static Operations Encode(Batch batch, uint32_t database);
-  static BatchResults Decode(Results results);
+  static BatchResults Decode(Results results, const v1::ResponseHeader& header);
 
  private:
   static BatchResults::Result DecodeOne(v1::Result& result);

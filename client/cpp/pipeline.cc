@@ -18,12 +18,13 @@ Pipeline::~Pipeline() = default;
 absl::Status Pipeline::Send(Batch batch) {
   v1::PipelineRequest request;
   *request.mutable_operations() = internal::BatchCodec::Encode(std::move(batch), options_.database);
+  internal::SetBound(options_.bound, request);
   return stream_->Write(request, options_.timeout);
 }
 
 absl::StatusOr<BatchResults> Pipeline::Receive() {
   LAPSE_ASSIGN_OR_RETURN(v1::PipelineResponse response, stream_->Read(options_.timeout));
-  return internal::BatchCodec::Decode(std::move(*response.mutable_results()));
+  return internal::BatchCodec::Decode(std::move(*response.mutable_results()), response.header());
 }
 
 }  // namespace lapse::sdk

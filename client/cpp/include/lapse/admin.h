@@ -23,16 +23,6 @@ class Connection;
 enum class Role : uint8_t { kUnknown, kPrimary, kReplica };
 enum class LinkState : uint8_t { kUnknown, kDown, kSyncing, kStreaming };
 
-// A place in the log. All zero on a replica that has never synced.
-struct Position {
-  uint64_t epoch_number = 0;
-  uint64_t epoch_id = 0;
-  // How many records lie before this place. It runs on across epochs.
-  uint64_t sequence = 0;
-
-  bool operator==(const Position&) const = default;
-};
-
 // A replica's own view of its link to its primary.
 struct Upstream {
   // The primary's gRPC address, as HOST:PORT.
@@ -59,6 +49,8 @@ struct Downstream {
   uint64_t applied_sequence = 0;
   // The age of the oldest record that it has not confirmed as applied. Zero if there is none.
   absl::Duration lag;
+  // The replica's `port`.
+  uint32_t resp_port = 0;
 };
 
 struct NodeStatus {
@@ -80,6 +72,13 @@ struct NodeStatus {
   std::vector<Downstream> replicas;
   // Why writes are refused. Empty while the log is healthy.
   std::string log_error;
+  // From 0 to 100 while it is loading.
+  double loaded_percent = 0;
+  bool writes_paused = false;
+  // The node's `port`.
+  uint32_t resp_port = 0;
+  // The same whichever address the node is reached at, and new each time that it starts.
+  std::string run_id;
 };
 
 struct StepResult {
@@ -89,6 +88,26 @@ struct StepResult {
   std::vector<std::string> records;
   // Where the replica is now.
   Position position;
+};
+
+// A key in which a replica differs from the node that it follows.
+struct Difference {
+  enum class Kind : uint8_t { kUnknown, kMissing, kExtra, kValue, kDeadline };
+
+  uint32_t database = 0;
+  // Its first 256 bytes.
+  std::string key;
+  Kind kind = Kind::kUnknown;
+};
+
+struct Verification {
+  // How many keys the followed node had.
+  uint64_t compared_keys = 0;
+  // It can be false with no key named, if those that differed have since been overwritten.
+  bool equal = false;
+  // 1000 at most.
+  std::vector<Difference> differences;
+  bool more_differences = false;
 };
 
 // Inspects and steers one node, even while it loads. It connects, copies and fails as Client
@@ -113,7 +132,17 @@ class AdminClient {
   // Changes all the options or none. INVALID_ARGUMENT names the one at fault.
   absl::Status SetOptions(const std::map<std::string, std::string>& options) const;
 
-  // The three calls below fail with FAILED_PRECONDITION on a primary.
+  // Makes a primary's writes wait, and stops its expiry and eviction, so that the position that
+  // this returns stays its last. The pause ends after `duration`, which is an hour at most, or with
+  // a change of role. Zero ends it now. FAILED_PRECONDITION on a replica.
+  absl::StatusOr<Position> PauseWrites(absl::Duration duration) const;
+
+  // The calls below fail with FAILED_PRECONDITION on a primary.
+
+  // Compares a replica's keys, values and deadlines with those of the node that it follows, while
+  // writes go on. It reads all the data, so allow for that in the timeout. FAILED_PRECONDITION if
+  // the replica is paused, and UNAVAILABLE if it is not streaming.
+  absl::StatusOr<Verification> Verify() const;
 
   // Stops a replica from applying records, and returns where it stopped. It goes on receiving
   // them and serving reads.

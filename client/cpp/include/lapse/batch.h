@@ -83,6 +83,9 @@ class BatchResults {
 
   size_t size() const { return results_.size(); }
 
+  // At or after all that the batch read and wrote.
+  const Position& position() const { return position_; }
+
  private:
   friend class internal::BatchCodec;
 
@@ -90,6 +93,7 @@ class BatchResults {
                               std::optional<absl::Duration>, ScanPage, Value>;
 
   std::vector<Result> results_;
+  Position position_;
 };
 
 }  // namespace lapse::sdk

@@ -8,6 +8,7 @@
 #include <variant>
 #include <vector>
 
+#include "absl/status/statusor.h"
 #include "absl/time/time.h"
 
 namespace lapse::sdk {
@@ -15,11 +16,38 @@ namespace lapse::sdk {
 // Where a node started with no options serves gRPC.
 inline constexpr std::string_view kDefaultUrl = "lapse://127.0.0.1:7379";
 
+// A place in the log. All zero on a replica that has never synced.
+struct Position {
+  uint64_t epoch_number = 0;
+  uint64_t epoch_id = 0;
+  // How many records lie before this place. It runs on across epochs.
+  uint64_t sequence = 0;
+
+  bool operator==(const Position&) const = default;
+};
+
+// A position as text, to hand to another process. It is the form that LAPSE.POSITION returns.
+std::string FormatToken(const Position& position);
+absl::StatusOr<Position> ParseToken(std::string_view token);
+
+// How fresh a read must be. A replica that is not waits, and then fails.
+struct ReadBound {
+  // The read sees all that was written up to here.
+  Position after;
+  // The read sees all that the primary had this long before it. Infinite means no limit, and
+  // unset the node's `replica-max-staleness-ms`.
+  std::optional<absl::Duration> max_staleness;
+  // A minute at most. Unset means the node's `replica-read-wait-ms`.
+  std::optional<absl::Duration> max_wait;
+};
+
 struct ClientOptions {
   // How long each call may take, connecting included.
   absl::Duration timeout = absl::Seconds(5);
   // The database of every key.
   uint32_t database = 0;
+  // Of every read, alone or in a batch.
+  ReadBound bound;
 };
 
 // The key has no deadline.

@@ -1,0 +1,233 @@
+// `lapse promote`
+//
+// The old primary is demoted before the new one is promoted, so two never take writes at once.
+#include <algorithm>
+#include <cstddef>
+#include <iostream>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/strip.h"
+#include "client/cli/actions.h"
+#include "client/cli/cluster.h"
+#include "client/lab/interrupt.h"
+#include "client/lab/wait.h"
+#include "common/check.h"
+#include "common/text.h"
+#include "lapse/client.h"
+
+namespace lapse::cli {
+namespace {
+
+using Words = std::vector<std::string>;
+// Says what is still wrong with a node, if anything.
+using Check = absl::FunctionRef<absl::Status(const sdk::NodeStatus&)>;
+
+constexpr int kGrpcPortOffset = 1000;
+
+// The nodes, by their gRPC addresses.
+struct Plan {
+  std::string primary;
+  std::string target;
+  std::vector<std::string> siblings;
+  // The command that makes a node follow the target.
+  Words follow;
+};
+
+Words StopFollowing() { return {"replicaof", "no", "one"}; }
+
+// HOST PORT is preferred, since only then can ROLE and INFO tell Redis clients where to go.
+Words FollowCommand(const sdk::Downstream& node) {
+  const size_t colon = node.address.rfind(':');
+  if (node.address.substr(colon + 1) != absl::StrCat(node.resp_port + kGrpcPortOffset)) {
+    return {"replicaof", "grpc://" + node.address};
+  }
+  const absl::string_view host = absl::string_view(node.address).substr(0, colon);
+  return {"replicaof", std::string(absl::StripSuffix(absl::StripPrefix(host, "["), "]")),
+          absl::StrCat(node.resp_port)};
+}
+
+std::string CommandLine(const std::string& address, const Words& command) {
+  return absl::StrCat("`lapse --url ", address, " ", absl::StrJoin(command, " "), "`");
+}
+
+absl::Status WithAdvice(const absl::Status& error, const std::string& advice) {
+  return {error.code(), absl::StrCat(error.message(), "; ", advice)};
+}
+
+void Say(const std::string& line) { std::cout << Printable(line) << '\n' << std::flush; }
+
+absl::Status CheckStreaming(const sdk::NodeStatus& node) {
+  if (!node.upstream.has_value()) return absl::FailedPreconditionError("it is a primary");
+  if (node.upstream->state == sdk::LinkState::kStreaming) return absl::OkStatus();
+  if (node.loading) return absl::FailedPreconditionError("it is loading");
+  return absl::FailedPreconditionError("its link is down: " + node.upstream->error);
+}
+
+absl::Status CheckPromotable(const sdk::NodeStatus& target) {
+  LAPSE_RETURN_IF_ERROR(CheckStreaming(target));
+  if (target.upstream->paused) return absl::FailedPreconditionError("it is paused");
+  if (target.log_error.empty()) return absl::OkStatus();
+  return absl::FailedPreconditionError("it cannot write its log: " + target.log_error);
+}
+
+absl::StatusOr<Plan> MakePlan(const Member& target, const sdk::ClientOptions& options) {
+  LAPSE_RETURN_IF_ERROR(CheckPromotable(*target.status));
+  const Member primary = AskForStatus(target.status->upstream->address, options);
+  LAPSE_RETURN_IF_ERROR(primary.status.status());
+  if (primary.status->role != sdk::Role::kPrimary) {
+    return absl::FailedPreconditionError("it follows " + primary.address +
+                                         ", which is itself a replica");
+  }
+  if (primary.status->writes_paused) {
+    return absl::FailedPreconditionError("writes on " + primary.address +
+                                         " are already paused, perhaps for another switch");
+  }
+  // The others are given the address that the primary sees, since --url may work only from here.
+  Plan plan{.primary = primary.address};
+  for (const sdk::Downstream& listed : primary.status->replicas) {
+    const Member replica = AskForStatus(listed.address, options);
+    if (replica.status.ok() && replica.status->run_id == target.status->run_id) {
+      plan.target = listed.address;
+      plan.follow = FollowCommand(listed);
+    } else if (std::ranges::count(plan.siblings, listed.address) == 0) {
+      plan.siblings.push_back(listed.address);
+    }
+  }
+  if (!plan.target.empty()) return plan;
+  return absl::FailedPreconditionError("it is not among the replicas of " + primary.address +
+                                       " that can be reached from here");
+}
+
+class Switch {
+ public:
+  Switch(Plan plan, const Arguments& arguments)
+      : plan_(std::move(plan)),
+        options_{.timeout = arguments.client.timeout},
+        wait_(arguments.promote_wait) {}
+
+  absl::Status Run() const {
+    if (const absl::Status drained = Drain(); !drained.ok()) return EndPause(drained);
+    if (const absl::Status demoted = Demote(); !demoted.ok()) return UndoDemotion(demoted);
+    // It may have worked all the same, so undoing the demotion could make two primaries.
+    if (const absl::Status promoted = Send(plan_.target, StopFollowing()); !promoted.ok()) {
+      return WithAdvice(promoted, "there may be no primary now: run " +
+                                      CommandLine(plan_.target, StopFollowing()));
+    }
+    Say(plan_.target + " is the primary");
+    return GatherReplicas();
+  }
+
+ private:
+  absl::Status Drain() const {
+    // It outlasts the wait and the calls around it, and ends by itself if this process is killed.
+    const absl::Duration pause = std::min(wait_ + 3 * options_.timeout, absl::Hours(1));
+    LAPSE_ASSIGN_OR_RETURN(const sdk::Position paused_at, PauseWrites(pause));
+    Say(absl::StrCat(plan_.primary, " has paused its writes at sequence ", paused_at.sequence));
+    LAPSE_RETURN_IF_ERROR(AwaitTarget(paused_at));
+    return lab::CheckInterrupted();
+  }
+
+  // The pause may have ended early, so only the position after the demotion is surely the last.
+  absl::Status Demote() const {
+    LAPSE_RETURN_IF_ERROR(Send(plan_.primary, plan_.follow));
+    LAPSE_ASSIGN_OR_RETURN(const auto demoted, AskForStatus(plan_.primary, options_).status);
+    if (demoted.role != sdk::Role::kReplica || demoted.loading) {
+      return absl::AbortedError(plan_.primary + " restarted or changed its role meanwhile");
+    }
+    LAPSE_RETURN_IF_ERROR(AwaitTarget(demoted.position));
+    Say(absl::StrCat(plan_.target, " has every write, up to sequence ", demoted.position.sequence));
+    return absl::OkStatus();
+  }
+
+  absl::Status EndPause(const absl::Status& cause) const {
+    return WithAdvice(cause, PauseWrites(absl::ZeroDuration()).ok()
+                                 ? plan_.primary + " is still the primary, and takes writes again"
+                                 : "no role was changed, and a pause of writes ends by itself");
+  }
+
+  absl::Status UndoDemotion(const absl::Status& cause) const {
+    if (Send(plan_.primary, StopFollowing()).ok()) return EndPause(cause);
+    return WithAdvice(
+        cause, "there may be no primary now: run " + CommandLine(plan_.primary, StopFollowing()));
+  }
+
+  absl::Status GatherReplicas() const {
+    std::vector<std::pair<std::string, absl::Status>> replicas = {{plan_.primary, {}}};
+    for (const std::string& sibling : plan_.siblings) {
+      replicas.emplace_back(sibling, Send(sibling, plan_.follow));
+    }
+    absl::Status first_error;
+    for (auto& [address, outcome] : replicas) {
+      if (outcome.ok()) outcome = Await(address, CheckStreaming);
+      Say(outcome.ok() ? address + " follows it"
+                       : absl::StrCat(address, " may not follow it: ", outcome.message(), "; run ",
+                                      CommandLine(address, plan_.follow)));
+      first_error.Update(outcome);
+    }
+    if (first_error.ok()) return first_error;
+    return {first_error.code(), plan_.target + " is the primary, but not every node follows it"};
+  }
+
+  absl::Status AwaitTarget(const sdk::Position& goal) const {
+    return Await(plan_.target, [&](const sdk::NodeStatus& node) {
+      if (node.role == sdk::Role::kReplica && !node.loading &&
+          node.position.epoch_id == goal.epoch_id && node.position.sequence >= goal.sequence) {
+        return absl::OkStatus();
+      }
+      return absl::FailedPreconditionError(absl::StrCat(
+          "it has applied ", sdk::FormatToken(node.position), " of ", sdk::FormatToken(goal)));
+    });
+  }
+
+  absl::Status Await(const std::string& address, Check check) const {
+    LAPSE_ASSIGN_OR_RETURN(const auto node, sdk::AdminClient::ConnectToNode(address, options_));
+    absl::Status obstacle;
+    const bool ended = lab::WaitUntil(
+        [&] {
+          const absl::StatusOr<sdk::NodeStatus> status = node.Status();
+          obstacle = status.ok() ? check(*status) : status.status();
+          return obstacle.ok() || !lab::CheckInterrupted().ok();
+        },
+        wait_);
+    if (ended) return obstacle.ok() ? obstacle : lab::CheckInterrupted();
+    return WithContext(obstacle,
+                       absl::StrCat("waited ", absl::FormatDuration(wait_), " for ", address));
+  }
+
+  absl::StatusOr<sdk::Position> PauseWrites(absl::Duration duration) const {
+    LAPSE_ASSIGN_OR_RETURN(const auto node,
+                           sdk::AdminClient::ConnectToNode(plan_.primary, options_));
+    return node.PauseWrites(duration);
+  }
+
+  absl::Status Send(const std::string& address, const Words& command) const {
+    LAPSE_ASSIGN_OR_RETURN(const auto node, sdk::Client::ConnectToNode(address, options_));
+    return WithContext(node.Command(command).status(), "REPLICAOF failed on " + address);
+  }
+
+  const Plan plan_;
+  const sdk::ClientOptions options_;
+  const absl::Duration wait_;
+};
+
+}  // namespace
+
+absl::Status Promote(const Arguments& arguments) {
+  const Member target = AskForStatus(arguments.url, arguments.client);
+  LAPSE_RETURN_IF_ERROR(target.status.status());
+  if (target.status->role == sdk::Role::kPrimary) {
+    return absl::FailedPreconditionError(
+        target.address + " is already a primary; name the replica to promote with --url");
+  }
+  absl::StatusOr<Plan> plan = MakePlan(target, arguments.client);
+  if (!plan.ok()) return WithContext(plan.status(), "cannot promote " + target.address);
+  lab::DeferInterrupts();
+  return Switch(*std::move(plan), arguments).Run();
+}
+
+}  // namespace lapse::cli
