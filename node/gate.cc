@@ -1,7 +1,6 @@
 #include "node/gate.h"
 
 #include <algorithm>
-#include <random>
 #include <string>
 
 #include "absl/strings/str_cat.h"
@@ -57,12 +56,17 @@ KeyList KeysOf(const Command& command, Arguments arguments) {
   return {arguments.subspan(1)};
 }
 
+// No two gates are made in the same nanosecond, unless a test holds the clock still.
+uint64_t SeedFor(const Node& node) {
+  return Random(node.id() + absl::ToInt64Nanoseconds(node.uptime())).Next();
+}
+
 }  // namespace
 
 Gate::Gate(Node& node)
     : node_(node),
       sink_(node.log()),
-      accessor_(node.store(), node.deadline_clock(), sink_, std::random_device()()),
+      accessor_(node.store(), node.deadline_clock(), sink_, SeedFor(node)),
       evictor_(accessor_, node.clock()),
       counters_(node.counters().NewSet()) {}
 
@@ -155,7 +159,10 @@ bool Gate::AdmitWrite(const Call& call, bool has_room) {
   }
   // Writes are paused, or the role is changing.
   if (call.transaction->due_policy() != DuePolicy::kExpire) {
-    return !call.Wait(absl::InfiniteDuration());
+    call.Wait(absl::InfiniteDuration());
+    // Made after its client had given up, the write could overwrite that client's next one.
+    call.session.parking->endless = true;
+    return false;
   }
   if (!node_.HasEnoughReplicas()) return call.Deny("NOREPLICAS Not enough good replicas to write.");
   return has_room || call.Deny(kOutOfMemory);

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <random>
 
 #include "absl/strings/str_format.h"
 #include "common/check.h"
@@ -48,7 +47,8 @@ Node::Node(const Options& options, Disk& disk, const Clock& clock, Seeds seeds)
       role_changes_(log().progress()) {
   options_.dir = disk.path();
   // Forty digits, as in Redis.
-  for (int i = 0; i < 5; ++i) absl::StrAppendFormat(&run_id_, "%08x", std::random_device()());
+  Random digits(id_);
+  for (int i = 0; i < 5; ++i) absl::StrAppendFormat(&run_id_, "%08x", digits.Next() >> 32);
   const std::lock_guard lock(mutex_);
   ApplyOptions();
 }
