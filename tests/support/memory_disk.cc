@@ -156,6 +156,19 @@ void MemoryDisk::LosePower() {
   for (const auto& [name, contents] : names_) contents->bytes.resize(contents->synced_bytes);
 }
 
+void MemoryDisk::LosePowerAndTear(Random& random) {
+  const std::lock_guard lock(mutex_);
+  if (random.Below(2) == 0) names_ = synced_names_;
+  synced_names_ = names_;
+  for (const auto& [name, contents] : names_) {
+    std::string& bytes = contents->bytes;
+    const size_t size = bytes.size();
+    bytes.resize(size - random.Below(size - contents->synced_bytes + 1));
+    if (random.Below(2) == 0) bytes.resize(size);
+    contents->synced_bytes = bytes.size();
+  }
+}
+
 MemoryDisk::Image MemoryDisk::image() const {
   const std::lock_guard lock(mutex_);
   Image image;

@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "common/random.h"
 #include "replication/disk.h"
 
 namespace lapse {
@@ -38,6 +39,8 @@ class MemoryDisk final : public Disk {
 
   // Forgets the names that were not synced, and the bytes appended since each file's last sync.
   void LosePower();
+  // Keeps some of them: the names or not, and of each file a part, which zeros may follow.
+  void LosePowerAndTear(Random& random);
 
   // The bytes of every file that has a name.
   using Image = std::map<std::string, std::string>;

@@ -25,20 +25,41 @@ absl::Status MemoryLink::Connect() {
   sender_.emplace(primary_->journal(), primary_->applier(), primary_->deadline_clock(),
                   primary_->id());
   LAPSE_ASSIGN_OR_RETURN(const v1::Hello hello, receiver_->MakeHello(replica_->may_be_wiped()));
-  LAPSE_ASSIGN_OR_RETURN(v1::FollowResponse first, sender_->Begin(hello));
-  ++(first.start().full_sync() ? full_syncs_ : resumes_);
-  in_flight_.push_back(std::move(first));
+  absl::StatusOr<v1::FollowResponse> first = sender_->Begin(hello);
+  if (!first.ok()) {
+    LAPSE_RETURN_IF_ERROR(receiver_->Receive(sender_->Introduction()));
+    return first.status();
+  }
+  ++(first->start().full_sync() ? full_syncs_ : resumes_);
+  in_flight_.push_back(*std::move(first));
+  primary_->links().AddReplica({}, *sender_);
   std::move(cut_on_error).Cancel();
   return absl::OkStatus();
 }
 
 void MemoryLink::Cut() {
+  if (!connected()) return;
+  primary_->links().RemoveReplica(*sender_);
+  replica_->links().OnUpstreamDown("the link was cut");
   sender_.reset();
   receiver_.reset();
   in_flight_.clear();
+  probes_in_flight_.clear();
+}
+
+bool MemoryLink::probing() const {
+  return connected() && (receiver_->started() || receiver_->MustHold(in_flight_.front()));
 }
 
 void MemoryLink::Probe() { sender_->OnProbe(receiver_->MakeProbe()); }
+
+void MemoryLink::SendProbe() { probes_in_flight_.push_back(receiver_->MakeProbe()); }
+
+void MemoryLink::DeliverProbe() {
+  if (probes_in_flight_.empty()) return;
+  sender_->OnProbe(probes_in_flight_.front());
+  probes_in_flight_.pop_front();
+}
 
 absl::StatusOr<bool> MemoryLink::Send() {
   v1::FollowResponse response;
@@ -56,6 +77,7 @@ absl::StatusOr<bool> MemoryLink::Deliver(size_t max_bytes) {
     response = std::move(oldest);
     in_flight_.pop_front();
   } else if (!oldest.log().empty()) {
+    if (oldest.has_digests()) response.set_allocated_digests(oldest.release_digests());
     response.set_log(TakeFront(*oldest.mutable_log(), max_bytes));
   } else {
     response.set_snapshot(TakeFront(*oldest.mutable_snapshot(), max_bytes));
@@ -64,6 +86,8 @@ absl::StatusOr<bool> MemoryLink::Deliver(size_t max_bytes) {
     Cut();
     return status;
   }
+  replica_->links().OnUpstreamMessage(replica_->clock().Monotonic());
+  if (!replica_->loading()) replica_->may_be_wiped() = false;
   return true;
 }
 

@@ -18,6 +18,9 @@ namespace lapse {
 class MemoryLink {
  public:
   MemoryLink(MemoryNode& primary, MemoryNode& replica) : primary_(primary), replica_(replica) {}
+  MemoryLink(const MemoryLink&) = delete;
+  MemoryLink& operator=(const MemoryLink&) = delete;
+  ~MemoryLink() { Cut(); }
 
   // Begins a new stream, and puts its Start in flight.
   absl::Status Connect();
@@ -25,8 +28,14 @@ class MemoryLink {
   void Cut();
   bool connected() const { return sender_.has_value(); }
 
-  // These three require connected(). A probe reaches the primary at once.
+  // As in lapsed, probing begins once the Start has arrived, even if that must wait.
+  bool probing() const;
+
+  // These five require connected(). This probe reaches the primary at once.
   void Probe();
+  void SendProbe();
+  // Hands over the oldest one in flight, if any.
+  void DeliverProbe();
   // Puts the primary's next response in flight. False if it has none.
   absl::StatusOr<bool> Send();
   // Hands over the oldest response, or the first `max_bytes` of its frames. False
@@ -48,6 +57,7 @@ class MemoryLink {
   std::optional<Sender> sender_;
   std::optional<Receiver> receiver_;
   std::deque<v1::FollowResponse> in_flight_;
+  std::deque<v1::Probe> probes_in_flight_;
   int full_syncs_ = 0;
   int resumes_ = 0;
 };

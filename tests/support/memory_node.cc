@@ -53,6 +53,14 @@ std::string NodeClient::RunWithoutFlush(const Words& command) {
   return reply.Take();
 }
 
+std::string NodeClient::RunInBatch(const Words& command) {
+  const std::vector<std::string_view> arguments(command.begin(), command.end());
+  TextReply reply;
+  gate_.BeginBatch();
+  gate_.Run(session_, FindCommand(arguments[0]), arguments, reply);
+  return reply.Take();
+}
+
 MemoryNode::MemoryNode(const Clock& clock, Role role, Words flags, uint64_t seed)
     : clock_(clock),
       role_(role),

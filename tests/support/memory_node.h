@@ -21,15 +21,18 @@ using Words = std::vector<std::string>;
 // One thread's connection to a node.
 class NodeClient {
  public:
-  // Its draws are seeded, so that SPOP and eviction repeat from run to run.
-  explicit NodeClient(Node& node) : gate_(node) { gate_.accessor().random() = Random(1); }
+  explicit NodeClient(Node& node) : gate_(node) {}
 
   // Runs a command and flushes the log, as a server does. The reply is text:
   // "+OK", "-ERR ...", ":1", "(nil)", a string's own bytes, or "*2 first second".
   std::string Run(const Words& command);
   std::string RunWithoutFlush(const Words& command);
+  // Nor does it evict afterwards.
+  std::string RunInBatch(const Words& command);
 
   Gate& gate() { return gate_; }
+  // A command that leaves it parked has an empty reply, and is to be run again.
+  Session& session() { return session_; }
 
  private:
   Gate gate_;
