@@ -31,6 +31,8 @@ absl::StatusOr<ScannedLog> ScanLog(Disk& disk, Disk::Mode mode, const v1::Manife
         if (!torn || !may_be_torn) return next.status();
       } else if (!next->has_value()) {
         break;
+      } else if ((*next)->header.end_sequence() <= (*next)->header.sequence) {
+        return reader.Damage(offset, "a frame holds no records");
       } else if (const FrameHeader& header = (*next)->header;
                  header.kind != FrameKind::kLog || header.sequence != sequence) {
         // The end of the file before was lost, so none of this one can follow it.
