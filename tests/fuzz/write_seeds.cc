@@ -11,6 +11,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "common/check.h"
+#include "common/text.h"
+#include "node/commands/command.h"
 #include "tests/fuzz/fuzzed_files.h"
 #include "tests/fuzz/fuzzed_node.h"
 
@@ -28,6 +30,18 @@ std::vector<std::string> Scripts() {
       "RPUSH l a b a c;LPOP l;LSET l 0 z;LREM l 1 a;LPUSH l " + large + ";LTRIM l 0 1;LRANGE l 0 9",
       "ZADD z 1 a 2.5 b -inf c;ZREM z a;ZADD z 3 " + large + ";ZINCRBY z 1 b;ZRANGE z 0 -1",
   };
+}
+
+// Tries `command` on a key of each type.
+std::string ScriptFor(const Command& command) {
+  std::string script = "SET a 1;HSET h 0 1;SADD s 0;RPUSH l 0 1;ZADD z 0 1";
+  for (const char* key : {"a", "h", "s", "l", "z"}) {
+    absl::StrAppend(&script, ";", ToAbsl(command.name));
+    for (int i = 1; i < std::abs(command.arity); ++i) {
+      absl::StrAppend(&script, " ", i == 1 ? key : std::to_string(i - 2));
+    }
+  }
+  return script;
 }
 
 std::string Encode(const std::string& script, bool as_arrays) {
@@ -62,6 +76,11 @@ void WriteSeeds(const std::filesystem::path& root) {
     std::ofstream file(root / fuzzer / std::to_string(++count), std::ios::binary);
     LAPSE_CHECK(file << first_byte << rest << std::flush);
   };
+  for (const CommandFamily& family : CommandFamilies()) {
+    for (const Command& command : family.commands) {
+      write("resp", 0, Encode(ScriptFor(command), /*as_arrays=*/false));
+    }
+  }
   constexpr auto kMended = static_cast<char>(Mending::kChecksumsAndCounts);
   for (const std::string& script : Scripts()) {
     write("resp", 0, Encode(script, /*as_arrays=*/false));
