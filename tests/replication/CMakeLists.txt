@@ -1,3 +1,12 @@
 lapse_test(replication_test
-  SOURCES format_test.cc journal_test.cc simulation_test.cc stream_test.cc
+  SOURCES durability_test.cc format_test.cc journal_test.cc repair_test.cc
+          stream_test.cc threaded_stream_test.cc
   LIBRARIES lapse_node_fixtures)
+
+# It has one thread, so it is a program of its own that ThreadSanitizer need not run.
+lapse_test(simulation_test
+  SOURCES simulation/chronicle.cc simulation/clients.cc simulation/cluster.cc simulation/faults.cc
+          simulation/machine.cc simulation/simulation_test.cc simulation/workload.cc
+  LIBRARIES lapse_node_fixtures)
+# It reads a whole store after each step.
+set_source_files_properties(simulation/chronicle.cc PROPERTIES COMPILE_OPTIONS -O2)

@@ -252,7 +252,7 @@ TEST_F(JournalTest, PrimaryThatCannotLogHidesDueKeysAndExpiresThemOnceItCan) {
   EXPECT_THAT(node_.DumpLog(), HasSubstr(R"(DEL db=0 "due" reason=expired)"));
 }
 
-TEST_F(JournalTest, FailedSyncStopsWritesUntilARestart) {
+TEST_F(JournalTest, RestartEndsTheRefusalOfWritesAfterAFailedSync) {
   node_.Run({"SET", "key", "1"});
   disk_.FailSyncs();
   node_.Maintain();
@@ -270,6 +270,8 @@ TEST_F(JournalTest, AppendfsyncDecidesWhatAPowerCutLoses) {
     node.Run({"SET", "earlier", "1"});
     node.Maintain();
     node.Run({"SET", "latest", "1"});
+    // Under `always` the reply waits for this.
+    if (node->log().commits_on_sync()) node.Maintain();
     node.disk().LosePower();
     ASSERT_OK(node.Restart());
     EXPECT_EQ(node.Run({"MGET", "earlier", "latest"}), kept) << policy;

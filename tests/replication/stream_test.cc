@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -44,6 +45,8 @@ class StreamTest : public testing::Test {
     EXPECT_TRUE(SameKeyspace(replica_.Contents(), primary_.Contents()));
     EXPECT_EQ(replica_->applied_sequence(), primary_->applied_sequence());
   }
+
+  Sender NewSender() { return {primary_->journal(), primary_->applier(), clock_, primary_->id()}; }
 
   std::optional<absl::Duration> lag() { return replica_->applier().state().lag; }
 
@@ -170,6 +173,7 @@ TEST_F(StreamTest, FullSyncThatFailsAtAnyStepLeavesTheOldDataOrTheNew) {
       link_.Cut();
       replica_.disk().Restore(old_files);
       ASSERT_OK(replica_.Restart());
+      replica_->may_be_wiped() = true;
       replica_.disk().FailAfter(steps);
       ASSERT_OK(link_.Connect());
       // So that the snapshot needs some of the log.
@@ -183,6 +187,11 @@ TEST_F(StreamTest, FullSyncThatFailsAtAnyStepLeavesTheOldDataOrTheNew) {
         const std::string found = replica_.Run({"MGET", "old", "new", "newer"});
         ASSERT_TRUE(found == "*3 (nil) 1 2" || (!synced && found == "*3 1 (nil) (nil)")) << found;
       }
+      // If only their removal failed, the old files stay until a compaction or a start.
+      if (!synced && replica_->journal().whole()) {
+        ASSERT_OK(replica_.Restart());
+      }
+      replica_->may_be_wiped() = true;
       ExpectToConverge();
       ASSERT_EQ(replica_.disk().image().size(), old_files.size()) << "files were left behind";
     }
@@ -236,7 +245,7 @@ TEST_F(StreamTest, ReceiverRefusesAStreamThatIsOutOfOrderOrDamaged) {
                       replica_->id());
     const v1::Hello hello = ValueOf(receiver.MakeHello(false));
     EXPECT_THAT(receiver.Receive(second), IsError(StatusCode::kInvalidArgument, "Start"));
-    ASSERT_OK(receiver.Receive(ValueOf(Sender(primary_->journal(), clock_).Begin(hello))));
+    ASSERT_OK(receiver.Receive(ValueOf(NewSender().Begin(hello))));
     EXPECT_THAT(receiver.Receive(response), IsError(StatusCode::kDataLoss, error));
     replica_.Apply();
     EXPECT_EQ(replica_.Run({"GET", "key"}), "1");
@@ -245,7 +254,7 @@ TEST_F(StreamTest, ReceiverRefusesAStreamThatIsOutOfOrderOrDamaged) {
 }
 
 TEST_F(StreamTest, SenderRefusesAReplicaThatReadsOnlyOlderFormats) {
-  EXPECT_THAT(Sender(primary_->journal(), clock_).Begin(v1::Hello()).status(),
+  EXPECT_THAT(NewSender().Begin(v1::Hello()).status(),
               IsError(StatusCode::kFailedPrecondition, "format version"));
 }
 
@@ -315,6 +324,80 @@ TEST_F(StreamTest, PrimaryReportsTheAgeOfTheOldestRecordThatIsNotConfirmed) {
     ASSERT_OK(replica_->applier().Step(1, {}));
   }
   EXPECT_EQ(link_.sender().progress().applied_sequence, 2);
+}
+
+TEST_F(StreamTest, FullSyncFinishesThoughWritesOutrunTheLink) {
+  primary_.Run({"CONFIG", "SET", "repl-backlog-size", "1mb", "auto-aof-rewrite-min-size", "1mb"});
+  const auto write = [&](int first, int count) {
+    for (int i = first; i < first + count; ++i) {
+      primary_.Run({"SET", "bulk:" + std::to_string(i % 80), std::string(100'000, 'v')});
+    }
+  };
+  write(0, 80);
+  ASSERT_NO_FATAL_FAILURE(BeginFullSync());
+  // Each turn writes half as much again as a response can carry.
+  for (int turn = 0; replica_->loading(); ++turn) {
+    ASSERT_LT(turn, 60);
+    write(15 * turn, 15);
+    primary_->compactor().RunSlice();
+    ASSERT_OK(link_.Send());
+    ASSERT_OK(link_.Deliver());
+  }
+  ExpectToConverge();
+  EXPECT_EQ(link_.full_syncs(), 1);
+}
+
+TEST_F(StreamTest, VerifyNamesEachKeyThatDiffersAndHow) {
+  primary_.Run({"MSET", "same", "1", "missing", "1", "changed", "1", "deadline", "1"});
+  ASSERT_OK(link_.CatchUp());
+  Accessor accessor = Accessor::ForReplay(replica_->store());
+  for (const Change& damage :
+       {Change{.effect = Effect::kDelete, .key = "missing"},
+        Change{.effect = Effect::kPut, .key = "extra", .value = "1"},
+        Change{.effect = Effect::kPut, .key = "changed", .value = "2"},
+        Change{.effect = Effect::kDeadline, .key = "deadline", .deadline_ms = 1}}) {
+    ASSERT_TRUE(Transaction(accessor, kAllStripes).Apply(damage));
+  }
+
+  Verifier& verifier = replica_->applier().verifier();
+  ASSERT_OK(verifier.Begin());
+  for (int round = 0; round < 2; ++round) {
+    link_.Probe();
+    primary_.Run({"INCR", "same"});
+    ASSERT_OK(link_.CatchUp());
+  }
+  const v1::VerifyResponse report = ValueOf(verifier.TakeResult().value());
+  std::map<std::string, v1::DifferenceKind> named;
+  for (const v1::Difference& found : report.differences()) named[found.key()] = found.kind();
+  EXPECT_EQ(named, (decltype(named){{"missing", v1::DIFFERENCE_KIND_MISSING},
+                                    {"extra", v1::DIFFERENCE_KIND_EXTRA},
+                                    {"changed", v1::DIFFERENCE_KIND_VALUE},
+                                    {"deadline", v1::DIFFERENCE_KIND_DEADLINE}}));
+}
+
+TEST_F(StreamTest, NodeThatFollowsItselfOrACycleIsToldSo) {
+  EXPECT_THAT(MemoryLink(replica_, replica_).Connect(),
+              IsError(StatusCode::kFailedPrecondition, "this node itself"));
+  MemoryNode third(clock_, kReplica, {}, /*seed=*/2);
+  ASSERT_OK(link_.CatchUp());
+  ASSERT_OK(MemoryLink(replica_, third).CatchUp());
+  link_.Cut();
+  ASSERT_OK(primary_->ChangeRole(replica_->options().primary));
+  EXPECT_THAT(MemoryLink(third, primary_).Connect(),
+              IsError(StatusCode::kFailedPrecondition, "cycle"));
+}
+
+TEST_F(StreamTest, ReplicaKeepsItsDataFromAPrimaryThatRestartedEmptyUntilItIsToldToFollow) {
+  primary_.Run({"SET", "key", "1"});
+  ASSERT_OK(link_.CatchUp());
+  link_.Cut();
+  primary_.disk().Restore({});
+  ASSERT_OK(primary_.Restart());
+  EXPECT_THAT(link_.CatchUp(), IsError(StatusCode::kFailedPrecondition, "explicit REPLICAOF"));
+  EXPECT_EQ(replica_.Run({"GET", "key"}), "1");
+
+  ASSERT_OK(replica_->ChangeRole(replica_->options().primary));
+  ExpectToConverge();
 }
 
 TEST(DelayLineTest, ReleasesNothingEarlyAndLittleLateHoweverDenseTheArrivals) {

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "common/random.h"
+
+namespace lapse::simulation {
+
+// Commands on some twenty keys of all types, which make every kind of record. Values
+// are mostly tiny. If `bulky`, some are longer than a slice of a snapshot.
+std::vector<std::string> AnyWrite(Random& random, bool bulky);
+std::vector<std::string> AnyRead(Random& random);
+
+}  // namespace lapse::simulation
