@@ -72,7 +72,7 @@ void IoLoop::Run(const std::stop_token& stop) {
       AddToTurn(*connection);
       if ((event.events & EPOLLIN) != 0) {
         Read(*connection);
-      } else if ((event.events & (EPOLLERR | EPOLLHUP)) != 0) {
+      } else if ((event.events & (EPOLLERR | EPOLLHUP | EPOLLRDHUP)) != 0) {
         connection->broken = true;
       }
     }
@@ -164,7 +164,11 @@ void IoLoop::FinishTurn() {
     if (ended && !conversation.has_output()) connection->broken = true;
     const bool sendable = !conversation.output().empty();
     const bool reads = !connection->input_ended && conversation.wants_input();
-    const uint32_t events = (reads ? uint32_t{EPOLLIN} : 0U) | (sendable ? uint32_t{EPOLLOUT} : 0U);
+    uint32_t events = (reads ? uint32_t{EPOLLIN} : 0U) | (sendable ? uint32_t{EPOLLOUT} : 0U);
+    // With no read to show it, a client that has left would go unnoticed.
+    if (events == 0 && !connection->input_ended && conversation.waits_without_end()) {
+      events = EPOLLRDHUP;
+    }
     if (!connection->broken && events != connection->events) {
       Watch(*connection, events, EPOLL_CTL_MOD);
     }
