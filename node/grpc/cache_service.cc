@@ -78,7 +78,8 @@ class Rpc {
       }
       status_ = Run(worker_.operations, session_);
     }
-    node.log().Flush().IgnoreError();
+    // Once the node is stopping, no other thread is sure to sync what this call wrote.
+    (worker_.stopping ? node.log().Sync() : node.log().Flush()).IgnoreError();
     if (!session_.parking && node.MayTell(session_.owed)) return Finish(ToGrpc(status_));
     if (worker_.stopping && node.log().failing()) {
       return Finish(ToGrpc(absl::UnknownError(node.log().error().message())));

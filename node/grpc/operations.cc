@@ -24,6 +24,8 @@ constexpr uint32_t kDefaultScanCount = 100;
 constexpr size_t kResultBytes = 32;
 // How much of an error's message those bytes have room for.
 constexpr size_t kShortMessageBytes = 16;
+// A client that has gone is not noticed, so its call must end by itself.
+constexpr absl::Duration kLongestWait = absl::Minutes(1);
 
 template <typename Request>
 Store::KeyHint HintOf(const Request& request) {
@@ -70,7 +72,8 @@ absl::Status Operations::SetBound(const v1::ReadBound* bound) {
                              DurationOf(bound->max_staleness(), "max_staleness"));
     }
     if (bound->has_max_wait()) {
-      LAPSE_ASSIGN_OR_RETURN(set.max_wait, DurationOf(bound->max_wait(), "max_wait"));
+      LAPSE_ASSIGN_OR_RETURN(const auto max_wait, DurationOf(bound->max_wait(), "max_wait"));
+      set.max_wait = std::min(max_wait, kLongestWait);
     }
   }
   // Or a batch would wait once for each of its reads.
