@@ -7,10 +7,10 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 #include "client/cli/chart.h"
 #include "client/lab/child_process.h"
 #include "client/lab/port_reservation.h"
+#include "tests/client/run_lapse.h"
 #include "tests/client/support.h"
 #include "tests/client/throwaway_nodes.h"
 
@@ -19,28 +19,6 @@ namespace {
 
 using ::testing::ContainsRegex;
 using ::testing::HasSubstr;
-using Words = std::vector<std::string>;
-
-constexpr int kFailed = 1;
-constexpr int kBadUsage = 2;
-constexpr int kNoAnswer = 3;
-
-ProcessResult Lapse(const std::string& url, Words words) {
-  words.insert(words.begin(), {kLapse, "--url", url, "--timeout", "60s"});
-  return Must(RunProcess(std::move(words)));
-}
-
-// What a call that must succeed prints.
-std::string Output(const std::string& url, const Words& words) {
-  const ProcessResult result = Lapse(url, words);
-  EXPECT_EQ(result.exit_code, 0) << absl::StrJoin(words, " ") << ": " << result.standard_error;
-  return result.standard_output;
-}
-
-void ExpectError(const ProcessResult& result, int exit_code, const std::string& text) {
-  EXPECT_EQ(result.exit_code, exit_code) << text;
-  EXPECT_THAT(result.standard_error, HasSubstr(text));
-}
 
 TEST(CommandTest, PrintsEachKindOfReply) {
   const auto node = StartNode();

@@ -1,58 +1,17 @@
 // How a replica gets its data, and gets it back after faults.
-#include <atomic>
 #include <filesystem>
 #include <string>
-#include <thread>
 
 #include "absl/strings/str_cat.h"
-#include "common/random.h"
 #include "tests/cluster/relay.h"
 #include "tests/cluster/test_node.h"
+#include "tests/cluster/writers.h"
 
 namespace lapse::cluster {
 namespace {
 
 using ::testing::HasSubstr;
 using ::testing::StartsWith;
-
-// Changes the keys of TestNode::Fill in three databases, for as long as it lives.
-class Writer {
- public:
-  Writer(int port, uint64_t seed)
-      : client_(port), random_(seed), thread_([this](const std::stop_token& stop) {
-          while (!stop.stop_requested()) Write();
-        }) {}
-
-  void AwaitWrites(int count) const {
-    const int goal = writes_ + count;
-    AWAIT(writes_ >= goal);
-  }
-
- private:
-  std::string Key() { return absl::StrCat("key:", random_.Below(3000)); }
-
-  void Write() {
-    // Most are not idempotent, so a record that is applied twice shows.
-    const Words requests[] = {
-        {"APPEND", Key(), "x"},
-        {"APPEND", "large", "x"},
-        {"INCR", "count:" + Key()},
-        {"SETRANGE", Key(), absl::StrCat(random_.Below(2000)), "patch"},
-        {"MSET", Key(), "1", Key(), Noise(random_.Below(2000), random_.Next())},
-        {"DEL", Key(), Key()},
-        {"EXPIRE", Key(), "100000"},
-        {"PERSIST", Key()},
-        {"SELECT", absl::StrCat(random_.Below(3))},
-    };
-    EXPECT_NE(client_.Run(requests[random_.Below(std::size(requests))])[0], '-');
-    ++writes_;
-  }
-
-  RespClient client_;
-  Random random_;
-  std::atomic<int> writes_ = 0;
-  std::jthread thread_;
-};
 
 // More than sockets and gRPC buffer, so that a choked relay holds a snapshot in the middle.
 void FillThreeDatabases(TestNode& primary) {
@@ -152,6 +111,42 @@ TEST_P(FullSyncTest, OneThatIsCutShortStartsAgain) {
   EXPECT_TRUE(Converges(replica, primary));
 }
 
+TEST(ReplicationTest, InterruptedFullSyncLeavesTheOldFilesWhole) {
+  TestNode primary;
+  FillThreeDatabases(primary);
+  Relay relay(primary->grpc_port());
+  TestNode node;
+  node.Fill(100);
+  node.Do("SAVE");
+  for (const int signal : {SIGKILL, SIGTERM, 0}) {
+    SCOPED_TRACE(signal);
+    node.Do("INCR in-log");
+    const Contents old = node.ReadContents();
+    relay.Allow(4 * kMiB);
+    node.Run({"REPLICAOF", relay.ReplicaFlags().back()});
+    AWAIT(relay.choked() && node.Info("master_sync_in_progress") == "1");
+    if (signal == 0) {
+      node.Do("REPLICAOF NO ONE");
+    } else {
+      node.Restart(signal);
+    }
+    EXPECT_TRUE(SameContents(old, node.ReadContents()));
+    AWAIT(primary.Number("connected_slaves") == 0);
+  }
+  node.Do("INCR in-log");
+  node.Restart(SIGKILL);
+  EXPECT_EQ(node.Ask("GET in-log"), "$4");
+}
+
+TEST(ReplicationTest, LastWriteArrivesWithNoLaterOneToPushIt) {
+  TestNode primary;
+  TestNode replica(primary->ReplicaFlags());
+  Words request = {"HSET", "hash"};
+  for (int i = 0; i < 50; ++i) request.insert(request.end(), {absl::StrCat(i), "v"});
+  ASSERT_EQ(primary.Run(request), ":50");
+  AWAIT(replica.Ask("HLEN hash") == ":50");
+}
+
 TEST(ReplicationTest, ValueAboveEveryMessageLimitArrivesInTheTailAndInASnapshot) {
   const Words flags = {"--grpc-max-message-size", "2mb"};
   TestNode primary(flags);
@@ -208,22 +203,39 @@ TEST(ReplicationTest, ReplicaResumesAfterItsPrimaryRestarts) {
   }
 }
 
-TEST(ReplicationTest, PrimaryThatRestartsWithNoFilesForcesAFullSync) {
+TEST(ReplicationTest, PrimaryThatRestartsEmptyWipesAReplicaWithFilesOnlyOnCommand) {
   TestNode primary({"--appendonly", "no"});
   TestNode replica(primary->ReplicaFlags());
+  TestNode without_files(primary->ReplicaFlags({"--appendonly", "no"}));
   primary.Do("SET old 1");
   CatchUp(replica, primary);
+  CatchUp(without_files, primary);
   replica.Freeze();
   primary.Restart(SIGKILL);
   primary.Do("SET new 1");  // The sequences are equal again.
   replica.Thaw();
+  EXPECT_TRUE(Converges(without_files, primary));
+  for (const bool restarted : {false, true}) {
+    if (restarted) {
+      replica.Stop(SIGKILL);
+      replica.Launch(primary->ReplicaFlags());
+    }
+    AWAIT(replica.Info("master_link_error").find("explicit REPLICAOF") != std::string::npos);
+    EXPECT_EQ(replica.Ask("KEYS *"), "[$old]");
+  }
+
+  replica.Do("REPLICAOF grpc://" + primary->address());
   CatchUp(replica, primary);
   EXPECT_EQ(replica.Ask("KEYS *"), "[$new]");
-  EXPECT_EQ(primary.Number("sync_full"), 1);
+  EXPECT_EQ(primary.Number("sync_full"), 2);
   // A replica serves a snapshot before it has committed it, but takes no later record until then.
   primary.Do("SET later 1");
   CatchUp(replica, primary);
   EXPECT_NO_THROW(replica.File("snapshot-")) << "The files of the old history remain.";
+
+  primary.Restart(SIGKILL);  // The override held for one sync only.
+  AWAIT(replica.Info("master_link_error").find("explicit REPLICAOF") != std::string::npos);
+  EXPECT_EQ(replica.Ask("DBSIZE"), ":2");
 }
 
 TEST(ReplicationTest, NodeWhoseHistoryForkedLosesItsStrayWrites) {
@@ -293,7 +305,7 @@ TEST(ReplicationTest, ReplicaSaysWhyItCannotFollow) {
   TestNode replica(TestNode::NotStarted{});
   const std::pair<Words, const char*> cases[] = {
       {primary->ReplicaFlags({"--databases", "4"}), "databases"},
-      {replica->ReplicaFlags(), "only a primary can be followed"},
+      {replica->ReplicaFlags(), "this node itself"},
   };
   for (const auto& [flags, cause] : cases) {
     replica.Launch(flags);

@@ -195,7 +195,7 @@ TEST(FaultControlTest, StepAppliesWholeWritesAndNoMoreThanHaveArrived) {
 TEST(FaultControlTest, PausedReplicaKeepsItsDataWhileAFullSyncWaits) {
   TestNode primary({"--appendonly", "no"});
   primary.Do("SET old 1");
-  TestNode replica(primary->ReplicaFlags());
+  TestNode replica(primary->ReplicaFlags({"--appendonly", "no"}));
   Must(replica->admin().PauseReplica());
   primary.Restart();
   primary.Do("SET new 1");
