@@ -155,8 +155,10 @@ absl::Status Serve(Options options, const std::vector<std::string>& warnings) {
                options.port, options.grpc_port, Quoted(disk->path(), PATH_MAX));
   ReportWarnings(warnings, log_path);
 
-  const std::jthread reclaimer =
-      StartThread("free", [&](const auto& stop) { node.store().reclaimer().Run(stop); });
+  const std::jthread reclaimer = StartThread("free", [&](const auto& stop) {
+    GiveWayToOtherThreads();
+    node.store().reclaimer().Run(stop);
+  });
   LAPSE_ASSIGN_OR_RETURN(const auto resp_server, RespServer::Start(node, std::move(resp_port)));
   LAPSE_ASSIGN_OR_RETURN(auto grpc_server, GrpcServer::Start(node, std::move(grpc_port)));
   LAPSE_RETURN_IF_ERROR(RunUntilSignal(node, *grpc_server, signals));

@@ -1,7 +1,12 @@
 #pragma once
 
 #include <pthread.h>
+#include <sched.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
+#include <cstdint>
 #include <functional>
 #include <stop_token>
 #include <string>
@@ -20,6 +25,25 @@ inline std::jthread StartThread(const std::string& name,
     pthread_setname_np(pthread_self(), name.c_str());
     run(stop);
   });
+}
+
+// Lets the threads that serve clients go first on a shared core, without lowering the calling
+// thread's share of it. A batch thread interrupts no other when it wakes, and since Linux 6.12 one
+// with a longer slice than the default can be interrupted. Where it is refused, nothing changes.
+inline void GiveWayToOtherThreads() {
+  // The kernel's sched_attr, for which glibc has no declaration before 2.41.
+  struct {
+    uint32_t size, policy;
+    uint64_t flags;
+    int32_t nice;
+    uint32_t priority;
+    uint64_t slice_ns, deadline_ns, period_ns;
+  } attributes{};
+  attributes.size = sizeof(attributes);
+  attributes.policy = SCHED_BATCH;
+  attributes.nice = getpriority(PRIO_PROCESS, 0);
+  attributes.slice_ns = 4'000'000;
+  syscall(SYS_sched_setattr, 0, &attributes, 0);
 }
 
 // Calls `step` until stopped. After each call it waits for the time returned, or for `wakeup`.

@@ -1,5 +1,8 @@
 #include "storage/segment.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <bit>
 
@@ -23,11 +26,12 @@ int64_t SummaryOf(const Entry& entry) {
 
 }  // namespace
 
-void Segment::Rebuild(uint64_t hash, int prefix_bits, std::span<const HashedEntry> entries) {
+void Segment::Rebuild(uint64_t hash, int prefix_bits, std::span<const HashedEntry> entries,
+                      size_t expected) {
   prefix_bits_ = prefix_bits;
   first_hash_ = hash & ~(UINT64_MAX >> prefix_bits);
   size_ = 0;
-  bucket_count_ = BucketsFor(entries.size());
+  bucket_count_ = BucketsFor(std::max(entries.size(), expected));
   buckets_ = std::make_unique<Bucket[]>(bucket_count_);
   group_earliest_ms_.fill(kNever);
   for (const HashedEntry& hashed : entries) NoteDeadline(Insert(hashed.hash, hashed.entry));
@@ -45,6 +49,14 @@ void Segment::CollectInto(std::vector<HashedEntry>& entries, const KeyHasher& ha
     PrefetchLine(entries[std::min(index + kLookAhead, entries.size() - 1)].entry);
     entries[index].hash = hasher(entries[index].entry->key());
   }
+}
+
+void Segment::ReleaseBuckets() {
+  static const size_t page_bytes = sysconf(_SC_PAGESIZE);
+  void* first_page = buckets_.get();
+  size_t bytes = bucket_count_ * sizeof(Bucket);
+  if (std::align(page_bytes, page_bytes, first_page, bytes) == nullptr) return;
+  madvise(first_page, bytes - bytes % page_bytes, MADV_DONTNEED);
 }
 
 Slot Segment::Insert(uint64_t hash, Entry* entry) {

@@ -42,10 +42,14 @@ class Segment {
   // Buckets that share one earliest deadline.
   static constexpr size_t kGroupBuckets = 8;
 
-  // Holds `entries` from now on, with room for more if kMaxEntries allows.
+  // Holds `entries` from now on, with room for more, and for `expected`, if kMaxEntries allows.
   // Requires: their hashes begin with the first `prefix_bits` bits of `hash`.
-  void Rebuild(uint64_t hash, int prefix_bits, std::span<const HashedEntry> entries);
+  void Rebuild(uint64_t hash, int prefix_bits, std::span<const HashedEntry> entries,
+               size_t expected);
   void CollectInto(std::vector<HashedEntry>& entries, const KeyHasher& hasher) const;
+  // Gives the buckets' memory back to the system now. The allocator would keep it a while, in
+  // pieces too small for the heap's pages. Only Rebuild() or destruction may follow.
+  void ReleaseBuckets();
 
   int prefix_bits() const { return prefix_bits_; }
   HashInterval hashes() const { return {first_hash_, first_hash_ | UINT64_MAX >> prefix_bits_}; }
@@ -55,6 +59,7 @@ class Segment {
   size_t bucket_count() const { return bucket_count_; }
   size_t memory_bytes() const { return sizeof(Segment) + bucket_count_ * sizeof(Bucket); }
 
+  Bucket& bucket(size_t index) const { return buckets_[index]; }
   Bucket& Home(uint64_t hash) const { return buckets_[HomeIndex(hash)]; }
 
   // The first entry with this hash's tag that `matches`.

@@ -1,9 +1,12 @@
 #include "storage/table.h"
 
 #include <algorithm>
+#include <bit>
+#include <cmath>
 #include <utility>
 
 #include "common/check.h"
+#include "storage/prefetch.h"
 
 namespace lapse {
 namespace {
@@ -61,7 +64,9 @@ void Table::Shrink() {
     while (MergeWithSibling(SegmentOf(hash))) {
     }
     if (Segment& segment = SegmentOf(hash); segment.sparse() && segment.bucket_count() > 1) {
-      Rebuild(segment, hash, segment.prefix_bits(), EntriesOf(segment, hasher_));
+      const std::vector<HashedEntry> entries = EntriesOf(segment, hasher_);
+      segment.ReleaseBuckets();
+      Rebuild(segment, hash, segment.prefix_bits(), entries);
     }
   }
   sparse_hashes_.clear();
@@ -91,11 +96,11 @@ void Table::RemoveSegment(Segment& segment) {
 }
 
 void Table::Rebuild(Segment& segment, uint64_t hash, int prefix_bits,
-                    std::span<const HashedEntry> entries) {
+                    std::span<const HashedEntry> entries, size_t expected) {
   ++version_;
   segment_bytes_ -= segment.memory_bytes();
   --segments_by_prefix_bits_[segment.prefix_bits()];
-  segment.Rebuild(hash, prefix_bits, entries);
+  segment.Rebuild(hash, prefix_bits, entries, expected);
   segment_bytes_ += segment.memory_bytes();
   ++segments_by_prefix_bits_[prefix_bits];
 
@@ -116,18 +121,43 @@ void Table::ResizeDirectory(int bits) {
 
 void Table::Grow(Segment& segment) {
   std::vector<HashedEntry> entries = EntriesOf(segment, hasher_);
-  const HashInterval own = segment.hashes();
-  const int bits = segment.prefix_bits();
-  if (segment.bucket_count() < Segment::kMaxBuckets) {
-    Rebuild(segment, own.first, bits, entries);
+  Spread(segment, segment.hashes().first, segment.prefix_bits(), entries,
+         Forecast(segment, entries));
+}
+
+// Keys from a snapshot or another set arrive in the order of their hashes. They would crowd into
+// the first buckets of each segment, unless it is sized for those still to come.
+size_t Table::Forecast(const Segment& segment, std::span<const HashedEntry> entries) const {
+  // So many random hashes span less than this share about once in 10^11 times.
+  constexpr size_t kEnoughEntries = 56;
+  constexpr double kCrowdedShare = 0.6;
+  if (entries.size() < kEnoughEntries) return entries.size();
+  const auto [lowest, highest] = std::ranges::minmax(entries, {}, &HashedEntry::hash);
+  const double share =
+      std::ldexp(static_cast<double>(highest.hash - lowest.hash) + 1, segment.prefix_bits() - 64);
+  if (share >= kCrowdedShare) return entries.size();
+
+  // The rest may never come, so the directory stays small beside what has.
+  const size_t max_directory = std::max<size_t>(1024, size_ / 8);
+  const size_t max_parts = max_directory >> (segment.prefix_bits() - prefix_bits_);
+  const auto most = static_cast<double>(std::bit_floor(max_parts) * (Segment::kMaxEntries - 1));
+  const double forecast = std::min(static_cast<double>(entries.size()) / share, most);
+  return std::max(entries.size(), static_cast<size_t>(forecast));
+}
+
+void Table::Spread(Segment& segment, uint64_t hash, int prefix_bits, std::span<HashedEntry> entries,
+                   size_t expected) {
+  if (entries.empty()) expected = 0;
+  if (expected < Segment::kMaxEntries) {
+    Rebuild(segment, hash, prefix_bits, entries, expected);
     return;
   }
-  if (bits == directory_bits()) ResizeDirectory(bits + 1);
-  const auto upper = std::partition(entries.begin(), entries.end(), [bits](const auto& hashed) {
-    return (hashed.hash & BitAt(bits)) == 0;
-  });
-  Rebuild(segment, own.first, bits + 1, {entries.begin(), upper});
-  Rebuild(AddSegment(), own.last, bits + 1, {upper, entries.end()});
+  if (prefix_bits == directory_bits()) ResizeDirectory(prefix_bits + 1);
+  const uint64_t bit = BitAt(prefix_bits);
+  const auto upper = std::partition(entries.begin(), entries.end(),
+                                    [bit](const auto& hashed) { return (hashed.hash & bit) == 0; });
+  Spread(segment, hash, prefix_bits + 1, {entries.begin(), upper}, expected / 2);
+  Spread(AddSegment(), hash | bit, prefix_bits + 1, {upper, entries.end()}, expected / 2);
 }
 
 bool Table::MergeWithSibling(Segment& segment) {
@@ -140,6 +170,8 @@ bool Table::MergeWithSibling(Segment& segment) {
   }
   std::vector<HashedEntry> entries = EntriesOf(segment, hasher_);
   sibling.CollectInto(entries, hasher_);
+  segment.ReleaseBuckets();
+  sibling.ReleaseBuckets();
   RemoveSegment(sibling);
   Rebuild(segment, hash, bits - 1, entries);
   return true;
@@ -190,24 +222,30 @@ void Table::ForEach(HashInterval interval, absl::FunctionRef<void(const Entry&)>
 }
 
 Entry* Table::RandomEntry(Random& random) const {
-  // Shrinking keeps the share of filled slots high, so few draws are needed.
+  // Every slot is equally likely. Shrinking keeps many of them filled, so few draws are needed.
+  const size_t buckets = segments_.size() > 1 ? Segment::kMaxBuckets : segments_[0]->bucket_count();
   while (true) {
-    const uint64_t bits = random.Next();
-    if (Entry* entry = Home(bits).entry(bits % Bucket::kSlots)) return entry;
+    const Segment& segment = *segments_[random.Below(segments_.size())];
+    const size_t slot = random.Below(buckets * Bucket::kSlots);
+    if (slot / Bucket::kSlots >= segment.bucket_count()) continue;
+    Entry* entry = segment.bucket(slot / Bucket::kSlots).entry(slot % Bucket::kSlots);
+    if (entry != nullptr) return entry;
   }
 }
 
 void Table::Sample(size_t count, bool with_deadline, Random& random,
                    absl::FunctionRef<void(const Entry&)> visit) const {
-  constexpr size_t kBatch = 24;
+  constexpr size_t kBatch = 32;
   std::array<std::pair<const Bucket*, int>, kBatch> places;
   std::array<const Entry*, kBatch> entries;
   while (count > 0) {
     // Some of the slots will be vacant.
     const size_t draws = std::min(count + count / 2 + 1, kBatch);
+    // A segment holds hundreds of keys, enough for a fair sample, on a few pages of memory.
+    const Segment& segment = SegmentOf(random.Next());
     for (size_t i = 0; i < draws; ++i) {
       const uint64_t bits = random.Next();
-      places[i] = {&Home(bits), bits % Bucket::kSlots};
+      places[i] = {&segment.Home(bits), bits % Bucket::kSlots};
       PrefetchLine(places[i].first);
     }
     size_t found = 0;
@@ -216,6 +254,7 @@ void Table::Sample(size_t count, bool with_deadline, Random& random,
       const Entry* entry = bucket->entry(slot);
       if (entry == nullptr || (with_deadline && !bucket->has_deadline(slot))) continue;
       PrefetchLine(entry);
+      PrefetchLine(entry + 3);  // The key, which may begin in the next line.
       entries[found++] = entry;
     }
     for (size_t i = 0; i < found; ++i) visit(*entries[i]);

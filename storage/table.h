@@ -11,7 +11,6 @@
 #include "common/random.h"
 #include "storage/key_hasher.h"
 #include "storage/minima_tree.h"
-#include "storage/prefetch.h"
 #include "storage/segment.h"
 
 namespace lapse {
@@ -49,18 +48,10 @@ class Table {
                                 [&](const Entry* entry) { return hasher_(entry->key()) == hash; });
   }
 
-  // The two steps of loading what Find() will read. A full bucket spills into the next.
-  void PrefetchBuckets(uint64_t hash) const {
-    PrefetchLine(&Home(hash));
-    PrefetchLine(&Home(hash) + 1);
-  }
-  void PrefetchEntry(uint64_t hash) const {
-    SegmentOf(hash).Find(hash, [](const Entry* entry) {
-      // An entry of up to 64 bytes may still straddle two cache lines.
-      PrefetchLine(entry);
-      PrefetchLine(reinterpret_cast<const char*>(entry) + 56);
-      return true;
-    });
+  // The first entry that Find() would read, or null. It reads only buckets.
+  const Entry* LikelyEntry(uint64_t hash) const {
+    const Slot slot = SegmentOf(hash).Find(hash, [](const Entry*) { return true; });
+    return slot ? slot.entry() : nullptr;
   }
 
   // Requires: the key is not in the table.
@@ -98,7 +89,7 @@ class Table {
 
   // Requires: not empty.
   Entry* RandomEntry(Random& random) const;
-  // Draws `count` entries independently, and overlaps their waits for memory.
+  // Draws `count` entries at random, and overlaps their waits for memory.
   // Requires: a fair share of the entries qualify.
   void Sample(size_t count, bool with_deadline, Random& random,
               absl::FunctionRef<void(const Entry&)> visit) const;
@@ -114,9 +105,13 @@ class Table {
   Segment& AddSegment();
   void RemoveSegment(Segment& segment);
   void Rebuild(Segment& segment, uint64_t hash, int prefix_bits,
-               std::span<const HashedEntry> entries);
+               std::span<const HashedEntry> entries, size_t expected = 0);
   void ResizeDirectory(int bits);
   void Grow(Segment& segment);
+  size_t Forecast(const Segment& segment, std::span<const HashedEntry> entries) const;
+  // Rebuilds `segment`, and splits it for as long as `expected` entries would not fit.
+  void Spread(Segment& segment, uint64_t hash, int prefix_bits, std::span<HashedEntry> entries,
+              size_t expected);
   bool MergeWithSibling(Segment& segment);
 
   std::vector<Segment*> directory_;

@@ -67,8 +67,10 @@ void Conversation::Run(ByteBuffer& input) {
   }
   if (finished() || awaiting_exit()) rest = {};
   if (&input == &input_) {
-    input_.Consume(input_.size() - rest.size());
-    if (input_.empty()) input_.Trim(0);
+    const size_t taken = input_.size() - rest.size();
+    input_.Consume(taken);
+    // Or each connection with the start of a request would hold a whole read's room.
+    if (taken > 0) input_.Trim(0);
   } else {
     input_.Append(rest);
     input.Clear();

@@ -16,6 +16,9 @@ constexpr int kMaxRounds = 100;
 // With this many keys in each, any one stripe is a fair sample of them all.
 constexpr size_t kTypicalStripeKeys = 256;
 constexpr size_t kMaxEvictionsPerCensus = 64;
+// Sampling mostly waits for memory, and the waits of one filling overlap. The pool must have room
+// for several times this many, or it would drop candidates that are about to be needed.
+constexpr size_t kEvictionsPerFilling = 4;
 
 }  // namespace
 
@@ -49,7 +52,8 @@ bool Evictor::EvictOne() {
   for (int round = 0; round < kMaxRounds && store_.due_policy() == DuePolicy::kExpire; ++round) {
     if (round > 0 || evictions_until_census_-- == 0) TakeCensus();
     if (keys_ == 0) return false;
-    FillPool();
+    if (evictions_sampled_for_ == 0 || pool_.empty()) FillPool();
+    --evictions_sampled_for_;
     while (!pool_.empty()) {
       const Candidate candidate = pool_.back();
       pool_.pop_back();
@@ -80,14 +84,17 @@ size_t Evictor::RandomStripe() {
 void Evictor::FillPool() {
   HitDensity& density = store_.hit_density();
   const bool random = settings_.policy.order == kRandom;
-  const size_t samples = random ? 1 : settings_.samples * (adaptive() ? 2 : 1);
   const size_t pool_size = random ? 1 : std::max<size_t>(settings_.pool, 1);
+  const bool many_keys = keys_ >= kTypicalStripeKeys * store_.stripe_count();
+  const bool ahead = many_keys && !adaptive() && pool_size >= 4 * kEvictionsPerFilling;
+  evictions_sampled_for_ = ahead ? kEvictionsPerFilling : 1;
+  const size_t samples = random ? 1 : settings_.samples * (adaptive() ? 2 : evictions_sampled_for_);
   if (adaptive()) {
     for (Candidate& known : pool_) known.worth = density.Worth(known.mark, known.bytes);
     std::ranges::sort(pool_, std::greater(), &Candidate::worth);
   }
   const double weight = static_cast<double>(keys_) / static_cast<double>(samples);
-  const size_t per_stripe = keys_ >= kTypicalStripeKeys * store_.stripe_count() ? samples : 1;
+  const size_t per_stripe = many_keys ? samples : 1;
   for (size_t drawn = 0; drawn < samples; drawn += per_stripe) {
     const size_t stripe = RandomStripe();
     Transaction transaction(accessor_, StripeSet::Of(stripe));

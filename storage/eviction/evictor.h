@@ -60,6 +60,7 @@ class Evictor {
   EvictionSettings settings_;
   uint64_t generation_ = 0;
   std::vector<Candidate> pool_;  // By falling worth.
+  size_t evictions_sampled_for_ = 0;
 
   // Keys that may be evicted, as of a few evictions ago.
   std::array<size_t, Store::kMaxStripes> stripe_keys_{};

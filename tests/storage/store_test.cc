@@ -1,7 +1,9 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <array>
+#include <iterator>
 #include <map>
 #include <optional>
 #include <set>
@@ -113,6 +115,33 @@ TEST_F(StoreTest, RandomKeyReachesEveryKeyThatIsLeftOfMany) {
   std::set<std::string> drawn;
   for (int i = 0; i < 1'000; ++i) drawn.insert(client_.RandomKey().value());
   EXPECT_EQ(drawn.size(), 20);
+}
+
+TEST_F(StoreTest, KeysThatArriveInHashOrderTakeAboutAsMuchMemoryAndAreAllFound) {
+  constexpr int kKeys = 50'000;
+  PutRange(0, kKeys, 8);
+  const size_t source_bytes = store_->used_bytes();
+  std::vector<std::string> keys;
+  uint64_t cursor = 0;
+  do {
+    std::ranges::copy(client_.Scan(cursor, 1'000), std::back_inserter(keys));
+  } while (cursor != 0);
+  ASSERT_EQ(keys.size(), kKeys);
+
+  client_.Select(1);
+  const std::string value(8, 'v');
+  constexpr int kFirstFew = 100;
+  for (int i = 0; i < kFirstFew; ++i) client_.Put(keys[i], value);
+  EXPECT_LT(store_->used_bytes() - source_bytes, 32'768) << "sized for keys that may never come";
+  std::set<std::string> drawn;
+  for (int i = 0; i < 5'000; ++i) drawn.insert(client_.RandomKey().value());
+  EXPECT_EQ(drawn.size(), kFirstFew);
+
+  for (int i = kFirstFew; i < kKeys; ++i) client_.Put(keys[i], value);
+  EXPECT_LT(store_->used_bytes() - source_bytes, source_bytes + source_bytes / 8);
+  for (const std::string& key : keys) ASSERT_EQ(client_.Get(key), value) << key;
+  for (const std::string& key : keys) client_.Erase(key);
+  EXPECT_LT(store_->used_bytes() - source_bytes, 4'096);
 }
 
 TEST_F(StoreTest, MemoryFollowsTheDataWhenScatteredKeysAreDeletedOrExpire) {
