@@ -14,11 +14,12 @@ enum class Verdict : uint8_t { kMet, kNotYet, kLost };
 
 std::string TextOf(const Token& token) { return FormatToken(token.As<v1::Position>()); }
 
-// `current` says that the node holds all that the primary had when the read arrived.
-Verdict Judge(Node& node, const Token& token, bool current) {
+// `informed` says that the node has heard from the primary that it follows now, whose history may
+// not be the last one's, and `current` that it holds all that primary had when the read arrived.
+Verdict Judge(Node& node, const Token& token, bool informed, bool current) {
   if (token.empty()) return Verdict::kMet;
   const Lineage::Fit fit = node.journal().lineage().FitOf(token.As<v1::Position>());
-  if (fit == Lineage::Fit::kPastItsEpoch) return Verdict::kLost;
+  if (fit == Lineage::Fit::kPastItsEpoch && informed) return Verdict::kLost;
   if (fit == Lineage::Fit::kOn && token.sequence <= node.applied_sequence()) return Verdict::kMet;
   return current ? Verdict::kLost : Verdict::kNotYet;
 }
@@ -56,7 +57,8 @@ bool MeetsReadBound(const Call& call) {
 
   const absl::Duration arrived_at = call.ArrivedAt();
   const std::optional<absl::Duration> fresh_as_of = node.applier().fresh_as_of();
-  const Verdict verdict = Judge(node, bound.after, !replica || fresh_as_of > arrived_at);
+  const Verdict verdict =
+      Judge(node, bound.after, !replica || fresh_as_of, !replica || fresh_as_of > arrived_at);
   const bool fresh = !limit || fresh_as_of >= arrived_at - *limit;
   if (verdict == Verdict::kMet && fresh) return true;
   if (verdict == Verdict::kLost) {

@@ -66,7 +66,11 @@ absl::Status Receiver::Receive(const v1::FollowResponse& response) {
   }
   LAPSE_RETURN_IF_ERROR(applier_.state().error);
   if (response.has_digests()) applier_.verifier().OnDigests(response.digests());
-  LAPSE_RETURN_IF_ERROR(ReceiveLog(response.log()));
+  if (absl::Status logged = ReceiveLog(response.log()); !logged.ok()) {
+    // After a failed sync no link is made until a snapshot is written, which needs these applied.
+    applier_.OnArrival(journal_.log().last_sequence(), std::nullopt);
+    return logged;
+  }
   LAPSE_RETURN_IF_ERROR(ReceiveSnapshot(response.snapshot()));
   std::optional<absl::Duration> fresh_as_of;
   if (response.has_echo()) {

@@ -116,7 +116,7 @@ TEST_F(GrpcurlTest, HealthFollowsAReplicaFromLoadingToServing) {
   relay.Mend();
   AWAIT(watch->standard_output().find(R"("SERVING")") != std::string::npos);
   EXPECT_THAT(OutputOf(check("lapse.v1.CacheService")), HasSubstr(R"("SERVING")"));
-  EXPECT_THAT(OutputOf(check("lapse.v1.ReplicationService")), HasSubstr("NOT_SERVING"));
+  EXPECT_THAT(OutputOf(check("lapse.v1.ReplicationService")), HasSubstr(R"("SERVING")"));
   EXPECT_EQ(replica.Stop(), 0) << "An open Watch must not hold up the exit.";
 }
 

@@ -210,8 +210,10 @@ TEST_F(OperationsTest, ResponseSaysWhereTheNodeIsAndWhichWriteItWaitsFor) {
   EXPECT_EQ(response.header().role(), v1::ROLE_PRIMARY);
   EXPECT_EQ(response.header().position().sequence(), 2);
   EXPECT_EQ(session_.owed.written_sequence, 2);
-  Run("get { }");
+  session_ = {};
+  ASSERT_OK(Handle(BatchOf({"get { }"}), response));
   EXPECT_EQ(session_.owed.written_sequence, 0);
+  EXPECT_EQ(session_.owed.seen_sequence, 2);
 }
 
 TEST_F(OperationsTest, ValueThatWouldNotFitFailsAloneAndIsNotConsumed) {

@@ -187,9 +187,10 @@ bool Machine::Follow(Machine* upstream) {
   const Words command = upstream != nullptr ? Words{"REPLICAOF", "primary.invalid", "6379"}
                                             : Words{"REPLICAOF", "NO", "ONE"};
   const bool was_syncing = node_->journal().syncing();
-  node_.RunWithoutFlush(command);
+  NodeClient client(node());
+  client.RunInBatch(command);
   node_->role_changes().RunAll();
-  const std::string reply = node_.RunWithoutFlush(command);
+  const std::string reply = client.RunInBatch(command);
   run_.Trace(name_, "REPLICAOF ", upstream != nullptr ? upstream->name_ : "NO ONE", ": ", reply);
   if (reply != "+OK") {
     run_.Count(name_, "failed change of role");
