@@ -86,7 +86,7 @@ class alignas(8) Entry {
   void set_mark(uint32_t mark) { mark_ = mark; }
 
   // The heap's note on the memory itself, which outlasts the entry.
-  enum class Occupancy : uint8_t { kLive, kHole, kDropped };
+  enum class Occupancy : uint8_t { kLive, kHole, kDropped, kLoose };
   Occupancy occupancy() const { return static_cast<Occupancy>(occupancy_); }
   void set_occupancy(Occupancy occupancy) { occupancy_ = static_cast<uint32_t>(occupancy); }
 

@@ -17,6 +17,9 @@ struct alignas(4096) Page {
 // Fewer holes than this are left for coming writes, which saves moving entries.
 constexpr size_t kToleratedHoleBytes = 2 << 10;
 
+// Of each class. New entries fill the last page first, so this also keeps that page full.
+constexpr size_t kLooseBytes = 2 * kPageBytes;
+
 constexpr size_t kStepBytes = alignof(Entry);
 
 struct ClassTable {
@@ -50,6 +53,7 @@ struct Heap::SizeClass {
   uint32_t slot_bytes = 0;
   uint32_t slots_per_page = 0;
   size_t slots = 0;  // Entries and holes.
+  uint32_t loose_bytes = 0;
   bool untidy = false;
   std::vector<std::unique_ptr<Page>> pages;
   std::vector<Entry*> holes;
@@ -57,6 +61,23 @@ struct Heap::SizeClass {
   Entry* Slot(size_t index) const {
     return reinterpret_cast<Entry*>(pages[index / slots_per_page]->bytes +
                                     index % slots_per_page * slot_bytes);
+  }
+
+  // Null if the entry is to be loose.
+  void* Allocate() {
+    if (!holes.empty()) {
+      Entry* hole = holes.back();
+      holes.pop_back();
+      return hole;
+    }
+    if (slots == pages.size() * slots_per_page) {
+      if (loose_bytes < kLooseBytes) {
+        loose_bytes += slot_bytes;
+        return nullptr;
+      }
+      pages.push_back(std::make_unique_for_overwrite<Page>());
+    }
+    return Slot(slots++);
   }
 
   void DropTrailingHoles() {
@@ -79,25 +100,21 @@ size_t Heap::SlotBytes(size_t size) {
   return size > Entry::kMaxPackedBytes ? size : kClasses.slot_bytes[ClassOf(size)];
 }
 
-void* Heap::Allocate(size_t size) {
+Entry* Heap::Make(std::string_view key, const Payload& value, int64_t deadline_ms) {
+  const size_t size = Entry::SizeFor(key, value, deadline_ms);
   used_bytes_ += SlotBytes(size);
-  if (size > Entry::kMaxPackedBytes) return ::operator new(size);
-  SizeClass& size_class = classes_[ClassOf(size)];
-  if (!size_class.holes.empty()) {
-    Entry* hole = size_class.holes.back();
-    size_class.holes.pop_back();
-    return hole;
-  }
-  if (size_class.slots == size_class.pages.size() * size_class.slots_per_page) {
-    size_class.pages.push_back(std::make_unique_for_overwrite<Page>());
-  }
-  return size_class.Slot(size_class.slots++);
+  void* slot = size > Entry::kMaxPackedBytes ? nullptr : classes_[ClassOf(size)].Allocate();
+  if (slot != nullptr) return new (slot) Entry(key, value, deadline_ms);
+  auto* entry = new (::operator new(SlotBytes(size))) Entry(key, value, deadline_ms);
+  entry->set_occupancy(Entry::Occupancy::kLoose);
+  return entry;
 }
 
 void Heap::Free(Entry* entry) {
   const size_t size = entry->size();
   used_bytes_ -= SlotBytes(size);
-  if (size > Entry::kMaxPackedBytes) {
+  if (entry->occupancy() == Entry::Occupancy::kLoose) {
+    if (size <= Entry::kMaxPackedBytes) classes_[ClassOf(size)].loose_bytes -= SlotBytes(size);
     ::operator delete(entry);
     return;
   }

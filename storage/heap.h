@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <string_view>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
@@ -15,19 +16,22 @@ namespace lapse {
 // Compact() fills with the class's last entry. So a class has one part-filled
 // page at most, and resident memory follows the data however sizes shift.
 //
+// With many shards and classes, even those pages would add up. So before a class
+// takes a page it keeps some entries loose, in memory of the allocator's.
+//
 // Not thread-safe.
 class Heap {
  public:
   Heap();
   Heap(const Heap&) = delete;
   Heap& operator=(const Heap&) = delete;
-  // Requires: entries over Entry::kMaxPackedBytes have been freed.
+  // Requires: loose entries have been freed.
   ~Heap();
 
   // What an entry of `size` really takes.
   static size_t SlotBytes(size_t size);
 
-  void* Allocate(size_t size);
+  Entry* Make(std::string_view key, const Payload& value, int64_t deadline_ms);
   void Free(Entry* entry);
 
   // Fills holes where there are many, and releases the pages that this empties.

@@ -1,20 +1,12 @@
 #include "storage/shard.h"
 
-#include <new>
-#include <vector>
-
 namespace lapse {
 
 Shard::~Shard() {
-  if (object_bytes_ == 0) return;
-  std::vector<Entry*> boxed;
-  table_.ForEach(table_.hashes(), [&boxed](const Entry& entry) {
-    if (entry.boxed()) boxed.push_back(const_cast<Entry*>(&entry));
+  table_.ForEach(table_.hashes(), [this](const Entry& entry) {
+    ObjectRef::Adopt(entry.object());
+    if (entry.occupancy() == Entry::Occupancy::kLoose) heap_.Free(const_cast<Entry*>(&entry));
   });
-  for (Entry* entry : boxed) {
-    ObjectRef::Adopt(entry->object());
-    heap_.Free(entry);
-  }
 }
 
 void Shard::Count(const Entry& entry, int sign) {
@@ -26,8 +18,7 @@ void Shard::Count(const Entry& entry, int sign) {
 }
 
 Slot Shard::Insert(std::string_view key, uint64_t hash, const Payload& value, int64_t deadline_ms) {
-  void* memory = heap_.Allocate(Entry::SizeFor(key, value, deadline_ms));
-  auto* entry = new (memory) Entry(key, value, deadline_ms);
+  Entry* entry = heap_.Make(key, value, deadline_ms);
   Count(*entry, +1);
   return table_.Insert(hash, entry);
 }
@@ -42,7 +33,7 @@ ObjectRef Shard::Replace(Slot slot, const Payload& value, int64_t deadline_ms) {
     entry->Overwrite(value, deadline_ms);
   } else {
     Entry* old = entry;
-    entry = new (heap_.Allocate(size)) Entry(old->key(), value, deadline_ms);
+    entry = heap_.Make(old->key(), value, deadline_ms);
     entry->set_mark(old->mark());
     heap_.Free(old);
   }

@@ -47,7 +47,10 @@ class Shard {
     }
   }
 
-  size_t used_bytes() const { return heap_.used_bytes() + object_bytes_ + table_.memory_bytes(); }
+  // An empty shard counts for nothing, since no eviction could give its memory back.
+  size_t used_bytes() const {
+    return table_.size() == 0 ? 0 : heap_.used_bytes() + object_bytes_ + table_.memory_bytes();
+  }
   size_t page_bytes() const { return heap_.page_bytes(); }
   size_t deadline_count() const { return deadline_count_; }
   absl::int128 deadline_sum_ms() const { return deadline_sum_ms_; }

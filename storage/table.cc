@@ -54,7 +54,10 @@ void Table::Erase(Slot slot, uint64_t hash) {
   --size_;
   const bool was_sparse = slot.segment->sparse();
   slot.segment->Erase(slot, hash);
-  if (slot.segment->size() == 0 || (!was_sparse && slot.segment->sparse())) {
+  // One that was sized by a forecast may have been sparse from the start.
+  const size_t left = slot.segment->size();
+  const bool halved = slot.segment->bucket_count() > 1 && std::has_single_bit(left);
+  if (left == 0 || (slot.segment->sparse() && (!was_sparse || halved))) {
     sparse_hashes_.push_back(hash);
   }
 }
@@ -131,14 +134,14 @@ size_t Table::Forecast(const Segment& segment, std::span<const HashedEntry> entr
   // So many random hashes span less than this share about once in 10^11 times.
   constexpr size_t kEnoughEntries = 56;
   constexpr double kCrowdedShare = 0.6;
-  if (entries.size() < kEnoughEntries) return entries.size();
+  // The rest may never come, so what is set aside stays small beside what has.
+  if (entries.size() < kEnoughEntries || size_ <= Segment::kMaxEntries) return entries.size();
   const auto [lowest, highest] = std::ranges::minmax(entries, {}, &HashedEntry::hash);
   const double share =
       std::ldexp(static_cast<double>(highest.hash - lowest.hash) + 1, segment.prefix_bits() - 64);
   if (share >= kCrowdedShare) return entries.size();
 
-  // The rest may never come, so the directory stays small beside what has.
-  const size_t max_directory = std::max<size_t>(1024, size_ / 8);
+  const size_t max_directory = size_ / 4;
   const size_t max_parts = max_directory >> (segment.prefix_bits() - prefix_bits_);
   const auto most = static_cast<double>(std::bit_floor(max_parts) * (Segment::kMaxEntries - 1));
   const double forecast = std::min(static_cast<double>(entries.size()) / share, most);

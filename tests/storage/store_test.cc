@@ -132,7 +132,7 @@ TEST_F(StoreTest, KeysThatArriveInHashOrderTakeAboutAsMuchMemoryAndAreAllFound) 
   const std::string value(8, 'v');
   constexpr int kFirstFew = 100;
   for (int i = 0; i < kFirstFew; ++i) client_.Put(keys[i], value);
-  EXPECT_LT(store_->used_bytes() - source_bytes, 32'768) << "sized for keys that may never come";
+  EXPECT_LT(store_->used_bytes() - source_bytes, 8'192) << "sized for keys that may never come";
   std::set<std::string> drawn;
   for (int i = 0; i < 5'000; ++i) drawn.insert(client_.RandomKey().value());
   EXPECT_EQ(drawn.size(), kFirstFew);
@@ -140,8 +140,14 @@ TEST_F(StoreTest, KeysThatArriveInHashOrderTakeAboutAsMuchMemoryAndAreAllFound) 
   for (int i = kFirstFew; i < kKeys; ++i) client_.Put(keys[i], value);
   EXPECT_LT(store_->used_bytes() - source_bytes, source_bytes + source_bytes / 8);
   for (const std::string& key : keys) ASSERT_EQ(client_.Get(key), value) << key;
-  for (const std::string& key : keys) client_.Erase(key);
-  EXPECT_LT(store_->used_bytes() - source_bytes, 4'096);
+
+  // The last that arrived lie in a segment with room for more.
+  constexpr int kSome = 3'000;
+  client_.Select(2);
+  const size_t before_bytes = store_->used_bytes();
+  for (int i = 0; i < kSome; ++i) client_.Put(keys[i], value);
+  for (int i = 0; i < kSome - 1; ++i) client_.Erase(keys[i]);
+  EXPECT_LT(store_->used_bytes() - before_bytes, 1'024);
 }
 
 TEST_F(StoreTest, MemoryFollowsTheDataWhenScatteredKeysAreDeletedOrExpire) {
@@ -161,6 +167,20 @@ TEST_F(StoreTest, MemoryFollowsTheDataWhenScatteredKeysAreDeletedOrExpire) {
   client_.Expire(ExpireMode::kExact);
   EXPECT_LT(store_->used_bytes(), 4'096);
   EXPECT_EQ(store_->Stats().page_bytes, 0);
+}
+
+TEST_F(StoreTest, ManySizesInManyDatabasesLeaveFewPagesPartFilled) {
+  Random random(1);
+  for (int i = 0; i < 40'000; ++i) {
+    client_.Select(random.Below(16));
+    client_.Put(Key(i), std::string(random.Below(uint64_t{16} << random.Below(8)), 'v'));
+  }
+  EXPECT_LT(store_->Stats().page_bytes, store_->used_bytes() / 2);
+  for (uint32_t database = 0; database < 16; ++database) {
+    client_.Select(database);
+    for (int i = 0; i < 40'000; ++i) client_.Erase(Key(i));
+  }
+  EXPECT_EQ(store_->used_bytes(), 0);
 }
 
 TEST_F(StoreTest, PagesOfOneSizeAreGivenUpWhenValuesTakeAnother) {
