@@ -39,6 +39,11 @@ std::vector<Links::Replica> Links::replicas() const {
 
 void Links::AddReplica(Replica replica, Sender& sender) {
   const std::lock_guard lock(mutex_);
+  // The same address is this replica's dead stream, or another replica's behind a NAT.
+  for (const auto& [earlier, listed] : replicas_) {
+    if (listed.host == replica.host && listed.grpc_port == replica.grpc_port) earlier->Doubt();
+  }
+  good_replicas_ = 0;
   replicas_.emplace_back(&sender, std::move(replica));
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <utility>
 
 #include "absl/strings/str_format.h"
 #include "common/check.h"
@@ -72,7 +73,8 @@ void Node::Maintain() {
   links_.ForgetGoodReplicas();
   RefreshDuePolicy();
   chores_.RunAll();
-  if (loading() && journal_.load_progress().loaded_bytes() > 0) {
+  const uint64_t loaded_bytes = loading() ? journal_.load_progress().loaded_bytes() : 0;
+  if (std::exchange(reported_loaded_bytes_, loaded_bytes) != loaded_bytes && loaded_bytes > 0) {
     spdlog::info("Loading: {:.0f}%, {} keys", journal_.load_progress().percent(),
                  store_.Keys(false));
   }

@@ -165,6 +165,7 @@ class Node {
   Errands role_changes_;
   Links links_;
   Counters counters_;
+  uint64_t reported_loaded_bytes_ = 0;  // For the thread that calls Maintain().
   std::atomic<size_t> connected_clients_ = 0;
   std::atomic<size_t> client_buffer_bytes_ = 0;
   std::atomic<bool> started_ = false;

@@ -17,7 +17,7 @@ absl::Status Node::ChangeRole(const std::optional<PrimaryAddress>& primary) {
 
 absl::Status Node::Promote() {
   if (!is_replica()) return absl::OkStatus();
-  if (journal_.syncing() || applier_.loading()) {
+  if (applier_.loading()) {
     spdlog::warn("Dropping the unfinished full sync, and going back to {}",
                  journal_.durable() ? "the files" : "no data, since appendonly is no");
     applier_.BeginReload();

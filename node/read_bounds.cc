@@ -69,9 +69,14 @@ bool MeetsReadBound(const Call& call) {
   const bool linked = node.links().upstream_connected();
   const absl::Duration patience =
       bound.max_wait.value_or(absl::Milliseconds(node.live_options().read_wait_ms.load()));
-  // A token's records come by themselves, but only an echo makes the replica fresher.
-  if (!fresh) node.applier().ProbeUrgently();
-  if ((linked || fresh) && call.Wait(patience)) return false;
+  const bool waits = (linked || fresh) && call.Wait(patience);
+  // A token's records come by themselves, but only an echo makes the replica fresher. A chain
+  // needs a few. Each echo wakes this read, so with no limit a delayed replica would never rest.
+  constexpr int kMaxUrgentProbes = 4;
+  if (!fresh && linked && call.session.parking->urgent_probes++ < kMaxUrgentProbes) {
+    node.applier().ProbeUrgently();
+  }
+  if (waits) return false;
   if (!fresh) {
     FailStale(call, *limit);
     return false;

@@ -54,6 +54,7 @@ struct Parking {
   absl::Duration since;
   absl::Duration until;
   bool endless = false;
+  int urgent_probes = 0;
   std::optional<uint64_t> awaited;
   std::shared_ptr<Errand> errand;
 };

@@ -119,16 +119,16 @@ absl::Status Applier::BeginSync(const v1::History& history, uint64_t sequence) {
 }
 
 absl::Status Applier::LoadChunk(const Frame& frame) {
-  std::unique_lock lock(apply_mutex_);
+  const std::lock_guard lock(apply_mutex_);
   LAPSE_RETURN_IF_ERROR(journal_.AddChunk(frame));
   LAPSE_RETURN_IF_ERROR(replayer_.ApplyChunk(frame));
   unapplied_.From(replayer_.applied_frames().byte);
-  if (loading()) return absl::OkStatus();
+  if (replayer_.loading()) return absl::OkStatus();
+  absl::Status finished = journal_.FinishSync();
   Announce();
-  lock.unlock();
   wakeup_.Notify();
   probe_wakeup_.Notify();
-  return journal_.FinishSync();
+  return finished;
 }
 
 void Applier::OnArrival(uint64_t sequence, std::optional<absl::Duration> fresh_as_of) {

@@ -65,8 +65,8 @@ class Applier {
   // Applies up to `groups` that have arrived, whatever the delay, and returns how many.
   absl::StatusOr<size_t> Step(size_t groups, const Replayer::Visitor& visit);
 
-  // While true, the store is not whole and must not be read.
-  bool loading() const { return replayer_.loading(); }
+  // While true, the store must not be read: it is not whole, or a restart would not bring it back.
+  bool loading() const { return replayer_.loading() || journal_.syncing(); }
   // The end of what reads can see. Under a stripe's lock it is exact for that stripe.
   uint64_t applied_sequence() const {
     return following() ? replayer_.applied_sequence() : journal_.log().last_sequence();

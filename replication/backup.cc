@@ -19,7 +19,7 @@ namespace {
 constexpr int kMaxAttempts = 20;
 
 absl::Status Claim(Disk& target) {
-  const absl::Status found = ReadManifest(target).status();
+  absl::Status found = ReadManifest(target).status();
   if (absl::IsNotFound(found)) return target.Lock();
   if (!found.ok() && !absl::IsDataLoss(found)) return found;
   return absl::AlreadyExistsError(

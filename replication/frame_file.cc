@@ -25,8 +25,10 @@ absl::StatusOr<FrameFileWriter> FrameFileWriter::Create(Disk& disk, const std::s
                                                         std::string_view type) {
   LAPSE_ASSIGN_OR_RETURN(std::unique_ptr<File> file, disk.Open(name, Disk::Mode::kReplace));
   FrameFileWriter writer(std::move(file));
-  LAPSE_RETURN_IF_ERROR(writer.Append(FileHeading(type)));
-  return writer;
+  absl::Status begun = writer.Append(FileHeading(type));
+  if (begun.ok()) return writer;
+  disk.Remove(name).IgnoreError();  // Or each retry on a full disk would leave one.
+  return begun;
 }
 
 absl::Status FrameFileWriter::Append(std::string_view frames) {

@@ -120,8 +120,10 @@ absl::Status Journal::FinishSync() {
 absl::StatusOr<FrameFileWriter> Journal::CreateLogFile() {
   LAPSE_ASSIGN_OR_RETURN(FrameFileWriter writer,
                          FrameFileWriter::Create(disk_, LogFileName(++last_file_number_), "log"));
-  LAPSE_RETURN_IF_ERROR(writer.Sync());
-  return writer;
+  absl::Status synced = writer.Sync();
+  if (synced.ok()) return writer;
+  disk_.Remove(LogFileName(last_file_number_)).IgnoreError();
+  return synced;
 }
 
 absl::Status Journal::RestartLog(uint64_t sequence) {

@@ -36,7 +36,7 @@ std::string Locate(LogPlace place, const LogFiles& files, const v1::Manifest& ma
   for (const v1::LogFile& log : manifest.log_files()) {
     if (log.start_sequence() <= place.sequence) holder = &log;
   }
-  const std::string path = absl::StrCat(disk.path(), "/", LogFileName(holder->number()));
+  std::string path = absl::StrCat(disk.path(), "/", LogFileName(holder->number()));
   const absl::StatusOr<LogFiles::Found> start = files.FindAfter(holder->start_sequence());
   if (!start.ok()) return path;
   return absl::StrCat(path, " at offset ",

@@ -55,7 +55,7 @@ class Cursor {
 };
 
 absl::Status SalvageFile(const std::shared_ptr<File>& file, uint64_t number, SalvagedLog& log) {
-  const absl::Status heading = FrameFileReader::Open(*file, "log").status();
+  absl::Status heading = FrameFileReader::Open(*file, "log").status();
   if (!heading.ok() && !absl::IsDataLoss(heading)) return heading;
   LAPSE_ASSIGN_OR_RETURN(const uint64_t size, file->Size());
   const uint64_t first_offset = heading.ok() ? FileHeading("log").size() : 0;

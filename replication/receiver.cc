@@ -40,8 +40,13 @@ absl::StatusOr<v1::Hello> Receiver::MakeHello(bool may_be_wiped) {
 v1::Probe Receiver::MakeProbe() {
   v1::Probe probe;
   probe.set_sent_at_ns(absl::ToInt64Nanoseconds(clock_.Monotonic()));
-  probe.set_loading(applier_.loading());
-  probe.set_applied_sequence(applier_.applied_sequence());
+  // While a full sync is held, the data is of another history, and counts for nothing.
+  if (started_) {
+    probe.set_loading(applier_.loading());
+    probe.set_applied_sequence(applier_.applied_sequence());
+  } else {
+    probe.set_loading(true);
+  }
   probe.set_urgent(applier_.TakeUrgency());
   if (std::optional<v1::DigestRequest> request = applier_.verifier().TakeRequest()) {
     *probe.mutable_digest_request() = *std::move(request);
@@ -63,6 +68,7 @@ absl::Status Receiver::Receive(const v1::FollowResponse& response) {
   }
   if (response.has_start()) {
     LAPSE_RETURN_IF_ERROR(Begin(response.start()));
+    started_ = true;
   }
   LAPSE_RETURN_IF_ERROR(applier_.state().error);
   if (response.has_digests()) applier_.verifier().OnDigests(response.digests());
@@ -93,7 +99,6 @@ void Receiver::NoteChain(const v1::FollowResponse& response) {
 }
 
 absl::Status Receiver::Begin(const v1::Start& start) {
-  started_ = true;
   if (start.history().epochs().empty()) {
     return absl::InvalidArgumentError("the primary sent no history");
   }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "common/byte_buffer.h"
@@ -43,7 +45,7 @@ class Receiver {
   const uint64_t node_id_;
   absl::Duration hello_sent_at_;
   bool may_resume_ = false;
-  bool started_ = false;
+  std::atomic<bool> started_ = false;
   ByteBuffer log_bytes_;
   ByteBuffer snapshot_bytes_;
 };

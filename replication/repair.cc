@@ -222,7 +222,7 @@ absl::Status ReportLoss(uint64_t old_start, const SalvagedLog& log, const Kept& 
 }  // namespace
 
 absl::Status RepairLog(Disk& disk, uint32_t databases, std::ostream& out) {
-  if (const absl::Status locked = disk.Lock(); !locked.ok()) {
+  if (absl::Status locked = disk.Lock(); !locked.ok()) {
     if (!absl::IsFailedPrecondition(locked)) return locked;
     return absl::FailedPreconditionError(disk.path() + " is in use by a lapsed: stop that first");
   }

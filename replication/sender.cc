@@ -95,6 +95,10 @@ absl::StatusOr<v1::FollowResponse> Sender::Begin(const v1::Hello& hello) {
     }
   }
   if (journal_.lineage().version() != lineage_version_) return LineageChanged();
+  // The replica would drop its data for a snapshot that cannot be finished.
+  if (start.full_sync() && log_.failing() && place.sequence < applier_.applied_sequence()) {
+    return absl::UnavailableError("that node cannot write its log");
+  }
   sent_byte_ = place.byte;
   hold_.From(sent_byte_);
   if (start.full_sync()) {
@@ -112,7 +116,10 @@ absl::StatusOr<v1::FollowResponse> Sender::Begin(const v1::Hello& hello) {
   loading_ = start.full_sync();
   // What it has received it may not have applied, and its first probe will tell.
   applied_sequence_ = std::min(place.sequence, hello.applied_sequence());
-  if (loading_) applied_sequence_ = place.sequence;
+  if (loading_) {
+    applied_sequence_ = place.sequence;
+    sync_moved_at_ = clock_.Monotonic();
+  }
   return response;
 }
 
@@ -204,6 +211,8 @@ absl::Status Sender::Fill(v1::FollowResponse& response) {
   if (sync_ == nullptr && response.snapshot().empty()) AddDigests(response);
 
   lock.lock();
+  const bool holds_log = sync_ != nullptr || most_bytes_behind_;
+  sync_moved_at_ = holds_log ? std::optional(clock_.Monotonic()) : std::nullopt;
   for (; !echoes_.empty() && Passed(echoes_.front().barrier); echoes_.pop_front()) {
     *response.mutable_echo() = echoes_.front().echo;
     response.mutable_echo()->set_wall_clock_us(clock_.UnixMicros());
@@ -251,6 +260,8 @@ absl::Status Sender::AddLog(uint64_t limit_byte, v1::FollowResponse& response) {
 // Each is of a sequence no lower than what has been sent, so the replica has it in time.
 void Sender::AddDigests(v1::FollowResponse& response) {
   if (next_interval_ == digesting_.intervals_size()) return;
+  // A replica may resume from beyond what this node has applied.
+  if (applier_.passable().byte < sent_byte_) return;
   v1::Digests& digests = *response.mutable_digests();
   digests.set_request_id(digesting_.id());
   const int most = digesting_.with_keys() ? 1 : kDigestsPerResponse;
@@ -269,6 +280,16 @@ void Sender::AddDigests(v1::FollowResponse& response) {
 absl::Duration Sender::silence() const {
   const std::lock_guard lock(mutex_);
   return clock_.Monotonic() - heard_at_;
+}
+
+absl::Duration Sender::stall() const {
+  const std::lock_guard lock(mutex_);
+  return sync_moved_at_ ? clock_.Monotonic() - *sync_moved_at_ : absl::ZeroDuration();
+}
+
+void Sender::Doubt() {
+  const std::lock_guard lock(mutex_);
+  loading_ = true;
 }
 
 Sender::Progress Sender::progress() const {

@@ -54,6 +54,10 @@ class Sender {
   Progress progress() const;
   // The time since the last probe.
   absl::Duration silence() const;
+  // How long a full sync has kept the log from being trimmed, with no call of Next().
+  absl::Duration stall() const;
+  // Counts the replica as loading until its next probe.
+  void Doubt();
 
  private:
   // Something that may be sent only after the records up to `sequence`.
@@ -104,6 +108,7 @@ class Sender {
   bool loading_ = true;
   uint64_t applied_sequence_ = 0;
   absl::Duration heard_at_;
+  std::optional<absl::Duration> sync_moved_at_;
 };
 
 }  // namespace lapse

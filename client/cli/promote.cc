@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
@@ -83,6 +84,11 @@ absl::StatusOr<Plan> MakePlan(const Member& target, const sdk::ClientOptions& op
     return absl::FailedPreconditionError("it follows " + primary.address +
                                          ", which is itself a replica");
   }
+  if (!primary.status->log_error.empty()) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        primary.address, " cannot write its log: ", primary.status->log_error,
+        "; mend that, or stop it and run ", CommandLine(target.address, StopFollowing())));
+  }
   if (primary.status->writes_paused) {
     return absl::FailedPreconditionError("writes on " + primary.address +
                                          " are already paused, perhaps for another switch");
@@ -113,13 +119,16 @@ class Switch {
   absl::Status Run() const {
     if (const absl::Status drained = Drain(); !drained.ok()) return EndPause(drained);
     if (const absl::Status demoted = Demote(); !demoted.ok()) return UndoDemotion(demoted);
-    // It may have worked all the same, so undoing the demotion could make two primaries.
     if (const absl::Status promoted = Send(plan_.target, StopFollowing()); !promoted.ok()) {
+      if (absl::StrContains(promoted.message(), "the role stays")) return UndoDemotion(promoted);
+      // It may have worked all the same, so undoing the demotion could make two primaries.
       return WithAdvice(promoted, "there may be no primary now: run " +
                                       CommandLine(plan_.target, StopFollowing()));
     }
     Say(plan_.target + " is the primary");
-    return GatherReplicas();
+    LAPSE_RETURN_IF_ERROR(GatherReplicas());
+    Say("To keep these roles after a restart, run CONFIG REWRITE on each node or change its flags");
+    return absl::OkStatus();
   }
 
  private:

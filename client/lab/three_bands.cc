@@ -13,8 +13,8 @@
 namespace lapse::lab {
 namespace {
 
-// Keys that are used within one tick of the node's LRU clock look equally old to it.
-constexpr absl::Duration kLruTick = absl::Milliseconds(10);
+// Several ticks of the node's LRU clock, to which keys used within one look equally old.
+constexpr absl::Duration kReadingTick = absl::Milliseconds(10);
 constexpr size_t kReadingTicks = 100;
 
 std::vector<KeyId> KeysFrom(size_t first, size_t count) {
@@ -40,7 +40,7 @@ absl::Status ReadSlowly(const EvictingNode& node, std::span<const KeyId> keys) {
     const size_t count = keys.size() / ticks_left;
     LAPSE_RETURN_IF_ERROR(node.Read(keys.first(count)));
     keys = keys.subspan(count);
-    absl::SleepFor(kLruTick);
+    absl::SleepFor(kReadingTick);
   }
   return absl::OkStatus();
 }

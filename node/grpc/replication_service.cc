@@ -112,9 +112,11 @@ void ReplicationService::DropSilentReplicas() {
   const absl::Duration timeout = absl::Seconds(node_.options().replication_timeout_s);
   const std::lock_guard lock(mutex_);
   for (Follower* follower : followers_) {
-    if (follower->sender.silence() <= timeout || std::exchange(follower->timed_out, true)) continue;
-    spdlog::warn("Dropping a replica at {}: silent for longer than repl-timeout",
-                 HostOf(follower->context.peer()));
+    const bool silent = follower->sender.silence() > timeout;
+    if (!silent && follower->sender.stall() <= timeout) continue;
+    if (std::exchange(follower->timed_out, true)) continue;
+    spdlog::warn("Dropping a replica at {}: {} for longer than repl-timeout",
+                 HostOf(follower->context.peer()), silent ? "silent" : "its full sync has stalled");
     follower->context.TryCancel();
   }
 }

@@ -21,7 +21,7 @@ class ReplicationService final : public v1::ReplicationService::Service {
 
   grpc::Status Follow(grpc::ServerContext* context, Stream* stream) override;
 
-  // Cancels the streams that have been silent for repl-timeout.
+  // Cancels the streams that have been silent, or whose full sync has stalled, for repl-timeout.
   void DropSilentReplicas();
   // Ends each stream once it has sent the whole log, and waits up to `patience` for that.
   void Drain(absl::Duration patience);

@@ -10,11 +10,13 @@
 #include <thread>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "common/check.h"
 #include "common/text.h"
 #include "lapse/v1/replication.grpc.pb.h"
 #include "node/grpc/peer_diagnosis.h"
 #include "node/threads.h"
+#include "replication/manifest.h"
 #include "replication/receiver.h"
 
 namespace lapse {
@@ -63,6 +65,7 @@ class UpstreamLink::Attempt {
     own_failure_ = true;
     v1::FollowRequest request;
     LAPSE_ASSIGN_OR_RETURN(*request.mutable_hello(), receiver_.MakeHello(node_.may_be_wiped()));
+    if (link_.received_damage_) request.mutable_hello()->clear_received();
     request.mutable_hello()->set_resp_port(node_.options().port);
     request.mutable_hello()->set_grpc_port(node_.options().grpc_port);
     const auto stub = v1::ReplicationService::NewStub(Dial(link_.address_));
@@ -70,6 +73,10 @@ class UpstreamLink::Attempt {
     const absl::Status received = stream->Write(request) ? Follow(*stream, stop) : absl::OkStatus();
     const grpc::Status ended = stream->Finish();
     own_failure_ = !received.ok();
+    if (absl::IsDataLoss(received)) {
+      link_.received_damage_ = true;
+      return WithRemedy(received, "that node's log may be damaged, so a full sync follows");
+    }
     LAPSE_RETURN_IF_ERROR(received);
     if (timed_out_) return absl::UnavailableError("silent for longer than repl-timeout");
     if (ended.error_code() == grpc::StatusCode::UNIMPLEMENTED) {
@@ -144,6 +151,7 @@ class UpstreamLink::Attempt {
     node_.links().OnUpstreamMessage(node_.clock().Monotonic());
     if (node_.may_be_wiped() && !node_.loading()) node_.may_be_wiped() = false;
     if (!std::exchange(streamed_, true)) {
+      link_.received_damage_ = false;
       spdlog::info("{} {} at sequence {}",
                    response.start().full_sync() ? "Taking a full sync from" : "Resuming from",
                    link_.address_, response.start().sequence());
@@ -183,7 +191,9 @@ void UpstreamLink::Run(const std::stop_token& stop) {
       if (stop.stop_requested()) return;
       node_.links().OnUpstreamDown(error);
       node_.log().progress().Notify();
-      if (std::exchange(last_error, error) != error || attempt.streamed()) {
+      // A planned switch passes through a cycle for a moment.
+      const bool may_pass = absl::StrContains(error, "cycle") && retry < kLongestRetry;
+      if (!may_pass && (std::exchange(last_error, error) != error || attempt.streamed())) {
         spdlog::warn("No link to the primary at {}, and retrying: {}", address_, error);
       }
       retry = attempt.streamed() ? kShortestRetry : std::min(2 * retry, kLongestRetry);

@@ -30,9 +30,10 @@ class UpstreamLink {
   const PrimaryAddress primary_;
   const std::string address_;
   Wakeup wakeup_;
-  // These two are for the thread in Run().
+  // These three are for the thread in Run().
   std::optional<std::string> diagnosis_;
   absl::Duration diagnose_at_ = -absl::InfiniteDuration();
+  bool received_damage_ = false;  // Resuming would meet it again.
 
   std::mutex mutex_;
   Attempt* attempt_ = nullptr;

@@ -1,4 +1,6 @@
 // Runs lapse against several nodes: promote, verify, and reads with a bound.
+#include <sys/resource.h>
+
 #include <atomic>
 #include <filesystem>
 #include <memory>
@@ -89,6 +91,14 @@ TEST_F(TreeTest, PromoteThereAndBackUnderLoadLosesNothingAndCostsNoFullSync) {
   EXPECT_THAT(Info(*primary_), HasSubstr("sync_full:2\r"));
   EXPECT_THAT(Info(*replica_), HasSubstr("sync_full:0\r"));
   EXPECT_THAT(Info(*sibling_), HasSubstr("sync_full:1\r"));
+}
+
+TEST_F(TreeTest, PromoteOfAReplicaWithAFullDiskGivesThePrimaryItsRoleBack) {
+  const rlimit none{.rlim_cur = 0, .rlim_max = RLIM_INFINITY};
+  ASSERT_EQ(prlimit(replica_->process().pid(), RLIMIT_FSIZE, &none, nullptr), 0);
+  ExpectError(Lapse(replica_->address(), {"promote", "--wait", "60s"}), kFailed,
+              "still the primary");
+  EXPECT_TRUE(primary_->client().Set("k", "v").ok());
 }
 
 TEST_F(TreeTest, PromoteRefusesOrGivesUpAndChangesNothing) {

@@ -41,6 +41,32 @@ TEST(RecoveryTest, BackupOfARunningNodeRestoresAndItsReplicaFollowsItBack) {
   EXPECT_TRUE(Converges(replica, primary));
 }
 
+TEST(RecoveryTest, ReplicaTakesAFullSyncPastDamageInItsPrimarysLog) {
+  TestNode primary;
+  TestNode replica(primary->ReplicaFlags());
+  ASSERT_EQ(replica.Stop(), 0);
+  primary.Do("SET damaged 1");
+  std::string log = ReadFile(primary.File("log-"));
+  log.at(log.find("damaged")) ^= 1;
+  WriteFile(primary.File("log-"), log);
+  replica.Start(primary->ReplicaFlags());
+  AWAIT(replica.Ask("GET damaged") == "$1");
+  EXPECT_THAT(replica.Output(), HasSubstr("log may be damaged"));
+}
+
+TEST(RecoveryTest, PrimaryDropsAFullSyncThatHasStalled) {
+  TestNode primary({"--repl-timeout", "1"});
+  primary.Fill(400, 100'000);
+  const TestNode other;
+  TestNode replica(other->ReplicaFlags());
+  Must(replica->admin().PauseReplica());
+  replica.Do("REPLICAOF grpc://" + primary->address());
+  AWAIT(primary.Output().find("full sync has stalled") != std::string::npos);
+  Must(replica->admin().ResumeReplica());
+  primary.Do("CONFIG SET repl-timeout 60");
+  AWAIT(replica.Ask("DBSIZE") == ":400");
+}
+
 TEST(RecoveryTest, RepairRefusesARunningNodeAndLetsADamagedOneStart) {
   TestNode node;
   for (const char* line : {"SET first 1", "SET second 2", "SET third 3"}) node.Do(line);

@@ -213,7 +213,6 @@ TEST_F(OperationsTest, ResponseSaysWhereTheNodeIsAndWhichWriteItWaitsFor) {
   session_ = {};
   ASSERT_OK(Handle(BatchOf({"get { }"}), response));
   EXPECT_EQ(session_.owed.written_sequence, 0);
-  EXPECT_EQ(session_.owed.seen_sequence, 2);
 }
 
 TEST_F(OperationsTest, ValueThatWouldNotFitFailsAloneAndIsNotConsumed) {

@@ -88,6 +88,19 @@ TEST_F(DurabilityTest, CrashAtAnyStepOfARotationLosesNothingAcknowledged) {
   });
 }
 
+TEST_F(DurabilityTest, RotationThatKeepsFailingLeavesNoPileOfFiles) {
+  WriteKilobytes(1'100);
+  node_.Run({"CONFIG", "SET", "repl-backlog-size", "1mb"});
+  const size_t files = disk_.image().size();
+  for (int attempt = 0; attempt < 20; ++attempt) {
+    disk_.Mend();
+    attempt < 10 ? disk_.FailWrites() : disk_.FailSyncs();
+    RunCompactor();
+  }
+  EXPECT_GE(disk_.failures(), 20);
+  EXPECT_EQ(disk_.image().size(), files);
+}
+
 TEST_F(DurabilityTest, CrashAtAnyStepOfACompactionLosesNothingAcknowledged) {
   WriteKilobytes(600);
   CrashAtEachStep([&] {

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/strings/str_format.h"
 #include "common/check.h"
 
 namespace lapse {
@@ -32,7 +33,8 @@ absl::Status MemoryLink::Connect() {
   }
   ++(first->start().full_sync() ? full_syncs_ : resumes_);
   in_flight_.push_back(*std::move(first));
-  primary_->links().AddReplica({}, *sender_);
+  // An address that outlasts a restart.
+  primary_->links().AddReplica({.host = absl::StrFormat("%p", &replica_)}, *sender_);
   std::move(cut_on_error).Cancel();
   return absl::OkStatus();
 }

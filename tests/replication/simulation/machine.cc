@@ -64,16 +64,7 @@ void Machine::Check() {
   const std::string difference = chronicle_.Difference(now, data);
   run_.Require(difference.empty(), name_, "differs from the primary's history at sequence ",
                now.sequence, ": ", difference);
-  if (upstream_ != nullptr) NoteReplicaProgress();
-}
-
-void Machine::NoteReplicaProgress() {
-  if (node_->journal().syncing()) {
-    // The sync failed at its very end, so either the old files or the new are in force.
-    survives_kill_ = survives_power_loss_ = {};
-  } else if (!node_->log().failing()) {
-    survives_kill_ = place();
-  }
+  if (upstream_ != nullptr && !node_->log().failing()) survives_kill_ = place();
 }
 
 void Machine::OnAcknowledged(Place write) {
@@ -104,6 +95,7 @@ void Machine::Compact() {
   const Compactor::State after = node_->compactor().state();
   if (after.ended > before.ended) {
     run_.Count(name_, after.last_status.ok() ? "compaction" : "failed compaction");
+    if (!after.last_status.ok()) run_.Trace(name_, after.last_status);
   } else if (after.running) {
     run_.Count(name_, before.running ? "compaction in slices" : "compaction begun");
   } else if (log.files().count() > files) {

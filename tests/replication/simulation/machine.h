@@ -71,7 +71,6 @@ class Machine {
 
  private:
   Place PlaceOf(uint64_t sequence);
-  void NoteReplicaProgress();
   void BeginRole(Machine* upstream);
   absl::Status CheckLinkError(const absl::Status& status);
 
