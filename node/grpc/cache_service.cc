@@ -14,6 +14,7 @@
 #include "lapse/v1/cache.grpc.pb.h"
 #include "node/grpc/operations.h"
 #include "node/grpc/status.h"
+#include "node/grpc/unsent_bytes.h"
 #include "node/threads.h"
 
 namespace lapse {
@@ -42,6 +43,7 @@ struct Worker {
   Node& node;
   Service& service;
   const std::atomic<bool>& stopping;
+  UnsentBytes& unsent;
   std::unique_ptr<grpc::ServerCompletionQueue> queue;
   Operations operations{node};
   size_t live_rpcs = 0;
@@ -76,7 +78,15 @@ class Rpc {
       if (session_.parking && std::chrono::system_clock::now() > context_.deadline()) {
         return Finish({grpc::DEADLINE_EXCEEDED, "the call's deadline passed while it waited"});
       }
+      unsent_.Set(0);
+      if (unsent_.ConnectionExceeds(node.live_options().reply_buffer_bytes)) {
+        return Finish({grpc::RESOURCE_EXHAUSTED,
+                       "the responses that this connection has not read exceed "
+                       "client-reply-buffer-limit"});
+      }
       status_ = Run(worker_.operations, session_);
+      // A whole response has been measured already. A parked batch holds part of one.
+      unsent_.Set(status_.ok() ? response().GetCachedSize() : response().ByteSizeLong());
     }
     // Once the node is stopping, no other thread is sure to sync what this call wrote.
     (worker_.stopping ? node.log().Sync() : node.log().Flush()).IgnoreError();
@@ -92,8 +102,11 @@ class Rpc {
 
  protected:
   virtual absl::Status Run(Operations& operations, Session& session) = 0;
+  virtual const google::protobuf::MessageLite& response() const = 0;
+  // Frees the request and the response, of which gRPC keeps a serialized copy.
   virtual void Answer(const grpc::Status& status) = 0;
 
+  void ResponseSent() { unsent_.Set(0); }
   Worker& worker() { return worker_; }
   grpc::ServerContext* context() { return &context_; }
   grpc::ServerCompletionQueue* queue() { return worker_.queue.get(); }
@@ -108,6 +121,7 @@ class Rpc {
 
   Worker& worker_;
   grpc::ServerContext context_;
+  UnsentBytes::Share unsent_{worker_.unsent, context_};
   Session session_;
   bool begun_ = false;
   absl::Status status_;
@@ -136,9 +150,12 @@ class UnaryRpc final : public Rpc {
     return operations.Handle(*request_, *response_, session);
   }
 
+  const Response& response() const override { return *response_; }
+
   void Answer(const grpc::Status& status) override {
     answered_ = true;
     responder_.Finish(*response_, status, tag());
+    arena_.Reset();
   }
 
   Await await_;
@@ -176,7 +193,7 @@ class PipelineRpc final : public Rpc {
 
   void Read() {
     step_ = Step::kReading;
-    arena_.Reset();
+    ResponseSent();
     request_ = Arena::CreateMessage<v1::PipelineRequest>(&arena_);
     response_ = Arena::CreateMessage<v1::PipelineResponse>(&arena_);
     stream_.Read(&bytes_, tag());
@@ -186,15 +203,19 @@ class PipelineRpc final : public Rpc {
     return operations.Handle(*request_, *response_, session);
   }
 
+  const v1::PipelineResponse& response() const override { return *response_; }
+
   void Answer(const grpc::Status& status) override {
     if (!status.ok()) return End(status);
     step_ = Step::kWriting;
     stream_.Write(*response_, tag());
+    arena_.Reset();
   }
 
   void End(const grpc::Status& status) {
     step_ = Step::kFinishing;
     stream_.Finish(status, tag());
+    arena_.Reset();
   }
 
   Step step_ = Step::kAwaiting;
@@ -260,6 +281,7 @@ void Serve(Worker& worker) {
 struct CacheService::State {
   Service service;
   std::atomic<bool> stopping = false;
+  UnsentBytes unsent;
   std::vector<std::unique_ptr<Worker>> workers;
   std::vector<std::jthread> threads;
 };
@@ -268,8 +290,8 @@ CacheService::CacheService(Node& node, grpc::ServerBuilder& builder)
     : state_(std::make_unique<State>()) {
   builder.RegisterService(&state_->service);
   for (int64_t i = node.options().io_threads; i > 0; --i) {
-    state_->workers.emplace_back(
-        new Worker{node, state_->service, state_->stopping, builder.AddCompletionQueue()});
+    state_->workers.emplace_back(new Worker{node, state_->service, state_->stopping, state_->unsent,
+                                            builder.AddCompletionQueue()});
   }
 }
 

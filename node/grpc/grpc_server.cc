@@ -2,6 +2,7 @@
 
 #include <grpc/support/log.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
+#include <grpcpp/resource_quota.h>
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
@@ -32,6 +33,9 @@ constexpr absl::Duration kReplicaDrainTime = absl::Seconds(2);
 constexpr std::chrono::milliseconds kCallDrainTime{100};
 constexpr absl::Duration kCutOffTime = absl::Milliseconds(500);
 constexpr int kMinPingIntervalMs = 1000;
+constexpr int kMaxCallsPerConnection = 1024;
+// Outside CacheService each call holds a thread. This is well above all replicas and watches.
+constexpr int kMaxCallThreads = 512;
 
 // Any client can make the libraries complain, so that is shown only on request.
 void LogLibrariesWhenVerbose() {
@@ -82,6 +86,8 @@ class Server final : public GrpcServer {
 
     grpc::ServerBuilder builder;
     builder.SetMaxReceiveMessageSize(static_cast<int>(node_.options().grpc_message_bytes));
+    builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, kMaxCallsPerConnection);
+    builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(kMaxCallThreads));
     builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
     builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS,
                                kMinPingIntervalMs);

@@ -1,9 +1,12 @@
 #include "node/grpc/health_service.h"
 
+#include <atomic>
 #include <chrono>
 #include <string>
 #include <thread>
 
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/str_cat.h"
 #include "grpc/health/v1/health.grpc.pb.h"
 
 namespace lapse {
@@ -13,6 +16,8 @@ using grpc::health::v1::HealthCheckRequest;
 using grpc::health::v1::HealthCheckResponse;
 
 constexpr std::chrono::milliseconds kWatchInterval{200};
+// Each holds a thread.
+constexpr int kMaxWatches = 128;
 
 class HealthService final : public grpc::health::v1::Health::Service {
  public:
@@ -27,6 +32,11 @@ class HealthService final : public grpc::health::v1::Health::Service {
 
   grpc::Status Watch(grpc::ServerContext* context, const HealthCheckRequest* request,
                      grpc::ServerWriter<HealthCheckResponse>* writer) override {
+    const absl::Cleanup leave = [this] { --watches_; };
+    if (++watches_ > kMaxWatches) {
+      return {grpc::RESOURCE_EXHAUSTED,
+              absl::StrCat("a node takes ", kMaxWatches, " health watches: poll Check instead")};
+    }
     for (HealthCheckResponse sent; !context->IsCancelled();
          std::this_thread::sleep_for(kWatchInterval)) {
       const HealthCheckResponse::ServingStatus status = StatusOf(request->service());
@@ -51,6 +61,7 @@ class HealthService final : public grpc::health::v1::Health::Service {
   }
 
   Node& node_;
+  std::atomic<int> watches_ = 0;
 };
 
 }  // namespace

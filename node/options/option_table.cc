@@ -145,7 +145,8 @@ std::vector<Option> LimitOptions() {
        "The most that a connection may have sent and not yet had run."},
       {"client-reply-buffer-limit", kAnyTime,
        BytesValue(&Options::reply_buffer_bytes, kMegabyte, INT64_MAX),
-       "A connection is closed when its unread replies and its waiting requests both pass this."},
+       "A connection is closed when its unread replies and its waiting requests both pass this. "
+       "Over gRPC, its calls are refused while its unread responses do."},
       {"max-reply-size", kAnyTime, BytesValue(&Options::max_reply_bytes, kMegabyte, INT64_MAX),
        "The most bytes of values that one command may return as an array."},
       {"grpc-max-message-size", kAtStart,

@@ -28,18 +28,26 @@ std::string Bytes(const std::string& text) {
   return message.SerializeAsString();
 }
 
+// A connection of its own.
+std::shared_ptr<grpc::Channel> Connect(const TestNode& node) {
+  grpc::ChannelArguments arguments;
+  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+  // Or the client's library would read ahead, however little the test reads.
+  arguments.SetInt(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+  return grpc::CreateCustomChannel(node->address(), grpc::InsecureChannelCredentials(), arguments);
+}
+
 // A blocking call of any method, whose messages are bytes.
 class RawCall {
  public:
-  RawCall(const TestNode& node, const std::string& method) {
-    grpc::ChannelArguments arguments;
-    arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-    // Or the client's library would read ahead, however little the test reads.
-    arguments.SetInt(GRPC_ARG_HTTP2_BDP_PROBE, 0);
-    grpc::GenericStub stub(
-        grpc::CreateCustomChannel(node->address(), grpc::InsecureChannelCredentials(), arguments));
+  RawCall(const TestNode& node, const std::string& method)
+      : RawCall(Connect(node), "/lapse.v1." + method) {}
+
+  RawCall(const std::shared_ptr<grpc::Channel>& channel, const std::string& path) {
+    grpc::GenericStub stub(channel);
     context_.set_deadline(absl::ToChronoTime(absl::Now() + lab::kPatience));
-    stream_ = stub.PrepareCall(&context_, "/lapse.v1." + method, &queue_);
+    stream_ = stub.PrepareCall(&context_, path, &queue_);
     stream_->StartCall(this);
     Await();
   }
@@ -232,6 +240,53 @@ TEST_F(GrpcInputTest, PipelineThatIsNotReadHoldsLittleAndGoesOnWhenItIs) {
   EXPECT_TRUE(call.Finish().ok());
   EXPECT_EQ(node_.Ask("GET n"), "$200");
   EXPECT_TRUE(GrewLessThan(node_, before, 64 * kMiB));
+}
+
+TEST_F(GrpcInputTest, ConnectionThatDoesNotReadIsRefusedUntilItDoesAndOthersAreServed) {
+  node_.Do("CONFIG SET client-reply-buffer-limit 4mb");
+  node_.Do("SETRANGE k 1000000 x");
+  const int64_t before = node_.MemoryBytes();
+  const auto channel = Connect(node_);
+  const auto increment = [&] {
+    RawCall call(channel, "/lapse.v1.CacheService/Increment");
+    call.Write(Bytes<v1::IncrementRequest>("key: 'n'"));
+    return call.Finish();
+  };
+  const std::pair<std::string, std::string> reads[] = {
+      {"Get", Bytes<v1::GetRequest>("key: 'k'")},
+      {"Pipeline", Bytes<v1::PipelineRequest>("operations { get { key: 'k' } }")}};
+  for (const auto& [method, request] : reads) {
+    std::list<RawCall> unread;
+    for (int i = 0; i < 200; ++i) {
+      unread.emplace_back(channel, "/lapse.v1.CacheService/" + method).Write(request);
+    }
+    AWAIT(!increment().ok());
+    const std::string count = node_.Ask("GET n");
+    const grpc::Status refusal = increment();
+    EXPECT_EQ(refusal.error_code(), grpc::RESOURCE_EXHAUSTED);
+    EXPECT_THAT(refusal.error_message(), HasSubstr("client-reply-buffer-limit"));
+    EXPECT_EQ(node_.Ask("GET n"), count);
+    EXPECT_TRUE(Must(node_->client().Get("k")).has_value());
+    EXPECT_TRUE(GrewLessThan(node_, before, 64 * kMiB));
+
+    for (RawCall& call : unread) call.Finish();
+    AWAIT(increment().ok());
+  }
+}
+
+TEST_F(GrpcInputTest, HealthWatchPastTheLimitIsRefusedUntilAnotherEnds) {
+  const auto channel = Connect(node_);
+  std::list<RawCall> watches;
+  const auto watch = [&] {
+    watches.emplace_back(channel, "/grpc.health.v1.Health/Watch").Write("");
+    return watches.back().Read().has_value();
+  };
+  for (int i = 0; i < 128; ++i) ASSERT_TRUE(watch());
+  ASSERT_FALSE(watch());
+  EXPECT_THAT(watches.back().Finish().error_message(), HasSubstr("128 health watches"));
+  EXPECT_TRUE(node_->admin().Status().ok());
+  watches.pop_front();
+  AWAIT(watch());
 }
 
 TEST_F(GrpcInputTest, DeclaredLengthAllocatesNothing) {
