@@ -5,6 +5,7 @@
 #include <netinet/tcp.h>
 #include <poll.h>
 #include <spdlog/spdlog.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 
 #include <cerrno>
@@ -24,6 +25,7 @@ namespace {
 constexpr int kKeepAliveIdleSeconds = 300;
 constexpr int kKeepAliveProbes = 3;
 constexpr std::chrono::milliseconds kPauseAfterFailedAccept{100};
+constexpr int kSpareDescriptors = 32;
 
 void Tune(const Descriptor& connection) {
   const auto set = [&](int level, int name, int value) {
@@ -109,6 +111,13 @@ void Listener::AcceptAll(const std::stop_token& stop,
       }
     }
   }
+}
+
+bool TookSpareDescriptor(const Descriptor& connection) {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  // The kernel gives out the lowest free number.
+  return std::cmp_greater_equal(connection.get() + kSpareDescriptors, limit.rlim_cur);
 }
 
 }  // namespace lapse

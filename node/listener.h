@@ -25,4 +25,8 @@ class Listener {
   std::vector<Descriptor> sockets_;
 };
 
+// Whether `connection` took one of the last descriptors, which are kept for the node's files.
+// `maxclients` alone cannot see to that, since it may be raised while the node runs.
+bool TookSpareDescriptor(const Descriptor& connection);
+
 }  // namespace lapse

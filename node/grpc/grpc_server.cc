@@ -10,11 +10,13 @@
 #include <netinet/tcp.h>
 #include <spdlog/spdlog.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <chrono>
+#include <functional>
+#include <map>
 #include <optional>
-#include <set>
 #include <thread>
 #include <utility>
 
@@ -32,6 +34,7 @@ namespace {
 constexpr absl::Duration kReplicaDrainTime = absl::Seconds(2);
 constexpr std::chrono::milliseconds kCallDrainTime{100};
 constexpr absl::Duration kCutOffTime = absl::Milliseconds(500);
+constexpr absl::Duration kRefusalLogInterval = absl::Seconds(10);
 constexpr int kMinPingIntervalMs = 1000;
 constexpr int kMaxCallsPerConnection = 1024;
 // Outside CacheService each call holds a thread. This is well above all replicas and watches.
@@ -51,6 +54,12 @@ void LogLibrariesWhenVerbose() {
 void LimitStalls(const Descriptor& socket, int64_t timeout_s) {
   const int timeout_ms = static_cast<int>(std::min<int64_t>(timeout_s * 1000, INT32_MAX));
   setsockopt(socket.get(), IPPROTO_TCP, TCP_USER_TIMEOUT, &timeout_ms, sizeof timeout_ms);
+}
+
+// It tells a socket from a later one with the same number. 0 if the number is not in use.
+ino_t InodeOf(int socket) {
+  struct stat status{};
+  return fstat(socket, &status) == 0 ? status.st_ino : 0;
 }
 
 class Server final : public GrpcServer {
@@ -74,7 +83,7 @@ class Server final : public GrpcServer {
       calls_ended.Wait(kCutOffTime);
       if (stop.stop_requested()) return;
       // Some numbers have been reused, but the node has no more need of any socket.
-      for (const int socket : sockets_) shutdown(socket, SHUT_RDWR);
+      for (const auto& [socket, inode] : sockets_) shutdown(socket, SHUT_RDWR);
     });
     server_->Shutdown(std::chrono::system_clock::now() + kCallDrainTime);
     cache_->Join();
@@ -103,13 +112,7 @@ class Server final : public GrpcServer {
     if (server_ == nullptr) return absl::InternalError("cannot start the gRPC server");
     cache_->Start();
     accept_thread_ = StartThread("accept", [this](const std::stop_token& stop) {
-      listener_.AcceptAll(stop, [this](Descriptor socket) {
-        grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters connection;
-        LimitStalls(socket, node_.options().replication_timeout_s);
-        connection.fd = socket.Release();
-        sockets_.insert(connection.fd);
-        acceptor_->HandleNewConnection(&connection);
-      });
+      listener_.AcceptAll(stop, std::bind_front(&Server::Admit, this));
     });
     return absl::OkStatus();
   }
@@ -117,6 +120,29 @@ class Server final : public GrpcServer {
   void Maintain() override { replication_.DropSilentReplicas(); }
 
  private:
+  void Admit(Descriptor socket) {
+    const size_t max_clients = node_.live_options().max_clients;
+    if (sockets_.size() >= max_clients) {
+      // gRPC does not say when it closes one.
+      std::erase_if(sockets_, [](const auto& old) { return InodeOf(old.first) != old.second; });
+    }
+    if (sockets_.size() >= max_clients) return CountRefusal("maxclients is reached");
+    if (TookSpareDescriptor(socket)) return CountRefusal("ulimit -n is too low for maxclients");
+    grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters connection;
+    LimitStalls(socket, node_.options().replication_timeout_s);
+    connection.fd = socket.Release();
+    sockets_[connection.fd] = InodeOf(connection.fd);
+    acceptor_->HandleNewConnection(&connection);
+  }
+
+  void CountRefusal(const char* cause) {
+    node_.counters().Add(Counter::kRejectedConnections);
+    const absl::Duration now = node_.clock().Monotonic();
+    if (now < refusal_logged_at_ + kRefusalLogInterval) return;
+    refusal_logged_at_ = now;
+    spdlog::warn("Refusing new connections on grpc-port, those of replicas too: {}", cause);
+  }
+
   Node& node_;
   Listener listener_;
   std::unique_ptr<grpc::Service> admin_;
@@ -125,7 +151,9 @@ class Server final : public GrpcServer {
   std::optional<CacheService> cache_;
   std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> acceptor_;
   std::unique_ptr<grpc::Server> server_;
-  std::set<int> sockets_;  // Every number that gRPC was given. For the accepting thread.
+  // These two are for the accepting thread.
+  std::map<int, ino_t> sockets_;  // Those that gRPC was given, of which it may have closed some.
+  absl::Duration refusal_logged_at_ = -absl::InfiniteDuration();
   std::jthread accept_thread_;
 };
 

@@ -137,7 +137,7 @@ std::vector<Option> MemoryOptions() {
 std::vector<Option> LimitOptions() {
   return {
       {"maxclients", kAnyTime, IntegerValue(&Options::max_clients, 1, INT32_MAX),
-       "The most connections on `port`."},
+       "The most connections on `port`, and the most on `grpc-port`."},
       {"proto-max-bulk-len", kAnyTime, BytesValue(&Options::max_bulk_bytes, kMegabyte, kGigabyte),
        "The longest key or value."},
       {"client-query-buffer-limit", kAnyTime,

@@ -41,7 +41,8 @@ absl::StatusOr<std::unique_ptr<RespServer>> RespServer::Start(Node& node, Listen
 }
 
 void RespServer::Admit(Descriptor socket) {
-  if (node_.connected_clients() >= node_.live_options().max_clients) {
+  if (node_.connected_clients() >= node_.live_options().max_clients ||
+      TookSpareDescriptor(socket)) {
     constexpr std::string_view kRefusal = "-ERR max number of clients reached\r\n";
     send(socket.get(), kRefusal.data(), kRefusal.size(), MSG_NOSIGNAL);
     node_.counters().Add(Counter::kRejectedConnections);

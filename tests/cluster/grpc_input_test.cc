@@ -2,6 +2,7 @@
 #include <google/protobuf/text_format.h>
 #include <grpcpp/create_channel.h>
 #include <grpcpp/generic/generic_stub.h>
+#include <sys/resource.h>
 
 #include <list>
 #include <memory>
@@ -295,6 +296,40 @@ TEST_F(GrpcInputTest, DeclaredLengthAllocatesNothing) {
   for (int i = 0; i < 16; ++i) clients.emplace_back(node_->grpc_port()).Send(StartOfSet(0x7F));
   for (int i = 0; i < 200; ++i) Must(node_->client().Get("bystander"));
   EXPECT_LT(node_.MemoryBytes("VmSize") - before, 1024 * kMiB);
+}
+
+TEST_F(GrpcInputTest, FullPortKeepsItsReplicaAndTakesANewOneOnceThereIsRoom) {
+  const TestNode early(node_->ReplicaFlags());
+  node_.Do("CONFIG SET maxclients 10");
+  std::list<RespClient> idle;
+  for (int i = 0; i < 20; ++i) idle.emplace_back(node_->grpc_port());
+  AWAIT(node_.Number("rejected_connections") > 10);
+  EXPECT_EQ(idle.back().Read().text, "closed");
+  const std::string output = node_.Output();
+  EXPECT_THAT(output, HasSubstr("maxclients is reached"));
+  EXPECT_EQ(output.find("Refusing"), output.rfind("Refusing"));
+  EXPECT_EQ(RespClient(node_->port()).Ask("SET k v"), "+OK");
+  CatchUp(early, node_);
+
+  TestNode late{TestNode::NotStarted{}};
+  const int64_t rejected = node_.Number("rejected_connections");
+  late.Launch(node_->ReplicaFlags());
+  AWAIT(node_.Number("rejected_connections") > rejected);
+  idle.clear();
+  AWAIT(late.Ask("GET k") == "$v");
+}
+
+TEST_F(GrpcInputTest, ConnectionsOnEitherPortLeaveDescriptorsForTheLog) {
+  Must(node_->client().Get("bystander"));
+  const rlimit limit{.rlim_cur = 200, .rlim_max = 200};
+  ASSERT_EQ(prlimit(node_->process().pid(), RLIMIT_NOFILE, &limit, nullptr), 0);
+  std::list<RespClient> idle;
+  for (const int port : {node_->grpc_port(), node_->port()}) {
+    for (int i = 0; i < 220; ++i) idle.emplace_back(port);
+    EXPECT_THAT(idle.back().Read().text, testing::AnyOf("closed", HasSubstr("max number")));
+    EXPECT_EQ(node_.Ask("SAVE"), "+OK");
+  }
+  EXPECT_THAT(node_.Output(), HasSubstr("ulimit -n is too low for maxclients"));
 }
 
 TEST_F(GrpcInputTest, OtherProtocolsAreHungUpOn) {
