@@ -72,6 +72,8 @@ void Expirer::ExpireDueBatch(size_t stripe) {
 }
 
 absl::Duration Expirer::RunSampled(int hz, absl::Duration stop_at) {
+  // A store has one cycle however many expirers share it. That of stripe 0 runs it over them all.
+  if (std::ranges::count(stripes_, 0) == 0) return kLongestWait;
   const absl::Duration tick = absl::Seconds(1) / hz;
   absl::Duration now = clock_.Monotonic();
   if (now >= cycle_began_ + tick) {
@@ -95,9 +97,10 @@ absl::Duration Expirer::RunSampled(int hz, absl::Duration stop_at) {
 
 bool Expirer::SampleRound(uint32_t database) {
   Transaction::Swept round;
-  const size_t first = accessor_.random().Below(stripes_.size());
-  for (size_t tried = 0; tried < stripes_.size() && round.visited < kSampleKeys; ++tried) {
-    const size_t stripe = stripes_[(first + tried) % stripes_.size()];
+  const size_t stripe_count = accessor_.store().stripe_count();
+  const size_t first = accessor_.random().Below(stripe_count);
+  for (size_t tried = 0; tried < stripe_count && round.visited < kSampleKeys; ++tried) {
+    const size_t stripe = (first + tried) % stripe_count;
     Transaction transaction(accessor_, StripeSet::Of(stripe));
     const Shard* shard = transaction.shard(stripe, database);
     if (shard == nullptr) continue;

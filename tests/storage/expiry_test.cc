@@ -179,6 +179,26 @@ TEST_F(ExpiryTest, SampledModeLeavesAFewDueKeysAmongManyToLaterCycles) {
   EXPECT_EQ(early + run_cycles(2'000), 100);
 }
 
+TEST_F(ExpiryTest, SampledModeIsNoFasterWithAnExpirerForEachStripe) {
+  PutKeys("live", 20'000, absl::Hours(24));
+  const int64_t deadline_ms = PutKeys("due", 200, Milliseconds(1));
+  std::vector<Expirer> expirers;
+  for (const size_t stripe : AllStripesOf(store_.store())) {
+    expirers.emplace_back(client_.accessor(), clock_, std::vector{stripe});
+  }
+  const auto run_cycles = [&](int cycles) {
+    for (int i = 0; i < cycles; ++i) {
+      clock_.Advance(Milliseconds(100));
+      for (Expirer& expirer : expirers) expirer.RunSlice({ExpireMode::kSampled}, absl::Hours(1));
+    }
+    return ExpiredKeys(deadline_ms).size();
+  };
+  // 50 samples of 20 keys, of which one in a hundred is due.
+  const size_t early = run_cycles(50);
+  EXPECT_LT(early, 30);
+  EXPECT_EQ(early + run_cycles(10'000), 200);
+}
+
 TEST_F(ExpiryTest, SampledModeRunsOneCycleATick) {
   client_.Expire(ExpireMode::kSampled);
   PutKeys("due", 10, Milliseconds(1));
