@@ -129,14 +129,18 @@ bool Conversation::RunBatch(std::string_view& input) {
   }
   if (outcome == RequestParser::Outcome::kMalformed) {
     gate.counters().Add(Counter::kErrorReplies);
-    reply.Error("ERR Protocol error: " + parser_.error());
-    session_.closing = true;
+    Fail("Protocol error: " + parser_.error());
   }
   return outcome == RequestParser::Outcome::kComplete && !input.empty();
 }
 
 bool Conversation::Congested(size_t waiting_bytes) const {
   return output_.size() >= std::max(kUncongestedBytes, waiting_bytes);
+}
+
+void Conversation::Fail(std::string_view error) {
+  RespReply(output_).Error(absl::StrCat("ERR ", ToAbsl(error)));
+  session_.closing = failed_ = true;
 }
 
 void Conversation::CheckLimits() {
@@ -157,7 +161,7 @@ void Conversation::Abandon(Counter counter, std::string_view error) {
   const bool replies_dropped = has_output();
   input_ = {};
   DropOutput();
-  if (!replies_dropped) RespReply(output_).Error(absl::StrCat("ERR ", ToAbsl(error)));
+  if (!replies_dropped) Fail(error);
   session_.closing = true;
   backlog_ = parked_ = false;
 }

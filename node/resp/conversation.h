@@ -53,6 +53,8 @@ class Conversation {
   bool caught_up() const { return !backlog_; }
   // Whether the connection should close once the output is sent.
   bool finished() const { return session_.closing; }
+  // Whether it finished with an error, for a client that may be busy sending.
+  bool failed() const { return failed_; }
   bool awaiting_exit() const { return session_.awaiting_exit; }
 
   // The replies that the log has committed.
@@ -68,6 +70,7 @@ class Conversation {
   bool RunBatch(std::string_view& input);
   bool Congested(size_t waiting_bytes) const;
   void DropOutput();
+  void Fail(std::string_view error);
   void CheckLimits();
   void Abandon(Counter counter, std::string_view error);
 
@@ -85,6 +88,7 @@ class Conversation {
   std::optional<Held> held_;
   bool backlog_ = false;
   bool parked_ = false;
+  bool failed_ = false;
   bool awaiting_room_ = false;  // Its next write waits for eviction, and other clients do not.
 };
 

@@ -16,6 +16,7 @@ namespace {
 constexpr absl::Duration kExpirySlice = absl::Microseconds(250);
 // A step of the wall clock can bring deadlines nearer, unannounced.
 constexpr absl::Duration kLongestExpiryWait = absl::Seconds(1);
+constexpr absl::Duration kLingerTime = absl::Seconds(5);
 constexpr size_t kMaxWriteBytes = size_t{4} << 20;
 
 bool WouldBlock() { return errno == EAGAIN || errno == EINTR; }
@@ -75,6 +76,12 @@ void IoLoop::Run(const std::stop_token& stop) {
       } else if ((event.events & (EPOLLERR | EPOLLHUP | EPOLLRDHUP)) != 0) {
         connection->broken = true;
       }
+    }
+    // Expiry wakes the loop often enough for this.
+    for (Connection* connection : lingering_) {
+      if (turn_began < connection->lingers_until) break;
+      connection->broken = true;
+      AddToTurn(*connection);
     }
     evicting_ = workspace_.gate.Evict();
     FinishTurn();
@@ -161,7 +168,13 @@ void IoLoop::FinishTurn() {
     const std::optional<absl::Duration> parked_until = conversation.parked_until();
     const bool nothing_more = conversation.caught_up() || conversation.waits_without_end();
     const bool ended = conversation.finished() || (connection->input_ended && nothing_more);
-    if (ended && !conversation.has_output()) connection->broken = true;
+    if (ended && !conversation.has_output()) {
+      if (conversation.failed() && !connection->input_ended) {
+        Linger(*connection);
+      } else {
+        connection->broken = true;
+      }
+    }
     const bool sendable = !conversation.output().empty();
     const bool reads = !connection->input_ended && conversation.wants_input();
     uint32_t events = (reads ? uint32_t{EPOLLIN} : 0U) | (sendable ? uint32_t{EPOLLOUT} : 0U);
@@ -191,9 +204,23 @@ void IoLoop::Watch(Connection& connection, uint32_t events, int operation) {
   }
 }
 
+// Closing with input unread would reset the connection, and the client would see that in place of
+// the error. So its input is discarded for a while, during which it no longer counts as a client.
+void IoLoop::Linger(Connection& connection) {
+  if (connection.lingers_until) return;
+  connection.lingers_until = node_.clock().Monotonic() + kLingerTime;
+  lingering_.push_back(&connection);
+  --node_.connected_clients();
+  shutdown(connection.socket.get(), SHUT_WR);
+}
+
 void IoLoop::Close(Connection& connection) {
   parked_.erase(&connection);
-  --node_.connected_clients();
+  if (connection.lingers_until) {
+    lingering_.remove(&connection);
+  } else {
+    --node_.connected_clients();
+  }
   node_.client_buffer_bytes() -= connection.counted_bytes;
   connections_.erase(connection.socket.get());
 }

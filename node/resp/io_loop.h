@@ -3,8 +3,10 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <list>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <stop_token>
 #include <unordered_map>
 #include <unordered_set>
@@ -40,6 +42,7 @@ class IoLoop {
     Conversation conversation;
     uint32_t events = 0;       // Those that epoll watches.
     size_t counted_bytes = 0;  // Its share of Node::client_buffer_bytes().
+    std::optional<absl::Duration> lingers_until;
     bool input_ended = false;
     bool broken = false;
     bool in_turn = false;
@@ -55,6 +58,7 @@ class IoLoop {
   void RetryParked();
   void FinishTurn();
   void Watch(Connection& connection, uint32_t events, int operation);
+  void Linger(Connection& connection);
   void Close(Connection& connection);
   void Expire(absl::Duration turn_began);
 
@@ -70,6 +74,7 @@ class IoLoop {
   absl::Duration retry_parked_at_ = absl::InfiniteDuration();
   std::atomic<bool> listening_ = false;
   Broadcast::Listener progress_listener_;
+  std::list<Connection*> lingering_;  // Oldest first.
   bool evicting_ = false;
 
   Expirer expirer_;

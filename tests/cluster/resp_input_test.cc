@@ -160,14 +160,31 @@ TEST_F(RespInputTest, ValueMayReachProtoMaxBulkLenButNotPassIt) {
   EXPECT_TRUE(node_.Ask("GET k") == "$" + Noise(kMiB));
 }
 
+TEST_F(RespInputTest, ClientCanFinishSendingAnOversizedValueAndThenReadWhyItFailed) {
+  node_.Do("CONFIG SET proto-max-bulk-len 1mb");
+  const int64_t before = node_.MemoryBytes();
+  RespClient client = Connect();
+  EXPECT_TRUE(client.Send(Encode({"SET", "k", std::string(64 * kMiB, 'x')}) + "DEL bystander\r\n"));
+  EXPECT_THAT(client.Read().text, HasSubstr("proto-max-bulk-len"));
+  EXPECT_EQ(client.Read().text, "closed");
+  EXPECT_TRUE(GrewLessThan(node_, before, 32 * kMiB));
+}
+
+TEST_F(RespInputTest, ClientThatStaysAfterAProtocolErrorIsCutOffInTheEnd) {
+  RespClient client = Connect();
+  client.Send("*x\r\n");
+  EXPECT_THAT(client.Read().text, HasSubstr("Protocol error"));
+  AWAIT(!client.Send("DEL bystander\r\n"));
+  EXPECT_EQ(node_.Number("connected_clients"), 1);
+}
+
 TEST_F(RespInputTest, EndlessRequestIsCutOffAtTheQueryBufferLimit) {
   node_.Do("CONFIG SET client-query-buffer-limit 2mb");
   const int64_t before = node_.MemoryBytes();
   RespClient client = Connect();
   client.Send("*2147483647\r\n");
   const std::string arguments = Repeat("$0\r\n\r\n", kMiB / 6);
-  int blocks = 0;
-  while (client.Send(arguments)) ASSERT_LT(++blocks, 200);
+  for (int blocks = 0; blocks < 64; ++blocks) ASSERT_TRUE(client.Send(arguments));
   EXPECT_THAT(client.Read().text, HasSubstr("client-query-buffer-limit"));
   EXPECT_EQ(node_.Number("client_query_buffer_limit_disconnections"), 1);
   EXPECT_TRUE(GrewLessThan(node_, before, 32 * kMiB));
