@@ -44,11 +44,14 @@ const char* Describe(Ending ending) {
   return ending == Ending::kDeleted ? "is deleted" : "is shortened";
 }
 
-void AddRecord(const Timeline::Record& record, const char* name, const std::string& detail,
-               Events& events) {
+void AddAppended(const Timeline::Record& record, const char* name, const std::string& detail,
+                 Events& events) {
   events.insert(
       {record.appended,
        {"primary", absl::StrCat(name, " appended as record ", record.sequence, ": ", detail)}});
+}
+
+void AddApplied(const Timeline::Record& record, const char* name, Events& events) {
   events.insert({record.applied, {"replica", absl::StrCat(name, " applied")}});
 }
 
@@ -60,16 +63,21 @@ void AddReads(const Timeline::Reads& reads, const char* name, const char* outcom
 }
 
 void PrintTimeline(const Trial& trial, const Timeline& timeline) {
+  // One poll can see several events, so each cause is added before its effect.
   Events events;
-  AddRecord(timeline.write, "write", "TTL " + absl::FormatDuration(trial.ttl), events);
+  AddAppended(timeline.write, "write", "TTL " + absl::FormatDuration(trial.ttl), events);
+  AddApplied(timeline.write, "write", events);
   if (timeline.shortening.has_value()) {
-    AddRecord(*timeline.shortening, "EXPIRE", "TTL " + absl::FormatDuration(trial.shorter_ttl),
-              events);
+    AddAppended(*timeline.shortening, "EXPIRE", "TTL " + absl::FormatDuration(trial.shorter_ttl),
+                events);
   }
   if (timeline.deadline.has_value()) events.insert({*timeline.deadline, {"primary", "deadline"}});
-  AddRecord(timeline.del, "DEL", timeline.deadline.has_value() ? "expired" : "by a client", events);
+  AddAppended(timeline.del, "DEL", timeline.deadline.has_value() ? "expired" : "by a client",
+              events);
   AddReads(timeline.stale, "stale read", "GET returns the value", events);
+  if (timeline.shortening.has_value()) AddApplied(*timeline.shortening, "EXPIRE", events);
   AddReads(timeline.hidden, "hidden read", "GET returns nil, but the key is held", events);
+  AddApplied(timeline.del, "DEL", events);
 
   for (const auto& [time, event] : events) {
     std::cout << absl::StrFormat("%12s  %s  %s\n", FormatMillis(time), event.node, event.text);

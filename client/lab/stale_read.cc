@@ -48,6 +48,8 @@ class TrialRun {
     timeline_.del.sequence = records_.back()->sequence + 1;
     records_.push_back(&timeline_.del);
     LAPSE_RETURN_IF_ERROR(WatchUntilApplied(timeline_.del));
+    // The polls take turns, so the replica's may be the first to see the DEL.
+    timeline_.del.appended = std::min(timeline_.del.appended, timeline_.del.applied);
     return timeline_;
   }
 
@@ -63,8 +65,11 @@ class TrialRun {
 
     LAPSE_ASSIGN_OR_RETURN(const sdk::Value unix_ms, results[slot]);
     // A very short TTL can run out before the question is asked.
-    timeline_.deadline =
+    const absl::Duration deadline =
         unix_ms.integer > 0 ? watch_.ReadingAt(absl::FromUnixMillis(unix_ms.integer)) : sent + ttl;
+    timeline_.deadline = deadline;
+    // Or before the answer arrives.
+    record.appended = std::min(record.appended, deadline);
     return absl::OkStatus();
   }
 
@@ -137,7 +142,8 @@ class TrialRun {
 }  // namespace
 
 absl::Duration Timeline::StaleWindow() const {
-  return stale.count == 0 ? absl::ZeroDuration() : stale.last - deadline.value_or(del.appended);
+  if (stale.count == 0) return absl::ZeroDuration();
+  return stale.last - std::max(deadline.value_or(del.appended), write.applied);
 }
 
 absl::StatusOr<StaleReadLab> StaleReadLab::Start(const std::string& lapsed, absl::Duration delay) {

@@ -43,7 +43,8 @@ struct Timeline {
     absl::Duration last;
   };
 
-  // How long after the key's end on the primary the replica still served it.
+  // How long the replica served the key after its end on the primary. A write that arrives later
+  // than that starts the window.
   absl::Duration StaleWindow() const;
 
   Record write;

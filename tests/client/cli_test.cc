@@ -7,9 +7,11 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
 #include "client/cli/chart.h"
 #include "client/lab/child_process.h"
 #include "client/lab/port_reservation.h"
+#include "client/lab/stale_read.h"
 #include "tests/client/run_lapse.h"
 #include "tests/client/support.h"
 #include "tests/client/throwaway_nodes.h"
@@ -205,6 +207,31 @@ TEST_F(LabTest, StaleReadShowsThatHidingCoversOnlyAKnownDeadline) {
                           "hide +is deleted +[1-9]", "hide +is shortened +[1-9]"}) {
     EXPECT_THAT(output, ContainsRegex(row));
   }
+}
+
+TEST_F(LabTest, StaleReadPrintsCausesBeforeEffectsHoweverCloseTheyAre) {
+  const std::vector<std::string> trials =
+      absl::StrSplit(RunToEnd({kLapse, "lab", "stale-read", "--ttl", "1", "--delay", "1"}),
+                     "replica-expired-reads");
+  ASSERT_EQ(trials.size(), 5);
+  for (const std::string& trial : trials) {
+    for (const char* impossible :
+         {"(  deadline|write applied).*write appended", "  deadline.*EXPIRE appended",
+          "DEL appended.*  deadline", "read:.*(write applied|DEL appended)",
+          "DEL applied.*(primary|replica)  ", "window: -"}) {
+      EXPECT_THAT(trial, testing::Not(ContainsRegex(impossible)));
+    }
+  }
+}
+
+TEST(TimelineTest, StaleWindowBeginsOnceTheKeyIsDueAndTheReplicaHasIt) {
+  Timeline timeline;
+  timeline.write.applied = absl::Milliseconds(600);
+  timeline.stale = {.count = 1, .last = absl::Milliseconds(700)};
+  timeline.deadline = absl::Milliseconds(100);
+  EXPECT_EQ(timeline.StaleWindow(), absl::Milliseconds(100));
+  timeline.deadline = absl::Milliseconds(650);
+  EXPECT_EQ(timeline.StaleWindow(), absl::Milliseconds(50));
 }
 
 TEST_F(LabTest, ExpiryShowsExactRemovingEveryDueKeyAndOffNone) {
