@@ -35,12 +35,16 @@ std::optional<std::string_view> Transaction::RandomKey(uint32_t database) {
   }
   if (due_policy() != DuePolicy::kExpire) return entry->key();
 
-  // Nearly all are due. Removing them on the way means that this is paid once.
+  // Nearly all are due. Removing a key costs far more than passing it, so only one page goes.
+  Scan(database, 0, kMaxDraws, [](const Entry&) {});
   std::optional<std::string_view> live;
-  uint64_t cursor = 0;
-  do {
-    cursor = Scan(database, cursor, kMaxDraws, [&live](const Entry& met) { live = met.key(); });
-  } while (cursor != 0 && !live);
+  for (size_t stripe = 0; stripe < store_.stripe_count() && !live; ++stripe) {
+    const Shard* keys = shard(stripe, database);
+    if (keys == nullptr) continue;
+    keys->table().ForEach(store_.HashesOf(stripe), [&](const Entry& met) {
+      if (Visible(met)) live = met.key();
+    });
+  }
   return live;
 }
 

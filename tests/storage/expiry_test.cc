@@ -89,6 +89,13 @@ TEST_F(ExpiryTest, RandomKeyFindsTheOneLiveKeyAmongManyDueOnes) {
   EXPECT_EQ(client_.RandomKey(), std::nullopt);
 }
 
+TEST_F(ExpiryTest, RandomKeyRemovesOnlyAFewOfManyDueKeys) {
+  PutKeys("due", 5'000, Milliseconds(1));
+  clock_.Advance(Milliseconds(2));
+  EXPECT_EQ(client_.RandomKey(), std::nullopt);
+  EXPECT_THAT(client_.KeyCount(), testing::AllOf(testing::Gt(4'500), testing::Lt(5'000)));
+}
+
 TEST_F(ExpiryTest, ExactModeRemovesEveryDueKeyAndNoOther) {
   client_.Select(15);
   PutKeys("live", 20'000, Milliseconds(11));
