@@ -275,6 +275,30 @@ TEST_F(GrpcInputTest, ConnectionThatDoesNotReadIsRefusedUntilItDoesAndOthersAreS
   }
 }
 
+TEST_F(GrpcInputTest, CallsPastAConnectionsLimitWaitTheirTurn) {
+  struct Get {
+    grpc::ClientContext context;
+    grpc::ByteBuffer response;
+    grpc::Status status;
+  };
+  grpc::GenericStub stub(Connect(node_));
+  grpc::CompletionQueue queue;
+  const grpc::Slice slice(Bytes<v1::GetRequest>("key: 'bystander'"));
+  std::list<Get> gets(5000);
+  for (Get& get : gets) {
+    const auto call =
+        stub.PrepareUnaryCall(&get.context, "/lapse.v1.CacheService/Get", {&slice, 1}, &queue);
+    call->StartCall();
+    call->Finish(&get.response, &get.status, &get);
+  }
+  for (size_t i = 0; i < gets.size(); ++i) {
+    void* tag = nullptr;
+    bool ok = false;
+    ASSERT_TRUE(queue.Next(&tag, &ok));
+  }
+  for (const Get& get : gets) ASSERT_TRUE(get.status.ok()) << get.status.error_message();
+}
+
 TEST_F(GrpcInputTest, HealthWatchPastTheLimitIsRefusedUntilAnotherEnds) {
   const auto channel = Connect(node_);
   std::list<RawCall> watches;
