@@ -113,11 +113,15 @@ void Listener::AcceptAll(const std::stop_token& stop,
   }
 }
 
-bool TookSpareDescriptor(const Descriptor& connection) {
+size_t DescriptorLimit() {
   rlimit limit{};
   getrlimit(RLIMIT_NOFILE, &limit);
+  return limit.rlim_cur;
+}
+
+bool TookSpareDescriptor(const Descriptor& connection) {
   // The kernel gives out the lowest free number.
-  return std::cmp_greater_equal(connection.get() + kSpareDescriptors, limit.rlim_cur);
+  return std::cmp_greater_equal(connection.get() + kSpareDescriptors, DescriptorLimit());
 }
 
 }  // namespace lapse

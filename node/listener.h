@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <stop_token>
@@ -25,8 +26,11 @@ class Listener {
   std::vector<Descriptor> sockets_;
 };
 
+// The present `ulimit -n`.
+size_t DescriptorLimit();
+
 // Whether `connection` took one of the last descriptors, which are kept for the node's files.
-// `maxclients` alone cannot see to that, since it may be raised while the node runs.
+// `maxclients` alone cannot see to that, since there are two ports, and it may be raised.
 bool TookSpareDescriptor(const Descriptor& connection);
 
 }  // namespace lapse

@@ -79,10 +79,8 @@ void FitClientsToDescriptors(Options& options) {
   setrlimit(RLIMIT_NOFILE, &limit);
   const int64_t reserved = 64 + 4 * options.io_threads;
   const auto allowed = static_cast<int64_t>(std::min<rlim_t>(limit.rlim_max, INT32_MAX));
-  // Each of the two ports takes maxclients.
-  const int64_t fitting = std::max<int64_t>((allowed - reserved) / 2, 1);
-  if (options.max_clients <= fitting) return;
-  options.max_clients = fitting;
+  if (options.max_clients + reserved <= allowed) return;
+  options.max_clients = std::max<int64_t>(allowed - reserved, 1);
   spdlog::warn("Lowering maxclients to {}, since ulimit -n is {}", options.max_clients, allowed);
 }
 

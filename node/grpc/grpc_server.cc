@@ -122,12 +122,16 @@ class Server final : public GrpcServer {
  private:
   void Admit(Descriptor socket) {
     const size_t max_clients = node_.live_options().max_clients;
-    if (sockets_.size() >= max_clients) {
+    // The other half is left for Redis clients.
+    const size_t limit = std::min(max_clients, DescriptorLimit() / 2);
+    if (sockets_.size() >= limit) {
       // gRPC does not say when it closes one.
       std::erase_if(sockets_, [](const auto& old) { return InodeOf(old.first) != old.second; });
     }
     if (sockets_.size() >= max_clients) return CountRefusal("maxclients is reached");
-    if (TookSpareDescriptor(socket)) return CountRefusal("ulimit -n is too low for maxclients");
+    if (sockets_.size() >= limit || TookSpareDescriptor(socket)) {
+      return CountRefusal("ulimit -n is too low for maxclients");
+    }
     grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters connection;
     LimitStalls(socket, node_.options().replication_timeout_s);
     connection.fd = socket.Release();

@@ -348,12 +348,14 @@ TEST_F(GrpcInputTest, ConnectionsOnEitherPortLeaveDescriptorsForTheLog) {
   const rlimit limit{.rlim_cur = 200, .rlim_max = 200};
   ASSERT_EQ(prlimit(node_->process().pid(), RLIMIT_NOFILE, &limit, nullptr), 0);
   std::list<RespClient> idle;
-  for (const int port : {node_->grpc_port(), node_->port()}) {
-    for (int i = 0; i < 220; ++i) idle.emplace_back(port);
-    EXPECT_THAT(idle.back().Read().text, testing::AnyOf("closed", HasSubstr("max number")));
-    EXPECT_EQ(node_.Ask("SAVE"), "+OK");
-  }
+  for (int i = 0; i < 220; ++i) idle.emplace_back(node_->grpc_port());
+  EXPECT_EQ(idle.back().Read().text, "closed");
   EXPECT_THAT(node_.Output(), HasSubstr("ulimit -n is too low for maxclients"));
+  EXPECT_EQ(RespClient(node_->port()).Ask("PING"), "+PONG");
+
+  for (int i = 0; i < 220; ++i) idle.emplace_back(node_->port());
+  EXPECT_EQ(idle.back().Read().text, "-ERR max number of clients reached");
+  EXPECT_EQ(node_.Ask("SAVE"), "+OK");
 }
 
 TEST_F(GrpcInputTest, OtherProtocolsAreHungUpOn) {
