@@ -2,6 +2,7 @@
 #include <google/protobuf/text_format.h>
 #include <grpcpp/create_channel.h>
 #include <grpcpp/generic/generic_stub.h>
+#include <sys/resource.h>
 
 #include <list>
 #include <memory>
@@ -28,18 +29,26 @@ std::string Bytes(const std::string& text) {
   return message.SerializeAsString();
 }
 
+// A connection of its own.
+std::shared_ptr<grpc::Channel> Connect(const TestNode& node) {
+  grpc::ChannelArguments arguments;
+  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+  // Or the client's library would read ahead, however little the test reads.
+  arguments.SetInt(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+  return grpc::CreateCustomChannel(node->address(), grpc::InsecureChannelCredentials(), arguments);
+}
+
 // A blocking call of any method, whose messages are bytes.
 class RawCall {
  public:
-  RawCall(const TestNode& node, const std::string& method) {
-    grpc::ChannelArguments arguments;
-    arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-    // Or the client's library would read ahead, however little the test reads.
-    arguments.SetInt(GRPC_ARG_HTTP2_BDP_PROBE, 0);
-    grpc::GenericStub stub(
-        grpc::CreateCustomChannel(node->address(), grpc::InsecureChannelCredentials(), arguments));
+  RawCall(const TestNode& node, const std::string& method)
+      : RawCall(Connect(node), "/lapse.v1." + method) {}
+
+  RawCall(const std::shared_ptr<grpc::Channel>& channel, const std::string& path) {
+    grpc::GenericStub stub(channel);
     context_.set_deadline(absl::ToChronoTime(absl::Now() + lab::kPatience));
-    stream_ = stub.PrepareCall(&context_, "/lapse.v1." + method, &queue_);
+    stream_ = stub.PrepareCall(&context_, path, &queue_);
     stream_->StartCall(this);
     Await();
   }
@@ -234,12 +243,119 @@ TEST_F(GrpcInputTest, PipelineThatIsNotReadHoldsLittleAndGoesOnWhenItIs) {
   EXPECT_TRUE(GrewLessThan(node_, before, 64 * kMiB));
 }
 
+TEST_F(GrpcInputTest, ConnectionThatDoesNotReadIsRefusedUntilItDoesAndOthersAreServed) {
+  node_.Do("CONFIG SET client-reply-buffer-limit 4mb");
+  node_.Do("SETRANGE k 1000000 x");
+  const int64_t before = node_.MemoryBytes();
+  const auto channel = Connect(node_);
+  const auto increment = [&] {
+    RawCall call(channel, "/lapse.v1.CacheService/Increment");
+    call.Write(Bytes<v1::IncrementRequest>("key: 'n'"));
+    return call.Finish();
+  };
+  const std::pair<std::string, std::string> reads[] = {
+      {"Get", Bytes<v1::GetRequest>("key: 'k'")},
+      {"Pipeline", Bytes<v1::PipelineRequest>("operations { get { key: 'k' } }")}};
+  for (const auto& [method, request] : reads) {
+    std::list<RawCall> unread;
+    for (int i = 0; i < 200; ++i) {
+      unread.emplace_back(channel, "/lapse.v1.CacheService/" + method).Write(request);
+    }
+    AWAIT(!increment().ok());
+    const std::string count = node_.Ask("GET n");
+    const grpc::Status refusal = increment();
+    EXPECT_EQ(refusal.error_code(), grpc::RESOURCE_EXHAUSTED);
+    EXPECT_THAT(refusal.error_message(), HasSubstr("client-reply-buffer-limit"));
+    EXPECT_EQ(node_.Ask("GET n"), count);
+    EXPECT_TRUE(Must(node_->client().Get("k")).has_value());
+    EXPECT_TRUE(GrewLessThan(node_, before, 64 * kMiB));
+
+    for (RawCall& call : unread) call.Finish();
+    AWAIT(increment().ok());
+  }
+}
+
+TEST_F(GrpcInputTest, CallsPastAConnectionsLimitWaitTheirTurn) {
+  struct Get {
+    grpc::ClientContext context;
+    grpc::ByteBuffer response;
+    grpc::Status status;
+  };
+  grpc::GenericStub stub(Connect(node_));
+  grpc::CompletionQueue queue;
+  const grpc::Slice slice(Bytes<v1::GetRequest>("key: 'bystander'"));
+  std::list<Get> gets(5000);
+  for (Get& get : gets) {
+    const auto call =
+        stub.PrepareUnaryCall(&get.context, "/lapse.v1.CacheService/Get", {&slice, 1}, &queue);
+    call->StartCall();
+    call->Finish(&get.response, &get.status, &get);
+  }
+  for (size_t i = 0; i < gets.size(); ++i) {
+    void* tag = nullptr;
+    bool ok = false;
+    ASSERT_TRUE(queue.Next(&tag, &ok));
+  }
+  for (const Get& get : gets) ASSERT_TRUE(get.status.ok()) << get.status.error_message();
+}
+
+TEST_F(GrpcInputTest, HealthWatchPastTheLimitIsRefusedUntilAnotherEnds) {
+  const auto channel = Connect(node_);
+  std::list<RawCall> watches;
+  const auto watch = [&] {
+    watches.emplace_back(channel, "/grpc.health.v1.Health/Watch").Write("");
+    return watches.back().Read().has_value();
+  };
+  for (int i = 0; i < 128; ++i) ASSERT_TRUE(watch());
+  ASSERT_FALSE(watch());
+  EXPECT_THAT(watches.back().Finish().error_message(), HasSubstr("128 health watches"));
+  EXPECT_TRUE(node_->admin().Status().ok());
+  watches.pop_front();
+  AWAIT(watch());
+}
+
 TEST_F(GrpcInputTest, DeclaredLengthAllocatesNothing) {
   const int64_t before = node_.MemoryBytes("VmSize");
   std::list<RespClient> clients;
   for (int i = 0; i < 16; ++i) clients.emplace_back(node_->grpc_port()).Send(StartOfSet(0x7F));
   for (int i = 0; i < 200; ++i) Must(node_->client().Get("bystander"));
   EXPECT_LT(node_.MemoryBytes("VmSize") - before, 1024 * kMiB);
+}
+
+TEST_F(GrpcInputTest, FullPortKeepsItsReplicaAndTakesANewOneOnceThereIsRoom) {
+  const TestNode early(node_->ReplicaFlags());
+  node_.Do("CONFIG SET maxclients 10");
+  std::list<RespClient> idle;
+  for (int i = 0; i < 20; ++i) idle.emplace_back(node_->grpc_port());
+  AWAIT(node_.Number("rejected_connections") > 10);
+  EXPECT_EQ(idle.back().Read().text, "closed");
+  const std::string output = node_.Output();
+  EXPECT_THAT(output, HasSubstr("maxclients is reached"));
+  EXPECT_EQ(output.find("Refusing"), output.rfind("Refusing"));
+  EXPECT_EQ(RespClient(node_->port()).Ask("SET k v"), "+OK");
+  CatchUp(early, node_);
+
+  TestNode late{TestNode::NotStarted{}};
+  const int64_t rejected = node_.Number("rejected_connections");
+  late.Launch(node_->ReplicaFlags());
+  AWAIT(node_.Number("rejected_connections") > rejected);
+  idle.clear();
+  AWAIT(late.Ask("GET k") == "$v");
+}
+
+TEST_F(GrpcInputTest, ConnectionsOnEitherPortLeaveDescriptorsForTheLog) {
+  Must(node_->client().Get("bystander"));
+  const rlimit limit{.rlim_cur = 200, .rlim_max = 200};
+  ASSERT_EQ(prlimit(node_->process().pid(), RLIMIT_NOFILE, &limit, nullptr), 0);
+  std::list<RespClient> idle;
+  for (int i = 0; i < 220; ++i) idle.emplace_back(node_->grpc_port());
+  EXPECT_EQ(idle.back().Read().text, "closed");
+  EXPECT_THAT(node_.Output(), HasSubstr("ulimit -n is too low for maxclients"));
+  EXPECT_EQ(RespClient(node_->port()).Ask("PING"), "+PONG");
+
+  for (int i = 0; i < 220; ++i) idle.emplace_back(node_->port());
+  EXPECT_EQ(idle.back().Read().text, "-ERR max number of clients reached");
+  EXPECT_EQ(node_.Ask("SAVE"), "+OK");
 }
 
 TEST_F(GrpcInputTest, OtherProtocolsAreHungUpOn) {

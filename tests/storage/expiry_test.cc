@@ -89,6 +89,13 @@ TEST_F(ExpiryTest, RandomKeyFindsTheOneLiveKeyAmongManyDueOnes) {
   EXPECT_EQ(client_.RandomKey(), std::nullopt);
 }
 
+TEST_F(ExpiryTest, RandomKeyRemovesOnlyAFewOfManyDueKeys) {
+  PutKeys("due", 5'000, Milliseconds(1));
+  clock_.Advance(Milliseconds(2));
+  EXPECT_EQ(client_.RandomKey(), std::nullopt);
+  EXPECT_THAT(client_.KeyCount(), testing::AllOf(testing::Gt(4'500), testing::Lt(5'000)));
+}
+
 TEST_F(ExpiryTest, ExactModeRemovesEveryDueKeyAndNoOther) {
   client_.Select(15);
   PutKeys("live", 20'000, Milliseconds(11));
@@ -177,6 +184,26 @@ TEST_F(ExpiryTest, SampledModeLeavesAFewDueKeysAmongManyToLaterCycles) {
   const size_t early = run_cycles(10);
   EXPECT_LT(early, 25);
   EXPECT_EQ(early + run_cycles(2'000), 100);
+}
+
+TEST_F(ExpiryTest, SampledModeIsNoFasterWithAnExpirerForEachStripe) {
+  PutKeys("live", 20'000, absl::Hours(24));
+  const int64_t deadline_ms = PutKeys("due", 200, Milliseconds(1));
+  std::vector<Expirer> expirers;
+  for (const size_t stripe : AllStripesOf(store_.store())) {
+    expirers.emplace_back(client_.accessor(), clock_, std::vector{stripe});
+  }
+  const auto run_cycles = [&](int cycles) {
+    for (int i = 0; i < cycles; ++i) {
+      clock_.Advance(Milliseconds(100));
+      for (Expirer& expirer : expirers) expirer.RunSlice({ExpireMode::kSampled}, absl::Hours(1));
+    }
+    return ExpiredKeys(deadline_ms).size();
+  };
+  // 50 samples of 20 keys, of which one in a hundred is due.
+  const size_t early = run_cycles(50);
+  EXPECT_LT(early, 30);
+  EXPECT_EQ(early + run_cycles(10'000), 200);
 }
 
 TEST_F(ExpiryTest, SampledModeRunsOneCycleATick) {
