@@ -16,9 +16,9 @@ enum class ExpireMode : uint8_t {
   kOff,      // Leaves keys until they are looked up.
 };
 
-// Active expiry for some of a store's stripes. It works in slices, so that the
-// thread that drives it can serve clients in between. It does nothing unless
-// the store's policy is DuePolicy::kExpire.
+// Active expiry for some of a store's stripes, though the owner of stripe 0 does all
+// the sampling. It works in slices, so that the thread that drives it can serve
+// clients in between. It does nothing unless the store's policy is DuePolicy::kExpire.
 //
 // Not thread-safe.
 class Expirer {

@@ -116,6 +116,7 @@ class Rpc {
   void Finish(const grpc::Status& status) {
     begun_ = false;
     session_.parking.reset();
+    session_.owed = {};
     Answer(status);
   }
 

@@ -295,6 +295,7 @@ TEST_F(MemoryLimitTest, InfoCountsHitsMissesAndThePeakUntilResetStat) {
 }
 
 TEST_F(MemoryLimitTest, MemoryUsageIsWhatRemovingTheKeyGivesBack) {
+  Fill("so that no table empties", 200);
   for (const int count : {10, 5'000}) {
     for (const Words& command :
          {Words{"SET", "k", std::string(count * size_t{10}, 'v')},

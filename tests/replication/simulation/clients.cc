@@ -21,6 +21,7 @@ void Clients::Step(Machine& machine) {
   Client& client = *std::next(clients.begin(), static_cast<int>(run_.Below(clients.size())));
   if (Resume(machine, client)) return;
   client.arrived_at = run_.now();
+  client.connection.session().owed = {};
   Submit(machine, client, NextRequest(machine, client));
 }
 

@@ -104,9 +104,9 @@ bool Cluster::Settle(Machine& machine, Machine& primary) {
     return false;
   }
   if (link.probing()) link.SendProbe();
-  for (int i = 0; i < 8 && link.connected(); ++i) {
-    link.DeliverProbe();
-    if (machine.Send().ok()) machine.Deliver(SIZE_MAX).IgnoreError();
+  for (int i = 0; i < 8; ++i) {
+    if (link.connected()) link.DeliverProbe();
+    if (link.connected() && machine.Send().ok()) machine.Deliver(SIZE_MAX).IgnoreError();
     machine.Apply();
     machine.Check();
   }

@@ -3,6 +3,7 @@
 #include <array>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "common/check.h"
 
 namespace lapse::simulation {
@@ -147,6 +148,11 @@ absl::Status Machine::Send() { return CheckLinkError(link_->Send().status()); }
 
 absl::Status Machine::Deliver(size_t max_bytes) {
   const absl::StatusOr<bool> delivered = link_->Deliver(max_bytes);
+  if (node_->journal().syncing() &&
+      absl::StrContains(delivered.status().message(), "cannot sync /memory:")) {
+    // The new manifest may have its name, so either the old files or the new are in force.
+    survives_kill_ = survives_power_loss_ = {};
+  }
   answered_ = answered_ || delivered.value_or(false);
   return CheckLinkError(delivered.status());
 }
@@ -189,7 +195,14 @@ bool Machine::Follow(Machine* upstream) {
     return false;
   }
   if (upstream == nullptr && was_syncing) run_.Count(name_, "promotion during a full sync");
-  if (upstream_ == nullptr) run_.Count(name_, "demotion");
+  if (upstream_ == nullptr) {
+    run_.Count(name_, "demotion");
+    // It synced the log, which wakes the connections whose replies were held.
+    for (Client& held : clients_) {
+      if (held.unanswered) OnAcknowledged(*std::exchange(held.unanswered, std::nullopt));
+      held.connection.session().owed = {};
+    }
+  }
   BeginRole(upstream);
   return true;
 }
