@@ -51,8 +51,9 @@ absl::Status Journal::KeepBacklog() {
 
 absl::Status Journal::AdoptHistory(const v1::History& history) {
   const std::lock_guard lock(mutex_);
-  if (history.SerializeAsString() == lineage_.history().SerializeAsString())
-    return absl::OkStatus();
+  // A promotion that failed may have left its epoch on disk, which would claim the next records.
+  const bool same = history.SerializeAsString() == lineage_.history().SerializeAsString();
+  if (same && !manifest_in_doubt_) return absl::OkStatus();
   manifest_.set_keeps_backlog(true);
   return CommitHistory(history);
 }
@@ -149,7 +150,9 @@ absl::Status Journal::NoteSnapshot(uint64_t bytes, uint64_t first_sequence) {
 }
 
 absl::Status Journal::Commit(v1::Manifest manifest) {
+  manifest_in_doubt_ = true;
   LAPSE_RETURN_IF_ERROR(WriteManifest(disk_, manifest));
+  manifest_in_doubt_ = false;
   manifest_ = std::move(manifest);
   return absl::OkStatus();
 }

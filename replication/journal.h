@@ -112,7 +112,8 @@ class Journal {
   mutable std::mutex mutex_;  // Guards the rest. Taken before any stripe.
   v1::Manifest manifest_;     // During a sync, the one that FinishSync() will write.
   uint64_t last_file_number_ = 0;
-  bool rotation_in_doubt_ = false;  // Its file may or may not be listed on disk.
+  // The last commit failed, so the manifest on disk may be that one and not manifest_.
+  bool manifest_in_doubt_ = false;
   std::optional<FrameFileWriter> sync_file_;
   std::vector<uint64_t> epochs_before_sync_;
 };

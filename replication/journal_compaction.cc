@@ -82,7 +82,8 @@ absl::Status Journal::Rotate() {
   if (manifest_.log_files().rbegin()->start_sequence() == log_.files().end().sequence) {
     return absl::OkStatus();
   }
-  if (rotation_in_doubt_) {
+  if (manifest_in_doubt_) {
+    // Or each failed attempt would leave a file.
     LAPSE_RETURN_IF_ERROR(Commit(manifest_));
     LAPSE_RETURN_IF_ERROR(RemoveUnlistedFiles(disk_, manifest_));
   }
@@ -91,9 +92,7 @@ absl::Status Journal::Rotate() {
   v1::LogFile& listed = *manifest.add_log_files();
   listed.set_number(last_file_number_);
   listed.set_unconfirmed(true);
-  rotation_in_doubt_ = true;
   LAPSE_RETURN_IF_ERROR(Commit(std::move(manifest)));
-  rotation_in_doubt_ = false;
   const LogPlace start = log_.SwitchTo(writer.file(), writer.size());
   manifest_.mutable_log_files()->rbegin()->set_start_sequence(start.sequence);
   return ConfirmRotation();

@@ -57,7 +57,7 @@ struct Field {
 };
 
 // Requires: `input` is not empty.
-bool TakeField(std::string_view& input, Field& field) {
+[[gnu::always_inline]] inline bool TakeField(std::string_view& input, Field& field) {
   field.tag = input[0];
   field.number = 0;
   size_t used = 1;

@@ -10,7 +10,7 @@ namespace lapse {
 namespace {
 
 constexpr size_t kReadBytes = size_t{128} << 10;
-constexpr size_t kPrefetchedRecords = 16;
+constexpr size_t kPrefetchedRecords = 32;
 
 }  // namespace
 

@@ -20,9 +20,7 @@ size_t BucketsFor(size_t entries) {
   return std::min(needed <= between ? between : power, Segment::kMaxBuckets);
 }
 
-int64_t SummaryOf(const Entry& entry) {
-  return std::clamp<int64_t>(entry.deadline_ms(), 0, kNever - 1);
-}
+int64_t SummaryOf(int64_t deadline_ms) { return std::clamp<int64_t>(deadline_ms, 0, kNever - 1); }
 
 }  // namespace
 
@@ -34,7 +32,9 @@ void Segment::Rebuild(uint64_t hash, int prefix_bits, std::span<const HashedEntr
   bucket_count_ = BucketsFor(std::max(entries.size(), expected));
   buckets_ = std::make_unique<Bucket[]>(bucket_count_);
   group_earliest_ms_.fill(kNever);
-  for (const HashedEntry& hashed : entries) NoteDeadline(Insert(hashed.hash, hashed.entry));
+  for (const HashedEntry& hashed : entries) {
+    NoteDeadline(Insert(hashed.hash, hashed.entry), hashed.deadline_ms);
+  }
 }
 
 void Segment::CollectInto(std::vector<HashedEntry>& entries, const KeyHasher& hasher) const {
@@ -48,6 +48,7 @@ void Segment::CollectInto(std::vector<HashedEntry>& entries, const KeyHasher& ha
   for (size_t index = first; index < entries.size(); ++index) {
     PrefetchLine(entries[std::min(index + kLookAhead, entries.size() - 1)].entry);
     entries[index].hash = hasher(entries[index].entry->key());
+    entries[index].deadline_ms = entries[index].entry->deadline_ms();
   }
 }
 
@@ -79,11 +80,10 @@ void Segment::Erase(Slot slot, uint64_t hash) {
   }
 }
 
-bool Segment::NoteDeadline(Slot slot) {
-  const Entry& entry = *slot.entry();
-  slot.bucket->SetHasDeadline(slot.index, entry.has_deadline());
-  if (!entry.has_deadline()) return false;
-  const int64_t deadline_ms = SummaryOf(entry);
+bool Segment::NoteDeadline(Slot slot, int64_t deadline_ms) {
+  slot.bucket->SetHasDeadline(slot.index, deadline_ms != kNoDeadline);
+  if (deadline_ms == kNoDeadline) return false;
+  deadline_ms = SummaryOf(deadline_ms);
   if (deadline_ms >= slot.bucket->earliest_ms()) return false;
   slot.bucket->set_earliest_ms(deadline_ms);
   int64_t& group = group_earliest_ms_[(slot.bucket - buckets_.get()) / kGroupBuckets];
@@ -123,7 +123,7 @@ size_t Segment::Sweep(size_t& next_bucket, int64_t before_ms, size_t limit,
     for (const int slot : bucket.WithDeadline()) visit({this, &bucket, slot});
     int64_t earliest_ms = kNever;
     for (const int slot : bucket.WithDeadline()) {
-      earliest_ms = std::min(earliest_ms, SummaryOf(*bucket.entry(slot)));
+      earliest_ms = std::min(earliest_ms, SummaryOf(bucket.entry(slot)->deadline_ms()));
     }
     bucket.set_earliest_ms(earliest_ms);
   }

@@ -26,9 +26,11 @@ struct Slot {
   Entry* entry() const { return bucket->entry(index); }
 };
 
+// With all that a rebuild needs, so that it reads each entry once.
 struct HashedEntry {
   Entry* entry;
   uint64_t hash;
+  int64_t deadline_ms;
 };
 
 // The part of a table for all hashes with one prefix: a small open-addressed
@@ -82,7 +84,7 @@ class Segment {
   void Erase(Slot slot, uint64_t hash);
 
   // Records the deadline that the slot's entry now has. True if it is its group's earliest.
-  bool NoteDeadline(Slot slot);
+  bool NoteDeadline(Slot slot, int64_t deadline_ms);
   // No later than any deadline here.
   int64_t EarliestMs() const;
 

@@ -37,7 +37,7 @@ Slot Table::Insert(uint64_t hash, Entry* entry) {
 
 void Table::Update(Slot slot, Entry* entry) {
   slot.bucket->set_entry(slot.index, entry);
-  if (slot.segment->NoteDeadline(slot)) {
+  if (slot.segment->NoteDeadline(slot, entry->deadline_ms())) {
     minima_.Lower(slot.segment->number, slot.bucket->earliest_ms());
   }
 }

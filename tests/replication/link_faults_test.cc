@@ -114,6 +114,25 @@ TEST_F(LinkFaultsTest, JumpOfTheWallClockMakesKeysDueButNoLinkSilent) {
   EXPECT_EQ(replica_.Run({"DBSIZE"}), ":0");
 }
 
+TEST_F(LinkFaultsTest, PromotionThatFailsAtAnyStepCostsNoFullSyncAfterARestart) {
+  for (size_t steps = 0;; ++steps) {
+    ASSERT_OK(link_.CatchUp());
+    link_.Cut();
+    replica_.disk().FailAfter(steps);
+    if (replica_->ChangeRole(std::nullopt).ok()) break;
+    replica_.disk().Mend();
+    while (replica_->compactor().RunSlice() == absl::ZeroDuration()) {
+    }
+    primary_.Run({"INCR", "counter"});
+    ASSERT_OK(link_.CatchUp());
+    replica_.Maintain();
+    link_.Cut();
+    ASSERT_OK(replica_.Restart());
+  }
+  EXPECT_GT(link_.resumes(), 4);
+  EXPECT_EQ(link_.full_syncs(), 1);
+}
+
 TEST_F(LinkFaultsTest, ReplicaHealsAfterASyncFailsAsRecordsArrive) {
   ASSERT_OK(link_.CatchUp());
   primary_.Run({"SET", "first", "v"});
