@@ -38,12 +38,12 @@ size_t FieldSize(uint64_t number) {
 }
 size_t FieldSize(std::string_view bytes) { return FieldSize(bytes.size()) + bytes.size(); }
 
-uint8_t* PutField(uint8_t* out, uint8_t tag, uint64_t number) {
+[[gnu::always_inline]] inline uint8_t* PutField(uint8_t* out, uint8_t tag, uint64_t number) {
   if (number == 0) return out;
   *out = tag;
   return CodedOutputStream::WriteVarint64ToArray(number, out + 1);
 }
-uint8_t* PutField(uint8_t* out, uint8_t tag, std::string_view bytes) {
+[[gnu::always_inline]] inline uint8_t* PutField(uint8_t* out, uint8_t tag, std::string_view bytes) {
   if (bytes.empty()) return out;
   out = PutField(out, tag, bytes.size());
   std::memcpy(out, bytes.data(), bytes.size());

@@ -102,7 +102,7 @@ absl::StatusOr<v1::FollowResponse> Sender::Begin(const v1::Hello& hello) {
   sent_byte_ = place.byte;
   hold_.From(sent_byte_);
   if (start.full_sync()) {
-    sync_.reset(new FullSync{SnapshotWriter(journal_, applier_), Spool(journal_.disk())});
+    sync_ = std::make_unique<FullSync>(journal_, applier_);
   } else {
     hold_.Release();
   }

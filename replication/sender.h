@@ -70,6 +70,9 @@ class Sender {
     Barrier barrier;
   };
   struct FullSync {
+    FullSync(Journal& journal, Applier& applier)
+        : writer(journal, applier), spool(journal.disk()) {}
+
     SnapshotWriter writer;
     Spool spool;
     Barrier barrier;
