@@ -48,7 +48,7 @@ std::string& ReplayHint() {
   return hint;
 }
 
-// A broken invariant in the server aborts, and must name the seed too.
+// A broken invariant in the server aborts, and so does a seed that hangs. Both must name the seed.
 void PrintReplayHint(int /*signal*/) {
   std::ignore = write(STDERR_FILENO, ReplayHint().data(), ReplayHint().size());
 }
@@ -56,12 +56,16 @@ void PrintReplayHint(int /*signal*/) {
 Run Simulate(uint64_t seed, bool traced) {
   ReplayHint() = absl::StrCat("Replay it with: LAPSE_SEED=", seed, " simulation_test\n");
   const auto old_handler = std::signal(SIGABRT, PrintReplayHint);
+  constexpr unsigned kHangSeconds = 120;
+  std::ignore = std::signal(SIGALRM, [](int) { std::abort(); });
+  alarm(kHangSeconds);
   Run run(seed, traced);
   {
     Cluster cluster(run);
     for (int step = 0; step < kSteps && run.failure().empty(); ++step) cluster.Step();
     if (run.failure().empty()) cluster.Converge();
   }
+  alarm(0);
   std::ignore = std::signal(SIGABRT, old_handler);
   return run;
 }
