@@ -34,6 +34,10 @@ add_subdirectory(common)
 add_subdirectory(storage)
 add_subdirectory(replication)
 add_subdirectory(node)
+if(LAPSE_SANITIZE)
+  # With a sanitizer, optimizing the rest would take longer than it saves.
+  add_compile_options(-O0)
+endif()
 add_subdirectory(client)
 
 if(LAPSE_BUILD_TESTS)
