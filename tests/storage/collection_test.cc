@@ -287,7 +287,8 @@ TEST_F(CollectionTest, EstimateOfGrowthIsNearTheTruth) {
       Add(type, 0, count);
       const size_t estimate = EstimateGrowth(type, count, Numbered(type, 0, count).size());
       EXPECT_LT(Bytes(), estimate * 5 / 4) << count << " in a " << TypeName(type);
-      EXPECT_GT(Bytes(), estimate / 2) << count << " in a " << TypeName(type);
+      // AddressSanitizer's allocator rounds nothing up, and so comes out lowest.
+      EXPECT_GT(Bytes(), estimate * 2 / 5) << count << " in a " << TypeName(type);
       client_.Erase("key");
     }
   }
