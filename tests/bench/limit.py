@@ -24,8 +24,11 @@ class Limit:
         """What a server with no overhead could hold."""
         return self.bytes // (load.KEY_BYTES + value_bytes)
 
-    def expect_full(self, server: Server, value_bytes: int) -> None:
-        """Holding little, or holding everything, would make any figure easy."""
-        keys, most = server.counts().keys, self.most_keys(value_bytes)
-        if not most / 10 <= keys <= most:
+    def expect_full(self, server: Server, *value_sizes: int) -> None:
+        """Holding little, or holding everything, would make any figure easy.
+
+        The last size is the newest. Keys of the others may have survived.
+        """
+        keys, most = server.counts().keys, self.most_keys(min(value_sizes))
+        if not self.most_keys(value_sizes[-1]) / 10 <= keys <= most:
             raise BenchError(f"it holds {keys} keys, where the limit has room for {most}")

@@ -48,7 +48,7 @@ def run(plan: Plan) -> list[Figure]:
                 raise BenchError(f"it holds none of the newest keys of {size} B")
             # Memcached keeps most of its memory for the size that came first.
             if server.protocol is RESP:
-                limit.expect_full(server, size)
+                limit.expect_full(server, VALUE_SIZES[0], size)
         peak.add(server.name, (server.meter.peak_resident_bytes() - empty_bytes) / limit.bytes)
 
     plan.on_fresh_servers(3, step, limit.flags)
