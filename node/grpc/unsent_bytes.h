@@ -25,7 +25,9 @@ class UnsentBytes {
       if (bytes <= kSmallBytes) bytes = 0;
       if (bytes == bytes_) return;
       const std::lock_guard lock(all_.mutex_);
-      if ((all_.by_peer_[Peer()] += bytes - bytes_) == 0) all_.by_peer_.erase(Peer());
+      size_t& of_peer = all_.by_peer_[Peer()];
+      of_peer += bytes - bytes_;
+      if (of_peer == 0) all_.by_peer_.erase(Peer());
       all_.total_ += bytes - bytes_;
       bytes_ = bytes;
     }
