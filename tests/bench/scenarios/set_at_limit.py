@@ -13,6 +13,7 @@ ROUNDS = 5
 
 
 def run(plan: Plan) -> list[Figure]:
+    plan = plan.resp_only()  # At its limit, Memcached refuses some writes instead of evicting.
     limit = Limit(plan)
     filled = limit.most_keys(load.VALUE_BYTES)
     count = plan.scaled(500_000)
