@@ -24,10 +24,11 @@ function(lapse_proto_library target)
 endfunction()
 
 lapse_proto_library(lapse_messages ROOT ${CMAKE_CURRENT_SOURCE_DIR}
-  FILES lapse/v1/admin lapse/v1/cache lapse/v1/common lapse/v1/log lapse/v1/replication)
+  FILES lapse/v1/admin lapse/v1/cache lapse/v1/common lapse/v1/log lapse/v1/replication
+        lapse/v1/watch)
 
 lapse_proto_library(lapse_services GRPC ROOT ${CMAKE_CURRENT_SOURCE_DIR}
-  FILES lapse/v1/admin lapse/v1/cache lapse/v1/replication)
+  FILES lapse/v1/admin lapse/v1/cache lapse/v1/replication lapse/v1/watch)
 target_link_libraries(lapse_services PUBLIC lapse_messages gRPC::grpc++)
 
 find_path(GRPC_PROTO_DIR grpc/health/v1/health.proto
