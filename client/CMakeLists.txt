@@ -1,3 +1,5 @@
 add_subdirectory(cpp)
-add_subdirectory(lab)
-add_subdirectory(cli)
+if(LAPSE_BUILD_PROGRAMS)
+  add_subdirectory(lab)
+  add_subdirectory(cli)
+endif()

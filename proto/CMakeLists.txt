@@ -19,20 +19,26 @@ function(lapse_proto_library target)
       DEPENDS ${arg_ROOT}/${name}.proto)
     target_sources(${target} PRIVATE ${out}/${name}.${suffix}.cc)
   endforeach()
-  target_include_directories(${target} SYSTEM PUBLIC ${out})
+  target_include_directories(${target} SYSTEM PUBLIC $<BUILD_INTERFACE:${out}>)
   target_link_libraries(${target} PUBLIC protobuf::libprotobuf)
 endfunction()
 
-lapse_proto_library(lapse_messages ROOT ${CMAKE_CURRENT_SOURCE_DIR}
-  FILES lapse/v1/admin lapse/v1/cache lapse/v1/common lapse/v1/log lapse/v1/replication
-        lapse/v1/watch)
+set(services lapse/v1/admin lapse/v1/cache lapse/v1/watch)
+set(messages_only lapse/v1/common)
+if(LAPSE_BUILD_PROGRAMS)
+  list(APPEND services lapse/v1/replication)
+  list(APPEND messages_only lapse/v1/log)
+endif()
 
-lapse_proto_library(lapse_services GRPC ROOT ${CMAKE_CURRENT_SOURCE_DIR}
-  FILES lapse/v1/admin lapse/v1/cache lapse/v1/replication lapse/v1/watch)
+lapse_proto_library(lapse_messages ROOT ${CMAKE_CURRENT_SOURCE_DIR}
+  FILES ${services} ${messages_only})
+lapse_proto_library(lapse_services GRPC ROOT ${CMAKE_CURRENT_SOURCE_DIR} FILES ${services})
 target_link_libraries(lapse_services PUBLIC lapse_messages gRPC::grpc++)
 
-find_path(GRPC_PROTO_DIR grpc/health/v1/health.proto
-  PATHS ${CMAKE_SYSTEM_PREFIX_PATH} PATH_SUFFIXES share/grpc-proto REQUIRED)
-lapse_proto_library(lapse_health_messages ROOT ${GRPC_PROTO_DIR} FILES grpc/health/v1/health)
-lapse_proto_library(lapse_health_service GRPC ROOT ${GRPC_PROTO_DIR} FILES grpc/health/v1/health)
-target_link_libraries(lapse_health_service PUBLIC lapse_health_messages gRPC::grpc++)
+if(LAPSE_BUILD_PROGRAMS)
+  find_path(GRPC_PROTO_DIR grpc/health/v1/health.proto
+    PATHS ${CMAKE_SYSTEM_PREFIX_PATH} PATH_SUFFIXES share/grpc-proto REQUIRED)
+  lapse_proto_library(lapse_health_messages ROOT ${GRPC_PROTO_DIR} FILES grpc/health/v1/health)
+  lapse_proto_library(lapse_health_service GRPC ROOT ${GRPC_PROTO_DIR} FILES grpc/health/v1/health)
+  target_link_libraries(lapse_health_service PUBLIC lapse_health_messages gRPC::grpc++)
+endif()

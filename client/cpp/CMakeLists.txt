@@ -1,7 +1,7 @@
 add_library(lapse_client STATIC
   address.cc admin.cc batch.cc client.cc connection.cc messages.cc pipeline.cc token.cc)
 add_library(Lapse::client ALIAS lapse_client)
-target_include_directories(lapse_client PUBLIC include)
+target_include_directories(lapse_client PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 target_compile_features(lapse_client PUBLIC cxx_std_20)
 target_link_libraries(lapse_client
   PUBLIC absl::status absl::statusor absl::time
