@@ -2,10 +2,6 @@
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
-# Otherwise the umask would decide who can use them.
-set(CMAKE_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS
-  OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
-
 foreach(target IN LISTS sdk_targets)
   string(REGEX REPLACE "^lapse_" "" name ${target})
   set_target_properties(${target} PROPERTIES EXPORT_NAME ${name})
