@@ -1,6 +1,9 @@
+find_package(OpenSSL 3 REQUIRED)
+
 # Everything but gRPC, which the thread sanitizer cannot see into.
 add_library(lapse_node STATIC
-  gate.cc glob.cc links.cc listener.cc node.cc node_roles.cc read_bounds.cc words.cc
+  authorization.cc gate.cc glob.cc links.cc listener.cc node.cc node_roles.cc password.cc
+  read_bounds.cc words.cc
   commands/algebra_commands.cc commands/call.cc commands/collections.cc commands/command.cc
   commands/deadline_commands.cc commands/floats.cc commands/hash_commands.cc commands/info.cc
   commands/key_commands.cc commands/list_commands.cc commands/number_commands.cc
@@ -8,14 +11,16 @@ add_library(lapse_node STATIC
   commands/scan_options.cc commands/server_commands.cc commands/set_commands.cc
   commands/sorted_set_commands.cc commands/string_commands.cc commands/time_argument.cc
   commands/value_commands.cc
-  grpc/operations.cc grpc/value_reply.cc
+  grpc/announcement.cc grpc/operations.cc grpc/value_reply.cc
   options/foreign_options.cc options/nearest_name.cc options/option_table.cc options/options.cc
-  options/reader.cc options/replace_file.cc options/rewrite.cc options/startup.cc options/values.cc
-  resp/conversation.cc resp/io_loop.cc resp/parser.cc resp/resp_server.cc)
-target_link_libraries(lapse_node PUBLIC lapse_replication PRIVATE absl::flat_hash_map)
+  options/reader.cc options/replace_file.cc options/rewrite.cc options/secrets.cc
+  options/startup.cc options/values.cc
+  resp/conversation.cc resp/io_loop.cc resp/parser.cc resp/resp_server.cc
+  tls/handshake_diagnosis.cc tls/openssl.cc tls/tls_files.cc tls/tls_stream.cc)
+target_link_libraries(lapse_node PUBLIC lapse_replication PRIVATE absl::flat_hash_map OpenSSL::SSL)
 
 add_executable(lapsed
-  main.cc serve.cc grpc/admin_service.cc grpc/cache_service.cc grpc/grpc_server.cc
+  main.cc serve.cc grpc/admin_service.cc grpc/cache_service.cc grpc/grpc_server.cc grpc/guard.cc
   grpc/health_service.cc grpc/peer_diagnosis.cc grpc/replication_service.cc grpc/upstream_link.cc)
 target_link_libraries(lapsed PRIVATE
   lapse_node lapse_services lapse_health_service gRPC::grpc++_reflection)

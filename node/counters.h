@@ -22,6 +22,7 @@ enum class Counter : uint8_t {
   kResumes,
   kRefusedResumes,
   kStaleReadsRefused,
+  kWrongPasswords,
   kCount,
 };
 

@@ -79,11 +79,14 @@ void Gate::Run(Session& session, Arguments arguments, Reply& reply) {
 void Gate::Run(Session& session, const Command* command, Arguments arguments, Reply& reply) {
   if (command == nullptr) {
     counters_.Add(Counter::kErrorReplies);
-    return reply.Error(UnknownCommand(arguments));
+    // Before login they may hold a password, as those of HELLO do, and clients log errors.
+    return reply.Error(UnknownCommand(node_.LocksOut(session) ? arguments.first(1) : arguments));
   }
   Call call{node_, session, *command, arguments, reply, counters_};
   if (!FitsArity(*command, arguments.size())) return call.FailArity();
-  if (command->keys != Command::Keys::kNone) {
+  if (node_.LocksOut(session) && command->access != Command::Access::kBeforeLogin) {
+    call.Fail(kNoAuth);
+  } else if (command->keys != Command::Keys::kNone) {
     RunWithKeys(call);
   } else if (Admit(call, true)) {
     Execute(call);
@@ -137,7 +140,7 @@ void Gate::RunWithKeys(Call& call) {
 
 // It runs under the command's locks, so the node's state cannot change between check and use.
 bool Gate::Admit(const Call& call, bool has_room) {
-  if (call.command.access == Command::Access::kAlways) return true;
+  if (call.command.access <= Command::Access::kAlways) return true;
   const bool replica = node_.is_replica();
   if (replica && call.command.writes()) {
     return call.Deny("READONLY You can't write against a read only replica.");

@@ -10,7 +10,7 @@
 namespace lapse {
 
 // One thread's way into a node. Every command of every protocol passes through
-// it: it checks arity, role and state, makes room, and takes the command's locks.
+// it: it checks arity, login, role and state, makes room, and takes the command's locks.
 class Gate {
  public:
   explicit Gate(Node& node);

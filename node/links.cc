@@ -5,6 +5,11 @@
 
 namespace lapse {
 
+std::string Links::Upstream::AddressOf(const PrimaryAddress& primary) const {
+  return announced_address.empty() ? JoinHostPort(primary.host, primary.grpc_port)
+                                   : announced_address;
+}
+
 Links::Upstream Links::upstream() const {
   const std::lock_guard lock(mutex_);
   return upstream_;
@@ -16,10 +21,16 @@ void Links::ResetUpstream() {
   connected_ = false;
 }
 
+void Links::OnUpstreamStart(std::string announced_address) {
+  const std::lock_guard lock(mutex_);
+  upstream_.announced_address = std::move(announced_address);
+}
+
 void Links::OnUpstreamMessage(absl::Duration now) {
   const std::lock_guard lock(mutex_);
-  upstream_ = {true, "", now};
-  connected_ = true;
+  connected_ = upstream_.connected = true;
+  upstream_.error.clear();
+  upstream_.heard_at = now;
 }
 
 void Links::OnUpstreamDown(std::string error) {

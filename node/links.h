@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "absl/time/time.h"
+#include "node/options/options.h"
 #include "replication/sender.h"
 
 namespace lapse {
@@ -23,13 +24,20 @@ class Links {
     std::string error = "not yet connected";  // Why it is not.
     // When the primary last sent anything, on the monotonic clock.
     std::optional<absl::Duration> heard_at;
+    // The gRPC address that the primary last announced, if any.
+    std::string announced_address;
+
+    // Where clients reach the gRPC port of `primary`.
+    std::string AddressOf(const PrimaryAddress& primary) const;
   };
   Upstream upstream() const;
   bool upstream_connected() const { return connected_.load(std::memory_order_relaxed); }
   void ResetUpstream();
+  void OnUpstreamStart(std::string announced_address);
   void OnUpstreamMessage(absl::Duration now);
   void OnUpstreamDown(std::string error);
 
+  // Its address is the one that it announces, or else the one that its stream comes from.
   struct Replica {
     std::string host;
     uint32_t resp_port = 0;

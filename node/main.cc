@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <csignal>
 #include <cstdlib>
 #include <filesystem>
@@ -9,6 +10,7 @@
 #include "absl/strings/str_split.h"
 #include "common/check.h"
 #include "node/options/option_table.h"
+#include "node/options/reader.h"
 #include "node/options/startup.h"
 #include "node/serve.h"
 #include "replication/backup.h"
@@ -84,7 +86,13 @@ absl::Status Run(const std::vector<std::string>& arguments) {
 }  // namespace lapse
 
 int main(int argc, char** argv) {
-  const absl::Status status = lapse::Run({argv + 1, argv + argc});
+  const std::vector<std::string> arguments(argv + 1, argv + argc);
+  // Every user of the machine can read these.
+  char** shown = argv + 1;
+  for (const std::string& argument : lapse::WithoutSecrets(arguments)) {
+    std::ranges::copy(argument, *shown++);
+  }
+  const absl::Status status = lapse::Run(arguments);
   if (status.ok()) return EXIT_SUCCESS;
   for (const absl::string_view line : absl::StrSplit(status.message(), '\n')) {
     std::cerr << "lapsed: " << line << "\n";

@@ -112,7 +112,14 @@ absl::Status Node::SetOptions(const OptionPairs& changes) {
   return absl::OkStatus();
 }
 
+bool Node::AcceptsLogin(std::string_view user, std::string_view password) {
+  const bool accepted = password_.Accepts(password) && user == kDefaultUser;
+  if (!accepted) counters_.Add(Counter::kWrongPasswords);
+  return accepted;
+}
+
 void Node::ApplyOptions() {
+  password_.Set(options_.password.value());
   live_options_.expire_mode = options_.expire_mode;
   live_options_.hz = static_cast<int>(options_.hz);
   live_options_.max_clients = options_.max_clients;

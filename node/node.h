@@ -7,6 +7,7 @@
 #include <optional>
 #include <stop_token>
 #include <string>
+#include <string_view>
 
 #include "absl/status/status.h"
 #include "common/clock.h"
@@ -16,6 +17,7 @@
 #include "node/links.h"
 #include "node/options/option_table.h"
 #include "node/options/options.h"
+#include "node/password.h"
 #include "node/session.h"
 #include "replication/applier.h"
 #include "replication/compactor.h"
@@ -99,6 +101,8 @@ class Node {
   bool started() const { return started_.load(std::memory_order_acquire); }
   // Ask under a stripe's lock to be sure that the data under it is whole.
   bool loading() const { return !started() || applier_.loading(); }
+  // False also on a replica that has never synced, which has nothing to serve.
+  bool serving() const { return !loading() && journal_.whole(); }
   // The end of what reads can see.
   uint64_t applied_sequence() const { return applier_.applied_sequence(); }
   v1::ResponseHeader Header() const;
@@ -107,6 +111,11 @@ class Node {
   const LiveOptions& live_options() const { return live_options_; }
   // Changes all or none.
   absl::Status SetOptions(const OptionPairs& changes);
+  const Password& password() const { return password_; }
+  // Whether `session` may run only the commands that log in.
+  bool LocksOut(const Session& session) const { return !session.logged_in && password_.is_set(); }
+  // Whether these let a client in. It counts those that do not.
+  bool AcceptsLogin(std::string_view user, std::string_view password);
 
   Store& store() { return store_; }
   Journal& journal() { return journal_; }
@@ -154,6 +163,7 @@ class Node {
   std::atomic<bool> may_be_wiped_ = false;
   std::string run_id_;
   LiveOptions live_options_{};
+  Password password_;
   Hooks hooks_;
   PrimaryClock primary_clock_;
   Store store_;

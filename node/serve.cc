@@ -29,6 +29,8 @@
 #include "node/node.h"
 #include "node/resp/resp_server.h"
 #include "node/threads.h"
+#include "node/tls/tls_files.h"
+#include "node/tls/tls_stream.h"
 
 namespace lapse {
 namespace {
@@ -89,15 +91,38 @@ uint64_t RandomSeed() {
   return std::uniform_int_distribution<uint64_t>()(device);
 }
 
+absl::StatusOr<std::vector<RespServer::Entrance>> OpenRespPorts(const Options& options,
+                                                                const TlsFiles& tls) {
+  std::vector<RespServer::Entrance> entrances;
+  if (options.port != 0) {
+    LAPSE_ASSIGN_OR_RETURN(entrances.emplace_back().listener,
+                           Listener::Open(options.bind, options.port, "port"));
+  }
+  if (options.tls_port != 0) {
+    RespServer::Entrance& entrance = entrances.emplace_back();
+    LAPSE_ASSIGN_OR_RETURN(entrance.listener,
+                           Listener::Open(options.bind, options.tls_port, "tls-port"));
+    LAPSE_ASSIGN_OR_RETURN(entrance.tls, TlsStream::MakeContext(tls, options.client_certificates));
+  }
+  return entrances;
+}
+
+std::string DescribePorts(const Options& options) {
+  std::string text = absl::StrCat("port ", options.port);
+  if (options.tls_port != 0) absl::StrAppend(&text, ", tls-port ", options.tls_port);
+  return absl::StrCat(text, ", grpc-port ", options.grpc_port,
+                      options.grpc_uses_tls() ? " with TLS" : "");
+}
+
 // Keeps a link to whichever primary the node has, and changes its role between two links.
-void KeepRole(Node& node, const std::stop_token& stop) {
+void KeepRole(Node& node, const TlsFiles& tls, const std::stop_token& stop) {
   Errands& changes = node.role_changes();
   const std::stop_callback wake_to_stop(stop, [&] { changes.wakeup().Notify(); });
   for (; !stop.stop_requested(); changes.RunAll()) {
     std::optional<UpstreamLink> link;
     std::jthread follower;
     if (const std::optional<PrimaryAddress> primary = node.options().primary) {
-      link.emplace(node, *primary);
+      link.emplace(node, *primary, tls);
       follower = StartThread("follow", [&](const std::stop_token& end) { link->Run(end); });
     }
     while (changes.empty()) {
@@ -109,7 +134,8 @@ void KeepRole(Node& node, const std::stop_token& stop) {
 }
 
 // Runs the node's background work until a signal comes. Returns why loading failed, if it did.
-absl::Status RunUntilSignal(Node& node, GrpcServer& grpc_server, const sigset_t& signals) {
+absl::Status RunUntilSignal(Node& node, GrpcServer& grpc_server, const TlsFiles& tls,
+                            const sigset_t& signals) {
   absl::Status loaded;
   std::vector<std::jthread> threads;
   threads.push_back(StartThread("role", [&](const std::stop_token& stop) {
@@ -122,7 +148,7 @@ absl::Status RunUntilSignal(Node& node, GrpcServer& grpc_server, const sigset_t&
         StartSteps("compact", node.compactor().wakeup(),
                    [&] { return node.compactor().RunSlice(); }),
         StartSteps("apply", node.applier().wakeup(), [&] { return node.applier().RunSlice(); })};
-    KeepRole(node, stop);
+    KeepRole(node, tls, stop);
   }));
   threads.push_back(StartSteps("upkeep", node.chores().wakeup(), [&] {
     node.Maintain();
@@ -137,31 +163,32 @@ absl::Status RunUntilSignal(Node& node, GrpcServer& grpc_server, const sigset_t&
 
 }  // namespace
 
-absl::Status Serve(Options options, const std::vector<std::string>& warnings) {
+absl::Status Serve(Options options, std::vector<std::string> warnings) {
   const sigset_t signals = TakeOverStopSignals();
   LAPSE_ASSIGN_OR_RETURN(const std::unique_ptr<Disk> disk, OpenDirectory(options.dir));
   const std::string log_path =
       options.log_file.empty() ? "" : PathFrom(disk->path(), options.log_file);
   LAPSE_RETURN_IF_ERROR(StartLogging(log_path));
   FitClientsToDescriptors(options);
-  LAPSE_ASSIGN_OR_RETURN(Listener resp_port, Listener::Open(options.bind, options.port, "port"));
+  LAPSE_ASSIGN_OR_RETURN(const TlsFiles tls, ReadTlsFiles(options, warnings));
+  LAPSE_ASSIGN_OR_RETURN(auto resp_ports, OpenRespPorts(options, tls));
   LAPSE_ASSIGN_OR_RETURN(Listener grpc_port,
                          Listener::Open(options.bind, options.grpc_port, "grpc-port"));
   Node node(options, *disk, SystemClock(), {RandomSeed(), RandomSeed()});
   LAPSE_RETURN_IF_ERROR(node.Open());
   node.hooks().shut_down = RequestStop;
-  spdlog::info("Lapse {} starts as a {} on {}: port {}, grpc-port {}, dir {}", LAPSE_VERSION,
+  spdlog::info("Lapse {} starts as a {} on {}: {}, dir {}", LAPSE_VERSION,
                node.is_replica() ? "replica" : "primary", absl::StrJoin(options.bind, " "),
-               options.port, options.grpc_port, Quoted(disk->path(), PATH_MAX));
+               DescribePorts(options), Quoted(disk->path(), PATH_MAX));
   ReportWarnings(warnings, log_path);
 
   const std::jthread reclaimer = StartThread("free", [&](const auto& stop) {
     GiveWayToOtherThreads();
     node.store().reclaimer().Run(stop);
   });
-  LAPSE_ASSIGN_OR_RETURN(const auto resp_server, RespServer::Start(node, std::move(resp_port)));
-  LAPSE_ASSIGN_OR_RETURN(auto grpc_server, GrpcServer::Start(node, std::move(grpc_port)));
-  LAPSE_RETURN_IF_ERROR(RunUntilSignal(node, *grpc_server, signals));
+  LAPSE_ASSIGN_OR_RETURN(const auto resp_server, RespServer::Start(node, std::move(resp_ports)));
+  LAPSE_ASSIGN_OR_RETURN(auto grpc_server, GrpcServer::Start(node, std::move(grpc_port), tls));
+  LAPSE_RETURN_IF_ERROR(RunUntilSignal(node, *grpc_server, tls, signals));
 
   spdlog::info("Stopping");
   resp_server->Stop();

@@ -9,6 +9,6 @@
 namespace lapse {
 
 // Runs a node until SIGTERM, SIGINT or SHUTDOWN. Call it before any thread is started.
-absl::Status Serve(Options options, const std::vector<std::string>& warnings);
+absl::Status Serve(Options options, std::vector<std::string> warnings);
 
 }  // namespace lapse

@@ -62,6 +62,8 @@ struct Parking {
 // What a connection remembers between commands.
 struct Session {
   uint32_t database = 0;
+  // It has given the password, or began when there was none.
+  bool logged_in = false;
   bool closing = false;
   // It has asked for a shutdown, and gets no further answer.
   bool awaiting_exit = false;

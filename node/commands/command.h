@@ -25,7 +25,8 @@ using Arguments = std::span<const std::string_view>;
 
 struct Command {
   enum class Access : uint8_t {
-    kAlways,  // Answers while the node is loading too.
+    kBeforeLogin,  // As kAlways, and needs no password.
+    kAlways,       // Answers while the node is loading too.
     kRead,
     kWrite,
     kGrow,  // A write that may need memory, and so is refused when none can be freed.

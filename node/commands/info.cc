@@ -73,7 +73,7 @@ void Server(Report& report) {
   report.Add("arch_bits", 8 * sizeof(void*));
   report.Add("process_id", getpid());
   report.Add("run_id", report.node.run_id());
-  report.Add("tcp_port", report.options.port);
+  report.Add("tcp_port", report.options.resp_port());
   report.Add("grpc_port", report.options.grpc_port);
   report.Add("server_time_usec", report.node.clock().UnixMicros());
   report.Add("uptime_in_seconds", absl::ToInt64Seconds(uptime));
@@ -174,6 +174,7 @@ void Stats(Report& report) {
   report.AddCount("total_error_replies", Counter::kErrorReplies);
   report.AddCount("client_query_buffer_limit_disconnections", Counter::kQueryBufferDisconnections);
   report.AddCount("client_output_buffer_limit_disconnections", Counter::kReplyBufferDisconnections);
+  report.AddCount("acl_access_denied_auth", Counter::kWrongPasswords);
 }
 
 void Upstream(Report& report, const PrimaryAddress& primary) {

@@ -22,6 +22,20 @@ void Ping(Call& call) {
   call.reply.Status("PONG");
 }
 
+void Auth(Call& call) {
+  if (call.arguments.size() > 3) return call.Fail(kSyntaxError);
+  const bool names_user = call.arguments.size() == 3;
+  if (!names_user && !call.node.password().is_set()) {
+    return call.Fail(
+        "ERR AUTH <password> called without any password configured for the default user. Are you "
+        "sure your configuration is correct?");
+  }
+  const std::string_view user = names_user ? call.arguments[1] : kDefaultUser;
+  if (!call.node.AcceptsLogin(user, call.arguments.back())) return call.Fail(kWrongPassword);
+  call.session.logged_in = true;
+  call.reply.Ok();
+}
+
 void Select(Call& call) {
   const std::optional<uint32_t> database = call.DatabaseAt(1);
   if (!database) return;
@@ -129,8 +143,9 @@ using enum Command::Keys;
 constexpr auto kCommands = std::to_array<Command>({
     {"ping", -1, kRead, kNone, Ping, "[message]", "Answers PONG once the node has loaded."},
     {"echo", 2, kAlways, kNone, Echo, "message", "Returns the message."},
+    {"auth", -2, kBeforeLogin, kNone, Auth, "[default] password", "Logs the connection in."},
     {"select", 2, kAlways, kNone, Select, "database", "Chooses the connection's database."},
-    {"quit", -1, kAlways, kNone, Quit, "", "Closes the connection."},
+    {"quit", -1, kBeforeLogin, kNone, Quit, "", "Closes the connection."},
     {"info", -1, kAlways, kNone, Info, "[section...]", "Reports the node's state."},
     {"config", -2, kAlways, kNone, Config,
      "GET pattern...|SET name value...|REWRITE|RESETSTAT|HELP",

@@ -11,6 +11,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "lapse/v1/admin.grpc.pb.h"
+#include "node/commands/command.h"
 #include "node/grpc/status.h"
 #include "node/grpc/times.h"
 #include "replication/record.h"
@@ -26,7 +27,7 @@ void ReportUpstream(Node& node, const PrimaryAddress& primary, const StoreCounte
   const Links::Upstream link = node.links().upstream();
   const Applier::State applier = node.applier().state();
   const v1::LinkState if_up = node.loading() ? v1::LINK_STATE_SYNCING : v1::LINK_STATE_STREAMING;
-  report.set_address(JoinHostPort(primary.host, primary.grpc_port));
+  report.set_address(link.AddressOf(primary));
   report.set_state(link.connected ? if_up : v1::LINK_STATE_DOWN);
   report.set_error(link.error);
   *report.mutable_received() =
@@ -46,6 +47,18 @@ void ReportDownstream(const Links::Replica& replica, v1::Downstream& report) {
   *report.mutable_lag() = ToProto(replica.progress.lag);
 }
 
+void ListCommands(v1::DiscoverResponse& response) {
+  for (const CommandFamily& family : CommandFamilies()) {
+    for (const Command& command : family.commands) {
+      if (command.writes()) {
+        response.add_write_commands(std::string(command.name));
+      } else if (command.access == Command::Access::kRead && command.keys != Command::Keys::kNone) {
+        response.add_read_commands(std::string(command.name));
+      }
+    }
+  }
+}
+
 class AdminService final : public v1::AdminService::Service {
  public:
   explicit AdminService(Node& node) : node_(node) {}
@@ -60,7 +73,7 @@ class AdminService final : public v1::AdminService::Service {
     if (response->loading())
       response->set_loaded_percent(node_.journal().load_progress().percent());
     response->set_writes_paused(node_.writes_paused());
-    response->set_resp_port(node_.options().port);
+    response->set_resp_port(node_.options().resp_port());
     response->set_run_id(node_.run_id());
     response->set_keys(stats.total.keys);
     response->set_keys_with_deadline(stats.total.with_deadline);
@@ -74,6 +87,24 @@ class AdminService final : public v1::AdminService::Service {
       ReportDownstream(replica, *response->add_replicas());
     }
     return status;
+  }
+
+  grpc::Status Discover(grpc::ServerContext* /*context*/, const v1::DiscoverRequest* request,
+                        v1::DiscoverResponse* response) override {
+    const Options options = node_.options();
+    response->set_run_id(node_.run_id());
+    response->set_serving(node_.serving());
+    if (options.primary) {
+      const Links::Upstream link = node_.links().upstream();
+      response->set_upstream_address(link.AddressOf(*options.primary));
+      response->set_upstream_connected(link.connected);
+    }
+    for (const Links::Replica& replica : node_.links().replicas()) {
+      response->add_replica_addresses(JoinHostPort(replica.host, replica.grpc_port));
+    }
+    response->set_max_message_bytes(options.grpc_message_bytes);
+    if (request->with_commands()) ListCommands(*response);
+    return Done(*response);
   }
 
   grpc::Status GetOptions(grpc::ServerContext* /*context*/, const v1::GetOptionsRequest* request,

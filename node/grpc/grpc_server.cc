@@ -24,6 +24,7 @@
 #include "common/text.h"
 #include "node/grpc/admin_service.h"
 #include "node/grpc/cache_service.h"
+#include "node/grpc/guard.h"
 #include "node/grpc/health_service.h"
 #include "node/grpc/replication_service.h"
 #include "node/threads.h"
@@ -89,7 +90,7 @@ class Server final : public GrpcServer {
     cache_->Join();
   }
 
-  absl::Status Listen() {
+  absl::Status Listen(const TlsFiles& tls) {
     LogLibrariesWhenVerbose();
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
 
@@ -103,7 +104,7 @@ class Server final : public GrpcServer {
     // Left to itself, gRPC would widen 0.0.0.0 to IPv6, and share a port that is in use.
     acceptor_ = builder.experimental().AddExternalConnectionAcceptor(
         grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
-        grpc::InsecureServerCredentials());
+        GuardedCredentials(node_, tls));
     builder.RegisterService(admin_.get());
     builder.RegisterService(health_.get());
     builder.RegisterService(&replication_);
@@ -163,9 +164,10 @@ class Server final : public GrpcServer {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(Node& node, Listener listener) {
+absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(Node& node, Listener listener,
+                                                              const TlsFiles& tls) {
   auto server = std::make_unique<Server>(node, std::move(listener));
-  LAPSE_RETURN_IF_ERROR(server->Listen());
+  LAPSE_RETURN_IF_ERROR(server->Listen(tls));
   return server;
 }
 

@@ -5,13 +5,15 @@
 #include "absl/status/statusor.h"
 #include "node/listener.h"
 #include "node/node.h"
+#include "node/tls/tls_files.h"
 
 namespace lapse {
 
 // Everything on `grpc-port`.
 class GrpcServer {
  public:
-  static absl::StatusOr<std::unique_ptr<GrpcServer>> Start(Node& node, Listener listener);
+  static absl::StatusOr<std::unique_ptr<GrpcServer>> Start(Node& node, Listener listener,
+                                                           const TlsFiles& tls);
   // Lets replicas take the rest of the log, and ends all calls.
   virtual ~GrpcServer() = default;
 

@@ -49,8 +49,7 @@ class HealthService final : public grpc::health::v1::Health::Service {
 
  private:
   HealthCheckResponse::ServingStatus StatusOf(const std::string& service) const {
-    // A replica that has never synced has nothing to serve.
-    bool serving = !node_.loading() && node_.journal().whole();
+    bool serving = node_.serving();
     if (service == "lapse.v1.AdminService") {
       serving = true;
     } else if (!service.empty() && service != "lapse.v1.CacheService" &&

@@ -21,7 +21,9 @@ class Operations {
   template <typename Request, typename Response>
   absl::Status Handle(const Request& request, Response& response, Session& session) {
     if (!session.parking) {
-      session = {.stateless = true, .reply_room = max_message_bytes_ - kEnvelopeBytes};
+      // A call that lacks the password does not get this far.
+      session = {
+          .logged_in = true, .stateless = true, .reply_room = max_message_bytes_ - kEnvelopeBytes};
     }
     session_ = &session;
     batch_bound_ = nullptr;

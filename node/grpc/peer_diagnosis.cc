@@ -15,6 +15,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/descriptor.h"
 #include "common/text.h"
+#include "node/tls/handshake_diagnosis.h"
 
 namespace lapse {
 namespace {
@@ -40,23 +41,36 @@ class Inquiry {
 
   // Empty if no complete answer comes.
   std::string Ask(const std::string& host, int64_t port) const {
-    const Addresses addresses = Resolve(host, port);
-    for (const addrinfo* address = addresses.get(); address != nullptr && !over();
-         address = address->ai_next) {
-      const Descriptor peer(
-          socket(address->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-      if (!peer) continue;
-      const bool dialled =
-          connect(peer.get(), address->ai_addr, address->ai_addrlen) == 0 || errno == EINPROGRESS;
-      if (dialled && Await(peer, POLLOUT) &&
-          send(peer.get(), kQuestion.data(), kQuestion.size(), MSG_NOSIGNAL) > 0) {
-        return ReadAnswer(peer);
-      }
-    }
-    return "";
+    const Descriptor peer = Connect(host, port);
+    const bool asked =
+        peer && send(peer.get(), kQuestion.data(), kQuestion.size(), MSG_NOSIGNAL) > 0;
+    return asked ? ReadAnswer(peer) : "";
+  }
+
+  std::optional<std::string> TryTls(const std::string& host, int64_t port,
+                                    const TlsFiles* tls) const {
+    const Descriptor peer = Connect(host, port);
+    if (!peer) return std::nullopt;
+    return DiagnoseHandshake(peer.get(), host, tls,
+                             [&](short events) { return Await(peer, events); });
   }
 
  private:
+  Descriptor Connect(const std::string& host, int64_t port) const {
+    const Addresses addresses = Resolve(host, port);
+    for (const addrinfo* address = addresses.get(); address != nullptr && !over();
+         address = address->ai_next) {
+      Descriptor peer(socket(address->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+      if (!peer) continue;
+      const bool dialled =
+          connect(peer.get(), address->ai_addr, address->ai_addrlen) == 0 || errno == EINPROGRESS;
+      // Sending nothing fails if the connection was refused.
+      if (dialled && Await(peer, POLLOUT) && send(peer.get(), "", 0, MSG_NOSIGNAL) == 0)
+        return peer;
+    }
+    return {};
+  }
+
   bool over() const {
     return stop_.stop_requested() || std::chrono::steady_clock::now() >= deadline_;
   }
@@ -118,6 +132,11 @@ bool IsHttp2(std::string_view answer) {
   return answer.size() > 3 && answer[0] == 0 && answer[1] == 0 && answer[3] == 4;
 }
 
+// From Lapse's `tls-port`, or the alert of another TLS server.
+bool WantsTls(std::string_view answer) {
+  return answer.starts_with("-ERR this port speaks TLS") || answer.starts_with("\x15\x03");
+}
+
 std::optional<std::string> ExplainLapse(const PrimaryAddress& primary, std::string_view info) {
   const std::optional<int64_t> grpc_port = ParseInteger(FieldOf(info, "grpc_port"));
   if (!grpc_port || (primary.resp_port && grpc_port == primary.grpc_port)) return std::nullopt;
@@ -131,8 +150,13 @@ std::optional<std::string> ExplainLapse(const PrimaryAddress& primary, std::stri
 std::optional<std::string> Explain(const PrimaryAddress& primary, std::string_view answer) {
   if (answer.empty() || answer.starts_with("-ERR max number of clients")) return std::nullopt;
   if (FieldOf(answer, "server_name") == "lapse") return ExplainLapse(primary, answer);
-  if (!FieldOf(answer, "redis_version").empty() || answer.starts_with("-NOAUTH") ||
-      answer.starts_with("-DENIED")) {
+  if (WantsTls(answer) || answer.starts_with("-NOAUTH")) {
+    return absl::StrCat("wants ", WantsTls(answer) ? "TLS" : "a password",
+                        ", and gRPC gets no answer. If it is a Redis server, "
+                        "Lapse cannot follow it. If it is Lapse, see that its grpc-port is ",
+                        primary.grpc_port, " and has room");
+  }
+  if (!FieldOf(answer, "redis_version").empty() || answer.starts_with("-DENIED")) {
     return "is a Redis server, not Lapse: a Lapse replica can follow only a Lapse node";
   }
   if (IsHttp2(answer)) {
@@ -148,8 +172,11 @@ std::optional<std::string> Explain(const PrimaryAddress& primary, std::string_vi
 
 }  // namespace
 
-std::optional<std::string> DiagnosePeer(const PrimaryAddress& primary,
+std::optional<std::string> DiagnosePeer(const PrimaryAddress& primary, const TlsFiles* tls,
                                         const std::stop_token& stop) {
+  if (const auto finding = Inquiry(stop).TryTls(primary.host, primary.grpc_port, tls)) {
+    return JoinHostPort(primary.host, primary.grpc_port) + " " + *finding;
+  }
   const int64_t port = primary.resp_port.value_or(primary.grpc_port);
   const std::optional<std::string> finding =
       Explain(primary, Inquiry(stop).Ask(primary.host, port));

@@ -5,11 +5,14 @@
 #include <string>
 
 #include "node/options/options.h"
+#include "node/tls/tls_files.h"
 
 namespace lapse {
 
-// Asks the port that `primary` was given with for `INFO server`. If the answer shows why it cannot
-// be followed, says that and the remedy. Takes half a second at most, and less once stopped.
-std::optional<std::string> DiagnosePeer(const PrimaryAddress& primary, const std::stop_token& stop);
+// Tries TLS on the gRPC port of `primary`, and asks the port that it was given with for `INFO
+// server`. If that shows why it cannot be followed, says so and gives the remedy. `tls` is null if
+// the replica dials without. Takes a second at most, and less once stopped. Sends no password.
+std::optional<std::string> DiagnosePeer(const PrimaryAddress& primary, const TlsFiles* tls,
+                                        const std::stop_token& stop);
 
 }  // namespace lapse

@@ -10,6 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "common/check.h"
+#include "node/grpc/announcement.h"
 #include "node/grpc/status.h"
 #include "node/threads.h"
 
@@ -58,18 +59,23 @@ absl::Status ReplicationService::Serve(Follower& follower, Stream& stream) {
     return absl::InvalidArgumentError("the stream must begin with a Hello");
   }
   const v1::Hello hello = request.hello();
+  const std::string host =
+      hello.announced_host().empty() ? HostOf(follower.context.peer()) : hello.announced_host();
+  if (!hello.announced_host().empty() && !IsHost(host)) {
+    return absl::InvalidArgumentError("announced_host is not a host name or address");
+  }
   Sender& sender = follower.sender;
-  const absl::StatusOr<v1::FollowResponse> begun = sender.Begin(hello);
+  absl::StatusOr<v1::FollowResponse> begun = sender.Begin(hello);
   if (!begun.ok()) {
     stream.Write(sender.Introduction());
     return begun.status();
   }
-  const v1::FollowResponse& first = *begun;
+  v1::FollowResponse& first = *begun;
+  Announce(node_.options(), first);
   const bool full_sync = first.start().full_sync();
   node_.counters().Add(full_sync ? Counter::kFullSyncs : Counter::kResumes);
   if (full_sync && hello.has_received()) node_.counters().Add(Counter::kRefusedResumes);
 
-  const std::string host = HostOf(follower.context.peer());
   const std::string name = JoinHostPort(host, hello.grpc_port());
   spdlog::info("Replica {} {} at sequence {}", name, full_sync ? "takes a full sync" : "resumes",
                first.start().sequence());

@@ -14,6 +14,8 @@
 #include "common/check.h"
 #include "common/text.h"
 #include "lapse/v1/replication.grpc.pb.h"
+#include "node/authorization.h"
+#include "node/grpc/announcement.h"
 #include "node/grpc/peer_diagnosis.h"
 #include "node/threads.h"
 #include "replication/manifest.h"
@@ -29,14 +31,16 @@ constexpr absl::Duration kLongestRetry = absl::Milliseconds(500);
 constexpr absl::Duration kRetryAfterOwnFailure = absl::Seconds(3);
 constexpr absl::Duration kDiagnosisInterval = absl::Seconds(5);
 
-std::shared_ptr<grpc::Channel> Dial(const std::string& address) {
+std::shared_ptr<grpc::Channel> Dial(const std::string& address, const TlsFiles* tls) {
   grpc::ChannelArguments arguments;
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   // So that each attempt resolves the name and connects anew, free of gRPC's backoff.
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
-  return grpc::CreateCustomChannel("dns:///" + address, grpc::InsecureChannelCredentials(),
-                                   arguments);
+  const auto credentials =
+      tls == nullptr ? grpc::InsecureChannelCredentials()
+                     : grpc::SslCredentials({tls->authorities, tls->client.key, tls->client.chain});
+  return grpc::CreateCustomChannel("dns:///" + address, credentials, arguments);
 }
 
 }  // namespace
@@ -66,9 +70,12 @@ class UpstreamLink::Attempt {
     v1::FollowRequest request;
     LAPSE_ASSIGN_OR_RETURN(*request.mutable_hello(), receiver_.MakeHello(node_.may_be_wiped()));
     if (link_.received_damage_) request.mutable_hello()->clear_received();
-    request.mutable_hello()->set_resp_port(node_.options().port);
-    request.mutable_hello()->set_grpc_port(node_.options().grpc_port);
-    const auto stub = v1::ReplicationService::NewStub(Dial(link_.address_));
+    const Options options = node_.options();
+    Announce(options, *request.mutable_hello());
+    const std::string& password = options.primary_password.value();
+    if (!password.empty()) context_.AddMetadata(kAuthorizationHeader, AuthorizationFor(password));
+    const std::shared_ptr<grpc::Channel> channel = Dial(link_.address_, link_.tls_);
+    const auto stub = v1::ReplicationService::NewStub(channel);
     const auto stream = stub->Follow(&context_);
     const absl::Status received = stream->Write(request) ? Follow(*stream, stop) : absl::OkStatus();
     const grpc::Status ended = stream->Finish();
@@ -81,6 +88,13 @@ class UpstreamLink::Attempt {
     if (timed_out_) return absl::UnavailableError("silent for longer than repl-timeout");
     if (ended.error_code() == grpc::StatusCode::UNIMPLEMENTED) {
       return absl::UnavailableError(link_.address_ + " is a gRPC server, but not Lapse");
+    }
+    // Its own words then say more than a diagnosis could.
+    answered_ = answered_ || channel->GetState(false) == GRPC_CHANNEL_READY;
+    if (ended.error_code() == grpc::StatusCode::UNAUTHENTICATED) {
+      return absl::UnauthenticatedError(password.empty()
+                                            ? "NOAUTH that node wants a password: set masterauth"
+                                            : "WRONGPASS masterauth is not that node's password");
     }
     return absl::UnavailableError(ended.ok() ? "the stream ended" : ended.error_message());
   }
@@ -148,6 +162,7 @@ class UpstreamLink::Attempt {
       context_.TryCancel();
       return status;
     }
+    if (!streamed_) node_.links().OnUpstreamStart(AnnouncedAddress(response, link_.primary_));
     node_.links().OnUpstreamMessage(node_.clock().Monotonic());
     if (node_.may_be_wiped() && !node_.loading()) node_.may_be_wiped() = false;
     if (!std::exchange(streamed_, true)) {
@@ -172,8 +187,11 @@ class UpstreamLink::Attempt {
   bool streamed_ = false;
 };
 
-UpstreamLink::UpstreamLink(Node& node, const PrimaryAddress& primary)
-    : node_(node), primary_(primary), address_(JoinHostPort(primary.host, primary.grpc_port)) {}
+UpstreamLink::UpstreamLink(Node& node, const PrimaryAddress& primary, const TlsFiles& tls)
+    : node_(node),
+      primary_(primary),
+      address_(JoinHostPort(primary.host, primary.grpc_port)),
+      tls_(node.options().replication_uses_tls() ? &tls : nullptr) {}
 
 void UpstreamLink::Run(const std::stop_token& stop) {
   const std::stop_callback wake_to_stop(stop, [this] { wakeup_.Notify(); });
@@ -205,7 +223,7 @@ void UpstreamLink::Run(const std::stop_token& stop) {
 
 std::string UpstreamLink::Diagnose(const std::string& error, const std::stop_token& stop) {
   if (!stop.stop_requested() && node_.clock().Monotonic() >= diagnose_at_) {
-    diagnosis_ = DiagnosePeer(primary_, stop);
+    diagnosis_ = DiagnosePeer(primary_, tls_, stop);
     diagnose_at_ = node_.clock().Monotonic() + kDiagnosisInterval;
   }
   return diagnosis_.value_or(error);

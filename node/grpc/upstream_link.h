@@ -7,13 +7,15 @@
 
 #include "common/wakeup.h"
 #include "node/node.h"
+#include "node/tls/tls_files.h"
 
 namespace lapse {
 
 // Keeps a replica connected to its primary.
 class UpstreamLink {
  public:
-  UpstreamLink(Node& node, const PrimaryAddress& primary);
+  // `tls` must outlive it.
+  UpstreamLink(Node& node, const PrimaryAddress& primary, const TlsFiles& tls);
 
   // Follows the primary, and reconnects, until stopped.
   void Run(const std::stop_token& stop);
@@ -29,6 +31,7 @@ class UpstreamLink {
   Node& node_;
   const PrimaryAddress primary_;
   const std::string address_;
+  const TlsFiles* const tls_;  // Null unless `tls-replication` is set.
   Wakeup wakeup_;
   // These three are for the thread in Run().
   std::optional<std::string> diagnosis_;

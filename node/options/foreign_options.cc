@@ -4,16 +4,20 @@
 #include <initializer_list>
 #include <vector>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "common/text.h"
+#include "node/password.h"
 
 namespace lapse {
 namespace {
 
 using Values = std::span<const std::string>;
 
-// No value of these changes who gets in or what is kept. Those of TLS, Unix sockets, RDMA and
+// No value of these changes who gets in or what is kept. Those of Unix sockets, RDMA and
 // Redis Cluster act only once an option of RefusedOptions() has turned the feature on.
 constexpr std::string_view kIgnoredNames =
     // The process and its messages.
@@ -30,15 +34,13 @@ constexpr std::string_view kIgnoredNames =
     "min-string-size-avoid-copy-reply-threaded mptcp prefetch-batch-max-size rdma-bind "
     "rdma-completion-vector rdma-rx-size tcp-backlog tcp-keepalive timeout unixsocketgroup "
     "unixsocketperm "
-    // Access. Lapse lacks what the enable-* options guard, and its primaries ask for no password.
+    // Access. Lapse lacks what the enable-* options guard, and a replica is the default user.
     "acl-pubsub-default acllog-max-len enable-debug-command enable-module-command "
-    "enable-protected-configs masterauth masteruser primaryauth primaryuser "
+    "enable-protected-configs masteruser primaryuser "
     // TLS.
-    "max-new-tls-connections-per-cycle tls-auth-clients tls-auth-clients-user "
-    "tls-auto-reload-interval tls-ca-cert-dir tls-ca-cert-file tls-cert-file tls-ciphers "
-    "tls-ciphersuites tls-client-cert-file tls-client-key-file tls-client-key-file-pass "
-    "tls-cluster tls-dh-params-file tls-key-file tls-key-file-pass tls-prefer-server-ciphers "
-    "tls-protocols tls-session-cache-size tls-session-cache-timeout tls-session-caching "
+    "max-new-tls-connections-per-cycle tls-auth-clients-user tls-auto-reload-interval "
+    "tls-ciphers tls-ciphersuites tls-cluster tls-dh-params-file tls-prefer-server-ciphers "
+    "tls-session-cache-size tls-session-cache-timeout tls-session-caching "
     // RDB and AOF files.
     "aof-disable-auto-gc aof-load-corrupt-tail-max-size aof-rewrite-incremental-fsync "
     "aof-timestamp-enabled aof-use-rdb-preamble appenddirname appendfilename "
@@ -50,10 +52,9 @@ constexpr std::string_view kIgnoredNames =
     "dual-channel-replication-enabled "
     "propagation-error-behavior repl-backlog-ttl repl-disable-tcp-nodelay repl-diskless-load "
     "repl-diskless-sync repl-diskless-sync-delay repl-diskless-sync-max-replicas repl-mptcp "
-    "repl-ping-replica-period repl-ping-slave-period repl-rdb-channel replica-announce-ip "
-    "replica-announce-port replica-announced replica-full-sync-buffer-limit "
-    "replica-ignore-disk-write-errors replica-priority slave-announce-ip slave-announce-port "
-    "slave-priority "
+    "repl-ping-replica-period repl-ping-slave-period repl-rdb-channel "
+    "replica-announced replica-full-sync-buffer-limit "
+    "replica-ignore-disk-write-errors replica-priority slave-priority "
     // Redis Cluster.
     "cluster-allow-pubsubshard-when-down cluster-allow-reads-when-down "
     "cluster-allow-replica-migration cluster-announce-bus-port cluster-announce-client-ipv4 "
@@ -109,9 +110,15 @@ ForeignOption::Test Unless(std::string_view harmless) {
   return [=](Values values, const Options&) { return !IsJust(values, harmless); };
 }
 
-// Redis's own CONFIG REWRITE adds a line for a default user who may do anything.
-bool RestrictsAccess(Values values, const Options& /*options*/) {
-  const Values rules = values.subspan(1);
+// Redis's own CONFIG REWRITE adds a line for a default user who may do anything, with the digest
+// of requirepass if that is set.
+bool RestrictsAccess(Values values, const Options& options) {
+  const std::string& password = options.password.value();
+  std::vector<std::string> rules(values.begin() + 1, values.end());
+  const auto repeats_requirepass = [&](const std::string& rule) {
+    return rule == ">" + password || rule == "#" + absl::BytesToHexString(Sha256(password));
+  };
+  const bool has_password = !password.empty() && std::erase_if(rules, repeats_requirepass) > 0;
   const auto has = [&](std::initializer_list<std::string_view> choices) {
     return std::ranges::any_of(rules, [&](const auto& rule) { return IsAnyOf(rule, choices); });
   };
@@ -120,11 +127,21 @@ bool RestrictsAccess(Values values, const Options& /*options*/) {
                           "allcommands", "alldbs", "sanitize-payload", "skip-sanitize-payload"});
   };
   return values[0] != "default" || !std::ranges::all_of(rules, only_grants) || !has({"on"}) ||
-         !has({"nopass"}) || !has({"~*", "allkeys"}) || !has({"+@all", "allcommands"});
+         !(has_password || has({"nopass"})) || !has({"~*", "allkeys"}) ||
+         !has({"+@all", "allcommands"});
 }
 
-bool KeepsOthersOut(Values values, const Options& options) {
-  return !IsJust(values, "no") && !BindsOnlyLoopback(options);
+bool UsesTls(const Options& options) {
+  return options.serves_tls() || options.replication_uses_tls();
+}
+
+bool NamesAuthorities(Values values, const Options& options) {
+  return UsesTls(options) && !IsJust(values, "");
+}
+
+bool ForbidsTls12(Values values, const Options& options) {
+  return UsesTls(options) && !IsJust(values, "") &&
+         !absl::StrContains(absl::AsciiStrToLower(absl::StrJoin(values, " ")), "tlsv1.2");
 }
 
 bool SavesWithoutALog(Values values, const Options& options) {
@@ -139,23 +156,19 @@ bool StopsAtATornTail(Values values, const Options& options) {
 
 std::vector<ForeignOption> RefusedOptions() {
   constexpr const char* kNoUsers =
-      "Lapse has no passwords or users, and would let every client in: remove the line, and "
-      "limit access with bind or a firewall";
-  constexpr const char* kNoTls = "Lapse has no TLS: remove the line if plain TCP will do";
+      "Lapse has one user, who may do anything: remove the line, and set requirepass";
   constexpr const char* kNoSaveAtExit = "Lapse saves nothing as it stops: set appendonly yes";
   return {
-      {"requirepass", Unless(""), kNoUsers},
       {"aclfile", Unless(""), kNoUsers},
       {.name = "user", .matters = RestrictsAccess, .refusal = kNoUsers, .adds_up = true},
       {.name = "rename-command",
        .matters = Always,
        .refusal = "Lapse cannot hide a command: remove the line if every client may run it",
        .adds_up = true},
-      {"protected-mode", KeepsOthersOut,
-       "Lapse would let in every client that reaches an address of bind: bind only loopback "
-       "addresses, or set protected-mode no"},
-      {"tls-port", Unless("0"), kNoTls},
-      {"tls-replication", Unless("no"), kNoTls},
+      {"tls-ca-cert-dir", NamesAuthorities,
+       "Lapse reads no directory of authorities: put them all in tls-ca-cert-file"},
+      {"tls-protocols", ForbidsTls12,
+       "Lapse speaks TLS 1.2 and 1.3: remove the line if clients may use either"},
       {"unixsocket", Unless(""), "Lapse has no Unix socket: remove the line, and connect to port"},
       {"rdma-port", Unless("0"), "Lapse has no RDMA: remove the line, and connect to port"},
       {"socket-mark-id", Unless("0"),
@@ -203,9 +216,8 @@ const ForeignOption* FindForeignOption(std::string_view name) {
   return nullptr;
 }
 
-bool IsSecretOption(std::string_view name) {
-  return IsAnyOf(name, {"requirepass", "masterauth", "primaryauth", "user", "rename-command",
-                        "tls-key-file-pass", "tls-client-key-file-pass", "loadmodule", "sentinel"});
+bool IsSecretForeignOption(std::string_view name) {
+  return IsAnyOf(name, {"user", "rename-command", "loadmodule", "sentinel"});
 }
 
 }  // namespace lapse

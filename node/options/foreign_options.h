@@ -30,7 +30,7 @@ std::span<const ForeignOption> AllForeignOptions();
 // Ignores case, and knows aliases. Null if there is no such option.
 const ForeignOption* FindForeignOption(std::string_view name);
 
-// Whether messages must not show the option's value.
-bool IsSecretOption(std::string_view name);
+// Whether the option's values may hold a password.
+bool IsSecretForeignOption(std::string_view name);
 
 }  // namespace lapse

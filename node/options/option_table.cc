@@ -7,6 +7,7 @@
 #include "common/text.h"
 #include "node/glob.h"
 #include "node/options/foreign_options.h"
+#include "node/options/secrets.h"
 
 namespace lapse {
 namespace {
@@ -22,11 +23,17 @@ std::vector<Option> ProcessOptions() {
       {"bind", kAtStart, BindValue(),
        "Addresses to listen on. `*` is every IPv4 address and `::*` every IPv6 one. One that "
        "begins with `-` is skipped if the machine lacks it."},
-      {"port", kAtStart, IntegerValue(&Options::port, 1, 65535), "The port for Redis clients."},
+      {"port", kAtStart, IntegerValue(&Options::port, 0, 65535),
+       "The port for Redis clients without TLS. 0 means none."},
+      // Before grpc-port, which may depend on it, since CONFIG REWRITE goes in this order.
+      {"tls-port", kAtStart, IntegerValue(&Options::tls_port, 0, 65535),
+       "The port for Redis clients with TLS. 0 means none."},
       {"grpc-port", kAtStart, IntegerValue(&Options::grpc_port, 1, 65535),
-       "The port for gRPC clients and replicas.", "", "port + 1000"},
+       "The port for gRPC clients and replicas. If `port` is 0, the default is 1000 above "
+       "`tls-port`.",
+       "", "port + 1000"},
       {"io-threads", kAtStart, IntegerValue(&Options::io_threads, 1, 128),
-       "Threads that run commands, for each of the two ports.", "", "usable cores"},
+       "Threads that run commands, for RESP and for gRPC each.", "", "usable cores"},
       {"databases", kAtStart, IntegerValue(&Options::databases, 1, kMaxDatabases),
        "How many numbered databases there are. A replica needs all that its primary uses."},
       {"loglevel", kAnyTime,
@@ -38,6 +45,54 @@ std::vector<Option> ProcessOptions() {
        "The least important messages to print."},
       {"logfile", kAtStart, PathValue(&Options::log_file),
        "The file for messages, relative to `dir`. Empty means standard output."},
+  };
+}
+
+std::vector<Option> AccessOptions() {
+  return {
+      // A file comes before its password, which overrides it, for CONFIG REWRITE's sake.
+      {"requirepass-file", kAtStart, SecretFileValue(&Options::password),
+       "A file that holds `requirepass`, relative to `dir`."},
+      {"requirepass", kAnyTime, SecretValue(&Options::password),
+       "The password that clients and replicas must give. Empty means none.", "",
+       "$LAPSE_REQUIREPASS"},
+      {"masterauth-file", kAtStart, SecretFileValue(&Options::primary_password),
+       "A file that holds `masterauth`, relative to `dir`.", "primaryauth-file"},
+      {"masterauth", kAnyTime, SecretValue(&Options::primary_password),
+       "The password that a replica gives to its primary.", "primaryauth", "$LAPSE_MASTERAUTH"},
+      {"protected-mode", kAnyTime, BooleanValue(&Options::protected_mode),
+       "Whether a `bind` beyond loopback needs a password."},
+  };
+}
+
+std::vector<Option> TlsOptions() {
+  using enum ClientCertificates;
+  return {
+      {"grpc-tls", kAtStart, BooleanValue(&Options::grpc_tls, &Options::grpc_uses_tls),
+       "Whether `grpc-port` speaks TLS.", "", "yes if tls-port is set"},
+      {"tls-replication", kAtStart,
+       BooleanValue(&Options::replication_tls, &Options::replication_uses_tls),
+       "Whether a replica dials its primary with TLS.", "", "grpc-tls"},
+      {"tls-cert-file", kAtStart, PathValue(&Options::tls_cert_file),
+       "The node's certificate and then any intermediate ones, in PEM, relative to `dir`."},
+      {"tls-key-file", kAtStart, PathValue(&Options::tls_key_file), "The key of `tls-cert-file`."},
+      {"tls-key-file-pass", kAtStart, SecretValue(&Options::tls_key_passphrase),
+       "The passphrase of `tls-key-file`, if it is encrypted.", "", "$LAPSE_TLS_KEY_FILE_PASS"},
+      {"tls-client-cert-file", kAtStart, PathValue(&Options::tls_client_cert_file),
+       "The certificate that a replica shows to its primary, if not `tls-cert-file`."},
+      {"tls-client-key-file", kAtStart, PathValue(&Options::tls_client_key_file),
+       "The key of `tls-client-cert-file`."},
+      {"tls-client-key-file-pass", kAtStart, SecretValue(&Options::tls_client_key_passphrase),
+       "The passphrase of `tls-client-key-file`, if it is encrypted.", "",
+       "$LAPSE_TLS_CLIENT_KEY_FILE_PASS"},
+      {"tls-ca-cert-file", kAtStart, PathValue(&Options::tls_ca_file),
+       "The authorities whose certificates clients and the primary may show. Without it a replica "
+       "trusts the system's."},
+      {"tls-auth-clients", kAtStart,
+       ChoiceValue<ClientCertificates>(
+           &Options::client_certificates,
+           {{"yes", kRequired}, {"no", kIgnored}, {"optional", kOptional}}),
+       "Whether TLS clients, replicas included, must show a certificate."},
   };
 }
 
@@ -74,6 +129,15 @@ std::vector<Option> ReplicationOptions() {
   return {
       {"replicaof", kAtStart, PrimaryValue(),
        "The primary to follow. HOST PORT takes its `port`, and dials 1000 above that.", "slaveof"},
+      {"replica-announce-ip", kAnyTime, HostValue(&Options::announced_host),
+       "The host at which clients reach this node, in either role, as behind NAT. A change counts "
+       "for new links.",
+       "slave-announce-ip"},
+      {"replica-announce-port", kAnyTime, IntegerValue(&Options::announced_port, 0, 65535),
+       "The port at which Redis clients reach this node. 0 means its own.", "slave-announce-port"},
+      {"replica-announce-grpc-port", kAnyTime,
+       IntegerValue(&Options::announced_grpc_port, 0, 65535),
+       "The port at which gRPC clients reach this node. 0 means `grpc-port`."},
       {"replica-expired-reads", kAnyTime,
        ChoiceValue<DuePolicy>(&Options::replica_expired_reads,
                               {{"hide", DuePolicy::kHide}, {"serve", DuePolicy::kServe}}),
@@ -137,7 +201,7 @@ std::vector<Option> MemoryOptions() {
 std::vector<Option> LimitOptions() {
   return {
       {"maxclients", kAnyTime, IntegerValue(&Options::max_clients, 1, INT32_MAX),
-       "The most connections on `port`, and the most on `grpc-port`."},
+       "The most connections on `port` and `tls-port` together, and the most on `grpc-port`."},
       {"proto-max-bulk-len", kAnyTime, BytesValue(&Options::max_bulk_bytes, kMegabyte, kGigabyte),
        "The longest key or value."},
       {"client-query-buffer-limit", kAnyTime,
@@ -168,6 +232,11 @@ std::vector<Option> LazyFreeOptions() {
   };
 }
 
+std::string ShownValue(const OptionValue& value, const Options& options) {
+  if (value.secret == nullptr) return value.format(options);
+  return std::string((options.*value.secret).value().empty() ? "" : kHiddenSecret);
+}
+
 absl::Status SetFailed(const std::string& name, std::string_view reason) {
   return absl::InvalidArgumentError(absl::StrCat(
       "CONFIG SET failed (possibly related to argument '", name, "') - ", ToAbsl(reason)));
@@ -178,8 +247,9 @@ absl::Status SetFailed(const std::string& name, std::string_view reason) {
 std::span<const Option> AllOptions() {
   static const std::vector<Option> all = [] {
     std::vector<Option> options;
-    for (const auto& group : {ProcessOptions(), DataOptions(), ReplicationOptions(),
-                              MemoryOptions(), LimitOptions(), LazyFreeOptions()}) {
+    for (const auto& group :
+         {ProcessOptions(), AccessOptions(), TlsOptions(), DataOptions(), ReplicationOptions(),
+          MemoryOptions(), LimitOptions(), LazyFreeOptions()}) {
       options.insert(options.end(), group.begin(), group.end());
     }
     return options;
@@ -205,7 +275,7 @@ OptionPairs MatchOptions(const Options& options, std::span<const std::string_vie
     for (const std::string_view name : {option.name, option.alias}) {
       const auto fits = [&](const std::string& pattern) { return GlobMatches(pattern, name); };
       if (!name.empty() && std::any_of(lower_case.begin(), lower_case.end(), fits)) {
-        matches.emplace_back(name, option.value.format(options));
+        matches.emplace_back(name, ShownValue(option.value, options));
       }
     }
   }
@@ -233,6 +303,11 @@ absl::Status ChangeOptions(const OptionPairs& changes, Options& options) {
   }
   if (!options.save_rules.empty() && !options.append_only) {
     return SetFailed("save", "the log is off, and only a restart with appendonly yes turns it on");
+  }
+  if (BreaksProtectedMode(options)) {
+    const bool removed = std::ranges::count(changed, FindOption("requirepass")) > 0;
+    return SetFailed(removed ? "requirepass" : "protected-mode",
+                     "bind reaches beyond loopback, which needs a password or protected-mode no");
   }
   return absl::OkStatus();
 }

@@ -35,7 +35,7 @@ const Option* FindOption(std::string_view name);
 
 using OptionPairs = std::vector<std::pair<std::string, std::string>>;
 
-// What CONFIG GET answers.
+// What CONFIG GET answers. It hides passwords.
 OptionPairs MatchOptions(const Options& options, std::span<const std::string_view> patterns);
 
 // What CONFIG SET does, with its error texts. After an error, discard `options`.

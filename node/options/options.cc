@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "common/text.h"
 
@@ -28,12 +29,25 @@ std::string JoinHostPort(const std::string& host, int64_t port) {
   return ipv6 ? absl::StrCat("[", host, "]:", port) : absl::StrCat(host, ":", port);
 }
 
+bool IsHost(std::string_view host) {
+  constexpr size_t kMaxHostBytes = 255;
+  const auto fits = [](char letter) {
+    return absl::ascii_isalnum(letter) ||
+           std::string_view(".-_:").find(letter) != std::string::npos;
+  };
+  return !host.empty() && host.size() <= kMaxHostBytes && std::ranges::all_of(host, fits);
+}
+
 std::string PathFrom(const std::string& dir, const std::string& path) {
   return dir == "." ? path : (std::filesystem::path(dir) / path).native();
 }
 
 bool BindsOnlyLoopback(const Options& options) {
   return std::ranges::all_of(options.bind, IsLoopback);
+}
+
+bool BreaksProtectedMode(const Options& options) {
+  return options.protected_mode && options.password.value().empty() && !BindsOnlyLoopback(options);
 }
 
 int64_t UsableCores() {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "replication/log.h"
@@ -26,6 +27,9 @@ struct PrimaryAddress {
 // HOST:PORT, with an IPv6 address in brackets.
 std::string JoinHostPort(const std::string& host, int64_t port);
 
+// Whether it can go into a URI, INFO and the log, since it holds nothing that they would interpret.
+bool IsHost(std::string_view host);
+
 // A relative `path` starts at `dir`, since Redis makes that its working directory.
 std::string PathFrom(const std::string& dir, const std::string& path);
 
@@ -33,6 +37,18 @@ std::string PathFrom(const std::string& dir, const std::string& path);
 int64_t UsableCores();
 
 enum class LogLevel : uint8_t { kDebug, kVerbose, kNotice, kWarning, kNothing };
+
+// Whether TLS clients must show a certificate. One that is shown is always checked.
+enum class ClientCertificates : uint8_t { kRequired, kOptional, kIgnored };
+
+struct Secret {
+  std::string given;  // By a line, a flag or CONFIG SET.
+  std::string file;
+  // What start-up found in `file` or the environment. CONFIG REWRITE must not copy it.
+  std::string found;
+
+  const std::string& value() const { return given.empty() ? found : given; }
+};
 
 // The table in option_table.cc names and explains each.
 struct Options {
@@ -45,6 +61,26 @@ struct Options {
   int64_t databases = 16;
   LogLevel log_level = LogLevel::kNotice;
   std::string log_file;
+
+  std::string announced_host;
+  int64_t announced_port = 0;
+  int64_t announced_grpc_port = 0;
+
+  Secret password;
+  Secret primary_password;
+  bool protected_mode = true;
+
+  int64_t tls_port = 0;
+  std::optional<bool> grpc_tls;
+  std::optional<bool> replication_tls;
+  std::string tls_cert_file;
+  std::string tls_key_file;
+  Secret tls_key_passphrase;
+  std::string tls_client_cert_file;
+  std::string tls_client_key_file;
+  Secret tls_client_key_passphrase;
+  std::string tls_ca_file;
+  ClientCertificates client_certificates = ClientCertificates::kRequired;
 
   std::string dir = ".";
   std::string save_rules;
@@ -88,9 +124,18 @@ struct Options {
   bool lazy_user_del = true;
   bool lazy_user_flush = true;
   bool lazy_replica_flush = true;
+
+  // The port by which others know the node.
+  int64_t resp_port() const { return port != 0 ? port : tls_port; }
+  bool grpc_uses_tls() const { return grpc_tls.value_or(tls_port != 0); }
+  bool replication_uses_tls() const { return replication_tls.value_or(grpc_uses_tls()); }
+  bool serves_tls() const { return tls_port != 0 || grpc_uses_tls(); }
 };
 
 // Whether only this machine can connect. Of host names it trusts `localhost` alone.
 bool BindsOnlyLoopback(const Options& options);
+
+// Whether other machines would get in with no password, and protected-mode forbids that.
+bool BreaksProtectedMode(const Options& options);
 
 }  // namespace lapse

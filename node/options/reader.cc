@@ -18,6 +18,7 @@
 #include "common/text.h"
 #include "node/options/nearest_name.h"
 #include "node/options/option_table.h"
+#include "node/options/secrets.h"
 #include "node/words.h"
 
 namespace lapse {
@@ -40,11 +41,27 @@ std::string_view NameIn(std::string_view line) {
   return line.substr(0, line.find_first_of(" \t=:", 1));
 }
 
+std::string_view OptionIn(std::string_view line_or_flag) {
+  return ToStd(absl::StripPrefix(ToAbsl(NameIn(line_or_flag)), "--"));
+}
+
+// How many of `arguments` are the first flag and its values.
+size_t FlagLength(std::span<const std::string> arguments) {
+  auto next = arguments.begin() + 1;
+  // A password may begin with two dashes.
+  const bool awaits_secret =
+      NameIn(arguments[0]) == arguments[0] && IsSecretOption(OptionIn(arguments[0]));
+  if (awaits_secret && next != arguments.end() && !IsKnown(OptionIn(*next))) ++next;
+  return std::find_if(next, arguments.end(), IsFlag) - arguments.begin();
+}
+
 // A line or a flag, for a message. An unknown name may be a misspelt `requirepass`, so its value
-// is left out as a secret's is.
+// is left out as a secret's is. So is what may be a URL with a password.
 std::string Shown(std::string_view line) {
-  const std::string_view name = ToStd(absl::StripPrefix(ToAbsl(NameIn(line)), "--"));
-  return Quoted(IsKnown(name) && !IsSecretOption(name) ? line : NameIn(line), kLineBytesShown);
+  const std::string_view name = OptionIn(line);
+  const bool safe =
+      IsKnown(name) && !IsSecretOption(name) && line.find('@') == std::string_view::npos;
+  return Quoted(safe ? line : NameIn(line), kLineBytesShown);
 }
 
 absl::Status UnknownOption(std::string_view word) {
@@ -66,17 +83,37 @@ std::vector<std::string> PathsMatching(const std::string& pattern) {
 
 }  // namespace
 
-absl::StatusOr<std::string> ReadConfigText(const std::string& path) {
+absl::StatusOr<std::string> ReadSmallFile(const std::string& path, const std::string& what) {
   std::ifstream file(path, std::ios::binary);
   std::string text(kMaxFileBytes + 1, '\0');
   file.read(text.data(), static_cast<std::streamsize>(text.size()));
   if (!file.is_open() || file.bad()) {
-    return SystemError("read the config file", Quoted(path, PATH_MAX));
+    return SystemError("read " + what, Quoted(path, PATH_MAX));
   }
   if (file.gcount() > std::streamsize{kMaxFileBytes}) {
-    return absl::InvalidArgumentError(path + " is longer than the 1 MiB that a config file may be");
+    return absl::InvalidArgumentError(
+        absl::StrCat(path, " is longer than the 1 MiB that ", what, " may be"));
   }
   return text.substr(0, file.gcount());
+}
+
+absl::StatusOr<std::string> ReadConfigText(const std::string& path) {
+  return ReadSmallFile(path, "the config file");
+}
+
+std::vector<std::string> WithoutSecrets(std::span<const std::string> arguments) {
+  std::vector<std::string> shown(arguments.begin(), arguments.end());
+  for (size_t first = 0, end = 0; first < arguments.size(); first = end) {
+    end = first + FlagLength(arguments.subspan(first));
+    if (!IsFlag(arguments[first]) || !IsSecretOption(OptionIn(arguments[first]))) continue;
+    const size_t kept = NameIn(arguments[first]).size() + 1;
+    for (size_t i = first; i < end; ++i) {
+      if (i > first) shown[i].clear();
+      if (shown[i].size() > kept) shown[i].resize(kept);
+      shown[i].resize(arguments[i].size(), '*');
+    }
+  }
+  return shown;
 }
 
 std::string_view TrimConfigLine(std::string_view line) {
@@ -139,8 +176,7 @@ absl::Status OptionReader::ReadLine(std::string_view line, const std::string& or
 
 void OptionReader::ReadFlags(std::span<const std::string> arguments) {
   while (!arguments.empty() && faults_.size() < kMaxFaults) {
-    const size_t count =
-        std::find_if(arguments.begin() + 1, arguments.end(), IsFlag) - arguments.begin();
+    const size_t count = FlagLength(arguments);
     ReadFlag(arguments.first(count));
     arguments = arguments.subspan(count);
   }
@@ -219,7 +255,9 @@ void OptionReader::Note(const absl::Status& status) {
 
 Options OptionReader::options() const {
   Options options = options_;
-  if (options.grpc_port == 0) options.grpc_port = options.port + kGrpcPortOffset;
+  if (options.grpc_port == 0 && options.resp_port() != 0) {
+    options.grpc_port = options.resp_port() + kGrpcPortOffset;
+  }
   if (!options.save_rules.empty()) options.append_only = true;
   return options;
 }

@@ -13,8 +13,12 @@
 
 namespace lapse {
 
-// The bytes of a config file.
+// The bytes of a file that configures the node. Errors call it `what`.
+absl::StatusOr<std::string> ReadSmallFile(const std::string& path, const std::string& what);
 absl::StatusOr<std::string> ReadConfigText(const std::string& path);
+
+// The flags with each password overwritten by as many asterisks, for the process list.
+std::vector<std::string> WithoutSecrets(std::span<const std::string> arguments);
 
 // The part of `line` that lies within its byte-order mark, indent and line end.
 std::string_view TrimConfigLine(std::string_view line);

@@ -119,7 +119,8 @@ class Draft {
 };
 
 // Each edit is judged by reading its result, so includes and derived options need no rules here.
-absl::StatusOr<std::string> Rewritten(const std::string& text, const Options& options) {
+absl::StatusOr<std::string> Rewritten(const std::string& text, const Options& options,
+                                      bool is_public) {
   const std::string& path = options.config_file;
   Draft draft(path, absl::StrSplit(text, '\n'));
   if (draft.faults().size() >= OptionReader::kMaxFaults) {
@@ -128,6 +129,10 @@ absl::StatusOr<std::string> Rewritten(const std::string& text, const Options& op
   for (const Option& option : AllOptions()) {
     if (draft.Gives(option, options)) continue;
     const std::string value = option.value.format(options);
+    if (is_public && option.value.secret != nullptr && !value.empty()) {
+      return absl::FailedPreconditionError(absl::StrCat(
+          "every user may read ", path, ", and it would show ", option.name, ": chmod o-r it"));
+    }
     Draft edited(path, EditedInPlace(draft.lines(), option, value));
     if (!edited.Gives(option, options) || edited.faults().size() > draft.faults().size()) {
       edited = Draft(path, EditedAtEnd(draft.lines(), option, value));
@@ -151,12 +156,15 @@ absl::Status RewriteConfigFile(const Options& options) {
   const std::string& path = options.config_file;
   // Reading a pipe again could wait for ever.
   std::error_code error;
-  if (!std::filesystem::is_regular_file(path, error)) {
+  const std::filesystem::file_status file = std::filesystem::status(path, error);
+  if (!std::filesystem::is_regular_file(file)) {
     return absl::FailedPreconditionError(
         absl::StrCat(path, ": ", error ? error.message() : "it is not a regular file"));
   }
   LAPSE_ASSIGN_OR_RETURN(const std::string before, ReadConfigText(path));
-  LAPSE_ASSIGN_OR_RETURN(const std::string after, Rewritten(before, options));
+  using std::filesystem::perms;
+  const bool is_public = (file.permissions() & perms::others_read) != perms::none;
+  LAPSE_ASSIGN_OR_RETURN(const std::string after, Rewritten(before, options, is_public));
   return after == before ? absl::OkStatus() : ReplaceFile(path, after);
 }
 

@@ -15,6 +15,7 @@
 #include "common/text.h"
 #include "node/options/option_table.h"
 #include "node/options/reader.h"
+#include "node/options/secrets.h"
 
 namespace lapse {
 namespace {
@@ -32,12 +33,22 @@ absl::Status CheckLines(const OptionReader& reader, const Options& options) {
 }
 
 absl::Status CheckPorts(const Options& options) {
-  if (options.grpc_port > UINT16_MAX) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        "grpc-port would be port + 1000 = ", options.grpc_port, ", which is too high: set it"));
+  if (options.grpc_port == 0) {
+    return absl::InvalidArgumentError("port 0 needs a tls-port or a grpc-port to listen on");
   }
-  if (options.grpc_port == options.port) {
-    return absl::InvalidArgumentError(absl::StrCat("port and grpc-port are both ", options.port));
+  if (options.grpc_port > UINT16_MAX) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("grpc-port would be ", options.port == 0 ? "tls-" : "",
+                     "port + 1000 = ", options.grpc_port, ", which is too high: set it"));
+  }
+  const auto ports = std::to_array<std::pair<const char*, int64_t>>(
+      {{"port", options.port}, {"tls-port", options.tls_port}, {"grpc-port", options.grpc_port}});
+  for (const auto* one = ports.begin(); one != ports.end(); ++one) {
+    for (const auto* other = one + 1; other != ports.end(); ++other) {
+      if (one->second == 0 || one->second != other->second) continue;
+      return absl::InvalidArgumentError(
+          absl::StrCat(one->first, " and ", other->first, " are both ", one->second));
+    }
   }
   return absl::OkStatus();
 }
@@ -74,10 +85,9 @@ std::vector<std::string> Warnings(const OptionReader& reader, const Options& opt
         "Ignoring Redis options that mean nothing in Lapse: ", absl::StrJoin(ignored, ", "),
         daemonize ? ". Lapse stays in the foreground" : ""));
   }
-  if (!BindsOnlyLoopback(options) && !ignored.contains("protected-mode")) {
-    warnings.emplace_back(
-        "Any client that reaches an address of bind gets in, where Redis's protected mode would "
-        "keep other machines out. If that is intended, set protected-mode no");
+  if (options.port != 0 && options.serves_tls() && !BindsOnlyLoopback(options)) {
+    warnings.push_back(
+        absl::StrCat("Port ", options.port, " takes clients without TLS. To close it, set port 0"));
   }
   if (const std::vector<std::string> files = RedisFiles(reader, options.dir); !files.empty()) {
     warnings.push_back(absl::StrCat("Redis's data in ", absl::StrJoin(files, " and "),
@@ -107,9 +117,17 @@ absl::StatusOr<Options> ReadStartupOptions(std::span<const std::string> argument
   reader.ReadFlags(arguments);
   Options options = reader.options();
   options.config_file = config_file;
+  std::vector<std::string> noted = Warnings(reader, options);
+  const absl::Status found = FindSecrets(options, noted);
   LAPSE_RETURN_IF_ERROR(CheckLines(reader, options));
+  LAPSE_RETURN_IF_ERROR(found);
   LAPSE_RETURN_IF_ERROR(CheckPorts(options));
-  if (warnings != nullptr) *warnings = Warnings(reader, options);
+  if (BreaksProtectedMode(options)) {
+    return absl::InvalidArgumentError(
+        "bind reaches beyond loopback, and there is no password: set requirepass, or set "
+        "protected-mode no if every client that can connect may do anything");
+  }
+  if (warnings != nullptr) *warnings = std::move(noted);
   return options;
 }
 

@@ -5,12 +5,12 @@
 #include <optional>
 
 #include "absl/status/statusor.h"
-#include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "common/check.h"
+#include "node/options/secrets.h"
 
 namespace lapse {
 namespace {
@@ -64,12 +64,24 @@ std::vector<std::string> WordsOf(std::string_view text) {
   return absl::StrSplit(ToAbsl(text), absl::ByAnyChar(" \t"), absl::SkipEmpty());
 }
 
-// It goes into a URI, INFO and the log, so it holds nothing that they would interpret.
-bool IsHost(std::string_view host) {
-  return !host.empty() && std::all_of(host.begin(), host.end(), [](char letter) {
-    return absl::ascii_isalnum(letter) ||
-           std::string_view(".-_:").find(letter) != std::string::npos;
-  });
+absl::StatusOr<bool> ReadBoolean(std::string_view text) {
+  if (EqualsIgnoreCase(text, "yes")) return true;
+  if (EqualsIgnoreCase(text, "no")) return false;
+  return absl::InvalidArgumentError("argument must be 'yes' or 'no'");
+}
+
+absl::StatusOr<std::string> ReadPath(std::string_view text) {
+  if (text.find('\0') == std::string_view::npos) return std::string(text);
+  return absl::InvalidArgumentError("a path cannot hold a zero byte");
+}
+
+absl::StatusOr<std::string> ReadHost(absl::string_view text) {
+  const std::string host(absl::StripSuffix(absl::StripPrefix(text, "["), "]"));
+  if (IsHost(host)) return host;
+  if (host.find('@') != std::string::npos) {
+    return absl::InvalidArgumentError("an address cannot hold a password: see masterauth");
+  }
+  return absl::InvalidArgumentError(Quoted(host) + " is not a host name or address");
 }
 
 absl::StatusOr<PrimaryAddress> ReadPrimary(const std::vector<std::string>& words) {
@@ -84,10 +96,7 @@ absl::StatusOr<PrimaryAddress> ReadPrimary(const std::vector<std::string>& words
     port_text = absl::StripSuffix(host.substr(colon + 1), "/");
     host = host.substr(0, colon);
   }
-  host = absl::StripSuffix(absl::StripPrefix(host, "["), "]");
-  if (!IsHost(ToStd(host))) {
-    return absl::InvalidArgumentError(Quoted(ToStd(host)) + " is not a host name or address");
-  }
+  LAPSE_ASSIGN_OR_RETURN(const std::string name, ReadHost(host));
   const int64_t offset = direct ? 0 : kGrpcPortOffset;
   const int64_t port = ParseInteger(ToStd(port_text)).value_or(0);
   if (port < 1 || port > kMaxPort - offset) {
@@ -95,7 +104,7 @@ absl::StatusOr<PrimaryAddress> ReadPrimary(const std::vector<std::string>& words
         absl::StrCat("the primary's port must be between 1 and ", kMaxPort - offset,
                      direct ? "" : ", since gRPC is dialled 1000 above it"));
   }
-  PrimaryAddress address{std::string(host), port + offset};
+  PrimaryAddress address{name, port + offset};
   if (!direct) address.resp_port = port;
   return address;
 }
@@ -138,23 +147,61 @@ OptionValue BytesValue(int64_t Options::* field, int64_t min, int64_t max) {
 }
 
 OptionValue BooleanValue(bool Options::* field) {
-  OptionValue value = ChoiceValue<bool>(field, {{"yes", true}, {"no", false}});
-  value.parse = [parse = value.parse](std::string_view text, Options& options) {
-    return parse(text, options).ok() ? absl::OkStatus()
-                                     : absl::InvalidArgumentError("argument must be 'yes' or 'no'");
-  };
-  return value;
+  return {[=](std::string_view text, Options& options) {
+            LAPSE_ASSIGN_OR_RETURN(options.*field, ReadBoolean(text));
+            return absl::OkStatus();
+          },
+          [=](const Options& options) { return options.*field ? "yes" : "no"; }, "yes|no"};
+}
+
+OptionValue BooleanValue(std::optional<bool> Options::* field, bool (Options::*in_force)() const) {
+  return {[=](std::string_view text, Options& options) {
+            LAPSE_ASSIGN_OR_RETURN(options.*field, ReadBoolean(text));
+            return absl::OkStatus();
+          },
+          [=](const Options& options) { return (options.*in_force)() ? "yes" : "no"; }, "yes|no"};
 }
 
 OptionValue PathValue(std::string Options::* field) {
   return {[=](std::string_view text, Options& options) {
-            if (text.find('\0') != std::string_view::npos) {
-              return absl::InvalidArgumentError("a path cannot hold a zero byte");
-            }
-            options.*field = text;
+            LAPSE_ASSIGN_OR_RETURN(options.*field, ReadPath(text));
             return absl::OkStatus();
           },
           [=](const Options& options) { return options.*field; }, "PATH"};
+}
+
+OptionValue HostValue(std::string Options::* field) {
+  return {[=](std::string_view text, Options& options) {
+            (options.*field).clear();
+            if (text.empty()) return absl::OkStatus();
+            LAPSE_ASSIGN_OR_RETURN(options.*field, ReadHost(ToAbsl(text)));
+            if (std::ranges::count(text, ':') != 1) return absl::OkStatus();
+            return absl::InvalidArgumentError("it takes a host without a port");
+          },
+          [=](const Options& options) { return options.*field; }, "HOST"};
+}
+
+OptionValue SecretValue(Secret Options::* field) {
+  return {.parse =
+              [=](std::string_view text, Options& options) {
+                LAPSE_RETURN_IF_ERROR(CheckSecret(text));
+                (options.*field).given = text;
+                (options.*field).found.clear();
+                return absl::OkStatus();
+              },
+          .format = [=](const Options& options) { return (options.*field).given; },
+          .syntax = "PASSWORD",
+          .secret = field};
+}
+
+OptionValue SecretFileValue(Secret Options::* field) {
+  return {[=](std::string_view text, Options& options) {
+            Secret& secret = options.*field;
+            LAPSE_ASSIGN_OR_RETURN(secret.file, ReadPath(text));
+            if (!secret.file.empty()) secret.given.clear();  // The later of the two counts.
+            return absl::OkStatus();
+          },
+          [=](const Options& options) { return (options.*field).file; }, "PATH"};
 }
 
 OptionValue BindValue() {

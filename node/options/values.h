@@ -28,6 +28,8 @@ struct OptionValue {
   bool adds_up = false;
   // A file or flag that gives more gets this and a warning, not an error.
   std::optional<int64_t> cap_at_start;
+  // Set if no message or reply may show the value.
+  Secret Options::* secret = nullptr;
 };
 
 OptionValue IntegerValue(int64_t Options::* field, int64_t min, int64_t max);
@@ -37,7 +39,12 @@ OptionValue ClampedValue(int64_t Options::* field, int64_t min, int64_t max);
 OptionValue CappedValue(int64_t Options::* field, int64_t min, int64_t max);
 OptionValue BytesValue(int64_t Options::* field, int64_t min, int64_t max);
 OptionValue BooleanValue(bool Options::* field);
+// One whose default follows from other options. `in_force` gives the value either way.
+OptionValue BooleanValue(std::optional<bool> Options::* field, bool (Options::*in_force)() const);
 OptionValue PathValue(std::string Options::* field);
+OptionValue HostValue(std::string Options::* field);
+OptionValue SecretValue(Secret Options::* field);
+OptionValue SecretFileValue(Secret Options::* field);
 OptionValue BindValue();
 OptionValue PrimaryValue();
 OptionValue SaveRulesValue();

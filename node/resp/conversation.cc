@@ -16,6 +16,9 @@ constexpr size_t kReadBytes = size_t{32} << 10;
 constexpr size_t kMaxReadBytes = size_t{1} << 20;
 constexpr size_t kKeptOutputBytes = size_t{64} << 10;
 constexpr size_t kUncongestedBytes = size_t{1} << 20;
+constexpr size_t kUncongestedBytesBeforeLogin = size_t{16} << 10;
+// The largest request that the parser then takes fits.
+constexpr size_t kMaxInputBytesBeforeLogin = size_t{192} << 10;
 // Their keys are fetched from memory together.
 constexpr size_t kBatchRequests = 16;
 // Then other clients have their turn.
@@ -38,11 +41,20 @@ bool Grows(const Command* command) {
 }
 
 // A web page can make a browser post lines to this port.
-bool IsHttp(std::string_view name) {
-  return EqualsIgnoreCase(name, "post") || EqualsIgnoreCase(name, "host:");
+bool IsHttp(const Command* command, Arguments arguments) {
+  // GET is the one method that is also a command, and it takes one word fewer.
+  if (arguments.size() == 3 && (command == nullptr || command->arity == 2) &&
+      arguments[2].starts_with("HTTP/1.")) {
+    return true;
+  }
+  return command == nullptr &&
+         (EqualsIgnoreCase(arguments[0], "post") || EqualsIgnoreCase(arguments[0], "host:"));
 }
 
 }  // namespace
+
+Conversation::Conversation(Workspace& workspace)
+    : workspace_(workspace), session_{.logged_in = !workspace.gate.node().password().is_set()} {}
 
 std::span<char> Conversation::InputRoom() {
   const size_t bytes = std::clamp(input_.size(), kReadBytes, kMaxReadBytes);
@@ -83,13 +95,17 @@ bool Conversation::RunBatch(std::string_view& input) {
   const std::vector<std::string_view>& views = workspace_.arguments.views;
   const size_t max_bulk_bytes = gate.node().live_options().max_bulk_bytes;
   workspace_.arguments.Clear();
+  const bool before_login = locked_out();
+  parser_.set_before_login(before_login);
+  // Any request may log in, and so lift the limits on the next.
+  const size_t most_requests = before_login ? 1 : kBatchRequests;
 
   std::array<Request, kBatchRequests> requests;
   std::array<Store::KeyHint, kBatchRequests> hints;
   size_t request_count = 0;
   size_t hint_count = 0;
   auto outcome = RequestParser::Outcome::kComplete;
-  while (request_count < requests.size()) {
+  while (request_count < most_requests) {
     const size_t first = views.size();
     const size_t bytes_left = input.size();
     outcome = parser_.Parse(input, max_bulk_bytes, workspace_.arguments);
@@ -116,7 +132,7 @@ bool Conversation::RunBatch(std::string_view& input) {
     awaiting_room_ = !congested && Grows(request.command) && !gate.TryMakeRoom();
     if (congested || awaiting_room_) return put_back(request);
     const Arguments arguments(&views[request.first_argument], request.argument_count);
-    if (request.command == nullptr && IsHttp(arguments[0])) {
+    if (IsHttp(request.command, arguments)) {
       spdlog::debug("Closing a connection that sent HTTP to the RESP port");
       DropOutput();
       session_.closing = true;
@@ -135,7 +151,8 @@ bool Conversation::RunBatch(std::string_view& input) {
 }
 
 bool Conversation::Congested(size_t waiting_bytes) const {
-  return output_.size() >= std::max(kUncongestedBytes, waiting_bytes);
+  if (output_.size() < kUncongestedBytesBeforeLogin) return false;
+  return locked_out() || output_.size() >= std::max(kUncongestedBytes, waiting_bytes);
 }
 
 void Conversation::Fail(std::string_view error) {
@@ -145,7 +162,9 @@ void Conversation::Fail(std::string_view error) {
 
 void Conversation::CheckLimits() {
   const LiveOptions& options = workspace_.gate.node().live_options();
-  if (input_.size() > options.query_buffer_bytes) {
+  if (input_.size() > kMaxInputBytesBeforeLogin && locked_out()) {
+    Abandon(Counter::kQueryBufferDisconnections, "too much was sent before logging in");
+  } else if (input_.size() > options.query_buffer_bytes) {
     Abandon(Counter::kQueryBufferDisconnections,
             "the requests that wait exceed client-query-buffer-limit");
   } else if (backlog_ && std::min(input_.size(), output_.size()) > options.reply_buffer_bytes) {
@@ -155,7 +174,9 @@ void Conversation::CheckLimits() {
 }
 
 void Conversation::Abandon(Counter counter, std::string_view error) {
-  spdlog::warn("Closing a connection: {}", error);
+  // A stranger must not be able to fill the log.
+  spdlog::log(locked_out() ? spdlog::level::debug : spdlog::level::warn, "Closing a connection: {}",
+              error);
   workspace_.gate.counters().Add(counter);
   // If replies are dropped, the error would land in the middle of one.
   const bool replies_dropped = has_output();

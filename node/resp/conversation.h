@@ -17,6 +17,7 @@ namespace lapse {
 // A client may send a whole pipeline before it reads, so requests are always
 // taken in. But they run only while the unread replies are smaller than the
 // requests that wait, which bounds both by what the client has really sent.
+// Before login both are held to a few hundred KiB.
 class Conversation {
  public:
   // What the conversations of one thread share.
@@ -28,7 +29,7 @@ class Conversation {
     ParsedArguments arguments;
   };
 
-  explicit Conversation(Workspace& workspace) : workspace_(workspace) {}
+  explicit Conversation(Workspace& workspace);
 
   // Room to read into. Call Received() before another conversation's turn.
   std::span<char> InputRoom();
@@ -68,6 +69,7 @@ class Conversation {
   void Run(ByteBuffer& input);
   // Takes what it runs from `input`, and says whether there may be more to run.
   bool RunBatch(std::string_view& input);
+  bool locked_out() const { return workspace_.gate.node().LocksOut(session_); }
   bool Congested(size_t waiting_bytes) const;
   void DropOutput();
   void Fail(std::string_view error);

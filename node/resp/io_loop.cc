@@ -18,6 +18,7 @@ constexpr absl::Duration kExpirySlice = absl::Microseconds(250);
 constexpr absl::Duration kLongestExpiryWait = absl::Seconds(1);
 constexpr absl::Duration kLingerTime = absl::Seconds(5);
 constexpr size_t kMaxWriteBytes = size_t{4} << 20;
+constexpr std::string_view kPlainRefusal = "-ERR this port speaks TLS\r\n";
 
 bool WouldBlock() { return errno == EAGAIN || errno == EINTR; }
 
@@ -46,9 +47,9 @@ IoLoop::IoLoop(Node& node, std::vector<size_t> stripes, Descriptor epoll, Descri
                          }),
       expirer_(workspace_.gate.accessor(), node.clock(), std::move(stripes)) {}
 
-void IoLoop::Adopt(Descriptor socket) {
+void IoLoop::Adopt(Descriptor socket, SSL_CTX* tls) {
   const std::lock_guard lock(arrivals_mutex_);
-  arrivals_.push_back(std::move(socket));
+  arrivals_.push_back({std::move(socket), tls});
   Wake();
 }
 
@@ -71,7 +72,7 @@ void IoLoop::Run(const std::stop_token& stop) {
         continue;
       }
       AddToTurn(*connection);
-      if ((event.events & EPOLLIN) != 0) {
+      if ((event.events & EPOLLIN) != 0 || connection->must_flush()) {
         Read(*connection);
       } else if ((event.events & (EPOLLERR | EPOLLHUP | EPOLLRDHUP)) != 0) {
         connection->broken = true;
@@ -104,13 +105,17 @@ void IoLoop::OnWakeup() {
   eventfd_read(wakeup_.get(), &ignored);
   expire_at_ = absl::ZeroDuration();
   std::unique_lock lock(arrivals_mutex_);
-  std::vector<Descriptor> sockets = std::exchange(arrivals_, {});
+  std::vector<Arrival> arrivals = std::exchange(arrivals_, {});
   lock.unlock();
-  for (Descriptor& socket : sockets) {
+  for (auto& [socket, tls] : arrivals) {
     const int number = socket.get();
     Connection& connection =
         connections_.emplace(number, Connection{std::move(socket), Conversation(workspace_)})
             .first->second;
+    if (tls != nullptr) {
+      connection.tls = TlsStream::Accept(*tls, number, kPlainRefusal);
+      connection.broken = connection.tls == nullptr;
+    }
     Watch(connection, EPOLLIN, EPOLL_CTL_ADD);
     if (connection.broken) Close(connection);
   }
@@ -124,20 +129,26 @@ void IoLoop::Read(Connection& connection) {
   // It is not reading more that holds back a client who sends faster than its commands run.
   if (connection.conversation.runnable()) return;
   const std::span<char> room = connection.conversation.InputRoom();
-  const ssize_t count = recv(connection.socket.get(), room.data(), room.size(), 0);
+  const ssize_t count = connection.tls != nullptr
+                            ? connection.tls->Receive(room)
+                            : recv(connection.socket.get(), room.data(), room.size(), 0);
   if (count > 0) {
     connection.conversation.Received(count);
   } else if (count == 0) {
     connection.input_ended = true;
   } else if (!WouldBlock()) {
     connection.broken = true;
+  } else if (connection.tls != nullptr && connection.tls->refused()) {
+    Linger(connection);
   }
 }
 
 void IoLoop::Write(Connection& connection) {
   const std::string_view bytes = connection.conversation.output().substr(0, kMaxWriteBytes);
   if (bytes.empty()) return;
-  const ssize_t count = send(connection.socket.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
+  const ssize_t count = connection.tls != nullptr ? connection.tls->Send(bytes)
+                                                  : send(connection.socket.get(), bytes.data(),
+                                                         bytes.size(), MSG_NOSIGNAL);
   if (count >= 0) {
     connection.conversation.Sent(count);
   } else if (!WouldBlock()) {
@@ -176,12 +187,7 @@ void IoLoop::FinishTurn() {
       }
     }
     const bool sendable = !conversation.output().empty();
-    const bool reads = !connection->input_ended && conversation.wants_input();
-    uint32_t events = (reads ? uint32_t{EPOLLIN} : 0U) | (sendable ? uint32_t{EPOLLOUT} : 0U);
-    // With no read to show it, a client that has left would go unnoticed.
-    if (events == 0 && !connection->input_ended && conversation.waits_without_end()) {
-      events = EPOLLRDHUP;
-    }
+    const uint32_t events = EventsWanted(*connection, sendable);
     if (!connection->broken && events != connection->events) {
       Watch(*connection, events, EPOLL_CTL_MOD);
     }
@@ -194,6 +200,15 @@ void IoLoop::FinishTurn() {
     connection->in_turn = conversation.runnable();
     return !connection->in_turn;
   });
+}
+
+uint32_t IoLoop::EventsWanted(const Connection& connection, bool sendable) {
+  if (connection.must_flush()) return EPOLLOUT;
+  const bool open = !connection.input_ended;
+  const bool reads = open && connection.conversation.wants_input();
+  // With no read to show it, a client that has left would go unnoticed.
+  if (!reads && !sendable && open && connection.conversation.waits_without_end()) return EPOLLRDHUP;
+  return (reads ? uint32_t{EPOLLIN} : 0U) | (sendable ? uint32_t{EPOLLOUT} : 0U);
 }
 
 void IoLoop::Watch(Connection& connection, uint32_t events, int operation) {
@@ -211,6 +226,7 @@ void IoLoop::Linger(Connection& connection) {
   connection.lingers_until = node_.clock().Monotonic() + kLingerTime;
   lingering_.push_back(&connection);
   --node_.connected_clients();
+  if (connection.tls != nullptr) connection.tls->End();
   shutdown(connection.socket.get(), SHUT_WR);
 }
 

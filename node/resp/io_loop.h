@@ -17,6 +17,7 @@
 #include "common/descriptor.h"
 #include "node/node.h"
 #include "node/resp/conversation.h"
+#include "node/tls/tls_stream.h"
 #include "storage/expirer.h"
 
 namespace lapse {
@@ -29,8 +30,8 @@ class IoLoop {
 
   void Run(const std::stop_token& stop);
 
-  // Any thread may call these.
-  void Adopt(Descriptor socket);
+  // Any thread may call these. `tls` is null for a plain connection.
+  void Adopt(Descriptor socket, SSL_CTX* tls);
   void Wake();
   void OnDeadline(int64_t deadline_ms) {
     if (deadline_ms < expire_at_unix_ms_) Wake();
@@ -40,12 +41,19 @@ class IoLoop {
   struct Connection {
     Descriptor socket;
     Conversation conversation;
-    uint32_t events = 0;       // Those that epoll watches.
-    size_t counted_bytes = 0;  // Its share of Node::client_buffer_bytes().
+    std::unique_ptr<TlsStream> tls;  // Null on a plain connection.
+    uint32_t events = 0;             // Those that epoll watches.
+    size_t counted_bytes = 0;        // Its share of Node::client_buffer_bytes().
     std::optional<absl::Duration> lingers_until;
     bool input_ended = false;
     bool broken = false;
     bool in_turn = false;
+
+    bool must_flush() const { return tls != nullptr && tls->must_flush(); }
+  };
+  struct Arrival {
+    Descriptor socket;
+    SSL_CTX* tls;
   };
 
   IoLoop(Node& node, std::vector<size_t> stripes, Descriptor epoll, Descriptor wakeup);
@@ -57,6 +65,7 @@ class IoLoop {
   static void Write(Connection& connection);
   void RetryParked();
   void FinishTurn();
+  static uint32_t EventsWanted(const Connection& connection, bool sendable);
   void Watch(Connection& connection, uint32_t events, int operation);
   void Linger(Connection& connection);
   void Close(Connection& connection);
@@ -82,7 +91,7 @@ class IoLoop {
   std::atomic<int64_t> expire_at_unix_ms_ = kNever;
 
   std::mutex arrivals_mutex_;
-  std::vector<Descriptor> arrivals_;
+  std::vector<Arrival> arrivals_;
 };
 
 }  // namespace lapse

@@ -13,6 +13,8 @@ constexpr size_t kMaxInlineBytes = size_t{64} << 10;
 // A sign, 19 digits and the framing.
 constexpr size_t kMaxLengthLineBytes = 23;
 constexpr size_t kKeptViews = 4096;
+constexpr int64_t kMaxItemsBeforeLogin = 10;
+constexpr size_t kMaxBulkBytesBeforeLogin = 16384;
 
 }  // namespace
 
@@ -43,6 +45,8 @@ RequestParser::Outcome RequestParser::Parse(std::string_view& input, size_t max_
 
 RequestParser::Outcome RequestParser::ParseInline(std::string_view& input,
                                                   ParsedArguments& arguments) {
+  // A TLS client would wait for ever, unless its greeting happened to hold a line's end.
+  if (input.starts_with("\x16\x03")) return Malformed("this port does not speak TLS");
   const size_t newline = input.substr(0, kMaxInlineBytes + 1).find('\n', scanned_bytes_);
   if (newline == std::string_view::npos) {
     scanned_bytes_ = input.size();
@@ -88,6 +92,9 @@ RequestParser::Outcome RequestParser::ScanArray(std::string_view input, size_t m
   if (scanned_bytes_ == 0) {
     if (TakeLength(rest, items_left_) == Outcome::kIncomplete) return Outcome::kIncomplete;
     if (items_left_ > INT32_MAX) return Malformed("invalid multibulk length");
+    if (items_left_ > kMaxItemsBeforeLogin && before_login_) {
+      return Malformed("unauthenticated multibulk length");
+    }
   }
   for (;; --items_left_) {
     scanned_bytes_ = input.size() - rest.size();
@@ -99,6 +106,9 @@ RequestParser::Outcome RequestParser::ScanArray(std::string_view input, size_t m
     if (length < 0 || length == INT64_MAX) return Malformed("invalid bulk length");
     const size_t bytes = length;
     if (bytes > max_bulk_bytes) return Malformed("invalid bulk length (above proto-max-bulk-len)");
+    if (bytes > kMaxBulkBytesBeforeLogin && before_login_) {
+      return Malformed("unauthenticated bulk length");
+    }
     if (rest.size() < bytes + 2) return Outcome::kIncomplete;
     if (rest[bytes] != '\r' || rest[bytes + 1] != '\n') return Malformed("invalid CRLF in request");
     if (views != nullptr) views->emplace_back(rest.data(), bytes);

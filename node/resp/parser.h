@@ -27,6 +27,9 @@ class RequestParser {
   // there may be none. After kIncomplete, call again with the same start.
   Outcome Parse(std::string_view& input, size_t max_bulk_bytes, ParsedArguments& arguments);
 
+  // While set, a request may be only about as large as a login.
+  void set_before_login(bool before_login) { before_login_ = before_login; }
+
   // After kMalformed.
   const std::string& error() const { return error_; }
 
@@ -42,6 +45,7 @@ class RequestParser {
   // How far an incomplete request has been checked.
   size_t scanned_bytes_ = 0;
   int64_t items_left_ = 0;
+  bool before_login_ = false;
   std::string error_;
 };
 

@@ -11,11 +11,12 @@
 
 namespace lapse {
 
-RespServer::RespServer(Node& node, Listener listener)
-    : node_(node), listener_(std::move(listener)) {}
+RespServer::RespServer(Node& node, std::vector<Entrance> entrances)
+    : node_(node), entrances_(std::move(entrances)) {}
 
-absl::StatusOr<std::unique_ptr<RespServer>> RespServer::Start(Node& node, Listener listener) {
-  std::unique_ptr<RespServer> server(new RespServer(node, std::move(listener)));
+absl::StatusOr<std::unique_ptr<RespServer>> RespServer::Start(Node& node,
+                                                              std::vector<Entrance> entrances) {
+  std::unique_ptr<RespServer> server(new RespServer(node, std::move(entrances)));
   auto& loops = server->loops_;
   const size_t loop_count = node.options().io_threads;
   for (size_t i = 0; i < loop_count; ++i) {
@@ -34,23 +35,27 @@ absl::StatusOr<std::unique_ptr<RespServer>> RespServer::Start(Node& node, Listen
   for (const auto& loop : loops) {
     server->threads_.push_back(StartThread("io", std::bind_front(&IoLoop::Run, loop.get())));
   }
-  server->threads_.push_back(StartThread("accept", [self = server.get()](const auto& stop) {
-    self->listener_.AcceptAll(stop, std::bind_front(&RespServer::Admit, self));
-  }));
+  for (const Entrance& entrance : server->entrances_) {
+    const auto admit = std::bind_front(&RespServer::Admit, server.get(), entrance.tls.get());
+    server->threads_.push_back(StartThread("accept", [&entrance, admit](const auto& stop) {
+      entrance.listener.AcceptAll(stop, admit);
+    }));
+  }
   return server;
 }
 
-void RespServer::Admit(Descriptor socket) {
+void RespServer::Admit(SSL_CTX* tls, Descriptor socket) {
+  const std::lock_guard lock(admission_mutex_);
   if (node_.connected_clients() >= node_.live_options().max_clients ||
       TookSpareDescriptor(socket)) {
     constexpr std::string_view kRefusal = "-ERR max number of clients reached\r\n";
-    send(socket.get(), kRefusal.data(), kRefusal.size(), MSG_NOSIGNAL);
+    if (tls == nullptr) send(socket.get(), kRefusal.data(), kRefusal.size(), MSG_NOSIGNAL);
     node_.counters().Add(Counter::kRejectedConnections);
     return;
   }
   ++node_.connected_clients();
   node_.counters().Add(Counter::kConnections);
-  loops_[accepted_++ % loops_.size()]->Adopt(std::move(socket));
+  loops_[accepted_++ % loops_.size()]->Adopt(std::move(socket), tls);
 }
 
 }  // namespace lapse

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <mutex>
 #include <thread>
 #include <vector>
 
@@ -10,26 +11,34 @@
 #include "node/listener.h"
 #include "node/node.h"
 #include "node/resp/io_loop.h"
+#include "node/tls/openssl.h"
 
 namespace lapse {
 
 // Accepts Redis clients and deals them out to the I/O threads.
 class RespServer {
  public:
+  struct Entrance {
+    Listener listener;
+    SslContext tls;  // Null if its clients use none.
+  };
+
   // It sets the node's hooks for expiry, so call it before any other thread uses the node.
-  static absl::StatusOr<std::unique_ptr<RespServer>> Start(Node& node, Listener listener);
+  static absl::StatusOr<std::unique_ptr<RespServer>> Start(Node& node,
+                                                           std::vector<Entrance> entrances);
 
   // No command runs after this. Connections stay open until the server goes.
   void Stop() { threads_.clear(); }
 
  private:
-  RespServer(Node& node, Listener listener);
+  RespServer(Node& node, std::vector<Entrance> entrances);
 
-  void Admit(Descriptor socket);
+  void Admit(SSL_CTX* tls, Descriptor socket);
 
   Node& node_;
-  Listener listener_;
+  std::vector<Entrance> entrances_;
   std::vector<std::unique_ptr<IoLoop>> loops_;
+  std::mutex admission_mutex_;  // Each entrance has a thread. Guards accepted_.
   size_t accepted_ = 0;
   std::vector<std::jthread> threads_;
 };

@@ -16,15 +16,16 @@ set(sources ${harness})
 foreach(layer common storage replication node)
   get_target_property(layer_sources lapse_${layer} SOURCES)
   list(FILTER layer_sources EXCLUDE REGEX
-    "^(grpc/.*|resp/io_loop|resp/resp_server|listener|backup|disk|receiver)\\.cc$")
+    "^(grpc/.*|tls/.*|resp/io_loop|resp/resp_server|listener|backup|disk|receiver)\\.cc$")
   list(TRANSFORM layer_sources PREPEND ${PROJECT_SOURCE_DIR}/${layer}/)
   list(APPEND sources ${layer_sources})
 endforeach()
 add_library(lapse_fuzzed STATIC ${sources})
 pkg_check_modules(isal REQUIRED IMPORTED_TARGET libisal)
+find_package(OpenSSL 3 REQUIRED)
 target_link_libraries(lapse_fuzzed PUBLIC
   $<TARGET_PROPERTY:lapse_common,INTERFACE_LINK_LIBRARIES>
-  absl::flat_hash_map lapse_messages PkgConfig::isal spdlog::spdlog)
+  absl::flat_hash_map lapse_messages OpenSSL::Crypto PkgConfig::isal spdlog::spdlog)
 target_compile_definitions(lapse_fuzzed PUBLIC
   $<TARGET_PROPERTY:lapse_common,INTERFACE_COMPILE_DEFINITIONS>)
 target_precompile_headers(lapse_fuzzed PRIVATE

@@ -171,30 +171,55 @@ TEST_F(RedisConfTest, UpToTenFaultsAreReportedTogether) {
 }
 
 TEST_F(RedisConfTest, NoMessageShowsAPassword) {
-  for (const char* line : {"requirepass hunter2", "requirepas hunter2", "requirepass=hunter2",
-                           "requirepass \"hunter2", "user app on >hunter2"}) {
+  for (const char* line :
+       {"requirepass hunter2 hunter2", "requirepas hunter2", "requirepass=hunter2",
+        "requirepass \"hunter2", "user app on >hunter2", "replicaof grpc://:hunter2@a:1"}) {
     EXPECT_THAT(ErrorOf(line), AllOf(HasSubstr("line 1"), Not(HasSubstr("hunter2"))));
   }
-  EXPECT_THAT(ErrorOf("", {"--requirepass=hunter2"}),
+  EXPECT_THAT(ErrorOf("", {"--requirepass=hunter2", "hunter2"}),
               AllOf(HasSubstr("--requirepass"), Not(HasSubstr("hunter2"))));
-  EXPECT_THAT(WarningsOf("masterauth hunter2"), ElementsAre(EndsWith(": masterauth")));
+  EXPECT_THAT(WarningsOf("masterauth-file a\nmasterauth hunter2"),
+              ElementsAre("Ignoring masterauth-file, since masterauth is set"));
+}
+
+TEST_F(RedisConfTest, BindBeyondLoopbackNeedsAPasswordOrProtectedModeOff) {
+  for (const std::string bind : {"bind *", "bind 127.0.0.1 -::*", "bind 127.example"}) {
+    EXPECT_THAT(ErrorOf(bind), AllOf(HasSubstr("requirepass"), HasSubstr("protected-mode no")));
+    EXPECT_THAT(WarningsOf(bind + "\nrequirepass x"), IsEmpty());
+    EXPECT_THAT(WarningsOf(bind + "\nprotected-mode no"), IsEmpty());
+  }
+  EXPECT_THAT(WarningsOf("bind 127.0.0.2 -::1 localhost"), IsEmpty());
+}
+
+TEST_F(RedisConfTest, ProtectedModeHoldsWhileTheNodeRuns) {
+  const auto change = [&](const std::string& text, const OptionPairs& changes) {
+    Options options = ValueOf(Read(text));
+    return ChangeOptions(changes, options).ToString();
+  };
+  EXPECT_THAT(change("bind *\nrequirepass x", {{"requirepass", ""}}), HasSubstr("beyond loopback"));
+  EXPECT_THAT(change("bind *\nprotected-mode no", {{"protected-mode", "yes"}}),
+              HasSubstr("beyond loopback"));
+  EXPECT_EQ(change("bind *\nrequirepass x", {{"requirepass", ""}, {"protected-mode", "no"}}), "OK");
+}
+
+TEST_F(RedisConfTest, NoPathCanBeChangedWhileTheNodeRuns) {
+  std::set<std::string> paths;
+  for (const Option& option : AllOptions()) {
+    if (std::string_view(option.value.syntax) != "PATH") continue;
+    paths.insert(option.name);
+    Options options;
+    EXPECT_THAT(ChangeOptions({{option.name, "a"}}, options).ToString(), HasSubstr("immutable"));
+  }
+  EXPECT_THAT(paths, testing::IsSupersetOf({"dir", "logfile", "requirepass-file", "tls-key-file"}));
 }
 
 TEST_F(RedisConfTest, RedisOptionIsRefusedOnlyWithAValueThatMatters) {
   const std::tuple<std::string, const char*, const char*> cases[] = {
-      {"requirepass", "x", "''"},
-      {"aclfile", "users.acl", "''"},
-      {"tls-port", "6380", "0"},
-      {"tls-replication", "yes", "no"},
-      {"unixsocket", "redis.sock", "''"},
-      {"rdma-port", "6379", "0"},
-      {"socket-mark-id", "1", "0"},
-      {"cluster-enabled", "YES", "NO"},
-      {"replica-read-only", "no", "yes"},
-      {"slave-read-only", "no", "yes"},
-      {"replica-ignore-maxmemory", "no", "yes"},
-      {"import-mode", "yes", "no"},
-      {"aof-load-truncated", "no", "yes"},
+      {"aclfile", "users.acl", "''"},   {"unixsocket", "redis.sock", "''"},
+      {"rdma-port", "6379", "0"},       {"socket-mark-id", "1", "0"},
+      {"cluster-enabled", "YES", "NO"}, {"replica-read-only", "no", "yes"},
+      {"slave-read-only", "no", "yes"}, {"replica-ignore-maxmemory", "no", "yes"},
+      {"import-mode", "yes", "no"},     {"aof-load-truncated", "no", "yes"},
   };
   for (const auto& [name, matters, harmless] : cases) {
     const std::string refused = name + " " + matters + "\n";
@@ -214,18 +239,19 @@ TEST_F(RedisConfTest, SomeRedisOptionsAreJudgedWithTheOtherLines) {
            "rename-command FLUSHALL ''",
            "loadmodule json.so",
            "sentinel monitor main localhost 6379 2",
-           "protected-mode yes\nbind 127.0.0.1 -::*",
-           "protected-mode yes\nbind 127.example",
+           "user default on >other ~* +@all\nrequirepass x",
+           "tls-protocols TLSv1.3\ntls-port 1",
+           "tls-ca-cert-dir certs\ntls-port 1",
            "shutdown-on-sigterm \"now save\"\nappendonly no",
        }) {
     EXPECT_THAT(ErrorOf(refused), AllOf(StartsWith("lapse.conf line 1"), HasSubstr(": Lapse ")));
   }
   for (const char* accepted : {
            "user default on nopass sanitize-payload ~* &* alldbs +@all",
-           "protected-mode yes\nbind 127.0.0.2 -::1 localhost",
-           "protected-mode no\nbind *",
+           "user default on >x ~* +@all\nrequirepass x",
+           "tls-protocols 'TLSv1.2 TLSv1.3'\ntls-port 1",
            "shutdown-on-sigterm save",
-           "tls-cert-file redis.crt\nunixsocketperm 700\ncluster-node-timeout 15000",
+           "tls-ca-cert-dir certs\nunixsocketperm 700\ncluster-node-timeout 15000",
        }) {
     EXPECT_THAT(WarningsOf(accepted), ElementsAre(StartsWith("Ignoring"))) << accepted;
   }
@@ -236,7 +262,8 @@ TEST_F(RedisConfTest, WarningsSayWhatARedisUserWouldNotExpect) {
   EXPECT_THAT(WarningsOf("TIMEOUT 0\nhz 20\ndaemonize yes\ntimeout 5"),
               ElementsAre(EndsWith(": daemonize, timeout. Lapse stays in the foreground")));
   EXPECT_THAT(WarningsOf("\r\n"), ElementsAre("lapse.conf is empty"));
-  EXPECT_THAT(WarningsOf("bind *"), ElementsAre(HasSubstr("protected-mode no")));
+  EXPECT_THAT(WarningsOf("bind *\nrequirepass x\ntls-port 1"),
+              ElementsAre(HasSubstr("set port 0")));
   EXPECT_THAT(WarningsOf("maxmemory-samples 100"), ElementsAre(HasSubstr("using 64")));
   EXPECT_EQ(ValueOf(Read("maxmemory-samples 100")).eviction_samples, 64);
 

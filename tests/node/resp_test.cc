@@ -181,12 +181,18 @@ class RespServerTest : public testing::Test {
  protected:
   absl::StatusOr<Listener> Listen() const { return Listener::Open({"127.0.0.1"}, port_, "port"); }
 
+  std::vector<RespServer::Entrance> PlainEntrance() const {
+    std::vector<RespServer::Entrance> entrances;
+    entrances.push_back({.listener = ValueOf(Listen())});
+    return entrances;
+  }
+
   ManualClock clock_;
   MemoryNode node_{clock_, kPrimary, {"--io-threads", "3"}};
   const lab::PortReservation reservation_ = ValueOf(lab::PortReservation::Create());
   const int port_ = reservation_.port();
   const std::unique_ptr<RespServer> server_ =
-      ValueOf(RespServer::Start(node_.node(), ValueOf(Listen())));
+      ValueOf(RespServer::Start(node_.node(), PlainEntrance()));
 };
 
 TEST_F(RespServerTest, ClientsOnSeveralThreadsLoseNoWriteAndSeeNoHalfOfOne) {

@@ -12,6 +12,7 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
+from harness import rpc
 from harness.paths import LAPSED
 from harness.ports import reserve_ports
 from harness.waiting import PATIENCE_S, wait_until
@@ -28,7 +29,7 @@ class Node:
         self.url = f"lapse://{self.address}"
         self.dir = home / "data"
         self.dir.mkdir(parents=True)
-        # What `redis()` logs in with. `launch` takes it from --requirepass.
+        # What `redis()` and `call()` log in with. `launch` takes it from --requirepass.
         self.password: str | None = None
         self._stack = stack
         self._output = home / "output"
@@ -38,14 +39,16 @@ class Node:
         stack.callback(self._stop_cleanly)
 
     def launch(self, *flags: object, env: Mapping[str, str] | None = None) -> Self:
-        """Starts the process, and does not wait for it."""
+        """Starts the process, and does not wait for it. A config file's Path may come first."""
         self._flags, self._env = flags, env or {}
         words = [str(flag) for flag in flags]
         if "--requirepass" in words:
             self.password = words[words.index("--requirepass") + 1]
         # With the death signal, a test run that is killed leaves no node behind.
-        command = ["setpriv", "--pdeathsig", "KILL", str(LAPSED), "--io-threads", "2"]
-        command += ["--port", str(self.port), "--dir", str(self.dir), *words]
+        command = ["setpriv", "--pdeathsig", "KILL", str(LAPSED)]
+        if flags and isinstance(flags[0], Path):
+            command.append(words.pop(0))
+        command += ["--io-threads", "2", "--port", str(self.port), "--dir", str(self.dir), *words]
         with self._output.open("ab") as output:
             self._launched_at = output.tell()
             self.process = subprocess.Popen(
@@ -122,6 +125,11 @@ class Node:
         """Runs a command on a connection of its own."""
         with self.redis() as client:
             return client.execute_command(*words)  # type: ignore[no-untyped-call]
+
+    def call(self, name: str, credentials: Any = None, **fields: Any) -> Any:
+        """Makes a unary gRPC call, such as AdminService/Status, on a connection of its own."""
+        with rpc.open_channel(self.address, credentials) as channel:
+            return rpc.call(channel, name, rpc.basic(self.password or ""), **fields)
 
     def info(self) -> Any:
         return self.run("INFO")
