@@ -217,9 +217,12 @@ def test_replica_names_what_is_wrong_with_tls(new_node, start, primary, authorit
 
 
 def test_expired_certificate_is_named_by_its_node_and_by_a_replica(new_node, authority, tmp_path):
-    old = tmp_path / "old.crt"
+    request, old = tmp_path / "old.csr", tmp_path / "old.crt"
+    names = ["-subj", "/CN=Old", "-addext", "subjectAltName=IP:127.0.0.1"]
+    openssl("req", "-new", "-key", authority.key, *names, "-out", request)
     signer = ["-CA", authority.ca, "-CAkey", authority.ca.with_suffix(".key")]
-    old.write_bytes(openssl("x509", "-in", authority.cert, *signer, "-days", 0))
+    terms = ["-copy_extensions", "copy", "-days", -1]
+    openssl("x509", "-req", "-in", request, *signer, *terms, "-out", old)
     node = new_node().start(*authority.node_flags(), "--tls-cert-file", old)
     assert 'old.crt" has expired' in node.output()
     cause = "shows a certificate that this node does not trust (certificate has expired)"
