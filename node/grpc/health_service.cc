@@ -53,7 +53,7 @@ class HealthService final : public grpc::health::v1::Health::Service {
     if (service == "lapse.v1.AdminService") {
       serving = true;
     } else if (!service.empty() && service != "lapse.v1.CacheService" &&
-               service != "lapse.v1.ReplicationService") {
+               service != "lapse.v1.ReplicationService" && service != "lapse.v1.WatchService") {
       return HealthCheckResponse::SERVICE_UNKNOWN;
     }
     return serving ? HealthCheckResponse::SERVING : HealthCheckResponse::NOT_SERVING;

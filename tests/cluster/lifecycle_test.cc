@@ -41,7 +41,7 @@ TEST(StartTest, BadOptionIsNamedAndNoFileIsMade) {
       {{"--no-such", "1"}, R"(unknown option "no-such")"},
       {{"--hz"}, R"("--hz": it needs a value)"},
       {{"--hz", "1", "2"}, "it takes one value"},
-      {{"--port", "65536"}, "between 1 and 65535"},
+      {{"--port", "65536"}, "between 0 and 65535"},
       {{"--active-expire-mode", "soon"}, "exact, sampled, off"},
       {{"--repl-backlog-size", "17179869185gb"}, "must be a memory value"},
       {{"--replicaof", "127.0.0.1"}, "HOST PORT or grpc://HOST:PORT"},

@@ -121,7 +121,8 @@ TEST_F(WrongPeerTest, RedisIsNamedEvenIfItWantsAPassword) {
   StartPeer({"redis-server", "--bind", "127.0.0.1", "--port", port_, "--dir", dir_.path()});
   ExpectDiagnosisEitherWay("is a Redis server");
   ASSERT_EQ(RespClient(ports_.port()).Ask("CONFIG SET requirepass secret"), "+OK");
-  ExpectDiagnosisEitherWay("is a Redis server");
+  // Lapse refuses INFO in the same words.
+  ExpectDiagnosisEitherWay("wants a password, and gRPC gets no answer. If it is a Redis server");
 }
 
 TEST_F(WrongPeerTest, WebServerIsNamed) {

@@ -143,7 +143,7 @@ TEST_F(RedisConfTest, FaultIsNamedWithItsFileAndLine) {
       {"maxmemory 17179869185gb", "must be a memory value"},
       {"maxmemory 18446744073709551617", "must be a memory value"},
       {"maxmemory-samples 0", "between 1 and 64"},
-      {"port 0", "between 1 and 65535"},
+      {"port -1", "between 0 and 65535"},
       {"appendonly true", "'yes' or 'no'"},
       {"lazyfree-lazy-expire 1", "'yes' or 'no'"},
       {"save 900", "Invalid save parameters"},

@@ -151,6 +151,14 @@ def test_large_request_is_refused_before_login_at_its_first_line(node, sent, cau
     assert raw.last_words(raw.connect(node.port), sent) == b"-ERR Protocol error: %s\r\n" % cause
 
 
+def test_call_is_refused_before_its_message_is_measured(new_node, stack):
+    node = new_node().start("--requirepass", PASSWORD, "--grpc-max-message-size", "2mb")
+    channel = stack.enter_context(rpc.open_channel(node.address))
+    for metadata, code in ((), "UNAUTHENTICATED"), (rpc.basic(PASSWORD), "RESOURCE_EXHAUSTED"):
+        with pytest.raises(grpc.RpcError, match=code):
+            rpc.call(channel, "CacheService/Set", metadata, value=bytes(3 << 20))
+
+
 def test_large_request_may_follow_auth_in_one_packet(node):
     large = raw.encode(b"RPUSH", b"k", *[b"v" * 20_000] * 20)
     assert talk(node, raw.encode(b"AUTH", PASSWORD.encode()), large) == [b"+OK\r\n", b":20\r\n"]

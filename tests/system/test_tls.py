@@ -74,7 +74,9 @@ def grpc_admits(node, authority, identity=None):
     ("mode", "expected"),
     [("yes", [False, False, True]), ("optional", [True, False, True]), ("no", [True, True, True])],
 )
-def test_client_certificates_are_checked_as_told(start, authority, stranger, admits, mode, expected):
+def test_client_certificates_are_checked_as_told(
+    start, authority, stranger, admits, mode, expected
+):
     node = start("--tls-auth-clients", mode)
     assert [admits(node, authority, each) for each in (None, stranger, authority)] == expected
 
