@@ -76,7 +76,7 @@ absl::StatusOr<std::string> ReadPath(std::string_view text) {
 }
 
 absl::StatusOr<std::string> ReadHost(absl::string_view text) {
-  const std::string host(absl::StripSuffix(absl::StripPrefix(text, "["), "]"));
+  std::string host(absl::StripSuffix(absl::StripPrefix(text, "["), "]"));
   if (IsHost(host)) return host;
   if (host.find('@') != std::string::npos) {
     return absl::InvalidArgumentError("an address cannot hold a password: see masterauth");

@@ -119,12 +119,14 @@ class Node:
         usual: dict[str, Any] = {"host": "127.0.0.1", "port": self.port, "protocol": 2}
         usual |= {"password": self.password, "socket_timeout": PATIENCE_S}
         usual |= {"retry": Retry(NoBackoff(), 0), "driver_info": None}
-        return self._stack.enter_context(redis.Redis(**usual | options))
+        client = redis.Redis(**usual | options)
+        self._stack.enter_context(client)
+        return client
 
     def run(self, *words: str | bytes | int) -> Any:
         """Runs a command on a connection of its own."""
         with self.redis() as client:
-            return client.execute_command(*words)  # type: ignore[no-untyped-call]
+            return client.execute_command(*words)
 
     def call(self, name: str, credentials: Any = None, **fields: Any) -> Any:
         """Makes a unary gRPC call, such as AdminService/Status, on a connection of its own."""

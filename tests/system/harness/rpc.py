@@ -6,7 +6,7 @@ import subprocess
 from collections.abc import Sequence
 from typing import Any
 
-import grpc
+import grpc  # type: ignore[import-untyped, unused-ignore]
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
 from harness.paths import ROOT
