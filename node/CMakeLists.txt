@@ -21,7 +21,8 @@ target_link_libraries(lapse_node PUBLIC lapse_replication PRIVATE absl::flat_has
 
 add_executable(lapsed
   main.cc serve.cc grpc/admin_service.cc grpc/cache_service.cc grpc/grpc_server.cc grpc/guard.cc
-  grpc/health_service.cc grpc/peer_diagnosis.cc grpc/replication_service.cc grpc/upstream_link.cc)
+  grpc/health_service.cc grpc/peer_diagnosis.cc grpc/replication_service.cc grpc/upstream_link.cc
+  grpc/watch_service.cc)
 target_link_libraries(lapsed PRIVATE
   lapse_node lapse_services lapse_health_service gRPC::grpc++_reflection)
 # A sanitizer brings its own allocator.

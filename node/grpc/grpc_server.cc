@@ -27,6 +27,7 @@
 #include "node/grpc/guard.h"
 #include "node/grpc/health_service.h"
 #include "node/grpc/replication_service.h"
+#include "node/grpc/watch_service.h"
 #include "node/threads.h"
 
 namespace lapse {
@@ -70,13 +71,15 @@ class Server final : public GrpcServer {
         listener_(std::move(listener)),
         admin_(MakeAdminService(node)),
         health_(MakeHealthService(node)),
-        replication_(node) {}
+        replication_(node),
+        watch_(node) {}
 
   ~Server() override {
     if (server_ == nullptr) return;
     accept_thread_ = {};
     cache_->RefuseCalls();
     node_.log().Sync().IgnoreError();  // The final sync reports a failure.
+    watch_.EndWatches();
     replication_.Drain(kReplicaDrainTime);
     Wakeup calls_ended;
     const std::jthread cutter = StartThread("cut", [&](const std::stop_token& stop) {
@@ -108,6 +111,7 @@ class Server final : public GrpcServer {
     builder.RegisterService(admin_.get());
     builder.RegisterService(health_.get());
     builder.RegisterService(&replication_);
+    builder.RegisterService(&watch_);
     cache_.emplace(node_, builder);
     server_ = builder.BuildAndStart();
     if (server_ == nullptr) return absl::InternalError("cannot start the gRPC server");
@@ -153,6 +157,7 @@ class Server final : public GrpcServer {
   std::unique_ptr<grpc::Service> admin_;
   std::unique_ptr<grpc::Service> health_;
   ReplicationService replication_;
+  WatchService watch_;
   std::optional<CacheService> cache_;
   std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> acceptor_;
   std::unique_ptr<grpc::Server> server_;
