@@ -14,7 +14,6 @@
 namespace lapse::sdk::internal {
 namespace {
 
-constexpr std::string_view kScheme = "lapse://";
 constexpr std::string_view kDefaultPort = kDefaultUrl.substr(kDefaultUrl.rfind(':') + 1);
 
 bool IsMadeOf(std::string_view text, std::string_view punctuation) {
@@ -31,19 +30,15 @@ bool IsHost(std::string_view host) {
   return IsMadeOf(host, "-._");
 }
 
-absl::Status Malformed(std::string_view url, const char* reason) {
-  return absl::InvalidArgumentError(absl::StrCat("bad address ", Quoted(url), ": ", reason,
+absl::Status Malformed(std::string_view address, const char* reason) {
+  return absl::InvalidArgumentError(absl::StrCat("bad address ", Quoted(address), ": ", reason,
                                                  "; write lapse://HOST:PORT or HOST:PORT"));
 }
 
 }  // namespace
 
-absl::StatusOr<std::string> ParseUrl(std::string_view url) {
-  std::string_view host = url;
-  if (host.starts_with(kScheme)) host.remove_prefix(kScheme.size());
-  if (host.find("://") != std::string_view::npos) return Malformed(url, "unknown scheme");
-  if (host.ends_with('/')) host.remove_suffix(1);
-
+absl::StatusOr<std::string> ParseAddress(std::string_view address) {
+  std::string_view host = address;
   std::string_view port = kDefaultPort;
   if (const size_t colon = host.rfind(':');
       colon != std::string_view::npos && !host.ends_with(']')) {
@@ -51,12 +46,12 @@ absl::StatusOr<std::string> ParseUrl(std::string_view url) {
     host = host.substr(0, colon);
   } else if (ParseInteger(host).has_value()) {
     // A resolver would take the number for an IPv4 address.
-    return Malformed(url, "the host is missing");
+    return Malformed(address, "the host is missing");
   }
-  if (!IsHost(host)) return Malformed(url, "the host is not a name or an IP address");
+  if (!IsHost(host)) return Malformed(address, "the host is not a name or an IP address");
   const std::optional<int64_t> number = ParseInteger(port);
   if (!number.has_value() || *number < 1 || *number > std::numeric_limits<uint16_t>::max()) {
-    return Malformed(url, "the port is not a number from 1 to 65535");
+    return Malformed(address, "the port is not a number from 1 to 65535");
   }
   return absl::StrCat(ToAbsl(host), ":", *number);
 }

@@ -7,7 +7,7 @@
 
 namespace lapse::sdk::internal {
 
-// Turns [lapse://]HOST[:PORT] into HOST:PORT. An IPv6 host stands in square brackets.
-absl::StatusOr<std::string> ParseUrl(std::string_view url);
+// Turns HOST[:PORT] into HOST:PORT. An IPv6 host stands in square brackets.
+absl::StatusOr<std::string> ParseAddress(std::string_view address);
 
 }  // namespace lapse::sdk::internal

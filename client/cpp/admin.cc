@@ -5,6 +5,7 @@
 #include "client/cpp/connection.h"
 #include "client/cpp/messages.h"
 #include "common/check.h"
+#include "lapse/url.h"
 #include "lapse/v1/admin.pb.h"
 
 namespace lapse::sdk {
@@ -77,8 +78,12 @@ AdminClient::AdminClient(std::shared_ptr<internal::Connection> connection, absl:
 
 absl::StatusOr<AdminClient> AdminClient::ConnectToNode(std::string_view url,
                                                        const ClientOptions& options) {
-  LAPSE_ASSIGN_OR_RETURN(auto connection, internal::Connection::Create(url));
-  return AdminClient(std::move(connection), options.timeout);
+  LAPSE_ASSIGN_OR_RETURN(const Url parsed, ParseUrl(url));
+  const ClientOptions merged = parsed.Over(options);
+  LAPSE_ASSIGN_OR_RETURN(auto access, internal::LoadAccess(merged.credentials));
+  return AdminClient(
+      std::make_shared<internal::Connection>(parsed.addresses.front(), std::move(access)),
+      merged.timeout);
 }
 
 AdminClient AdminClient::WithTimeout(absl::Duration timeout) const {

@@ -1,100 +1,184 @@
 #include "lapse/client.h"
 
+#include <algorithm>
 #include <utility>
 
-#include "client/cpp/connection.h"
-#include "client/cpp/messages.h"
+#include "client/cpp/errors.h"
+#include "client/cpp/router.h"
+#include "client/cpp/stream.h"
 #include "common/check.h"
+#include "lapse/url.h"
 
 namespace lapse::sdk {
+namespace {
 
-Client::Client(std::shared_ptr<internal::Connection> connection, const ClientOptions& options)
-    : connection_(std::move(connection)), options_(options) {}
+absl::StatusOr<internal::Context> MakeContext(std::string_view url, const ClientOptions& options,
+                                              bool only_first) {
+  LAPSE_ASSIGN_OR_RETURN(const Url parsed, ParseUrl(url));
+  internal::Context context{.session = std::make_shared<internal::SessionToken>(),
+                            .options = parsed.Over(options)};
+  LAPSE_ASSIGN_OR_RETURN(const auto access,
+                         internal::LoadAccess(std::exchange(context.options.credentials, {})));
+  context.router = internal::Router::Create(access, parsed.addresses, only_first);
+  if (only_first) {
+    context.only_node = std::make_shared<internal::Connection>(parsed.addresses.front(), access);
+  }
+  return context;
+}
+
+template <typename Response, typename Request>
+absl::StatusOr<Response> CallOnlyNode(const internal::Context& context, Request& request,
+                                      bool may_write) {
+  if constexpr (requires { request.bound(); }) internal::SetBound(context.options.bound, request);
+  auto response = context.only_node->Call<Response>(request, context.options.timeout);
+  if (!may_write) return response;
+  if (!response.ok()) return internal::OfUnaryWrite(response.status());
+  context.session->Wrote(internal::FromProto(response->header().position()));
+  return response;
+}
+
+bool MayWrite(v1::Operation::RequestCase kind) {
+  return internal::IsTypedWrite(kind) || kind == v1::Operation::kCommand;
+}
+
+}  // namespace
+
+absl::StatusOr<Client> Client::Connect(std::string_view url, const ClientOptions& options) {
+  LAPSE_ASSIGN_OR_RETURN(auto context, MakeContext(url, options, /*only_first=*/false));
+  return Client(std::move(context));
+}
 
 absl::StatusOr<Client> Client::ConnectToNode(std::string_view url, const ClientOptions& options) {
-  LAPSE_ASSIGN_OR_RETURN(auto connection, internal::Connection::Create(url));
-  return Client(std::move(connection), options);
+  LAPSE_ASSIGN_OR_RETURN(auto context, MakeContext(url, options, /*only_first=*/true));
+  return Client(std::move(context));
 }
 
 Client Client::WithTimeout(absl::Duration timeout) const {
   Client copy = *this;
-  copy.options_.timeout = timeout;
+  copy.context_.options.timeout = timeout;
   return copy;
 }
 
 Client Client::WithDatabase(uint32_t database) const {
   Client copy = *this;
-  copy.options_.database = database;
+  copy.context_.options.database = database;
   return copy;
 }
 
 Client Client::WithBound(const ReadBound& bound) const {
   Client copy = *this;
-  copy.options_.bound = bound;
+  copy.context_.options.bound = bound;
   return copy;
 }
 
-template <typename Response, typename Request>
+Client Client::WithRead(const ReadChoice& read) const {
+  Client copy = *this;
+  copy.context_.options.read = read;
+  return copy;
+}
+
+std::string Client::Token() const {
+  const Position position = context_.session->latest();
+  return position == Position() ? "" : FormatToken(position);
+}
+
+Client Client::NewSession() const {
+  Client copy = *this;
+  copy.context_.session = std::make_shared<internal::SessionToken>();
+  return copy;
+}
+
+absl::StatusOr<Client> Client::WithToken(std::string_view token) const {
+  Client copy = NewSession();
+  if (token.empty()) return copy;
+  LAPSE_ASSIGN_OR_RETURN(const Position position, ParseToken(token));
+  copy.context_.session->Wrote(position);
+  if (context_.only_node != nullptr) copy.context_.options.bound.after = position;
+  return copy;
+}
+
+template <typename Request>
 auto Client::Call(Request request, Position* position) const {
-  request.set_database(options_.database);
-  if constexpr (requires { request.bound(); }) internal::SetBound(options_.bound, request);
-  absl::StatusOr<Response> response = connection_->Call<Response>(request, options_.timeout);
-  using Result = absl::StatusOr<decltype(internal::TakeResult(*response))>;
+  using Kind = internal::OperationKind<Request>;
+  using Result = absl::StatusOr<typename Kind::Outcome>;
+  if (context_.only_node == nullptr) {
+    return context_.router->Run<typename Kind::Outcome>([&](auto done) {
+      return std::make_unique<internal::SingleCall<Request>>(context_, std::move(request),
+                                                             std::move(done), position);
+    });
+  }
+  request.set_database(context_.options.database);
+  auto response = CallOnlyNode<typename Kind::Response>(context_, request, MayWrite(Kind::kCase));
   if (!response.ok()) return Result(std::move(response).status());
   if (position != nullptr) *position = internal::FromProto(response->header().position());
   return Result(internal::TakeResult(*response));
 }
 
 absl::StatusOr<std::optional<std::string>> Client::Get(std::string_view key) const {
-  return Call<v1::GetResponse>(internal::KeyRequest<v1::GetRequest>(key));
+  return Call(internal::KeyRequest<v1::GetRequest>(key));
 }
 
 absl::StatusOr<bool> Client::Set(std::string_view key, std::string_view value,
                                  const SetOptions& options, Position* position) const {
-  return Call<v1::SetResponse>(internal::SetRequest(key, value, options), position);
+  return Call(internal::SetRequest(key, value, options), position);
 }
 
 absl::StatusOr<bool> Client::Delete(std::string_view key, const DeleteOptions& options,
                                     Position* position) const {
-  return Call<v1::DeleteResponse>(internal::DeleteRequest(key, options), position);
+  return Call(internal::DeleteRequest(key, options), position);
 }
 
 absl::StatusOr<bool> Client::Expire(std::string_view key, Expiry expiry,
                                     const ExpireOptions& options, Position* position) const {
-  return Call<v1::ExpireResponse>(internal::ExpireRequest(key, expiry, options), position);
+  return Call(internal::ExpireRequest(key, expiry, options), position);
 }
 
 absl::StatusOr<bool> Client::Persist(std::string_view key, Position* position) const {
-  return Call<v1::PersistResponse>(internal::KeyRequest<v1::PersistRequest>(key), position);
+  return Call(internal::KeyRequest<v1::PersistRequest>(key), position);
 }
 
 absl::StatusOr<std::optional<absl::Duration>> Client::Ttl(std::string_view key) const {
-  return Call<v1::TtlResponse>(internal::KeyRequest<v1::TtlRequest>(key));
+  return Call(internal::KeyRequest<v1::TtlRequest>(key));
 }
 
 absl::StatusOr<int64_t> Client::Increment(std::string_view key, int64_t delta,
                                           Position* position) const {
-  return Call<v1::IncrementResponse>(internal::IncrementRequest(key, delta), position);
+  return Call(internal::IncrementRequest(key, delta), position);
 }
 
 absl::StatusOr<ScanPage> Client::Scan(uint64_t cursor, const ScanOptions& options) const {
-  return Call<v1::ScanResponse>(internal::ScanRequest(cursor, options));
+  return Call(internal::ScanRequest(cursor, options));
 }
 
 absl::StatusOr<Value> Client::Command(const std::vector<std::string>& arguments,
                                       Position* position) const {
-  return Call<v1::CommandResponse>(internal::CommandRequest(arguments), position);
+  return Call(internal::CommandRequest(arguments), position);
 }
 
 absl::StatusOr<BatchResults> Client::Run(Batch batch) const {
+  if (context_.only_node == nullptr) {
+    return context_.router->Run<BatchResults>([&](auto done) {
+      return std::make_unique<internal::BatchCall>(context_, std::move(batch), std::move(done));
+    });
+  }
   v1::BatchRequest request;
-  *request.mutable_operations() = internal::BatchCodec::Encode(std::move(batch), options_.database);
-  internal::SetBound(options_.bound, request);
-  LAPSE_ASSIGN_OR_RETURN(v1::BatchResponse response,
-                         connection_->Call<v1::BatchResponse>(request, options_.timeout));
-  return internal::BatchCodec::Decode(std::move(*response.mutable_results()), response.header());
+  *request.mutable_operations() =
+      internal::BatchCodec::Encode(std::move(batch), context_.options.database);
+  const bool may_write =
+      std::ranges::any_of(request.operations(), MayWrite, &v1::Operation::request_case);
+  LAPSE_ASSIGN_OR_RETURN(auto response,
+                         CallOnlyNode<v1::BatchResponse>(context_, request, may_write));
+  return internal::BatchCodec::Decode(internal::AllOf(*response.mutable_results()),
+                                      internal::FromProto(response.header().position()));
 }
 
-Pipeline Client::OpenPipeline() const { return {connection_->OpenStream(), options_}; }
+absl::StatusOr<Watcher> Client::Watch(std::string_view prefix, const WatchOptions& options) const {
+  return Watcher::Open(context_, prefix, options);
+}
+
+Pipeline Client::OpenPipeline() const {
+  return {std::make_unique<internal::Stream>(internal::FindPrimary(context_)), context_.session,
+          context_.options};
+}
 
 }  // namespace lapse::sdk

@@ -2,18 +2,21 @@
 
 #include <grpcpp/grpcpp.h>
 
-#include <algorithm>
+#include <cerrno>
 #include <chrono>
-#include <condition_variable>
-#include <deque>
-#include <limits>
-#include <thread>
+#include <climits>
+#include <fstream>
+#include <sstream>
+#include <system_error>
 #include <utility>
 
+#include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "client/cpp/address.h"
+#include "client/cpp/errors.h"
+#include "client/cpp/instant.h"
 #include "common/check.h"
+#include "common/text.h"
 #include "lapse/v1/admin.grpc.pb.h"
 #include "lapse/v1/cache.grpc.pb.h"
 
@@ -27,43 +30,50 @@ using Cache = v1::CacheService::Stub;
 template <typename Request>
 constexpr auto kMethod = nullptr;
 
-// Keeps a timeout within what the standard clocks can add.
-std::chrono::nanoseconds Bounded(absl::Duration timeout) {
-  return absl::ToChronoNanoseconds(
-      std::clamp(timeout, absl::ZeroDuration(), absl::Hours(24 * 365)));
-}
-
-// gRPC aborts on a message that Protobuf cannot encode.
-absl::Status CheckEncodable(const google::protobuf::MessageLite& request) {
-  const size_t size = request.ByteSizeLong();
-  if (std::cmp_less_equal(size, std::numeric_limits<int>::max())) return absl::OkStatus();
-  return absl::ResourceExhaustedError(
-      absl::StrCat("the request has ", size, " bytes, and no message can pass 2 GiB"));
-}
-
-absl::Status TimedOut(const std::string& address, absl::Duration timeout) {
-  return absl::DeadlineExceededError(
-      absl::StrCat(address, " did not answer within ", absl::FormatDuration(timeout)));
-}
-
-absl::Status FromGrpc(const grpc::Status& status, const std::string& address) {
-  const std::string message = status.error_message();
-  if (status.error_code() != grpc::StatusCode::UNAVAILABLE) {
-    return {static_cast<absl::StatusCode>(status.error_code()), message};
+absl::StatusOr<std::string> ReadPem(const std::string& path, const char* what, const char* label) {
+  if (path.empty()) return std::string();
+  const std::ifstream file(path, std::ios::binary);
+  const std::string name = absl::StrCat("the ", what, " file ", Quoted(path, PATH_MAX));
+  if (!file) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("cannot read ", name, ": ", std::generic_category().message(errno)));
   }
-  if (absl::StartsWith(message, "failed to connect")) {
-    // The cause comes last, behind several layers of gRPC's own wording.
-    const size_t colon = message.rfind(": ");
-    const std::string cause = colon == std::string::npos ? message : message.substr(colon + 2);
-    const char* remedy = absl::StrContains(cause, "HTTP/2")
-                             ? "; give the node's grpc-port, which by default is its port + 1000"
-                             : "";
-    return absl::UnavailableError(absl::StrCat("cannot reach ", address, ": ", cause, remedy));
-  }
-  return absl::UnavailableError(absl::StrCat(address, " is unavailable: ", message));
+  std::ostringstream text;
+  text << file.rdbuf();
+  if (absl::StrContains(text.str(), absl::StrCat(label, "-----"))) return text.str();
+  return absl::InvalidArgumentError(absl::StrCat(name, " holds no ", label, " in PEM form"));
 }
 
-std::shared_ptr<grpc::Channel> Dial(const std::string& address) {
+}  // namespace
+
+struct Access {
+  std::shared_ptr<grpc::ChannelCredentials> transport = grpc::InsecureChannelCredentials();
+  Protection protection = Protection::kNone;
+  std::string authorization;  // Empty without a password.
+};
+
+absl::StatusOr<std::shared_ptr<const Access>> LoadAccess(const Credentials& credentials) {
+  auto access = std::make_shared<Access>();
+  if (!credentials.password.empty()) {
+    access->authorization = "Basic " + absl::Base64Escape("default:" + credentials.password);
+  }
+  if (!credentials.tls) return access;
+  const TlsOptions& tls = *credentials.tls;
+  if (tls.cert_file.empty() != tls.key_file.empty()) {
+    return absl::InvalidArgumentError("a client's certificate and its key must be given together");
+  }
+  grpc::SslCredentialsOptions pem;
+  LAPSE_ASSIGN_OR_RETURN(pem.pem_root_certs, ReadPem(tls.ca_file, "CA", "CERTIFICATE"));
+  LAPSE_ASSIGN_OR_RETURN(pem.pem_cert_chain, ReadPem(tls.cert_file, "certificate", "CERTIFICATE"));
+  LAPSE_ASSIGN_OR_RETURN(pem.pem_private_key, ReadPem(tls.key_file, "key", "PRIVATE KEY"));
+  access->transport = grpc::SslCredentials(pem);
+  access->protection = tls.cert_file.empty() ? Protection::kTls : Protection::kMutualTls;
+  return access;
+}
+
+namespace {
+
+std::shared_ptr<grpc::Channel> Dial(const std::string& address, const Access& access) {
   grpc::ChannelArguments arguments;
   // Or even loopback calls go through $http_proxy.
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
@@ -72,116 +82,14 @@ std::shared_ptr<grpc::Channel> Dial(const std::string& address) {
   // A shared pool would hand a new channel the backoff of the one that it replaces.
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   // The scheme keeps a host named "unix" from being taken for one.
-  return grpc::CreateCustomChannel("dns:///" + address, grpc::InsecureChannelCredentials(),
-                                   arguments);
+  return grpc::CreateCustomChannel("dns:///" + address, access.transport, arguments);
 }
-
-// gRPC's blocking streams have no timeout for a single read or write. So this drives an
-// asynchronous one from a thread of its own, and callers wait on a condition.
-class GrpcStream final : public Stream {
- public:
-  GrpcStream(std::shared_ptr<Cache> stub, std::string address)
-      : stub_(std::move(stub)),
-        address_(std::move(address)),
-        call_(stub_->AsyncPipeline(&context_, &events_, &started_)),
-        pump_(&GrpcStream::Pump, this) {}
-
-  GrpcStream(const GrpcStream&) = delete;
-  GrpcStream& operator=(const GrpcStream&) = delete;
-
-  ~GrpcStream() override {
-    context_.TryCancel();
-    pump_.join();
-  }
-
-  absl::Status Write(const v1::PipelineRequest& request, absl::Duration timeout) override {
-    LAPSE_RETURN_IF_ERROR(CheckEncodable(request));
-    std::unique_lock lock(mu_);
-    Await(lock, timeout, [&] { return !writing_ && !closing_; });
-    LAPSE_RETURN_IF_ERROR(error_);
-    writing_ = true;
-    call_->Write(request, &written_);
-    return absl::OkStatus();
-  }
-
-  absl::StatusOr<v1::PipelineResponse> Read(absl::Duration timeout) override {
-    std::unique_lock lock(mu_);
-    Await(lock, timeout, [&] { return !responses_.empty(); });
-    if (responses_.empty()) return error_;
-    v1::PipelineResponse response = std::move(responses_.front());
-    responses_.pop_front();
-    return response;
-  }
-
- private:
-  // Returns once `ready` holds or `error_` is set.
-  template <typename Condition>
-  void Await(std::unique_lock<std::mutex>& lock, absl::Duration timeout, Condition ready) {
-    if (changed_.wait_for(lock, Bounded(timeout), [&] { return ready() || !error_.ok(); })) return;
-    error_ = TimedOut(address_, timeout);
-    context_.TryCancel();
-    changed_.notify_all();
-  }
-
-  void Pump() {
-    void* event = nullptr;
-    bool ok = false;
-    bool finished = false;
-    while (events_.Next(&event, &ok)) {
-      const std::lock_guard lock(mu_);
-      if (event == &finished_) {
-        finished = true;
-        error_.Update(outcome_.ok() ? absl::UnavailableError(address_ + " closed the stream")
-                                    : FromGrpc(outcome_, address_));
-      } else {
-        Advance(event, ok);
-      }
-      if (finished && !writing_) events_.Shutdown();
-      changed_.notify_all();
-    }
-  }
-
-  // Requires: `mu_` is held.
-  void Advance(const void* event, bool ok) {
-    if (!ok) closing_ = true;
-    if (event != &read_) writing_ = false;
-    if (event == &written_) return;  // If it failed, so will the read that is under way.
-    if (!ok) {
-      call_->Finish(&outcome_, &finished_);
-      return;
-    }
-    if (event == &read_ && error_.ok()) responses_.push_back(std::move(incoming_));
-    call_->Read(&incoming_, &read_);
-  }
-
-  // Their addresses tell the queue's events apart.
-  char started_ = 0;
-  char written_ = 0;
-  char read_ = 0;
-  char finished_ = 0;
-
-  std::mutex mu_;  // Guards the four fields after `changed_`.
-  std::condition_variable changed_;
-  bool writing_ = true;  // gRPC allows one write at a time, and counts the start as one.
-  bool closing_ = false;
-  absl::Status error_;
-  std::deque<v1::PipelineResponse> responses_;
-
-  const std::shared_ptr<Cache> stub_;
-  const std::string address_;
-  grpc::CompletionQueue events_;
-  grpc::ClientContext context_;
-  v1::PipelineResponse incoming_;
-  grpc::Status outcome_;
-  std::unique_ptr<grpc::ClientAsyncReaderWriter<v1::PipelineRequest, v1::PipelineResponse>> call_;
-  std::thread pump_;
-};
 
 }  // namespace
 
 struct Connection::Channel {
-  explicit Channel(const std::string& address)
-      : channel(Dial(address)), cache(channel), admin(channel) {}
+  Channel(const std::string& address, const Access& access)
+      : channel(Dial(address, access)), cache(channel), admin(channel) {}
 
   template <typename... Parameters, typename... Arguments>
   grpc::Status Invoke(grpc::Status (Cache::*method)(Parameters...), Arguments&&... arguments) {
@@ -198,41 +106,54 @@ struct Connection::Channel {
   Admin admin;
 };
 
-absl::StatusOr<std::shared_ptr<Connection>> Connection::Create(std::string_view url) {
-  LAPSE_ASSIGN_OR_RETURN(std::string address, ParseUrl(url));
-  return std::make_shared<Connection>(std::move(address));
-}
-
-Connection::Connection(std::string address) : address_(std::move(address)) {}
+Connection::Connection(std::string address, std::shared_ptr<const Access> access)
+    : address_(std::move(address)), access_(std::move(access)) {}
 
 std::shared_ptr<Connection::Channel> Connection::UsableChannel() {
   const std::lock_guard lock(mu_);
   // A failed channel refuses calls until its backoff ends, long after the node may be back.
   if (channel_ == nullptr ||
       channel_->channel->GetState(/*try_to_connect=*/false) == GRPC_CHANNEL_TRANSIENT_FAILURE) {
-    channel_ = std::make_shared<Channel>(address_);
+    channel_ = std::make_shared<Channel>(address_, *access_);
   }
   return channel_;
 }
 
-std::unique_ptr<Stream> Connection::OpenStream() {
-  const std::shared_ptr<Channel> channel = UsableChannel();
-  return std::make_unique<GrpcStream>(std::shared_ptr<Cache>(channel, &channel->cache), address_);
+void Connection::Redial() {
+  const std::lock_guard lock(mu_);
+  // One that is still connecting gives up by itself.
+  if (channel_ != nullptr &&
+      channel_->channel->GetState(/*try_to_connect=*/false) == GRPC_CHANNEL_READY) {
+    channel_ = nullptr;
+  }
+}
+
+std::shared_ptr<grpc::Channel> Connection::channel() { return UsableChannel()->channel; }
+
+void Connection::Authorize(grpc::ClientContext& context) const {
+  if (!access_->authorization.empty()) context.AddMetadata("authorization", access_->authorization);
+}
+
+absl::Status Connection::Explain(const grpc::Status& status) const {
+  return ExplainFailure(
+      {static_cast<absl::StatusCode>(status.error_code()), status.error_message()}, address_,
+      access_->protection);
 }
 
 template <typename Response, typename Request>
 absl::StatusOr<Response> Connection::Call(const Request& request, absl::Duration timeout) {
-  LAPSE_RETURN_IF_ERROR(CheckEncodable(request));
+  LAPSE_RETURN_IF_ERROR(CheckEncodable(request.ByteSizeLong()));
   const std::shared_ptr<Channel> channel = UsableChannel();
   grpc::ClientContext context;
   context.set_deadline(std::chrono::system_clock::now() + Bounded(timeout));
+  Authorize(context);
   Response response;
   const grpc::Status status = channel->Invoke(kMethod<Request>, &context, request, &response);
   if (status.ok()) return response;
   if (status.error_code() == grpc::StatusCode::DEADLINE_EXCEEDED) {
     return TimedOut(address_, timeout);
   }
-  return FromGrpc(status, address_);
+  return Explain(status);
 }
 
 // Makes Call available for one RPC.

@@ -1,46 +1,44 @@
-// The SDK's transport. Its source file is the only one that includes gRPC.
 #pragma once
 
 #include <memory>
 #include <mutex>
 #include <string>
-#include <string_view>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "lapse/types.h"
 
-namespace lapse::v1 {
-class PipelineRequest;
-class PipelineResponse;
-}  // namespace lapse::v1
+namespace grpc {
+class Channel;
+class ClientContext;
+class Status;
+}  // namespace grpc
 
 namespace lapse::sdk::internal {
 
-// One Pipeline call, which Pipeline's header describes. Thread-safe.
-class Stream {
- public:
-  virtual ~Stream() = default;
-
-  virtual absl::Status Write(const v1::PipelineRequest& request, absl::Duration timeout) = 0;
-  virtual absl::StatusOr<v1::PipelineResponse> Read(absl::Duration timeout) = 0;
-};
+// Credentials in the form that gRPC takes, with their files read.
+struct Access;
+absl::StatusOr<std::shared_ptr<const Access>> LoadAccess(const Credentials& credentials);
 
 // The way to one node. Thread-safe.
 class Connection {
  public:
-  static absl::StatusOr<std::shared_ptr<Connection>> Create(std::string_view url);
-
-  explicit Connection(std::string address);
+  Connection(std::string address, std::shared_ptr<const Access> access);
 
   const std::string& address() const { return address_; }
 
-  // Runs the unary RPC that has these two types. An error that is not about the request itself
-  // names the address.
+  // Runs the unary RPC that has these two types.
   template <typename Response, typename Request>
   absl::StatusOr<Response> Call(const Request& request, absl::Duration timeout);
 
-  std::unique_ptr<Stream> OpenStream();
+  // Gives later calls a new socket. One whose peer has vanished looks sound for many minutes.
+  void Redial();
+
+  // The parts of Call(), for a stream.
+  std::shared_ptr<grpc::Channel> channel();
+  void Authorize(grpc::ClientContext& context) const;
+  absl::Status Explain(const grpc::Status& status) const;
 
  private:
   struct Channel;
@@ -49,6 +47,7 @@ class Connection {
   std::shared_ptr<Channel> UsableChannel();
 
   const std::string address_;
+  const std::shared_ptr<const Access> access_;
   std::mutex mu_;  // Guards `channel_`.
   std::shared_ptr<Channel> channel_;
 };

@@ -82,13 +82,15 @@ void SetDatabase(v1::Operation& operation, uint32_t database) {
   if (operation.has_command()) operation.mutable_command()->set_database(database);
 }
 
-absl::Status FromProto(const v1::Error& error) {
+}  // namespace
+
+absl::Status ErrorOf(const v1::Result& result) {
+  if (!result.has_error()) return absl::InternalError("the node sent a result of an unknown kind");
+  const v1::Error& error = result.error();
   // An error must not read as success, whatever the node sent.
   if (error.code() == 0) return absl::UnknownError(error.message());
   return {static_cast<absl::StatusCode>(error.code()), error.message()};
 }
-
-}  // namespace
 
 absl::Duration FromProto(const google::protobuf::Duration& duration) {
   return absl::Seconds(duration.seconds()) + absl::Nanoseconds(duration.nanos());
@@ -107,10 +109,14 @@ void ToProto(absl::Duration duration, google::protobuf::Duration& out) {
   out.set_nanos(static_cast<int32_t>(absl::ToInt64Nanoseconds(duration - absl::Seconds(seconds))));
 }
 
+void ToProto(const Position& position, v1::Position& out) {
+  out.set_epoch_number(position.epoch_number);
+  out.set_epoch_id(position.epoch_id);
+  out.set_sequence(position.sequence);
+}
+
 void ToProto(const ReadBound& bound, v1::ReadBound& out) {
-  out.mutable_after()->set_epoch_number(bound.after.epoch_number);
-  out.mutable_after()->set_epoch_id(bound.after.epoch_id);
-  out.mutable_after()->set_sequence(bound.after.sequence);
+  ToProto(bound.after, *out.mutable_after());
   if (bound.max_staleness) ToProto(*bound.max_staleness, *out.mutable_max_staleness());
   if (bound.max_wait) ToProto(*bound.max_wait, *out.mutable_max_wait());
 }
@@ -189,11 +195,11 @@ BatchCodec::Operations BatchCodec::Encode(Batch batch, uint32_t database) {
   return std::move(operations);
 }
 
-BatchResults BatchCodec::Decode(Results results, const v1::ResponseHeader& header) {
+BatchResults BatchCodec::Decode(Results results, const Position& position) {
   BatchResults decoded;
-  decoded.position_ = FromProto(header.position());
-  decoded.results_.reserve(static_cast<size_t>(results.size()));
-  for (v1::Result& result : results) decoded.results_.push_back(DecodeOne(result));
+  decoded.position_ = position;
+  decoded.results_.reserve(results.size());
+  for (v1::Result* result : results) decoded.results_.push_back(DecodeOne(*result));
   return decoded;
 }
 
@@ -218,11 +224,10 @@ BatchResults::Result BatchCodec::DecodeOne(v1::Result& result) {
     case v1::Result::kCommand:
       return TakeResult(*result.mutable_command());
     case v1::Result::kError:
-      return FromProto(result.error());
     case v1::Result::RESPONSE_NOT_SET:
       break;
   }
-  return absl::InternalError("the node sent a result of an unknown kind");
+  return ErrorOf(result);
 }
 
 }  // namespace lapse::sdk::internal

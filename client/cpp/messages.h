@@ -4,8 +4,10 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/time/time.h"
@@ -20,13 +22,13 @@ Position FromProto(const v1::Position& position);
 
 // A time past what the message can hold stays out of range, and so the node refuses it.
 void ToProto(absl::Duration duration, google::protobuf::Duration& out);
+void ToProto(const Position& position, v1::Position& out);
 void ToProto(const ReadBound& bound, v1::ReadBound& out);
 
 // Leaves out a bound that says nothing.
 template <typename Request>
 void SetBound(const ReadBound& bound, Request& request) {
-  if (bound.after == Position() && !bound.max_staleness && !bound.max_wait) return;
-  ToProto(bound, *request.mutable_bound());
+  if (bound != ReadBound()) ToProto(bound, *request.mutable_bound());
 }
 
 // For the requests that hold only a key, and as the start of the others.
@@ -56,13 +58,53 @@ inline bool TakeResult(const v1::ExpireResponse& response) { return response.app
 inline bool TakeResult(const v1::PersistResponse& response) { return response.applied(); }
 inline int64_t TakeResult(const v1::IncrementResponse& response) { return response.value(); }
 
+// Where a request stands in an Operation, and its response in a Result.
+template <typename Request>
+struct OperationKind;
+
+#define LAPSE_OPERATION(Name, field)                                              \
+  template <>                                                                     \
+  struct OperationKind<v1::Name##Request> {                                       \
+    using Response = v1::Name##Response;                                          \
+    using Outcome = decltype(TakeResult(std::declval<Response&>()));              \
+    static constexpr v1::Operation::RequestCase kCase = v1::Operation::k##Name;   \
+    static Response& In(v1::Result& result) { return *result.mutable_##field(); } \
+  }
+
+LAPSE_OPERATION(Get, get);
+LAPSE_OPERATION(Set, set);
+LAPSE_OPERATION(Delete, delete_);
+LAPSE_OPERATION(Expire, expire);
+LAPSE_OPERATION(Persist, persist);
+LAPSE_OPERATION(Ttl, ttl);
+LAPSE_OPERATION(Increment, increment);
+LAPSE_OPERATION(Scan, scan);
+LAPSE_OPERATION(Command, command);
+#undef LAPSE_OPERATION
+
+// Of a generic command, only the node can tell.
+constexpr bool IsTypedWrite(v1::Operation::RequestCase kind) {
+  using enum v1::Operation::RequestCase;
+  return kind != kGet && kind != kTtl && kind != kScan && kind != kCommand;
+}
+
+// The error of a result that is not of the kind that its operation has.
+absl::Status ErrorOf(const v1::Result& result);
+
+using Results = std::span<v1::Result* const>;
+
+inline Results AllOf(google::protobuf::RepeatedPtrField<v1::Result>& results) {
+  return {results.empty() ? nullptr : &*results.pointer_begin(),
+          static_cast<size_t>(results.size())};
+}
+
 class BatchCodec {
  public:
   using Operations = google::protobuf::RepeatedPtrField<v1::Operation>;
-  using Results = google::protobuf::RepeatedPtrField<v1::Result>;
 
   static Operations Encode(Batch batch, uint32_t database);
-  static BatchResults Decode(Results results, const v1::ResponseHeader& header);
+  // Moves the bytes out of `results`.
+  static BatchResults Decode(Results results, const Position& position);
 
  private:
   static BatchResults::Result DecodeOne(v1::Result& result);

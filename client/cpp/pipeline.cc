@@ -1,15 +1,19 @@
 #include "lapse/pipeline.h"
 
+#include <string>
 #include <utility>
 
-#include "client/cpp/connection.h"
+#include "client/cpp/errors.h"
 #include "client/cpp/messages.h"
+#include "client/cpp/session_token.h"
+#include "client/cpp/stream.h"
 #include "common/check.h"
 
 namespace lapse::sdk {
 
-Pipeline::Pipeline(std::unique_ptr<internal::Stream> stream, const ClientOptions& options)
-    : stream_(std::move(stream)), options_(options) {}
+Pipeline::Pipeline(std::unique_ptr<internal::Stream> stream,
+                   std::shared_ptr<internal::SessionToken> session, ClientOptions options)
+    : stream_(std::move(stream)), session_(std::move(session)), options_(std::move(options)) {}
 
 Pipeline::Pipeline(Pipeline&& other) noexcept = default;
 Pipeline& Pipeline::operator=(Pipeline&& other) noexcept = default;
@@ -19,12 +23,17 @@ absl::Status Pipeline::Send(Batch batch) {
   v1::PipelineRequest request;
   *request.mutable_operations() = internal::BatchCodec::Encode(std::move(batch), options_.database);
   internal::SetBound(options_.bound, request);
-  return stream_->Write(request, options_.timeout);
+  LAPSE_RETURN_IF_ERROR(internal::CheckEncodable(request.ByteSizeLong()));
+  return stream_->Write(request.SerializeAsString(), options_.timeout);
 }
 
 absl::StatusOr<BatchResults> Pipeline::Receive() {
-  LAPSE_ASSIGN_OR_RETURN(v1::PipelineResponse response, stream_->Read(options_.timeout));
-  return internal::BatchCodec::Decode(std::move(*response.mutable_results()), response.header());
+  LAPSE_ASSIGN_OR_RETURN(const std::string bytes, stream_->Read(options_.timeout));
+  v1::PipelineResponse response;
+  if (!response.ParseFromString(bytes)) return absl::InternalError("the answer is malformed");
+  const Position position = internal::FromProto(response.header().position());
+  session_->Wrote(position);
+  return internal::BatchCodec::Decode(internal::AllOf(*response.mutable_results()), position);
 }
 
 }  // namespace lapse::sdk

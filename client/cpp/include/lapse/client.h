@@ -1,46 +1,52 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "lapse/async_client.h"
 #include "lapse/batch.h"
 #include "lapse/pipeline.h"
 #include "lapse/types.h"
+#include "lapse/watch.h"
 
 namespace lapse::sdk {
 
-namespace internal {
-class Connection;
-}  // namespace internal
-
 // Reads and writes keys. Keys and values are any bytes, and times are rounded up to whole
-// milliseconds. Thread-safe, and cheap to copy: copies share one connection.
+// milliseconds. Thread-safe, and cheap to copy: copies share connections and one session.
 //
 // Any call can fail with:
 //   INVALID_ARGUMENT     the request is wrong, and the message says how.
-//   FAILED_PRECONDITION  a write went to a replica.
+//   UNAUTHENTICATED      the password or a certificate is missing or wrong.
 //   RESOURCE_EXHAUSTED   the request or its reply is past one of the node's limits.
+//   DATA_LOSS            a read's position was lost in a failover (LOST). A session hears of that
+//                        once, and then goes on from the primary's position.
+//   UNAVAILABLE          no node could take the call, and the message says why.
+//   DEADLINE_EXCEEDED    the timeout passed.
+// OutcomeUnknown() tells whether a write that failed may have happened. A client from
+// ConnectToNode can also fail with:
+//   FAILED_PRECONDITION  a write went to a replica.
 //   OUT_OF_RANGE         a replica did not reach a read's position (the message begins with
 //                        BEHIND) or its staleness limit (STALE) in time.
-//   DATA_LOSS            a read's position was lost in a failover (LOST).
-//   UNAVAILABLE          the node is unreachable or loading, cannot write its log, or lacks
-//                        replicas or its link.
-//   DEADLINE_EXCEEDED    the timeout passed.
-// After the last two, a write may or may not have happened.
 //
 // A call that succeeds stores in `position`, if given, a place at or after all that it read and
 // wrote. As a ReadBound's `after`, that makes a read on any replica see the call's write.
 class Client {
  public:
-  // A client whose every call goes to the node at `url`: lapse://HOST:PORT or HOST:PORT, with the
-  // node's gRPC port. Fails only if `url` is malformed, since it is a call that opens the
-  // connection, and reopens it when it was lost.
+  // A client of the cluster that the addresses in `url` belong to; lapse/url.h has its form. It
+  // finds the other nodes, follows a change of primary, retries where that is safe, and batches
+  // concurrent calls. Fails only if `url` or a TLS file is wrong, since it is a call that connects.
+  static absl::StatusOr<Client> Connect(std::string_view url = kDefaultUrl,
+                                        const ClientOptions& options = {});
+
+  // A client whose every call is one RPC to the first address in `url`, whatever that node's role,
+  // and is not retried.
   static absl::StatusOr<Client> ConnectToNode(std::string_view url = kDefaultUrl,
                                               const ClientOptions& options = {});
 
@@ -48,6 +54,17 @@ class Client {
   Client WithTimeout(absl::Duration timeout) const;
   Client WithDatabase(uint32_t database) const;
   Client WithBound(const ReadBound& bound) const;
+  Client WithRead(const ReadChoice& read) const;
+
+  // The position of the session's last write, as text for a cookie. Empty before the first.
+  std::string Token() const;
+  // A copy with a session of its own, which has written nothing.
+  Client NewSession() const;
+  // A copy with a session of its own, whose reads see the writes behind another's Token().
+  absl::StatusOr<Client> WithToken(std::string_view token) const;
+
+  // The same calls, options and session, without waiting.
+  AsyncClient Async() const { return AsyncClient(context_); }
 
   // Unset if the key is missing.
   absl::StatusOr<std::optional<std::string>> Get(std::string_view key) const;
@@ -77,7 +94,7 @@ class Client {
                                     Position* position = nullptr) const;
 
   // A page of keys. `cursor` is 0 at first, and then that of the last page. A key that exists
-  // throughout a scan is returned exactly once.
+  // throughout a scan is returned exactly once. KeyScan, in lapse/scan.h, turns the pages.
   absl::StatusOr<ScanPage> Scan(uint64_t cursor, const ScanOptions& options = {}) const;
 
   // Runs any command, given as its name and arguments. An error reply becomes the status.
@@ -87,18 +104,27 @@ class Client {
   // Runs a batch in one round trip. An operation's own error is among the results.
   absl::StatusOr<BatchResults> Run(Batch batch) const;
 
-  // Opens a stream with this client's options. It may outlive the client. If the node is
-  // unreachable, the stream's calls say so.
+  // Returns the key's value. If it is missing, one caller across all processes runs `loader` and
+  // stores the result for `ttl`, and the others wait for that. If the loader fails, its caller gets
+  // the error and the next one loads. DEADLINE_EXCEEDED after waiting for `options.max_wait`.
+  absl::StatusOr<std::string> GetOrLoad(std::string_view key, absl::Duration ttl,
+                                        const std::function<absl::StatusOr<std::string>()>& loader,
+                                        const LoadOptions& options = {}) const;
+
+  // Begins to watch the keys that start with `prefix`. No change after its return is missed.
+  absl::StatusOr<Watcher> Watch(std::string_view prefix, const WatchOptions& options = {}) const;
+
+  // Opens a stream to the primary, or to ConnectToNode's node, with this client's options. It may
+  // outlive the client. If the node is unreachable, the stream's calls say so.
   Pipeline OpenPipeline() const;
 
  private:
-  Client(std::shared_ptr<internal::Connection> connection, const ClientOptions& options);
+  explicit Client(internal::Context context) : context_(std::move(context)) {}
 
-  template <typename Response, typename Request>
+  template <typename Request>
   auto Call(Request request, Position* position = nullptr) const;
 
-  std::shared_ptr<internal::Connection> connection_;
-  ClientOptions options_;
+  internal::Context context_;
 };
 
 }  // namespace lapse::sdk

@@ -10,10 +10,12 @@
 namespace lapse::sdk {
 
 namespace internal {
+class SessionToken;
 class Stream;
 }  // namespace internal
 
-// A stream of batches, answered one for one and in order: the fastest way to a node.
+// A stream of batches, answered one for one and in order. It keeps to one node, and retries
+// nothing.
 //
 // Thread-safe, so one thread can send while another receives. Answers are collected in the
 // background and held until they are received, so one thread can also send many batches first.
@@ -37,9 +39,11 @@ class Pipeline {
  private:
   friend class Client;
 
-  Pipeline(std::unique_ptr<internal::Stream> stream, const ClientOptions& options);
+  Pipeline(std::unique_ptr<internal::Stream> stream,
+           std::shared_ptr<internal::SessionToken> session, ClientOptions options);
 
   std::unique_ptr<internal::Stream> stream_;
+  std::shared_ptr<internal::SessionToken> session_;
   ClientOptions options_;
 };
 

@@ -39,6 +39,38 @@ struct ReadBound {
   std::optional<absl::Duration> max_staleness;
   // A minute at most. Unset means the node's `replica-read-wait-ms`.
   std::optional<absl::Duration> max_wait;
+
+  bool operator==(const ReadBound&) const = default;
+};
+
+// A read sees every write that its session has had answered.
+struct ReadYourWrites {};
+// A read sees every write.
+struct FromPrimary {};
+// A read goes to a replica, however far behind it is.
+struct FromAny {};
+// A read sees all that the primary had this long before it.
+struct MaxStaleness {
+  absl::Duration limit;
+};
+
+// What a read asks for. A replica that cannot give it passes the read on to the primary.
+using ReadChoice = std::variant<ReadYourWrites, FromPrimary, FromAny, MaxStaleness>;
+
+// Paths of PEM files.
+struct TlsOptions {
+  // Who may have signed a node's certificate. Empty means the system's authorities.
+  std::string ca_file;
+  // The client's own certificate and key, for nodes that ask for one.
+  std::string cert_file;
+  std::string key_file;
+};
+
+struct Credentials {
+  // The nodes' `requirepass`. Empty means none.
+  std::string password;
+  // Unset means no TLS.
+  std::optional<TlsOptions> tls;
 };
 
 struct ClientOptions {
@@ -46,9 +78,16 @@ struct ClientOptions {
   absl::Duration timeout = absl::Seconds(5);
   // The database of every key.
   uint32_t database = 0;
-  // Of every read, alone or in a batch.
+  // Of every read, alone or in a batch. If it says anything, it takes the place of `read`.
   ReadBound bound;
+  // It has no effect on a client from ConnectToNode, which has only one node to read from.
+  ReadChoice read;
+  Credentials credentials;
 };
+
+// Whether a write that failed with `status` may have happened all the same, because it was sent
+// and no answer came.
+bool OutcomeUnknown(const absl::Status& status);
 
 // The key has no deadline.
 struct NoDeadline {};
@@ -101,6 +140,16 @@ struct ScanPage {
   uint64_t cursor = 0;
   // May be empty before the scan is complete.
   std::vector<std::string> keys;
+};
+
+struct LoadOptions {
+  // The TTL is cut by a random share, up to this, so that keys do not fall due together. From 0
+  // up to but not including 1.
+  double jitter = 0;
+  // How long the others wait for a loader whose process has died. A live one renews its lease.
+  absl::Duration lease = absl::Seconds(5);
+  // How long a caller waits for other callers' loaders.
+  absl::Duration max_wait = absl::Seconds(30);
 };
 
 // A command's reply, in the shapes that RESP has.

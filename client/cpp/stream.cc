@@ -1,0 +1,64 @@
+#include "client/cpp/stream.h"
+
+#include <utility>
+
+#include "client/cpp/errors.h"
+
+namespace lapse::sdk::internal {
+
+Stream::Stream(const absl::StatusOr<std::shared_ptr<Connection>>& connection)
+    : error_(connection.status()) {
+  if (connection.ok()) {
+    address_ = (*connection)->address();
+    exchange_.emplace(queue_, *connection, kPipelineMethod, static_cast<Listener&>(*this));
+  }
+  pump_ = std::thread(&Stream::Pump, this);
+}
+
+Stream::~Stream() {
+  {
+    const std::lock_guard lock(mu_);
+    closing_ = true;
+    queue_.Wake();
+  }
+  pump_.join();
+}
+
+template <typename Condition>
+void Stream::Await(std::unique_lock<std::mutex>& lock, absl::Duration timeout, Condition ready) {
+  if (changed_.wait_for(lock, Bounded(timeout), [&] { return !error_.ok() || ready(); })) return;
+  OnEnd(TimedOut(address_, timeout));
+  changed_.notify_all();
+}
+
+absl::Status Stream::Write(std::string_view request, absl::Duration timeout) {
+  std::unique_lock lock(mu_);
+  Await(lock, timeout, [&] { return exchange_ && exchange_->writable(); });
+  if (exchange_) exchange_->Write(request);
+  return error_;
+}
+
+absl::StatusOr<std::string> Stream::Read(absl::Duration timeout) {
+  std::unique_lock lock(mu_);
+  Await(lock, timeout, [&] { return !responses_.empty(); });
+  if (responses_.empty()) return error_;
+  std::string response = std::move(responses_.front());
+  responses_.pop_front();
+  return response;
+}
+
+void Stream::Pump() {
+  while (const std::optional<EventQueue::Event> event = queue_.Wait(kNever)) {
+    const std::lock_guard lock(mu_);
+    queue_.Dispatch(*event);
+    if (closing_) return;
+    changed_.notify_all();
+  }
+}
+
+void Stream::OnEnd(const absl::Status& status) {
+  error_ = status;
+  exchange_.reset();
+}
+
+}  // namespace lapse::sdk::internal
