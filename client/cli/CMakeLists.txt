@@ -1,8 +1,23 @@
-add_library(lapse_cli_text STATIC band_picture.cc chart.cc format.cc progress_bar.cc)
+add_library(lapse_cli_text STATIC band_picture.cc chart.cc color.cc format.cc progress_bar.cc)
 target_link_libraries(lapse_cli_text PUBLIC lapse_lab)
 
+# Help and completion need no node: they read the page that is made from its table of commands.
+set(page ${PROJECT_SOURCE_DIR}/docs/commands.md)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${page})
+file(READ ${page} text)
+file(CONFIGURE OUTPUT commands_page.inc CONTENT [[R"page(@text@)page"]] @ONLY)
+
 find_package(CLI11 CONFIG REQUIRED)
+find_package(nlohmann_json CONFIG REQUIRED)
+find_package(OpenSSL REQUIRED COMPONENTS Crypto)
+pkg_check_modules(libedit REQUIRED IMPORTED_TARGET libedit)
 add_executable(lapse
-  arguments.cc cluster.cc command.cc expiry_lab.cc hit_ratio_lab.cc lru_lab.cc main.cc promote.cc
-  replica.cc stale_read_lab.cc status.cc verify.cc)
-target_link_libraries(lapse PRIVATE lapse_cli_text CLI11::CLI11)
+  access.cc arguments.cc cluster.cc command.cc command_help.cc completion.cc conversation.cc
+  errors.cc expiry_lab.cc grammar.cc history.cc hit_ratio_lab.cc json.cc line_editor.cc lru_lab.cc
+  main.cc promote.cc prompt.cc replica.cc script.cc stale_read_lab.cc status.cc verify.cc watch.cc
+  ${PROJECT_SOURCE_DIR}/node/words.cc)
+target_include_directories(lapse PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(lapse PRIVATE
+  lapse_cli_text CLI11::CLI11 nlohmann_json::nlohmann_json OpenSSL::Crypto PkgConfig::libedit)
+# These run once, and optimising CLI11's templates is most of the time that they take to build.
+set_source_files_properties(arguments.cc grammar.cc PROPERTIES COMPILE_OPTIONS -O0)

@@ -1,4 +1,5 @@
 // What the CLI can do. Each action prints its results to standard output, and returns its error.
+// A new subcommand is a function here, and an AddAction in grammar.cc.
 #pragma once
 
 #include "absl/status/status.h"
@@ -6,7 +7,16 @@
 
 namespace lapse::cli {
 
+absl::Status PrintText(const Arguments& arguments);
+
 absl::Status RunCommand(const Arguments& arguments);
+// Runs the commands that are typed on the terminal. One that fails is not its own failure.
+absl::Status RunPrompt(const Arguments& arguments);
+// Runs the commands on standard input, one a line, and fails at the end if one was refused.
+absl::Status RunScript(const Arguments& arguments);
+
+// Without a count it ends only with an error or a signal.
+absl::Status Watch(const Arguments& arguments);
 
 // Prints all that it could learn, and then fails if some node did not answer.
 absl::Status ShowStatus(const Arguments& arguments);

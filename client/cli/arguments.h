@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "absl/status/statusor.h"
+#include "absl/status/status.h"
 #include "absl/time/time.h"
 #include "client/lab/expiry.h"
 #include "client/lab/three_bands.h"
@@ -15,23 +15,12 @@
 
 namespace lapse::cli {
 
-enum class Action : uint8_t {
-  kPrint,
-  kCommand,
-  kStatus,
-  kPromote,
-  kVerify,
-  kDelayReplica,
-  kPauseReplica,
-  kStepReplica,
-  kResumeReplica,
-  kStaleReadLab,
-  kExpiryLab,
-  kLruLab,
-  kHitRatioLab,
-};
+struct Arguments;
+using Action = absl::Status (*)(const Arguments&);
 
-// For kHitRatioLab.
+enum class Style : uint8_t { kText, kRaw, kJson };
+
+// For `lab hit-ratio`.
 struct Comparison {
   // A file, which takes the place of the next three.
   std::optional<std::string> trace;
@@ -49,20 +38,31 @@ struct Comparison {
 
 // What the user asked for. The values here are the defaults.
 struct Arguments {
-  Action action = Action::kCommand;
-  // For kPrint: the help or the version.
-  std::string text;
+  bool json() const { return style == Style::kJson; }
 
-  std::string url{sdk::kDefaultUrl};
+  Action action = nullptr;
+  // The help, the version or a completion script, if that is all there is to print.
+  std::string text;
+  // For `completion`.
+  std::string shell;
+
+  // The node, as HOST:PORT. The rest of its URL is in `client`, so this is safe to print.
+  std::string address;
   sdk::ClientOptions client;
-  bool raw = false;
+  Style style = Style::kText;
   bool print_token = false;
+  bool last_word_from_input = false;
   std::vector<std::string> command;
+
+  // For `watch`.
+  std::string prefix;
+  std::optional<sdk::Position> after;
+  std::optional<int64_t> most_events;
 
   absl::Duration promote_wait = absl::Seconds(10);
   absl::Duration verify_wait = absl::Minutes(10);
 
-  // For kDelayReplica and kStaleReadLab.
+  // For `replica delay` and `lab stale-read`.
   absl::Duration delay = absl::Milliseconds(500);
   uint32_t steps = 1;
 
@@ -74,6 +74,7 @@ struct Arguments {
   Comparison comparison;
 };
 
-absl::StatusOr<Arguments> ParseArguments(int argc, const char* const* argv);
+// After an error, only `arguments.style` counts.
+absl::Status ParseArguments(int argc, const char* const* argv, Arguments& arguments);
 
 }  // namespace lapse::cli

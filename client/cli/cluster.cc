@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <string_view>
 #include <utility>
 
 #include "common/check.h"
@@ -46,15 +47,15 @@ std::vector<Member> Climb(Member first, const sdk::ClientOptions& options) {
 
 }  // namespace
 
-Member AskForStatus(std::string_view url, const sdk::ClientOptions& options) {
-  const auto node = sdk::AdminClient::ConnectToNode(url, options);
-  if (!node.ok()) return {std::string(url), node.status()};
+Member AskForStatus(const std::string& address, const sdk::ClientOptions& options) {
+  const auto node = sdk::AdminClient::ConnectToNode(address, options);
+  if (!node.ok()) return {address, node.status()};
   return {node->address(), node->Status()};
 }
 
-absl::StatusOr<std::vector<Member>> DiscoverCluster(std::string_view url,
+absl::StatusOr<std::vector<Member>> DiscoverCluster(const std::string& address,
                                                     const sdk::ClientOptions& options) {
-  Member first = AskForStatus(url, options);
+  Member first = AskForStatus(address, options);
   LAPSE_RETURN_IF_ERROR(first.status.status());
   std::vector<Member> members = Climb(std::move(first), options);
   for (size_t next = 0; next < members.size(); ++next) {
@@ -68,6 +69,11 @@ absl::StatusOr<std::vector<Member>> DiscoverCluster(std::string_view url,
     }
   }
   return members;
+}
+
+uint64_t PendingRecords(const sdk::NodeStatus& replica) {
+  const uint64_t received = replica.upstream->received.sequence;
+  return received - std::min(received, replica.position.sequence);
 }
 
 }  // namespace lapse::cli

@@ -1,8 +1,8 @@
 // Finds the nodes of a cluster from any one of them.
 #pragma once
 
+#include <cstdint>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -16,11 +16,15 @@ struct Member {
   absl::StatusOr<sdk::NodeStatus> status;
 };
 
-Member AskForStatus(std::string_view url, const sdk::ClientOptions& options);
+// Here and below, `address` is HOST:PORT, and the credentials in `options` serve every node.
+Member AskForStatus(const std::string& address, const sdk::ClientOptions& options);
 
-// Follows replication links up from the node at `url` and then down, so that each node comes
+// Follows replication links up from the node at `address` and then down, so that each node comes
 // before its replicas. Fails only if that first node does not answer.
-absl::StatusOr<std::vector<Member>> DiscoverCluster(std::string_view url,
+absl::StatusOr<std::vector<Member>> DiscoverCluster(const std::string& address,
                                                     const sdk::ClientOptions& options);
+
+// The records that a replica has received and not applied. Requires: it has an upstream.
+uint64_t PendingRecords(const sdk::NodeStatus& replica);
 
 }  // namespace lapse::cli

@@ -1,31 +1,47 @@
 // `lapse COMMAND...`
 #include <unistd.h>
 
+#include <array>
 #include <iostream>
 
 #include "client/cli/actions.h"
-#include "client/cli/format.h"
+#include "client/cli/conversation.h"
 #include "common/check.h"
-#include "common/text.h"
-#include "lapse/client.h"
+#include "common/descriptor.h"
 
 namespace lapse::cli {
+namespace {
+
+// No node takes a longer value unless it is told to.
+constexpr size_t kLongestValueBytes = 512 << 20;
+
+absl::StatusOr<std::string> ReadStandardInput() {
+  std::string bytes;
+  std::array<char, 1 << 16> chunk{};
+  while (bytes.size() <= kLongestValueBytes) {
+    const ssize_t size = read(STDIN_FILENO, chunk.data(), chunk.size());
+    if (size < 0) return SystemError("read", "standard input");
+    if (size == 0) return bytes;
+    bytes.append(chunk.data(), size);
+  }
+  return absl::ResourceExhaustedError("standard input is longer than 512 MiB");
+}
+
+}  // namespace
+
+absl::Status PrintText(const Arguments& arguments) {
+  std::cout << arguments.text;
+  return absl::OkStatus();
+}
 
 absl::Status RunCommand(const Arguments& arguments) {
-  LAPSE_ASSIGN_OR_RETURN(const auto client,
-                         sdk::Client::ConnectToNode(arguments.url, arguments.client));
-  sdk::Position position;
-  LAPSE_ASSIGN_OR_RETURN(const sdk::Value reply, client.Command(arguments.command, &position));
-  if (arguments.raw) {
-    const std::string bytes = FormatRawReply(reply);
-    // Even here, a value must not get to steer a terminal.
-    std::cout << (isatty(STDOUT_FILENO) == 1 ? PrintableLines(bytes) : bytes);
-  } else if (EqualsIgnoreCase(arguments.command.front(), "INFO")) {
-    std::cout << PrintableLines(reply.bytes);
-  } else {
-    std::cout << FormatReply(reply);
+  Words command = arguments.command;
+  if (arguments.last_word_from_input) {
+    LAPSE_ASSIGN_OR_RETURN(command.emplace_back(), ReadStandardInput());
   }
-  if (arguments.print_token) std::cout << sdk::FormatToken(position) << '\n';
+  LAPSE_ASSIGN_OR_RETURN(auto conversation, Conversation::Open(arguments));
+  LAPSE_ASSIGN_OR_RETURN(const std::string reply, conversation.Send(command));
+  std::cout << reply;
   return absl::OkStatus();
 }
 

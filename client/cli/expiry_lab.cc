@@ -8,6 +8,7 @@
 #include "client/cli/actions.h"
 #include "client/cli/chart.h"
 #include "client/cli/format.h"
+#include "client/cli/json.h"
 #include "client/lab/expiry.h"
 #include "client/lab/interrupt.h"
 #include "common/check.h"
@@ -38,10 +39,27 @@ BarChart ChartOf(const lab::ExpiryCurve& curve, const lab::ExpiryLoad& load) {
   return chart;
 }
 
+absl::Status PrintJson(const Arguments& arguments) {
+  const lab::ExpiryLoad& load = arguments.load;
+  for (const Mode& mode : kModes) {
+    LAPSE_ASSIGN_OR_RETURN(const auto curve, lab::MeasureExpiry(arguments.lapsed, mode.name, load));
+    const auto cleared = curve.ClearedAt();
+    std::cout << FieldsAsJson({{"mode", mode.name},
+                               {"due_keys", load.due_keys},
+                               {"held_at_end", curve.HeldAt(load.duration)},
+                               {"all_gone_after_ms",
+                                cleared.has_value() ? Scalar(absl::ToDoubleMilliseconds(*cleared))
+                                                    : std::nullopt}})
+              << std::flush;
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::Status RunExpiryLab(const Arguments& arguments) {
   lab::DeferInterrupts();
+  if (arguments.json()) return PrintJson(arguments);
   const lab::ExpiryLoad& load = arguments.load;
   std::cout << "Due keys still held, of " << load.due_keys << " that fall due together among "
             << load.live_keys << " live ones.\nNo key is read.\n\n";

@@ -15,22 +15,17 @@ namespace {
 
 using Kind = sdk::Value::Kind;
 
-// Quoted escapes an apostrophe too, which needs none between double quotes.
-std::string QuotedInFull(std::string_view bytes) {
-  return absl::StrReplaceAll(Quoted(bytes, bytes.size()), {{R"(\')", "'"}});
-}
-
 void AppendReply(const sdk::Value& reply, size_t indent, std::string& out);
 
 // The cursor is at column `indent` already, which is where each later element starts.
 void AppendList(const sdk::Value& list, size_t indent, std::string& out) {
-  if (list.elements.empty()) out += "(empty array)\n";
+  if (list.elements.empty()) out += Paint(Color::kDim, "(empty array)") + "\n";
   const int width = static_cast<int>(absl::StrCat(list.elements.size()).size());
   size_t number = 0;
   for (const sdk::Value& element : list.elements) {
     if (number > 0) out.append(indent, ' ');
     const std::string label = absl::StrFormat("%*d) ", width, ++number);
-    out += label;
+    out += Paint(Color::kDim, label);
     AppendReply(element, indent + label.size(), out);
   }
 }
@@ -38,16 +33,16 @@ void AppendList(const sdk::Value& list, size_t indent, std::string& out) {
 void AppendReply(const sdk::Value& reply, size_t indent, std::string& out) {
   switch (reply.kind) {
     case Kind::kNil:
-      out += "(nil)\n";
+      out += Paint(Color::kDim, "(nil)") + "\n";
       break;
     case Kind::kStatus:
-      absl::StrAppend(&out, Printable(reply.bytes), "\n");
+      absl::StrAppend(&out, Paint(Color::kGreen, Printable(reply.bytes)), "\n");
       break;
     case Kind::kBulk:
       absl::StrAppend(&out, QuotedInFull(reply.bytes), "\n");
       break;
     case Kind::kInteger:
-      absl::StrAppend(&out, "(integer) ", reply.integer, "\n");
+      absl::StrAppend(&out, Paint(Color::kCyan, absl::StrCat("(integer) ", reply.integer)), "\n");
       break;
     case Kind::kArray:
     case Kind::kMap:
@@ -66,6 +61,11 @@ std::string PrintableLines(std::string_view text) {
   return out;
 }
 
+// Quoted escapes an apostrophe too, which needs none between double quotes.
+std::string QuotedInFull(std::string_view bytes) {
+  return absl::StrReplaceAll(Quoted(bytes, bytes.size()), {{R"(\')", "'"}});
+}
+
 std::string FormatReply(const sdk::Value& reply) {
   std::string out;
   AppendReply(reply, 0, out);
@@ -80,6 +80,21 @@ std::string FormatRawReply(const sdk::Value& reply) {
   return out;
 }
 
+const char* NameOfRole(sdk::Role role) {
+  if (role == sdk::Role::kPrimary) return "primary";
+  return role == sdk::Role::kReplica ? "replica" : "unknown";
+}
+
+const char* NameOfChange(sdk::Event::Kind kind) {
+  using enum sdk::Event::Kind;
+  if (kind == kWritten) return "written";
+  if (kind == kDeadlineChanged) return "deadline-changed";
+  if (kind == kDeleted) return "deleted";
+  if (kind == kExpired) return "expired";
+  if (kind == kEvicted) return "evicted";
+  return kind == kFlushed ? "flushed" : "unknown";
+}
+
 std::string FormatMillis(absl::Duration duration) {
   return absl::StrFormat("%.1f ms", absl::ToDoubleMilliseconds(duration));
 }
@@ -88,7 +103,7 @@ std::string CountOf(int64_t count, const char* noun) {
   return absl::StrCat(count, " ", noun, count == 1 ? "" : "s");
 }
 
-std::string FormatTable(const std::vector<Row>& rows) {
+std::string FormatTable(const std::vector<Row>& rows, const std::vector<Color>& colors) {
   constexpr size_t kGap = 2;
   std::vector<size_t> widths;
   for (const Row& row : rows) {
@@ -98,13 +113,15 @@ std::string FormatTable(const std::vector<Row>& rows) {
     }
   }
   std::string out;
+  auto color = colors.begin();
   for (const Row& row : rows) {
+    std::string line;
     for (size_t i = 0; i < row.size(); ++i) {
       const std::string cell = Printable(row[i]);
-      out += cell;
-      if (i + 1 < row.size()) out.append(widths[i] + kGap - cell.size(), ' ');
+      line += cell;
+      if (i + 1 < row.size()) line.append(widths[i] + kGap - cell.size(), ' ');
     }
-    out += '\n';
+    out += Paint(color == colors.end() ? Color::kPlain : *color++, line) + '\n';
   }
   return out;
 }

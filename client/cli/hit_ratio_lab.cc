@@ -9,6 +9,7 @@
 #include "absl/strings/str_format.h"
 #include "client/cli/actions.h"
 #include "client/cli/format.h"
+#include "client/cli/json.h"
 #include "client/cli/progress_bar.h"
 #include "client/lab/exact_lru.h"
 #include "client/lab/hit_ratio.h"
@@ -86,6 +87,21 @@ void PrintCsv(const Results& results, const lab::Trace& trace) {
   }
 }
 
+void PrintJson(const Results& results, const lab::Trace& trace) {
+  for (const auto& group : results) {
+    for (const auto& [percent, replay, score] : group) {
+      std::cout << FieldsAsJson({{"capacity_percent", percent},
+                                 {"capacity_keys", static_cast<int64_t>(replay.capacity_keys)},
+                                 {"policy", replay.policy},
+                                 {"held_keys", static_cast<int64_t>(score.held_keys)},
+                                 {"requests", std::ssize(trace.requests)},
+                                 {"misses", score.misses},
+                                 {"lru_misses", score.lru_misses},
+                                 {"fewer_misses_percent", FewerMissesPercent(score)}});
+    }
+  }
+}
+
 void PrintPlot(const Results& results, const lab::Trace& trace) {
   for (const auto& group : results) {
     std::cout << "Hits with room for " << group.front().capacity_percent << "% of the keys\n";
@@ -119,7 +135,7 @@ absl::Status RunHitRatioLab(const Arguments& arguments) {
   // Before interrupts are deferred, since a pipe may never end.
   LAPSE_ASSIGN_OR_RETURN(const lab::Trace trace, TraceFor(arguments.comparison));
   lab::DeferInterrupts();
-  if (!arguments.comparison.csv) {
+  if (!arguments.comparison.csv && !arguments.json()) {
     std::cout << CountOf(std::ssize(trace.requests), "request") << " for "
               << CountOf(static_cast<int64_t>(trace.distinct_keys), "key")
               << ". Each cache starts empty, and a miss writes the key.\n\n"
@@ -128,6 +144,8 @@ absl::Status RunHitRatioLab(const Arguments& arguments) {
   LAPSE_ASSIGN_OR_RETURN(const Results results, Measure(arguments, trace));
   if (arguments.comparison.csv) {
     PrintCsv(results, trace);
+  } else if (arguments.json()) {
+    PrintJson(results, trace);
   } else {
     PrintPlot(results, trace);
     PrintTable(results, trace);

@@ -11,6 +11,7 @@
 #include "client/cli/actions.h"
 #include "client/cli/band_picture.h"
 #include "client/cli/format.h"
+#include "client/cli/json.h"
 #include "client/cli/progress_bar.h"
 #include "client/lab/interrupt.h"
 #include "client/lab/three_bands.h"
@@ -62,10 +63,23 @@ absl::Status WriteFile(const std::string& path, const std::string& contents) {
   return SystemError("write", path);
 }
 
+absl::Status PrintJson(const Arguments& arguments) {
+  LAPSE_ASSIGN_OR_RETURN(const auto panels, MeasurePanels(arguments));
+  for (const BandPanel& panel : panels) {
+    const auto [first, last, added] = panel.bands.CountEvictions();
+    std::cout << FieldsAsJson({{"cache", panel.title},
+                               {"evicted_read_first", first},
+                               {"evicted_read_last", last},
+                               {"evicted_new", added}});
+  }
+  return WriteFile(arguments.svg, DrawBandsAsSvg(panels));
+}
+
 }  // namespace
 
 absl::Status RunLruLab(const Arguments& arguments) {
   lab::DeferInterrupts();
+  if (arguments.json()) return PrintJson(arguments);
   const lab::BandLoad& load = arguments.bands;
   std::cout << "A cache is full with " << load.keys << " keys. Each is read once, "
             << (load.reverse ? "newest" : "oldest") << " first,\nand then " << load.keys / 2

@@ -15,6 +15,8 @@
 #include "absl/strings/strip.h"
 #include "client/cli/actions.h"
 #include "client/cli/cluster.h"
+#include "client/cli/errors.h"
+#include "client/cli/json.h"
 #include "client/lab/interrupt.h"
 #include "client/lab/wait.h"
 #include "common/check.h"
@@ -52,15 +54,12 @@ Words FollowCommand(const sdk::Downstream& node) {
           absl::StrCat(node.resp_port)};
 }
 
-std::string CommandLine(const std::string& address, const Words& command) {
-  return absl::StrCat("`lapse --url ", address, " ", absl::StrJoin(command, " "), "`");
+std::string CommandLine(const std::string& address, const Words& command,
+                        const sdk::ClientOptions& options) {
+  const bool guarded = !options.credentials.password.empty() || options.credentials.tls.has_value();
+  return absl::StrCat("`lapse --url ", address, " ", absl::StrJoin(command, " "), "`",
+                      guarded ? " with the same password and TLS options" : "");
 }
-
-absl::Status WithAdvice(const absl::Status& error, const std::string& advice) {
-  return {error.code(), absl::StrCat(error.message(), "; ", advice)};
-}
-
-void Say(const std::string& line) { std::cout << Printable(line) << '\n' << std::flush; }
 
 absl::Status CheckStreaming(const sdk::NodeStatus& node) {
   if (!node.upstream.has_value()) return absl::FailedPreconditionError("it is a primary");
@@ -87,7 +86,7 @@ absl::StatusOr<Plan> MakePlan(const Member& target, const sdk::ClientOptions& op
   if (!primary.status->log_error.empty()) {
     return absl::FailedPreconditionError(absl::StrCat(
         primary.address, " cannot write its log: ", primary.status->log_error,
-        "; mend that, or stop it and run ", CommandLine(target.address, StopFollowing())));
+        "; mend that, or stop it and run ", CommandLine(target.address, StopFollowing(), options)));
   }
   if (primary.status->writes_paused) {
     return absl::FailedPreconditionError("writes on " + primary.address +
@@ -113,8 +112,9 @@ class Switch {
  public:
   Switch(Plan plan, const Arguments& arguments)
       : plan_(std::move(plan)),
-        options_{.timeout = arguments.client.timeout},
-        wait_(arguments.promote_wait) {}
+        options_{.timeout = arguments.client.timeout, .credentials = arguments.client.credentials},
+        wait_(arguments.promote_wait),
+        json_(arguments.json()) {}
 
   absl::Status Run() const {
     if (const absl::Status drained = Drain(); !drained.ok()) return EndPause(drained);
@@ -123,7 +123,7 @@ class Switch {
       if (absl::StrContains(promoted.message(), "the role stays")) return UndoDemotion(promoted);
       // It may have worked all the same, so undoing the demotion could make two primaries.
       return WithAdvice(promoted, "there may be no primary now: run " +
-                                      CommandLine(plan_.target, StopFollowing()));
+                                      CommandLine(plan_.target, StopFollowing(), options_));
     }
     Say(plan_.target + " is the primary");
     LAPSE_RETURN_IF_ERROR(GatherReplicas());
@@ -132,6 +132,10 @@ class Switch {
   }
 
  private:
+  void Say(const std::string& line) const {
+    if (!json_) std::cout << Printable(line) << '\n' << std::flush;
+  }
+
   absl::Status Drain() const {
     // It outlasts the wait and the calls around it, and ends by itself if this process is killed.
     const absl::Duration pause = std::min(wait_ + 3 * options_.timeout, absl::Hours(1));
@@ -161,8 +165,8 @@ class Switch {
 
   absl::Status UndoDemotion(const absl::Status& cause) const {
     if (Send(plan_.primary, StopFollowing()).ok()) return EndPause(cause);
-    return WithAdvice(
-        cause, "there may be no primary now: run " + CommandLine(plan_.primary, StopFollowing()));
+    return WithAdvice(cause, "there may be no primary now: run " +
+                                 CommandLine(plan_.primary, StopFollowing(), options_));
   }
 
   absl::Status GatherReplicas() const {
@@ -173,11 +177,15 @@ class Switch {
     absl::Status first_error;
     for (auto& [address, outcome] : replicas) {
       if (outcome.ok()) outcome = Await(address, CheckStreaming);
-      Say(outcome.ok() ? address + " follows it"
-                       : absl::StrCat(address, " may not follow it: ", outcome.message(), "; run ",
-                                      CommandLine(address, plan_.follow)));
+      if (outcome.ok()) {
+        Say(address + " follows it");
+        continue;
+      }
+      outcome = WithAdvice(outcome, "run " + CommandLine(address, plan_.follow, options_));
+      Say(absl::StrCat(address, " may not follow it: ", outcome.message()));
       first_error.Update(outcome);
     }
+    if (json_) std::cout << PromotionAsJson(plan_.target, replicas) << std::flush;
     if (first_error.ok()) return first_error;
     return {first_error.code(), plan_.target + " is the primary, but not every node follows it"};
   }
@@ -222,12 +230,13 @@ class Switch {
   const Plan plan_;
   const sdk::ClientOptions options_;
   const absl::Duration wait_;
+  const bool json_;
 };
 
 }  // namespace
 
 absl::Status Promote(const Arguments& arguments) {
-  const Member target = AskForStatus(arguments.url, arguments.client);
+  const Member target = AskForStatus(arguments.address, arguments.client);
   LAPSE_RETURN_IF_ERROR(target.status.status());
   if (target.status->role == sdk::Role::kPrimary) {
     return absl::FailedPreconditionError(

@@ -9,6 +9,7 @@
 #include "absl/strings/str_format.h"
 #include "client/cli/actions.h"
 #include "client/cli/format.h"
+#include "client/cli/json.h"
 #include "client/lab/interrupt.h"
 #include "client/lab/stale_read.h"
 #include "common/check.h"
@@ -85,12 +86,27 @@ void PrintTimeline(const Trial& trial, const Timeline& timeline) {
   std::cout << "  Stale window: " << FormatMillis(timeline.StaleWindow()) << "\n\n";
 }
 
+absl::Status PrintJson(const lab::StaleReadLab& nodes, const std::vector<Trial>& trials) {
+  for (const Trial& trial : trials) {
+    LAPSE_ASSIGN_OR_RETURN(const Timeline timeline, nodes.Run(trial));
+    std::cout << FieldsAsJson(
+                     {{"mode", trial.expired_reads},
+                      {"the_key", Describe(trial.ending)},
+                      {"stale_reads", timeline.stale.count},
+                      {"hidden_reads", timeline.hidden.count},
+                      {"stale_window_ms", absl::ToDoubleMilliseconds(timeline.StaleWindow())}})
+              << std::flush;
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::Status RunStaleReadLab(const Arguments& arguments) {
   lab::DeferInterrupts();
   LAPSE_ASSIGN_OR_RETURN(const auto nodes,
                          lab::StaleReadLab::Start(arguments.lapsed, arguments.delay));
+  if (arguments.json()) return PrintJson(nodes, TrialsFor(arguments));
   std::cout << "A primary, and a replica that applies each record "
             << absl::FormatDuration(arguments.delay) << " after it arrives.\n"
             << "A read is stale if the replica returns a key that the primary has removed.\n\n";

@@ -8,17 +8,14 @@
 #include "absl/strings/str_format.h"
 #include "client/cli/actions.h"
 #include "client/cli/cluster.h"
+#include "client/cli/errors.h"
 #include "client/cli/format.h"
+#include "client/cli/json.h"
 #include "common/check.h"
 #include "common/text.h"
 
 namespace lapse::cli {
 namespace {
-
-const char* NameOf(sdk::Role role) {
-  if (role == sdk::Role::kPrimary) return "primary";
-  return role == sdk::Role::kReplica ? "replica" : "unknown";
-}
 
 const char* NameOf(sdk::LinkState state) {
   if (state == sdk::LinkState::kStreaming) return "streaming";
@@ -55,23 +52,31 @@ std::string ChainOf(const Member& member, const std::vector<Member>& members) {
 }
 
 Row RowOf(const Member& member, const std::vector<Member>& members) {
-  if (!member.status.ok()) return {member.address, "-", "-", "-", "-", "-", "-", "no answer"};
+  if (!member.status.ok()) {
+    const bool denied = ExitCodeOf(member.status.status()) == kDenied;
+    return {member.address, "-", "-", "-", "-", "-", "-", denied ? "access denied" : "no answer"};
+  }
   const sdk::NodeStatus& node = *member.status;
   std::string pending = "-";
   std::string lag = "-";
   if (const auto& link = node.upstream; link.has_value()) {
-    pending = absl::StrCat(link->received.sequence -
-                           std::min(link->received.sequence, node.position.sequence));
+    pending = absl::StrCat(PendingRecords(node));
     lag = link->lag.has_value() ? FormatMillis(*link->lag) : "unknown";
   }
   return {member.address,
-          NameOf(node.role),
+          NameOfRole(node.role),
           absl::StrCat(node.position.epoch_number),
           absl::StrCat(node.position.sequence),
           pending,
           lag,
           absl::StrCat(node.keys),
           StateOf(node) + ChainOf(member, members)};
+}
+
+Color ColorOf(const Member& member) {
+  if (!member.status.ok() || !member.status->log_error.empty()) return Color::kRed;
+  const std::string state = StateOf(*member.status);
+  return state == "ready" || state == "streaming" ? Color::kPlain : Color::kYellow;
 }
 
 void PrintTroubles(const std::string& address, const sdk::NodeStatus& node) {
@@ -84,20 +89,31 @@ void PrintTroubles(const std::string& address, const sdk::NodeStatus& node) {
   }
 }
 
+void PrintTable(const std::vector<Member>& members) {
+  std::vector<Row> rows = {
+      {"NODE", "ROLE", "EPOCH", "SEQUENCE", "PENDING", "LAG", "KEYS", "STATE"}};
+  std::vector<Color> colors = {Color::kBold};
+  for (const Member& member : members) {
+    rows.push_back(RowOf(member, members));
+    colors.push_back(ColorOf(member));
+  }
+  std::cout << FormatTable(rows, colors);
+  for (const Member& member : members) {
+    if (member.status.ok()) PrintTroubles(member.address, *member.status);
+  }
+}
+
 }  // namespace
 
 absl::Status ShowStatus(const Arguments& arguments) {
-  LAPSE_ASSIGN_OR_RETURN(const auto members, DiscoverCluster(arguments.url, arguments.client));
-  std::vector<Row> rows = {
-      {"NODE", "ROLE", "EPOCH", "SEQUENCE", "PENDING", "LAG", "KEYS", "STATE"}};
-  for (const Member& member : members) rows.push_back(RowOf(member, members));
-  std::cout << FormatTable(rows);
-
-  absl::Status first_error;
-  for (const Member& member : members) {
-    if (member.status.ok()) PrintTroubles(member.address, *member.status);
-    first_error.Update(member.status.status());
+  LAPSE_ASSIGN_OR_RETURN(const auto members, DiscoverCluster(arguments.address, arguments.client));
+  if (arguments.json()) {
+    std::cout << ClusterAsJson(members);
+  } else {
+    PrintTable(members);
   }
+  absl::Status first_error;
+  for (const Member& member : members) first_error.Update(member.status.status());
   return first_error;
 }
 

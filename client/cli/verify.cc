@@ -7,6 +7,7 @@
 #include "client/cli/actions.h"
 #include "client/cli/cluster.h"
 #include "client/cli/format.h"
+#include "client/cli/json.h"
 #include "common/check.h"
 #include "common/text.h"
 
@@ -21,17 +22,18 @@ const char* Describe(sdk::Difference::Kind kind) {
   return kind == kDeadline ? "has another deadline" : "differs";
 }
 
-absl::StatusOr<sdk::Verification> Compare(const Member& replica, absl::Duration timeout) {
+absl::StatusOr<sdk::Verification> Compare(const Member& replica, const Arguments& arguments) {
   LAPSE_RETURN_IF_ERROR(replica.status.status());
   LAPSE_ASSIGN_OR_RETURN(const auto node,
-                         sdk::AdminClient::ConnectToNode(replica.address, {.timeout = timeout}));
-  return node.Verify();
+                         sdk::AdminClient::ConnectToNode(replica.address, arguments.client));
+  return node.WithTimeout(arguments.verify_wait).Verify();
 }
 
 void Print(const Member& replica, const sdk::Verification& result) {
-  std::cout << Printable(replica.address + (result.equal ? " equals " : " differs from ") +
-                         replica.status->upstream->address)
-            << ": " << CountOf(static_cast<int64_t>(result.compared_keys), "key") << " compared\n";
+  std::cout << Printable(replica.address) << ' '
+            << (result.equal ? Paint(Color::kGreen, "equals") : Paint(Color::kRed, "differs from"))
+            << ' ' << Printable(replica.status->upstream->address) << ": "
+            << CountOf(static_cast<int64_t>(result.compared_keys), "key") << " compared\n";
   for (const sdk::Difference& difference : result.differences) {
     std::cout << "  db " << difference.database << ' '
               << Quoted(difference.key, difference.key.size()) << ' ' << Describe(difference.kind)
@@ -47,21 +49,25 @@ void Print(const Member& replica, const sdk::Verification& result) {
 }  // namespace
 
 absl::Status Verify(const Arguments& arguments) {
-  LAPSE_ASSIGN_OR_RETURN(const auto members, DiscoverCluster(arguments.url, arguments.client));
+  LAPSE_ASSIGN_OR_RETURN(const auto members, DiscoverCluster(arguments.address, arguments.client));
   int equal = 0;
   int differing = 0;
   int unchecked = 0;
   absl::Status first_error;
   for (const Member& member : members) {
     if (member.status.ok() && !member.status->upstream.has_value()) continue;
-    const absl::StatusOr<sdk::Verification> result = Compare(member, arguments.verify_wait);
-    if (result.ok()) {
+    const absl::StatusOr<sdk::Verification> result = Compare(member, arguments);
+    if (arguments.json()) {
+      std::cout << VerificationAsJson(member, result);
+    } else if (result.ok()) {
       Print(member, *result);
+    } else {
+      std::cout << Printable(member.address) << ' ' << Paint(Color::kRed, "could not be checked")
+                << ": " << Printable(MessageOf(result.status())) << '\n';
+    }
+    if (result.ok()) {
       ++(result->equal ? equal : differing);
     } else {
-      std::cout << Printable(absl::StrCat(member.address,
-                                          " could not be checked: ", result.status().message()))
-                << '\n';
       ++unchecked;
       first_error.Update(result.status());
     }

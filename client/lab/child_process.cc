@@ -11,6 +11,7 @@
 #include <cerrno>
 #include <csignal>
 #include <cstdlib>
+#include <string_view>
 #include <system_error>
 #include <utility>
 
@@ -53,8 +54,19 @@ std::string ReadAll(const Descriptor& file) {
   }
 }
 
+// Settings such as LAPSE_REQUIREPASS are meant for the user's own nodes, not for throwaway ones.
+std::vector<char*> ChildEnvironment() {
+  std::vector<char*> settings;
+  for (char** setting = environ; *setting != nullptr; ++setting) {
+    if (!std::string_view(*setting).starts_with("LAPSE_")) settings.push_back(*setting);
+  }
+  settings.push_back(nullptr);
+  return settings;
+}
+
 // Runs between fork and exec, where only async-signal-safe calls are allowed.
-[[noreturn]] void Execute(char* const* argv, pid_t parent, const std::array<int, 3>& streams) {
+[[noreturn]] void Execute(char* const* argv, char* const* environment, pid_t parent,
+                          const std::array<int, 3>& streams) {
   setpgid(0, 0);
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (getppid() != parent) _exit(kCannotExecute);  // It died before the line above.
@@ -68,7 +80,7 @@ std::string ReadAll(const Descriptor& file) {
   int target = STDIN_FILENO;
   for (const int stream : streams) dup2(stream, target++);
   closefrom(target);
-  execv(*argv, argv);
+  execve(*argv, argv, environment);
   _exit(kCannotExecute);
 }
 
@@ -123,11 +135,14 @@ ChildProcess::~ChildProcess() {
 void ChildProcess::Supervise(std::vector<std::string> command) {
   std::vector<char*> argv(command.size() + 1, nullptr);
   std::ranges::transform(command, argv.begin(), [](std::string& word) { return word.data(); });
+  const std::vector<char*> environment = ChildEnvironment();
 
   const pid_t parent = getpid();
   const pid_t pid = fork();
   const int cause = errno;
-  if (pid == 0) Execute(argv.data(), parent, {input_.get(), output_.get(), error_.get()});
+  if (pid == 0) {
+    Execute(argv.data(), environment.data(), parent, {input_.get(), output_.get(), error_.get()});
+  }
   if (pid > 0) setpgid(pid, pid);  // Whichever side runs first, the group exists from here on.
   {
     const std::lock_guard lock(mu_);

@@ -28,7 +28,7 @@ absl::StatusOr<std::filesystem::path> FindProgram(const std::string& name);
 class ChildProcess {
  public:
   // `command` is the program, then its arguments. A program without a slash is found by
-  // FindProgram. `input` is all of its standard input.
+  // FindProgram. `input` is all of its standard input. It inherits no LAPSE_ variable.
   static absl::StatusOr<std::unique_ptr<ChildProcess>> Start(std::vector<std::string> command,
                                                              const std::string& input = "");
 

@@ -1,0 +1,15 @@
+// Every subcommand and option. Parsing, help and shell completion are all made from it.
+#pragma once
+
+#include <CLI/CLI.hpp>
+
+#include "client/cli/access.h"
+#include "client/cli/arguments.h"
+
+namespace lapse::cli {
+
+// Parsing with `app` then fills in the other two, which must outlive it. An option whose type is
+// named FILE completes as a file's name.
+void DefineGrammar(CLI::App& app, Arguments& arguments, AccessOptions& access);
+
+}  // namespace lapse::cli
