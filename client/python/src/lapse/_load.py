@@ -1,0 +1,97 @@
+"""get_or_load's protocol, which the C++ SDK follows too."""
+
+import asyncio
+import random
+import secrets
+from contextlib import suppress
+from time import monotonic
+from typing import TYPE_CHECKING
+
+from lapse._node import Backoff
+from lapse._values import Duration, Key, Value, to_bytes, to_positive_seconds, to_seconds
+from lapse.errors import LapseError, LoadTimeoutError
+
+if TYPE_CHECKING:
+    from lapse._async_client import AsyncClient
+
+LEASE_S = 5
+WAIT_S = 30
+_LEASE_PREFIX = b"lapse:lease:"
+_LONGEST_POLL_S = 0.1
+
+
+class Load:
+    """One caller's part: `claim`, then `store` if that returned None, and always `release`."""
+
+    def __init__(
+        self,
+        client: "AsyncClient",
+        key: Key,
+        ttl: Duration,
+        jitter: float,
+        lease: Duration,
+        wait: Duration,
+    ) -> None:
+        if not 0 <= jitter < 1:
+            raise ValueError(f"jitter must be at least 0 and below 1, not {jitter}")
+        self._client = client
+        self._key = to_bytes(key)
+        self._ttl_s = to_positive_seconds(ttl, "ttl") * (1 - jitter * random.random())
+        self._lease_s = to_positive_seconds(lease, "lease")
+        self._wait_s = to_seconds(wait, "wait")
+        self._may_hold_lease = False
+        self._renewal: asyncio.Task[None] | None = None
+
+    async def claim(self) -> bytes | None:
+        """Returns the value, or None once this caller holds the lease and must load it."""
+        # Its own session, so that writing leases does not drive the caller's reads to the primary.
+        self._leases = self._client.session().with_options(read="primary")
+        self._lease_key = _LEASE_PREFIX + self._key
+        self._owner = secrets.token_hex(16)
+        give_up_at = monotonic() + self._wait_s
+        backoff = Backoff(_LONGEST_POLL_S)
+        while True:
+            self._may_hold_lease = True
+            # In this order, a lease that was just released shows with its holder's value.
+            async with self._leases.batch() as batch:
+                won = batch.set(self._lease_key, self._owner, self._lease_s, if_absent=True)
+                value = batch.get(self._key)
+            self._may_hold_lease = won.result()
+            if value.result() is not None:
+                return value.result()
+            if self._may_hold_lease:
+                self._renewal = self._client._pool.cluster().spawn(self._renew())
+                return None
+            if monotonic() >= give_up_at:
+                raise LoadTimeoutError(
+                    f"another caller was still loading {self._key[:80]!r} after {self._wait_s:g} s"
+                )
+            await asyncio.sleep(min(backoff.next_pause_s(), give_up_at - monotonic()))
+
+    async def store(self, loaded: Value) -> bytes:
+        value = to_bytes(loaded)
+        # What someone wrote while the loader ran is newer than what it read.
+        await self._client.set(self._key, value, self._ttl_s, if_absent=True)
+        return value
+
+    async def release(self, *, wait: bool) -> None:
+        """After a failure the caller should not wait, since the node may be the cause."""
+        if self._renewal is not None:
+            self._renewal.cancel()
+        if self._may_hold_lease:
+            with suppress(LapseError):
+                task = self._client._pool.cluster().spawn(self._delete_lease())
+                await asyncio.wait([task], timeout=None if wait else _LONGEST_POLL_S)
+
+    async def _delete_lease(self) -> None:
+        with suppress(LapseError):  # The lease then runs out by itself.
+            await self._leases.delete_if_equal(self._lease_key, self._owner)
+
+    async def _renew(self) -> None:
+        held = True
+        while held:
+            await asyncio.sleep(self._lease_s / 3)
+            with suppress(LapseError):
+                held = await self._leases.set(
+                    self._lease_key, self._owner, self._lease_s, if_equal=self._owner
+                )

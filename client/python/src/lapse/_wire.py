@@ -1,0 +1,64 @@
+"""The messages of proto/lapse/v1, and the errors that a node sends."""
+
+from importlib.resources import files
+from typing import Any, NamedTuple, TypeAlias
+
+from google.protobuf import descriptor_pb2, message_factory
+from grpclib.const import Cardinality, Status
+
+from lapse import errors
+
+Message: TypeAlias = Any
+
+
+def _load_messages() -> dict[str, Any]:
+    """Every class must stay referenced: Protobuf 4 crashes on a field whose class is gone."""
+    compiled = files("lapse").joinpath("protocol.binpb").read_bytes()
+    # In a pool of their own, they cannot clash with code that an application has generated.
+    return message_factory.GetMessages(descriptor_pb2.FileDescriptorSet.FromString(compiled).file)
+
+
+_MESSAGES = _load_messages()
+
+
+def _message(name: str) -> Any:
+    return _MESSAGES[f"lapse.v1.{name}"]
+
+
+class Rpc(NamedTuple):
+    path: str
+    cardinality: Cardinality
+    request: Any
+    response: Any
+
+
+def _rpc(service: str, name: str, cardinality: Cardinality) -> Rpc:
+    path = f"/lapse.v1.{service}/{name}"
+    return Rpc(path, cardinality, _message(f"{name}Request"), _message(f"{name}Response"))
+
+
+BATCH = _rpc("CacheService", "Batch", Cardinality.UNARY_UNARY)
+PIPELINE = _rpc("CacheService", "Pipeline", Cardinality.STREAM_STREAM)
+DISCOVER = _rpc("AdminService", "Discover", Cardinality.UNARY_UNARY)
+WATCH = _rpc("WatchService", "Watch", Cardinality.UNARY_STREAM)
+Operation = _message("Operation")
+ReadBound = _message("ReadBound")
+ROLE_PRIMARY: int = _message("ResponseHeader")(role="ROLE_PRIMARY").role
+
+
+def error_of(status: Status, text: str) -> errors.LapseError:
+    if status is Status.UNAUTHENTICATED:
+        return errors.AuthenticationError(text)
+    if status is Status.DATA_LOSS:
+        return errors.LostWriteError(text)
+    if text.startswith("TRIMMED"):
+        return errors.TrimmedError(text)
+    if text.startswith("WRONGTYPE"):
+        return errors.WrongTypeError(text)
+    if text.startswith("OOM"):
+        return errors.OutOfMemoryError(text)
+    if status is Status.RESOURCE_EXHAUSTED:
+        return errors.TooLargeError(text)
+    if status in (Status.UNAVAILABLE, Status.FAILED_PRECONDITION, Status.OUT_OF_RANGE):
+        return errors.UnavailableError(text)
+    return errors.CommandError(text)
