@@ -248,16 +248,16 @@ def machine(debs, stack, tmp_path):
     return machine
 
 
-def serve(machine, script):
+def serve(machine, script, cli="redis-cli"):
     """Runs `script` while the node runs as its unit says."""
     unit = configparser.ConfigParser()
     unit.read_string(machine.run(f"cat /{UNIT}"))
     start = """cd {WorkingDirectory}; umask {UMask}
         exec setpriv --reuid {User} --regid {Group} --clear-groups {ExecStart}"""
     node = subprocess.Popen(machine.command(start.format_map(unit["Service"])))
-    wait_until(lambda: machine.succeeds("lapse ping") or node.poll() is not None)
+    wait_until(lambda: machine.succeeds(f"{cli} ping | grep PONG") or node.poll() is not None)
     output = machine.run(script)
-    machine.run("redis-cli shutdown")
+    machine.run(f"{cli} shutdown")
     assert node.wait(PATIENCE_S) == 0
     return output
 
@@ -288,6 +288,22 @@ def test_data_and_config_outlive_an_upgrade_and_a_removal_but_not_a_purge(machin
     machine.run("systemctl enable lapse; dpkg --purge lapse lapse-cli liblapse-dev")
     assert machine.run("find /etc /var/lib/dpkg /var/lib/systemd -name 'lapse*'") == ""
     assert not machine.succeeds("test -e /var/lib/lapse || dpkg-statoverride --list '*lapse*'")
+
+
+def test_the_service_takes_a_password_and_certificates_from_its_directory(machine, authority):
+    machine.run("dpkg --install /mnt/*.deb")
+    files = {path.name: path.read_text() for path in (authority.ca, authority.cert, authority.key)}
+    for name, text in (files | {"password": "sesame"}).items():
+        machine.run(f"echo '{text}' >/run/new; install -g lapse -m 640 /run/new /etc/lapse/{name}")
+    lines = snippet("docs/security.md", "", "requirepass-file")
+    machine.run(f"echo '{lines}' >>/etc/lapse/lapse.conf")
+
+    stranger = "cd /etc/lapse; redis-cli --tls --cacert ca.crt --cert node.crt --key node.key"
+    cli = f"{stranger} --no-auth-warning --pass sesame"
+    replies = serve(machine, f"{cli} config rewrite; {stranger} dbsize", cli)
+    assert replies.startswith("OK\nNOAUTH")
+    assert not machine.succeeds("runuser -u nobody cat /etc/lapse/lapse.conf")
+    assert machine.succeeds("runuser -u lapse cat /etc/lapse/lapse.conf")
 
 
 def test_where_systemd_runs_the_scripts_restart_and_stop_the_service(machine):
