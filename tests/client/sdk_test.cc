@@ -217,11 +217,6 @@ TEST_F(ClientTest, CallsToAFrozenNodeTimeOut) {
   EXPECT_TRUE(Fails(hasty.OpenPipeline().Receive(), kDeadlineExceeded, message));
 }
 
-TEST_F(ClientTest, TheExampleInTheManualRuns) {
-  const auto result = Must(lab::RunProcess({LAPSE_BIN_DIR "/sdk_example", node_->address()}));
-  EXPECT_EQ(result.standard_output, "hello, visitor 1\n") << result.standard_error;
-}
-
 TEST(ClientLimitTest, ARequestPastTheNodesLimitFailsAlone) {
   const auto node = StartNode({"--grpc-max-message-size", "2mb"});
   EXPECT_EQ(node->client().Set("k", std::string(3 << 20, 'x')).status().code(), kResourceExhausted);

@@ -48,11 +48,12 @@ def open_channel(address: str, credentials: Any = None) -> Any:
 
 
 def call(channel: Any, name: str, metadata: Sequence[tuple[str, str]] = (), **fields: Any) -> Any:
-    """Makes a unary call such as AdminService/Status."""
+    """Makes a call such as AdminService/Status. A streaming one gives an iterator to cancel."""
     method = _pool().FindMethodByName("lapse.v1." + name.replace("/", "."))
     request = message_factory.GetMessageClass(method.input_type)(**fields).SerializeToString()
-    answer = channel.unary_unary("/lapse.v1." + name)(request, PATIENCE_S, metadata)
-    return message_factory.GetMessageClass(method.output_type).FromString(answer)
+    parse = message_factory.GetMessageClass(method.output_type).FromString
+    kind = channel.unary_stream if method.server_streaming else channel.unary_unary
+    return kind("/lapse.v1." + name, response_deserializer=parse)(request, PATIENCE_S, metadata)
 
 
 def basic(password: str, user: str = "default") -> list[tuple[str, str]]:

@@ -56,9 +56,9 @@ class Watcher {
   ~Watcher();
 
   // Unset if there was no change within `timeout`. It fails with:
-  //   UNAVAILABLE   no node has taken the watch for the client's timeout. Call again to keep
-  //   trying. OUT_OF_RANGE  the next change has left the log (TRIMMED). DATA_LOSS     the position
-  //   was lost in a failover (LOST).
+  //   UNAVAILABLE   no node has taken the watch for the client's timeout; call again to go on.
+  //   OUT_OF_RANGE  the next change has left the log (TRIMMED).
+  //   DATA_LOSS     the position was lost in a failover (LOST).
   // After the last two, changes have been missed: watch from now, and read the keys anew.
   absl::StatusOr<std::optional<Event>> Next(absl::Duration timeout = absl::InfiniteDuration());
 
