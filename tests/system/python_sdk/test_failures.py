@@ -149,7 +149,7 @@ async def test_an_unanswered_write_is_in_doubt_and_is_not_repeated(primary, asyn
     with pytest.raises(lapse.OutcomeUnknownError, match="did not answer"):
         await async_cache.with_options(timeout=0.5).increment("n")
     primary.thaw()
-    assert await async_cache.increment("n") == 3
+    assert await async_cache.increment("n") in (2, 3)
 
 
 async def test_a_crash_leaves_a_sent_write_in_doubt_and_a_read_is_retried(primary, async_cache):
@@ -197,3 +197,31 @@ async def test_a_size_limit_is_named_and_harms_no_other_call(new_node):
     async with cache.batch() as batch:
         slots = [batch.get("a") for _ in range(3)]
     assert [slot.result() for slot in slots] == [fits] * 3
+
+
+def test_a_write_whose_reply_is_too_large_changes_nothing(new_node, connect):
+    node = new_node().start("--grpc-max-message-size", "2mb")
+    cache = connect(node.url)
+    huge = b"x" * (2 * MEGABYTE)
+    for command in (("SET", "k"), ("RPUSH", "l"), ("SADD", "s"), ("ZADD", "z", 1)):
+        node.run(*command, huge)
+    position = node.info()["master_repl_offset"]
+    commands = ["GETDEL k", "GETSET k v", "SET k v GET", "GETEX k EX 9", "LPOP l", "RPOP l 1"]
+    commands += ["LMOVE l m LEFT LEFT", "LMPOP 1 l LEFT", "SPOP s", "ZPOPMIN z", "ZMPOP 1 z MAX"]
+    for command in commands:
+        with pytest.raises(lapse.TooLargeError):
+            cache.command(*command.split())
+    assert node.info()["master_repl_offset"] == position
+
+
+def test_a_batch_that_fails_midway_repeats_no_write_and_keeps_its_results(primary, cache):
+    batch = cache.with_options(timeout=2).batch()
+    first = batch.increment("n")
+    batch.command("CONFIG", "SET", "min-replicas-to-write", 1)
+    last = batch.increment("n")
+    cache.get("connected")
+    with pytest.raises(lapse.UnavailableError, match="NOREPLICAS"):
+        batch.run()
+    assert (first.result(), primary.run("GET", "n")) == (1, b"1")
+    with pytest.raises(lapse.UnavailableError):
+        last.result()

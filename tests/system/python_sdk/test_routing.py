@@ -138,6 +138,18 @@ def test_the_primary_with_the_newest_epoch_is_followed(primary, replica, cache, 
     wait_until(lambda: cache.set("k", "v") and replica.run("GET", "k"), "it wrote to the new one")
 
 
+def test_an_idle_client_looks_again_before_it_writes(primary, replica, connect, monkeypatch):
+    monkeypatch.setattr("lapse._cluster._REFRESH_S", 0.01)
+    monkeypatch.setattr("lapse._cluster._SETTLE_S", PATIENCE_S)
+    cache = connect(primary.url)
+    cache.set("k", "old")
+    (cluster,) = cache._pool._clusters.values()
+    wait_until(lambda: cluster.primary is None, "it forgot the roles")
+    replica.run("REPLICAOF", "NO", "ONE")
+    cache.set("k", "new")
+    assert (primary.run("GET", "k"), replica.run("GET", "k")) == (b"old", b"new")
+
+
 def test_a_read_on_a_frozen_primary_moves_to_the_next(primary, replica, cache, await_reads_on):
     cache.set("k", "v")
     await_reads_on(cache, replica)
