@@ -1,6 +1,7 @@
 import math
 import time
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 import pytest
 
@@ -73,6 +74,14 @@ def test_conditions_say_whether_they_were_met(cache):
 def test_a_bad_argument_is_refused_before_any_connection(arguments, error, words):
     with pytest.raises(error, match=words):
         lapse.Client().batch().set(**{"key": "k", "value": "v"} | arguments)
+
+
+def test_a_wrong_mapping_or_condition_is_named(cache):
+    for call in (cache.mset, partial(cache.hset, "k"), partial(cache.zadd, "k")):
+        with pytest.raises(TypeError, match="must be a mapping, not list"):
+            call([("a", 1)])
+    with pytest.raises(ValueError, match="only_if must be one of no_deadline, has_deadline"):
+        cache.expire("k", 1, only_if="nx")
 
 
 def test_hashes_and_lists(cache):

@@ -99,6 +99,18 @@ def test_a_client_that_is_dropped_closes_its_connections(primary):
     wait_until(lambda: connections_to(primary) == 0)
 
 
+def test_a_call_from_the_background_thread_fails_and_hangs_nothing(cache):
+    cache.set("k", "v")
+    (loop,) = cache._pool._clusters
+
+    async def finalize():  # The garbage collector runs `__del__` on any thread.
+        cache.delete("k")
+
+    with pytest.raises(RuntimeError, match="own thread"):
+        asyncio.run_coroutine_threadsafe(finalize(), loop).result(PATIENCE_S)
+    assert cache.get("k") == b"v"
+
+
 FORKS = """
 import asyncio, atexit, gc, os, sys, threading, warnings
 warnings.simplefilter("ignore", DeprecationWarning)

@@ -142,6 +142,19 @@ def test_a_frozen_node_ends_each_call_at_its_deadline(primary, cache, connect):
     assert cache.get("k") == b"v"
 
 
+async def test_a_node_that_is_slow_to_connect_to_is_reached(async_cache, monkeypatch):
+    loop = asyncio.get_running_loop()
+    connect = loop.create_connection
+
+    async def connect_slowly(*arguments, **options):
+        await asyncio.sleep(0.1)
+        return await connect(*arguments, **options)
+
+    monkeypatch.setattr(loop, "create_connection", connect_slowly)
+    monkeypatch.setattr("lapse._node._SHORTEST_PROBE_TIMEOUT_S", 0.02)
+    assert await async_cache.set("k", "v")
+
+
 async def test_an_unanswered_write_is_in_doubt_and_is_not_repeated(primary, async_cache):
     await async_cache.increment("n")
     # The loop stands still, so the client cannot notice before it sends.

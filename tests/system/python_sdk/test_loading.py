@@ -101,6 +101,42 @@ def test_a_write_during_the_load_is_kept(cache):
     assert cache.get("k") == b"newer"
 
 
+def test_a_loaded_value_is_returned_if_the_cache_is_away_but_not_if_it_is_refused(primary, cache):
+    with pytest.raises(lapse.TooLargeError):
+        cache.get_or_load("k", 600, lambda: bytes(65 << 20))
+
+    def load():
+        primary.kill()
+        return "loaded"
+
+    assert cache.with_options(timeout=2).get_or_load("k", 600, load) == b"loaded"
+
+
+def test_a_claim_whose_answer_is_lost_still_leads_to_the_load(cache, monkeypatch):
+    run = lapse.AsyncBatch.run
+
+    async def lose_the_answer(batch, **options):
+        monkeypatch.undo()
+        await run(batch, **options)
+        raise lapse.OutcomeUnknownError
+
+    monkeypatch.setattr(lapse.AsyncBatch, "run", lose_the_answer)
+    assert cache.get_or_load("k", 600, lambda: "loaded", lease=3600) == b"loaded"
+    assert not cache.exists("lapse:lease:k")
+
+
+def test_a_full_cache_refuses_a_load_and_still_shows_what_is_loaded(
+    primary, replica, cache, await_reads_on
+):
+    await_reads_on(cache, replica)
+    replica.run("CONFIG", "SET", "replica-apply-delay-ms", 3_600_000)
+    primary.run("SET", "k", "v")
+    primary.run("CONFIG", "SET", "maxmemory", 1)
+    assert cache.get_or_load("k", 600, unreachable) == b"v"
+    with pytest.raises(lapse.OutOfMemoryError):
+        cache.get_or_load("missing", 600, unreachable)
+
+
 def test_jitter_spreads_deadlines_below_the_ttl(cache):
     for n in range(50):
         cache.get_or_load(f"k{n}", 100_000, lambda: "v", jitter=0.5)

@@ -16,6 +16,7 @@ class _Background:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._loop: asyncio.AbstractEventLoop | None = None
+        self.thread: threading.Thread | None = None
         # Finalizing one of these would speak on the parent's connections.
         self._inherited: list[object] = []
 
@@ -23,7 +24,8 @@ class _Background:
         with self._lock:
             if self._loop is None:
                 loop = asyncio.new_event_loop()
-                threading.Thread(target=loop.run_forever, name="lapse", daemon=True).start()
+                self.thread = threading.Thread(target=loop.run_forever, name="lapse", daemon=True)
+                self.thread.start()
                 self._loop = loop
             return self._loop
 
@@ -41,6 +43,9 @@ def block_on(work: Coroutine[Any, Any, T]) -> T:
     if sys.is_finalizing():  # The loop's thread no longer runs.
         work.close()
         raise ClosedError("the interpreter is exiting")
+    if threading.current_thread() is _background.thread:  # It would wait for itself.
+        work.close()
+        raise RuntimeError("a finalizer or log handler called Client on the SDK's own thread")
     future = asyncio.run_coroutine_threadsafe(work, _background.loop())
     try:
         return future.result()

@@ -5,14 +5,14 @@ from itertools import chain
 from typing import Any
 
 from lapse._operation import Op, OpSource, as_is, operation
-from lapse._values import Key, Value
+from lapse._values import Key, Value, items_of
 
 
 class Collections(OpSource):
     @operation
     def hset(self, key: Key, fields: Mapping[Any, Value]) -> Op[int]:
         """Writes fields, and returns how many are new."""
-        return self._write(int, "hset", key, *chain.from_iterable(fields.items()))
+        return self._write(int, "hset", key, *chain.from_iterable(items_of(fields, "fields")))
 
     @operation
     def hget(self, key: Key, field: Value) -> Op[bytes | None]:
@@ -92,7 +92,7 @@ class Collections(OpSource):
     @operation
     def zadd(self, key: Key, scores: Mapping[Any, float]) -> Op[int]:
         """Writes members' scores, and returns how many members are new."""
-        pairs = ((score, member) for member, score in scores.items())
+        pairs = ((score, member) for member, score in items_of(scores, "scores"))
         return self._write(int, "zadd", key, *chain.from_iterable(pairs))
 
     @operation

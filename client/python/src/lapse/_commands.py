@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime
 from itertools import chain
 from operator import attrgetter
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias, get_args
 
 from lapse._collections import Collections
 from lapse._operation import Get, Kind, Op, Reply, as_is, operation
@@ -12,6 +12,7 @@ from lapse._values import (
     Duration,
     Key,
     Value,
+    items_of,
     read_ttl,
     to_bytes,
     to_positive_seconds,
@@ -21,6 +22,9 @@ from lapse._values import (
 )
 from lapse._wire import Message, Operation
 
+ExpireCondition: TypeAlias = Literal["no_deadline", "has_deadline", "later", "earlier"]
+
+_EXPIRE_CONDITIONS = get_args(ExpireCondition)
 _SET_APPLIED = attrgetter("set.applied")
 
 
@@ -76,7 +80,7 @@ class Commands(Collections):
     @operation
     def mset(self, values: Mapping[Any, Value]) -> Op[None]:
         """Writes all the keys at once, without deadlines."""
-        return self._write(lambda _: None, "mset", *chain.from_iterable(values.items()))
+        return self._write(lambda _: None, "mset", *chain.from_iterable(items_of(values, "values")))
 
     @operation
     def increment(self, key: Key, delta: int = 1) -> Op[int]:
@@ -103,7 +107,7 @@ class Commands(Collections):
         key: Key,
         when: Duration | datetime,
         *,
-        only_if: Literal["no_deadline", "has_deadline", "later", "earlier"] | None = None,
+        only_if: ExpireCondition | None = None,
     ) -> Op[bool]:
         """Gives the key a deadline. Returns False if it is missing, or `only_if` is not met."""
         message = Operation()
@@ -113,6 +117,8 @@ class Commands(Collections):
         else:
             write_time(request.ttl, to_seconds(when, "when"))
         if only_if is not None:
+            if only_if not in _EXPIRE_CONDITIONS:
+                raise ValueError(f"only_if must be one of {', '.join(_EXPIRE_CONDITIONS)}")
             request.condition = f"EXPIRE_CONDITION_IF_{only_if.upper()}"
         return Op(Kind.WRITE, message, attrgetter("expire.applied"))
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from lapse._node import Backoff
 from lapse._values import Duration, Key, Value, to_bytes, to_positive_seconds, to_seconds
-from lapse.errors import LapseError, LoadTimeoutError
+from lapse.errors import LapseError, LoadTimeoutError, OutcomeUnknownError, UnavailableError
 
 if TYPE_CHECKING:
     from lapse._async_client import AsyncClient
@@ -39,7 +39,7 @@ class Load:
         self._ttl_s = to_positive_seconds(ttl, "ttl") * (1 - jitter * random.random())
         self._lease_s = to_positive_seconds(lease, "lease")
         self._wait_s = to_seconds(wait, "wait")
-        self._may_hold_lease = False
+        self._may_hold_lease = self._cache_is_away = False
         self._renewal: asyncio.Task[None] | None = None
 
     async def claim(self) -> bytes | None:
@@ -47,18 +47,17 @@ class Load:
         # Its own session, so that writing leases does not drive the caller's reads to the primary.
         self._leases = self._client.session().with_options(read="primary")
         self._lease_key = _LEASE_PREFIX + self._key
-        self._owner = secrets.token_hex(16)
+        self._owner = secrets.token_hex(16).encode()
         give_up_at = monotonic() + self._wait_s
         backoff = Backoff(_LONGEST_POLL_S)
         while True:
-            self._may_hold_lease = True
-            # In this order, a lease that was just released shows with its holder's value.
-            async with self._leases.batch() as batch:
-                won = batch.set(self._lease_key, self._owner, self._lease_s, if_absent=True)
-                value = batch.get(self._key)
-            self._may_hold_lease = won.result()
-            if value.result() is not None:
-                return value.result()
+            try:
+                if (value := await self._claim_and_read()) is not None:
+                    return value
+            except OutcomeUnknownError:
+                if monotonic() >= give_up_at:
+                    raise
+                continue
             if self._may_hold_lease:
                 self._renewal = self._client._pool.cluster().spawn(self._renew())
                 return None
@@ -70,8 +69,12 @@ class Load:
 
     async def store(self, loaded: Value) -> bytes:
         value = to_bytes(loaded)
-        # What someone wrote while the loader ran is newer than what it read.
-        await self._client.set(self._key, value, self._ttl_s, if_absent=True)
+        # The value is good even if the cache is away. One that it refuses would be loaded for ever.
+        try:
+            # What someone wrote while the loader ran is newer than what it read.
+            await self._client.set(self._key, value, self._ttl_s, if_absent=True)
+        except (UnavailableError, OutcomeUnknownError):
+            self._cache_is_away = True
         return value
 
     async def release(self, *, wait: bool) -> None:
@@ -81,7 +84,21 @@ class Load:
         if self._may_hold_lease:
             with suppress(LapseError):
                 task = self._client._pool.cluster().spawn(self._delete_lease())
-                await asyncio.wait([task], timeout=None if wait else _LONGEST_POLL_S)
+                patient = wait and not self._cache_is_away
+                await asyncio.wait([task], timeout=None if patient else _LONGEST_POLL_S)
+
+    async def _claim_and_read(self) -> bytes | None:
+        """In this order, a lease that was just released shows with its holder's value."""
+        self._may_hold_lease = True
+        batch = self._leases.batch()
+        claim = batch.set(self._lease_key, self._owner, self._lease_s, if_absent=True)
+        holder = batch.get(self._lease_key)  # An attempt that went unanswered may have taken it.
+        value = batch.get(self._key)
+        await batch.run(raise_on_error=False)
+        self._may_hold_lease = holder.result() == self._owner
+        if value.result() is None:
+            claim.result()  # Raises if it was refused.
+        return value.result()
 
     async def _delete_lease(self) -> None:
         with suppress(LapseError):  # The lease then runs out by itself.

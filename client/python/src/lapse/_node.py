@@ -12,7 +12,8 @@ from lapse._url import Address
 from lapse._wire import DISCOVER, Message, Rpc
 from lapse.errors import TlsError
 
-_PROBE_TIMEOUT_S = 1
+_SHORTEST_PROBE_TIMEOUT_S = 1
+_LONGEST_PROBE_TIMEOUT_S = 8
 
 
 class Backoff:
@@ -48,6 +49,7 @@ class Node:
         self._hang_ups = 0
         self._backoff = Backoff()
         self._probed_at = -float("inf")
+        self._probe_timeout_s: float = _SHORTEST_PROBE_TIMEOUT_S
 
     @property
     def busy(self) -> bool:
@@ -73,14 +75,18 @@ class Node:
         else:
             self._backoff = Backoff()
         request = DISCOVER.request(with_commands=self.info is None)
+        started = monotonic()
         try:
-            self.info = await self.connection.call(DISCOVER, request, _PROBE_TIMEOUT_S)
+            self.info = await self.connection.call(DISCOVER, request, self._probe_timeout_s)
             self.failure, self._has_answered, self._hang_ups = None, True, 0
         except AttemptError as failure:
             self.info, self.failure = None, self._diagnose(failure)
             if not self.busy:
                 self.connection.disconnect()  # Its other end may have vanished without a word.
         self._probed_at = monotonic()
+        # With a fixed timeout, a slow resolver or link could keep a node out of reach for ever.
+        ample_s = max(2 * (self._probed_at - started), _SHORTEST_PROBE_TIMEOUT_S)
+        self._probe_timeout_s = min(ample_s, _LONGEST_PROBE_TIMEOUT_S)
 
     def _diagnose(self, failure: AttemptError) -> AttemptError:
         """A node that wants another protocol or certificate only hangs up, time after time."""

@@ -1,8 +1,9 @@
 """Turns an application's keys, values and times into the protocol's."""
 
 import math
+from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from lapse._wire import Message
 
@@ -25,6 +26,12 @@ def to_bytes(value: Value) -> bytes:
     if isinstance(value, int) and not isinstance(value, bool):
         return b"%d" % value
     raise TypeError(f"a key or value must be str, bytes or a number, not {type(value).__name__}")
+
+
+def items_of(mapping: Mapping[Any, Value], name: str) -> Iterable[tuple[Any, Value]]:
+    if not isinstance(mapping, Mapping):
+        raise TypeError(f"{name} must be a mapping, not {type(mapping).__name__}")
+    return mapping.items()
 
 
 def to_seconds(duration: Duration, name: str) -> float:
