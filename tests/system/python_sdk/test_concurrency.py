@@ -99,6 +99,16 @@ def test_a_client_that_is_dropped_closes_its_connections(primary):
     wait_until(lambda: connections_to(primary) == 0)
 
 
+def test_an_asyncio_client_that_is_dropped_as_its_loop_ends_logs_nothing(primary, caplog):
+    async def main():
+        cache = lapse.AsyncClient(primary.url, timeout=PATIENCE_S)
+        await cache.set("k", "v")
+        return await cache.get("k")
+
+    assert asyncio.run(main()) == b"v"
+    assert caplog.text == ""
+
+
 def test_a_call_from_the_background_thread_fails_and_hangs_nothing(cache):
     cache.set("k", "v")
     (loop,) = cache._pool._clusters

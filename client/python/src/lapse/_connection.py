@@ -69,9 +69,11 @@ class Connection:
         self.credentials = credentials
         self._channel = Channel(address.host, address.port, ssl=credentials.tls)
         self._tasks: set[asyncio.Task[Any]] = set()
+        self._disconnections = 0
 
     def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
-        task = asyncio.create_task(work)
+        task = asyncio.create_task(self._until_disconnected(work, self._disconnections))
+        task.add_done_callback(lambda _: work.close())  # It may be cancelled before it begins.
         self._tasks.add(task)
         task.add_done_callback(self._forget)
         return task
@@ -92,6 +94,7 @@ class Connection:
 
     def disconnect(self) -> list[asyncio.Task[Any]]:
         """Ends every call, and returns the tasks that are winding up."""
+        self._disconnections += 1
         for task in self._tasks:
             task.cancel()
         self._channel.close()
@@ -143,6 +146,15 @@ class Connection:
             return response
         except Exception as error:
             raise self.explain(error, sent=sent) from error
+
+    async def _until_disconnected(self, work: Coroutine[Any, Any, T], disconnections: int) -> T:
+        try:
+            return await work
+        except Exception:
+            if self._disconnections == disconnections:
+                raise
+            # grpclib has put its own error in place of this, which `asyncio.run` would log.
+            raise asyncio.CancelledError from None
 
     def _forget(self, task: asyncio.Task[Any]) -> None:
         self._tasks.discard(task)
