@@ -1,11 +1,13 @@
 // `lapse COMMAND...`
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <iostream>
 
 #include "client/cli/actions.h"
 #include "client/cli/conversation.h"
+#include "client/cli/errors.h"
 #include "common/check.h"
 #include "common/descriptor.h"
 
@@ -27,6 +29,8 @@ absl::StatusOr<std::string> ReadStandardInput() {
   return absl::ResourceExhaustedError("standard input is longer than 512 MiB");
 }
 
+bool LooksLikeOption(const std::string& word) { return word.starts_with("--"); }
+
 }  // namespace
 
 absl::Status PrintText(const Arguments& arguments) {
@@ -40,9 +44,14 @@ absl::Status RunCommand(const Arguments& arguments) {
     LAPSE_ASSIGN_OR_RETURN(command.emplace_back(), ReadStandardInput());
   }
   LAPSE_ASSIGN_OR_RETURN(auto conversation, Conversation::Open(arguments));
-  LAPSE_ASSIGN_OR_RETURN(const std::string reply, conversation.Send(command));
-  std::cout << reply;
-  return absl::OkStatus();
+  const absl::StatusOr<std::string> reply = conversation.Send(command);
+  if (absl::IsInvalidArgument(reply.status()) &&
+      std::ranges::any_of(arguments.command, LooksLikeOption)) {
+    return WithAdvice(reply.status(),
+                      "options go before the command, and `lapse help NAME` explains one");
+  }
+  if (reply.ok()) std::cout << *reply;
+  return reply.status();
 }
 
 }  // namespace lapse::cli

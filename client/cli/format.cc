@@ -1,11 +1,15 @@
 #include "client/cli/format.h"
 
 #include <algorithm>
+#include <clocale>
 #include <cstddef>
+#include <cwchar>
+#include <cwctype>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "common/text.h"
@@ -51,19 +55,44 @@ void AppendReply(const sdk::Value& reply, size_t indent, std::string& out) {
   }
 }
 
+// Keeps what the locale has a glyph for.
+void AppendPrintable(std::string_view text, std::string& out) {
+  // For this thread alone, since gRPC's are running. Null, if it is not installed, changes nothing.
+  static const auto kUsersLocale = newlocale(LC_CTYPE_MASK, "", nullptr);
+  const auto usual_locale = uselocale(kUsersLocale);
+  while (!text.empty()) {
+    std::mbstate_t state{};
+    wchar_t letter = 0;
+    const size_t size = std::mbrtowc(&letter, text.data(), text.size(), &state);
+    const bool shown = size <= text.size() && (std::iswprint(letter) != 0 || letter == L'\t');
+    out += shown ? text.substr(0, size) : Printable(text.substr(0, 1));
+    text.remove_prefix(shown ? size : 1);
+  }
+  uselocale(usual_locale);
+}
+
 }  // namespace
 
 std::string PrintableLines(std::string_view text) {
   std::string out;
   for (const absl::string_view line : absl::StrSplit(absl::StripSuffix(ToAbsl(text), "\n"), '\n')) {
-    absl::StrAppend(&out, Printable(ToStd(absl::StripSuffix(line, "\r"))), "\n");
+    AppendPrintable(ToStd(absl::StripSuffix(line, "\r")), out);
+    out += '\n';
   }
   return out;
 }
 
-// Quoted escapes an apostrophe too, which needs none between double quotes.
+// Byte by byte, since for C's sake Abseil escapes the hex digits that follow an escape too.
 std::string QuotedInFull(std::string_view bytes) {
-  return absl::StrReplaceAll(Quoted(bytes, bytes.size()), {{R"(\')", "'"}});
+  std::string out = "\"";
+  for (const char& byte : bytes) {
+    if (absl::ascii_isprint(byte) && byte != '"' && byte != '\\') {
+      out += byte;
+    } else {
+      out += absl::CHexEscape({&byte, 1});
+    }
+  }
+  return out + '"';
 }
 
 std::string FormatReply(const sdk::Value& reply) {

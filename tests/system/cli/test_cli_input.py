@@ -74,3 +74,24 @@ def test_any_bytes_go_in_raw_and_what_is_printed_reads_back(lapse, primary):
     assert shown.removesuffix("\n").isprintable()
     lapse.output(stdin=f"set copy {shown}".encode())
     assert primary.run("GET", "copy") == value
+
+
+def test_only_the_bytes_that_need_it_are_escaped(lapse, primary):
+    primary.run("SET", "k", "données\0cafe'")
+    assert lapse.output("get", "k") == r'''"donn\xc3\xa9es\x00cafe'"''' + "\n"
+
+
+def test_raw_output_shows_a_terminal_its_letters_and_no_control_code(lapse, primary):
+    primary.run("SET", "k", "é\t日\x1b[\x9b\0".encode() + b"\xffa\xe6")
+    controls = r"\x1b[\xc2\x9b\x00\xffa\xe6" + "\r\n"
+    assert lapse.on_terminal("--raw", "get", "k", LC_ALL="C.UTF-8").read() == "é\t日" + controls
+    for locale in ("C", "not installed"):
+        shown = lapse.on_terminal("--raw", "get", "k", LC_ALL=locale).read()
+        assert shown == "\\xc3\\xa9\t\\xe6\\x97\\xa5" + controls
+
+
+def test_an_option_after_a_command_is_a_word_of_it_and_a_refusal_says_so(lapse, primary):
+    lapse.output("set", "k", "--json")
+    assert primary.run("GET", "k") == b"--json"
+    assert "options go before the command" in lapse.run("get", "k", "--json").error
+    assert "options" not in lapse.run("get", "k", "-1").error
