@@ -1,17 +1,20 @@
 find_package(OpenSSL 3 REQUIRED)
+pkg_check_modules(httplib REQUIRED IMPORTED_TARGET cpp-httplib)
+pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
 
 # Everything but gRPC, which the thread sanitizer cannot see into.
 add_library(lapse_node STATIC
-  authorization.cc gate.cc glob.cc links.cc listener.cc node.cc node_roles.cc password.cc
-  read_bounds.cc words.cc
+  authorization.cc counters.cc gate.cc glob.cc links.cc listener.cc node.cc node_roles.cc
+  password.cc read_bounds.cc words.cc
   commands/algebra_commands.cc commands/call.cc commands/collections.cc commands/command.cc
   commands/deadline_commands.cc commands/floats.cc commands/hash_commands.cc commands/info.cc
   commands/key_commands.cc commands/list_commands.cc commands/number_commands.cc
   commands/range_commands.cc commands/replication_commands.cc commands/save_commands.cc
   commands/scan_options.cc commands/server_commands.cc commands/set_commands.cc
   commands/sorted_set_commands.cc commands/string_commands.cc commands/time_argument.cc
-  commands/value_commands.cc
+  commands/slowlog_commands.cc commands/value_commands.cc
   grpc/announcement.cc grpc/operations.cc grpc/value_reply.cc
+  metrics/command_timer.cc metrics/reading.cc metrics/slow_log.cc
   options/foreign_options.cc options/nearest_name.cc options/option_table.cc options/options.cc
   options/reader.cc options/replace_file.cc options/rewrite.cc options/secrets.cc
   options/startup.cc options/values.cc
@@ -22,9 +25,11 @@ target_link_libraries(lapse_node PUBLIC lapse_replication PRIVATE absl::flat_has
 add_executable(lapsed
   main.cc serve.cc grpc/admin_service.cc grpc/cache_service.cc grpc/grpc_server.cc grpc/guard.cc
   grpc/health_service.cc grpc/peer_diagnosis.cc grpc/replication_service.cc grpc/upstream_link.cc
-  grpc/watch_service.cc)
+  grpc/watch_service.cc
+  http/http_server.cc metrics/exposition.cc)
 target_link_libraries(lapsed PRIVATE
-  lapse_node lapse_services lapse_health_service gRPC::grpc++_reflection)
+  lapse_node lapse_services lapse_health_service gRPC::grpc++_reflection PkgConfig::httplib
+  PkgConfig::prometheus)
 # A sanitizer brings its own allocator.
 if(NOT LAPSE_SANITIZE)
   pkg_check_modules(jemalloc REQUIRED IMPORTED_TARGET jemalloc)

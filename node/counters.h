@@ -5,13 +5,21 @@
 #include <cstddef>
 #include <cstdint>
 #include <deque>
+#include <functional>
+#include <map>
 #include <mutex>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/histogram.h"
 
 namespace lapse {
 
+inline constexpr size_t kMaxCommands = 512;
+
 enum class Counter : uint8_t {
-  kCommands,
-  kErrorReplies,
+  kErrorReplies,  // Set::AddError() counts these.
   kInputBytes,
   kOutputBytes,
   kConnections,
@@ -21,59 +29,83 @@ enum class Counter : uint8_t {
   kFullSyncs,
   kResumes,
   kRefusedResumes,
+  kFullSyncsReceived,
+  kResumesReceived,
   kStaleReadsRefused,
   kWrongPasswords,
   kCount,
 };
 
-// Counts events for INFO. A busy thread has a set of its own, and so shares no cache line.
+// What is counted for each command.
+enum class Tally : uint8_t {
+  kCalls,
+  kNanoseconds,
+  kRejected,  // By the gate. These are not among the calls.
+  kFailed,
+  kCount,
+};
+
+// Counts events for INFO and /metrics. A busy thread has a set of its own, and so shares no
+// cache line.
 class Counters {
  public:
+  // By the code with which they begin.
+  using Errors = std::map<std::string, uint64_t, std::less<>>;
+
+  // For the one thread that owns it.
   class alignas(64) Set {
    public:
-    // For the one thread that owns the set.
-    void Add(Counter counter, uint64_t amount = 1) {
-      std::atomic<uint64_t>& value = values_[static_cast<size_t>(counter)];
-      value.store(value.load(std::memory_order_relaxed) + amount, std::memory_order_relaxed);
+    void Add(Counter counter, uint64_t amount = 1) { AddAlone(values_[IndexOf(counter)], amount); }
+    // `command` is a Command::number.
+    void Add(size_t command, Tally tally, uint64_t amount = 1) {
+      AddAlone(values_[IndexOf(command, tally)], amount);
     }
+    void AddError(std::string_view error);
+    LiveHistogram& command_durations() { return command_durations_; }
 
    private:
     friend class Counters;
-    std::array<std::atomic<uint64_t>, static_cast<size_t>(Counter::kCount)> values_{};
+    static constexpr size_t kCounters = static_cast<size_t>(Counter::kCount);
+    static constexpr size_t kTallies = static_cast<size_t>(Tally::kCount);
+    static constexpr size_t kValues = kCounters + kMaxCommands * kTallies;
+
+    static size_t IndexOf(Counter counter) { return static_cast<size_t>(counter); }
+    static size_t IndexOf(size_t command, Tally tally) {
+      return kCounters + command * kTallies + static_cast<size_t>(tally);
+    }
+
+    std::array<std::atomic<uint64_t>, kValues> values_{};
+    LiveHistogram command_durations_;
+    mutable std::mutex errors_mutex_;
+    Errors errors_;
   };
 
   // It lasts as long as this object.
-  Set& NewSet() {
-    const std::lock_guard lock(mutex_);
-    return sets_.emplace_back();
-  }
+  Set& NewSet();
 
   // For rare events, from any thread.
-  void Add(Counter counter) {
-    const std::lock_guard lock(mutex_);
-    sets_.front().Add(counter);
-  }
+  void Add(Counter counter);
 
-  uint64_t Total(Counter counter) const {
-    const std::lock_guard lock(mutex_);
-    return Sum(static_cast<size_t>(counter)) - baseline_[static_cast<size_t>(counter)];
+  uint64_t Total(Counter counter) const { return TotalAt(Set::IndexOf(counter)); }
+  uint64_t Total(size_t command, Tally tally) const {
+    return TotalAt(Set::IndexOf(command, tally));
   }
+  // Of all commands.
+  uint64_t Total(Tally tally) const;
+  Errors errors() const;
+  Histogram command_durations() const;
 
-  void Reset() {
-    const std::lock_guard lock(mutex_);
-    for (size_t i = 0; i < baseline_.size(); ++i) baseline_[i] = Sum(i);
-  }
+  // Resets all but the histogram.
+  void Reset();
 
  private:
-  uint64_t Sum(size_t index) const {
-    uint64_t sum = 0;
-    for (const Set& set : sets_) sum += set.values_[index].load(std::memory_order_relaxed);
-    return sum;
-  }
+  uint64_t TotalAt(size_t index) const;
+  // Requires: mutex_.
+  uint64_t SinceReset(size_t index) const;
 
   mutable std::mutex mutex_;
   std::deque<Set> sets_{1};
-  std::array<uint64_t, static_cast<size_t>(Counter::kCount)> baseline_{};
+  std::vector<uint64_t> baseline_ = std::vector<uint64_t>(Set::kValues);
 };
 
 }  // namespace lapse

@@ -68,30 +68,46 @@ Gate::Gate(Node& node)
       sink_(node.log()),
       accessor_(node.store(), node.deadline_clock(), sink_, SeedFor(node)),
       evictor_(accessor_, node.clock()),
-      counters_(node.counters().NewSet()) {}
+      counters_(node.counters().NewSet()),
+      timer_(node, counters_) {}
+
+void Gate::BeginBatch(size_t commands) {
+  const absl::Duration now = node_.clock().Monotonic();
+  node_.store().use_clock().Advance(now);
+  timer_.BeginBatch(now, commands);
+}
 
 void Gate::Run(Session& session, Arguments arguments, Reply& reply) {
-  BeginBatch();
+  if (!timer_.in_batch()) BeginBatch();
   Run(session, FindCommand(arguments[0]), arguments, reply);
   if (Evict()) node_.hooks().wake_expiry();
 }
 
 void Gate::Run(Session& session, const Command* command, Arguments arguments, Reply& reply) {
   if (command == nullptr) {
-    counters_.Add(Counter::kErrorReplies);
+    counters_.AddError("ERR");
+    timer_.OnNotRun();
     // Before login they may hold a password, as those of HELLO do, and clients log errors.
     return reply.Error(UnknownCommand(node_.LocksOut(session) ? arguments.first(1) : arguments));
   }
   Call call{node_, session, *command, arguments, reply, counters_};
-  if (!FitsArity(*command, arguments.size())) return call.FailArity();
-  if (node_.LocksOut(session) && command->access != Command::Access::kBeforeLogin) {
-    call.Fail(kNoAuth);
-  } else if (command->keys != Command::Keys::kNone) {
-    RunWithKeys(call);
-  } else if (Admit(call, true)) {
-    Execute(call);
-  }
+  Count(call, Dispatch(call));
   if (session.parking && !call.parked) session.parking.reset();
+}
+
+bool Gate::Dispatch(Call& call) {
+  const Command& command = call.command;
+  if (!FitsArity(command, call.arguments.size())) {
+    call.FailArity();
+    return false;
+  }
+  if (node_.LocksOut(call.session) && command.access != Command::Access::kBeforeLogin) {
+    return call.Deny(kNoAuth);
+  }
+  if (command.keys != Command::Keys::kNone) return RunWithKeys(call);
+  if (!Admit(call, true)) return false;
+  command.run(call);
+  return true;
 }
 
 bool Gate::MakeRoom(Arguments arguments) {
@@ -103,7 +119,7 @@ bool Gate::MakeRoom(Arguments arguments) {
   return evictor_.MakeRoom(absl::InfiniteDuration()) == Evictor::Room::kEnough;
 }
 
-void Gate::RunWithKeys(Call& call) {
+bool Gate::RunWithKeys(Call& call) {
   const Command& command = call.command;
   if (command.writes() && node_.store().due_policy() != DuePolicy::kExpire && !node_.is_replica()) {
     node_.RefreshDuePolicy();
@@ -115,8 +131,8 @@ void Gate::RunWithKeys(Call& call) {
                                   ? Transaction(accessor_, kAllStripes)
                                   : Transaction(accessor_, KeysOf(command, call.arguments));
     call.transaction = &transaction;
-    if (!Admit(call, has_room)) return;
-    Execute(call);
+    if (!Admit(call, has_room)) return false;
+    command.run(call);
     const Lineage& lineage = node_.journal().lineage();
     if (command.writes() && lineage_version_ != lineage.version()) {
       lineage_version_ = lineage.version();
@@ -132,10 +148,11 @@ void Gate::RunWithKeys(Call& call) {
   } else if (log.commits_on_sync()) {
     session.owed.seen_sequence = log.last_sequence();
   }
-  if (!command.writes()) return;
+  if (!command.writes()) return true;
   // A write that changed nothing still vouches for what it found.
   session.last_write = epoch_;
   session.last_write.sequence = wrote ? sink_.last_sequence() : log.last_sequence();
+  return true;
 }
 
 // It runs under the command's locks, so the node's state cannot change between check and use.
@@ -171,9 +188,12 @@ bool Gate::AdmitWrite(const Call& call, bool has_room) {
   return has_room || call.Deny(kOutOfMemory);
 }
 
-void Gate::Execute(Call& call) {
-  call.command.run(call);
-  if (!call.parked) counters_.Add(Counter::kCommands);
+void Gate::Count(const Call& call, bool ran) {
+  const size_t command = call.command.number;
+  if (call.failed) counters_.Add(command, ran ? Tally::kFailed : Tally::kRejected);
+  if (!ran || call.parked) return timer_.OnNotRun();
+  counters_.Add(command, Tally::kCalls);
+  timer_.OnRan(call);
 }
 
 }  // namespace lapse

@@ -2,6 +2,7 @@
 
 #include "node/commands/command.h"
 #include "node/counters.h"
+#include "node/metrics/command_timer.h"
 #include "node/node.h"
 #include "replication/log.h"
 #include "storage/eviction/evictor.h"
@@ -21,7 +22,9 @@ class Gate {
 
   // For a caller that runs commands in batches, looks them up itself, and calls
   // Evict() in between. A null `command` is an unknown one.
-  void BeginBatch() { node_.store().use_clock().Advance(node_.clock().Monotonic()); }
+  void BeginBatch(size_t commands = 1);
+  // Call it if fewer commands were run than that.
+  void EndBatch() { timer_.EndBatch(); }
   void Run(Session& session, const Command* command, Arguments arguments, Reply& reply);
   // Evicts for a moment. While it returns false, running a kGrow command would take longer.
   bool TryMakeRoom() { return evictor_.MakeRoom(kEvictionSlice) != Evictor::Room::kNotYet; }
@@ -36,17 +39,20 @@ class Gate {
   static constexpr absl::Duration kEvictionSlice = absl::Microseconds(200);
 
   bool MakeRoom(Arguments arguments);
-  void RunWithKeys(Call& call);
+  // These two say whether the command's handler ran.
+  bool Dispatch(Call& call);
+  bool RunWithKeys(Call& call);
   // False if it has failed or parked the call.
   bool Admit(const Call& call, bool has_room);
   bool AdmitWrite(const Call& call, bool has_room);
-  void Execute(Call& call);
+  void Count(const Call& call, bool ran);
 
   Node& node_;
   LogSink sink_;
   Accessor accessor_;
   Evictor evictor_;
   Counters::Set& counters_;
+  CommandTimer timer_;
   // The epoch in which this node writes, as of that version of its lineage.
   Token epoch_;
   uint64_t lineage_version_ = 0;

@@ -8,6 +8,7 @@
 #include <sys/resource.h>
 #include <sys/socket.h>
 
+#include <array>
 #include <cerrno>
 #include <chrono>
 #include <memory>
@@ -111,6 +112,20 @@ void Listener::AcceptAll(const std::stop_token& stop,
       }
     }
   }
+}
+
+std::string PeerAddress(const Descriptor& connection) {
+  sockaddr_storage storage{};
+  auto* address = reinterpret_cast<sockaddr*>(&storage);
+  socklen_t size = sizeof storage;
+  std::array<char, NI_MAXHOST> host{};
+  std::array<char, NI_MAXSERV> port{};
+  if (getpeername(connection.get(), address, &size) != 0 ||
+      getnameinfo(address, size, host.data(), host.size(), port.data(), port.size(),
+                  NI_NUMERICHOST | NI_NUMERICSERV) != 0) {
+    return "";
+  }
+  return JoinHostPort(host.data(), ParseInteger(port.data()).value_or(0));
 }
 
 size_t DescriptorLimit() {

@@ -26,6 +26,9 @@ class Listener {
   std::vector<Descriptor> sockets_;
 };
 
+// HOST:PORT, or nothing if the client has gone.
+std::string PeerAddress(const Descriptor& connection);
+
 // The present `ulimit -n`.
 size_t DescriptorLimit();
 

@@ -42,7 +42,7 @@ Node::Node(const Options& options, Disk& disk, const Clock& clock, Seeds seeds)
       store_(ShapeFor(options), seeds.hash),
       upkeep_(store_, created_at_),
       journal_(store_, disk, clock, options.append_only),
-      applier_(journal_, clock),
+      applier_(journal_, primary_clock_),
       compactor_(journal_, applier_, clock),
       chores_(log().progress()),
       role_changes_(log().progress()) {
@@ -132,6 +132,9 @@ void Node::ApplyOptions() {
   live_options_.serve_stale_data = options_.replica_serve_stale_data;
   live_options_.min_replicas_max_lag_s = options_.min_replicas_max_lag_s;
   live_options_.min_replicas = options_.min_replicas_max_lag_s > 0 ? options_.min_replicas : 0;
+  live_options_.slow_us = options_.slow_us;
+  live_options_.track_latency = options_.track_latency;
+  slow_log_.SetCapacity(options_.slow_log_entries);
   links_.ForgetGoodReplicas();
   compactor_.Configure({options_.compaction_percent, options_.compaction_min_bytes});
   log().set_fsync_policy(options_.append_fsync);

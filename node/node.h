@@ -15,6 +15,7 @@
 #include "node/counters.h"
 #include "node/errands.h"
 #include "node/links.h"
+#include "node/metrics/slow_log.h"
 #include "node/options/option_table.h"
 #include "node/options/options.h"
 #include "node/password.h"
@@ -42,6 +43,8 @@ struct LiveOptions {
   std::atomic<bool> serve_stale_data;
   std::atomic<size_t> min_replicas;
   std::atomic<int64_t> min_replicas_max_lag_s;
+  std::atomic<int64_t> slow_us;
+  std::atomic<bool> track_latency;
 };
 
 // The state that a server's threads share. It has no thread or socket of its
@@ -124,6 +127,7 @@ class Node {
   Compactor& compactor() { return compactor_; }
   Links& links() { return links_; }
   Counters& counters() { return counters_; }
+  SlowLog& slow_log() { return slow_log_; }
   std::atomic<size_t>& connected_clients() { return connected_clients_; }
   // In the buffers of connections on `port`.
   std::atomic<size_t>& client_buffer_bytes() { return client_buffer_bytes_; }
@@ -134,6 +138,7 @@ class Node {
   // The one by which this node judges deadlines.
   const Clock& deadline_clock() const { return primary_clock_; }
   absl::Duration uptime() const { return clock_.Monotonic() - created_at_; }
+  int64_t created_at_unix_ms() const { return created_at_unix_ms_; }
   int64_t LastSaveUnixSeconds() const;
   // It tells the nodes of a chain apart.
   uint64_t id() const { return id_; }
@@ -175,6 +180,7 @@ class Node {
   Errands role_changes_;
   Links links_;
   Counters counters_;
+  SlowLog slow_log_;
   uint64_t reported_loaded_bytes_ = 0;  // For the thread that calls Maintain().
   std::atomic<size_t> connected_clients_ = 0;
   std::atomic<size_t> client_buffer_bytes_ = 0;

@@ -25,6 +25,8 @@
 #include "common/text.h"
 #include "node/grpc/grpc_server.h"
 #include "node/grpc/upstream_link.h"
+#include "node/http/dashboard.h"
+#include "node/http/http_server.h"
 #include "node/listener.h"
 #include "node/node.h"
 #include "node/resp/resp_server.h"
@@ -107,11 +109,32 @@ absl::StatusOr<std::vector<RespServer::Entrance>> OpenRespPorts(const Options& o
   return entrances;
 }
 
+// A node that was never told to serve HTTP must not fail for want of that port.
+absl::StatusOr<std::optional<Listener>> OpenHttpPort(Options& options,
+                                                     std::vector<std::string>& warnings) {
+  const int64_t port = options.wanted_http_port();
+  if (port == 0) return std::nullopt;
+  absl::StatusOr<Listener> listener =
+      port <= UINT16_MAX
+          ? Listener::Open(options.bind, port, "http-port")
+          : absl::OutOfRangeError(absl::StrCat("the default port, ", port, ", is too high"));
+  if (listener.ok()) {
+    options.open_http_port = port;
+    return *std::move(listener);
+  }
+  if (options.http_port) return listener.status();
+  warnings.push_back(absl::StrCat("Serving no metrics, health checks or dashboard: ",
+                                  listener.status().message(), ". Set http-port"));
+  return std::nullopt;
+}
+
 std::string DescribePorts(const Options& options) {
   std::string text = absl::StrCat("port ", options.port);
   if (options.tls_port != 0) absl::StrAppend(&text, ", tls-port ", options.tls_port);
-  return absl::StrCat(text, ", grpc-port ", options.grpc_port,
-                      options.grpc_uses_tls() ? " with TLS" : "");
+  absl::StrAppend(&text, ", grpc-port ", options.grpc_port,
+                  options.grpc_uses_tls() ? " with TLS" : "");
+  if (options.open_http_port != 0) absl::StrAppend(&text, ", http-port ", options.open_http_port);
+  return text;
 }
 
 // Keeps a link to whichever primary the node has, and changes its role between two links.
@@ -174,6 +197,7 @@ absl::Status Serve(Options options, std::vector<std::string> warnings) {
   LAPSE_ASSIGN_OR_RETURN(auto resp_ports, OpenRespPorts(options, tls));
   LAPSE_ASSIGN_OR_RETURN(Listener grpc_port,
                          Listener::Open(options.bind, options.grpc_port, "grpc-port"));
+  LAPSE_ASSIGN_OR_RETURN(auto http_port, OpenHttpPort(options, warnings));
   Node node(options, *disk, SystemClock(), {RandomSeed(), RandomSeed()});
   LAPSE_RETURN_IF_ERROR(node.Open());
   node.hooks().shut_down = RequestStop;
@@ -188,9 +212,13 @@ absl::Status Serve(Options options, std::vector<std::string> warnings) {
   });
   LAPSE_ASSIGN_OR_RETURN(const auto resp_server, RespServer::Start(node, std::move(resp_ports)));
   LAPSE_ASSIGN_OR_RETURN(auto grpc_server, GrpcServer::Start(node, std::move(grpc_port), tls));
+  Dashboard dashboard;
+  std::jthread http_server;
+  if (http_port) http_server = StartHttpServer(node, dashboard, *std::move(http_port));
   LAPSE_RETURN_IF_ERROR(RunUntilSignal(node, *grpc_server, tls, signals));
 
   spdlog::info("Stopping");
+  http_server.request_stop();
   resp_server->Stop();
   grpc_server.reset();
   LAPSE_RETURN_IF_ERROR(WithContext(node.log().Sync(), "the end of the log may be lost"));

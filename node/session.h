@@ -2,8 +2,10 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
+#include <string>
 
 #include "absl/time/time.h"
 
@@ -75,6 +77,13 @@ struct Session {
   Token last_write;
   ReadBound bound;
   std::optional<Parking> parking;
+
+  std::string name;
+  // The client's HOST:PORT. gRPC is slow to tell it, so there it is asked for when needed.
+  std::string address;
+  std::function<std::string()> ask_address;
+
+  std::string ClientAddress() const { return ask_address ? ask_address() : address; }
 };
 
 }  // namespace lapse

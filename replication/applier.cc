@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
+#include <functional>
 
 #include "common/check.h"
 #include "common/text.h"
@@ -14,6 +15,8 @@ namespace {
 constexpr size_t kGroupsPerSlice = 2048;
 constexpr absl::Duration kPinRetryInterval = absl::Milliseconds(1);
 constexpr size_t kMaxPendingProbes = 1024;
+// Reading the clock costs a fair part of applying one.
+constexpr uint64_t kRecordsPerClockRead = 16;
 
 }  // namespace
 
@@ -70,9 +73,22 @@ absl::Duration Applier::RunSlice() {
 
 absl::StatusOr<size_t> Applier::Apply(uint64_t through, size_t groups,
                                       const Replayer::Visitor& visit) {
+  int64_t now_ms = 0;
+  uint64_t read_clock_at = 0;
+  const auto measure_and_visit = [&](uint64_t sequence, const Change& change) {
+    if (change.reason == DeleteReason::kExpired) {
+      if (sequence >= read_clock_at) {
+        now_ms = clock_.UnixMillis();
+        read_clock_at = sequence + kRecordsPerClockRead;
+      }
+      inconsistency_window_.AddMilliseconds(std::max(now_ms, change.deadline_ms) -
+                                            change.deadline_ms);
+    }
+    if (visit) visit(sequence, change);
+  };
   // Digests arrive before the records that follow them, and `through` was read before this.
-  absl::StatusOr<size_t> applied =
-      replayer_.ApplyLog(std::min(through, verifier_.next_sequence()), groups, visit);
+  absl::StatusOr<size_t> applied = replayer_.ApplyLog(std::min(through, verifier_.next_sequence()),
+                                                      groups, std::cref(measure_and_visit));
   if (applied.ok()) {
     verifier_.Compare(journal_.store(), replayer_.applied_sequence());
   } else {
@@ -137,6 +153,11 @@ void Applier::OnArrival(uint64_t sequence, std::optional<absl::Duration> fresh_a
     delay_line_.Add(clock_.Monotonic(), sequence, fresh_as_of);
   }
   wakeup_.Notify();
+}
+
+void Applier::NoteUnreceived(Backlog backlog) {
+  const std::lock_guard lock(state_mutex_);
+  unreceived_ = backlog;
 }
 
 void Applier::ProbeAt(uint64_t sequence) {
@@ -205,6 +226,15 @@ Applier::State Applier::state() const {
   if (const std::optional<absl::Duration> fresh = fresh_as_of())
     state.lag = clock_.Monotonic() - *fresh;
   return state;
+}
+
+Backlog Applier::backlog() const {
+  if (!following()) return {};
+  const uint64_t applied = applied_sequence();
+  const LogPlace end = journal_.log().files().end();
+  const std::lock_guard lock(state_mutex_);
+  return {unreceived_.records + end.sequence - std::min(applied, end.sequence),
+          unreceived_.bytes + end.byte - std::min(applied_frames_.byte, end.byte)};
 }
 
 }  // namespace lapse

@@ -10,6 +10,7 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "common/clock.h"
+#include "common/histogram.h"
 #include "common/wakeup.h"
 #include "lapse/v1/log.pb.h"
 #include "replication/delay_line.h"
@@ -19,11 +20,18 @@
 
 namespace lapse {
 
+// The part of a log that a replica has yet to apply.
+struct Backlog {
+  uint64_t records = 0;
+  uint64_t bytes = 0;
+};
+
 // The only writer of a replica's store. It follows the replica's own log, as
 // far as the delay and the fault controls allow. On a primary it is idle, and
 // says that all of the log is applied. Any thread may call it.
 class Applier {
  public:
+  // `clock` is the one by which this node judges deadlines.
   Applier(Journal& journal, const Clock& clock)
       : journal_(journal),
         clock_(clock),
@@ -44,10 +52,12 @@ class Applier {
   absl::Duration RunSlice();
   Wakeup& wakeup() { return wakeup_; }
 
-  // These four are for the Receiver.
+  // These five are for the Receiver.
   absl::Status BeginSync(const v1::History& history, uint64_t sequence);
   absl::Status LoadChunk(const Frame& frame);
   void OnArrival(uint64_t sequence, std::optional<absl::Duration> fresh_as_of);
+  // Says how much of the primary's log has yet to arrive.
+  void NoteUnreceived(Backlog backlog);
   // Asks for a probe as soon as `sequence` is applied.
   void ProbeAt(uint64_t sequence);
 
@@ -85,6 +95,10 @@ class Applier {
     absl::Status error;
   };
   State state() const;
+  // Of the primary's log, as of the last that was heard. Empty on a primary.
+  Backlog backlog() const;
+  // From a key's deadline to applying its DEL.
+  Histogram inconsistency_window() const { return inconsistency_window_.Read(); }
 
   Verifier& verifier() { return verifier_; }
 
@@ -107,10 +121,12 @@ class Applier {
   std::mutex apply_mutex_;  // Held while applying, and taken before state_mutex_.
   Replayer replayer_;
   LogFiles::Hold unapplied_;
+  LiveHistogram inconsistency_window_;
 
   mutable std::mutex state_mutex_;  // Guards the rest, and is held only briefly.
   DelayLine delay_line_;
   LogPlace applied_frames_;
+  Backlog unreceived_;
   std::deque<uint64_t> probes_at_;
   bool paused_ = false;
   absl::Status error_;

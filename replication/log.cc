@@ -170,7 +170,9 @@ absl::Status Log::SyncWritten() {
   if (std::shared_ptr<File> tail = files_.tail().file) files.push_back(std::move(tail));
   write_lock.unlock();
   for (const std::shared_ptr<File>& file : files) {
+    const absl::Duration began = clock_.Monotonic();
     absl::Status status = file->Sync();
+    fsync_durations_.Add(absl::ToDoubleSeconds(clock_.Monotonic() - began));
     if (status.ok()) continue;
     SetSyncError(status);
     return status;

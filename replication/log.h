@@ -12,6 +12,7 @@
 #include "common/broadcast.h"
 #include "common/byte_buffer.h"
 #include "common/clock.h"
+#include "common/histogram.h"
 #include "common/wakeup.h"
 #include "replication/disk.h"
 #include "replication/frame.h"
@@ -74,6 +75,7 @@ class Log {
   // the next call. One sync commits all that was written while the last one ran.
   absl::Duration Maintain();
   Wakeup& wakeup() { return wakeup_; }
+  Histogram fsync_durations() const { return fsync_durations_.Read(); }
 
   // The memory that holds records on their way to the file, as of the last write.
   size_t buffer_bytes() const { return buffer_bytes_.load(std::memory_order_relaxed); }
@@ -132,6 +134,7 @@ class Log {
   std::vector<std::shared_ptr<File>> ended_unsynced_;
 
   std::mutex sync_mutex_;  // Held while waiting for the disk, and taken before write_mutex_.
+  LiveHistogram fsync_durations_;
 
   mutable std::mutex state_mutex_;  // Guards the rest, and is taken last.
   LogPlace committed_;

@@ -86,7 +86,10 @@ absl::Status Receiver::Receive(const v1::FollowResponse& response) {
     if (!echo.lag_unknown()) fresh_as_of = sent_at - absl::Nanoseconds(echo.lag_ns());
   }
   if (response.confirm_sequence() != 0) applier_.ProbeAt(response.confirm_sequence());
-  applier_.OnArrival(journal_.log().last_sequence(), fresh_as_of);
+  const uint64_t received = journal_.log().last_sequence();
+  applier_.NoteUnreceived({std::max(response.primary_sequence(), received) - received,
+                           response.unsent_bytes() + log_bytes_.size()});
+  applier_.OnArrival(received, fresh_as_of);
   return absl::OkStatus();
 }
 

@@ -107,6 +107,7 @@ absl::StatusOr<v1::FollowResponse> Sender::Begin(const v1::Hello& hello) {
     hold_.Release();
   }
   start.set_sequence(place.sequence);
+  AddUnsent(response);
   start.set_wall_clock_us(clock_.UnixMicros());
   response.mutable_header()->set_role(applier_.following() ? v1::ROLE_REPLICA : v1::ROLE_PRIMARY);
   *response.mutable_header()->mutable_position() =
@@ -179,6 +180,7 @@ absl::StatusOr<bool> Sender::Next(v1::FollowResponse& response) {
   LAPSE_RETURN_IF_ERROR(filled);
   const bool writes_ahead = sync_ != nullptr && sync_->hurried && !sync_->writer.done();
   if (writes_ahead) wakeup_.Notify();
+  AddUnsent(response);
   return !response.log().empty() || !response.snapshot().empty() || response.has_echo() ||
          response.has_digests() || response.confirm_sequence() != 0;
 }
@@ -277,6 +279,14 @@ void Sender::AddDigests(v1::FollowResponse& response) {
   log_.progress().Notify();  // Pins have been dropped.
 }
 
+void Sender::AddUnsent(v1::FollowResponse& response) const {
+  const Backlog own = applier_.backlog();
+  const LogPlace end = applier_.passable();
+  const uint64_t applied = applier_.following() ? applier_.applied_sequence() : end.sequence;
+  response.set_primary_sequence(applied + own.records);
+  response.set_unsent_bytes(std::max(end.byte + own.bytes, sent_byte_) - sent_byte_);
+}
+
 absl::Duration Sender::silence() const {
   const std::lock_guard lock(mutex_);
   return clock_.Monotonic() - heard_at_;
@@ -305,6 +315,9 @@ Sender::Progress Sender::progress() const {
   if (header) {
     const int64_t age_ms = clock_.UnixMillis() - static_cast<int64_t>(header->detail);
     progress.lag = absl::Milliseconds(std::max<int64_t>(age_ms, 0));
+    const LogPlace end = files.end();
+    progress.backlog = {end.sequence - std::min(progress.applied_sequence, end.sequence),
+                        end.byte - oldest->place.byte};
   }
   return progress;
 }

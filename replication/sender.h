@@ -49,6 +49,7 @@ class Sender {
     uint64_t applied_sequence = 0;
     // The age of the oldest record that the replica has not reported as applied.
     absl::Duration lag;
+    Backlog backlog;
     absl::Duration silence;
   };
   Progress progress() const;
@@ -85,6 +86,7 @@ class Sender {
   absl::Status WriteSnapshot();
   absl::Status AddLog(uint64_t limit_byte, v1::FollowResponse& response);
   void AddDigests(v1::FollowResponse& response);
+  void AddUnsent(v1::FollowResponse& response) const;
 
   Journal& journal_;
   Applier& applier_;

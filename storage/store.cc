@@ -106,6 +106,7 @@ void Store::Prefetch(std::span<const KeyHint> keys) {
 StoreStats Store::Stats() {
   StoreStats stats{.databases = std::vector<KeyCounts>(databases_)};
   for (Stripe& stripe : stripes_) {
+    stats.expiry_delay += stripe.expiry_delay.Read();
     const std::lock_guard lock(stripe.mutex);
     stats.counters += stripe.counters;
     for (uint32_t database = 0; database < databases_; ++database) {

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "absl/numeric/int128.h"
+#include "common/histogram.h"
 #include "storage/eviction/hit_density.h"
 #include "storage/eviction/memory_limit.h"
 #include "storage/eviction/use_clock.h"
@@ -56,6 +57,8 @@ struct StoreStats {
   KeyCounts total;
   std::vector<KeyCounts> databases;
   size_t page_bytes = 0;
+  // From a key's deadline to its expiry here. It is never reset.
+  Histogram expiry_delay;
 };
 
 // The keyspace. The top bits of a key's hash choose its stripe, and each stripe
@@ -143,6 +146,7 @@ class Store {
     std::atomic<size_t> keys = 0;
     std::atomic<size_t> deadline_keys = 0;
     StoreCounters counters;
+    LiveHistogram expiry_delay;
 
     // They wrap around to subtract.
     void AddKeys(size_t added, size_t added_with_deadline) {

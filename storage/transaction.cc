@@ -109,6 +109,7 @@ void Transaction::HandleDue(Item& item, bool counted) {
   StoreCounters& counters = StripeFor(item.hash_).counters;
   switch (due_policy()) {
     case DuePolicy::kExpire:
+      StripeFor(item.hash_).expiry_delay.AddMilliseconds(now_ms() - item.deadline_ms());
       Erase(item, DeleteReason::kExpired);
       ++counters.expired_lazily;
       break;

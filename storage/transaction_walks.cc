@@ -83,6 +83,7 @@ Transaction::Swept Transaction::ExpireSome(size_t stripe, uint32_t database,
   swept.visited = table.Sweep(cursor, before_ms, limit, [&](Slot slot) {
     if (!IsDue(*slot.entry()) || due_policy() != DuePolicy::kExpire) return;
     Item item = ItemAt(database, table, slot, (*hasher_)(slot.entry()->key()));
+    held.expiry_delay.AddMilliseconds(now_ms() - item.deadline_ms());
     Erase(item, DeleteReason::kExpired);
     EndGroup();
     ++swept.expired;

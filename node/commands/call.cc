@@ -11,7 +11,8 @@ bool Call::Is(size_t index, std::string_view word) const {
 }
 
 void Call::Fail(std::string_view error) const {
-  counters.Add(Counter::kErrorReplies);
+  failed = true;
+  counters.AddError(error);
   reply.Error(error);
 }
 

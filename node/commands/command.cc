@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <initializer_list>
+#include <vector>
 
 #include "common/check.h"
 
@@ -12,10 +14,7 @@ namespace {
 class CommandIndex {
  public:
   CommandIndex() {
-    size_t count = 0;
     for (const CommandFamily& family : CommandFamilies()) {
-      count += family.commands.size();
-      LAPSE_CHECK(count <= slots_.size() / 2);
       for (const Command& command : family.commands) slots_[SlotOf(command.name)] = &command;
     }
   }
@@ -45,13 +44,34 @@ class CommandIndex {
     }
   }
 
-  std::array<const Command*, 1024> slots_{};
+  std::array<const Command*, 2 * kMaxCommands> slots_{};
+};
+
+// Copies the families' rows, to give them their numbers.
+class NumberedFamilies {
+ public:
+  NumberedFamilies(std::initializer_list<CommandFamily> families) : families_(families) {
+    uint16_t count = 0;
+    for (CommandFamily& family : families_) {
+      LAPSE_CHECK(count + family.commands.size() <= commands_.size());
+      const std::span copies = std::span(commands_).subspan(count, family.commands.size());
+      std::ranges::copy(family.commands, copies.begin());
+      for (Command& command : copies) command.number = count++;
+      family.commands = copies;
+    }
+  }
+
+  std::span<const CommandFamily> families() const { return families_; }
+
+ private:
+  std::vector<CommandFamily> families_;
+  std::array<Command, kMaxCommands> commands_{};
 };
 
 }  // namespace
 
 std::span<const CommandFamily> CommandFamilies() {
-  static const auto families = std::to_array<CommandFamily>({
+  static const NumberedFamilies numbered({
       {"Strings", StringCommands()},
       {"Numbers", NumberCommands()},
       {"Deadlines", DeadlineCommands()},
@@ -66,8 +86,9 @@ std::span<const CommandFamily> CommandFamilies() {
       {"Replication", ReplicationCommands()},
       {"Saving", SaveCommands()},
       {"Server", ServerCommands()},
+      {"Slow commands", SlowlogCommands()},
   });
-  return families;
+  return numbered.families();
 }
 
 const Command* FindCommand(std::string_view name) {

@@ -52,6 +52,8 @@ struct Command {
   void (*run)(Call&);
   const char* syntax;
   const char* summary;
+  // Its place among all commands. CommandFamilies() sets it, and a row leaves it out.
+  uint16_t number = 0;
 
   bool writes() const { return access >= Access::kWrite; }
 };
@@ -89,6 +91,7 @@ std::span<const Command> AlgebraCommands();
 std::span<const Command> ReplicationCommands();
 std::span<const Command> SaveCommands();
 std::span<const Command> ServerCommands();
+std::span<const Command> SlowlogCommands();
 
 inline constexpr std::string_view kSyntaxError = "ERR syntax error";
 inline constexpr std::string_view kNotAnInteger = "ERR value is not an integer or out of range";
@@ -111,6 +114,7 @@ class Call {
   // Holds the stripes of the command's keys. Null under Keys::kNone.
   Transaction* transaction = nullptr;
   mutable bool parked = false;
+  mutable bool failed = false;
 
   Item Read(size_t index = 1) const { return Find(index, Lookup::kRead); }
   Item FindToWrite(size_t index = 1) const { return Find(index, Lookup::kWrite); }

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <array>
-#include <fstream>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -14,6 +13,8 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
 #include "common/text.h"
+#include "node/commands/command.h"
+#include "node/metrics/reading.h"
 
 namespace lapse {
 namespace {
@@ -57,13 +58,6 @@ std::string HumanBytes(size_t bytes) {
   return absl::StrFormat("%.2f%c", amount, *unit);
 }
 
-size_t ResidentBytes() {
-  size_t mapped_pages = 0;
-  size_t resident_pages = 0;
-  std::ifstream("/proc/self/statm") >> mapped_pages >> resident_pages;
-  return resident_pages * sysconf(_SC_PAGESIZE);
-}
-
 void Server(Report& report) {
   const absl::Duration uptime = report.node.uptime();
   report.Add("redis_version", kRedisVersion);
@@ -75,6 +69,7 @@ void Server(Report& report) {
   report.Add("run_id", report.node.run_id());
   report.Add("tcp_port", report.options.resp_port());
   report.Add("grpc_port", report.options.grpc_port);
+  report.Add("http_port", report.options.open_http_port);
   report.Add("server_time_usec", report.node.clock().UnixMicros());
   report.Add("uptime_in_seconds", absl::ToInt64Seconds(uptime));
   report.Add("uptime_in_days", uptime / absl::Hours(24));
@@ -155,7 +150,7 @@ void Persistence(Report& report) {
 void Stats(Report& report) {
   const StoreCounters& counters = report.stats().counters;
   report.AddCount("total_connections_received", Counter::kConnections);
-  report.AddCount("total_commands_processed", Counter::kCommands);
+  report.Add("total_commands_processed", report.node.counters().Total(Tally::kCalls));
   report.AddCount("total_net_input_bytes", Counter::kInputBytes);
   report.AddCount("total_net_output_bytes", Counter::kOutputBytes);
   report.AddCount("rejected_connections", Counter::kRejectedConnections);
@@ -237,6 +232,31 @@ void Cpu(Report& report) {
   report.Add("used_cpu_user", seconds(usage.ru_utime));
 }
 
+void CommandStats(Report& report) {
+  for (const CommandFamily& family : CommandFamilies()) {
+    for (const Command& command : family.commands) {
+      const auto total = [&](Tally tally) {
+        return report.node.counters().Total(command.number, tally);
+      };
+      const uint64_t calls = total(Tally::kCalls);
+      const uint64_t rejected = total(Tally::kRejected);
+      if (calls + rejected == 0) continue;
+      const uint64_t nanoseconds = total(Tally::kNanoseconds);
+      const double each_us =
+          calls == 0 ? 0 : static_cast<double>(nanoseconds) / static_cast<double>(calls) / 1000;
+      report.Add(absl::StrCat("cmdstat_", ToAbsl(command.name)), "calls=", calls,
+                 ",usec=", nanoseconds / 1000, absl::StrFormat(",usec_per_call=%.2f", each_us),
+                 ",rejected_calls=", rejected, ",failed_calls=", total(Tally::kFailed));
+    }
+  }
+}
+
+void ErrorStats(Report& report) {
+  for (const auto& [code, count] : report.node.counters().errors()) {
+    report.Add("errorstat_" + code, "count=", count);
+  }
+}
+
 void Cluster(Report& report) { report.AddFlag("cluster_enabled", false); }
 
 void Keyspace(Report& report) {
@@ -260,6 +280,8 @@ constexpr auto kSections = std::to_array<std::pair<const char*, void (*)(Report&
     {"Stats", Stats},
     {"Replication", Replication},
     {"CPU", Cpu},
+    {"Commandstats", CommandStats},
+    {"Errorstats", ErrorStats},
     {"Cluster", Cluster},
     {"Keyspace", Keyspace},
 });
@@ -271,11 +293,11 @@ std::string InfoText(Node& node, std::span<const std::string_view> sections) {
     return std::any_of(sections.begin(), sections.end(),
                        [&](std::string_view section) { return EqualsIgnoreCase(section, name); });
   };
-  const bool all =
-      sections.empty() || asked_for("default") || asked_for("all") || asked_for("everything");
+  const bool all = asked_for("all") || asked_for("everything");
+  const bool usual = sections.empty() || asked_for("default");
   Report report(node);
   for (const auto& [name, write] : kSections) {
-    if (!all && !asked_for(name)) continue;
+    if (!all && !asked_for(name) && (!usual || write == CommandStats)) continue;
     absl::StrAppend(&report.text, report.text.empty() ? "" : "\r\n", "# ", name, "\r\n");
     write(report);
   }

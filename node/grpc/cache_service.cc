@@ -7,10 +7,12 @@
 #include <algorithm>
 #include <atomic>
 #include <chrono>
+#include <string>
 #include <thread>
 #include <utility>
 #include <vector>
 
+#include "absl/strings/str_replace.h"
 #include "lapse/v1/cache.grpc.pb.h"
 #include "node/grpc/operations.h"
 #include "node/grpc/status.h"
@@ -37,6 +39,11 @@ class Service final : public v1::CacheService::AsyncService {
 // Nothing announces a stop or a call's deadline to a parked call.
 constexpr absl::Duration kLongestPark = absl::Milliseconds(100);
 
+// From a peer such as ipv4:10.0.0.1:5000 or ipv6:%5B::1%5D:5000.
+std::string AddressOf(const std::string& peer) {
+  return absl::StrReplaceAll(peer.substr(peer.find(':') + 1), {{"%5B", "["}, {"%5D", "]"}});
+}
+
 class Rpc;
 
 struct Worker {
@@ -62,7 +69,10 @@ struct Worker {
 // One call, with one operation on the queue at a time. It is that operation's tag.
 class Rpc {
  public:
-  explicit Rpc(Worker& worker) : worker_(worker) { ++worker.live_rpcs; }
+  explicit Rpc(Worker& worker) : worker_(worker) {
+    ++worker.live_rpcs;
+    session_.ask_address = [this] { return AddressOf(context_.peer()); };
+  }
   Rpc(const Rpc&) = delete;
   Rpc& operator=(const Rpc&) = delete;
   virtual ~Rpc() { --worker_.live_rpcs; }

@@ -212,7 +212,10 @@ absl::Status Operations::RunAll(const OperationList& operations, ResultList& res
   session_->reply_room -= reserved_bytes;
   results.Reserve(operations.size());
   for (int i = results.size(); i < operations.size(); ++i) {
-    if (i % kPrefetchedOperations == 0) Prefetch(operations, i);
+    if (i % kPrefetchedOperations == 0) {
+      Prefetch(operations, i);
+      gate_.BeginBatch(std::min(operations.size() - i, kPrefetchedOperations));
+    }
     v1::Result& result = *results.Add();
     if (const absl::Status status = RunOne(operations[i], result); !status.ok()) {
       if (session_->parking) {

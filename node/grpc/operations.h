@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -22,13 +23,16 @@ class Operations {
   absl::Status Handle(const Request& request, Response& response, Session& session) {
     if (!session.parking) {
       // A call that lacks the password does not get this far.
-      session = {
-          .logged_in = true, .stateless = true, .reply_room = max_message_bytes_ - kEnvelopeBytes};
+      session = {.logged_in = true,
+                 .stateless = true,
+                 .reply_room = max_message_bytes_ - kEnvelopeBytes,
+                 .ask_address = std::move(session.ask_address)};
     }
     session_ = &session;
     batch_bound_ = nullptr;
     waited_in_vain_ = false;
     absl::Status status = Run(request, response);
+    gate_.EndBatch();
     if (!status.ok()) return status;
     *response.mutable_header() = gate_.node().Header();
     return CheckSize(response.ByteSizeLong());

@@ -167,6 +167,8 @@ class UpstreamLink::Attempt {
     if (node_.may_be_wiped() && !node_.loading()) node_.may_be_wiped() = false;
     if (!std::exchange(streamed_, true)) {
       link_.received_damage_ = false;
+      node_.counters().Add(response.start().full_sync() ? Counter::kFullSyncsReceived
+                                                        : Counter::kResumesReceived);
       spdlog::info("{} {} at sequence {}",
                    response.start().full_sync() ? "Taking a full sync from" : "Resuming from",
                    link_.address_, response.start().sequence());

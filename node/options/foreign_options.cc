@@ -91,10 +91,9 @@ constexpr std::string_view kIgnoredNames =
     "commandlog-execution-slower-than commandlog-large-reply-max-len "
     "commandlog-large-request-max-len commandlog-reply-larger-than commandlog-request-larger-than "
     "commandlog-slow-execution-max-len debug-context enable-debug-assert key-load-delay "
-    "key-memory-histograms latency-monitor-threshold latency-tracking "
+    "key-memory-histograms latency-monitor-threshold "
     "latency-tracking-info-percentiles rdb-key-save-delay slowlog-entry-max-argc "
-    "slowlog-entry-max-string-len slowlog-log-slower-than slowlog-max-len use-exit-on-panic "
-    "watchdog-period";
+    "slowlog-entry-max-string-len use-exit-on-panic watchdog-period";
 
 bool IsAnyOf(std::string_view word, std::initializer_list<std::string_view> choices) {
   return std::ranges::any_of(choices, [&](auto choice) { return EqualsIgnoreCase(word, choice); });

@@ -32,6 +32,10 @@ std::vector<Option> ProcessOptions() {
        "The port for gRPC clients and replicas. If `port` is 0, the default is 1000 above "
        "`tls-port`.",
        "", "port + 1000"},
+      {"http-port", kAtStart, HttpPortValue(),
+       "The port for metrics, health checks and the dashboard, which need no password. 0 means "
+       "none. If the default is taken, the node warns and goes without.",
+       "", "port + 2000"},
       {"io-threads", kAtStart, IntegerValue(&Options::io_threads, 1, 128),
        "Threads that run commands, for RESP and for gRPC each.", "", "usable cores"},
       {"databases", kAtStart, IntegerValue(&Options::databases, 1, kMaxDatabases),
@@ -219,6 +223,17 @@ std::vector<Option> LimitOptions() {
   };
 }
 
+std::vector<Option> MonitoringOptions() {
+  return {
+      {"slowlog-log-slower-than", kAnyTime, IntegerValue(&Options::slow_us, -1, INT64_MAX),
+       "Microseconds from which a command goes into SLOWLOG. -1 means never."},
+      {"slowlog-max-len", kAnyTime, IntegerValue(&Options::slow_log_entries, 0, INT64_MAX),
+       "How many entries SLOWLOG keeps."},
+      {"latency-tracking", kAnyTime, BooleanValue(&Options::track_latency),
+       "Whether commands are counted in `lapse_command_duration_seconds`."},
+  };
+}
+
 std::vector<Option> LazyFreeOptions() {
   constexpr const char* kSummary = "No effect: large values are always freed in the background.";
   return {
@@ -249,7 +264,7 @@ std::span<const Option> AllOptions() {
     std::vector<Option> options;
     for (const auto& group :
          {ProcessOptions(), AccessOptions(), TlsOptions(), DataOptions(), ReplicationOptions(),
-          MemoryOptions(), LimitOptions(), LazyFreeOptions()}) {
+          MemoryOptions(), LimitOptions(), MonitoringOptions(), LazyFreeOptions()}) {
       options.insert(options.end(), group.begin(), group.end());
     }
     return options;

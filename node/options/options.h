@@ -14,6 +14,7 @@
 namespace lapse {
 
 inline constexpr int64_t kGrpcPortOffset = 1000;
+inline constexpr int64_t kHttpPortOffset = 2000;
 
 struct PrimaryAddress {
   std::string host;
@@ -57,6 +58,8 @@ struct Options {
   std::vector<std::string> bind = {"127.0.0.1"};
   int64_t port = 6379;
   int64_t grpc_port = 0;  // 0 until start-up derives it from `port`.
+  std::optional<int64_t> http_port;
+  int64_t open_http_port = 0;  // Set by start-up. 0 if the node serves no HTTP.
   int64_t io_threads = UsableCores();
   int64_t databases = 16;
   LogLevel log_level = LogLevel::kNotice;
@@ -117,6 +120,10 @@ struct Options {
   int64_t max_reply_bytes = int64_t{1} << 30;
   int64_t grpc_message_bytes = int64_t{64} << 20;
 
+  int64_t slow_us = 10'000;
+  int64_t slow_log_entries = 128;
+  bool track_latency = true;
+
   // Only CONFIG reads these.
   bool lazy_eviction = true;
   bool lazy_expire = true;
@@ -127,6 +134,10 @@ struct Options {
 
   // The port by which others know the node.
   int64_t resp_port() const { return port != 0 ? port : tls_port; }
+  // The default may be too high for a port.
+  int64_t wanted_http_port() const {
+    return http_port.value_or(resp_port() != 0 ? resp_port() + kHttpPortOffset : 0);
+  }
   bool grpc_uses_tls() const { return grpc_tls.value_or(tls_port != 0); }
   bool replication_uses_tls() const { return replication_tls.value_or(grpc_uses_tls()); }
   bool serves_tls() const { return tls_port != 0 || grpc_uses_tls(); }

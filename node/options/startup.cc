@@ -42,7 +42,10 @@ absl::Status CheckPorts(const Options& options) {
                      "port + 1000 = ", options.grpc_port, ", which is too high: set it"));
   }
   const auto ports = std::to_array<std::pair<const char*, int64_t>>(
-      {{"port", options.port}, {"tls-port", options.tls_port}, {"grpc-port", options.grpc_port}});
+      {{"port", options.port},
+       {"tls-port", options.tls_port},
+       {"grpc-port", options.grpc_port},
+       {"http-port", options.http_port.value_or(0)}});
   for (const auto* one = ports.begin(); one != ports.end(); ++one) {
     for (const auto* other = one + 1; other != ports.end(); ++other) {
       if (one->second == 0 || one->second != other->second) continue;

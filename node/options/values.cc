@@ -45,15 +45,18 @@ absl::StatusOr<int64_t> ReadBytes(std::string_view text) {
   return absl::InvalidArgumentError("argument must be a memory value");
 }
 
+absl::Status CheckRange(int64_t number, int64_t min, int64_t max) {
+  if (number >= min && number <= max) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrCat("argument must be between ", min, " and ", max, " inclusive"));
+}
+
 OptionValue NumberValue(int64_t Options::* field, int64_t min, int64_t max,
                         const std::function<absl::StatusOr<int64_t>(std::string_view)>& read,
                         std::string syntax) {
   return {[=](std::string_view text, Options& options) {
             LAPSE_ASSIGN_OR_RETURN(const int64_t number, read(text));
-            if (number < min || number > max) {
-              return absl::InvalidArgumentError(
-                  absl::StrCat("argument must be between ", min, " and ", max, " inclusive"));
-            }
+            LAPSE_RETURN_IF_ERROR(CheckRange(number, min, max));
             options.*field = number;
             return absl::OkStatus();
           },
@@ -212,6 +215,19 @@ OptionValue BindValue() {
           },
           [](const Options& options) { return absl::StrJoin(options.bind, " "); }, "ADDRESS...",
           true};
+}
+
+OptionValue HttpPortValue() {
+  return {[](std::string_view text, Options& options) {
+            LAPSE_ASSIGN_OR_RETURN(const int64_t port, ReadInteger(text));
+            options.http_port = port;
+            return CheckRange(port, 0, kMaxPort);
+          },
+          [](const Options& options) {
+            const int64_t port = options.wanted_http_port();
+            return absl::StrCat(port <= kMaxPort ? port : 0);
+          },
+          absl::StrCat("0..", kMaxPort)};
 }
 
 OptionValue PrimaryValue() {

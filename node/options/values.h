@@ -46,6 +46,7 @@ OptionValue HostValue(std::string Options::* field);
 OptionValue SecretValue(Secret Options::* field);
 OptionValue SecretFileValue(Secret Options::* field);
 OptionValue BindValue();
+OptionValue HttpPortValue();
 OptionValue PrimaryValue();
 OptionValue SaveRulesValue();
 

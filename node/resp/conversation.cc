@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "common/text.h"
@@ -53,8 +54,10 @@ bool IsHttp(const Command* command, Arguments arguments) {
 
 }  // namespace
 
-Conversation::Conversation(Workspace& workspace)
-    : workspace_(workspace), session_{.logged_in = !workspace.gate.node().password().is_set()} {}
+Conversation::Conversation(Workspace& workspace, std::string client_address)
+    : workspace_(workspace),
+      session_{.logged_in = !workspace.gate.node().password().is_set(),
+               .address = std::move(client_address)} {}
 
 std::span<char> Conversation::InputRoom() {
   const size_t bytes = std::clamp(input_.size(), kReadBytes, kMaxReadBytes);
@@ -76,6 +79,7 @@ void Conversation::Run(ByteBuffer& input) {
   for (size_t i = 0; i < kBatchesPerTurn; ++i) {
     if (!backlog_ || parked_ || awaiting_room_ || Congested(rest.size())) break;
     backlog_ = RunBatch(rest);
+    workspace_.gate.EndBatch();
   }
   if (finished() || awaiting_exit()) rest = {};
   if (&input == &input_) {
@@ -124,7 +128,7 @@ bool Conversation::RunBatch(std::string_view& input) {
     parser_ = {};
     return true;
   };
-  gate.BeginBatch();
+  gate.BeginBatch(request_count);
   RespReply reply(output_);
   for (size_t i = 0; i < request_count; ++i) {
     const Request& request = requests[i];
@@ -144,7 +148,7 @@ bool Conversation::RunBatch(std::string_view& input) {
     if (parked_) return put_back(request);
   }
   if (outcome == RequestParser::Outcome::kMalformed) {
-    gate.counters().Add(Counter::kErrorReplies);
+    gate.counters().AddError("ERR");
     Fail("Protocol error: " + parser_.error());
   }
   return outcome == RequestParser::Outcome::kComplete && !input.empty();

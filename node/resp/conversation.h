@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 
 #include "common/byte_buffer.h"
@@ -29,7 +30,7 @@ class Conversation {
     ParsedArguments arguments;
   };
 
-  explicit Conversation(Workspace& workspace);
+  explicit Conversation(Workspace& workspace, std::string client_address = {});
 
   // Room to read into. Call Received() before another conversation's turn.
   std::span<char> InputRoom();

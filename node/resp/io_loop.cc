@@ -10,6 +10,8 @@
 #include <span>
 #include <utility>
 
+#include "node/listener.h"
+
 namespace lapse {
 namespace {
 
@@ -109,8 +111,9 @@ void IoLoop::OnWakeup() {
   lock.unlock();
   for (auto& [socket, tls] : arrivals) {
     const int number = socket.get();
+    Conversation conversation(workspace_, PeerAddress(socket));
     Connection& connection =
-        connections_.emplace(number, Connection{std::move(socket), Conversation(workspace_)})
+        connections_.emplace(number, Connection{std::move(socket), std::move(conversation)})
             .first->second;
     if (tls != nullptr) {
       connection.tls = TlsStream::Accept(*tls, number, kPlainRefusal);

@@ -1,0 +1,136 @@
+#include "node/metrics/reading.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <fstream>
+#include <tuple>
+
+#include "absl/strings/str_cat.h"
+#include "node/commands/command.h"
+#include "node/node.h"
+
+namespace lapse {
+namespace {
+
+// Each end of a link speaks many times in this while, unless it is cut or frozen.
+constexpr absl::Duration kLongSilence = absl::Seconds(1);
+// Between two regular probes the lag of a healthy replica rises to half of this.
+constexpr absl::Duration kLeastLagThatIsStale = absl::Milliseconds(100);
+
+Reading::Upstream ReadUpstream(Node& node, const PrimaryAddress& primary) {
+  const Links::Upstream link = node.links().upstream();
+  const Applier::State applier = node.applier().state();
+  Reading::Upstream upstream{.address = link.AddressOf(primary),
+                             .link_up = link.connected && !node.loading(),
+                             .link_error = link.error,
+                             .paused = applier.paused,
+                             .apply_delay = applier.delay,
+                             .lag = {.time = applier.lag}};
+  // Only the other end can say how much there is.
+  if (upstream.link_up && link.heard_at > node.clock().Monotonic() - kLongSilence) {
+    const Backlog backlog = node.applier().backlog();
+    upstream.lag.records = backlog.records;
+    upstream.lag.bytes = backlog.bytes;
+  }
+  return upstream;
+}
+
+std::vector<Reading::Replica> ReadReplicas(Node& node) {
+  std::vector<Reading::Replica> replicas;
+  for (const Links::Replica& link : node.links().replicas()) {
+    const Sender::Progress& progress = link.progress;
+    const Reading::Lag lag{progress.lag, progress.backlog.records, progress.backlog.bytes};
+    replicas.push_back({.address = JoinHostPort(link.host, link.grpc_port),
+                        .lag = progress.loading ? Reading::Lag() : lag,
+                        .silence = progress.silence});
+  }
+  // A replica that has reconnected may leave a dead stream, and those behind a NAT may share an
+  // address. Of the streams that are alive, the one that is furthest behind stands for all.
+  std::ranges::sort(replicas, {}, [](const Reading::Replica& replica) {
+    return std::tuple(replica.address, replica.silence > kLongSilence,
+                      -replica.lag.time.value_or(absl::InfiniteDuration()));
+  });
+  const auto repeated = std::ranges::unique(replicas, {}, &Reading::Replica::address);
+  replicas.erase(repeated.begin(), repeated.end());
+  return replicas;
+}
+
+void ReadCommands(const Counters& counters, Reading& reading) {
+  for (const CommandFamily& family : CommandFamilies()) {
+    for (const Command& command : family.commands) {
+      const uint64_t calls = counters.Total(command.number, Tally::kCalls);
+      reading.commands.push_back({command.name, calls});
+      reading.command_calls += calls;
+    }
+  }
+  reading.command_errors = counters.Total(Counter::kErrorReplies);
+  reading.command_duration = counters.command_durations();
+}
+
+}  // namespace
+
+Reading ReadNode(Node& node) {
+  const StoreStats stats = node.store().Stats();
+  const Options options = node.options();
+  const Counters& counters = node.counters();
+  const v1::Position position = node.Header().position();
+  const Log& log = node.log();
+  const uint64_t log_start_byte = log.files().start().byte;
+  Reading reading{
+      .started_at_unix_ms = node.created_at_unix_ms(),
+      .loading = node.loading(),
+      .readiness = CheckReady(node),
+      .epoch = position.epoch_number(),
+      .applied_sequence = position.sequence(),
+      .replicas = ReadReplicas(node),
+      .syncs_served = {counters.Total(Counter::kFullSyncs), counters.Total(Counter::kResumes)},
+      .syncs_received = {counters.Total(Counter::kFullSyncsReceived),
+                         counters.Total(Counter::kResumesReceived)},
+      .inconsistency_window = node.applier().inconsistency_window(),
+      .expiry_delay = stats.expiry_delay,
+      .store = stats.counters,
+      .stale_reads_refused = counters.Total(Counter::kStaleReadsRefused),
+      .keys = stats.total.keys,
+      .expiring_keys = stats.total.with_deadline,
+      .memory_used_bytes = node.store().used_bytes(),
+      .memory_limit_bytes = static_cast<size_t>(options.max_memory_bytes),
+      .memory_resident_bytes = ResidentBytes(),
+      .log_size_bytes = node.journal().snapshot_bytes() + log.files().end().byte - log_start_byte,
+      .log_writable = !log.failing(),
+      .log_fsync = log.fsync_durations(),
+      .connected_clients = node.connected_clients()};
+  if (options.primary) reading.upstream = ReadUpstream(node, *options.primary);
+  ReadCommands(counters, reading);
+  return reading;
+}
+
+absl::Status CheckReady(Node& node) {
+  if (node.loading()) return absl::UnavailableError("the node is loading");
+  if (!node.serving()) return absl::UnavailableError("the replica has not yet synced");
+  if (!node.is_replica()) return absl::OkStatus();
+  const LiveOptions& options = node.live_options();
+  if (!options.serve_stale_data && !node.links().upstream_connected()) {
+    return absl::UnavailableError("the link is down, and replica-serve-stale-data is no");
+  }
+  const int64_t limit_ms = options.max_staleness_ms;
+  const std::optional<absl::Duration> lag = node.applier().state().lag;
+  if (limit_ms == 0 ||
+      (lag && *lag <= std::max(absl::Milliseconds(limit_ms), kLeastLagThatIsStale))) {
+    return absl::OkStatus();
+  }
+  return absl::UnavailableError(
+      absl::StrCat("the replica ",
+                   lag ? absl::StrCat("may be ", absl::ToInt64Milliseconds(*lag), " ms behind")
+                       : "does not know how far behind it is",
+                   ", and replica-max-staleness-ms is ", limit_ms));
+}
+
+size_t ResidentBytes() {
+  size_t mapped_pages = 0;
+  size_t resident_pages = 0;
+  std::ifstream("/proc/self/statm") >> mapped_pages >> resident_pages;
+  return resident_pages * sysconf(_SC_PAGESIZE);
+}
+
+}  // namespace lapse
