@@ -47,13 +47,21 @@ def open_channel(address: str, credentials: Any = None) -> Any:
     return grpc.secure_channel(address, credentials, options)
 
 
+def _method(name: str) -> Any:
+    return _pool().FindMethodByName("lapse.v1." + name.replace("/", "."))
+
+
+def request(name: str, **fields: Any) -> bytes:
+    """The bytes of a request for an RPC such as AdminService/Status."""
+    message = message_factory.GetMessageClass(_method(name).input_type)(**fields)
+    return bytes(message.SerializeToString())
+
+
 def call(channel: Any, name: str, metadata: Sequence[tuple[str, str]] = (), **fields: Any) -> Any:
     """Makes a call such as AdminService/Status. A streaming one gives an iterator to cancel."""
-    method = _pool().FindMethodByName("lapse.v1." + name.replace("/", "."))
-    request = message_factory.GetMessageClass(method.input_type)(**fields).SerializeToString()
-    parse = message_factory.GetMessageClass(method.output_type).FromString
+    parse = message_factory.GetMessageClass(_method(name).output_type).FromString
     kind = channel.unary_stream if method.server_streaming else channel.unary_unary
-    return kind("/lapse.v1." + name, response_deserializer=parse)(request, PATIENCE_S, metadata)
+    return kind("/lapse.v1." + name, response_deserializer=parse)(request(name, **fields), PATIENCE_S, metadata)
 
 
 def basic(password: str, user: str = "default") -> list[tuple[str, str]]:
