@@ -5,12 +5,29 @@
 #include <charconv>
 #include <cmath>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 
 namespace lapse {
+namespace {
+
+// Byte by byte, since for C's sake Abseil escapes the hex digits that follow an escape too.
+std::string Escaped(std::string_view bytes, std::string_view also) {
+  std::string text;
+  for (const char& byte : bytes) {
+    if (absl::ascii_isprint(byte) && also.find(byte) == std::string_view::npos) {
+      text += byte;
+    } else {
+      text += absl::CHexEscape({&byte, 1});
+    }
+  }
+  return text;
+}
+
+}  // namespace
 
 absl::Status WithContext(const absl::Status& status, std::string_view context) {
   if (status.ok()) return status;
@@ -18,21 +35,19 @@ absl::Status WithContext(const absl::Status& status, std::string_view context) {
 }
 
 std::string Quoted(std::string_view bytes, size_t max_bytes) {
-  std::string text = absl::StrCat("\"", absl::CHexEscape(ToAbsl(bytes.substr(0, max_bytes))), "\"");
+  std::string text = absl::StrCat("\"", Escaped(bytes.substr(0, max_bytes), "\"\\"), "\"");
   if (bytes.size() > max_bytes) absl::StrAppend(&text, "... (", bytes.size(), " bytes)");
   return text;
 }
 
-std::string Printable(std::string_view text) {
-  return absl::StrReplaceAll(absl::CHexEscape(ToAbsl(text)),
-                             {{R"(\\)", R"(\)"}, {R"(\')", "'"}, {R"(\")", "\""}});
-}
+std::string Printable(std::string_view text) { return Escaped(text, ""); }
 
 bool EqualsIgnoreCase(std::string_view a, std::string_view b) {
   return a.size() == b.size() && absl::EqualsIgnoreCase(ToAbsl(a), ToAbsl(b));
 }
 
 std::string FormatDouble(double number) {
+  if (std::isnan(number)) return "nan";
   if (std::isinf(number)) return number > 0 ? "inf" : "-inf";
   if (number == std::trunc(number) && std::abs(number) <= 0x1p62) {
     return absl::StrCat(static_cast<int64_t>(number));

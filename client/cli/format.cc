@@ -6,8 +6,6 @@
 #include <cwchar>
 #include <cwctype>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
@@ -82,18 +80,7 @@ std::string PrintableLines(std::string_view text) {
   return out;
 }
 
-// Byte by byte, since for C's sake Abseil escapes the hex digits that follow an escape too.
-std::string QuotedInFull(std::string_view bytes) {
-  std::string out = "\"";
-  for (const char& byte : bytes) {
-    if (absl::ascii_isprint(byte) && byte != '"' && byte != '\\') {
-      out += byte;
-    } else {
-      out += absl::CHexEscape({&byte, 1});
-    }
-  }
-  return out + '"';
-}
+std::string QuotedInFull(std::string_view bytes) { return Quoted(bytes, bytes.size()); }
 
 std::string FormatReply(const sdk::Value& reply) {
   std::string out;

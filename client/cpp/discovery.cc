@@ -17,7 +17,8 @@ using namespace std::chrono_literals;
 
 constexpr size_t kMaxMembers = 256;
 constexpr size_t kMaxMembersInError = 8;
-constexpr auto kProbeTimeout = 1s;
+constexpr std::chrono::milliseconds kMinProbeTimeout = 1s;
+constexpr std::chrono::milliseconds kMaxProbeTimeout = 8s;
 constexpr auto kIntervalInUse = 1s;
 constexpr auto kIntervalIdle = 30s;
 constexpr std::chrono::milliseconds kMinBackoff = 10ms;
@@ -39,12 +40,12 @@ class Discovery::Prober final : Exchange::Listener {
   }
 
   Instant Tick(Instant now) {
-    if (exchange_ && now >= started_at_ + kProbeTimeout) {
+    if (exchange_ && now >= started_at_ + timeout_) {
       member->connection->Redial();
-      OnEnd(TimedOut(member->connection->address(), absl::FromChrono(kProbeTimeout)));
+      OnEnd(TimedOut(member->connection->address(), absl::FromChrono(timeout_)));
     }
     if (!exchange_ && (!member->probed || now >= Due())) Start(now);
-    return exchange_ ? started_at_ + kProbeTimeout : Due();
+    return exchange_ ? started_at_ + timeout_ : Due();
   }
 
   const MemberPtr member;
@@ -70,17 +71,25 @@ class Discovery::Prober final : Exchange::Listener {
                       static_cast<Listener&>(*this), request.SerializeAsString());
   }
 
+  // With a fixed timeout, a slow link would keep a node out of reach for ever. It shrinks slowly,
+  // since a link that is quick when idle may be slow again once a large read is retried.
+  void Finish() {
+    exchange_.reset();
+    const auto took = std::chrono::ceil<std::chrono::milliseconds>(Now() - started_at_);
+    timeout_ = std::clamp(std::max(2 * took, timeout_ * 7 / 8), kMinProbeTimeout, kMaxProbeTimeout);
+  }
+
   void OnMessage(std::string_view message) override {
     v1::DiscoverResponse response;
     if (!response.ParseFromArray(message.data(), static_cast<int>(message.size()))) {
       return OnEnd(absl::InternalError("the answer is malformed"));
     }
-    exchange_.reset();
+    Finish();
     discovery_.Learn(*member, response);
   }
 
   void OnEnd(const absl::Status& status) override {
-    exchange_.reset();
+    Finish();
     member->probed = true;
     member->error = status;
     if (absl::IsUnimplemented(status)) {
@@ -93,6 +102,7 @@ class Discovery::Prober final : Exchange::Listener {
   Discovery& discovery_;
   Instant started_at_;
   std::chrono::milliseconds backoff_ = kMinBackoff;
+  std::chrono::milliseconds timeout_ = kMinProbeTimeout;
   std::optional<Exchange> exchange_;
 };
 
@@ -206,16 +216,19 @@ void Discovery::Elect() {
       replicas_.push_back(member);
     }
   }
-  // One without its link falls ever further behind, so it is a last resort.
+  // One without its link falls ever further behind, so it is a last resort. So does one that
+  // follows a deposed primary, although it would pass any staleness limit.
   if (primary_ != nullptr) {
-    std::erase_if(replicas_, [](const MemberPtr& member) { return !member->linked; });
+    std::erase_if(replicas_, [&](const MemberPtr& member) {
+      return !member->linked || member->epoch_number < primary_->epoch_number;
+    });
   }
   trouble_ = primary_ == nullptr ? Diagnose() : absl::OkStatus();
 }
 
 absl::Status Discovery::Diagnose() const {
   absl::Status refusal;
-  bool any_reachable = false;
+  bool any_may_accept = false;  // The credentials.
   bool any_may_return = false;
   std::string causes;
   size_t listed = 0;
@@ -225,18 +238,19 @@ absl::Status Discovery::Diagnose() const {
     std::string cause(member.error.message());
     if (!member.probed) {
       cause = address + " has not answered";
-      any_reachable = any_may_return = true;
+      any_may_accept = any_may_return = true;
     } else if (member.reachable()) {
       cause = address + (member.primary ? " is a primary of an older epoch" : " is a replica");
-      any_reachable = true;
+      any_may_accept = true;
     } else if (absl::IsUnauthenticated(member.error)) {
       refusal.Update(member.error);
     } else {
       any_may_return = true;
+      if (member.heard_at != Instant()) any_may_accept = true;
     }
     if (++listed <= kMaxMembersInError) absl::StrAppend(&causes, listed > 1 ? "; " : "", cause);
   }
-  if (!refusal.ok() && !(any_reachable && any_may_return)) return refusal;
+  if (!refusal.ok() && !(any_may_accept && any_may_return)) return refusal;
   return absl::UnavailableError(causes);
 }
 

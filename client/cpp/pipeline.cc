@@ -1,5 +1,6 @@
 #include "lapse/pipeline.h"
 
+#include <algorithm>
 #include <string>
 #include <utility>
 
@@ -24,7 +25,10 @@ absl::Status Pipeline::Send(Batch batch) {
   *request.mutable_operations() = internal::BatchCodec::Encode(std::move(batch), options_.database);
   internal::SetBound(options_.bound, request);
   LAPSE_RETURN_IF_ERROR(internal::CheckEncodable(request.ByteSizeLong()));
-  return stream_->Write(request.SerializeAsString(), options_.timeout);
+  const bool only_reads = std::ranges::all_of(request.operations(), [](const v1::Operation& each) {
+    return each.has_get() || each.has_ttl() || each.has_scan();
+  });
+  return stream_->Write(request.SerializeAsString(), !only_reads, options_.timeout);
 }
 
 absl::StatusOr<BatchResults> Pipeline::Receive() {

@@ -94,6 +94,12 @@ void Router::Submit(CallPtr call) {
   if (lane == nullptr || expire_at_ < asleep_until_) queue_.Wake();
 }
 
+std::shared_ptr<Connection> Router::KnownPrimary() {
+  const std::lock_guard lock(mu_);
+  discovery_.NoteUse();
+  return discovery_.primary() == nullptr ? nullptr : discovery_.primary()->connection;
+}
+
 void Router::Loop() {
   router_of_thread = this;
   std::vector<CallPtr> delivering;

@@ -27,6 +27,9 @@ class Router final : Lane::Owner {
 
   void Submit(std::unique_ptr<Call> call);
 
+  // The primary as last heard of, or null. Asking keeps that knowledge fresh.
+  std::shared_ptr<Connection> KnownPrimary();
+
   // Submits the call that `make` builds around a callback, and waits for it.
   template <typename T, typename Make>
   absl::StatusOr<T> Run(Make make) {

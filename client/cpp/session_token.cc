@@ -3,6 +3,12 @@
 #include <algorithm>
 
 namespace lapse::sdk::internal {
+namespace {
+
+// For a session that only writes, and so never settles any.
+constexpr size_t kMaxDoubts = 16;
+
+}  // namespace
 
 Position SessionToken::latest() const {
   const std::lock_guard lock(mu_);
@@ -11,7 +17,7 @@ Position SessionToken::latest() const {
 
 SessionToken::Demand SessionToken::ForRead() const {
   const std::lock_guard lock(mu_);
-  return doubted_ == Position() ? Demand{latest_} : Demand{doubted_, true};
+  return doubted_.empty() ? Demand{latest_} : Demand{doubted_.front(), true};
 }
 
 void SessionToken::Wrote(const Position& position) {
@@ -21,8 +27,10 @@ void SessionToken::Wrote(const Position& position) {
 
 bool SessionToken::Settle(const Position& checked, const Position& primary) {
   const std::lock_guard lock(mu_);
-  if (checked != doubted_ && checked != latest_) return false;
-  (checked == doubted_ ? doubted_ : latest_) = {};
+  if (std::erase(doubted_, checked) == 0) {
+    if (checked != latest_) return false;
+    latest_ = {};
+  }
   Advance(primary);
   return true;
 }
@@ -33,7 +41,7 @@ void SessionToken::Advance(const Position& position) {
     latest_.sequence = std::max(latest_.sequence, position.sequence);
     return;
   }
-  if (doubted_ == Position()) doubted_ = latest_;
+  if (latest_ != Position() && doubted_.size() < kMaxDoubts) doubted_.push_back(latest_);
   latest_ = position;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <mutex>
+#include <vector>
 
 #include "lapse/types.h"
 
@@ -32,7 +33,7 @@ class SessionToken {
 
   mutable std::mutex mu_;  // Guards everything below.
   Position latest_;
-  Position doubted_;
+  std::vector<Position> doubted_;  // Oldest first.
 };
 
 }  // namespace lapse::sdk::internal

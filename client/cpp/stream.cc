@@ -31,17 +31,23 @@ void Stream::Await(std::unique_lock<std::mutex>& lock, absl::Duration timeout, C
   changed_.notify_all();
 }
 
-absl::Status Stream::Write(std::string_view request, absl::Duration timeout) {
+absl::Status Stream::Write(std::string_view request, bool may_write, absl::Duration timeout) {
   std::unique_lock lock(mu_);
   Await(lock, timeout, [&] { return exchange_ && exchange_->writable(); });
-  if (exchange_) exchange_->Write(request);
-  return error_;
+  if (!exchange_) return error_;
+  exchange_->Write(request);
+  ++sent_;
+  if (may_write) sent_up_to_last_write_ = sent_;
+  return absl::OkStatus();
 }
 
 absl::StatusOr<std::string> Stream::Read(absl::Duration timeout) {
   std::unique_lock lock(mu_);
   Await(lock, timeout, [&] { return !responses_.empty(); });
-  if (responses_.empty()) return error_;
+  if (responses_.empty()) {
+    return received_ < sent_up_to_last_write_ ? WithUnknownOutcome(error_) : error_;
+  }
+  ++received_;
   std::string response = std::move(responses_.front());
   responses_.pop_front();
   return response;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <condition_variable>
+#include <cstdint>
 #include <deque>
 #include <memory>
 #include <mutex>
@@ -23,7 +24,8 @@ class Stream final : Exchange::Listener {
   explicit Stream(const absl::StatusOr<std::shared_ptr<Connection>>& connection);
   ~Stream();
 
-  absl::Status Write(std::string_view request, absl::Duration timeout);
+  absl::Status Write(std::string_view request, bool may_write, absl::Duration timeout);
+  // Its error has an unknown outcome if a request that may write has had no answer.
   absl::StatusOr<std::string> Read(absl::Duration timeout);
 
  private:
@@ -35,12 +37,16 @@ class Stream final : Exchange::Listener {
   void OnEnd(const absl::Status& status) override;
 
   std::string address_;
-  std::mutex mu_;  // Guards the five fields after `changed_`.
+  std::mutex mu_;  // Guards all below but `pump_`.
   std::condition_variable changed_;
   EventQueue queue_;
   std::optional<Exchange> exchange_;  // Unset once there is an error.
   absl::Status error_;
   std::deque<std::string> responses_;
+  // Counts of requests.
+  uint64_t sent_ = 0;
+  uint64_t sent_up_to_last_write_ = 0;
+  uint64_t received_ = 0;
   bool closing_ = false;
   std::thread pump_;
 };

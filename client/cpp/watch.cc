@@ -19,6 +19,7 @@ using namespace std::chrono_literals;
 // A node sends something every second.
 constexpr auto kLongestSilence = 5s;
 constexpr auto kReconnectGap = 100ms;
+constexpr auto kPrimaryCheckGap = 500ms;
 
 Event::Kind FromProto(v1::EventKind kind) {
   static_assert(static_cast<int>(Event::Kind::kFlushed) == v1::EVENT_KIND_FLUSHED);
@@ -76,11 +77,23 @@ class Watch final : Exchange::Listener {
  private:
   Position End() const { return FromProto(response_.header().position()); }
 
+  // A deposed primary goes on sending heartbeats, and no changes.
+  bool PrimaryIsElsewhere() const {
+    if (context_.only_node != nullptr) return false;
+    const std::shared_ptr<Connection> primary = context_.router->KnownPrimary();
+    return primary != nullptr && primary != connection_;
+  }
+
   // Takes one step, which ends by about `until`.
   absl::Status Advance(Instant until) {
-    if (!exchange_) return Reconnect(until);
     const Instant start = Now();
-    const auto event = queue_.Wait(std::min(until, start + kLongestSilence - silence_));
+    if (start >= check_at_) {
+      check_at_ = start + kPrimaryCheckGap;
+      if (PrimaryIsElsewhere()) exchange_.reset();
+    }
+    if (!exchange_) return Reconnect(until);
+    const auto event =
+        queue_.Wait(std::min({until, check_at_, start + kLongestSilence - silence_}));
     // Only waiting counts, since the caller may have been away for any time.
     silence_ += Now() - start;
     if (event) {
@@ -108,6 +121,10 @@ class Watch final : Exchange::Listener {
     search.options.timeout = absl::FromChrono(
         std::max<std::chrono::nanoseconds>(std::min(until, gives_up_at_) - Now(), kReconnectGap));
     absl::StatusOr<std::shared_ptr<Connection>> primary = FindPrimary(search);
+    if (absl::IsDeadlineExceeded(primary.status())) {
+      // A caller that polls may never wait as long as a round trip takes.
+      if (auto known = context_.router->KnownPrimary()) primary = std::move(known);
+    }
     if (!primary.ok()) {
       OnEnd(primary.status());
       return absl::OkStatus();
@@ -150,6 +167,7 @@ class Watch final : Exchange::Listener {
 
   absl::Status error_;  // The latest since the last response.
   Instant reconnect_at_;
+  Instant check_at_;
   Instant gives_up_at_ = kNever;
   std::chrono::nanoseconds silence_{};
   std::shared_ptr<Connection> connection_;
