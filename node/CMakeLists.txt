@@ -13,6 +13,7 @@ add_library(lapse_node STATIC
   commands/scan_options.cc commands/server_commands.cc commands/set_commands.cc
   commands/sorted_set_commands.cc commands/string_commands.cc commands/time_argument.cc
   commands/slowlog_commands.cc commands/value_commands.cc
+  connected_client.cc pubsub/broker.cc pubsub/pattern.cc pubsub/subscriber.cc
   grpc/announcement.cc grpc/operations.cc grpc/value_reply.cc
   metrics/command_timer.cc metrics/reading.cc metrics/slow_log.cc
   options/foreign_options.cc options/nearest_name.cc options/option_table.cc options/options.cc

@@ -30,8 +30,9 @@ bool TakeClass(std::string_view& pattern, unsigned char byte) {
   return found != negated;
 }
 
-// Takes what stands for one byte from `pattern`, and says whether `byte` fits it.
-bool TakeOne(std::string_view& pattern, char byte) {
+}  // namespace
+
+bool TakeGlobItem(std::string_view& pattern, char byte) {
   char wanted = pattern[0];
   pattern.remove_prefix(1);
   if (wanted == '?') return true;
@@ -42,8 +43,6 @@ bool TakeOne(std::string_view& pattern, char byte) {
   }
   return wanted == byte;
 }
-
-}  // namespace
 
 bool GlobMatches(std::string_view pattern, std::string_view text) {
   // Only the last star ever needs to take more: it can stand in for any before it.
@@ -57,7 +56,7 @@ bool GlobMatches(std::string_view pattern, std::string_view text) {
       starred = true;
       pattern_after_star = pattern;
       text_after_star = text;
-    } else if (!pattern.empty() && TakeOne(pattern, text[0])) {
+    } else if (!pattern.empty() && TakeGlobItem(pattern, text[0])) {
       text.remove_prefix(1);
     } else if (starred) {
       text_after_star.remove_prefix(1);

@@ -1,5 +1,6 @@
 #include "node/listener.h"
 
+#include <grp.h>
 #include <netdb.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -7,36 +8,65 @@
 #include <spdlog/spdlog.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <chrono>
+#include <climits>
 #include <memory>
 #include <thread>
 #include <utility>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "common/check.h"
 #include "common/text.h"
 #include "node/options/options.h"
 
 namespace lapse {
 namespace {
 
-// As Redis's tcp-keepalive: a vanished client is noticed within ten minutes.
-constexpr int kKeepAliveIdleSeconds = 300;
+constexpr int kLongestKeepAliveSeconds = 32767;  // The kernel takes no more.
 constexpr int kKeepAliveProbes = 3;
 constexpr std::chrono::milliseconds kPauseAfterFailedAccept{100};
 constexpr int kSpareDescriptors = 32;
 
-void Tune(const Descriptor& connection) {
-  const auto set = [&](int level, int name, int value) {
-    setsockopt(connection.get(), level, name, &value, sizeof value);
-  };
-  set(IPPROTO_TCP, TCP_NODELAY, 1);
-  set(SOL_SOCKET, SO_KEEPALIVE, 1);
-  set(IPPROTO_TCP, TCP_KEEPIDLE, kKeepAliveIdleSeconds);
-  set(IPPROTO_TCP, TCP_KEEPINTVL, kKeepAliveIdleSeconds / kKeepAliveProbes);
-  set(IPPROTO_TCP, TCP_KEEPCNT, kKeepAliveProbes);
+void SetOption(const Descriptor& connection, int level, int name, int value) {
+  setsockopt(connection.get(), level, name, &value, sizeof value);
+}
+
+std::string NameOf(const sockaddr_storage& address) {
+  std::array<char, NI_MAXHOST> host{};
+  std::array<char, NI_MAXSERV> port{};
+  getnameinfo(reinterpret_cast<const sockaddr*>(&address), sizeof address, host.data(), host.size(),
+              port.data(), port.size(), NI_NUMERICHOST | NI_NUMERICSERV);
+  return JoinHostPort(host.data(), ParseInteger(port.data()).value_or(0));
+}
+
+// Whether it is what a node that was killed has left behind.
+bool IsAbandoned(const sockaddr_un& address) {
+  struct stat file{};
+  if (lstat(address.sun_path, &file) != 0 || !S_ISSOCK(file.st_mode)) return false;
+  const Descriptor probe(socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  return connect(probe.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0 &&
+         errno == ECONNREFUSED;
+}
+
+absl::Status SetAccess(const std::string& path, const Options& options) {
+  if (const std::string& name = options.unix_socket_group; !name.empty()) {
+    const group* found = getgrnam(name.c_str());  // NOLINT(concurrency-mt-unsafe): no thread yet.
+    if (found == nullptr) {
+      return absl::NotFoundError("unixsocketgroup: there is no group " + Quoted(name));
+    }
+    if (chown(path.c_str(), -1, found->gr_gid) != 0) return SystemError("apply", "unixsocketgroup");
+  }
+  if (options.unix_socket_mode != 0 && chmod(path.c_str(), options.unix_socket_mode) != 0) {
+    return SystemError("apply", "unixsocketperm");
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<Descriptor> ListenOn(std::string host, int64_t port, const std::string& option) {
@@ -87,6 +117,35 @@ absl::StatusOr<Listener> Listener::Open(const std::vector<std::string>& bind, in
   return listener;
 }
 
+absl::StatusOr<Listener> Listener::OpenUnix(const std::string& path, const Options& options) {
+  const std::string name = Quoted(path, PATH_MAX) + " (unixsocket)";
+  sockaddr_un address{.sun_family = AF_UNIX};
+  if (path.size() >= sizeof address.sun_path) {
+    return absl::InvalidArgumentError(absl::StrCat("cannot listen on ", name,
+                                                   ": the path may have ",
+                                                   sizeof address.sun_path - 1, " bytes at most"));
+  }
+  path.copy(address.sun_path, path.size());
+  if (IsAbandoned(address)) unlink(path.c_str());
+  Descriptor listening(socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  if (!listening ||
+      bind(listening.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) {
+    return SystemError("listen on", name);
+  }
+  Listener listener;
+  listener.socket_file_.reset(new std::string(path));
+  // Before it listens, so that no one gets in under other permissions.
+  LAPSE_RETURN_IF_ERROR(SetAccess(path, options));
+  if (listen(listening.get(), SOMAXCONN) != 0) return SystemError("listen on", name);
+  listener.sockets_.push_back(std::move(listening));
+  return listener;
+}
+
+void Listener::Unlink::operator()(const std::string* path) const {
+  unlink(path->c_str());
+  delete path;
+}
+
 void Listener::AcceptAll(const std::stop_token& stop,
                          const std::function<void(Descriptor)>& admit) const {
   std::vector<pollfd> watched;
@@ -103,7 +162,7 @@ void Listener::AcceptAll(const std::stop_token& stop,
       Descriptor connection(accept4(socket.fd, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
       if (connection) {
         failing = false;
-        Tune(connection);
+        SetOption(connection, IPPROTO_TCP, TCP_NODELAY, 1);
         admit(std::move(connection));
       } else if (errno == EMFILE || errno == ENFILE || errno == ENOBUFS || errno == ENOMEM) {
         const absl::Status error = SystemError("accept", "a client");
@@ -114,18 +173,28 @@ void Listener::AcceptAll(const std::stop_token& stop,
   }
 }
 
-std::string PeerAddress(const Descriptor& connection) {
-  sockaddr_storage storage{};
-  auto* address = reinterpret_cast<sockaddr*>(&storage);
-  socklen_t size = sizeof storage;
-  std::array<char, NI_MAXHOST> host{};
-  std::array<char, NI_MAXSERV> port{};
-  if (getpeername(connection.get(), address, &size) != 0 ||
-      getnameinfo(address, size, host.data(), host.size(), port.data(), port.size(),
-                  NI_NUMERICHOST | NI_NUMERICSERV) != 0) {
-    return "";
-  }
-  return JoinHostPort(host.data(), ParseInteger(port.data()).value_or(0));
+void KeepAlive(const Descriptor& connection, int64_t idle_s) {
+  if (idle_s == 0) return;
+  const auto seconds = static_cast<int>(std::min<int64_t>(idle_s, kLongestKeepAliveSeconds));
+  SetOption(connection, SOL_SOCKET, SO_KEEPALIVE, 1);
+  SetOption(connection, IPPROTO_TCP, TCP_KEEPIDLE, seconds);
+  SetOption(connection, IPPROTO_TCP, TCP_KEEPINTVL, std::max(seconds / kKeepAliveProbes, 1));
+  SetOption(connection, IPPROTO_TCP, TCP_KEEPCNT, kKeepAliveProbes);
+}
+
+Ends EndsOf(const Descriptor& connection) {
+  const auto ask = [&](auto* get) {
+    sockaddr_storage address{};
+    socklen_t size = sizeof address;
+    get(connection.get(), reinterpret_cast<sockaddr*>(&address), &size);
+    return address;
+  };
+  const sockaddr_storage local = ask(getsockname);
+  if (local.ss_family != AF_UNIX) return {NameOf(ask(getpeername)), NameOf(local)};
+  std::string name = absl::StrCat(reinterpret_cast<const sockaddr_un&>(local).sun_path, ":0");
+  // It is one field of a line of CLIENT LIST.
+  std::ranges::replace_if(name, absl::ascii_isspace, '_');
+  return {name, name, true};
 }
 
 size_t DescriptorLimit() {

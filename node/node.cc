@@ -9,6 +9,8 @@
 
 #include "absl/strings/str_format.h"
 #include "common/check.h"
+#include "node/connected_client.h"
+#include "node/pubsub/broker.h"
 
 namespace lapse {
 namespace {
@@ -45,7 +47,9 @@ Node::Node(const Options& options, Disk& disk, const Clock& clock, Seeds seeds)
       applier_(journal_, primary_clock_),
       compactor_(journal_, applier_, clock),
       chores_(log().progress()),
-      role_changes_(log().progress()) {
+      role_changes_(log().progress()),
+      broker_(std::make_unique<Broker>(applier_.relay(), clock)),
+      clients_(std::make_unique<ClientList>()) {
   options_.dir = disk.path();
   // Forty digits, as in Redis.
   Random digits(id_);
@@ -53,6 +57,8 @@ Node::Node(const Options& options, Disk& disk, const Clock& clock, Seeds seeds)
   const std::lock_guard lock(mutex_);
   ApplyOptions();
 }
+
+Node::~Node() = default;
 
 absl::Status Node::Load(const std::stop_token& stop) {
   LAPSE_RETURN_IF_ERROR(journal_.Load(stop));
@@ -127,6 +133,9 @@ void Node::ApplyOptions() {
   live_options_.query_buffer_bytes = options_.query_buffer_bytes;
   live_options_.reply_buffer_bytes = options_.reply_buffer_bytes;
   live_options_.max_reply_bytes = options_.max_reply_bytes;
+  live_options_.subscription_bytes = options_.subscription_bytes;
+  live_options_.idle_timeout_s = options_.idle_timeout_s;
+  live_options_.keepalive_s = options_.keepalive_s;
   live_options_.max_staleness_ms = options_.replica_max_staleness_ms;
   live_options_.read_wait_ms = options_.replica_read_wait_ms;
   live_options_.serve_stale_data = options_.replica_serve_stale_data;
@@ -140,6 +149,8 @@ void Node::ApplyOptions() {
   log().set_fsync_policy(options_.append_fsync);
   log().set_backlog_bytes(options_.backlog_bytes);
   applier_.SetDelay(absl::Milliseconds(options_.replica_apply_delay_ms));
+  applier_.relay().set_limit_bytes(options_.relayed_message_bytes);
+  broker_->set_limit(options_.output_limits.back());
   spdlog::set_level(LevelOf(options_.log_level));
   ApplyEviction();
   ApplyDuePolicy();

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <stop_token>
@@ -29,6 +30,9 @@
 
 namespace lapse {
 
+class Broker;
+class ClientList;
+
 // The options that are read too often to take a lock for.
 struct LiveOptions {
   std::atomic<ExpireMode> expire_mode;
@@ -38,6 +42,9 @@ struct LiveOptions {
   std::atomic<size_t> query_buffer_bytes;
   std::atomic<size_t> reply_buffer_bytes;
   std::atomic<size_t> max_reply_bytes;
+  std::atomic<size_t> subscription_bytes;
+  std::atomic<int64_t> idle_timeout_s;
+  std::atomic<int64_t> keepalive_s;
   std::atomic<int64_t> max_staleness_ms;
   std::atomic<int64_t> read_wait_ms;
   std::atomic<bool> serve_stale_data;
@@ -65,6 +72,7 @@ class Node {
   };
 
   Node(const Options& options, Disk& disk, const Clock& clock, Seeds seeds);
+  ~Node();
 
   // Claims `dir`. It is quick.
   absl::Status Open() { return journal_.Open(); }
@@ -126,6 +134,8 @@ class Node {
   Applier& applier() { return applier_; }
   Compactor& compactor() { return compactor_; }
   Links& links() { return links_; }
+  Broker& broker() { return *broker_; }
+  ClientList& clients() { return *clients_; }
   Counters& counters() { return counters_; }
   SlowLog& slow_log() { return slow_log_; }
   std::atomic<size_t>& connected_clients() { return connected_clients_; }
@@ -179,6 +189,8 @@ class Node {
   Errands chores_;
   Errands role_changes_;
   Links links_;
+  std::unique_ptr<Broker> broker_;
+  std::unique_ptr<ClientList> clients_;
   Counters counters_;
   SlowLog slow_log_;
   uint64_t reported_loaded_bytes_ = 0;  // For the thread that calls Maintain().

@@ -94,6 +94,7 @@ uint64_t RandomSeed() {
 }
 
 absl::StatusOr<std::vector<RespServer::Entrance>> OpenRespPorts(const Options& options,
+                                                                const std::string& dir,
                                                                 const TlsFiles& tls) {
   std::vector<RespServer::Entrance> entrances;
   if (options.port != 0) {
@@ -105,6 +106,10 @@ absl::StatusOr<std::vector<RespServer::Entrance>> OpenRespPorts(const Options& o
     LAPSE_ASSIGN_OR_RETURN(entrance.listener,
                            Listener::Open(options.bind, options.tls_port, "tls-port"));
     LAPSE_ASSIGN_OR_RETURN(entrance.tls, TlsStream::MakeContext(tls, options.client_certificates));
+  }
+  if (!options.unix_socket.empty()) {
+    LAPSE_ASSIGN_OR_RETURN(entrances.emplace_back().listener,
+                           Listener::OpenUnix(PathFrom(dir, options.unix_socket), options));
   }
   return entrances;
 }
@@ -131,6 +136,7 @@ absl::StatusOr<std::optional<Listener>> OpenHttpPort(Options& options,
 std::string DescribePorts(const Options& options) {
   std::string text = absl::StrCat("port ", options.port);
   if (options.tls_port != 0) absl::StrAppend(&text, ", tls-port ", options.tls_port);
+  if (!options.unix_socket.empty()) text += ", unixsocket " + Quoted(options.unix_socket, PATH_MAX);
   absl::StrAppend(&text, ", grpc-port ", options.grpc_port,
                   options.grpc_uses_tls() ? " with TLS" : "");
   if (options.open_http_port != 0) absl::StrAppend(&text, ", http-port ", options.open_http_port);
@@ -194,7 +200,7 @@ absl::Status Serve(Options options, std::vector<std::string> warnings) {
   LAPSE_RETURN_IF_ERROR(StartLogging(log_path));
   FitClientsToDescriptors(options);
   LAPSE_ASSIGN_OR_RETURN(const TlsFiles tls, ReadTlsFiles(options, warnings));
-  LAPSE_ASSIGN_OR_RETURN(auto resp_ports, OpenRespPorts(options, tls));
+  LAPSE_ASSIGN_OR_RETURN(auto resp_ports, OpenRespPorts(options, disk->path(), tls));
   LAPSE_ASSIGN_OR_RETURN(Listener grpc_port,
                          Listener::Open(options.bind, options.grpc_port, "grpc-port"));
   LAPSE_ASSIGN_OR_RETURN(auto http_port, OpenHttpPort(options, warnings));

@@ -11,7 +11,9 @@
 
 namespace lapse {
 
+class ConnectedClient;
 struct Errand;
+struct Multi;
 
 // A position in the log, without Protobuf.
 struct Token {
@@ -77,13 +79,16 @@ struct Session {
   Token last_write;
   ReadBound bound;
   std::optional<Parking> parking;
-
-  std::string name;
-  // The client's HOST:PORT. gRPC is slow to tell it, so there it is asked for when needed.
-  std::string address;
+  // The HOST:PORT of a gRPC client, which is slow to find.
   std::function<std::string()> ask_address;
-
-  std::string ClientAddress() const { return ask_address ? ask_address() : address; }
+  // Null over gRPC.
+  ConnectedClient* client = nullptr;
+  // The version of RESP.
+  uint8_t protocol = 2;
+  // It is between MULTI and EXEC.
+  bool queueing = false;
+  // Null until MULTI or WATCH. Its destructor ends the watches.
+  std::shared_ptr<Multi> multi;
 };
 
 }  // namespace lapse

@@ -23,6 +23,7 @@ constexpr uint64_t kRecordsPerClockRead = 16;
 void Applier::Start() {
   const std::lock_guard apply_lock(apply_mutex_);
   replayer_.StartAt(journal_.log().files().end());
+  relay_.DropHeld();
   {
     const std::lock_guard state_lock(state_mutex_);
     delay_line_.Clear();
@@ -114,6 +115,7 @@ void Applier::Announce() {
       probe_wakeup_.Notify();
     }
   }
+  if (!loading()) relay_.Release(applied);
   journal_.log().files().NotifyListeners();
   journal_.log().progress().Notify();
 }
@@ -121,6 +123,7 @@ void Applier::Announce() {
 absl::Status Applier::BeginSync(const v1::History& history, uint64_t sequence) {
   const std::lock_guard apply_lock(apply_mutex_);
   replayer_.BeginLoading();
+  relay_.DropHeld();
   {
     const std::lock_guard state_lock(state_mutex_);
     delay_line_.Clear();

@@ -15,6 +15,7 @@
 #include "lapse/v1/log.pb.h"
 #include "replication/delay_line.h"
 #include "replication/journal.h"
+#include "replication/message_relay.h"
 #include "replication/replayer.h"
 #include "replication/verifier.h"
 
@@ -101,6 +102,7 @@ class Applier {
   Histogram inconsistency_window() const { return inconsistency_window_.Read(); }
 
   Verifier& verifier() { return verifier_; }
+  MessageRelay& relay() { return relay_; }
 
  private:
   static constexpr int64_t kUnknownNs = INT64_MIN;
@@ -114,6 +116,7 @@ class Applier {
   Wakeup wakeup_;
   Wakeup probe_wakeup_;
   Verifier verifier_;
+  MessageRelay relay_;
   std::atomic<bool> following_ = false;
   std::atomic<bool> urgent_ = false;
   std::atomic<int64_t> fresh_as_of_ns_ = kUnknownNs;  // Written under state_mutex_.

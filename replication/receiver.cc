@@ -1,6 +1,7 @@
 #include "replication/receiver.h"
 
 #include <algorithm>
+#include <memory>
 #include <optional>
 #include <utility>
 
@@ -78,6 +79,7 @@ absl::Status Receiver::Receive(const v1::FollowResponse& response) {
     return logged;
   }
   LAPSE_RETURN_IF_ERROR(ReceiveSnapshot(response.snapshot()));
+  for (const v1::Publication& part : response.publications()) ReceivePublication(part);
   std::optional<absl::Duration> fresh_as_of;
   if (response.has_echo()) {
     const v1::Echo& echo = response.echo();
@@ -141,6 +143,17 @@ absl::Status Receiver::ReceiveSnapshot(std::string_view bytes) {
   }
   if (!applier_.loading()) snapshot_bytes_.Trim(0);
   return absl::OkStatus();
+}
+
+void Receiver::ReceivePublication(const v1::Publication& publication) {
+  MessageRelay& relay = applier_.relay();
+  if (payload_) *payload_ += publication.payload();
+  if (payload_ && payload_->size() > relay.limit_bytes()) payload_.reset();
+  if (publication.unfinished()) return;
+  std::optional<std::string> payload = std::exchange(payload_, "");
+  if (!payload) return relay.CountDropped();
+  relay.Hold(std::make_shared<Message>(publication.channel(), *std::move(payload), false,
+                                       publication.sequence()));
 }
 
 }  // namespace lapse

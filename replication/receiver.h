@@ -1,6 +1,8 @@
 #pragma once
 
 #include <atomic>
+#include <optional>
+#include <string>
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
@@ -38,6 +40,7 @@ class Receiver {
   absl::Status Begin(const v1::Start& start);
   absl::Status ReceiveLog(std::string_view bytes);
   absl::Status ReceiveSnapshot(std::string_view bytes);
+  void ReceivePublication(const v1::Publication& publication);
 
   Journal& journal_;
   Applier& applier_;
@@ -48,6 +51,8 @@ class Receiver {
   std::atomic<bool> started_ = false;
   ByteBuffer log_bytes_;
   ByteBuffer snapshot_bytes_;
+  // Of a message that is arriving in parts. Empty while one that is too large is passed over.
+  std::optional<std::string> payload_ = "";
 };
 
 }  // namespace lapse

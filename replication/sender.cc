@@ -33,6 +33,7 @@ Sender::Sender(Journal& journal, Applier& applier, const Clock& clock, uint64_t 
       clock_(clock),
       node_id_(node_id),
       lineage_version_(journal.lineage().version()),
+      outlet_(applier.relay(), wakeup_),
       hold_(log_.files()),
       heard_at_(clock.Monotonic()) {
   log_.files().AddListener(wakeup_);
@@ -182,7 +183,8 @@ absl::StatusOr<bool> Sender::Next(v1::FollowResponse& response) {
   if (writes_ahead) wakeup_.Notify();
   AddUnsent(response);
   return !response.log().empty() || !response.snapshot().empty() || response.has_echo() ||
-         response.has_digests() || response.confirm_sequence() != 0;
+         response.has_digests() || response.confirm_sequence() != 0 ||
+         !response.publications().empty();
 }
 
 absl::Status Sender::Fill(v1::FollowResponse& response) {
@@ -211,6 +213,7 @@ absl::Status Sender::Fill(v1::FollowResponse& response) {
   }
 
   if (sync_ == nullptr && response.snapshot().empty()) AddDigests(response);
+  if (outlet_.Prepare(journal_)) AddMessages(response);
 
   lock.lock();
   const bool holds_log = sync_ != nullptr || most_bytes_behind_;
@@ -285,6 +288,13 @@ void Sender::AddUnsent(v1::FollowResponse& response) const {
   const uint64_t applied = applier_.following() ? applier_.applied_sequence() : end.sequence;
   response.set_primary_sequence(applied + own.records);
   response.set_unsent_bytes(std::max(end.byte + own.bytes, sent_byte_) - sent_byte_);
+}
+
+void Sender::AddMessages(v1::FollowResponse& response) {
+  const LogPlace end = applier_.passable();
+  if (sent_byte_ >= noted_end_.byte) sent_sequence_ = std::exchange(noted_end_, end).sequence;
+  if (sent_byte_ >= end.byte) sent_sequence_ = end.sequence;
+  outlet_.Fill(sent_sequence_, kPieceBytes, response);
 }
 
 absl::Duration Sender::silence() const {

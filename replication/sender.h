@@ -14,14 +14,15 @@
 #include "lapse/v1/replication.pb.h"
 #include "replication/applier.h"
 #include "replication/journal.h"
+#include "replication/message_relay.h"
 #include "replication/snapshot_writer.h"
 #include "replication/spool.h"
 
 namespace lapse {
 
 // The upper end of one replica's stream, on a primary or on another replica. It is
-// a cursor into the log, so a slow replica costs no memory. One thread calls
-// Begin() and Next().
+// a cursor into the log, so a slow replica costs no memory but for published messages. One
+// thread calls Begin() and Next().
 class Sender {
  public:
   static constexpr size_t kPieceBytes = size_t{1} << 20;
@@ -87,6 +88,7 @@ class Sender {
   absl::Status AddLog(uint64_t limit_byte, v1::FollowResponse& response);
   void AddDigests(v1::FollowResponse& response);
   void AddUnsent(v1::FollowResponse& response) const;
+  void AddMessages(v1::FollowResponse& response);
 
   Journal& journal_;
   Applier& applier_;
@@ -96,6 +98,11 @@ class Sender {
   const uint64_t lineage_version_;
   Wakeup wakeup_;
   uint64_t sent_byte_ = 0;
+
+  MessageRelay::Outlet outlet_;
+  // The stream is cut anywhere, so what it has passed is known only at the ends that were noted.
+  LogPlace noted_end_;
+  uint64_t sent_sequence_ = 0;
 
   std::unique_ptr<FullSync> sync_;
   // From the start of a full sync until the replica is within the backlog.

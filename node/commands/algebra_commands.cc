@@ -173,7 +173,8 @@ void Finish(const Call& call, ValueType type, Operation operation, Output output
   for (const Scored& one : result) {
     members.push_back({one.name, {reinterpret_cast<const char*>(&one.score), sizeof one.score}});
   }
-  ReplyMembers(call, members, algebra.with_scores ? Shown::kNameAndScore : Shown::kName);
+  const Shown shown = algebra.with_scores ? Shown::kNameAndScore : Shown::kName;
+  type == ValueType::kSet ? ReplySet(call, members) : ReplyMembers(call, members, shown);
 }
 
 template <Operation kOperation, Output kOutput>

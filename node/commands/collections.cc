@@ -102,6 +102,26 @@ void WriteMembers(const Call& call, std::span<const Member> members, Shown shown
 }
 
 bool ReplyMembers(const Call& call, std::span<const Member> members, Shown shown) {
+  if (!call.reply.resp3() || ItemsOf(members, shown) == members.size()) {
+    return ReplyFlat(call, members, shown);
+  }
+  if (!CheckMembersSize(call, members, shown)) return false;
+  call.reply.Array(members.size());
+  for (const Member& member : members) {
+    call.reply.Array(2);
+    WriteMembers(call, {&member, 1}, shown);
+  }
+  return true;
+}
+
+bool ReplySet(const Call& call, std::span<const Member> members) {
+  if (!CheckMembersSize(call, members, Shown::kName)) return false;
+  call.reply.Set(members.size());
+  WriteMembers(call, members, Shown::kName);
+  return true;
+}
+
+bool ReplyFlat(const Call& call, std::span<const Member> members, Shown shown) {
   if (!CheckMembersSize(call, members, shown)) return false;
   call.reply.Array(ItemsOf(members, shown));
   WriteMembers(call, members, shown);
@@ -204,7 +224,12 @@ void ScanMembers(const Call& call, ValueType type) {
   call.reply.Array(2);
   call.reply.Bulk(absl::StrCat(*cursor));
   call.reply.Array(ItemsOf(members, shown));
-  WriteMembers(call, members, shown);
+  if (shown != Shown::kNameAndScore) return WriteMembers(call, members, shown);
+  // Here alone a score is a string in RESP3 too.
+  for (const Member& member : members) {
+    call.reply.Bulk(member.name);
+    call.reply.Bulk(FormatDouble(member.score()));
+  }
 }
 
 }  // namespace lapse

@@ -41,8 +41,11 @@ enum class Shown : uint8_t { kName, kValue, kNameAndValue, kNameAndScore };
 bool CheckMembersSize(const Call& call, std::span<const Member> members, Shown shown);
 // Writes the members as items of an array that has been begun.
 void WriteMembers(const Call& call, std::span<const Member> members, Shown shown);
-// Replies with one flat array.
+// Replies with an array. In RESP3, two things of one member are an array in that.
 bool ReplyMembers(const Call& call, std::span<const Member> members, Shown shown);
+// Replies with one array, in any protocol.
+bool ReplyFlat(const Call& call, std::span<const Member> members, Shown shown);
+bool ReplySet(const Call& call, std::span<const Member> members);
 
 // Removes members that were read from the item.
 void RemoveFound(const Call& call, Item& item, std::span<const Member> members);

@@ -14,13 +14,12 @@
 #include "absl/strings/str_replace.h"
 #include "common/text.h"
 #include "node/commands/command.h"
+#include "node/connected_client.h"
 #include "node/metrics/reading.h"
+#include "node/pubsub/broker.h"
 
 namespace lapse {
 namespace {
-
-// Clients choose what to send by it: the commands that Lapse has behave as in this release.
-constexpr const char* kRedisVersion = "7.2.4";
 
 class Report {
  public:
@@ -81,6 +80,14 @@ void Server(Report& report) {
 void Clients(Report& report) {
   report.Add("connected_clients", report.node.connected_clients().load());
   report.Add("maxclients", report.options.max_clients);
+  size_t blocked = 0;
+  size_t subscribed = 0;
+  report.node.clients().Visit([&](const ConnectedClient& client) {
+    blocked += client.blocked ? 1 : 0;
+    subscribed += client.channels + client.patterns > 0 ? 1 : 0;
+  });
+  report.Add("blocked_clients", blocked);
+  report.Add("pubsub_clients", subscribed);
 }
 
 void Memory(Report& report) {
@@ -163,6 +170,9 @@ void Stats(Report& report) {
   report.Add("evicted_keys", counters.evicted);
   report.Add("keyspace_hits", counters.hits);
   report.Add("keyspace_misses", counters.misses);
+  report.Add("pubsub_channels", report.node.broker().Count(Topic::kChannel));
+  report.Add("pubsub_patterns", report.node.broker().Count(Topic::kPattern));
+  report.Add("pubsub_messages_dropped", report.node.applier().relay().dropped());
   report.Add("due_reads_served", counters.due_reads_served);
   report.Add("due_reads_hidden", counters.due_reads_hidden);
   report.AddCount("stale_reads_refused", Counter::kStaleReadsRefused);

@@ -17,7 +17,7 @@ class Reply {
   virtual ~Reply() = default;
 
   virtual void Status(std::string_view text) = 0;
-  // `text` begins with a code such as ERR. It is never an item of an array.
+  // `text` begins with a code such as ERR. In an EXEC or a script it may be an item of an array.
   virtual void Error(std::string_view text) = 0;
   virtual void Integer(int64_t number) = 0;
   virtual void Bulk(std::string_view bytes) = 0;
@@ -29,8 +29,17 @@ class Reply {
   // Keys and values follow in turn.
   virtual void Map(size_t pairs) = 0;
 
+  // The types that only RESP3 tells apart.
+  virtual bool resp3() const { return false; }
+  virtual void Set(size_t items) { Array(items); }
+  virtual void Push(size_t items) { Array(items); }
+  virtual void Verbatim(std::string_view text) { Bulk(text); }
+  virtual void Truth(bool value) { Boolean(value); }
+  virtual void BigNumber(std::string_view digits) { Bulk(digits); }
+
   void Ok() { Status("OK"); }
   void Count(size_t count) { Integer(static_cast<int64_t>(count)); }
+  // An integer in every protocol, as commands answer yes and no.
   void Boolean(bool value) { Integer(value ? 1 : 0); }
 };
 

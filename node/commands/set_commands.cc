@@ -28,7 +28,7 @@ void SMIsMember(Call& call) {
 
 void SMembers(Call& call) {
   const Item item = call.Read();
-  if (call.Expect(item, kSet)) ReplyMembers(call, item.members().All(), Shown::kName);
+  if (call.Expect(item, kSet)) ReplySet(call, item.members().All());
 }
 
 void SPop(Call& call) {
@@ -40,7 +40,7 @@ void SPop(Call& call) {
   if (!call.Expect(item, kSet)) return;
   if (!item && !counted) return call.reply.Nil();
   const std::vector<Member> taken = item.members().Sample(*count, call.transaction->random());
-  if (counted ? ReplyMembers(call, taken, Shown::kName) : call.ReplyBulk(taken[0].name)) {
+  if (counted ? ReplySet(call, taken) : call.ReplyBulk(taken[0].name)) {
     RemoveFound(call, item, taken);
   }
 }

@@ -153,7 +153,8 @@ void ZPop(Call& call) {
   Item item = call.FindToWrite();
   if (!call.Expect(item, kSortedSet)) return;
   const std::vector<Member> taken = Extremes(item, kFromTop, *count);
-  if (ReplyMembers(call, taken, Shown::kNameAndScore)) RemoveFound(call, item, taken);
+  const auto reply = call.arguments.size() == 3 ? ReplyMembers : ReplyFlat;
+  if (reply(call, taken, Shown::kNameAndScore)) RemoveFound(call, item, taken);
 }
 
 void ZMPop(Call& call) {
@@ -165,7 +166,7 @@ void ZMPop(Call& call) {
   call.reply.Array(2);
   call.reply.Bulk(pop->item.key());
   call.reply.Array(taken.size());
-  for (const Member& member : taken) ReplyMembers(call, {&member, 1}, Shown::kNameAndScore);
+  for (const Member& member : taken) ReplyFlat(call, {&member, 1}, Shown::kNameAndScore);
   RemoveFound(call, pop->item, taken);
 }
 

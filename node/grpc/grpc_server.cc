@@ -138,6 +138,7 @@ class Server final : public GrpcServer {
       return CountRefusal("ulimit -n is too low for maxclients");
     }
     grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters connection;
+    KeepAlive(socket, node_.live_options().keepalive_s);
     LimitStalls(socket, node_.options().replication_timeout_s);
     connection.fd = socket.Release();
     sockets_[connection.fd] = InodeOf(connection.fd);

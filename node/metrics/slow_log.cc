@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/text.h"
 #include "node/commands/command.h"
+#include "node/connected_client.h"
 #include "node/node.h"
 #include "node/options/secrets.h"
 
@@ -50,9 +51,13 @@ std::vector<std::string> ShownArguments(const Call& call) {
 void SlowLog::Add(const Call& call, absl::Duration duration) {
   Entry entry{.unix_seconds = call.node.clock().UnixMillis() / 1000,
               .duration = duration,
-              .arguments = ShownArguments(call),
-              .client_address = call.session.ClientAddress(),
-              .client_name = call.session.name};
+              .arguments = ShownArguments(call)};
+  if (const ConnectedClient* client = call.session.client) {
+    entry.client_address = client->socket.address;
+    entry.client_name = client->names().name;
+  } else if (call.session.ask_address) {
+    entry.client_address = call.session.ask_address();
+  }
   const std::lock_guard lock(mutex_);
   entry.id = next_id_++;
   entries_.push_front(std::move(entry));

@@ -17,7 +17,7 @@ namespace {
 
 using Values = std::span<const std::string>;
 
-// No value of these changes who gets in or what is kept. Those of Unix sockets, RDMA and
+// No value of these changes who gets in or what is kept. Those of RDMA and
 // Redis Cluster act only once an option of RefusedOptions() has turned the feature on.
 constexpr std::string_view kIgnoredNames =
     // The process and its messages.
@@ -28,12 +28,11 @@ constexpr std::string_view kIgnoredNames =
     "oom-score-adj-values pidfile proc-title-template server-cpulist server_cpulist "
     "set-proc-title shutdown-timeout supervised syslog-enabled syslog-facility syslog-ident "
     // Connections.
-    "bind-source-addr client-output-buffer-limit events-per-io-thread io-threads-always-active "
+    "bind-source-addr events-per-io-thread io-threads-always-active "
     "io-threads-do-reads lookahead max-new-connections-per-cycle maxmemory-clients "
     "min-io-threads-avoid-copy-reply min-string-size-avoid-copy-reply "
     "min-string-size-avoid-copy-reply-threaded mptcp prefetch-batch-max-size rdma-bind "
-    "rdma-completion-vector rdma-rx-size tcp-backlog tcp-keepalive timeout unixsocketgroup "
-    "unixsocketperm "
+    "rdma-completion-vector rdma-rx-size tcp-backlog "
     // Access. Lapse lacks what the enable-* options guard, and a replica is the default user.
     "acl-pubsub-default acllog-max-len enable-debug-command enable-module-command "
     "enable-protected-configs masteruser primaryuser "
@@ -168,7 +167,6 @@ std::vector<ForeignOption> RefusedOptions() {
        "Lapse reads no directory of authorities: put them all in tls-ca-cert-file"},
       {"tls-protocols", ForbidsTls12,
        "Lapse speaks TLS 1.2 and 1.3: remove the line if clients may use either"},
-      {"unixsocket", Unless(""), "Lapse has no Unix socket: remove the line, and connect to port"},
       {"rdma-port", Unless("0"), "Lapse has no RDMA: remove the line, and connect to port"},
       {"socket-mark-id", Unless("0"),
        "Lapse does not mark its sockets: remove the line if no firewall rule needs the mark"},

@@ -52,6 +52,23 @@ std::vector<Option> ProcessOptions() {
   };
 }
 
+std::vector<Option> ConnectionOptions() {
+  return {
+      {"unixsocket", kAtStart, PathValue(&Options::unix_socket),
+       "A Unix socket for Redis clients, relative to `dir`. Empty means none."},
+      {"unixsocketperm", kAtStart, FileModeValue(&Options::unix_socket_mode),
+       "The permissions of `unixsocket`, in octal. 0 leaves them to the umask."},
+      {"unixsocketgroup", kAtStart, GroupValue(&Options::unix_socket_group),
+       "The group of `unixsocket`. Empty means the node's own."},
+      {"timeout", kAnyTime, IntegerValue(&Options::idle_timeout_s, 0, INT32_MAX),
+       "Seconds after which an idle Redis client is closed, unless it is subscribed or its command "
+       "waits. 0 means never."},
+      {"tcp-keepalive", kAnyTime, IntegerValue(&Options::keepalive_s, 0, INT32_MAX),
+       "Idle seconds after which a connection is probed, so that a vanished peer is closed in "
+       "twice that. 0 means never. A change counts for new connections."},
+  };
+}
+
 std::vector<Option> AccessOptions() {
   return {
       // A file comes before its password, which overrides it, for CONFIG REWRITE's sake.
@@ -168,6 +185,10 @@ std::vector<Option> ReplicationOptions() {
        "How much of the latest log a node keeps on disk for replicas to resume from."},
       {"repl-timeout", kAnyTime, IntegerValue(&Options::replication_timeout_s, 1, INT32_MAX),
        "Seconds of silence after which either end drops a replication link."},
+      {"repl-pubsub-buffer-size", kAnyTime,
+       BytesValue(&Options::relayed_message_bytes, kMegabyte, INT64_MAX),
+       "The most published messages that wait for a replica, or on one. Past it the oldest are "
+       "dropped."},
   };
 }
 
@@ -205,7 +226,8 @@ std::vector<Option> MemoryOptions() {
 std::vector<Option> LimitOptions() {
   return {
       {"maxclients", kAnyTime, IntegerValue(&Options::max_clients, 1, INT32_MAX),
-       "The most connections on `port` and `tls-port` together, and the most on `grpc-port`."},
+       "The most connections on `port`, `tls-port` and `unixsocket` together, and the most on "
+       "`grpc-port`."},
       {"proto-max-bulk-len", kAnyTime, BytesValue(&Options::max_bulk_bytes, kMegabyte, kGigabyte),
        "The longest key or value."},
       {"client-query-buffer-limit", kAnyTime,
@@ -215,6 +237,13 @@ std::vector<Option> LimitOptions() {
        BytesValue(&Options::reply_buffer_bytes, kMegabyte, INT64_MAX),
        "A connection is closed when its unread replies and its waiting requests both pass this. "
        "Over gRPC, its calls are refused while its unread responses do."},
+      {"client-output-buffer-limit", kAnyTime, OutputLimitsValue(),
+       "A subscriber is closed when its waiting messages pass the hard size of class `pubsub`, or "
+       "the soft one for that many seconds. 0 is no limit. The other classes have no effect."},
+      {"client-subscription-limit", kAnyTime,
+       BytesValue(&Options::subscription_bytes, kMegabyte, INT64_MAX),
+       "The most that a connection's subscriptions may take. Beyond its name, a channel counts 256 "
+       "bytes and a pattern 8 KiB."},
       {"max-reply-size", kAnyTime, BytesValue(&Options::max_reply_bytes, kMegabyte, INT64_MAX),
        "The most bytes of values that one command may return as an array."},
       {"grpc-max-message-size", kAtStart,
@@ -262,9 +291,9 @@ absl::Status SetFailed(const std::string& name, std::string_view reason) {
 std::span<const Option> AllOptions() {
   static const std::vector<Option> all = [] {
     std::vector<Option> options;
-    for (const auto& group :
-         {ProcessOptions(), AccessOptions(), TlsOptions(), DataOptions(), ReplicationOptions(),
-          MemoryOptions(), LimitOptions(), MonitoringOptions(), LazyFreeOptions()}) {
+    for (const auto& group : {ProcessOptions(), ConnectionOptions(), AccessOptions(), TlsOptions(),
+                              DataOptions(), ReplicationOptions(), MemoryOptions(), LimitOptions(),
+                              MonitoringOptions(), LazyFreeOptions()}) {
       options.insert(options.end(), group.begin(), group.end());
     }
     return options;

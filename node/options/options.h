@@ -1,11 +1,13 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "node/output_limit.h"
 #include "replication/log.h"
 #include "storage/eviction_settings.h"
 #include "storage/expirer.h"
@@ -65,6 +67,12 @@ struct Options {
   LogLevel log_level = LogLevel::kNotice;
   std::string log_file;
 
+  std::string unix_socket;
+  int64_t unix_socket_mode = 0;
+  std::string unix_socket_group;
+  int64_t idle_timeout_s = 0;
+  int64_t keepalive_s = 300;
+
   std::string announced_host;
   int64_t announced_port = 0;
   int64_t announced_grpc_port = 0;
@@ -112,11 +120,16 @@ struct Options {
   int64_t min_replicas_max_lag_s = 10;
   int64_t backlog_bytes = int64_t{256} << 20;
   int64_t replication_timeout_s = 60;
+  int64_t relayed_message_bytes = int64_t{32} << 20;
 
   int64_t max_clients = 10'000;
   int64_t max_bulk_bytes = int64_t{512} << 20;
   int64_t query_buffer_bytes = int64_t{1} << 30;
   int64_t reply_buffer_bytes = int64_t{64} << 20;
+  // Of the classes normal, replica and pubsub. Only CONFIG reads the first two.
+  std::array<OutputLimit, 3> output_limits{
+      {{}, {int64_t{256} << 20, int64_t{64} << 20, 60}, {int64_t{32} << 20, int64_t{8} << 20, 60}}};
+  int64_t subscription_bytes = int64_t{32} << 20;
   int64_t max_reply_bytes = int64_t{1} << 30;
   int64_t grpc_message_bytes = int64_t{64} << 20;
 

@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 #include <optional>
 
 #include "absl/status/statusor.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "common/check.h"
@@ -120,6 +122,41 @@ bool AreSaveRules(const std::vector<std::string>& words) {
     if (seconds < 1 || changes < 0) return false;
   }
   return true;
+}
+
+// In the order of Options::output_limits.
+constexpr std::array kClientClasses{"normal", "slave", "pubsub"};
+
+absl::Status ReadOutputLimits(std::string_view text, Options& options) {
+  const auto fault = [](const char* what) {
+    return absl::InvalidArgumentError(absl::StrCat(what, " in buffer limit configuration."));
+  };
+  const std::vector<std::string> words = WordsOf(text);
+  if (words.empty() || words.size() % 4 != 0) return fault("Wrong number of arguments");
+  for (size_t i = 0; i < words.size(); i += 4) {
+    const std::string name = EqualsIgnoreCase(words[i], "replica") ? "slave" : words[i];
+    const auto* found = std::ranges::find_if(
+        kClientClasses, [&](const char* known) { return EqualsIgnoreCase(name, known); });
+    if (found == kClientClasses.end()) return fault("Invalid client class specified");
+    const OutputLimit limit{ReadBytes(words[i + 1]).value_or(-1),
+                            ReadBytes(words[i + 2]).value_or(-1),
+                            ParseInteger(words[i + 3]).value_or(-1)};
+    if (std::min({limit.hard_bytes, limit.soft_bytes, limit.soft_seconds}) < 0) {
+      return fault("Error in hard, soft or soft_seconds setting");
+    }
+    options.output_limits.at(found - kClientClasses.begin()) = limit;
+  }
+  return absl::OkStatus();
+}
+
+std::string FormatOutputLimits(const Options& options) {
+  std::string text;
+  for (size_t i = 0; i < kClientClasses.size(); ++i) {
+    const OutputLimit& limit = options.output_limits.at(i);
+    absl::StrAppend(&text, i == 0 ? "" : " ", kClientClasses.at(i), " ", limit.hard_bytes, " ",
+                    limit.soft_bytes, " ", limit.soft_seconds);
+  }
+  return text;
 }
 
 }  // namespace
@@ -262,6 +299,29 @@ OptionValue SaveRulesValue() {
           .syntax = "SECONDS CHANGES...|\"\"",
           .is_list = true,
           .adds_up = true};
+}
+
+OptionValue FileModeValue(int64_t Options::* field) {
+  return {[=](std::string_view text, Options& options) {
+            int64_t mode = 0;
+            const auto [end, error] = std::from_chars(text.begin(), text.end(), mode, 8);
+            if (error != std::errc() || end != text.end() || mode < 0 || mode > 0777) {
+              return absl::InvalidArgumentError("argument must be octal, from 0 to 777");
+            }
+            options.*field = mode;
+            return absl::OkStatus();
+          },
+          [=](const Options& options) { return absl::StrFormat("%o", options.*field); }, "0..777"};
+}
+
+OptionValue GroupValue(std::string Options::* field) {
+  OptionValue value = PathValue(field);
+  value.syntax = "GROUP";
+  return value;
+}
+
+OptionValue OutputLimitsValue() {
+  return {ReadOutputLimits, FormatOutputLimits, "CLASS HARD SOFT SECONDS...", true};
 }
 
 }  // namespace lapse

@@ -49,6 +49,9 @@ OptionValue BindValue();
 OptionValue HttpPortValue();
 OptionValue PrimaryValue();
 OptionValue SaveRulesValue();
+OptionValue FileModeValue(int64_t Options::* field);
+OptionValue GroupValue(std::string Options::* field);
+OptionValue OutputLimitsValue();
 
 template <typename Enum>
 OptionValue ChoiceValue(Enum Options::* field,

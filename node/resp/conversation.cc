@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/text.h"
+#include "node/pubsub/subscriber.h"
 #include "node/resp/resp_reply.h"
 
 namespace lapse {
@@ -54,10 +55,13 @@ bool IsHttp(const Command* command, Arguments arguments) {
 
 }  // namespace
 
-Conversation::Conversation(Workspace& workspace, std::string client_address)
-    : workspace_(workspace),
-      session_{.logged_in = !workspace.gate.node().password().is_set(),
-               .address = std::move(client_address)} {}
+Conversation::Conversation(Workspace& workspace, ClientSocket socket) : workspace_(workspace) {
+  Node& node = workspace.gate.node();
+  client_ = std::make_unique<ConnectedClient>(node.clients(), std::move(socket),
+                                              node.clock().Monotonic());
+  session_.logged_in = !node.password().is_set();
+  session_.client = client_.get();
+}
 
 std::span<char> Conversation::InputRoom() {
   const size_t bytes = std::clamp(input_.size(), kReadBytes, kMaxReadBytes);
@@ -66,6 +70,8 @@ std::span<char> Conversation::InputRoom() {
 
 void Conversation::Received(size_t bytes) {
   workspace_.gate.counters().Add(Counter::kInputBytes, bytes);
+  client_->received_bytes += bytes;
+  client_->active_at_ms = workspace_.now_ms;
   if (finished() || awaiting_exit()) return;
   ByteBuffer& input = input_.empty() ? workspace_.input : input_;
   input.Commit(bytes);
@@ -78,6 +84,7 @@ void Conversation::Run(ByteBuffer& input) {
   awaiting_room_ = awaiting_room_ && !workspace_.gate.TryMakeRoom();
   for (size_t i = 0; i < kBatchesPerTurn; ++i) {
     if (!backlog_ || parked_ || awaiting_room_ || Congested(rest.size())) break;
+    if (client_->killed()) break;
     backlog_ = RunBatch(rest);
     workspace_.gate.EndBatch();
   }
@@ -92,6 +99,14 @@ void Conversation::Run(ByteBuffer& input) {
     input.Clear();
   }
   if (!input_.empty()) CheckLimits();
+  Report();
+}
+
+void Conversation::Report() {
+  client_->Report(session_);
+  client_->input_bytes = input_.size();
+  client_->output_bytes = output_.size();
+  client_->buffer_bytes = buffer_bytes();
 }
 
 bool Conversation::RunBatch(std::string_view& input) {
@@ -129,7 +144,7 @@ bool Conversation::RunBatch(std::string_view& input) {
     return true;
   };
   gate.BeginBatch(request_count);
-  RespReply reply(output_);
+  RespReply reply(output_, session_.protocol);
   for (size_t i = 0; i < request_count; ++i) {
     const Request& request = requests[i];
     const bool congested = i > 0 && Congested(request.bytes_left);
@@ -141,7 +156,7 @@ bool Conversation::RunBatch(std::string_view& input) {
       DropOutput();
       session_.closing = true;
     } else {
-      gate.Run(session_, request.command, arguments, reply);
+      RunCommand(request.command, arguments, reply);
     }
     if (finished() || awaiting_exit()) return false;
     parked_ = session_.parking.has_value();
@@ -152,6 +167,43 @@ bool Conversation::RunBatch(std::string_view& input) {
     Fail("Protocol error: " + parser_.error());
   }
   return outcome == RequestParser::Outcome::kComplete && !input.empty();
+}
+
+void Conversation::RunCommand(const Command* command, Arguments arguments, RespReply& reply) {
+  using enum ConnectedClient::Replies;
+  ConnectedClient& client = *client_;
+  if (client.subscriber != nullptr && !AdmitWhileSubscribed(command, arguments, reply)) return;
+  const size_t bytes_before = output_.size();
+  const size_t pushes_before = reply.pushes();
+  client.last_command = command;
+  workspace_.gate.Run(session_, command, arguments, reply);
+  if (session_.parking) return;
+  client.commands += 1;
+  if (client.replies == kOn) return;
+  if (reply.pushes() == pushes_before) output_.Truncate(bytes_before);
+  if (client.replies != kOff) client.replies = client.replies == kSkipNext ? kSkipThis : kOn;
+}
+
+bool Conversation::AdmitWhileSubscribed(const Command*, Arguments, Reply& reply) {
+  // An answer follows all that was published before its request came.
+  client_->subscriber->WriteLetters(SIZE_MAX, reply, session_.owed);
+  return true;
+}
+
+void Conversation::AttendToOthers() {
+  if (client_->killed()) {
+    End();
+  } else if (!finished() && client_->subscriber->overflowed()) {
+    Abandon(Counter::kReplyBufferDisconnections,
+            "the messages that are not read exceed client-output-buffer-limit");
+  }
+  if (finished()) {
+    client_->subscriber.reset();
+  } else if (has_mail()) {
+    RespReply reply(output_, session_.protocol);
+    client_->subscriber->WriteLetters(kMailBytes - output_.size(), reply, session_.owed);
+  }
+  Report();
 }
 
 bool Conversation::Congested(size_t waiting_bytes) const {
@@ -184,9 +236,13 @@ void Conversation::Abandon(Counter counter, std::string_view error) {
   workspace_.gate.counters().Add(counter);
   // If replies are dropped, the error would land in the middle of one.
   const bool replies_dropped = has_output();
+  End();
+  if (!replies_dropped) Fail(error);
+}
+
+void Conversation::End() {
   input_ = {};
   DropOutput();
-  if (!replies_dropped) Fail(error);
   session_.closing = true;
   backlog_ = parked_ = false;
 }
@@ -218,6 +274,10 @@ void Conversation::Sent(size_t bytes) {
   released_bytes_ -= bytes;
   if (held_) held_->bytes -= bytes;
   if (output_.empty()) output_.Trim(kKeptOutputBytes);
+  client_->sent_bytes += bytes;
+  client_->active_at_ms = workspace_.now_ms;
+  client_->output_bytes = output_.size();
+  client_->buffer_bytes = buffer_bytes();
 }
 
 }  // namespace lapse

@@ -2,16 +2,19 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
-#include <string>
 #include <string_view>
 
 #include "common/byte_buffer.h"
+#include "node/connected_client.h"
 #include "node/gate.h"
 #include "node/resp/parser.h"
 
 namespace lapse {
+
+class RespReply;
 
 // One RESP client's requests and replies, apart from its socket.
 //
@@ -28,9 +31,10 @@ class Conversation {
     Gate gate;
     ByteBuffer input;
     ParsedArguments arguments;
+    int64_t now_ms = 0;  // On the monotonic clock. The thread keeps it fresh.
   };
 
-  explicit Conversation(Workspace& workspace, std::string client_address = {});
+  explicit Conversation(Workspace& workspace, ClientSocket socket = {});
 
   // Room to read into. Call Received() before another conversation's turn.
   std::span<char> InputRoom();
@@ -38,6 +42,14 @@ class Conversation {
   void Received(size_t bytes);
   // Runs some of the requests that wait.
   void Continue() { Run(input_); }
+  // Acts on what other clients have done to it: takes in some messages, or ends it.
+  void Attend() {
+    if (client_->subscriber != nullptr || client_->killed()) [[unlikely]] {
+      AttendToOthers();
+    }
+  }
+  // Whether Attend() has more messages to take in.
+  bool has_mail() const { return client_->waiting_bytes > 0 && output_.size() < kMailBytes; }
 
   // Whether Continue() would get further.
   bool runnable() const { return backlog_ && !parked_ && !finished() && !Congested(input_.size()); }
@@ -65,19 +77,31 @@ class Conversation {
   void Sent(size_t bytes);
 
   size_t buffer_bytes() const { return input_.capacity() + output_.capacity(); }
+  ConnectedClient& client() { return *client_; }
 
  private:
+  // Messages beyond this wait outside the output, where subscribers share them.
+  static constexpr size_t kMailBytes = size_t{1} << 20;
+
   void Run(ByteBuffer& input);
   // Takes what it runs from `input`, and says whether there may be more to run.
   bool RunBatch(std::string_view& input);
+  void RunCommand(const Command* command, Arguments arguments, RespReply& reply);
+  // False if it has refused the command.
+  bool AdmitWhileSubscribed(const Command* command, Arguments arguments, Reply& reply);
+  void AttendToOthers();
+  void Report();
   bool locked_out() const { return workspace_.gate.node().LocksOut(session_); }
   bool Congested(size_t waiting_bytes) const;
+  // Drops all that waits, in and out.
+  void End();
   void DropOutput();
   void Fail(std::string_view error);
   void CheckLimits();
   void Abandon(Counter counter, std::string_view error);
 
   Workspace& workspace_;
+  std::unique_ptr<ConnectedClient> client_;
   Session session_;
   RequestParser parser_;
   ByteBuffer input_;  // Usually empty: what is read and run in one turn stays in the workspace.

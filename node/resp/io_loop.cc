@@ -19,6 +19,7 @@ constexpr absl::Duration kExpirySlice = absl::Microseconds(250);
 // A step of the wall clock can bring deadlines nearer, unannounced.
 constexpr absl::Duration kLongestExpiryWait = absl::Seconds(1);
 constexpr absl::Duration kLingerTime = absl::Seconds(5);
+constexpr absl::Duration kIdleCheckInterval = absl::Seconds(1);
 constexpr size_t kMaxWriteBytes = size_t{4} << 20;
 constexpr std::string_view kPlainRefusal = "-ERR this port speaks TLS\r\n";
 
@@ -59,10 +60,12 @@ void IoLoop::Wake() { eventfd_write(wakeup_.get(), 1); }
 
 void IoLoop::Run(const std::stop_token& stop) {
   const std::stop_callback wake_to_stop(stop, [this] { Wake(); });
+  thread_ = std::this_thread::get_id();
   std::array<epoll_event, 256> events{};
   while (!stop.stop_requested()) {
     const int count = epoll_wait(epoll_.get(), events.data(), events.size(), TimeoutMs());
     const absl::Duration turn_began = node_.clock().Monotonic();
+    workspace_.now_ms = absl::ToInt64Milliseconds(turn_began);
     if (!parked_.empty() && (!listening_ || turn_began >= retry_parked_at_)) RetryParked();
     for (Connection* connection : turn_) {
       if (connection->conversation.runnable()) connection->conversation.Continue();
@@ -87,13 +90,15 @@ void IoLoop::Run(const std::stop_token& stop) {
       AddToTurn(*connection);
     }
     evicting_ = workspace_.gate.Evict();
+    if (has_notices_) TakeNotices();
     FinishTurn();
+    if (turn_began >= close_idle_at_) CloseIdle(turn_began);
     if (turn_began >= expire_at_) Expire(turn_began);
   }
 }
 
 int IoLoop::TimeoutMs() const {
-  if (!turn_.empty() || evicting_ || (!parked_.empty() && !listening_)) return 0;
+  if (!turn_.empty() || evicting_ || has_notices_ || (!parked_.empty() && !listening_)) return 0;
   const absl::Duration wake_at =
       parked_.empty() ? expire_at_ : std::min(expire_at_, retry_parked_at_);
   const absl::Duration wait = wake_at - node_.clock().Monotonic();
@@ -111,7 +116,9 @@ void IoLoop::OnWakeup() {
   lock.unlock();
   for (auto& [socket, tls] : arrivals) {
     const int number = socket.get();
-    Conversation conversation(workspace_, PeerAddress(socket));
+    Ends ends = EndsOf(socket);
+    Conversation conversation(workspace_, {std::move(ends.remote), std::move(ends.local), number,
+                                           ends.is_unix, [this, number] { Notice(number); }});
     Connection& connection =
         connections_.emplace(number, Connection{std::move(socket), std::move(conversation)})
             .first->second;
@@ -121,6 +128,37 @@ void IoLoop::OnWakeup() {
     }
     Watch(connection, EPOLLIN, EPOLL_CTL_ADD);
     if (connection.broken) Close(connection);
+  }
+}
+
+void IoLoop::Notice(int socket) {
+  const std::lock_guard lock(notices_mutex_);
+  notices_.push_back(socket);
+  if (!has_notices_.exchange(true) && std::this_thread::get_id() != thread_) Wake();
+}
+
+void IoLoop::TakeNotices() {
+  const std::lock_guard lock(notices_mutex_);
+  for (const int socket : notices_) {
+    // It may have closed since. If another has its number now, a turn does that no harm.
+    const auto found = connections_.find(socket);
+    if (found != connections_.end()) AddToTurn(found->second);
+  }
+  notices_.clear();
+  has_notices_ = false;
+}
+
+void IoLoop::CloseIdle(absl::Duration now) {
+  close_idle_at_ = now + kIdleCheckInterval;
+  const int64_t timeout_s = node_.live_options().idle_timeout_s;
+  if (timeout_s == 0) return;
+  const int64_t idle_before_ms = absl::ToInt64Milliseconds(now - absl::Seconds(timeout_s));
+  for (auto next = connections_.begin(); next != connections_.end();) {
+    Connection& connection = (next++)->second;
+    const ConnectedClient& client = connection.conversation.client();
+    const bool waits =
+        connection.in_turn || client.subscriber != nullptr || parked_.contains(&connection);
+    if (!waits && client.active_at_ms < idle_before_ms) Close(connection);
   }
 }
 
@@ -171,6 +209,9 @@ void IoLoop::RetryParked() {
 }
 
 void IoLoop::FinishTurn() {
+  for (Connection* connection : turn_) connection->conversation.Attend();
+  // A client whose command took long has not been idle meanwhile.
+  workspace_.now_ms = absl::ToInt64Milliseconds(node_.clock().Monotonic());
   // If it fails, the writers' output stays hidden, and the readers' goes out.
   node_.log().Flush().IgnoreError();
   std::erase_if(turn_, [this](Connection* connection) {
@@ -200,7 +241,7 @@ void IoLoop::FinishTurn() {
     }
     if (parked_until) retry_parked_at_ = std::min(retry_parked_at_, *parked_until);
     if (parked_until || (conversation.has_output() && !sendable)) parked_.insert(connection);
-    connection->in_turn = conversation.runnable();
+    connection->in_turn = conversation.runnable() || conversation.has_mail();
     return !connection->in_turn;
   });
 }
@@ -228,6 +269,7 @@ void IoLoop::Linger(Connection& connection) {
   if (connection.lingers_until) return;
   connection.lingers_until = node_.clock().Monotonic() + kLingerTime;
   lingering_.push_back(&connection);
+  connection.conversation.client().finished = true;
   --node_.connected_clients();
   if (connection.tls != nullptr) connection.tls->End();
   shutdown(connection.socket.get(), SHUT_WR);

@@ -8,6 +8,7 @@
 #include <mutex>
 #include <optional>
 #include <stop_token>
+#include <thread>
 #include <unordered_map>
 #include <unordered_set>
 #include <vector>
@@ -60,6 +61,10 @@ class IoLoop {
 
   int TimeoutMs() const;
   void OnWakeup();
+  // Any thread may call it, to give the connection with this socket a turn.
+  void Notice(int socket);
+  void TakeNotices();
+  void CloseIdle(absl::Duration now);
   void AddToTurn(Connection& connection);
   void Read(Connection& connection);
   static void Write(Connection& connection);
@@ -85,6 +90,7 @@ class IoLoop {
   Broadcast::Listener progress_listener_;
   std::list<Connection*> lingering_;  // Oldest first.
   bool evicting_ = false;
+  absl::Duration close_idle_at_;
 
   Expirer expirer_;
   absl::Duration expire_at_;
@@ -92,6 +98,11 @@ class IoLoop {
 
   std::mutex arrivals_mutex_;
   std::vector<Arrival> arrivals_;
+
+  std::thread::id thread_;
+  std::mutex notices_mutex_;
+  std::vector<int> notices_;
+  std::atomic<bool> has_notices_ = false;
 };
 
 }  // namespace lapse

@@ -11,18 +11,39 @@
 
 namespace lapse {
 
-// Writes replies in RESP2.
+// Writes replies in RESP2 or RESP3.
 class RespReply final : public Reply {
  public:
-  explicit RespReply(ByteBuffer& out) : out_(out) {}
+  explicit RespReply(ByteBuffer& out) : RespReply(out, kResp2) {}
+  // It follows `protocol`, which HELLO changes before it answers.
+  RespReply(ByteBuffer& out, const uint8_t& protocol) : out_(out), protocol_(protocol) {}
 
   void Status(std::string_view text) override { Line('+', text); }
   void Error(std::string_view text) override { Line('-', text); }
   void Integer(int64_t number) override { Number(':', number); }
-  void Nil() override { out_.Append("$-1\r\n"); }
-  void NilArray() override { out_.Append("*-1\r\n"); }
-  void Array(size_t items) override { Number('*', static_cast<int64_t>(items)); }
-  void Map(size_t pairs) override { Array(2 * pairs); }
+  void Nil() override { out_.Append(resp3() ? "_\r\n" : "$-1\r\n"); }
+  void NilArray() override { out_.Append(resp3() ? "_\r\n" : "*-1\r\n"); }
+  void Array(size_t items) override { Open('*', items); }
+
+  bool resp3() const override { return protocol_ == 3; }
+  void Map(size_t pairs) override { resp3() ? Open('%', pairs) : Array(2 * pairs); }
+  void Set(size_t items) override { Open(resp3() ? '~' : '*', items); }
+  void Double(double number) override { Numeral(',', FormatDouble(number)); }
+  void BigNumber(std::string_view digits) override { Numeral('(', digits); }
+  void Truth(bool value) override { resp3() ? Line('#', value ? "t" : "f") : Boolean(value); }
+
+  void Push(size_t items) override {
+    ++pushes_;
+    Open(resp3() ? '>' : '*', items);
+  }
+  size_t pushes() const { return pushes_; }
+
+  void Verbatim(std::string_view text) override {
+    if (!resp3()) return Bulk(text);
+    constexpr std::string_view kFormat = "txt:";
+    Open('=', kFormat.size() + text.size());
+    for (const std::string_view part : {kFormat, text, {"\r\n"}}) out_.Append(part);
+  }
 
   void Bulk(std::string_view bytes) override {
     char* next = out_.Room(kNumberLineBytes + bytes.size() + 2);
@@ -31,6 +52,7 @@ class RespReply final : public Reply {
   }
 
  private:
+  static constexpr uint8_t kResp2 = 2;
   static constexpr size_t kNumberLineBytes = 23;
 
   static char* EndLine(char* next) { return std::copy_n("\r\n", 2, next); }
@@ -44,6 +66,9 @@ class RespReply final : public Reply {
     out_.CommitUpTo(PutNumber(out_.Room(kNumberLineBytes), type, number));
   }
 
+  void Open(char type, size_t size) { Number(type, static_cast<int64_t>(size)); }
+  void Numeral(char type, std::string_view text) { resp3() ? Line(type, text) : Bulk(text); }
+
   // An error may quote a client's bytes, which must not be able to end the line.
   void Line(char type, std::string_view text) {
     char* next = out_.Room(text.size() + 3);
@@ -53,6 +78,8 @@ class RespReply final : public Reply {
   }
 
   ByteBuffer& out_;
+  const uint8_t& protocol_;
+  size_t pushes_ = 0;
 };
 
 }  // namespace lapse

@@ -55,6 +55,7 @@ void RespServer::Admit(SSL_CTX* tls, Descriptor socket) {
   }
   ++node_.connected_clients();
   node_.counters().Add(Counter::kConnections);
+  KeepAlive(socket, node_.live_options().keepalive_s);
   loops_[accepted_++ % loops_.size()]->Adopt(std::move(socket), tls);
 }
 

@@ -215,11 +215,15 @@ TEST_F(RedisConfTest, NoPathCanBeChangedWhileTheNodeRuns) {
 
 TEST_F(RedisConfTest, RedisOptionIsRefusedOnlyWithAValueThatMatters) {
   const std::tuple<std::string, const char*, const char*> cases[] = {
-      {"aclfile", "users.acl", "''"},   {"unixsocket", "redis.sock", "''"},
-      {"rdma-port", "6379", "0"},       {"socket-mark-id", "1", "0"},
-      {"cluster-enabled", "YES", "NO"}, {"replica-read-only", "no", "yes"},
-      {"slave-read-only", "no", "yes"}, {"replica-ignore-maxmemory", "no", "yes"},
-      {"import-mode", "yes", "no"},     {"aof-load-truncated", "no", "yes"},
+      {"aclfile", "users.acl", "''"},
+      {"rdma-port", "6379", "0"},
+      {"socket-mark-id", "1", "0"},
+      {"cluster-enabled", "YES", "NO"},
+      {"replica-read-only", "no", "yes"},
+      {"slave-read-only", "no", "yes"},
+      {"replica-ignore-maxmemory", "no", "yes"},
+      {"import-mode", "yes", "no"},
+      {"aof-load-truncated", "no", "yes"},
   };
   for (const auto& [name, matters, harmless] : cases) {
     const std::string refused = name + " " + matters + "\n";
@@ -251,7 +255,7 @@ TEST_F(RedisConfTest, SomeRedisOptionsAreJudgedWithTheOtherLines) {
            "user default on >x ~* +@all\nrequirepass x",
            "tls-protocols 'TLSv1.2 TLSv1.3'\ntls-port 1",
            "shutdown-on-sigterm save",
-           "tls-ca-cert-dir certs\nunixsocketperm 700\ncluster-node-timeout 15000",
+           "tls-ca-cert-dir certs\nrdma-rx-size 700\ncluster-node-timeout 15000",
        }) {
     EXPECT_THAT(WarningsOf(accepted), ElementsAre(StartsWith("Ignoring"))) << accepted;
   }
@@ -259,8 +263,8 @@ TEST_F(RedisConfTest, SomeRedisOptionsAreJudgedWithTheOtherLines) {
 
 TEST_F(RedisConfTest, WarningsSayWhatARedisUserWouldNotExpect) {
   EXPECT_THAT(WarningsOf("hz 20\nlazyfree-lazy-expire no"), IsEmpty());
-  EXPECT_THAT(WarningsOf("TIMEOUT 0\nhz 20\ndaemonize yes\ntimeout 5"),
-              ElementsAre(EndsWith(": daemonize, timeout. Lapse stays in the foreground")));
+  EXPECT_THAT(WarningsOf("TCP-BACKLOG 0\nhz 20\ndaemonize yes\ntcp-backlog 5"),
+              ElementsAre(EndsWith(": daemonize, tcp-backlog. Lapse stays in the foreground")));
   EXPECT_THAT(WarningsOf("\r\n"), ElementsAre("lapse.conf is empty"));
   EXPECT_THAT(WarningsOf("bind *\nrequirepass x\ntls-port 1"),
               ElementsAre(HasSubstr("set port 0")));

@@ -1,0 +1,40 @@
+#include "node/connected_client.h"
+
+#include <utility>
+
+#include "node/pubsub/subscriber.h"
+
+namespace lapse {
+
+ConnectedClient::ConnectedClient(ClientList& clients, ClientSocket from, absl::Duration now)
+    : id(++clients.last_id_), socket(std::move(from)), created_at(now), clients_(clients) {
+  active_at_ms = absl::ToInt64Milliseconds(now);
+  Report(Session());
+  const std::lock_guard lock(clients_.mutex_);
+  clients_.by_id_[id] = this;
+}
+
+ConnectedClient::~ConnectedClient() {
+  subscriber.reset();  // Until then publishers use the other members.
+  const std::lock_guard lock(clients_.mutex_);
+  clients_.by_id_.erase(id);
+}
+
+ConnectedClient::Names ConnectedClient::names() const {
+  const std::lock_guard lock(mutex_);
+  return names_;
+}
+
+void ConnectedClient::SetName(std::string Names::* which, std::string_view value) {
+  const std::lock_guard lock(mutex_);
+  names_.*which = value;
+}
+
+void ClientList::Visit(const std::function<void(ConnectedClient&)>& visit) const {
+  const std::lock_guard lock(mutex_);
+  for (const auto& [id, client] : by_id_) {
+    if (!client->killed() && !client->finished) visit(*client);
+  }
+}
+
+}  // namespace lapse

@@ -1,0 +1,94 @@
+#include "node/pubsub/broker.h"
+
+#include <utility>
+
+#include "common/text.h"
+#include "node/pubsub/pattern.h"
+#include "node/pubsub/subscriber.h"
+#include "replication/message_relay.h"
+
+namespace lapse {
+
+Broker::Broker(MessageRelay& relay, const Clock& clock) : relay_(relay), clock_(clock) {
+  relay.set_listener([this](const SharedMessage& message) { Publish(message, false); });
+}
+
+size_t Broker::Deliver(std::string_view channel, std::string_view payload) {
+  const std::lock_guard lock(mutex_);
+  return Post(channel, payload, nullptr);
+}
+
+size_t Broker::Publish(const SharedMessage& message, bool forward) {
+  const std::lock_guard lock(mutex_);
+  if (forward) relay_.Forward(message);
+  return Post(message->channel, message->payload, message);
+}
+
+size_t Broker::Post(std::string_view channel, std::string_view payload, SharedMessage message) {
+  size_t receivers = 0;
+  const auto post = [&](const Audience& audience) {
+    if (message == nullptr) {
+      message = std::make_shared<Message>(std::string(channel), std::string(payload), true);
+    }
+    for (Subscriber* subscriber : audience.subscribers) {
+      subscriber->Post({message, audience.pattern}, limit_, clock_);
+    }
+    receivers += audience.subscribers.size();
+  };
+  if (const auto found = channels_.find(ToAbsl(channel)); found != channels_.end()) {
+    post(found->second);
+  }
+  for (const auto& [text, audience] : patterns_) {
+    if (audience.pattern->Matches(channel)) post(audience);
+  }
+  return receivers;
+}
+
+void Broker::set_limit(const OutputLimit& limit) {
+  const std::lock_guard lock(mutex_);
+  limit_ = limit;
+}
+
+std::string_view Broker::Add(Subscriber& subscriber, std::string_view name,
+                             std::shared_ptr<const Pattern> pattern) {
+  const std::lock_guard lock(mutex_);
+  auto& [kept_name, audience] =
+      *(pattern == nullptr ? channels_ : patterns_).try_emplace(ToAbsl(name)).first;
+  if (audience.pattern == nullptr) audience.pattern = std::move(pattern);
+  audience.subscribers.insert(&subscriber);
+  has_subscribers_ = true;
+  return kept_name;
+}
+
+void Broker::Remove(Subscriber& subscriber, Topic topic, std::string_view name) {
+  const std::lock_guard lock(mutex_);
+  Audiences& audiences = topic == Topic::kChannel ? channels_ : patterns_;
+  const auto found = audiences.find(ToAbsl(name));
+  found->second.subscribers.erase(&subscriber);
+  if (!found->second.subscribers.empty()) return;
+  audiences.erase(found);
+  // A table never shrinks by itself, and each message walks that of the patterns.
+  if (audiences.size() < audiences.capacity() / 16) audiences.rehash(0);
+  has_subscribers_ = !channels_.empty() || !patterns_.empty();
+}
+
+size_t Broker::Count(Topic topic) const {
+  const std::lock_guard lock(mutex_);
+  return (topic == Topic::kChannel ? channels_ : patterns_).size();
+}
+
+size_t Broker::SubscribersOf(std::string_view channel) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = channels_.find(ToAbsl(channel));
+  return found == channels_.end() ? 0 : found->second.subscribers.size();
+}
+
+std::vector<std::string> Broker::Channels() const {
+  const std::lock_guard lock(mutex_);
+  std::vector<std::string> names;
+  names.reserve(channels_.size());
+  for (const auto& [name, audience] : channels_) names.push_back(name);
+  return names;
+}
+
+}  // namespace lapse

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/container/node_hash_map.h"
+#include "common/clock.h"
+#include "node/output_limit.h"
+#include "replication/message.h"
+
+namespace lapse {
+
+class MessageRelay;
+class Pattern;
+class Subscriber;
+
+enum class Topic : uint8_t { kChannel, kPattern };
+
+// Knows who listens to what, and posts each message to them, all in one order. Thread-safe, and
+// callable while stripes are held.
+class Broker {
+ public:
+  // It takes the primary's messages from `relay`.
+  Broker(MessageRelay& relay, const Clock& clock);
+
+  bool has_subscribers() const { return has_subscribers_.load(std::memory_order_relaxed); }
+
+  // Posts to this node's subscribers alone, and returns how many. They hear it once the log has
+  // all that the caller has written, even if its transaction is still open.
+  size_t Deliver(std::string_view channel, std::string_view payload);
+  // The same, and to the replicas too if `forward`.
+  size_t Publish(const SharedMessage& message, bool forward);
+
+  void set_limit(const OutputLimit& limit);
+
+  // For a Subscriber. `pattern` is null for a channel. The name that it returns
+  // lasts until Remove().
+  std::string_view Add(Subscriber& subscriber, std::string_view name,
+                       std::shared_ptr<const Pattern> pattern);
+  void Remove(Subscriber& subscriber, Topic topic, std::string_view name);
+
+  // How many channels, or patterns, have a subscriber.
+  size_t Count(Topic topic) const;
+  size_t SubscribersOf(std::string_view channel) const;
+  std::vector<std::string> Channels() const;
+
+ private:
+  struct Audience {
+    std::shared_ptr<const Pattern> pattern;
+    absl::flat_hash_set<Subscriber*> subscribers;
+  };
+  using Audiences = absl::node_hash_map<std::string, Audience>;
+
+  // Requires mutex_. It makes `message` from the other two only if someone listens.
+  size_t Post(std::string_view channel, std::string_view payload, SharedMessage message);
+
+  MessageRelay& relay_;
+  const Clock& clock_;
+  std::atomic<bool> has_subscribers_ = false;
+
+  alignas(64) mutable std::mutex mutex_;  // Guards the rest.
+  Audiences channels_;
+  Audiences patterns_;
+  OutputLimit limit_;
+};
+
+}  // namespace lapse

@@ -1,0 +1,113 @@
+#include "node/pubsub/subscriber.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "node/pubsub/pattern.h"
+#include "replication/journal.h"
+
+namespace lapse {
+namespace {
+
+constexpr size_t kChannelCost = 256;
+// More than its memory, since every message is matched against it.
+constexpr size_t kPatternCost = size_t{8} << 10;
+
+size_t BytesOf(const Subscriber::Letter& letter) {
+  return letter.message->bytes() + (letter.pattern == nullptr ? 0 : letter.pattern->text().size());
+}
+
+bool Exceeds(size_t bytes, int64_t limit) { return limit != 0 && std::cmp_greater(bytes, limit); }
+
+}  // namespace
+
+Subscriber::~Subscriber() {
+  RemoveAll();
+  client_.waiting_bytes = 0;
+}
+
+size_t Subscriber::CostOf(Topic topic, std::string_view name) {
+  return name.size() + (topic == Topic::kChannel ? kChannelCost : kPatternCost);
+}
+
+std::vector<std::string> Subscriber::Names(Topic topic) {
+  const NameSet& names = NamesOf(topic);
+  return {names.begin(), names.end()};
+}
+
+void Subscriber::Add(std::string_view name, std::shared_ptr<const Pattern> pattern) {
+  const Topic topic = pattern == nullptr ? Topic::kChannel : Topic::kPattern;
+  if (Has(topic, name)) return;
+  NamesOf(topic).insert(broker_.Add(*this, name, std::move(pattern)));
+  cost_ += CostOf(topic, name);
+  ShowCounts();
+}
+
+void Subscriber::Remove(Topic topic, std::string_view name) {
+  if (NamesOf(topic).erase(name) == 0) return;
+  cost_ -= CostOf(topic, name);
+  broker_.Remove(*this, topic, name);
+  ShowCounts();
+}
+
+void Subscriber::RemoveAll() {
+  for (const Topic topic : {Topic::kChannel, Topic::kPattern}) {
+    for (const std::string_view name : std::exchange(NamesOf(topic), {})) {
+      broker_.Remove(*this, topic, name);
+    }
+  }
+  cost_ = 0;
+  ShowCounts();
+}
+
+void Subscriber::ShowCounts() {
+  client_.channels = channels_.size();
+  client_.patterns = patterns_.size();
+}
+
+void Subscriber::Post(Letter letter, const OutputLimit& limit, const Clock& clock) {
+  const std::lock_guard lock(mutex_);
+  if (overflowed_) return;
+  const size_t bytes = client_.waiting_bytes + BytesOf(letter);
+  bool too_much = Exceeds(bytes, limit.hard_bytes);
+  if (!Exceeds(bytes, limit.soft_bytes) || letters_.empty()) over_soft_limit_since_.reset();
+  if (Exceeds(bytes, limit.soft_bytes)) {
+    const absl::Duration now = clock.Monotonic();
+    over_soft_limit_since_ = over_soft_limit_since_.value_or(now);
+    too_much = too_much || now - *over_soft_limit_since_ > absl::Seconds(limit.soft_seconds);
+  }
+  if (too_much) {
+    overflowed_ = true;
+    return client_.Notify();
+  }
+  letters_.push_back(std::move(letter));
+  client_.waiting_bytes = bytes;
+  if (letters_.size() == 1) client_.Notify();
+}
+
+void Subscriber::WriteLetters(size_t most_bytes, Reply& reply, Owed& owed) {
+  std::vector<Letter> taken;
+  {
+    const std::lock_guard lock(mutex_);
+    size_t bytes = 0;
+    for (; bytes < most_bytes && !letters_.empty(); letters_.pop_front()) {
+      bytes += BytesOf(taken.emplace_back(std::move(letters_.front())));
+    }
+    client_.waiting_bytes = client_.waiting_bytes - bytes;
+  }
+  Settler settler(journal_);
+  for (const auto& [message, pattern] : taken) {
+    uint64_t sequence = settler.SequenceOf(*message);
+    // A full sync may have taken the log back since.
+    sequence = std::min(sequence, journal_.log().last_sequence());
+    uint64_t& awaited = message->follows_write ? owed.written_sequence : owed.seen_sequence;
+    awaited = std::max(awaited, sequence);
+    reply.Push(pattern == nullptr ? 3 : 4);
+    reply.Bulk(pattern == nullptr ? "message" : "pmessage");
+    if (pattern != nullptr) reply.Bulk(pattern->text());
+    reply.Bulk(message->channel);
+    reply.Bulk(message->payload);
+  }
+}
+
+}  // namespace lapse

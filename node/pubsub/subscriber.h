@@ -1,0 +1,77 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/time/time.h"
+#include "node/commands/reply.h"
+#include "node/connected_client.h"
+#include "node/pubsub/broker.h"
+#include "node/session.h"
+
+namespace lapse {
+
+// One client's subscriptions, and the messages that wait for it. All
+// but Post() is for the thread of its connection.
+class Subscriber {
+ public:
+  struct Letter {
+    SharedMessage message;
+    std::shared_ptr<const Pattern> pattern;  // The one that matched, if any.
+  };
+
+  Subscriber(Broker& broker, Journal& journal, ConnectedClient& client)
+      : broker_(broker), journal_(journal), client_(client) {}
+  Subscriber(const Subscriber&) = delete;
+  Subscriber& operator=(const Subscriber&) = delete;
+  ~Subscriber();
+
+  // What one counts towards `client-subscription-limit`.
+  static size_t CostOf(Topic topic, std::string_view name);
+  size_t cost() const { return cost_; }
+  size_t count() const { return channels_.size() + patterns_.size(); }
+  bool Has(Topic topic, std::string_view name) { return NamesOf(topic).contains(name); }
+  std::vector<std::string> Names(Topic topic);
+
+  // `pattern` is null for a channel.
+  void Add(std::string_view name, std::shared_ptr<const Pattern> pattern);
+  void Remove(Topic topic, std::string_view name);
+  void RemoveAll();
+
+  // Queues it, and notifies the client. Past `limit` it takes no more, ever.
+  void Post(Letter letter, const OutputLimit& limit, const Clock& clock);
+  bool overflowed() const { return overflowed_; }
+  bool has_letters() const { return client_.waiting_bytes > 0; }
+  // Writes about `most_bytes` of the messages, and adds the records that they follow to `owed`.
+  // Requires: no stripe is held.
+  void WriteLetters(size_t most_bytes, Reply& reply, Owed& owed);
+
+ private:
+  using NameSet = absl::flat_hash_set<std::string_view>;
+
+  NameSet& NamesOf(Topic topic) { return topic == Topic::kChannel ? channels_ : patterns_; }
+  void ShowCounts();
+
+  Broker& broker_;
+  Journal& journal_;
+  ConnectedClient& client_;
+  // The broker keeps their bytes.
+  NameSet channels_;
+  NameSet patterns_;
+  size_t cost_ = 0;
+  std::atomic<bool> overflowed_ = false;
+
+  std::mutex mutex_;  // Guards the rest, and writes to the client's `waiting_bytes`.
+  std::deque<Letter> letters_;
+  std::optional<absl::Duration> over_soft_limit_since_;
+};
+
+}  // namespace lapse
