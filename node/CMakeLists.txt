@@ -14,12 +14,14 @@ add_library(lapse_node STATIC
   commands/sorted_set_commands.cc commands/string_commands.cc commands/time_argument.cc
   commands/slowlog_commands.cc commands/value_commands.cc
   connected_client.cc pubsub/broker.cc pubsub/pattern.cc pubsub/subscriber.cc
+  commands/transaction_commands.cc commands/unknown.cc gate_inside.cc notifications.cc
   grpc/announcement.cc grpc/operations.cc grpc/value_reply.cc
   metrics/command_timer.cc metrics/reading.cc metrics/slow_log.cc
   options/foreign_options.cc options/nearest_name.cc options/option_table.cc options/options.cc
   options/reader.cc options/replace_file.cc options/rewrite.cc options/secrets.cc
   options/startup.cc options/values.cc
   resp/conversation.cc resp/io_loop.cc resp/parser.cc resp/resp_server.cc
+  transactions/multi.cc transactions/recorded_reply.cc
   tls/handshake_diagnosis.cc tls/openssl.cc tls/tls_files.cc tls/tls_stream.cc)
 target_link_libraries(lapse_node PUBLIC lapse_replication PRIVATE absl::flat_hash_map OpenSSL::SSL)
 

@@ -5,55 +5,32 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/text.h"
+#include "node/commands/unknown.h"
 #include "node/read_bounds.h"
+#include "node/transactions/multi.h"
+#include "node/transactions/plan.h"
 
 namespace lapse {
 namespace {
 
-std::string UnknownCommand(Arguments arguments) {
-  constexpr size_t kBytesShown = 128;
-  std::string shown;
-  for (const std::string_view argument : arguments.subspan(1)) {
-    if (shown.size() >= kBytesShown) break;
-    absl::StrAppend(&shown, "'", ToAbsl(argument.substr(0, kBytesShown - shown.size())), "' ");
+// As in Redis, an EXEC that is refused ends its transaction.
+bool DenyArity(const Call& call) {
+  if (call.command.name != "exec") {
+    call.FailArity();
+    return false;
   }
-  return absl::StrCat("ERR unknown command '", ToAbsl(arguments[0].substr(0, kBytesShown)),
-                      "', with args beginning with: ", shown);
+  EndTransaction(call.session);
+  return call.Deny(
+      "EXECABORT Transaction discarded because of: wrong number of arguments for 'exec' command");
 }
 
-bool FitsArity(const Command& command, size_t count) {
-  if (command.keys == Command::Keys::kPairs && count % 2 == 0) return false;
-  return command.arity < 0 ? count >= static_cast<size_t>(-command.arity)
-                           : count == static_cast<size_t>(command.arity);
-}
-
-// The number itself is among the names, and a bad one is left for the command to refuse.
-KeyList CountedKeys(Arguments arguments, size_t count_index) {
-  const auto count = static_cast<uint64_t>(ParseInteger(arguments[count_index]).value_or(0));
-  return {arguments.subspan(1, count_index + std::min(count, arguments.size() - 1 - count_index))};
-}
-
-KeyList KeysOf(const Command& command, Arguments arguments) {
-  using enum Command::Keys;
-  switch (command.keys) {
-    case kFirst:
-      return {arguments.subspan(1, 1)};
-    case kSecond:
-      return {arguments.subspan(2, arguments.size() > 2 ? 1 : 0)};
-    case kFirstTwo:
-      return {arguments.subspan(1, 2)};
-    case kPairs:
-      return {arguments.subspan(1), 2};
-    case kCounted:
-      return CountedKeys(arguments, 1);
-    case kFirstAndCounted:
-      return CountedKeys(arguments, 2);
-    case kNone:
-    case kAll:
-    case kKeyspace:
-      break;
-  }
-  return {arguments.subspan(1)};
+// Writes are paused, or the role is changing.
+bool ParkIfPaused(const Call& call) {
+  if (call.transaction->due_policy() == DuePolicy::kExpire) return false;
+  call.Wait(absl::InfiniteDuration());
+  // Made after its client had given up, the write could overwrite that client's next one.
+  call.session.parking->endless = true;
+  return true;
 }
 
 // No two gates are made in the same nanosecond, unless a test holds the clock still.
@@ -87,54 +64,64 @@ void Gate::Run(Session& session, const Command* command, Arguments arguments, Re
   if (command == nullptr) {
     counters_.AddError("ERR");
     timer_.OnNotRun();
+    if (session.queueing) session.multi->Doom();
     // Before login they may hold a password, as those of HELLO do, and clients log errors.
     return reply.Error(UnknownCommand(node_.LocksOut(session) ? arguments.first(1) : arguments));
   }
-  Call call{node_, session, *command, arguments, reply, counters_};
-  Count(call, Dispatch(call));
+  Call call{node_, session, *command, arguments, reply, counters_, *this};
+  Count(call, session.queueing ? DispatchInMulti(call) : Dispatch(call));
   if (session.parking && !call.parked) session.parking.reset();
 }
 
 bool Gate::Dispatch(Call& call) {
   const Command& command = call.command;
-  if (!FitsArity(command, call.arguments.size())) {
-    call.FailArity();
-    return false;
-  }
+  if (!FitsArity(command, call.arguments.size())) return DenyArity(call);
   if (node_.LocksOut(call.session) && command.access != Command::Access::kBeforeLogin) {
     return call.Deny(kNoAuth);
   }
   if (command.keys != Command::Keys::kNone) return RunWithKeys(call);
-  if (!Admit(call, true)) return false;
+  if (!Admit(call)) return false;
   command.run(call);
   return true;
 }
 
-bool Gate::MakeRoom(Arguments arguments) {
-  const MemoryLimit& limit = node_.store().limit();
-  if (limit.bytes() == SIZE_MAX) return true;
-  size_t bytes = 0;
-  for (const std::string_view argument : arguments) bytes += sizeof(Entry) + argument.size();
-  if (!limit.Admits(bytes)) return false;
-  return evictor_.MakeRoom(absl::InfiniteDuration()) == Evictor::Room::kEnough;
+bool Gate::DispatchInMulti(Call& call) {
+  const Command& command = call.command;
+  const bool runs_now = command.Has(Command::kNotQueued) && !command.Has(Command::kNoMulti);
+  // As in Redis, pairs that do not add up are found only when the command runs.
+  const bool fits = command.Takes(call.arguments.size());
+  if (runs_now && fits) return Dispatch(call);
+  const bool queued = fits ? Queue(call) : DenyArity(call);
+  if (!queued && call.session.queueing) call.session.multi->Doom();
+  return false;
 }
 
-bool Gate::RunWithKeys(Call& call) {
+bool Gate::MakeRoom(Arguments arguments) {
+  return node_.store().limit().bytes() == SIZE_MAX || MakeRoom(GrowthOf(arguments));
+}
+
+bool Gate::MakeRoom(size_t bytes) {
+  return node_.store().limit().Admits(bytes) &&
+         evictor_.MakeRoom(absl::InfiniteDuration()) == Evictor::Room::kEnough;
+}
+
+template <typename Growth, typename Lock, typename Work>
+bool Gate::Transact(Call& call, Growth growth, Lock lock, Work work) {
   const Command& command = call.command;
-  if (command.writes() && node_.store().due_policy() != DuePolicy::kExpire && !node_.is_replica()) {
+  const bool may_write = command.Has(Command::kMayWrite);
+  call.writing = command.writes();
+  if ((call.writing || may_write) && node_.store().due_policy() != DuePolicy::kExpire &&
+      !node_.is_replica()) {
     node_.RefreshDuePolicy();
   }
-  const bool has_room = command.access != Command::Access::kGrow || MakeRoom(call.arguments);
+  if (command.access == Command::Access::kGrow || may_write) call.has_room = MakeRoom(growth);
   const uint64_t groups_before = sink_.groups();
   {
-    Transaction transaction = command.keys == Command::Keys::kKeyspace
-                                  ? Transaction(accessor_, kAllStripes)
-                                  : Transaction(accessor_, KeysOf(command, call.arguments));
+    Transaction transaction = lock();
     call.transaction = &transaction;
-    if (!Admit(call, has_room)) return false;
-    command.run(call);
+    if (!Admit(call) || !work()) return false;
     const Lineage& lineage = node_.journal().lineage();
-    if (command.writes() && lineage_version_ != lineage.version()) {
+    if (call.writing && lineage_version_ != lineage.version()) {
       lineage_version_ = lineage.version();
       epoch_ = Token::Of(lineage.PositionAt(UINT64_MAX));
     }
@@ -142,58 +129,102 @@ bool Gate::RunWithKeys(Call& call) {
   Session& session = call.session;
   const Log& log = node_.log();
   // A read may have expired a key, but its reply does not depend on that being kept.
-  const bool wrote = command.writes() && sink_.groups() != groups_before;
+  const bool wrote = call.writing && sink_.groups() != groups_before;
   if (wrote) {
     session.owed.written_sequence = sink_.last_sequence();
   } else if (log.commits_on_sync()) {
     session.owed.seen_sequence = log.last_sequence();
   }
-  if (!command.writes()) return true;
+  if (!call.writing) return true;
   // A write that changed nothing still vouches for what it found.
   session.last_write = epoch_;
   session.last_write.sequence = wrote ? sink_.last_sequence() : log.last_sequence();
   return true;
 }
 
+bool Gate::RunWithKeys(Call& call) {
+  const auto lock = [&] {
+    return call.command.keys == Command::Keys::kKeyspace
+               ? Transaction(accessor_, kAllStripes)
+               : Transaction(accessor_, KeysOf(call.command, call.arguments));
+  };
+  return Transact(call, call.arguments, lock, [&] {
+    call.command.run(call);
+    return true;
+  });
+}
+
+bool Gate::RunAsOne(Session& session, const Plan& plan, Reply& refusal, Body body) {
+  const Command all{.name = "exec",
+                    .access = plan.access,
+                    .keys = Command::Keys::kAll,
+                    .flags = plan.may_write ? Command::kMayWrite : uint8_t{0}};
+  Call call{node_, session, all, {}, refusal, counters_, *this};
+  const auto lock = [&] { return Transaction(accessor_, KeyList{plan.keys}, plan.stripes); };
+  const auto is_pinned = [&](std::string_view key) { return call.transaction->IsPinned(key); };
+  const bool ran = Transact(call, plan.growth_bytes, lock, [&] {
+    if (all.writes() && plan.reads_keys && !MeetsReadBound(call)) return false;
+    // Inside it could not wait, and would have to copy the value.
+    if (all.writes() && std::ranges::any_of(plan.keys, is_pinned)) {
+      return !call.Wait(absl::InfiniteDuration());
+    }
+    body(call);
+    return true;
+  });
+  if (!call.parked) session.parking.reset();
+  return ran;
+}
+
+void Gate::RunAtomicBatch(Session& session, const Plan& plan, Reply& refusal, Body body) {
+  static const Command& exec = *FindCommand("exec");
+  if (!timer_.in_batch()) BeginBatch();
+  const bool ran = RunAsOne(session, plan, refusal, body);
+  Call call{node_, session, exec, {&exec.name, 1}, refusal, counters_, *this};
+  call.failed = !ran && !session.parking;
+  Count(call, ran);
+  if (Evict()) node_.hooks().wake_expiry();
+}
+
 // It runs under the command's locks, so the node's state cannot change between check and use.
-bool Gate::Admit(const Call& call, bool has_room) {
-  if (call.command.access <= Command::Access::kAlways) return true;
+bool Gate::Admit(const Call& call) {
+  const Command& command = call.command;
+  if (command.access <= Command::Access::kAlways) return true;
   const bool replica = node_.is_replica();
-  if (replica && call.command.writes()) {
-    return call.Deny("READONLY You can't write against a read only replica.");
-  }
+  if (replica && command.writes()) return call.Deny(kReadOnly);
   if (replica && !node_.live_options().serve_stale_data && !node_.links().upstream_connected()) {
     return call.Deny(
         "MASTERDOWN Link with MASTER is down and replica-serve-stale-data is set to 'no'.");
   }
   if (node_.loading()) return call.Deny("LOADING Redis is loading the dataset in memory");
-  if (call.command.writes()) return AdmitWrite(call, has_room);
-  if (call.transaction == nullptr || (!replica && call.session.bound.after.empty())) return true;
-  return MeetsReadBound(call);
-}
-
-bool Gate::AdmitWrite(const Call& call, bool has_room) {
-  if (node_.log().failing()) {
-    return call.Deny(
-        absl::StrCat("MISCONF Errors writing to the AOF file: ", node_.log().error().message()));
-  }
-  // Writes are paused, or the role is changing.
-  if (call.transaction->due_policy() != DuePolicy::kExpire) {
-    call.Wait(absl::InfiniteDuration());
-    // Made after its client had given up, the write could overwrite that client's next one.
-    call.session.parking->endless = true;
+  if (command.writes()) return AdmitWrite(call);
+  if (call.transaction == nullptr) return true;
+  if (command.Has(Command::kMayWrite) && !replica && !node_.log().failing() && ParkIfPaused(call)) {
     return false;
   }
+  return (!replica && call.session.bound.after.empty()) || MeetsReadBound(call);
+}
+
+bool Gate::AdmitWrite(const Call& call) {
+  if (node_.log().failing()) return DenyWhileLogFails(call);
+  if (call.transaction != nullptr && ParkIfPaused(call)) return false;
   if (!node_.HasEnoughReplicas()) return call.Deny("NOREPLICAS Not enough good replicas to write.");
-  return has_room || call.Deny(kOutOfMemory);
+  return call.has_room || call.command.access != Command::Access::kGrow || call.Deny(kOutOfMemory);
+}
+
+bool Gate::DenyWhileLogFails(const Call& call) {
+  return call.Deny(
+      absl::StrCat("MISCONF Errors writing to the AOF file: ", node_.log().error().message()));
+}
+
+void Gate::CountUntimed(const Call& call, bool ran) {
+  const size_t command = call.command.number;
+  if (call.failed) counters_.Add(command, ran ? Tally::kFailed : Tally::kRejected);
+  if (ran && !call.parked) counters_.Add(command, Tally::kCalls);
 }
 
 void Gate::Count(const Call& call, bool ran) {
-  const size_t command = call.command.number;
-  if (call.failed) counters_.Add(command, ran ? Tally::kFailed : Tally::kRejected);
-  if (!ran || call.parked) return timer_.OnNotRun();
-  counters_.Add(command, Tally::kCalls);
-  timer_.OnRan(call);
+  CountUntimed(call, ran);
+  ran && !call.parked ? timer_.OnRan(call) : timer_.OnNotRun();
 }
 
 }  // namespace lapse

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "absl/functional/function_ref.h"
 #include "node/commands/command.h"
 #include "node/counters.h"
 #include "node/metrics/command_timer.h"
@@ -9,6 +10,8 @@
 #include "storage/transaction.h"
 
 namespace lapse {
+
+struct Plan;
 
 // One thread's way into a node. Every command of every protocol passes through
 // it: it checks arity, login, role and state, makes room, and takes the command's locks.
@@ -31,6 +34,18 @@ class Gate {
   // Evicts for a moment, and says whether there is more to do.
   bool Evict() { return evictor_.RunSlice(kEvictionSlice) == Evictor::Room::kNotYet; }
 
+  // Admits the planned commands together, and has `body` run them by Call::RunInside(). False if
+  // it has parked the session instead, or has written an error to `refusal`.
+  using Body = absl::FunctionRef<void(const Call& outer)>;
+  bool RunAsOne(Session& session, const Plan& plan, Reply& refusal, Body body);
+  // The same in the place of Run(), and counted as an EXEC.
+  void RunAtomicBatch(Session& session, const Plan& plan, Reply& refusal, Body body);
+  // As Call::RunInside(), for a caller that has looked the command up.
+  void RunInside(const Call& outer, Session& session, const Command* command, Arguments arguments,
+                 Reply& reply);
+  // Runs a kRunsLast command for an EXEC that holds no stripe any more. It may park the session.
+  void RunLast(Session& session, const Command& command, Arguments arguments, Reply& reply);
+
   Node& node() { return node_; }
   Accessor& accessor() { return accessor_; }
   Counters::Set& counters() { return counters_; }
@@ -39,13 +54,23 @@ class Gate {
   static constexpr absl::Duration kEvictionSlice = absl::Microseconds(200);
 
   bool MakeRoom(Arguments arguments);
-  // These two say whether the command's handler ran.
+  bool MakeRoom(size_t bytes);
+  // These four say whether the command's handler ran.
   bool Dispatch(Call& call);
+  bool DispatchInMulti(Call& call);
   bool RunWithKeys(Call& call);
-  // False if it has failed or parked the call.
-  bool Admit(const Call& call, bool has_room);
-  bool AdmitWrite(const Call& call, bool has_room);
+  template <typename Growth, typename Lock, typename Work>
+  bool Transact(Call& call, Growth growth, Lock lock, Work work);
+  // These six are false if they have failed or parked the call.
+  bool Queue(Call& call);
+  bool Admit(const Call& call);
+  bool AdmitWrite(const Call& call);
+  bool AdmitInside(const Call& outer, const Call& call);
+  bool AdmitFirstWrite(const Call& outer, const Call& call);
+  bool DenyWhileLogFails(const Call& call);
   void Count(const Call& call, bool ran);
+  // For a command whose time is part of another's.
+  void CountUntimed(const Call& call, bool ran);
 
   Node& node_;
   LogSink sink_;

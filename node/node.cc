@@ -10,6 +10,7 @@
 #include "absl/strings/str_format.h"
 #include "common/check.h"
 #include "node/connected_client.h"
+#include "node/notifications.h"
 #include "node/pubsub/broker.h"
 
 namespace lapse {
@@ -151,6 +152,7 @@ void Node::ApplyOptions() {
   applier_.SetDelay(absl::Milliseconds(options_.replica_apply_delay_ms));
   applier_.relay().set_limit_bytes(options_.relayed_message_bytes);
   broker_->set_limit(options_.output_limits.back());
+  ApplyNotifications(options_.notifications, store_, *broker_);
   spdlog::set_level(LevelOf(options_.log_level));
   ApplyEviction();
   ApplyDuePolicy();

@@ -24,6 +24,7 @@ void Applier::Start() {
   const std::lock_guard apply_lock(apply_mutex_);
   replayer_.StartAt(journal_.log().files().end());
   relay_.DropHeld();
+  replayer_.set_announces(true);
   {
     const std::lock_guard state_lock(state_mutex_);
     delay_line_.Clear();

@@ -25,6 +25,7 @@ v1::EventKind KindOf(const LogSkimmer::Outline& record) {
                                                      : v1::EVENT_KIND_DELETED;
     case Effect::kFlushDatabase:
     case Effect::kFlushAll:
+    case Effect::kSwapDatabases:
       return v1::EVENT_KIND_FLUSHED;
     case Effect::kPut:
     case Effect::kPatch:
@@ -143,6 +144,9 @@ absl::Status ChangeFeed::Fill(LogSkimmer& skimmer, uint64_t end_sequence,
 
 bool ChangeFeed::Concerns(const LogSkimmer::Outline& record) const {
   if (record.effect == Effect::kFlushAll) return true;
+  if (record.effect == Effect::kSwapDatabases) {
+    return record.database == request_.database() || record.offset == request_.database();
+  }
   if (record.database != request_.database()) return false;
   return record.effect == Effect::kFlushDatabase || record.key.starts_with(request_.prefix());
 }

@@ -153,6 +153,8 @@ class LogSink final : public ChangeSink {
   // The end of the last group that it appended.
   uint64_t last_sequence() const { return last_sequence_; }
   uint64_t groups() const { return groups_; }
+  // Of the group that it is gathering.
+  size_t pending_bytes() const { return batch_.size(); }
 
  private:
   Log& log_;

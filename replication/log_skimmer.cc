@@ -82,6 +82,7 @@ absl::Status LogSkimmer::ReadRecord() {
     }
     if (field == v1::Record::kEffectFieldNumber) next_.effect = static_cast<Effect>(number);
     if (field == v1::Record::kDatabaseFieldNumber) next_.database = number;
+    if (field == v1::Record::kOffsetFieldNumber) next_.offset = number;
     if (field == v1::Record::kDeadlineMsFieldNumber) {
       next_.deadline_ms = static_cast<int64_t>(number);
     }

@@ -20,6 +20,7 @@ class LogSkimmer {
   struct Outline {
     Effect effect{};
     uint32_t database = 0;
+    uint64_t offset = 0;
     std::string key;  // Its first kMaxKeyBytes.
     bool key_truncated = false;
     int64_t deadline_ms = kNoDeadline;

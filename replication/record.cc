@@ -82,7 +82,7 @@ bool DecodeRecord(std::string_view input, Record& record) {
     if (!TakeField(input, field)) return false;
     switch (field.tag) {
       case kEffectTag:
-        if (field.number > static_cast<uint8_t>(Effect::kRemoveEqual)) return false;
+        if (field.number > static_cast<uint8_t>(Effect::kSwapDatabases)) return false;
         change.effect = static_cast<Effect>(field.number);
         break;
       case kDatabaseTag:
@@ -229,6 +229,8 @@ std::string Describe(const Change& change) {
       return absl::StrCat("DEL", key, " reason=", NameOf(change.reason), deadline);
     case Effect::kFlushDatabase:
       return absl::StrCat("FLUSHDB db=", change.database);
+    case Effect::kSwapDatabases:
+      return absl::StrCat("SWAPDB db=", change.database, " db=", change.offset);
     case Effect::kFlushAll:
       break;
   }

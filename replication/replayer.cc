@@ -99,6 +99,7 @@ absl::StatusOr<bool> Replayer::ApplyGroup(std::span<const Record> group) {
            transaction.Find(change.database, change.key, Lookup::kPeek).pinned();
   };
   if (waits_for_pins_ && std::ranges::any_of(group, edits_pinned)) return false;
+  accessor_.set_announces(announces_ && !loading());
   for (const Record& record : group) {
     if (IsLoaded(record.change) && !transaction.Apply(record.change)) {
       loading_ = true;  // Before the stripes are released, so that no one sees half a group.
@@ -121,6 +122,7 @@ absl::Status Replayer::ApplyChunk(const Frame& frame) {
                                             header.sequence, ", but it has ", applied_sequence()));
   }
   LAPSE_RETURN_IF_ERROR(DecodeBatch(frame.payload(), chunk_records_));
+  accessor_.set_announces(false);
   Transaction transaction(accessor_, kAllStripes);
   for (const Record& record : chunk_records_) {
     const Change& change = record.change;
@@ -149,8 +151,8 @@ bool Replayer::IsLoaded(const Change& change) const {
 }
 
 absl::Status Replayer::Misfit(const Change& change) const {
-  if (change.database >= store_.databases()) {
-    return absl::FailedPreconditionError(absl::StrCat("the data uses database ", change.database,
+  if (const uint64_t database = change.highest_database(); database >= store_.databases()) {
+    return absl::FailedPreconditionError(absl::StrCat("the data uses database ", database,
                                                       ", but 'databases' is ", store_.databases()));
   }
   return absl::DataLossError(absl::StrCat("a record after sequence ", applied_sequence(),

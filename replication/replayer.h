@@ -41,6 +41,9 @@ class Replayer {
   // While true, ApplyLog() stops early at a group that would have to copy a pinned value.
   void set_waits_for_pins(bool waits) { waits_for_pins_ = waits; }
 
+  // While true, the store's listener hears of what is applied once the store is whole.
+  void set_announces(bool announces) { announces_ = announces; }
+
   // Applies the log up to the frame's sequence, and then the frame.
   absl::Status ApplyChunk(const Frame& frame);
 
@@ -71,6 +74,7 @@ class Replayer {
   uint64_t next_chunk_hash_ = 0;  // While loading, keys with lower hashes are in.
 
   bool waits_for_pins_ = false;
+  bool announces_ = false;
   LogPlace applied_frames_;
   uint64_t read_byte_ = 0;
   ByteBuffer input_;

@@ -22,6 +22,7 @@ enum class Effect : uint8_t {
   kRemove = 8,
   kSplice = 9,
   kRemoveEqual = 10,
+  kSwapDatabases = 11,
 };
 
 enum class ValueType : uint8_t { kString = 0, kHash = 1, kSet = 2, kList = 3, kSortedSet = 4 };
@@ -34,7 +35,7 @@ inline const char* TypeName(ValueType type) {
 
 enum class DeleteReason : uint8_t { kNone = 0, kClient = 1, kExpired = 2, kEvicted = 3 };
 
-// One effect on one key, or a flush. It borrows its bytes.
+// One effect on one key, or on whole databases. It borrows its bytes.
 struct Change {
   Effect effect{};
   uint32_t database = 0;
@@ -46,8 +47,17 @@ struct Change {
   ValueType type = ValueType::kString;
   uint64_t count = 0;
 
-  bool has_key() const { return effect != Effect::kFlushDatabase && effect != Effect::kFlushAll; }
-  bool edits_in_place() const { return effect == Effect::kPatch || effect >= Effect::kAdd; }
+  bool has_key() const {
+    return effect != Effect::kFlushDatabase && effect != Effect::kFlushAll &&
+           effect != Effect::kSwapDatabases;
+  }
+  bool edits_in_place() const {
+    return effect == Effect::kPatch || (effect >= Effect::kAdd && effect <= Effect::kRemoveEqual);
+  }
+  // A swap has its second one in `offset`.
+  uint64_t highest_database() const {
+    return effect == Effect::kSwapDatabases && offset > database ? offset : database;
+  }
   bool operator==(const Change&) const = default;
 };
 

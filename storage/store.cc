@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <utility>
 
 #include "common/check.h"
 #include "storage/prefetch.h"
@@ -48,6 +49,7 @@ void Store::Reset(uint64_t hash_seed) {
   Accessor accessor = Accessor::ForReplay(*this);
   Transaction transaction(accessor, kAllStripes);
   transaction.FlushAll();
+  ++resets_;
   if (hash_seed == hasher().seed()) return;
   hasher_ = hashers_.emplace_back(std::make_unique<KeyHasher>(hash_seed)).get();
 }
@@ -56,6 +58,13 @@ void Store::SetDuePolicy(DuePolicy policy) {
   Accessor accessor = Accessor::ForReplay(*this);
   const Transaction transaction(accessor, kAllStripes);
   due_policy_ = policy;
+}
+
+void Store::SetEventListener(uint16_t classes, KeyEventListener listener) {
+  Accessor accessor = Accessor::ForReplay(*this);
+  const Transaction transaction(accessor, kAllStripes);
+  event_classes_ = classes;
+  event_listener_ = std::move(listener);
 }
 
 void Store::SetEviction(const EvictionSettings& settings) {

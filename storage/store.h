@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <atomic>
+#include <compare>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <span>
@@ -16,6 +18,7 @@
 #include "storage/eviction/hit_density.h"
 #include "storage/eviction/memory_limit.h"
 #include "storage/eviction/use_clock.h"
+#include "storage/key_event.h"
 #include "storage/key_hasher.h"
 #include "storage/reclaimer.h"
 #include "storage/shard.h"
@@ -76,6 +79,14 @@ class Store {
     size_t stripes = 16;
   };
 
+  // Names a watched key. Should two keys ever share one, a watcher gives up for nothing.
+  struct KeyId {
+    uint64_t hash;
+    uint32_t database;
+
+    auto operator<=>(const KeyId&) const = default;
+  };
+
   Store(Shape shape, uint64_t hash_seed);
 
   uint32_t databases() const { return databases_; }
@@ -107,6 +118,9 @@ class Store {
   using DeadlineListener = std::function<void(size_t stripe, int64_t earliest_ms)>;
   void set_deadline_listener(DeadlineListener listener) { listener_ = std::move(listener); }
 
+  // From now on `listener` hears of the events whose EventClass is among `classes`.
+  void SetEventListener(uint16_t classes, KeyEventListener listener);
+
   // It takes an Evictor to act on them.
   void SetEviction(const EvictionSettings& settings);
   MemoryLimit& limit() { return limit_; }
@@ -135,6 +149,13 @@ class Store {
 
  private:
   friend class Transaction;
+  friend class Watches;
+
+  struct Watched {
+    size_t watchers = 0;
+    uint64_t writes = 0;
+  };
+  using WatchedKeys = std::map<KeyId, Watched>;
 
   // `bytes` wraps around to subtract.
   void AddUsedBytes(size_t bytes);
@@ -145,6 +166,7 @@ class Store {
     std::atomic<int64_t> earliest_ms = kNever;
     std::atomic<size_t> keys = 0;
     std::atomic<size_t> deadline_keys = 0;
+    std::unique_ptr<WatchedKeys> watched;  // Null while there are none.
     StoreCounters counters;
     LiveHistogram expiry_delay;
 
@@ -167,6 +189,9 @@ class Store {
   std::atomic<DuePolicy> due_policy_ = DuePolicy::kExpire;
   EvictionSettings eviction_;
   bool marks_are_times_ = true;
+  uint16_t event_classes_ = 0;
+  KeyEventListener event_listener_;
+  uint64_t resets_ = 0;
 
   MemoryLimit limit_;
   UseClock use_clock_;

@@ -1,5 +1,6 @@
 #include "storage/transaction.h"
 
+#include <algorithm>
 #include <bit>
 #include <utility>
 
@@ -9,11 +10,11 @@
 
 namespace lapse {
 
-Transaction::Transaction(Accessor& accessor, KeyList keys)
+Transaction::Transaction(Accessor& accessor, KeyList keys, StripeSet others)
     : accessor_(accessor), store_(accessor.store_) {
   while (true) {
     hasher_ = &store_.hasher();
-    stripes_ = 0;
+    stripes_ = others.bits;
     for (size_t index = 0; index < keys.names.size(); index += keys.step) {
       last_key_ = keys.names[index];
       last_hash_ = (*hasher_)(last_key_);
@@ -43,6 +44,7 @@ Transaction::~Transaction() {
 
 void Transaction::EndGroup() {
   if (std::exchange(reported_, false)) accessor_.sink_->Commit();
+  if (std::exchange(announced_, false)) SendEvents();
 }
 
 // Always in rising order, which rules out deadlock.
@@ -99,6 +101,7 @@ Item Transaction::Find(uint32_t database, std::string_view key, Lookup lookup) {
     }
   }
   if (counted) ++(item ? stripe.counters.hits : stripe.counters.misses);
+  if (counted && !item) Announce(EventClass::kMiss, "keymiss", item);
   if (item && (lookup == Lookup::kRead || lookup == Lookup::kWrite)) {
     Touch(*item.entry_, item.hash_, false);
   }
@@ -156,6 +159,7 @@ void Transaction::Write(Item& item, const Payload& value, int64_t deadline_ms) {
   } else {
     item.slot_ = shard.Insert(item.key_, item.hash_, value, deadline_ms);
     Touch(*item.slot_.entry(), item.hash_, true);
+    Announce(EventClass::kNew, "new", item);
   }
   item.entry_ = item.slot_.entry();
   item.table_version_ = shard.table().version();
@@ -171,7 +175,21 @@ void Transaction::Report(const Change& change) {
 void Transaction::Report(const Item& item, Change change) {
   change.database = item.database_;
   change.key = item.key_;
+  if (change.effect != Effect::kDelete) NoteWrite(item);
   Report(change);
+}
+
+void Transaction::CountWrite(Store::KeyId key) {
+  Store::WatchedKeys& all = *StripeFor(key.hash).watched;
+  if (const auto watched = all.find(key); watched != all.end()) ++watched->second.writes;
+}
+
+bool Transaction::IsPinned(std::string_view key) const {
+  const uint64_t hash = Hash(key);
+  return std::ranges::any_of(StripeFor(hash).shards, [&](const std::unique_ptr<Shard>& keys) {
+    const Slot slot = keys != nullptr ? keys->table().Find(key, hash) : Slot();
+    return slot && slot.entry()->boxed() && slot.entry()->object()->pinned();
+  });
 }
 
 void Transaction::ChangeObject(Item& item, absl::FunctionRef<void()> change) {
@@ -225,6 +243,8 @@ void Transaction::ExpireNow(Item& item) {
 
 void Transaction::Remove(Item& item, DeleteReason reason, int64_t deadline_ms) {
   Report(item, {.effect = Effect::kDelete, .deadline_ms = deadline_ms, .reason = reason});
+  if (reason == DeleteReason::kExpired) Announce(EventClass::kExpired, "expired", item);
+  if (reason == DeleteReason::kEvicted) Announce(EventClass::kEvicted, "evicted", item);
   Shard& shard = BeginChange(item);
   EndChange(shard, shard.Erase(item.slot_, item.hash_));
   item.entry_ = nullptr;
@@ -232,8 +252,13 @@ void Transaction::Remove(Item& item, DeleteReason reason, int64_t deadline_ms) {
 }
 
 bool Transaction::Apply(const Change& change) {
-  if (change.database >= store_.databases()) return false;
+  if (change.highest_database() >= store_.databases()) return false;
   Item item = change.has_key() ? Find(change.database, change.key, Lookup::kWrite) : Item();
+  const bool heard = announces() && change.has_key();
+  return heard ? ApplyAndAnnounce(item, change) : ApplyTo(item, change);
+}
+
+bool Transaction::ApplyTo(Item& item, const Change& change) {
   switch (change.effect) {
     case Effect::kAdd:
     case Effect::kRemove:
@@ -262,6 +287,9 @@ bool Transaction::Apply(const Change& change) {
     case Effect::kFlushAll:
       FlushAll();
       return true;
+    case Effect::kSwapDatabases:
+      SwapDatabases(change.database, change.offset);
+      return true;
   }
   return false;
 }
@@ -276,6 +304,20 @@ void Transaction::FlushAll() {
   for (uint32_t database = 0; database < store_.databases(); ++database) DropShards(database);
   for (size_t stripe = 0; stripe < store_.stripe_count(); ++stripe) {
     store_.hit_density_.DropUnfitGhosts(stripe, 0);
+  }
+}
+
+void Transaction::SwapDatabases(uint32_t first, uint32_t second) {
+  LAPSE_CHECK(std::cmp_equal(std::popcount(stripes_), store_.stripe_count()));
+  Report({.effect = Effect::kSwapDatabases, .database = first, .offset = second});
+  for (Store::Stripe& stripe : store_.stripes_) {
+    stripe.shards[first].swap(stripe.shards[second]);
+    if (stripe.watched == nullptr) continue;
+    for (auto& [key, watched] : *stripe.watched) {
+      const bool swapped = key.database == first || key.database == second;
+      const Shard* keys = stripe.shards[key.database].get();
+      if (swapped && keys != nullptr && keys->table().FindByHash(key.hash)) ++watched.writes;
+    }
   }
 }
 

@@ -22,7 +22,7 @@ class Accessor {
  public:
   // `clock` judges deadlines, and `sink` hears of every change.
   Accessor(Store& store, const Clock& clock, ChangeSink& sink, uint64_t seed)
-      : store_(store), clock_(&clock), sink_(&sink), random_(seed) {}
+      : store_(store), clock_(&clock), sink_(&sink), announces_(true), random_(seed) {}
 
   // For applying a log and copying data out. No key is due for it, since a
   // later record may extend the deadline, and its changes are told to no one.
@@ -30,6 +30,8 @@ class Accessor {
 
   Store& store() const { return store_; }
   Random& random() { return random_; }
+  // Whether the store's listener hears of its events. For replay it does not at first.
+  void set_announces(bool announces) { announces_ = announces; }
 
  private:
   friend class Transaction;
@@ -46,11 +48,13 @@ class Accessor {
   Store& store_;
   const Clock* clock_ = nullptr;
   ChangeSink* sink_ = nullptr;
+  bool announces_ = false;
   Random random_{0};
   size_t uses_since_tick_ = 0;
   // Kept here so that transactions allocate nothing.
   std::vector<ChangedShard> changed_;
   std::string packed_;
+  std::vector<KeyEvent> events_;
 };
 
 // A key that has been looked up, whether or not it exists. It may be used until
@@ -118,7 +122,7 @@ inline constexpr StripeSet kAllStripes{UINT64_MAX};
 // back. Time stands still inside: the clock is read once at most.
 class Transaction {
  public:
-  Transaction(Accessor& accessor, KeyList keys);
+  Transaction(Accessor& accessor, KeyList keys, StripeSet others = {});
   Transaction(Accessor& accessor, StripeSet stripes);
   Transaction(const Transaction&) = delete;
   Transaction& operator=(const Transaction&) = delete;
@@ -158,13 +162,33 @@ class Transaction {
   // Removes the first `most` items from `index` on that are `unwanted`, and returns how many.
   size_t RemoveEqual(Item& item, size_t index, size_t most, std::string_view unwanted);
 
+  // Tells the store's listener, if there is one, what a command has done. It hears by itself of
+  // new keys, misses, expiry and eviction, and of a collection that this event has left empty.
+  void Announce(EventClass of_class, std::string_view name, const Item& item) {
+    if (announces()) [[unlikely]] {
+      AddEvent(of_class, name, item);
+    }
+  }
+  bool announces() const { return store_.event_classes_ != 0; }
+  // Shows the key's watchers a write, which every change does by itself.
+  void NoteWrite(const Item& item) {
+    if (StripeFor(item.hash_).watched != nullptr) [[unlikely]] {
+      CountWrite({item.hash_, item.database_});
+    }
+  }
+  // Whether an edit of the key, in some database, should wait. Requires: its stripe is held.
+  bool IsPinned(std::string_view key) const;
+  // How much more memory the store takes than when it began.
+  int64_t added_bytes() const { return static_cast<int64_t>(added_bytes_); }
+
   // Repeats a change that another store reported. False, with nothing changed,
   // if it does not fit the data, which shows that the two stores differed.
   [[nodiscard]] bool Apply(const Change& change);
 
-  // These five require all stripes.
+  // These six require all stripes.
   void FlushDatabase(uint32_t database);
   void FlushAll();
+  void SwapDatabases(uint32_t first, uint32_t second);
   // Due keys are included.
   size_t KeyCount(uint32_t database) const;
   // A key that a lookup would find, if a bounded search meets one. Failing that, a hidden one.
@@ -235,6 +259,12 @@ class Transaction {
   void EndGroup();
   void TidyShards();
   void DropShards(uint32_t database);
+  void CountWrite(Store::KeyId key);
+  bool ApplyTo(Item& item, const Change& change);
+
+  void AddEvent(EventClass of_class, std::string_view name, const Item& item);
+  void SendEvents();
+  bool ApplyAndAnnounce(Item& item, const Change& change);
 
   Payload Box(ValueType type, std::string_view packed) const;
   size_t Edit(Item& item, const Change& change);
@@ -253,6 +283,7 @@ class Transaction {
   std::optional<int64_t> now_ms_;
   size_t added_bytes_ = 0;  // Wraps around when memory is freed.
   bool reported_ = false;
+  bool announced_ = false;
 };
 
 }  // namespace lapse

@@ -40,6 +40,9 @@ void AppendReply(const sdk::Value& reply, size_t indent, std::string& out) {
     case Kind::kStatus:
       absl::StrAppend(&out, Paint(Color::kGreen, Printable(reply.bytes)), "\n");
       break;
+    case Kind::kError:
+      absl::StrAppend(&out, Paint(Color::kRed, "(error) " + Printable(reply.bytes)), "\n");
+      break;
     case Kind::kBulk:
       absl::StrAppend(&out, QuotedInFull(reply.bytes), "\n");
       break;

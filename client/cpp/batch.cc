@@ -5,6 +5,7 @@
 namespace lapse::sdk {
 
 Batch::Batch() = default;
+Batch::Batch(BatchOptions options) : options_(options) {}
 Batch::Batch(Batch&& other) noexcept = default;
 Batch& Batch::operator=(Batch&& other) noexcept = default;
 Batch::~Batch() = default;

@@ -64,13 +64,18 @@ void Call::SetOperation(v1::Operation::RequestCase kind,
 void Call::SetOperations(BatchCodec::Operations batch) {
   v1::PipelineRequest request;
   *request.mutable_operations() = std::move(batch);
+  operations = request.operations().size();
   for (const v1::Operation& operation : request.operations()) {
-    ++operations;
-    if (IsTypedWrite(operation.request_case())) ++writes;
-    if (operation.has_command()) NoteCommand(operation.command());
+    if (!operation.has_atomic()) NoteOperation(operation);
+    for (const v1::Operation& part : operation.atomic().operations()) NoteOperation(part);
   }
   bytes = request.ByteSizeLong();
   if (CheckEncodable(bytes).ok()) encoded = request.SerializeAsString();
+}
+
+void Call::NoteOperation(const v1::Operation& operation) {
+  if (IsTypedWrite(operation.request_case())) ++writes;
+  if (operation.has_command()) NoteCommand(operation.command());
 }
 
 void Call::NoteCommand(const v1::CommandRequest& request) {

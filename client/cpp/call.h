@@ -39,12 +39,15 @@ struct Call {
   // Each encodes what the call runs.
   void SetOperation(v1::Operation::RequestCase kind, const google::protobuf::MessageLite& request);
   void SetOperations(BatchCodec::Operations batch);
+  void NoteOperation(const v1::Operation& operation);
   void NoteCommand(const v1::CommandRequest& request);
 
   // A PipelineRequest with no bound. Several, end to end, are one too.
   std::string encoded;
   size_t bytes = 0;  // Its size, even if it is too large to encode.
   size_t operations = 0;
+  // Its one operation is made of others, which are the ones that `writes` counts.
+  bool atomic = false;
   // How many may change something. It lacks the `commands` until they have been looked up.
   size_t writes = 0;
   std::vector<std::string> commands;
@@ -115,11 +118,12 @@ class BatchCall final : public CallFor<BatchResults> {
  public:
   BatchCall(const Context& context, Batch batch, Callback<BatchResults> done)
       : CallFor(context, std::move(done)) {
+    atomic = batch.atomic();
     SetOperations(BatchCodec::Encode(std::move(batch), context.options.database));
   }
 
   void Take(const Answer& answer) override {
-    outcome_ = BatchCodec::Decode(answer.results, answer.position);
+    outcome_ = BatchCodec::Decode(answer.results, answer.position, atomic);
   }
 };
 

@@ -161,6 +161,7 @@ absl::StatusOr<BatchResults> Client::Run(Batch batch) const {
       return std::make_unique<internal::BatchCall>(context_, std::move(batch), std::move(done));
     });
   }
+  const bool atomic = batch.atomic();
   v1::BatchRequest request;
   *request.mutable_operations() =
       internal::BatchCodec::Encode(std::move(batch), context_.options.database);
@@ -169,7 +170,7 @@ absl::StatusOr<BatchResults> Client::Run(Batch batch) const {
   LAPSE_ASSIGN_OR_RETURN(auto response,
                          CallOnlyNode<v1::BatchResponse>(context_, request, may_write));
   return internal::BatchCodec::Decode(internal::AllOf(*response.mutable_results()),
-                                      internal::FromProto(response.header().position()));
+                                      internal::FromProto(response.header().position()), atomic);
 }
 
 absl::StatusOr<Watcher> Client::Watch(std::string_view prefix, const WatchOptions& options) const {

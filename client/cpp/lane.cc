@@ -26,6 +26,7 @@ void AppendWithOwnBound(const Call& call, std::string& message) {
     if (operation.has_ttl()) ToProto(call.bound, *operation.mutable_ttl()->mutable_bound());
     if (operation.has_scan()) ToProto(call.bound, *operation.mutable_scan()->mutable_bound());
     if (operation.has_command()) ToProto(call.bound, *operation.mutable_command()->mutable_bound());
+    if (operation.has_atomic()) ToProto(call.bound, *operation.mutable_atomic()->mutable_bound());
   }
   request.AppendToString(&message);
 }

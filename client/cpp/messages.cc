@@ -64,6 +64,8 @@ Value TakeValue(v1::Value& value) {
       return TakeList(Value::Kind::kArray, *value.mutable_array());
     case v1::Value::kMap:
       return TakeList(Value::Kind::kMap, *value.mutable_map());
+    case v1::Value::kError:
+      return {.kind = Value::Kind::kError, .bytes = std::move(*value.mutable_error())};
     case v1::Value::KIND_NOT_SET:
       break;
   }
@@ -89,6 +91,10 @@ absl::Status ErrorOf(const v1::Result& result) {
   const v1::Error& error = result.error();
   // An error must not read as success, whatever the node sent.
   if (error.code() == 0) return absl::UnknownError(error.message());
+  // The SDK sends none, so the node has not understood one.
+  if (error.message() == "the operation is empty") {
+    return absl::UnimplementedError("the node is too old for atomic batches, and ran nothing");
+  }
   return {static_cast<absl::StatusCode>(error.code()), error.message()};
 }
 
@@ -192,15 +198,27 @@ BatchCodec::Operations BatchCodec::Encode(Batch batch, uint32_t database) {
   if (batch.empty()) return {};
   Operations& operations = *batch.request_->mutable_operations();
   for (v1::Operation& operation : operations) SetDatabase(operation, database);
-  return std::move(operations);
+  if (!batch.atomic()) return std::move(operations);
+  Operations whole;
+  *whole.Add()->mutable_atomic()->mutable_operations() = std::move(operations);
+  return whole;
 }
 
 BatchResults BatchCodec::Decode(Results results, const Position& position) {
+  if (results.size() == 1 && results[0]->has_atomic()) {
+    results = AllOf(*results[0]->mutable_atomic()->mutable_results());
+  }
   BatchResults decoded;
   decoded.position_ = position;
   decoded.results_.reserve(results.size());
   for (v1::Result* result : results) decoded.results_.push_back(DecodeOne(*result));
   return decoded;
+}
+
+absl::StatusOr<BatchResults> BatchCodec::Decode(Results results, const Position& position,
+                                                bool atomic) {
+  if (atomic && !results.empty() && !results[0]->has_atomic()) return ErrorOf(*results[0]);
+  return Decode(results, position);
 }
 
 BatchResults::Result BatchCodec::DecodeOne(v1::Result& result) {
@@ -223,6 +241,7 @@ BatchResults::Result BatchCodec::DecodeOne(v1::Result& result) {
       return TakeResult(*result.mutable_scan());
     case v1::Result::kCommand:
       return TakeResult(*result.mutable_command());
+    case v1::Result::kAtomic:
     case v1::Result::kError:
     case v1::Result::RESPONSE_NOT_SET:
       break;

@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "lapse/batch.h"
 #include "lapse/types.h"
@@ -105,6 +106,9 @@ class BatchCodec {
   static Operations Encode(Batch batch, uint32_t database);
   // Moves the bytes out of `results`.
   static BatchResults Decode(Results results, const Position& position);
+  // The same, but the refusal of an `atomic` batch is the outcome of the whole.
+  static absl::StatusOr<BatchResults> Decode(Results results, const Position& position,
+                                             bool atomic);
 
  private:
   static BatchResults::Result DecodeOne(v1::Result& result);

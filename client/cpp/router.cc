@@ -291,6 +291,9 @@ void Router::OnAnswer(Member& member, CallPtr call, const Answer& answer) {
   absl::Status again;
   if (call->writes == 0) {
     again = Review(member, *call, answer);
+  } else if (call->atomic && Says(*answer.results[0], "TOOBIG") && !call->alone) {
+    call->alone = true;  // The others in its batch have taken the room, and it has not run.
+    again = ErrorOf(*answer.results[0]);
   } else if (!only_first_) {
     again = RefusalOfAll(*call, answer.results);
   }

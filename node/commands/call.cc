@@ -2,6 +2,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/text.h"
 #include "node/commands/command.h"
+#include "node/gate.h"
 #include "node/node.h"
 
 namespace lapse {
@@ -53,7 +54,13 @@ std::string Call::Excerpt(size_t index) const {
   return std::string(arguments[index].substr(0, kBytesShown));
 }
 
+void Call::RunInside(Session& inner_session, Arguments inner_arguments, Reply& inner_reply) const {
+  gate.RunInside(*this, inner_session, FindCommand(inner_arguments[0]), inner_arguments,
+                 inner_reply);
+}
+
 bool Call::Wait(absl::Duration patience) const {
+  if (inside) return false;
   const absl::Duration now = node.clock().Monotonic();
   if (!session.parking) session.parking = Parking{.since = now};
   session.parking->until = session.parking->since + patience;
@@ -102,8 +109,8 @@ bool Call::CheckValueSize(size_t bytes) const {
 }
 
 bool Call::FailReplySize(size_t bytes) const {
-  return Deny(
-      absl::StrCat("TOOBIG a reply of ", bytes, " bytes does not fit in grpc-max-message-size"));
+  return Deny(absl::StrCat("TOOBIG a reply of ", bytes, " bytes does not fit in ",
+                           session.stateless ? "grpc-max-message-size" : "max-reply-size"));
 }
 
 bool Call::CheckArraySize(size_t items, size_t bytes) const {

@@ -20,6 +20,11 @@ Shown WholeMember(ValueType type) {
   return type == ValueType::kHash ? Shown::kNameAndValue : Shown::kNameAndScore;
 }
 
+EventClass ClassOf(ValueType type) {
+  if (type == ValueType::kSet) return EventClass::kSet;
+  return type == ValueType::kHash ? EventClass::kHash : EventClass::kSortedSet;
+}
+
 size_t ItemsOf(std::span<const Member> members, Shown shown) {
   return members.size() * (shown == Shown::kName || shown == Shown::kValue ? 1 : 2);
 }
@@ -78,8 +83,9 @@ void StoreResult(const Call& call, ValueType type, std::string_view members) {
   Item target = call.FindToWrite();
   if (!members.empty()) {
     call.transaction->PutCollection(target, type, members, kNoDeadline);
+    call.AnnounceCommand(ClassOf(type), target);
   } else if (target) {
-    call.transaction->Erase(target);
+    call.Delete(target);
   }
   call.reply.Count(CountMembers(type, members));
 }
@@ -128,10 +134,16 @@ bool ReplyFlat(const Call& call, std::span<const Member> members, Shown shown) {
   return true;
 }
 
-void RemoveFound(const Call& call, Item& item, std::span<const Member> members) {
+void RemoveFound(const Call& call, Item& item, std::span<const Member> members,
+                 std::string_view event) {
   if (members.empty()) return;
-  if (members.size() == item.members().size()) return call.transaction->Erase(item);
-  call.transaction->RemoveMembers(item, PackNames(members));
+  const EventClass of_class = ClassOf(item.type());
+  if (members.size() == item.members().size()) {
+    call.transaction->Erase(item);
+  } else {
+    call.transaction->RemoveMembers(item, PackNames(members));
+  }
+  call.Announce(of_class, event, item);
 }
 
 std::optional<int64_t> KeyCountAt(const Call& call, size_t index) {
@@ -177,7 +189,9 @@ void HasMember(const Call& call, ValueType type) {
 void RemoveNamed(const Call& call, ValueType type) {
   Item item = call.FindToWrite();
   if (!call.Expect(item, type)) return;
-  call.reply.Count(call.transaction->RemoveMembers(item, PackArguments(call, 2)));
+  const size_t removed = call.transaction->RemoveMembers(item, PackArguments(call, 2));
+  if (removed > 0) call.AnnounceCommand(ClassOf(type), item);
+  call.reply.Count(removed);
 }
 
 void RandomMembers(const Call& call, ValueType type) {

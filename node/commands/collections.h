@@ -47,8 +47,9 @@ bool ReplyMembers(const Call& call, std::span<const Member> members, Shown shown
 bool ReplyFlat(const Call& call, std::span<const Member> members, Shown shown);
 bool ReplySet(const Call& call, std::span<const Member> members);
 
-// Removes members that were read from the item.
-void RemoveFound(const Call& call, Item& item, std::span<const Member> members);
+// Removes members that were read from the item, and announces `event` if there are any.
+void RemoveFound(const Call& call, Item& item, std::span<const Member> members,
+                 std::string_view event);
 
 // The number of keys, at `index`, of SINTERCARD, LMPOP and ZMPOP.
 std::optional<int64_t> KeyCountAt(const Call& call, size_t index);

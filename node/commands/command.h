@@ -18,6 +18,7 @@ namespace lapse {
 
 class Call;
 class Errands;
+class Gate;
 class Node;
 
 // The command's name comes first.
@@ -43,6 +44,17 @@ struct Command {
     kFirstAndCounted,
     kKeyspace,
   };
+  enum Flag : uint8_t {
+    kNoScript = 1 << 0,
+    kNoMulti = 1 << 1,
+    kNotQueued = 1 << 2,        // Inside MULTI it runs at once.
+    kWhileSubscribed = 1 << 3,  // A subscribed RESP2 connection may send it.
+    // It is admitted as a read, and on a primary it may run writes inside itself.
+    kMayWrite = 1 << 4,
+    // It has no keys, and waits or takes a lock that comes before the stripes, such as that of the
+    // options. So EXEC runs it once they are released, and a script cannot.
+    kRunsLast = 1 << 5,
+  };
 
   std::string_view name;  // In lower case.
   // Counts the name. A negative one means at least that many.
@@ -52,11 +64,32 @@ struct Command {
   void (*run)(Call&);
   const char* syntax;
   const char* summary;
+  uint8_t flags = 0;
   // Its place among all commands. CommandFamilies() sets it, and a row leaves it out.
   uint16_t number = 0;
 
   bool writes() const { return access >= Access::kWrite; }
+  bool Has(int any_of_flags) const { return (flags & any_of_flags) != 0; }
+  // Whether `arity` allows so many arguments.
+  bool Takes(size_t count) const {
+    return arity < 0 ? count >= static_cast<size_t>(-arity) : count == static_cast<size_t>(arity);
+  }
 };
+
+inline bool FitsArity(const Command& command, size_t count) {
+  return command.Takes(count) && (command.keys != Command::Keys::kPairs || count % 2 != 0);
+}
+// Those of a command that has fixed keys. The number of counted ones is among the names.
+// Requires: the command takes so many arguments.
+KeyList KeysOf(const Command& command, Arguments arguments);
+// About the least memory that storing the arguments would take.
+size_t GrowthOf(Arguments arguments);
+
+// Drops the session's queued commands and its watches. Requires: no stripe is held.
+inline void EndTransaction(Session& session) {
+  session.queueing = false;
+  session.multi.reset();
+}
 
 struct Subcommand {
   const char* name;
@@ -88,6 +121,7 @@ std::span<const Command> SetCommands();
 std::span<const Command> SortedSetCommands();
 std::span<const Command> RangeCommands();
 std::span<const Command> AlgebraCommands();
+std::span<const Command> TransactionCommands();
 std::span<const Command> ReplicationCommands();
 std::span<const Command> SaveCommands();
 std::span<const Command> ServerCommands();
@@ -100,6 +134,8 @@ inline constexpr std::string_view kOverflow = "ERR increment or decrement would 
 inline constexpr std::string_view kNoSuchKey = "ERR no such key";
 inline constexpr std::string_view kOutOfMemory =
     "OOM command not allowed when used memory > 'maxmemory'.";
+inline constexpr std::string_view kReadOnly =
+    "READONLY You can't write against a read only replica.";
 inline constexpr std::string_view kNoSuchDatabase = "ERR DB index is out of range";
 
 // One run of a command that has passed the gate.
@@ -111,16 +147,41 @@ class Call {
   const Arguments arguments;
   Reply& reply;
   Counters::Set& counters;
-  // Holds the stripes of the command's keys. Null under Keys::kNone.
+  Gate& gate;
+  // Holds the stripes of the command's keys. Null under Keys::kNone, unless it is `inside`.
   Transaction* transaction = nullptr;
   mutable bool parked = false;
   mutable bool failed = false;
+  // It is one of the commands of an EXEC, an atomic batch or a script.
+  bool inside = false;
+  // The gate found or made room for it.
+  bool has_room = true;
+  // It has been admitted as a write, or one has been that it ran inside itself.
+  mutable bool writing = false;
 
   Item Read(size_t index = 1) const { return Find(index, Lookup::kRead); }
   Item FindToWrite(size_t index = 1) const { return Find(index, Lookup::kWrite); }
   Item Find(size_t index, Lookup lookup) const {
     return transaction->Find(session.database, arguments[index], lookup);
   }
+
+  // For keyspace notifications. Call them after the change. `event` is a constant.
+  void Announce(EventClass of_class, std::string_view event, const Item& item) const {
+    transaction->Announce(of_class, event, item);
+  }
+  void AnnounceCommand(EventClass of_class, const Item& item) const {
+    Announce(of_class, command.name, item);
+  }
+  // Removes a key that exists, and announces that.
+  void Delete(Item& item) const {
+    transaction->Erase(item);
+    Announce(EventClass::kGeneric, "del", item);
+  }
+
+  // Runs a command within this one's transaction, with the gate's checks and counts. It never
+  // parks, and writes one reply. Requires: there are arguments, and the stripes of their keys are
+  // held. A script is the caller that holds Keys::kKeyspace.
+  void RunInside(Session& inner_session, Arguments inner_arguments, Reply& inner_reply) const;
 
   // Whether an argument is `word`, in any case.
   bool Is(size_t index, std::string_view word) const;
@@ -140,12 +201,13 @@ class Call {
     return false;
   }
 
-  // Parks the call, unless it has already waited for `patience`. A parked call
+  // Parks the call, unless it is `inside` or has already waited for `patience`. A parked call
   // returns with nothing changed or answered, and is run again later.
   bool Wait(absl::Duration patience) const;
   // When it was first run, on the monotonic clock.
   absl::Duration ArrivedAt() const;
   // Has another thread do `run`, once, and parks the call until there is a result.
+  // Requires: the command is kRunsLast.
   std::optional<absl::Status> Await(Errands& errands, std::function<absl::Status()> run) const;
 
   // Runs the one that the first argument names. HELP lists them.

@@ -71,7 +71,10 @@ void Ttl(Call& call) {
 void Persist(Call& call) {
   Item item = call.FindToWrite();
   const bool applies = item.deadline_ms() != kNoDeadline;
-  if (applies) call.transaction->SetDeadline(item, kNoDeadline);
+  if (applies) {
+    call.transaction->SetDeadline(item, kNoDeadline);
+    call.AnnounceCommand(EventClass::kGeneric, item);
+  }
   call.reply.Boolean(applies);
 }
 

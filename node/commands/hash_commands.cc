@@ -15,15 +15,19 @@ namespace {
 constexpr ValueType kHash = ValueType::kHash;
 
 // How many of the fields were missing.
-std::optional<size_t> PutFields(const Call& call, Item& item, std::string_view packed) {
+std::optional<size_t> PutFields(const Call& call, Item& item, std::string_view packed,
+                                std::string_view event) {
   if (!CheckGrowth(call, item, kHash, packed)) return std::nullopt;
-  return call.transaction->AddMembers(item, kHash, packed);
+  const size_t added = call.transaction->AddMembers(item, kHash, packed);
+  call.transaction->NoteWrite(item);  // As in Redis, though the values may be the same.
+  call.Announce(EventClass::kHash, event, item);
+  return added;
 }
 
-bool PutField(const Call& call, Item& item, std::string_view value) {
+bool PutField(const Call& call, Item& item, std::string_view value, std::string_view event) {
   std::string packed;
   PackMember(packed, kHash, {call.arguments[2], value});
-  return PutFields(call, item, packed).has_value();
+  return PutFields(call, item, packed, event).has_value();
 }
 
 template <bool kAnswersOk>
@@ -31,7 +35,7 @@ void HSet(Call& call) {
   if (call.arguments.size() % 2 != 0) return call.FailArity();
   Item item = call.FindToWrite();
   if (!call.Expect(item, kHash)) return;
-  const std::optional<size_t> added = PutFields(call, item, PackArguments(call, 2));
+  const std::optional<size_t> added = PutFields(call, item, PackArguments(call, 2), "hset");
   if (added) kAnswersOk ? call.reply.Ok() : call.reply.Count(*added);
 }
 
@@ -39,7 +43,7 @@ void HSetNx(Call& call) {
   Item item = call.FindToWrite();
   if (!call.Expect(item, kHash)) return;
   if (item.members().Find(call.arguments[2])) return call.reply.Boolean(false);
-  if (PutField(call, item, call.arguments[3])) call.reply.Boolean(true);
+  if (PutField(call, item, call.arguments[3], "hset")) call.reply.Boolean(true);
 }
 
 void HGet(Call& call) {
@@ -89,7 +93,7 @@ void HIncrBy(Call& call) {
   if (!old) return call.Fail("ERR hash value is not an integer");
   int64_t sum = 0;
   if (__builtin_add_overflow(*old, *delta, &sum)) return call.Fail(kOverflow);
-  if (PutField(call, item, absl::StrCat(sum))) call.reply.Integer(sum);
+  if (PutField(call, item, absl::StrCat(sum), "hincrby")) call.reply.Integer(sum);
 }
 
 void HIncrByFloat(Call& call) {
@@ -103,7 +107,7 @@ void HIncrByFloat(Call& call) {
   if (!old) return call.Fail("ERR hash value is not a float");
   if (!std::isfinite(*old + *delta)) return call.Fail(kNotFinite);
   const std::string sum = FormatLongDouble(*old + *delta);
-  if (PutField(call, item, sum)) call.reply.Bulk(sum);
+  if (PutField(call, item, sum, "hincrbyfloat")) call.reply.Bulk(sum);
 }
 
 using enum Command::Access;

@@ -17,7 +17,7 @@ void Del(Call& call) {
   for (size_t i = 1; i < call.arguments.size(); ++i) {
     Item item = call.Find(i, Lookup::kPeek);
     if (!item) continue;
-    call.transaction->Erase(item);
+    call.Delete(item);
     ++removed;
   }
   call.reply.Integer(removed);
@@ -27,7 +27,7 @@ void DelIfEq(Call& call) {
   Item item = call.FindToWrite();
   if (!call.Expect(item, ValueType::kString)) return;
   const bool applies = item && item.string() == call.arguments[2];
-  if (applies) call.transaction->Erase(item);
+  if (applies) call.Delete(item);
   call.reply.Boolean(applies);
 }
 
@@ -105,6 +105,20 @@ void FlushAll(Call& call) {
   call.reply.Ok();
 }
 
+std::optional<int64_t> SwappedAt(const Call& call, size_t index, std::string_view error) {
+  const std::optional<int64_t> database = call.IntegerAt(index, INT32_MIN, error);
+  return database > INT32_MAX ? call.Refuse(error) : database;
+}
+
+void SwapDb(Call& call) {
+  const std::optional<int64_t> first = SwappedAt(call, 1, "ERR invalid first DB index");
+  if (!first) return;
+  const std::optional<int64_t> second = SwappedAt(call, 2, "ERR invalid second DB index");
+  if (!second || !call.DatabaseAt(1) || !call.DatabaseAt(2)) return;
+  if (*first != *second) call.transaction->SwapDatabases(*first, *second);
+  call.reply.Ok();
+}
+
 using enum Command::Access;
 using enum Command::Keys;
 
@@ -127,6 +141,8 @@ constexpr auto kCommands = std::to_array<Command>({
     {"dbsize", 1, kRead, kKeyspace, DbSize, "", "Counts the database's keys, due ones included."},
     {"flushdb", -1, kWrite, kKeyspace, FlushDb, "[SYNC|ASYNC]", "Empties the database."},
     {"flushall", -1, kWrite, kKeyspace, FlushAll, "[SYNC|ASYNC]", "Empties every database."},
+    {"swapdb", 3, kWrite, kKeyspace, SwapDb, "database database",
+     "Exchanges the keys of two databases, in constant time."},
 });
 
 }  // namespace

@@ -13,6 +13,14 @@ constexpr ValueType kList = ValueType::kList;
 constexpr bool kFront = false;
 constexpr bool kBack = true;
 
+void AnnouncePush(const Call& call, const Item& item, bool at_back) {
+  call.Announce(EventClass::kList, at_back ? "rpush" : "lpush", item);
+}
+
+void AnnouncePop(const Call& call, const Item& item, bool from_back) {
+  call.Announce(EventClass::kList, from_back ? "rpop" : "lpop", item);
+}
+
 template <bool kAtBack, bool kMayCreate>
 void Push(Call& call) {
   Item item = call.FindToWrite();
@@ -26,15 +34,17 @@ void Push(Call& call) {
   if (!CheckGrowth(call, item, kList, packed)) return;
   const size_t length = item.list().size();
   call.transaction->Splice(item, kAtBack ? length : 0, 0, packed);
+  AnnouncePush(call, item, kAtBack);
   call.reply.Count(length + pushed.size());
 }
 
 // The items that a pop would take, in the order in which it takes them.
 struct Taken {
+  bool from_back;
   size_t first;
   std::vector<std::string_view> items;
 
-  Taken(const Item& item, bool from_back, size_t most) {
+  Taken(const Item& item, bool takes_last, size_t most) : from_back(takes_last) {
     const size_t length = item.list().size();
     const size_t count = std::min(most, length);
     first = from_back ? length - count : 0;
@@ -44,6 +54,7 @@ struct Taken {
 
   void RemoveFrom(const Call& call, Item& item) const {
     call.transaction->Splice(item, first, items.size(), "");
+    if (!items.empty()) AnnouncePop(call, item, from_back);
   }
 };
 
@@ -83,12 +94,18 @@ void MoveItem(const Call& call, bool from_back, bool to_back) {
   const bool rotates = source.key() == other.key();
   Item& target = rotates ? source : other;
   const Taken taken(source, from_back, 1);
-  if (!call.ReplyBulk(taken.items[0]) || (rotates && from_back == to_back)) return;
-  std::string packed;
-  PackItem(packed, taken.items[0]);
-  // The push comes first, so that a list of one item keeps its deadline when it rotates.
-  call.transaction->Splice(target, to_back ? target.list().size() : 0, 0, packed);
-  call.transaction->Splice(source, from_back ? source.list().size() - 1 : 0, 1, "");
+  if (!call.ReplyBulk(taken.items[0])) return;
+  if (rotates && from_back == to_back) {
+    call.transaction->NoteWrite(source);
+  } else {
+    std::string packed;
+    PackItem(packed, taken.items[0]);
+    // The push comes first, so that a list of one item keeps its deadline when it rotates.
+    call.transaction->Splice(target, to_back ? target.list().size() : 0, 0, packed);
+    call.transaction->Splice(source, from_back ? source.list().size() - 1 : 0, 1, "");
+  }
+  AnnouncePush(call, target, to_back);
+  AnnouncePop(call, source, from_back);
 }
 
 void LMove(Call& call) {
@@ -131,6 +148,7 @@ void LSet(Call& call) {
   const std::string packed = PackArguments(call, 3);
   if (!CheckGrowth(call, item, kList, packed, item.list().Range(*index, 1)[0].size())) return;
   call.transaction->Splice(item, *index, 1, packed);
+  call.AnnounceCommand(EventClass::kList, item);
   call.reply.Ok();
 }
 
@@ -154,10 +172,13 @@ void LTrim(Call& call) {
   Item item;
   const std::optional<Span> kept = FindSpan(call, Lookup::kWrite, item);
   if (!kept) return;
+  if (!item) return call.reply.Ok();
   const size_t kept_end = kept->first + kept->count;
   const size_t length = item.list().size();
   if (kept_end < length) call.transaction->Splice(item, kept_end, length - kept_end, "");
   if (kept->first > 0) call.transaction->Splice(item, 0, kept->first, "");
+  call.transaction->NoteWrite(item);  // As in Redis, though all may be kept.
+  call.AnnounceCommand(EventClass::kList, item);
   call.reply.Ok();
 }
 
@@ -176,6 +197,7 @@ void LInsert(Call& call) {
   const std::string packed = PackArguments(call, 4);
   if (!CheckGrowth(call, item, kList, packed)) return;
   call.transaction->Splice(item, *pivot + (after ? 1 : 0), 0, packed);
+  call.AnnounceCommand(EventClass::kList, item);
   call.reply.Count(item.list().size());
 }
 
@@ -195,7 +217,9 @@ void LRem(Call& call) {
       return value != unwanted || ++met < most;
     });
   }
-  call.reply.Count(call.transaction->RemoveEqual(item, first, most, unwanted));
+  const size_t removed = call.transaction->RemoveEqual(item, first, most, unwanted);
+  if (removed > 0) call.AnnounceCommand(EventClass::kList, item);
+  call.reply.Count(removed);
 }
 
 struct PositionOptions {

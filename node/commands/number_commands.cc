@@ -19,6 +19,7 @@ void Add(const Call& call, int64_t delta) {
   int64_t sum = 0;
   if (__builtin_add_overflow(*old, delta, &sum)) return call.Fail(kOverflow);
   call.transaction->PutString(item, ToStd(absl::AlphaNum(sum).Piece()), item.deadline_ms());
+  call.Announce(EventClass::kString, "incrby", item);
   call.reply.Integer(sum);
 }
 
@@ -47,6 +48,7 @@ void IncrByFloat(Call& call) {
   if (!std::isfinite(sum)) return call.Fail(kNotFinite);
   const std::string text = FormatLongDouble(sum);
   call.transaction->PutString(item, text, item.deadline_ms());
+  call.AnnounceCommand(EventClass::kString, item);
   call.reply.Bulk(text);
 }
 

@@ -154,8 +154,9 @@ void ZRemRange(Call& call) {
   if (!span) return;
   if (item && span->count == item.members().size()) {
     call.transaction->Erase(item);
+    call.AnnounceCommand(EventClass::kSortedSet, item);
   } else {
-    RemoveFound(call, item, item.members().Range(span->first, span->count));
+    RemoveFound(call, item, item.members().Range(span->first, span->count), call.command.name);
   }
   call.reply.Count(span->count);
 }

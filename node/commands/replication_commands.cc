@@ -133,21 +133,26 @@ void Staleness(Call& call) {
 
 using enum Command::Access;
 using enum Command::Keys;
+using enum Command::Flag;
 
 constexpr auto kCommands = std::to_array<Command>({
-    {"role", 1, kAlways, kNone, Role, "", "Reports the role, the position and the links."},
+    {"role", 1, kAlways, kNone, Role, "", "Reports the role, the position and the links.",
+     kNoScript | kRunsLast},
     {"replicaof", -2, kAlways, kNone, ReplicaOf, "host port|grpc://host:port|NO ONE",
-     "Follows another node, whose data replaces this one's if need be, or becomes a primary."},
-    {"slaveof", -2, kAlways, kNone, ReplicaOf, "host port|NO ONE", "The old name of REPLICAOF."},
+     "Follows another node, whose data replaces this one's if need be, or becomes a primary.",
+     kNoScript | kRunsLast},
+    {"slaveof", -2, kAlways, kNone, ReplicaOf, "host port|NO ONE", "The old name of REPLICAOF.",
+     kNoScript | kRunsLast},
     {"wait", 3, kRead, kNone, Wait, "replicas timeout-ms",
      "Waits until that many direct replicas have applied the connection's writes, and returns how "
      "many have. A timeout of 0 is none."},
     {"lapse.position", 1, kRead, kNone, Position, "",
-     "Returns a token for the connection's last write, or else for the node's position."},
+     "Returns a token for the connection's last write, or else for the node's position.",
+     kRunsLast},
     {"lapse.after", 2, kAlways, kNone, After, "token|NONE",
-     "Makes the connection's reads see all that was written up to the token."},
+     "Makes the connection's reads see all that was written up to the token.", kNoScript},
     {"lapse.staleness", 2, kAlways, kNone, Staleness, "ms|NONE|DEFAULT",
-     "Makes the connection's reads see all that the primary had that long before them."},
+     "Makes the connection's reads see all that the primary had that long before them.", kNoScript},
 });
 
 }  // namespace

@@ -49,14 +49,18 @@ void LastSave(Call& call) { call.reply.Integer(call.node.LastSaveUnixSeconds());
 
 using enum Command::Access;
 using enum Command::Keys;
+using enum Command::Flag;
 
 constexpr auto kCommands = std::to_array<Command>({
     {"save", 1, kRead, kNone, Save, "",
-     "Compacts the log, and answers when that is on disk. Other clients are served meanwhile."},
-    {"bgsave", -1, kRead, kNone, BgSave, "[SCHEDULE]", "SAVE that answers at once."},
-    {"bgrewriteaof", 1, kRead, kNone, BgRewriteAof, "", "The same as BGSAVE."},
+     "Compacts the log, and answers when that is on disk. Other clients are served meanwhile.",
+     kNoScript | kNoMulti},
+    {"bgsave", -1, kRead, kNone, BgSave, "[SCHEDULE]", "SAVE that answers at once.",
+     kNoScript | kRunsLast},
+    {"bgrewriteaof", 1, kRead, kNone, BgRewriteAof, "", "The same as BGSAVE.",
+     kNoScript | kRunsLast},
     {"lastsave", 1, kAlways, kNone, LastSave, "",
-     "Returns the Unix time of the last compaction, or else of the start."},
+     "Returns the Unix time of the last compaction, or else of the start.", kRunsLast},
 });
 
 }  // namespace

@@ -139,19 +139,24 @@ void Shutdown(Call& call) {
 
 using enum Command::Access;
 using enum Command::Keys;
+using enum Command::Flag;
 
 constexpr auto kCommands = std::to_array<Command>({
-    {"ping", -1, kRead, kNone, Ping, "[message]", "Answers PONG once the node has loaded."},
+    {"ping", -1, kRead, kNone, Ping, "[message]", "Answers PONG once the node has loaded.",
+     kWhileSubscribed},
     {"echo", 2, kAlways, kNone, Echo, "message", "Returns the message."},
-    {"auth", -2, kBeforeLogin, kNone, Auth, "[default] password", "Logs the connection in."},
+    {"auth", -2, kBeforeLogin, kNone, Auth, "[default] password", "Logs the connection in.",
+     kNoScript},
     {"select", 2, kAlways, kNone, Select, "database", "Chooses the connection's database."},
-    {"quit", -1, kBeforeLogin, kNone, Quit, "", "Closes the connection."},
-    {"info", -1, kAlways, kNone, Info, "[section...]", "Reports the node's state."},
+    {"quit", -1, kBeforeLogin, kNone, Quit, "", "Closes the connection.",
+     kNoScript | kNotQueued | kWhileSubscribed},
+    {"info", -1, kAlways, kNone, Info, "[section...]", "Reports the node's state.", kRunsLast},
     {"config", -2, kAlways, kNone, Config,
      "GET pattern...|SET name value...|REWRITE|RESETSTAT|HELP",
-     "Reads, changes or saves options, or resets INFO's counters."},
+     "Reads, changes or saves options, or resets INFO's counters.", kNoScript | kRunsLast},
     {"shutdown", -1, kAlways, kNone, Shutdown, "[SAVE|NOSAVE] [NOW] [FORCE]",
-     "Syncs the log and exits. Without FORCE it refuses if the log cannot be written."},
+     "Syncs the log and exits. Without FORCE it refuses if the log cannot be written.",
+     kNoScript | kNoMulti},
 });
 
 }  // namespace

@@ -14,7 +14,9 @@ void SAdd(Call& call) {
   Item item = call.FindToWrite();
   const std::string members = PackArguments(call, 2);
   if (!call.Expect(item, kSet) || !CheckGrowth(call, item, kSet, members)) return;
-  call.reply.Count(call.transaction->AddMembers(item, kSet, members));
+  const size_t added = call.transaction->AddMembers(item, kSet, members);
+  if (added > 0) call.AnnounceCommand(EventClass::kSet, item);
+  call.reply.Count(added);
 }
 
 void SMIsMember(Call& call) {
@@ -41,7 +43,7 @@ void SPop(Call& call) {
   if (!item && !counted) return call.reply.Nil();
   const std::vector<Member> taken = item.members().Sample(*count, call.transaction->random());
   if (counted ? ReplySet(call, taken) : call.ReplyBulk(taken[0].name)) {
-    RemoveFound(call, item, taken);
+    RemoveFound(call, item, taken, "spop");
   }
 }
 
@@ -54,7 +56,10 @@ void SMove(Call& call) {
   if (found && source.key() != target.key()) {
     const std::string member = PackArguments(call, 3);
     call.transaction->RemoveMembers(source, member);
-    call.transaction->AddMembers(target, kSet, member);
+    call.Announce(EventClass::kSet, "srem", source);
+    if (call.transaction->AddMembers(target, kSet, member) > 0) {
+      call.Announce(EventClass::kSet, "sadd", target);
+    }
   }
   call.reply.Boolean(found);
 }

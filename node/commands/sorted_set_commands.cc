@@ -85,6 +85,8 @@ void AddChecked(const Call& call, Item& item, const AddOptions& options, std::st
   }
   if (!CheckGrowth(call, item, kSortedSet, allowed)) return;
   const size_t added = changed > 0 ? call.transaction->AddMembers(item, kSortedSet, allowed) : 0;
+  if (changed > 0)
+    call.Announce(EventClass::kSortedSet, options.increment ? "zincr" : "zadd", item);
   if (!options.increment) return call.reply.Count(options.count_changes ? changed : added);
   last_score ? call.reply.Double(*last_score) : call.reply.Nil();
 }
@@ -101,7 +103,10 @@ void ZAdd(Call& call) {
   }
   Item item = call.FindToWrite();
   if (!call.Expect(item, kSortedSet)) return;
-  if (options->needs_old_scores()) return AddChecked(call, item, *options, given);
+  // Only a change is announced, and only the old scores tell of one.
+  if (options->needs_old_scores() || call.transaction->announces()) {
+    return AddChecked(call, item, *options, given);
+  }
   if (!CheckGrowth(call, item, kSortedSet, given)) return;
   call.reply.Count(call.transaction->AddMembers(item, kSortedSet, given));
 }
@@ -154,7 +159,9 @@ void ZPop(Call& call) {
   if (!call.Expect(item, kSortedSet)) return;
   const std::vector<Member> taken = Extremes(item, kFromTop, *count);
   const auto reply = call.arguments.size() == 3 ? ReplyMembers : ReplyFlat;
-  if (reply(call, taken, Shown::kNameAndScore)) RemoveFound(call, item, taken);
+  if (reply(call, taken, Shown::kNameAndScore)) {
+    RemoveFound(call, item, taken, kFromTop ? "zpopmax" : "zpopmin");
+  }
 }
 
 void ZMPop(Call& call) {
@@ -167,7 +174,7 @@ void ZMPop(Call& call) {
   call.reply.Bulk(pop->item.key());
   call.reply.Array(taken.size());
   for (const Member& member : taken) ReplyFlat(call, {&member, 1}, Shown::kNameAndScore);
-  RemoveFound(call, pop->item, taken);
+  RemoveFound(call, pop->item, taken, pop->from_back ? "zpopmax" : "zpopmin");
 }
 
 using enum Command::Access;

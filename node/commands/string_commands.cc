@@ -79,8 +79,11 @@ void SetWith(const Call& call, std::string_view value, const SetOptions& options
   if (!deadline_ms) {
     call.transaction->PutString(item, value,
                                 options.keep_deadline ? item.deadline_ms() : kNoDeadline);
+    call.Announce(EventClass::kString, "set", item);
   } else if (*deadline_ms > call.transaction->now_ms()) {
     call.transaction->PutString(item, value, *deadline_ms);
+    call.Announce(EventClass::kString, "set", item);
+    call.Announce(EventClass::kGeneric, "expire", item);
   } else if (item) {
     call.transaction->ExpireNow(item);
   }
@@ -104,7 +107,7 @@ void Get(Call& call) { call.ReplyValue(call.Read()); }
 
 void GetDel(Call& call) {
   Item item = call.Read();
-  if (call.ReplyValue(item) && item) call.transaction->Erase(item);
+  if (call.ReplyValue(item) && item) call.Delete(item);
 }
 
 void GetEx(Call& call) {
@@ -133,6 +136,7 @@ void GetEx(Call& call) {
     SetOrExpire(*call.transaction, item, *deadline_ms);
   } else if (persist && item.deadline_ms() != kNoDeadline) {
     call.transaction->SetDeadline(item, kNoDeadline);
+    call.Announce(EventClass::kGeneric, "persist", item);
   }
 }
 
@@ -154,6 +158,7 @@ void PutPairs(const Call& call) {
   for (size_t i = 1; i < call.arguments.size(); i += 2) {
     Item item = call.FindToWrite(i);
     call.transaction->PutString(item, call.arguments[i + 1], kNoDeadline);
+    call.Announce(EventClass::kString, "set", item);
   }
 }
 
@@ -185,6 +190,8 @@ void WriteAt(const Call& call, Item& item, uint64_t offset, std::string_view byt
   const bool whole = !item && offset == 0;
   if (!item) call.transaction->PutString(item, whole ? bytes : "", kNoDeadline);
   if (!whole && !bytes.empty()) call.transaction->Patch(item, offset, bytes);
+  if (bytes.empty()) call.transaction->NoteWrite(item);
+  call.AnnounceCommand(EventClass::kString, item);
   ReplyLength(call, item);
 }
 

@@ -29,6 +29,7 @@ std::optional<int64_t> DeadlineAt(const Call& call, size_t index, TimeUnit unit,
 void SetOrExpire(Transaction& transaction, Item& item, int64_t deadline_ms) {
   if (deadline_ms > transaction.now_ms()) {
     transaction.SetDeadline(item, deadline_ms);
+    transaction.Announce(EventClass::kGeneric, "expire", item);
   } else {
     transaction.ExpireNow(item);
   }

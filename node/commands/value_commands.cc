@@ -11,9 +11,12 @@ namespace {
 
 constexpr std::string_view kSameKey = "ERR source and destination objects are the same";
 
-void Transfer(const Call& call, Item& source, Item& target) {
+void Transfer(const Call& call, Item& source, Item& target, std::string_view from_event,
+              std::string_view to_event) {
   call.transaction->PutCopy(target, source);
   call.transaction->Erase(source);
+  call.Announce(EventClass::kGeneric, from_event, source);
+  call.Announce(EventClass::kGeneric, to_event, target);
 }
 
 template <bool kReplaces>
@@ -22,7 +25,7 @@ void Rename(Call& call) {
   if (!source) return call.Fail(kNoSuchKey);
   Item target = call.FindToWrite(2);
   const bool moves = source.key() != target.key() && (kReplaces || !target);
-  if (moves) Transfer(call, source, target);
+  if (moves) Transfer(call, source, target, "rename_from", "rename_to");
   kReplaces ? call.reply.Ok() : call.reply.Boolean(moves);
 }
 
@@ -34,7 +37,7 @@ void Move(Call& call) {
   if (!source) return call.reply.Boolean(false);
   Item target = call.transaction->Find(*database, source.key(), Lookup::kWrite);
   const bool moves = !target;
-  if (moves) Transfer(call, source, target);
+  if (moves) Transfer(call, source, target, "move_from", "move_to");
   call.reply.Boolean(moves);
 }
 
@@ -58,7 +61,10 @@ void Copy(Call& call) {
   if (!source) return call.reply.Boolean(false);
   Item target = call.transaction->Find(*database, call.arguments[2], Lookup::kWrite);
   const bool copies = replaces || !target;
-  if (copies) call.transaction->PutCopy(target, source);
+  if (copies) {
+    call.transaction->PutCopy(target, source);
+    call.Announce(EventClass::kGeneric, "copy_to", target);
+  }
   call.reply.Boolean(copies);
 }
 

@@ -50,7 +50,7 @@ void ReportDownstream(const Links::Replica& replica, v1::Downstream& report) {
 void ListCommands(v1::DiscoverResponse& response) {
   for (const CommandFamily& family : CommandFamilies()) {
     for (const Command& command : family.commands) {
-      if (command.writes()) {
+      if (command.writes() || command.Has(Command::kMayWrite)) {
         response.add_write_commands(std::string(command.name));
       } else if (command.access == Command::Access::kRead && command.keys != Command::Keys::kNone) {
         response.add_read_commands(std::string(command.name));

@@ -12,8 +12,10 @@
 #include "absl/strings/str_cat.h"
 #include "common/check.h"
 #include "common/text.h"
+#include "node/commands/unknown.h"
 #include "node/grpc/times.h"
 #include "node/grpc/value_reply.h"
+#include "node/transactions/plan.h"
 
 namespace lapse {
 namespace {
@@ -53,10 +55,15 @@ absl::Status Operations::Execute(uint32_t database, v1::Value& value) {
     return absl::ResourceExhaustedError(
         absl::StrCat("an argument of ", argument.size(), " bytes exceeds proto-max-bulk-len"));
   }
+  if (plan_ != nullptr) return AddToPlan();
   session_->database = database;
   ValueReply reply(value);
-  gate_.Run(*session_, arguments_, reply);
-  if (session_->parking) return absl::AbortedError("parked");
+  if (outer_ != nullptr) {
+    outer_->RunInside(*session_, arguments_, reply);
+  } else {
+    gate_.Run(*session_, arguments_, reply);
+    if (session_->parking) return absl::AbortedError("parked");
+  }
   if (std::exchange(session_->awaiting_exit, false)) reply.Ok();
   session_->reply_room -= std::min(session_->reply_room, reply.bytes());
   return reply.status();
@@ -204,12 +211,10 @@ absl::Status Operations::Run(const v1::PipelineRequest& request, v1::PipelineRes
 }
 
 absl::Status Operations::RunAll(const OperationList& operations, ResultList& results) {
-  const size_t reserved_bytes = session_->parking ? 0 : operations.size() * kResultBytes;
-  if (reserved_bytes > session_->reply_room) {
-    return absl::ResourceExhaustedError(absl::StrCat(
-        "the results of ", operations.size(), " operations may exceed grpc-max-message-size"));
+  if (!session_->parking) {
+    LAPSE_RETURN_IF_ERROR(CheckRoomForResults(operations));
+    session_->reply_room -= operations.size() * kResultBytes;
   }
-  session_->reply_room -= reserved_bytes;
   results.Reserve(operations.size());
   for (int i = results.size(); i < operations.size(); ++i) {
     if (i % kPrefetchedOperations == 0) {
@@ -223,15 +228,25 @@ absl::Status Operations::RunAll(const OperationList& operations, ResultList& res
         return status;
       }
       waited_in_vain_ = waited_in_vain_ || absl::IsOutOfRange(status);
-      result.mutable_error()->set_code(static_cast<int32_t>(status.code()));
-      // A message is cut short rather than fail the batch, whose writes have been made.
-      const std::string_view message =
-          MessageOf(status).substr(0, session_->reply_room + kShortMessageBytes);
-      session_->reply_room -= std::min(session_->reply_room, message.size());
-      result.mutable_error()->set_message(std::string(message));
+      SetError(status, result);
     }
   }
   return absl::OkStatus();
+}
+
+absl::Status Operations::CheckRoomForResults(const OperationList& operations) const {
+  if (operations.size() * kResultBytes <= session_->reply_room) return absl::OkStatus();
+  return absl::ResourceExhaustedError(absl::StrCat("the results of ", operations.size(),
+                                                   " operations may exceed grpc-max-message-size"));
+}
+
+void Operations::SetError(const absl::Status& status, v1::Result& result) {
+  result.mutable_error()->set_code(static_cast<int32_t>(status.code()));
+  // A message is cut short rather than fail the batch, whose writes have been made.
+  const std::string_view message =
+      MessageOf(status).substr(0, session_->reply_room + kShortMessageBytes);
+  session_->reply_room -= std::min(session_->reply_room, message.size());
+  result.mutable_error()->set_message(std::string(message));
 }
 
 absl::Status Operations::RunOne(const v1::Operation& operation, v1::Result& result) {
@@ -254,10 +269,67 @@ absl::Status Operations::RunOne(const v1::Operation& operation, v1::Result& resu
       return Run(operation.scan(), *result.mutable_scan());
     case v1::Operation::kCommand:
       return Run(operation.command(), *result.mutable_command());
+    case v1::Operation::kAtomic:
+      return Run(operation.atomic(), *result.mutable_atomic());
     case v1::Operation::REQUEST_NOT_SET:
       break;
   }
   return absl::InvalidArgumentError("the operation is empty");
+}
+
+absl::Status Operations::Run(const v1::AtomicRequest& request, v1::AtomicResponse& response) {
+  if (plan_ != nullptr) return absl::InvalidArgumentError("it is atomic itself");
+  // Its parts cannot be run again one by one, should their replies not fit.
+  if (session_->reply_room < max_message_bytes_ / 2) {
+    return absl::ResourceExhaustedError(
+        "TOOBIG the operations before this one have taken half of grpc-max-message-size");
+  }
+  const OperationList& operations = request.operations();
+  Plan plan;
+  LAPSE_RETURN_IF_ERROR(CheckRoomForResults(operations));
+  LAPSE_RETURN_IF_ERROR(Bind(request));
+  LAPSE_RETURN_IF_ERROR(MakePlan(operations, plan));
+  Prefetch(operations, 0);
+  ValueReply refusal(value_);
+  gate_.RunAtomicBatch(*session_, plan, refusal, [&](const Call& outer) {
+    outer_ = &outer;
+    session_->reply_room -= operations.size() * kResultBytes;
+    for (const v1::Operation& operation : operations) {
+      v1::Result& result = *response.add_results();
+      if (const absl::Status status = RunOne(operation, result); !status.ok()) {
+        SetError(status, result);
+      }
+    }
+    outer_ = nullptr;
+  });
+  return session_->parking ? absl::AbortedError("parked") : refusal.status();
+}
+
+absl::Status Operations::MakePlan(const OperationList& operations, Plan& plan) {
+  v1::Result unused;
+  for (int i = 0; i < operations.size(); ++i) {
+    plan_ = &plan;
+    const absl::Status status = RunOne(operations[i], unused);
+    plan_ = nullptr;
+    if (absl::IsCancelled(status)) continue;
+    return {status.code(), absl::StrCat(status.message(), " (operation ", i + 1, " of ",
+                                        operations.size(), ", so none has run)")};
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Operations::AddToPlan() {
+  const Command* command = FindCommand(arguments_[0]);
+  if (command == nullptr) return StatusOfError(UnknownCommand(arguments_));
+  const absl::string_view name = ToAbsl(command->name);
+  if (!FitsArity(*command, arguments_.size())) {
+    return StatusOfError(absl::StrCat("ERR wrong number of arguments for '", name, "' command"));
+  }
+  if (command->Has(Command::kNoMulti | Command::kNotQueued | Command::kRunsLast)) {
+    return StatusOfError(absl::StrCat("ERR Command '", name, "' not allowed in an atomic batch"));
+  }
+  plan_->Add(*command, arguments_);
+  return absl::CancelledError();
 }
 
 void Operations::Prefetch(const OperationList& operations, int first) {

@@ -57,15 +57,26 @@ class Operations {
   absl::Status Run(const v1::BatchRequest& request, v1::BatchResponse& response);
   absl::Status Run(const v1::PipelineRequest& request, v1::PipelineResponse& response);
 
+  absl::Status Run(const v1::AtomicRequest& request, v1::AtomicResponse& response);
+
   template <typename Request>
   absl::Status Bind(const Request& request) {
+    if (plan_ != nullptr || outer_ != nullptr) {
+      return request.has_bound() ? absl::InvalidArgumentError("it has a bound of its own")
+                                 : absl::OkStatus();
+    }
     return SetBound(request.has_bound() ? &request.bound() : batch_bound_);
   }
   absl::Status SetBound(const v1::ReadBound* bound);
   absl::Status RunAll(const OperationList& operations, ResultList& results);
   absl::Status RunOne(const v1::Operation& operation, v1::Result& result);
+  void SetError(const absl::Status& status, v1::Result& result);
+  absl::Status CheckRoomForResults(const OperationList& operations) const;
+  // Checks the operations as far as that can be done without running them.
+  absl::Status MakePlan(const OperationList& operations, Plan& plan);
+  absl::Status AddToPlan();
   void Prefetch(const OperationList& operations, int first);
-  // Runs arguments_.
+  // Runs arguments_. While there is a plan_ it only adds them to that, and returns CANCELLED.
   absl::Status Execute(uint32_t database, v1::Value& value);
   absl::Status CheckSize(size_t response_bytes) const;
 
@@ -73,6 +84,9 @@ class Operations {
   Session* session_ = nullptr;
   const v1::ReadBound* batch_bound_ = nullptr;
   bool waited_in_vain_ = false;
+  // An atomic operation goes through its parts twice: with the first set, and with the second.
+  Plan* plan_ = nullptr;
+  const Call* outer_ = nullptr;
   const size_t max_message_bytes_;
   std::vector<std::string_view> arguments_;
   v1::Value value_;

@@ -20,6 +20,16 @@ absl::Status StatusOfError(std::string_view text) {
   return {code, Printable(text)};
 }
 
+void ValueReply::Error(std::string_view text) {
+  if (open_.empty()) {
+    status_ = StatusOfError(text);
+    return;
+  }
+  v1::Value& value = Next();
+  value.set_error(Printable(text));
+  bytes_ += value.error().size();
+}
+
 void ValueReply::Bulk(std::string_view bytes) {
   Next().mutable_bulk()->assign(bytes);
   bytes_ += bytes.size();

@@ -20,7 +20,7 @@ class ValueReply final : public Reply {
   explicit ValueReply(v1::Value& root) : root_(root) {}
 
   void Status(std::string_view text) override { Next().set_status(text.data(), text.size()); }
-  void Error(std::string_view text) override { status_ = StatusOfError(text); }
+  void Error(std::string_view text) override;
   void Integer(int64_t number) override { Next().set_integer(number); }
   void Nil() override { Next().clear_kind(); }
   void Array(size_t items) override { Open(*Next().mutable_array(), items); }

@@ -83,9 +83,9 @@ constexpr std::string_view kIgnoredNames =
     "set-max-listpack-value stream-idmp-duration stream-idmp-maxsize stream-node-max-bytes "
     "stream-node-max-entries vset-force-single-threaded-execution zset-max-listpack-entries "
     "zset-max-listpack-value zset-max-ziplist-entries zset-max-ziplist-value "
-    // Scripts and notifications.
+    // Scripts and tracking.
     "busy-reply-threshold lua-enable-deprecated-api lua-enable-insecure-api "
-    "lua-replicate-commands lua-time-limit notify-keyspace-events tracking-table-max-keys "
+    "lua-replicate-commands lua-time-limit tracking-table-max-keys "
     // Monitoring and debugging.
     "commandlog-execution-slower-than commandlog-large-reply-max-len "
     "commandlog-large-request-max-len commandlog-reply-larger-than commandlog-request-larger-than "

@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/text.h"
 #include "node/glob.h"
+#include "node/notifications.h"
 #include "node/options/foreign_options.h"
 #include "node/options/secrets.h"
 
@@ -143,6 +144,8 @@ std::vector<Option> DataOptions() {
                                                        {"off", ExpireMode::kOff}}),
        "How a primary finds due keys that no one touches."},
       {"hz", kAnyTime, ClampedValue(&Options::hz, 1, 500), "Cycles a second in `sampled` mode."},
+      {"notify-keyspace-events", kAnyTime, NotificationsValue(),
+       "The events on keys that are published. Empty means none."},
   };
 }
 
@@ -232,7 +235,8 @@ std::vector<Option> LimitOptions() {
        "The longest key or value."},
       {"client-query-buffer-limit", kAnyTime,
        BytesValue(&Options::query_buffer_bytes, kMegabyte, INT64_MAX),
-       "The most that a connection may have sent and not yet had run."},
+       "The most that a connection may have sent and not yet had run, and the most in its "
+       "transaction."},
       {"client-reply-buffer-limit", kAnyTime,
        BytesValue(&Options::reply_buffer_bytes, kMegabyte, INT64_MAX),
        "A connection is closed when its unread replies and its waiting requests both pass this. "
@@ -245,7 +249,7 @@ std::vector<Option> LimitOptions() {
        "The most that a connection's subscriptions may take. Beyond its name, a channel counts 256 "
        "bytes and a pattern 8 KiB."},
       {"max-reply-size", kAnyTime, BytesValue(&Options::max_reply_bytes, kMegabyte, INT64_MAX),
-       "The most bytes of values that one command may return as an array."},
+       "The most bytes of values that one command or transaction may return as an array."},
       {"grpc-max-message-size", kAtStart,
        BytesValue(&Options::grpc_message_bytes, 2 * kMegabyte, kGigabyte),
        "The largest gRPC request or response."},

@@ -334,6 +334,29 @@ TEST_F(ClusterTest, EachReadChoiceGetsWhatItAsksOfAReplicaThatIsBehind) {
   EXPECT_TRUE(Fails(client_.WithToken("junk"), kInvalidArgument, "not a token"));
 }
 
+TEST_F(ClusterTest, AtomicBatchesAreRoutedAndBoundedAsAWhole) {
+  Must(replica_->admin().PauseReplica());
+  Batch write({.atomic = true});
+  write.Get("k");
+  write.Command({"SET", "k", "new"});
+  Must(Must(client_.Run(std::move(write))).FirstError());
+  const Client unbounded = client_.WithRead(FromAny{});
+  std::vector<Future<BatchResults>> reads;
+  Slot<std::optional<std::string>> value;
+  for (int i = 0; i < 100; ++i) {
+    Batch read({.atomic = true});
+    value = read.Get("k");
+    reads.push_back((i % 2 == 0 ? unbounded : client_).Async().Run(std::move(read)));
+  }
+  size_t stale = 0;
+  for (size_t i = 0; i < reads.size(); ++i) {
+    const bool fresh = Must(Must(reads[i].get())[value]).has_value();
+    EXPECT_TRUE(fresh || i % 2 == 0) << i;
+    stale += fresh ? 0 : 1;
+  }
+  EXPECT_GT(stale, 0);
+}
+
 TEST_F(ClusterTest, TenThousandPairsSeeNoStaleAnswerFromADelayedReplica) {
   Must(replica_->admin().SetOptions({{"replica-apply-delay-ms", "500"}}));
   std::atomic<int> fresh = 0;

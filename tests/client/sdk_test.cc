@@ -180,6 +180,26 @@ TEST_F(ClientTest, AFailedOperationDoesNotStopItsBatch) {
   EXPECT_EQ(Must(client_.Run(Batch())).size(), 0);
 }
 
+TEST_F(ClientTest, AnAtomicBatchRunsWholeOrNotAtAll) {
+  const auto batch_with = [](const std::vector<std::string>& command) {
+    Batch batch({.atomic = true});
+    batch.Increment("n");
+    batch.Command(command);
+    batch.Increment("n");
+    return batch;
+  };
+  const Slot<int64_t> last{2};
+  const BatchResults results = Must(client_.Run(batch_with({"LPOP", "n"})));
+  EXPECT_TRUE(Fails(results.FirstError(), kInvalidArgument, "WRONGTYPE"));
+  EXPECT_EQ(Must(results[last]), 2);
+  EXPECT_TRUE(Fails(client_.Run(batch_with({"NOPE"})), kInvalidArgument, "none has run"));
+  Pipeline pipeline = client_.OpenPipeline();
+  for (const char* name : {"NOPE", "PING"}) Must(pipeline.Send(batch_with({name})));
+  EXPECT_TRUE(Fails(Must(pipeline.Receive())[last], kInvalidArgument, "none has run"));
+  EXPECT_EQ(Must(Must(pipeline.Receive())[last]), 4);
+  EXPECT_EQ(Must(client_.Run(Batch({.atomic = true}))).size(), 0);
+}
+
 TEST_F(ClientTest, APipelineAnswersInOrderThoughAllIsSentFirst) {
   constexpr int kBatches = 200;
   // Together the answers are more than the socket and gRPC would buffer.

@@ -90,6 +90,7 @@ TEST(RecordTest, EnumsHaveTheNumbersOfLogProto) {
   EXPECT_TRUE(same(Effect::kDelete, v1::EFFECT_DELETE));
   EXPECT_TRUE(same(Effect::kFlushDatabase, v1::EFFECT_FLUSH_DATABASE));
   EXPECT_TRUE(same(Effect::kFlushAll, v1::EFFECT_FLUSH_ALL));
+  EXPECT_TRUE(same(Effect::kSwapDatabases, v1::EFFECT_SWAP_DATABASES));
   EXPECT_TRUE(same(DeleteReason::kClient, v1::DELETE_REASON_CLIENT));
   EXPECT_TRUE(same(DeleteReason::kExpired, v1::DELETE_REASON_EXPIRED));
   EXPECT_TRUE(same(DeleteReason::kEvicted, v1::DELETE_REASON_EVICTED));

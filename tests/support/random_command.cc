@@ -110,6 +110,7 @@ std::vector<std::string> RandomCommand(Random& random) {
   const std::string key = "key:" + below(300);
   const std::string ttl_ms = std::to_string(1 + random.Below(2'000));
   if (random.Below(4'000) == 0) return {random.Below(2) == 0 ? "FLUSHDB" : "FLUSHALL"};
+  if (random.Below(500) == 0) return {"SWAPDB", "0", "1"};
   if (random.Below(3) == 0) return CollectionCommands(random).Next();
   switch (random.Below(16)) {
     case 0:

@@ -35,6 +35,14 @@ Words Clients::NextRequest(Machine& machine, Client& client) {
   const bool primary = machine.upstream() == nullptr;
   if (run_.OneIn(100)) return {run_.OneIn(4) ? "SAVE" : "BGSAVE"};
   if (primary && run_.OneIn(25)) return {"WAIT", "1", absl::StrCat(1 + run_.Below(40))};
+  if (primary && run_.OneIn(12)) {
+    client.connection.RunInBatch({"MULTI"});
+    for (uint64_t writes = 2 + run_.Below(3); writes > 0; --writes) {
+      client.connection.RunInBatch(AnyWrite(run_.random(), bulky_));
+      machine.Check();  // It may have made room.
+    }
+    return {"EXEC"};
+  }
   if (primary != run_.OneIn(10)) return AnyWrite(run_.random(), bulky_);
 
   const size_t age =
@@ -68,21 +76,22 @@ void Clients::Submit(Machine& machine, Client& client, Words request) {
   const std::string& name = machine.name();
   Session& session = client.connection.session();
   const Command& command = *FindCommand(request[0]);
+  const bool writes = command.writes() || request[0] == "EXEC";
   const std::string reply = client.connection.RunInBatch(request);
   run_.Trace(name, request[0], " at ", machine.place().sequence, ": ", reply.substr(0, 100));
   machine.Check();
   if (session.parking) {
-    run_.Count(name, command.writes() ? "write parked" : "read parked");
+    run_.Count(name, writes ? "write parked" : "read parked");
     client.parked = std::move(request);
   } else if (request[0] == "WAIT") {
     JudgeWait(machine, client, reply);
-  } else if (command.writes() && session.owed.written_sequence != 0) {
+  } else if (writes && session.owed.written_sequence != 0) {
     client.unanswered = machine.place();
     run_.Require(chronicle_.Holds(PlaceOf(session.last_write), machine.place()), name,
                  "gives a token that does not cover its write");
     // Otherwise other things happen before the log is flushed.
     if (!run_.OneIn(4)) Resume(machine, client);
-  } else if (command.writes()) {
+  } else if (writes) {
     if (reply.starts_with("-MISCONF")) run_.Count(name, "write refused by a failing log");
   } else if (command.keys != Command::Keys::kNone) {
     JudgeRead(machine, client, reply);

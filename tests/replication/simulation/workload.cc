@@ -57,6 +57,7 @@ std::vector<std::string> Expand(const char* pattern, Random& random, bool bulky)
 
 std::vector<std::string> AnyWrite(Random& random, bool bulky) {
   if (random.Below(300) == 0) return {random.Below(2) == 0 ? "FLUSHDB" : "FLUSHALL"};
+  if (random.Below(60) == 0) return Expand("SWAPDB db db", random, bulky);
   return Expand(kWrites.at(random.Below(kWrites.size())), random, bulky);
 }
 

@@ -31,11 +31,19 @@ struct Slot {
   size_t index = 0;
 };
 
-// Operations to send as one message, with Client::Run or Pipeline::Send. They run in order. Each
-// is atomic, the batch is not, and one that fails does not stop the rest. Not thread-safe.
+struct BatchOptions {
+  // The operations run at one instant, and other clients, the log and replicas see all or none.
+  // If the node refuses the batch, none has run: Client::Run returns the error, and from a
+  // Pipeline every slot does. UNIMPLEMENTED means that the node is too old.
+  bool atomic = false;
+};
+
+// Operations to send as one message, with Client::Run or Pipeline::Send. They run in order, each
+// is atomic, and one that fails neither stops nor undoes the rest. Not thread-safe.
 class Batch {
  public:
   Batch();
+  explicit Batch(BatchOptions options);
   // Both leave `other` empty and ready for more operations.
   Batch(Batch&& other) noexcept;
   Batch& operator=(Batch&& other) noexcept;
@@ -54,12 +62,14 @@ class Batch {
 
   size_t size() const;
   bool empty() const { return size() == 0; }
+  bool atomic() const { return options_.atomic; }
 
  private:
   friend class internal::BatchCodec;
 
   v1::Operation& Add();
 
+  BatchOptions options_;
   std::unique_ptr<v1::BatchRequest> request_;  // Null while empty.
 };
 
@@ -74,6 +84,8 @@ class BatchResults {
       const Result& result = results_[slot.index];
       if (const auto* value = std::get_if<T>(&result)) return *value;
       if (const auto* error = std::get_if<absl::Status>(&result)) return *error;
+    } else if (results_.size() == 1 && !FirstError().ok()) {
+      return FirstError();  // An atomic batch that was refused has this one result.
     }
     return absl::InvalidArgumentError("the slot belongs to another batch");
   }

@@ -154,10 +154,10 @@ struct LoadOptions {
 
 // A command's reply, in the shapes that RESP has.
 struct Value {
-  enum class Kind : uint8_t { kNil, kStatus, kBulk, kInteger, kArray, kMap };
+  enum class Kind : uint8_t { kNil, kStatus, kBulk, kInteger, kArray, kMap, kError };
 
   Kind kind = Kind::kNil;
-  // Of a status, such as "OK", or of a bulk string.
+  // Of a status, such as "OK", of a bulk string, or of an error that a script put into an array.
   std::string bytes;
   int64_t integer = 0;
   // Of an array. A map has its keys and values in turn.

@@ -27,7 +27,7 @@ struct Event {
     kDeleted,
     kExpired,
     kEvicted,
-    kFlushed,  // Any key of the database may be gone. The event has no key.
+    kFlushed,  // Any key of the database may be gone or swapped. The event has no key.
   };
 
   Kind kind = Kind::kUnknown;

@@ -38,8 +38,9 @@ class AsyncClient(ClientBase):
 
     _submit = ClientBase._run
 
-    def batch(self) -> AsyncBatch:
-        return AsyncBatch(self._pool, self._options)
+    def batch(self, *, atomic: bool = False) -> AsyncBatch:
+        """Other clients, the log and replicas see all of an `atomic` batch or none."""
+        return AsyncBatch(self._pool, self._options, atomic)
 
     async def scan(self, pattern: Key | None = None, *, count: int = 1000) -> AsyncIterator[bytes]:
         """Yields the primary's keys that match a glob, looking at about `count` in each call."""

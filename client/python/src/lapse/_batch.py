@@ -1,9 +1,10 @@
 """Explicit batches."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
 from lapse._commands import Commands
-from lapse._operation import Op
+from lapse._operation import Kind, Op
 from lapse._options import Options
 from lapse._pool import Pool
 from lapse._request import Request
@@ -28,8 +29,33 @@ class Slot(Generic[T]):
         return self._op.outcome(self._result)
 
 
+class Atomic(Op[list[Message]]):
+    """Operations that travel, run and are retried as one. Its value is their Results."""
+
+    __slots__ = ("_parts",)
+
+    def __init__(self, parts: Sequence[Op[Any]]) -> None:
+        self.kind = max(part.kind for part in parts)
+        self.size = sum(part.size for part in parts) + 12
+        self._parts = parts
+
+    def classify(self, kinds: Mapping[bytes, Kind]) -> None:
+        for part in self._parts:
+            part.classify(kinds)
+        self.kind = max(part.kind for part in self._parts)
+
+    def add_to(self, operations: Message) -> None:
+        parts = operations.add().atomic.operations
+        for part in self._parts:
+            part.add_to(parts)
+
+    def value_of(self, result: Message) -> list[Message]:
+        return list(result.atomic.results)
+
+
 class BatchBase(Commands):
-    def __init__(self, pool: Pool, options: Options) -> None:
+    def __init__(self, pool: Pool, options: Options, atomic: bool) -> None:
+        self._atomic = atomic
         self._pool = pool
         self._options = options
         self._slots: list[Slot[Any]] = []
@@ -43,8 +69,12 @@ class BatchBase(Commands):
         if not slots:
             return
         results: list[Message] = []
+        ops = [slot._op for slot in slots]
         try:
-            await Request([slot._op for slot in slots], self._options, results).run(self._pool)
+            if self._atomic:
+                results = await Request([Atomic(ops)], self._options).run(self._pool)
+            else:
+                await Request(ops, self._options, results).run(self._pool)
         except LapseError as failure:
             for slot in slots:
                 slot._failure = failure

@@ -85,8 +85,9 @@ class Watcher:
 class Client(ClientBase):
     """A client of a cluster. Share one among all threads, and keep it across a fork."""
 
-    def batch(self) -> Batch:
-        return Batch(self._pool, self._options)
+    def batch(self, *, atomic: bool = False) -> Batch:
+        """Other clients, the log and replicas see all of an `atomic` batch or none."""
+        return Batch(self._pool, self._options, atomic)
 
     def scan(self, pattern: Key | None = None, *, count: int = 1000) -> Iterator[bytes]:
         """Yields the primary's keys that match a glob, looking at about `count` in each call."""

@@ -2,7 +2,7 @@
 
 import enum
 import functools
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Mapping
 from typing import (
     TYPE_CHECKING,
     Any,
@@ -21,6 +21,7 @@ from grpclib.const import Status
 from lapse._options import Options
 from lapse._values import Value, to_bytes
 from lapse._wire import Message, Operation, error_of
+from lapse.errors import LapseError
 
 if TYPE_CHECKING:
     from lapse._async_client import AsyncClient
@@ -30,8 +31,8 @@ if TYPE_CHECKING:
 P = ParamSpec("P")
 T = TypeVar("T")
 
-Reply: TypeAlias = "str | bytes | int | list[Reply] | dict[bytes, Reply] | None"
-"""A generic command's reply. Only a status, such as "OK", is a str."""
+Reply: TypeAlias = "str | bytes | int | list[Reply] | dict[bytes, Reply] | LapseError | None"
+"""A generic command's reply. Only a status, such as "OK", is a str. Only a script lists errors."""
 
 
 class Kind(enum.IntEnum):
@@ -54,8 +55,9 @@ class Op(Generic[T]):
         self._message = message
         self._decode = decode
 
-    def command_name(self) -> bytes:
-        return bytes(self._message.command.arguments[0].lower())
+    def classify(self, kinds: Mapping[bytes, Kind]) -> None:
+        if self.kind is Kind.UNKNOWN:
+            self.kind = kinds.get(self._message.command.arguments[0].lower(), Kind.OTHER)
 
     def add_to(self, operations: Message) -> None:
         operations.append(self._message)
@@ -144,6 +146,8 @@ def _reply_of(value: Message) -> Any:
     kind = value.WhichOneof("kind")
     if kind == "array":
         return [_reply_of(item) for item in value.array.values]
+    if kind == "error":
+        return error_of(Status.INVALID_ARGUMENT, value.error)
     if kind == "map":
         items = [_reply_of(item) for item in value.map.values]
         return dict(zip(items[::2], items[1::2], strict=True))

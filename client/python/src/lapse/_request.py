@@ -101,8 +101,7 @@ class Request(Generic[T]):
 
     def _classify(self) -> None:
         for op in self._ops:
-            if op.kind is Kind.UNKNOWN:
-                op.kind = self._cluster.kinds.get(op.command_name(), Kind.OTHER)
+            op.classify(self._cluster.kinds)
 
     def _send(self, node: Node, kind: Kind, token: Token | None, on_replica: bool) -> Call:
         ops, deadline = self._ops, self._deadline

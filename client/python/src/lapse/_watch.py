@@ -34,7 +34,7 @@ class EventKind(enum.Enum):
     DELETED = 3
     EXPIRED = 4
     EVICTED = 5
-    FLUSHED = 6  # Any key may be gone. The event has no key.
+    FLUSHED = 6  # Any key may be gone or swapped. The event has no key.
 
     @classmethod
     def _missing_(cls, value: object) -> "EventKind":

@@ -51,6 +51,8 @@ def error_of(status: Status, text: str) -> errors.LapseError:
         return errors.AuthenticationError(text)
     if status is Status.DATA_LOSS:
         return errors.LostWriteError(text)
+    if text == "the operation is empty":  # The SDK sends none, so one was not understood.
+        return errors.CommandError("the node is too old for atomic batches, and ran nothing")
     if text.startswith("TRIMMED"):
         return errors.TrimmedError(text)
     if text.startswith("WRONGTYPE"):

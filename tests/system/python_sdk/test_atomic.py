@@ -1,0 +1,64 @@
+import asyncio
+
+import pytest
+
+import lapse
+from harness.waiting import PATIENCE_S
+from lapse._batch import Atomic
+
+pytestmark = pytest.mark.release_only
+
+
+async def test_concurrent_atomic_batches_do_not_interleave(new_node, primary):
+    new_node().follow(primary)
+    clients = [lapse.AsyncClient(primary.url, timeout=PATIENCE_S) for _ in range(3)]
+
+    async def difference(client, writes):
+        async with client.batch(atomic=True) as batch:
+            first = batch.increment("a") if writes else batch.command("STRLEN", "s")
+            second = batch.command("APPEND", "s", "x") if writes else batch.get("a")
+        return first.result() - int(second.result() or 0)
+
+    calls = [difference(clients[i % 3], i % 2) for i in range(1000)]
+    assert set(await asyncio.gather(*calls)) == {0}
+    assert primary.run("GET", "a") == b"500"
+
+
+def test_a_failed_operation_stops_no_other_and_a_malformed_one_stops_all(cache):
+    batch = cache.batch(atomic=True)
+    batch.set("k", "text")
+    failed, after = batch.increment("k"), batch.increment("n")
+    batch.run(raise_on_error=False)
+    with pytest.raises(lapse.CommandError, match="not an integer"):
+        failed.result()
+    assert after.result() == 1
+
+    before = batch.increment("n")
+    batch.command("GET")
+    for call in (batch.run, before.result):
+        with pytest.raises(lapse.CommandError, match="none has run"):
+            call()
+    assert cache.get("n") == b"1"
+
+
+async def test_one_that_others_have_crowded_out_is_sent_again_alone(new_node):
+    node = new_node().start("--grpc-max-message-size", "2mb")
+    async with lapse.AsyncClient(node.url, timeout=PATIENCE_S) as client:
+        await client.set("large", bytes(1_200_000))
+
+        async def count():
+            async with client.batch(atomic=True) as batch:
+                number, value = batch.increment("n"), batch.get("large")
+            return number.result(), len(value.result())
+
+        results = await asyncio.gather(*(count() for _ in range(4)))
+    assert sorted(results) == [(number, 1_200_000) for number in range(1, 5)]
+
+
+def test_a_node_that_does_not_know_the_operation_runs_nothing(cache, monkeypatch):
+    # Field 15 is as unknown to this node as `atomic` is to an old one.
+    monkeypatch.setattr(Atomic, "add_to", lambda _, to: to.add().MergeFromString(b"\x7a\x00"))
+    batch = cache.batch(atomic=True)
+    batch.increment("n")
+    with pytest.raises(lapse.CommandError, match="too old for atomic batches"):
+        batch.run()
