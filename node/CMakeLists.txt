@@ -25,6 +25,18 @@ add_library(lapse_node STATIC
   tls/handshake_diagnosis.cc tls/openssl.cc tls/tls_files.cc tls/tls_stream.cc)
 target_link_libraries(lapse_node PUBLIC lapse_replication PRIVATE absl::flat_hash_map OpenSSL::SSL)
 
+pkg_check_modules(lua REQUIRED IMPORTED_TARGET lua5.1 lua5.1-bitop lua5.1-cjson)
+add_library(lapse_scripts OBJECT
+  scripts/conversions.cc scripts/engine.cc scripts/environment.cc scripts/json_library.cc
+  scripts/msgpack_library.cc scripts/patterns.cc scripts/recorded_reply.cc scripts/redis_library.cc
+  scripts/sandbox.cc scripts/script_cache.cc scripts/standard_library.cc scripts/struct_library.cc
+  scripts/watchdog.cc)
+target_link_libraries(lapse_scripts PRIVATE lapse_replication PkgConfig::lua)
+target_link_libraries(lapse_node PRIVATE lapse_scripts)
+target_sources(lapse_node PRIVATE
+  commands/bit_commands.cc commands/describe_commands.cc commands/script_commands.cc
+  commands/syntax.cc)
+
 add_executable(lapsed
   main.cc serve.cc grpc/admin_service.cc grpc/cache_service.cc grpc/grpc_server.cc grpc/guard.cc
   grpc/health_service.cc grpc/peer_diagnosis.cc grpc/replication_service.cc grpc/upstream_link.cc

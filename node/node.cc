@@ -12,6 +12,7 @@
 #include "node/connected_client.h"
 #include "node/notifications.h"
 #include "node/pubsub/broker.h"
+#include "node/scripts/engine.h"
 
 namespace lapse {
 namespace {
@@ -50,7 +51,8 @@ Node::Node(const Options& options, Disk& disk, const Clock& clock, Seeds seeds)
       chores_(log().progress()),
       role_changes_(log().progress()),
       broker_(std::make_unique<Broker>(applier_.relay(), clock)),
-      clients_(std::make_unique<ClientList>()) {
+      clients_(std::make_unique<ClientList>()),
+      scripts_(std::make_unique<scripts::Engine>(clock)) {
   options_.dir = disk.path();
   // Forty digits, as in Redis.
   Random digits(id_);
@@ -151,6 +153,8 @@ void Node::ApplyOptions() {
   log().set_backlog_bytes(options_.backlog_bytes);
   applier_.SetDelay(absl::Milliseconds(options_.replica_apply_delay_ms));
   applier_.relay().set_limit_bytes(options_.relayed_message_bytes);
+  scripts_->Configure(
+      {options_.script_time_limit_ms, options_.script_memory_bytes, options_.script_cache_bytes});
   broker_->set_limit(options_.output_limits.back());
   ApplyNotifications(options_.notifications, store_, *broker_);
   spdlog::set_level(LevelOf(options_.log_level));

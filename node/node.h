@@ -30,6 +30,9 @@
 
 namespace lapse {
 
+namespace scripts {
+class Engine;
+}
 class Broker;
 class ClientList;
 
@@ -135,6 +138,7 @@ class Node {
   Compactor& compactor() { return compactor_; }
   Links& links() { return links_; }
   Broker& broker() { return *broker_; }
+  scripts::Engine& scripts() { return *scripts_; }
   ClientList& clients() { return *clients_; }
   Counters& counters() { return counters_; }
   SlowLog& slow_log() { return slow_log_; }
@@ -191,6 +195,7 @@ class Node {
   Links links_;
   std::unique_ptr<Broker> broker_;
   std::unique_ptr<ClientList> clients_;
+  std::unique_ptr<scripts::Engine> scripts_;
   Counters counters_;
   SlowLog slow_log_;
   uint64_t reported_loaded_bytes_ = 0;  // For the thread that calls Maintain().

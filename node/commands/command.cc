@@ -81,6 +81,7 @@ std::span<const CommandFamily> CommandFamilies() {
   static const NumberedFamilies numbered({
       {"Strings", StringCommands()},
       {"Numbers", NumberCommands()},
+      {"Bits", BitCommands()},
       {"Deadlines", DeadlineCommands()},
       {"Keys", KeyCommands()},
       {"Values of any type", ValueCommands()},
@@ -91,9 +92,11 @@ std::span<const CommandFamily> CommandFamilies() {
       {"Ranges of sorted sets", RangeCommands()},
       {"Set algebra", AlgebraCommands()},
       {"Transactions", TransactionCommands()},
+      {"Scripts", ScriptCommands()},
       {"Replication", ReplicationCommands()},
       {"Saving", SaveCommands()},
       {"Server", ServerCommands()},
+      {"Commands", DescribeCommands()},
       {"Slow commands", SlowlogCommands()},
   });
   return numbered.families();
@@ -113,6 +116,8 @@ KeyList KeysOf(const Command& command, Arguments arguments) {
       return {arguments.subspan(2, arguments.size() > 2 ? 1 : 0)};
     case kFirstTwo:
       return {arguments.subspan(1, 2)};
+    case kAllButFirst:
+      return {arguments.subspan(2)};
     case kPairs:
       return {arguments.subspan(1), 2};
     case kCounted:

@@ -39,6 +39,7 @@ struct Command {
     kSecond,
     kFirstTwo,
     kAll,
+    kAllButFirst,
     kPairs,
     kCounted,  // A number, and then that many.
     kFirstAndCounted,
@@ -112,6 +113,7 @@ const Command* FindCommand(std::string_view name);
 // Each is in the file of its name.
 std::span<const Command> StringCommands();
 std::span<const Command> NumberCommands();
+std::span<const Command> BitCommands();
 std::span<const Command> DeadlineCommands();
 std::span<const Command> KeyCommands();
 std::span<const Command> ValueCommands();
@@ -122,6 +124,8 @@ std::span<const Command> SortedSetCommands();
 std::span<const Command> RangeCommands();
 std::span<const Command> AlgebraCommands();
 std::span<const Command> TransactionCommands();
+std::span<const Command> ScriptCommands();
+std::span<const Command> DescribeCommands();
 std::span<const Command> ReplicationCommands();
 std::span<const Command> SaveCommands();
 std::span<const Command> ServerCommands();

@@ -84,8 +84,8 @@ constexpr std::string_view kIgnoredNames =
     "stream-node-max-entries vset-force-single-threaded-execution zset-max-listpack-entries "
     "zset-max-listpack-value zset-max-ziplist-entries zset-max-ziplist-value "
     // Scripts and tracking.
-    "busy-reply-threshold lua-enable-deprecated-api lua-enable-insecure-api "
-    "lua-replicate-commands lua-time-limit tracking-table-max-keys "
+    "lua-enable-deprecated-api lua-enable-insecure-api lua-replicate-commands "
+    "tracking-table-max-keys "
     // Monitoring and debugging.
     "commandlog-execution-slower-than commandlog-large-reply-max-len "
     "commandlog-large-request-max-len commandlog-reply-larger-than commandlog-request-larger-than "

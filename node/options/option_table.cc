@@ -267,6 +267,19 @@ std::vector<Option> MonitoringOptions() {
   };
 }
 
+std::vector<Option> ScriptOptions() {
+  return {
+      {"lua-time-limit", kAnyTime, IntegerValue(&Options::script_time_limit_ms, 0, INT32_MAX),
+       "Milliseconds after which a script is stopped. 0 is no limit.", "busy-reply-threshold"},
+      {"script-max-memory", kAnyTime,
+       BytesValue(&Options::script_memory_bytes, kMegabyte, kGigabyte),
+       "A script is stopped when its values, its reply and its writes take more than this."},
+      {"script-cache-size", kAnyTime,
+       BytesValue(&Options::script_cache_bytes, kMegabyte, kGigabyte),
+       "The memory for kept scripts. Past it the least recently used are forgotten."},
+  };
+}
+
 std::vector<Option> LazyFreeOptions() {
   constexpr const char* kSummary = "No effect: large values are always freed in the background.";
   return {
@@ -297,7 +310,7 @@ std::span<const Option> AllOptions() {
     std::vector<Option> options;
     for (const auto& group : {ProcessOptions(), ConnectionOptions(), AccessOptions(), TlsOptions(),
                               DataOptions(), ReplicationOptions(), MemoryOptions(), LimitOptions(),
-                              MonitoringOptions(), LazyFreeOptions()}) {
+                              MonitoringOptions(), ScriptOptions(), LazyFreeOptions()}) {
       options.insert(options.end(), group.begin(), group.end());
     }
     return options;

@@ -139,6 +139,10 @@ struct Options {
   int64_t slow_log_entries = 128;
   bool track_latency = true;
 
+  int64_t script_time_limit_ms = 5000;
+  int64_t script_memory_bytes = int64_t{256} << 20;
+  int64_t script_cache_bytes = int64_t{64} << 20;
+
   // Only CONFIG reads these.
   bool lazy_eviction = true;
   bool lazy_expire = true;

@@ -31,7 +31,10 @@ void PrintCommands() {
     for (const Command& command : family.commands) {
       const std::string name = absl::AsciiStrToUpper(ToAbsl(command.name));
       std::cout << "| " << Code(name + " " + command.syntax) << " | "
-                << (command.writes() ? "yes" : "") << " | " << command.summary << " |\n";
+                << (command.writes()                  ? "yes"
+                    : command.Has(Command::kMayWrite) ? "may"
+                                                      : "")
+                << " | " << command.summary << " |\n";
     }
   }
 }

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "common/clock.h"
+#include "node/scripts/run_state.h"
+#include "node/scripts/script_cache.h"
+
+namespace lapse::scripts {
+
+class Sandbox;
+
+// A node's scripts, and the Lua state in which they run, which is made when it is first needed.
+// An error's message is the reply for the client.
+class Engine {
+ public:
+  struct Settings {
+    int64_t time_limit_ms;  // 0 is none.
+    int64_t memory_limit_bytes;
+    int64_t cache_bytes;
+  };
+  struct Request {
+    Host& host;
+    std::span<const std::string_view> keys;
+    std::span<const std::string_view> values;
+    uint64_t random_seed;
+    int max_reply_depth;
+  };
+
+  explicit Engine(const Clock& clock);
+  ~Engine();
+
+  // These four are thread-safe, and do not wait for a script.
+  void Configure(const Settings& settings);
+  size_t cached_scripts() const { return cached_scripts_; }
+  size_t memory_bytes() const { return memory_bytes_; }
+  uint64_t stopped_scripts() const { return stopped_scripts_; }
+
+  // The rest require this lock, which is taken after any stripe.
+  [[nodiscard]] std::unique_lock<std::mutex> Lock() { return std::unique_lock(mutex_); }
+
+  // A script lasts until the next Add() or Flush().
+  Script* Find(std::string_view sha) { return cache_.FindBySha(sha); }
+  absl::StatusOr<Script*> Add(std::string_view body, bool loaded);
+  void Flush();
+  // `answer` gets what the script returned.
+  absl::Status Run(Script& script, const Request& request,
+                   absl::FunctionRef<void(const RecordedReply&)> answer);
+
+ private:
+  absl::Status Compile(Script& script);
+  template <typename Body>
+  absl::Status WithinLimits(const Script& script, Body body);
+  void Publish();
+
+  const Clock& clock_;
+  std::atomic<int64_t> time_limit_ms_ = 0;
+  std::atomic<size_t> memory_limit_bytes_ = 0;
+  std::atomic<size_t> cache_bytes_ = 0;
+  std::atomic<size_t> cached_scripts_ = 0;
+  std::atomic<size_t> memory_bytes_ = 0;
+  std::atomic<uint64_t> stopped_scripts_ = 0;
+  std::mutex mutex_;
+  ScriptCache cache_;
+  std::unique_ptr<Sandbox> sandbox_;
+};
+
+}  // namespace lapse::scripts

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "node/scripts/recorded_reply.h"
+
+namespace lapse::scripts {
+
+// What redis.call() reaches.
+class Host {
+ public:
+  // Writes exactly one reply. Returns how much more memory the script's writes now take.
+  virtual size_t RunCommand(std::span<const std::string_view> arguments, Reply& reply) = 0;
+
+ protected:
+  ~Host() = default;
+};
+
+// What the libraries keep outside Lua's heap, for one run of a script.
+struct RunState {
+  // Of JSON, MessagePack and patterns, which are read by recursion.
+  static constexpr int kMaxNesting = 1000;
+
+  struct JsonSettings {
+    int max_depth = kMaxNesting;
+    int sparse_ratio = 2;
+    int sparse_safe = 10;
+    // cjson holds a setting or a large buffer, which the next script must not inherit.
+    bool needs_reset = false;
+  };
+
+  void Begin(Host& new_host, uint64_t seed) {
+    host = &new_host;
+    resp3 = false;
+    random = {static_cast<uint16_t>(seed), static_cast<uint16_t>(seed >> 16),
+              static_cast<uint16_t>(seed >> 32)};
+    error_line = 0;
+  }
+
+  // Those that have grown large.
+  void FreeBuffers() {
+    reply.Begin(false, 0);
+    if (text.capacity() > RecordedReply::kKeptBytes) std::string().swap(text);
+  }
+
+  Host* host = nullptr;
+  bool resp3 = false;  // By redis.setresp().
+  std::array<uint16_t, 3> random{};
+  JsonSettings json;
+  int error_line = 0;
+
+  // Buffers, which mean nothing between calls.
+  std::vector<std::string_view> arguments;
+  std::vector<std::array<char, 32>> numbers;
+  RecordedReply reply;
+  std::string text;
+};
+
+}  // namespace lapse::scripts
