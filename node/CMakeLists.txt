@@ -1,3 +1,4 @@
+find_package(nlohmann_json CONFIG REQUIRED)
 find_package(OpenSSL 3 REQUIRED)
 pkg_check_modules(httplib REQUIRED IMPORTED_TARGET cpp-httplib)
 pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
@@ -41,10 +42,23 @@ add_executable(lapsed
   main.cc serve.cc grpc/admin_service.cc grpc/cache_service.cc grpc/grpc_server.cc grpc/guard.cc
   grpc/health_service.cc grpc/peer_diagnosis.cc grpc/replication_service.cc grpc/upstream_link.cc
   grpc/watch_service.cc
-  http/http_server.cc metrics/exposition.cc)
+  http/dashboard.cc http/dashboard_json.cc http/dashboard_survey.cc http/http_server.cc
+  metrics/exposition.cc metrics/recorder.cc)
 target_link_libraries(lapsed PRIVATE
   lapse_node lapse_services lapse_health_service gRPC::grpc++_reflection PkgConfig::httplib
-  PkgConfig::prometheus)
+  PkgConfig::prometheus nlohmann_json::nlohmann_json)
+
+# The dashboard's files are compiled in.
+file(GLOB page_files CONFIGURE_DEPENDS http/page/*.css http/page/*.html http/page/*.js http/page/*.svg)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${page_files})
+foreach(path IN LISTS page_files)
+  cmake_path(GET path FILENAME name)
+  file(READ ${path} text)
+  string(APPEND page_rows "{\"/${name}\", R\"page(${text})page\"},\n")
+endforeach()
+file(CONFIGURE OUTPUT page_files.inc CONTENT "@page_rows@" @ONLY)
+target_include_directories(lapsed SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+
 # A sanitizer brings its own allocator.
 if(NOT LAPSE_SANITIZE)
   pkg_check_modules(jemalloc REQUIRED IMPORTED_TARGET jemalloc)

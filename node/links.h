@@ -42,6 +42,8 @@ class Links {
     std::string host;
     uint32_t resp_port = 0;
     uint32_t grpc_port = 0;
+    // Its gRPC port at the host that its stream comes from, whatever it announces.
+    std::string link_address;
     Sender::Progress progress;
   };
   std::vector<Replica> replicas() const;

@@ -28,6 +28,7 @@
 #include "node/http/dashboard.h"
 #include "node/http/http_server.h"
 #include "node/listener.h"
+#include "node/metrics/recorder.h"
 #include "node/node.h"
 #include "node/resp/resp_server.h"
 #include "node/threads.h"
@@ -217,8 +218,10 @@ absl::Status Serve(Options options, std::vector<std::string> warnings) {
     node.store().reclaimer().Run(stop);
   });
   LAPSE_ASSIGN_OR_RETURN(const auto resp_server, RespServer::Start(node, std::move(resp_ports)));
-  LAPSE_ASSIGN_OR_RETURN(auto grpc_server, GrpcServer::Start(node, std::move(grpc_port), tls));
-  Dashboard dashboard;
+  Recorder recorder(node);
+  LAPSE_ASSIGN_OR_RETURN(auto grpc_server,
+                         GrpcServer::Start(node, recorder, std::move(grpc_port), tls));
+  Dashboard dashboard(node, recorder, tls);
   std::jthread http_server;
   if (http_port) http_server = StartHttpServer(node, dashboard, *std::move(http_port));
   LAPSE_RETURN_IF_ERROR(RunUntilSignal(node, *grpc_server, tls, signals));

@@ -21,6 +21,9 @@ absl::Status Watch(const Arguments& arguments);
 // Prints all that it could learn, and then fails if some node did not answer.
 absl::Status ShowStatus(const Arguments& arguments);
 
+// Without a count it ends only with a signal. With one it fails as ShowStatus() does.
+absl::Status Top(const Arguments& arguments);
+
 // Defers interrupts, so that it never stops with the roles half switched.
 absl::Status Promote(const Arguments& arguments);
 // Checks every replica that it can, and then fails if one differs or could not be checked.

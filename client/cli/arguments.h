@@ -59,6 +59,10 @@ struct Arguments {
   std::optional<sdk::Position> after;
   std::optional<int64_t> most_events;
 
+  // For `top`.
+  absl::Duration interval = absl::Seconds(1);
+  std::optional<int64_t> most_frames;
+
   absl::Duration promote_wait = absl::Seconds(10);
   absl::Duration verify_wait = absl::Minutes(10);
 

@@ -218,6 +218,13 @@ void AddClusterActions(CLI::App& app, Arguments& arguments) {
   AddAction(app, "status", ShowStatus, arguments,
             "Show the role, position and lag of each node of the cluster",
             {"lapse status", "lapse status --json | jq '.nodes[].role'"});
+  CLI::App& top = AddAction(app, "top", Top, arguments,
+                            "Show the lag, stale reads and load of each node, as they change",
+                            {"lapse top", "lapse top --json --interval 10s --count 6"});
+  AddTime(top, "--interval", arguments.interval, absl::Milliseconds(100), absl::Hours(1),
+          "The time between two views");
+  AddInteger(top, "--count", arguments.most_frames, 1, std::numeric_limits<int64_t>::max(),
+             "Stop after this many views");
   CLI::App& promote = AddAction(
       app, "promote", Promote, arguments,
       "Make the replica at --url the primary, and lose no write",

@@ -37,6 +37,11 @@ Json Bytes(const std::string& bytes) {
 
 Json TextOrNull(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
+Json MillisOrNull(const std::optional<absl::Duration>& duration) {
+  if (duration == absl::InfiniteDuration()) return "+Inf";
+  return duration.has_value() ? Json(absl::ToDoubleMilliseconds(*duration)) : Json();
+}
+
 Json Of(const absl::Status& error) {
   return {{"code", absl::StatusCodeToString(error.code())},
           {"message", Printable(MessageOf(error))}};
@@ -99,7 +104,7 @@ Json Of(const sdk::Upstream& link, const sdk::NodeStatus& node) {
           {"state", NameOf(link.state)},
           {"error", TextOrNull(link.error)},
           {"pending", PendingRecords(node)},
-          {"lag_ms", link.lag.has_value() ? Json(absl::ToDoubleMilliseconds(*link.lag)) : Json()},
+          {"lag_ms", MillisOrNull(link.lag)},
           {"paused", link.paused},
           {"apply_delay_ms", absl::ToInt64Milliseconds(link.apply_delay)}};
 }
@@ -128,6 +133,26 @@ Json Of(const Member& member) {
           {"log_error", TextOrNull(node.log_error)},
           {"upstream", node.upstream.has_value() ? Of(*node.upstream, node) : Json()},
           {"replicas", replicas}};
+}
+
+Json Of(const Vitals& node) {
+  Json json = Of(node.member);
+  json["depth"] = node.depth;
+  if (!node.member.status.ok()) return json;
+  const Rates& rates = node.rates;
+  json.update({{"ready", node.ready},
+               {"memory_limit_bytes", node.memory_limit_bytes},
+               {"peak_lag_ms", MillisOrNull(node.peak_lag)},
+               {"window_p99_ms", MillisOrNull(node.window_p99)},
+               {"hit_ratio", node.hit_ratio.has_value() ? Json(*node.hit_ratio) : Json()},
+               {"per_second",
+                {{"commands", rates.commands},
+                 {"due_reads_served", rates.due_reads_served},
+                 {"due_reads_hidden", rates.due_reads_hidden},
+                 {"stale_reads_refused", rates.stale_reads_refused},
+                 {"expired_keys", rates.expired_keys},
+                 {"evicted_keys", rates.evicted_keys}}}});
+  return json;
 }
 
 struct ScalarToJson {
@@ -162,6 +187,12 @@ std::string ClusterAsJson(const std::vector<Member>& members) {
   Json nodes = Json::array();
   for (const Member& member : members) nodes.push_back(Of(member));
   return Line({{"nodes", nodes}});
+}
+
+std::string TopAsJson(absl::Time time, const std::vector<Vitals>& nodes) {
+  Json list = Json::array();
+  for (const Vitals& node : nodes) list.push_back(Of(node));
+  return Line({{"time_unix_ms", absl::ToUnixMillis(time)}, {"nodes", list}});
 }
 
 std::string VerificationAsJson(const Member& replica,

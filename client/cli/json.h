@@ -14,6 +14,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "client/cli/cluster.h"
+#include "client/cli/monitor.h"
 #include "lapse/admin.h"
 #include "lapse/types.h"
 #include "lapse/watch.h"
@@ -32,6 +33,7 @@ std::string ErrorAsJson(const absl::Status& error, int64_t line);
 std::string ReplyAsJson(const sdk::Value& reply, const std::optional<sdk::Position>& position);
 
 std::string ClusterAsJson(const std::vector<Member>& members);
+std::string TopAsJson(absl::Time time, const std::vector<Vitals>& nodes);
 
 std::string VerificationAsJson(const Member& replica,
                                const absl::StatusOr<sdk::Verification>& result);

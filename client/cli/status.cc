@@ -5,40 +5,15 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
 #include "client/cli/actions.h"
 #include "client/cli/cluster.h"
-#include "client/cli/errors.h"
 #include "client/cli/format.h"
 #include "client/cli/json.h"
+#include "client/cli/member_state.h"
 #include "common/check.h"
-#include "common/text.h"
 
 namespace lapse::cli {
 namespace {
-
-const char* NameOf(sdk::LinkState state) {
-  if (state == sdk::LinkState::kStreaming) return "streaming";
-  if (state == sdk::LinkState::kSyncing) return "syncing";
-  return state == sdk::LinkState::kDown ? "link down" : "link unknown";
-}
-
-std::string StateOf(const sdk::NodeStatus& node) {
-  std::string loading = absl::StrFormat("loading %.0f%%", node.loaded_percent);
-  if (!node.upstream.has_value()) {
-    if (node.loading) return loading;
-    if (!node.log_error.empty()) return "log failing";
-    return node.writes_paused ? "writes paused" : "ready";
-  }
-  const sdk::Upstream& link = *node.upstream;
-  std::string state = NameOf(link.state);
-  if (node.loading) state += ", " + loading;
-  if (link.paused) state += ", paused";
-  if (link.apply_delay > absl::ZeroDuration()) {
-    state += ", delay " + absl::FormatDuration(link.apply_delay);
-  }
-  return state;
-}
 
 // Names the replica that `member` follows, if it is chained.
 std::string ChainOf(const Member& member, const std::vector<Member>& members) {
@@ -52,10 +27,7 @@ std::string ChainOf(const Member& member, const std::vector<Member>& members) {
 }
 
 Row RowOf(const Member& member, const std::vector<Member>& members) {
-  if (!member.status.ok()) {
-    const bool denied = ExitCodeOf(member.status.status()) == kDenied;
-    return {member.address, "-", "-", "-", "-", "-", "-", denied ? "access denied" : "no answer"};
-  }
+  if (!member.status.ok()) return {member.address, "-", "-", "-", "-", "-", "-", StateOf(member)};
   const sdk::NodeStatus& node = *member.status;
   std::string pending = "-";
   std::string lag = "-";
@@ -70,23 +42,7 @@ Row RowOf(const Member& member, const std::vector<Member>& members) {
           pending,
           lag,
           absl::StrCat(node.keys),
-          StateOf(node) + ChainOf(member, members)};
-}
-
-Color ColorOf(const Member& member) {
-  if (!member.status.ok() || !member.status->log_error.empty()) return Color::kRed;
-  const std::string state = StateOf(*member.status);
-  return state == "ready" || state == "streaming" ? Color::kPlain : Color::kYellow;
-}
-
-void PrintTroubles(const std::string& address, const sdk::NodeStatus& node) {
-  if (!node.log_error.empty()) {
-    std::cout << Printable(address + " cannot write its log: " + node.log_error) << '\n';
-  }
-  if (const auto& link = node.upstream; link.has_value() && !link->error.empty()) {
-    std::cout << Printable(address + " cannot follow " + link->address + ": " + link->error)
-              << '\n';
-  }
+          StateOf(member) + ChainOf(member, members)};
 }
 
 void PrintTable(const std::vector<Member>& members) {
@@ -98,9 +54,7 @@ void PrintTable(const std::vector<Member>& members) {
     colors.push_back(ColorOf(member));
   }
   std::cout << FormatTable(rows, colors);
-  for (const Member& member : members) {
-    if (member.status.ok()) PrintTroubles(member.address, *member.status);
-  }
+  for (const Member& member : members) std::cout << TroublesOf(member);
 }
 
 }  // namespace

@@ -71,6 +71,39 @@ NodeStatus FromProto(const v1::StatusResponse& response) {
   return status;
 }
 
+Sample FromProto(const v1::Sample& sample, absl::Duration uptime) {
+  return {.age = uptime - absl::Milliseconds(sample.uptime_ms()),
+          .interval = absl::Milliseconds(sample.interval_ms()),
+          .lag = sample.has_lag_us() ? std::optional(absl::Microseconds(sample.lag_us()))
+                                     : std::nullopt,
+          .used_memory_bytes = sample.used_memory_bytes(),
+          .commands = sample.commands(),
+          .hits = sample.hits(),
+          .misses = sample.misses(),
+          .due_reads_served = sample.due_reads_served(),
+          .due_reads_hidden = sample.due_reads_hidden(),
+          .stale_reads_refused = sample.stale_reads_refused(),
+          .expired_keys = sample.expired_keys(),
+          .evicted_keys = sample.evicted_keys()};
+}
+
+NodeActivity FromProto(const v1::ActivityResponse& response) {
+  NodeActivity activity{.status = FromProto(response.status()),
+                        .ready = response.ready(),
+                        .memory_limit_bytes = response.memory_limit_bytes()};
+  for (const v1::Sample& sample : response.samples()) {
+    activity.samples.push_back(FromProto(sample, FromProto(response.uptime())));
+  }
+  for (const v1::WindowBucket& bucket : response.inconsistency_window()) {
+    activity.inconsistency_window.push_back(
+        {bucket.has_limit() ? FromProto(bucket.limit()) : absl::InfiniteDuration(), bucket.keys()});
+  }
+  for (const v1::Neighbour& replica : response.replicas()) {
+    if (replica.has_gone_for()) activity.departed_replicas.push_back(replica.address());
+  }
+  return activity;
+}
+
 }  // namespace
 
 AdminClient::AdminClient(std::shared_ptr<internal::Connection> connection, absl::Duration timeout)
@@ -95,6 +128,14 @@ const std::string& AdminClient::address() const { return connection_->address();
 absl::StatusOr<NodeStatus> AdminClient::Status() const {
   LAPSE_ASSIGN_OR_RETURN(const auto response,
                          connection_->Call<v1::StatusResponse>(v1::StatusRequest(), timeout_));
+  return FromProto(response);
+}
+
+absl::StatusOr<NodeActivity> AdminClient::Activity(absl::Duration span) const {
+  v1::ActivityRequest request;
+  internal::ToProto(span, *request.mutable_span());
+  LAPSE_ASSIGN_OR_RETURN(const auto response,
+                         connection_->Call<v1::ActivityResponse>(request, timeout_));
   return FromProto(response);
 }
 

@@ -14,6 +14,8 @@
 #include "node/commands/command.h"
 #include "node/grpc/status.h"
 #include "node/grpc/times.h"
+#include "node/metrics/reading.h"
+#include "node/metrics/recorder.h"
 #include "replication/record.h"
 
 namespace lapse {
@@ -47,6 +49,29 @@ void ReportDownstream(const Links::Replica& replica, v1::Downstream& report) {
   *report.mutable_lag() = ToProto(replica.progress.lag);
 }
 
+void ReportStatus(Node& node, v1::StatusResponse& response) {
+  // The header comes first, so that the figures are no older than its position.
+  *response.mutable_header() = node.Header();
+  const StoreStats stats = node.store().Stats();
+  response.set_version(LAPSE_VERSION);
+  response.set_loading(node.loading());
+  if (response.loading()) response.set_loaded_percent(node.journal().load_progress().percent());
+  response.set_writes_paused(node.writes_paused());
+  response.set_resp_port(node.options().resp_port());
+  response.set_run_id(node.run_id());
+  response.set_keys(stats.total.keys);
+  response.set_keys_with_deadline(stats.total.with_deadline);
+  response.set_expired_keys(stats.counters.expired());
+  response.set_used_memory_bytes(node.store().used_bytes());
+  response.set_log_error(Printable(MessageOf(node.log().error())));
+  if (const std::optional<PrimaryAddress> primary = node.options().primary) {
+    ReportUpstream(node, *primary, stats.counters, *response.mutable_upstream());
+  }
+  for (const Links::Replica& replica : node.links().replicas()) {
+    ReportDownstream(replica, *response.add_replicas());
+  }
+}
+
 void ListCommands(v1::DiscoverResponse& response) {
   for (const CommandFamily& family : CommandFamilies()) {
     for (const Command& command : family.commands) {
@@ -61,32 +86,12 @@ void ListCommands(v1::DiscoverResponse& response) {
 
 class AdminService final : public v1::AdminService::Service {
  public:
-  explicit AdminService(Node& node) : node_(node) {}
+  AdminService(Node& node, const Recorder& recorder) : node_(node), recorder_(recorder) {}
 
   grpc::Status Status(grpc::ServerContext* /*context*/, const v1::StatusRequest* /*request*/,
                       v1::StatusResponse* response) override {
-    // The header comes first, so that the figures are no older than its position.
-    grpc::Status status = Done(*response);
-    const StoreStats stats = node_.store().Stats();
-    response->set_version(LAPSE_VERSION);
-    response->set_loading(node_.loading());
-    if (response->loading())
-      response->set_loaded_percent(node_.journal().load_progress().percent());
-    response->set_writes_paused(node_.writes_paused());
-    response->set_resp_port(node_.options().resp_port());
-    response->set_run_id(node_.run_id());
-    response->set_keys(stats.total.keys);
-    response->set_keys_with_deadline(stats.total.with_deadline);
-    response->set_expired_keys(stats.counters.expired());
-    response->set_used_memory_bytes(node_.store().used_bytes());
-    response->set_log_error(Printable(MessageOf(node_.log().error())));
-    if (const std::optional<PrimaryAddress> primary = node_.options().primary) {
-      ReportUpstream(node_, *primary, stats.counters, *response->mutable_upstream());
-    }
-    for (const Links::Replica& replica : node_.links().replicas()) {
-      ReportDownstream(replica, *response->add_replicas());
-    }
-    return status;
+    ReportStatus(node_, *response);
+    return grpc::Status::OK;
   }
 
   grpc::Status Discover(grpc::ServerContext* /*context*/, const v1::DiscoverRequest* request,
@@ -105,6 +110,15 @@ class AdminService final : public v1::AdminService::Service {
     response->set_max_message_bytes(options.grpc_message_bytes);
     if (request->with_commands()) ListCommands(*response);
     return Done(*response);
+  }
+
+  grpc::Status Activity(grpc::ServerContext* /*context*/, const v1::ActivityRequest* request,
+                        v1::ActivityResponse* response) override {
+    const absl::StatusOr<absl::Duration> span =
+        request->has_span() ? DurationOf(request->span(), "span") : Recorder::kSpan;
+    if (!span.ok()) return ToGrpc(span.status());
+    *response = ReportActivity(node_, recorder_, *span);
+    return grpc::Status::OK;
   }
 
   grpc::Status GetOptions(grpc::ServerContext* /*context*/, const v1::GetOptionsRequest* request,
@@ -204,12 +218,29 @@ class AdminService final : public v1::AdminService::Service {
   }
 
   Node& node_;
+  const Recorder& recorder_;
 };
 
 }  // namespace
 
-std::unique_ptr<grpc::Service> MakeAdminService(Node& node) {
-  return std::make_unique<AdminService>(node);
+std::unique_ptr<grpc::Service> MakeAdminService(Node& node, const Recorder& recorder) {
+  return std::make_unique<AdminService>(node, recorder);
+}
+
+v1::ActivityResponse ReportActivity(Node& node, const Recorder& recorder, absl::Duration span) {
+  v1::ActivityResponse report;
+  ReportStatus(node, *report.mutable_status());
+  *report.mutable_header() = report.status().header();
+  report.set_ready(CheckReady(node).ok());
+  const Options options = node.options();
+  report.set_memory_limit_bytes(options.max_memory_bytes);
+  if (options.primary) {
+    v1::Neighbour& upstream = *report.mutable_upstream();
+    upstream.set_address(node.links().upstream().AddressOf(*options.primary));
+    upstream.set_link_address(JoinHostPort(options.primary->host, options.primary->grpc_port));
+  }
+  recorder.Report(span, report);
+  return report;
 }
 
 }  // namespace lapse

@@ -18,6 +18,7 @@ void Announce(const Options& options, v1::Hello& hello) {
   hello.set_announced_host(options.announced_host);
   hello.set_resp_port(options.announced_port != 0 ? options.announced_port : options.resp_port());
   hello.set_grpc_port(GrpcPortOf(options));
+  hello.set_listening_grpc_port(options.grpc_port);
 }
 
 void Announce(const Options& options, v1::FollowResponse& first) {

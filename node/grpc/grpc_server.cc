@@ -66,10 +66,10 @@ ino_t InodeOf(int socket) {
 
 class Server final : public GrpcServer {
  public:
-  Server(Node& node, Listener listener)
+  Server(Node& node, const Recorder& recorder, Listener listener)
       : node_(node),
         listener_(std::move(listener)),
-        admin_(MakeAdminService(node)),
+        admin_(MakeAdminService(node, recorder)),
         health_(MakeHealthService(node)),
         replication_(node),
         watch_(node) {}
@@ -170,9 +170,10 @@ class Server final : public GrpcServer {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(Node& node, Listener listener,
+absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(Node& node, const Recorder& recorder,
+                                                              Listener listener,
                                                               const TlsFiles& tls) {
-  auto server = std::make_unique<Server>(node, std::move(listener));
+  auto server = std::make_unique<Server>(node, recorder, std::move(listener));
   LAPSE_RETURN_IF_ERROR(server->Listen(tls));
   return server;
 }

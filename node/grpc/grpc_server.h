@@ -9,11 +9,13 @@
 
 namespace lapse {
 
+class Recorder;
+
 // Everything on `grpc-port`.
 class GrpcServer {
  public:
-  static absl::StatusOr<std::unique_ptr<GrpcServer>> Start(Node& node, Listener listener,
-                                                           const TlsFiles& tls);
+  static absl::StatusOr<std::unique_ptr<GrpcServer>> Start(Node& node, const Recorder& recorder,
+                                                           Listener listener, const TlsFiles& tls);
   // Lets replicas take the rest of the log, and ends all calls.
   virtual ~GrpcServer() = default;
 

@@ -1,7 +1,5 @@
 #include "node/grpc/upstream_link.h"
 
-#include <grpcpp/create_channel.h>
-#include <grpcpp/security/credentials.h>
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
@@ -16,6 +14,7 @@
 #include "lapse/v1/replication.grpc.pb.h"
 #include "node/authorization.h"
 #include "node/grpc/announcement.h"
+#include "node/grpc/dial.h"
 #include "node/grpc/peer_diagnosis.h"
 #include "node/threads.h"
 #include "replication/manifest.h"
@@ -30,18 +29,6 @@ constexpr absl::Duration kLongestRetry = absl::Milliseconds(500);
 // What a primary sent and this node could not use is likely to fail again, after a full sync.
 constexpr absl::Duration kRetryAfterOwnFailure = absl::Seconds(3);
 constexpr absl::Duration kDiagnosisInterval = absl::Seconds(5);
-
-std::shared_ptr<grpc::Channel> Dial(const std::string& address, const TlsFiles* tls) {
-  grpc::ChannelArguments arguments;
-  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-  // So that each attempt resolves the name and connects anew, free of gRPC's backoff.
-  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
-  arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
-  const auto credentials =
-      tls == nullptr ? grpc::InsecureChannelCredentials()
-                     : grpc::SslCredentials({tls->authorities, tls->client.key, tls->client.chain});
-  return grpc::CreateCustomChannel("dns:///" + address, credentials, arguments);
-}
 
 }  // namespace
 

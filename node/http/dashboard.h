@@ -1,21 +1,41 @@
 #pragma once
 
+#include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
 
+#include "absl/time/time.h"
+
 namespace lapse {
+
+class Node;
+class Recorder;
+class Survey;
+struct TlsFiles;
 
 struct Page {
   std::string content_type;
   std::string body;
 };
 
-// The pages that a node serves besides its metrics and health checks. Thread-safe.
+// The page at `/`: its files, which are in page/, and the figures that it asks for. Thread-safe.
 class Dashboard {
  public:
-  // Empty if there is no such page.
-  static std::optional<Page> Get(std::string_view /*path*/) { return std::nullopt; }
+  // All three must outlive it.
+  Dashboard(Node& node, const Recorder& recorder, const TlsFiles& tls);
+  ~Dashboard();
+
+  // Empty if there is no such path. It may wait for other nodes, but only for a moment.
+  std::optional<Page> Get(std::string_view path);
+
+ private:
+  Node& node_;
+  std::mutex mutex_;  // Guards the rest.
+  std::unique_ptr<Survey> survey_;
+  std::string cluster_json_;
+  absl::Duration surveyed_at_ = -absl::InfiniteDuration();
 };
 
 }  // namespace lapse

@@ -11,7 +11,6 @@
 #include "common/text.h"
 
 namespace lapse {
-namespace {
 
 bool IsLoopback(const std::string& bound) {
   const std::string host = bound.substr(bound.starts_with('-') ? 1 : 0);
@@ -21,8 +20,6 @@ bool IsLoopback(const std::string& bound) {
   if (inet_pton(AF_INET6, host.c_str(), &ipv6) == 1) return IN6_IS_ADDR_LOOPBACK(&ipv6);
   return EqualsIgnoreCase(host, "localhost");
 }
-
-}  // namespace
 
 std::string JoinHostPort(const std::string& host, int64_t port) {
   const bool ipv6 = host.find(':') != std::string::npos;

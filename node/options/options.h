@@ -32,6 +32,8 @@ std::string JoinHostPort(const std::string& host, int64_t port);
 
 // Whether it can go into a URI, INFO and the log, since it holds nothing that they would interpret.
 bool IsHost(std::string_view host);
+// `bound` is a host, or an address as `bind` takes it.
+bool IsLoopback(const std::string& bound);
 
 // A relative `path` starts at `dir`, since Redis makes that its working directory.
 std::string PathFrom(const std::string& dir, const std::string& path);

@@ -64,6 +64,11 @@ def call(channel: Any, name: str, metadata: Sequence[tuple[str, str]] = (), **fi
     return kind("/lapse.v1." + name, response_deserializer=parse)(request(name, **fields), PATIENCE_S, metadata)
 
 
+def encode(message: str, **fields: Any) -> bytes:
+    kind = message_factory.GetMessageClass(_pool().FindMessageTypeByName("lapse.v1." + message))
+    return bytes(kind(**fields).SerializeToString())
+
+
 def basic(password: str, user: str = "default") -> list[tuple[str, str]]:
     """The metadata that logs a call in."""
     return [("authorization", "Basic " + base64.b64encode(f"{user}:{password}".encode()).decode())]

@@ -81,6 +81,43 @@ struct NodeStatus {
   std::string run_id;
 };
 
+// A node at one moment, and what it counted in the `interval` before.
+struct Sample {
+  absl::Duration age;
+  absl::Duration interval;
+  // Unset on a primary, and while it is unknown.
+  std::optional<absl::Duration> lag;
+  uint64_t used_memory_bytes = 0;
+  uint64_t commands = 0;
+  uint64_t hits = 0;
+  uint64_t misses = 0;
+  uint64_t due_reads_served = 0;
+  uint64_t due_reads_hidden = 0;
+  uint64_t stale_reads_refused = 0;
+  uint64_t expired_keys = 0;
+  uint64_t evicted_keys = 0;
+};
+
+struct WindowBucket {
+  // It holds the times above the previous bucket's limit, up to this. Infinite in the last.
+  absl::Duration limit;
+  uint64_t keys = 0;
+};
+
+struct NodeActivity {
+  NodeStatus status;
+  // False while the node is loading or past its staleness limit.
+  bool ready = false;
+  // 0 means no limit.
+  uint64_t memory_limit_bytes = 0;
+  // Oldest first, about one a second.
+  std::vector<Sample> samples;
+  // How long after their deadlines a replica deleted expired keys, in the last ten minutes.
+  std::vector<WindowBucket> inconsistency_window;
+  // The addresses of the replicas that left in the last ten minutes.
+  std::vector<std::string> departed_replicas;
+};
+
 struct StepResult {
   // Fewer writes than asked for if no more had been received.
   uint32_t applied = 0;
@@ -124,6 +161,9 @@ class AdminClient {
 
   // Touches no key, so watching a node with it expires nothing.
   absl::StatusOr<NodeStatus> Status() const;
+
+  // The status, with the samples of the last `span`. A node keeps ten minutes.
+  absl::StatusOr<NodeActivity> Activity(absl::Duration span = absl::Minutes(10)) const;
 
   // The options whose names match a glob.
   absl::StatusOr<std::map<std::string, std::string>> GetOptions(

@@ -1,0 +1,59 @@
+#include "client/cli/member_state.h"
+
+#include "absl/strings/str_format.h"
+#include "client/cli/errors.h"
+#include "common/text.h"
+
+namespace lapse::cli {
+namespace {
+
+const char* NameOf(sdk::LinkState state) {
+  if (state == sdk::LinkState::kStreaming) return "streaming";
+  if (state == sdk::LinkState::kSyncing) return "syncing";
+  return state == sdk::LinkState::kDown ? "link down" : "link unknown";
+}
+
+}  // namespace
+
+std::string StateOf(const Member& member) {
+  if (!member.status.ok()) {
+    return ExitCodeOf(member.status.status()) == kDenied ? "access denied" : "no answer";
+  }
+  const sdk::NodeStatus& node = *member.status;
+  std::string loading = absl::StrFormat("loading %.0f%%", node.loaded_percent);
+  if (!node.upstream.has_value()) {
+    if (node.loading) return loading;
+    if (!node.log_error.empty()) return "log failing";
+    return node.writes_paused ? "writes paused" : "ready";
+  }
+  const sdk::Upstream& link = *node.upstream;
+  std::string state = NameOf(link.state);
+  if (node.loading) state += ", " + loading;
+  if (link.paused) state += ", paused";
+  if (link.apply_delay > absl::ZeroDuration()) {
+    state += ", delay " + absl::FormatDuration(link.apply_delay);
+  }
+  return state;
+}
+
+Color ColorOf(const Member& member) {
+  if (!member.status.ok() || !member.status->log_error.empty()) return Color::kRed;
+  const std::string state = StateOf(member);
+  return state == "ready" || state == "streaming" ? Color::kPlain : Color::kYellow;
+}
+
+std::string TroublesOf(const Member& member) {
+  if (!member.status.ok()) return "";
+  const sdk::NodeStatus& node = *member.status;
+  std::string lines;
+  if (!node.log_error.empty()) {
+    lines += Printable(member.address + " cannot write its log: " + node.log_error) + '\n';
+  }
+  if (const auto& link = node.upstream; link.has_value() && !link->error.empty()) {
+    lines += Printable(member.address + " cannot follow " + link->address + ": " + link->error);
+    lines += '\n';
+  }
+  return lines;
+}
+
+}  // namespace lapse::cli

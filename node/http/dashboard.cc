@@ -1,0 +1,51 @@
+#include "node/http/dashboard.h"
+
+#include "node/http/dashboard_json.h"
+#include "node/http/dashboard_survey.h"
+#include "node/node.h"
+
+namespace lapse {
+namespace {
+
+// However many ask, the cluster is surveyed no more often than this.
+constexpr absl::Duration kShortestInterval = absl::Milliseconds(150);
+
+struct File {
+  std::string_view path;
+  std::string_view text;
+};
+
+constexpr File kFiles[] = {
+#include "page_files.inc"
+};
+
+const char* ContentTypeOf(std::string_view path) {
+  if (path.ends_with(".js")) return "text/javascript; charset=utf-8";
+  if (path.ends_with(".css")) return "text/css; charset=utf-8";
+  return path.ends_with(".svg") ? "image/svg+xml" : "text/html; charset=utf-8";
+}
+
+}  // namespace
+
+Dashboard::Dashboard(Node& node, const Recorder& recorder, const TlsFiles& tls)
+    : node_(node), survey_(std::make_unique<Survey>(node, recorder, tls)) {}
+
+Dashboard::~Dashboard() = default;
+
+std::optional<Page> Dashboard::Get(std::string_view path) {
+  if (path == "/cluster.json") {
+    const std::lock_guard lock(mutex_);
+    if (node_.clock().Monotonic() - surveyed_at_ >= kShortestInterval) {
+      cluster_json_ = ClusterAsJson(survey_->Take());
+      surveyed_at_ = node_.clock().Monotonic();
+    }
+    return Page{"application/json", cluster_json_};
+  }
+  if (path == "/") path = "/index.html";
+  for (const File& file : kFiles) {
+    if (file.path == path) return Page{ContentTypeOf(path), std::string(file.text)};
+  }
+  return std::nullopt;
+}
+
+}  // namespace lapse

@@ -1,0 +1,285 @@
+#include "node/http/dashboard_survey.h"
+
+#include <grpcpp/completion_queue.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <climits>
+#include <string_view>
+#include <utility>
+
+#include "common/text.h"
+#include "lapse/v1/admin.grpc.pb.h"
+#include "node/authorization.h"
+#include "node/grpc/admin_service.h"
+#include "node/grpc/dial.h"
+#include "node/grpc/times.h"
+#include "node/metrics/recorder.h"
+#include "node/node.h"
+
+namespace lapse {
+namespace {
+
+constexpr size_t kMostMembers = 64;
+constexpr absl::Duration kLongestWait = absl::Milliseconds(150);
+constexpr absl::Duration kCallTimeout = absl::Milliseconds(1500);
+constexpr absl::Duration kRetryInterval = absl::Milliseconds(900);
+// Each try adds to the peer's count of wrong passwords.
+constexpr absl::Duration kRetryIntervalIfRefused = absl::Seconds(5);
+// While a page is open, a call ends sooner than these after the one before began.
+constexpr absl::Duration kAnswerStands = absl::Milliseconds(3500);
+constexpr absl::Duration kFailureStands = absl::Seconds(10);
+// Bounds on what a peer can make this node keep. A true answer is far below them.
+constexpr size_t kMaxAnswerBytes = 256 << 10;
+constexpr int kMostSamples = 700;
+
+std::string_view HostOf(std::string_view address) {
+  const std::string_view host = address.substr(0, address.rfind(':'));
+  return host.starts_with('[') && host.ends_with(']') ? host.substr(1, host.size() - 2) : host;
+}
+
+bool IsAddress(std::string_view address) {
+  const size_t colon = address.rfind(':');
+  if (colon == std::string_view::npos) return false;
+  const int64_t port = ParseInteger(address.substr(colon + 1)).value_or(0);
+  return port > 0 && port <= UINT16_MAX && IsHost(HostOf(address));
+}
+
+// The addresses to try in turn.
+std::vector<std::string> RoutesTo(const v1::Neighbour& neighbour) {
+  const std::string& announced = neighbour.address();
+  const std::string& link = neighbour.link_address();
+  std::vector<std::string> routes;
+  if (IsAddress(link)) routes.push_back(link);
+  // A container announces a loopback address to its host. From another, that is a different node.
+  const bool misleads = IsAddress(link) && IsLoopback(std::string(HostOf(announced))) &&
+                        !IsLoopback(std::string(HostOf(link)));
+  if (IsAddress(announced) && announced != link && !misleads) routes.push_back(announced);
+  return routes;
+}
+
+std::string OwnAddress(const Options& options) {
+  std::string host = options.announced_host.empty() ? options.bind.front() : options.announced_host;
+  if (!IsHost(host) || host == "0.0.0.0" || host == "::" || host.starts_with('-')) {
+    std::array<char, HOST_NAME_MAX + 1> name{};
+    gethostname(name.data(), HOST_NAME_MAX);
+    host = name.data();
+  }
+  return JoinHostPort(
+      host, options.announced_grpc_port != 0 ? options.announced_grpc_port : options.grpc_port);
+}
+
+std::string Explain(const grpc::Status& status, bool has_password) {
+  switch (status.error_code()) {
+    case grpc::UNAUTHENTICATED:
+      return has_password ? "Its password is not the masterauth of the node that serves this page"
+                          : "It wants a password: set masterauth on the node that serves this page";
+    case grpc::UNIMPLEMENTED:
+      return "It is not Lapse, or is a version without a dashboard";
+    case grpc::DEADLINE_EXCEEDED:
+      return "It did not answer within " + absl::FormatDuration(kCallTimeout);
+    default:
+      // gRPC puts the cause after several clauses that only say that it failed.
+      const std::string message = status.error_message();
+      const size_t colon = message.rfind(": ");
+      return colon == std::string::npos ? message : message.substr(colon + 2);
+  }
+}
+
+// Puts the samples of `earlier` that are still wanted before those of `later`.
+void KeepSamples(v1::ActivityResponse& earlier, v1::ActivityResponse& later) {
+  auto& samples = *earlier.mutable_samples();
+  if (earlier.status().run_id() != later.status().run_id()) samples.Clear();
+  for (v1::Sample& sample : *later.mutable_samples()) {
+    if (samples.empty() || sample.uptime_ms() > samples.rbegin()->uptime_ms()) {
+      samples.Add(std::move(sample));
+    }
+  }
+  const absl::Duration oldest = absl::Seconds(later.uptime().seconds()) - Recorder::kSpan;
+  const int expired = std::ranges::count_if(samples, [&](const v1::Sample& sample) {
+    return absl::Milliseconds(sample.uptime_ms()) < oldest;
+  });
+  samples.DeleteSubrange(0, std::max(expired, samples.size() - kMostSamples));
+  later.mutable_samples()->Swap(&samples);
+}
+
+}  // namespace
+
+// The node at one address, and the call to it.
+class Survey::Peer {
+ public:
+  // The queue owns it until it has ended.
+  struct Call {
+    Peer* peer;  // Null once nobody wants the answer.
+    absl::Duration began_at;
+    bool has_password = false;
+    grpc::ClientContext context;
+    v1::ActivityResponse response;
+    grpc::Status status;
+  };
+
+  explicit Peer(Survey& survey) : survey_(survey) {}
+  Peer(const Peer&) = delete;
+  Peer& operator=(const Peer&) = delete;
+  ~Peer() {
+    if (call_ == nullptr) return;
+    call_->peer = nullptr;
+    call_->context.TryCancel();
+  }
+
+  void SetRoutes(std::vector<std::string> routes) { routes_ = std::move(routes); }
+
+  // Calls it, unless that has been done since `round` or it is too soon. Returns whether the
+  // answer is worth waiting for.
+  bool Ask(absl::Duration round) {
+    const absl::Duration pause = contact_ == Contact::kUnreachable ? kRetryInterval
+                                 : contact_ == Contact::kRefused   ? kRetryIntervalIfRefused
+                                                                   : absl::ZeroDuration();
+    if (call_ == nullptr && !routes_.empty() && asked_at_ + pause < round) Begin();
+    return call_ != nullptr && call_->began_at >= round && problem_.empty();
+  }
+
+  void End(Call& call) {
+    call_ = nullptr;
+    asked_at_ = call.began_at;
+    if (call.status.ok() && (call.response.status().run_id().empty() ||
+                             call.response.ByteSizeLong() > kMaxAnswerBytes)) {
+      call.status = {grpc::DATA_LOSS, "Its answer is not one that Lapse gives"};
+    }
+    if (!call.status.ok()) return Fail(call);
+    KeepSamples(answer_, call.response);
+    answer_ = std::move(call.response);
+    answered_at_ = call.began_at;
+    contact_ = Contact::kAnswering;
+    problem_.clear();
+  }
+
+  Member Describe(const std::string& address, absl::Duration now) const {
+    if (routes_.empty()) return {address, Contact::kUnreachable, "Its name is not an address"};
+    Member member{address};
+    if (now - asked_at_ <= (problem_.empty() ? kAnswerStands : kFailureStands)) {
+      member.contact = contact_;
+      member.problem = problem_;
+    }
+    if (now - answered_at_ <= Recorder::kSpan) {
+      member.answer = &answer_;
+      member.age = now - answered_at_;
+    }
+    return member;
+  }
+
+ private:
+  void Begin() {
+    const Options options = survey_.node_.options();
+    if (channel_ == nullptr) {
+      channel_ = Dial(routes_[failures_ % routes_.size()],
+                      options.replication_uses_tls() ? &survey_.tls_ : nullptr);
+    }
+    call_ = new Call{this, survey_.node_.clock().Monotonic()};
+    grpc::ClientContext& context = call_->context;
+    context.set_deadline(std::chrono::system_clock::now() +
+                         absl::ToChronoMilliseconds(kCallTimeout));
+    const std::string& password = options.primary_password.value();
+    call_->has_password = !password.empty();
+    if (call_->has_password) context.AddMetadata(kAuthorizationHeader, AuthorizationFor(password));
+    v1::ActivityRequest request;
+    *request.mutable_span() = ToProto(call_->began_at - answered_at_ + kCallTimeout);
+    v1::AdminService::NewStub(channel_)
+        ->AsyncActivity(&context, request, survey_.calls_.get())
+        ->Finish(&call_->response, &call_->status, call_);
+  }
+
+  void Fail(const Call& call) {
+    const grpc::StatusCode code = call.status.error_code();
+    const bool refused = code == grpc::UNAUTHENTICATED || code == grpc::UNIMPLEMENTED;
+    contact_ = refused ? Contact::kRefused : Contact::kUnreachable;
+    problem_ = Explain(call.status, call.has_password);
+    if (problem_.empty()) problem_ = "The call failed";
+    // A new channel is free of gRPC's backoff, but each would fill a frozen node's backlog further.
+    if (routes_.size() == 1 && channel_->GetState(false) == GRPC_CHANNEL_CONNECTING) return;
+    channel_ = nullptr;
+    ++failures_;
+  }
+
+  Survey& survey_;
+  std::vector<std::string> routes_;
+  size_t failures_ = 0;
+  std::shared_ptr<grpc::Channel> channel_;
+  Call* call_ = nullptr;
+
+  // These three are of the last call that ended.
+  absl::Duration asked_at_ = -absl::InfiniteDuration();
+  Contact contact_ = Contact::kAsking;
+  std::string problem_;
+
+  v1::ActivityResponse answer_;
+  absl::Duration answered_at_ = -absl::InfiniteDuration();
+};
+
+Survey::Survey(Node& node, const Recorder& recorder, const TlsFiles& tls)
+    : node_(node),
+      recorder_(recorder),
+      tls_(tls),
+      calls_(std::make_unique<grpc::CompletionQueue>()) {}
+
+Survey::~Survey() {
+  peers_.clear();
+  calls_->Shutdown();
+  void* tag = nullptr;
+  for (bool ok = false; calls_->Next(&tag, &ok);) delete static_cast<Peer::Call*>(tag);
+}
+
+Survey::Result Survey::Take() {
+  own_ = ReportActivity(node_, recorder_, Recorder::kSpan);
+  const absl::Duration round = node_.clock().Monotonic();
+  for (absl::Duration deadline = round;; deadline = round + kLongestWait) {
+    Collect(deadline);
+    Result result = Trace();
+    bool expecting = false;
+    for (const auto& [address, peer] : peers_) expecting |= peer->Ask(round);
+    if (!expecting || node_.clock().Monotonic() >= round + kLongestWait) return result;
+  }
+}
+
+Survey::Result Survey::Trace() {
+  const absl::Duration now = node_.clock().Monotonic();
+  Result result{{{OwnAddress(node_.options()), Contact::kAnswering, "", &own_}}};
+  std::map<std::string, std::unique_ptr<Peer>> reached;
+  const auto reach = [&](const v1::Neighbour& neighbour) {
+    const std::string& address = neighbour.address();
+    if (address.empty() || address == result.members[0].address || reached.contains(address))
+      return;
+    if (result.members.size() == kMostMembers) {
+      result.truncated = true;
+      return;
+    }
+    std::unique_ptr<Peer>& peer = reached[address] = std::move(peers_[address]);
+    if (peer == nullptr) peer = std::make_unique<Peer>(*this);
+    peer->SetRoutes(RoutesTo(neighbour));
+    result.members.push_back(peer->Describe(address, now));
+  };
+  // NOLINTNEXTLINE(modernize-loop-convert): the list grows meanwhile.
+  for (size_t next = 0; next < result.members.size(); ++next) {
+    const v1::ActivityResponse* answer = result.members[next].answer;
+    if (answer == nullptr) continue;
+    reach(answer->upstream());
+    std::ranges::for_each(answer->replicas(), reach);
+  }
+  peers_ = std::move(reached);
+  return result;
+}
+
+void Survey::Collect(absl::Duration deadline) {
+  auto until = std::chrono::system_clock::now() +
+               absl::ToChronoMicroseconds(deadline - node_.clock().Monotonic());
+  void* tag = nullptr;
+  for (bool ok = false; calls_->AsyncNext(&tag, &ok, until) == grpc::CompletionQueue::GOT_EVENT;) {
+    const std::unique_ptr<Peer::Call> call(static_cast<Peer::Call*>(tag));
+    if (call->peer != nullptr) call->peer->End(*call);
+    until = std::chrono::system_clock::now();
+  }
+}
+
+}  // namespace lapse

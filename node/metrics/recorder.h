@@ -1,0 +1,55 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <mutex>
+#include <string>
+#include <thread>
+
+#include "absl/time/time.h"
+#include "common/histogram.h"
+#include "common/wakeup.h"
+#include "lapse/v1/admin.pb.h"
+#include "node/metrics/reading.h"
+
+namespace lapse {
+
+// Samples a node once a second, on a thread of its own, and keeps the last ten minutes.
+// Thread-safe.
+class Recorder {
+ public:
+  static constexpr absl::Duration kSpan = absl::Minutes(10);
+
+  explicit Recorder(Node& node);
+
+  // Fills in the uptime, the samples of the last `span`, the window and the replicas.
+  void Report(absl::Duration span, v1::ActivityResponse& report) const;
+
+ private:
+  // Times are the node's uptime.
+  struct Second {
+    absl::Duration at;
+    v1::Sample sample;
+    Histogram window;  // As it stood before this second.
+  };
+  struct Replica {
+    std::string link_address;
+    absl::Duration seen_at;
+  };
+
+  void TakeSample();
+  // Requires mutex_.
+  void NoteReplicas(absl::Duration now) const;
+
+  Node& node_;
+  mutable std::mutex mutex_;  // Guards these four.
+  std::deque<Second> seconds_;
+  Reading last_;
+  absl::Duration last_at_;
+  // By address. A report adds to them too, so that one that it has shown cannot just vanish.
+  mutable std::map<std::string, Replica> replicas_;
+  Wakeup wakeup_;
+  std::jthread thread_;
+};
+
+}  // namespace lapse
