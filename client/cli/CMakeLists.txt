@@ -19,5 +19,14 @@ add_executable(lapse
 target_include_directories(lapse PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(lapse PRIVATE
   lapse_cli_text CLI11::CLI11 nlohmann_json::nlohmann_json OpenSSL::Crypto PkgConfig::libedit)
+
+find_package(OpenSSL REQUIRED COMPONENTS SSL)
+pkg_check_modules(hiredis REQUIRED IMPORTED_TARGET hiredis)
+target_sources(lapse PRIVATE
+  import/endpoint.cc import/grammar.cc import/import.cc import/redis_connection.cc import/report.cc
+  import/source.cc import/target.cc)
+target_link_libraries(lapse PRIVATE OpenSSL::SSL PkgConfig::hiredis)
+
 # These run once, and optimising CLI11's templates is most of the time that they take to build.
-set_source_files_properties(arguments.cc grammar.cc PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(arguments.cc grammar.cc import/grammar.cc
+  PROPERTIES COMPILE_OPTIONS -O0)

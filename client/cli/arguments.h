@@ -9,6 +9,7 @@
 
 #include "absl/status/status.h"
 #include "absl/time/time.h"
+#include "client/cli/import/options.h"
 #include "client/lab/expiry.h"
 #include "client/lab/three_bands.h"
 #include "lapse/types.h"
@@ -62,6 +63,8 @@ struct Arguments {
   // For `top`.
   absl::Duration interval = absl::Seconds(1);
   std::optional<int64_t> most_frames;
+
+  ImportOptions import;
 
   absl::Duration promote_wait = absl::Seconds(10);
   absl::Duration verify_wait = absl::Minutes(10);

@@ -344,6 +344,7 @@ void DefineGrammar(CLI::App& app, Arguments& arguments, AccessOptions& access) {
   AddWatch(app, arguments);
   AddClusterActions(app, arguments);
   AddReplicaActions(app, arguments);
+  AddImport(app, arguments, access);
   AddLabs(app, arguments);
   AddCompletion(app, arguments);
 

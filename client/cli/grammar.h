@@ -12,4 +12,7 @@ namespace lapse::cli {
 // named FILE completes as a file's name.
 void DefineGrammar(CLI::App& app, Arguments& arguments, AccessOptions& access);
 
+// The part of it that is `lapse import`.
+void AddImport(CLI::App& app, Arguments& arguments, const AccessOptions& access);
+
 }  // namespace lapse::cli

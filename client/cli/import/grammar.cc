@@ -1,0 +1,69 @@
+// The options of `lapse import`.
+#include "client/cli/grammar.h"
+
+#include <memory>
+#include <string>
+
+#include "client/cli/actions.h"
+#include "client/cli/import/endpoint.h"
+#include "common/check.h"
+#include "lapse/url.h"
+
+namespace lapse::cli {
+namespace {
+
+constexpr const char* kFooter =
+    R"(The source is only read. The node at --url gets the keys, in the databases with the
+same numbers, or in the one that --database names. A key that it has is kept, so a
+second run copies only what is missing. REDISCLI_AUTH keeps the source's password
+out of ps. The exit code is 1 if a key was left behind.
+
+Examples:
+  lapse import redis://127.0.0.1:6390
+  lapse --url cache.example --database 0 import --replace redis://old.example/3
+  lapse import --source-tls-ca ca.crt rediss://importer:@old.example:6380)";
+
+struct Typed {
+  std::string url;
+  sdk::TlsOptions tls_files;
+};
+
+absl::Status Resolve(const Typed& typed, const AccessOptions& access, ImportOptions& options) {
+  LAPSE_RETURN_IF_ERROR(ResolveSource(typed.url, typed.tls_files, options));
+  LAPSE_ASSIGN_OR_RETURN(const sdk::Url target, sdk::ParseUrl(access.url));
+  options.target_database = access.database.has_value() ? access.database : target.database;
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+void AddImport(CLI::App& app, Arguments& arguments, const AccessOptions& access) {
+  const auto typed = std::make_shared<Typed>();
+  ImportOptions& options = arguments.import;
+  CLI::App& command = *app.add_subcommand("import", "Copy the keys of a running Redis or Valkey");
+  command.add_option("source", typed->url, "redis[s]://[[USER:]PASSWORD@]HOST[:PORT][/DB]")
+      ->type_name("URL")
+      ->required();
+  command.add_flag("--replace", options.replace, "Overwrite the keys that the node has");
+  command.add_flag("--shard", options.shard, "Copy the keys of one node of a Redis cluster");
+
+  const auto add_file = [&](const char* name, std::string& path, const char* help) {
+    return command.add_option(name, path, help)->type_name("FILE");
+  };
+  sdk::TlsOptions& files = typed->tls_files;
+  add_file("--source-tls-ca", files.ca_file, "The authorities to trust for the source, in PEM");
+  CLI::Option* cert = add_file("--source-tls-cert", files.cert_file, "The certificate to show it");
+  cert->needs(add_file("--source-tls-key", files.key_file, "Its private key")->needs(cert));
+  command
+      .add_option("--source-tls-name", options.source.tls_name,
+                  "The name in the source's certificate, if not its host")
+      ->type_name("NAME");
+
+  command.footer(kFooter)->callback([typed, &arguments, &access] {
+    const absl::Status status = Resolve(*typed, access, arguments.import);
+    if (!status.ok()) throw CLI::ValidationError(std::string(status.message()));
+    arguments.action = Import;
+  });
+}
+
+}  // namespace lapse::cli

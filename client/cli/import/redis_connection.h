@@ -1,0 +1,55 @@
+// A connection to a Redis. Its source file is the only one that includes hiredis.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "client/cli/import/options.h"
+
+namespace lapse::cli {
+
+using RedisCommand = std::vector<std::string>;
+
+struct RedisReply {
+  enum class Kind : uint8_t { kNil, kError, kText, kInteger, kArray };
+
+  bool failed() const { return kind == Kind::kError; }
+
+  Kind kind = Kind::kNil;
+  // Of a string, a status or an error.
+  std::string text;
+  int64_t integer = 0;
+  std::vector<RedisReply> items;
+  // Some strings in it were emptied, to stay within the limit on bytes.
+  bool cut = false;
+};
+
+// Not thread-safe. After an error it cannot be used again.
+class RedisConnection {
+ public:
+  // Does not log in. `timeout` bounds each wait, here and later.
+  static absl::StatusOr<RedisConnection> Open(const RedisEndpoint& endpoint,
+                                              absl::Duration timeout);
+
+  RedisConnection(RedisConnection&&) noexcept;
+  ~RedisConnection();
+
+  // Sends all the commands, and then returns one reply for each. Together these hold at most
+  // `most_bytes` of strings. CANCELLED after an interrupt.
+  absl::StatusOr<std::vector<RedisReply>> Run(const std::vector<RedisCommand>& commands,
+                                              size_t most_bytes = SIZE_MAX);
+
+ private:
+  class State;
+
+  explicit RedisConnection(std::unique_ptr<State> state);
+
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace lapse::cli
