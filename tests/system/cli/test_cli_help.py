@@ -20,7 +20,7 @@ def help_pages(lapse, *path):
 
 
 def test_every_subcommand_has_examples_and_every_option_is_in_the_manual(lapse):
-    manual = (ROOT / "docs/cli.md").read_text() + (ROOT / "docs/labs.md").read_text()
+    manual = "".join((ROOT / f"docs/{name}.md").read_text() for name in ("cli", "import", "labs"))
     pages = dict(help_pages(lapse))
     assert {("watch",), ("lab", "lru"), ("replica", "step")} < pages.keys()
     for path, page in pages.items():

@@ -1,0 +1,1 @@
+"""Tests of `lapse import`, against real servers."""
