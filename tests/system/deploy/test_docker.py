@@ -1,0 +1,244 @@
+"""deploy/up --docker on real Docker. The tests share a cluster, and each leaves it whole."""
+
+import fcntl
+import re
+import shutil
+import socket
+import subprocess
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+import redis
+
+import lapse
+from harness import images
+from harness.compose import NODES, Cluster
+from harness.images import docker
+from harness.paths import ROOT
+from harness.prometheus import DASHBOARDS, Prometheus, fetch
+from harness.waiting import PATIENCE_S, wait_until
+
+# The first run on a machine installs a Debian and a compiler.
+pytestmark = [
+    pytest.mark.release_only,
+    pytest.mark.timeout(1800),
+    pytest.mark.xdist_group("docker"),
+]
+
+REPLICAS = NODES[1:]
+NEWER_COMPOSE = ROOT / "build/peers/compose/bin/docker-compose"
+
+
+def has_compose_plugin():
+    command = ["docker", "compose", "version"]
+    return subprocess.run(command, capture_output=True, check=False).returncode == 0
+
+
+@pytest.fixture(scope="module")
+def checkout(tmp_path_factory):
+    if obstacle := images.obstacle():
+        pytest.skip(obstacle)
+    if not has_compose_plugin() and not shutil.which("docker-compose"):
+        pytest.skip("Compose is not installed")
+    # Every checkout on the machine has the same names for its images.
+    with Path(tempfile.gettempdir(), "lapse-test-images.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        path = tmp_path_factory.mktemp("docker") / "checkout"
+        images.prepare(path)
+        yield path
+        images.prune()
+
+
+@pytest.fixture(scope="module")
+def compose_command(checkout):
+    if has_compose_plugin():
+        return [shutil.which("docker"), "compose"]
+    return [shutil.which("docker-compose")]
+
+
+@pytest.fixture(scope="module")
+def cluster(checkout, compose_command):
+    with ExitStack() as stack:
+        yield Cluster(stack, checkout, compose_command).up()
+
+
+def await_value(cluster, node, key, value):
+    def has_it():
+        try:
+            return cluster.run(node, "GET", key) == value
+        except redis.ConnectionError:  # LOADING is one too.
+            return False
+
+    wait_until(has_it, f"{node} had {key}")
+
+
+def assert_replicates(cluster, key):
+    cluster.run("primary", "SET", key, "yes")
+    for replica in REPLICAS:
+        await_value(cluster, replica, key, b"yes")
+
+
+def test_the_nodes_replicate_and_need_the_generated_password(cluster):
+    assert re.fullmatch("[0-9a-f]{64}", cluster.password)
+    assert cluster.password not in cluster.output
+    assert_replicates(cluster, "first")
+    for node in NODES:
+        stranger = redis.Redis("127.0.0.1", cluster.ports[node], protocol=2)
+        with stranger, pytest.raises(redis.AuthenticationError):
+            stranger.get("first")
+
+
+def test_up_prints_addresses_that_work(cluster):
+    ports = cluster.ports
+    assert f"The dashboard is at http://127.0.0.1:{ports['primary'] + 2000}/\n" in cluster.output
+    assert f"Grafana is at http://127.0.0.1:{ports['grafana']}/\n" in cluster.output
+    for node in NODES:
+        assert f"-p {ports[node]}  lapse://127.0.0.1:{ports[node] + 1000}" in cluster.output
+        assert fetch(ports[node] + 2000, "/readyz") == "ok\n"
+
+
+def test_ports_are_published_on_loopback_only(cluster):
+    for service in cluster.ports:
+        bindings = cluster.inspect(service)["HostConfig"]["PortBindings"].values()
+        assert {each["HostIp"] for binding in bindings for each in binding} == {"127.0.0.1"}
+
+
+def test_the_image_runs_as_a_user_and_has_no_build_tools(cluster):
+    assert cluster.inside("primary", "id", "--user") == "10001"
+    packages = cluster.inside("primary", "dpkg-query", "--show", "--showformat=${Package} ").split()
+    assert "libgrpc29" in packages
+    assert [name for name in packages if re.fullmatch(r"g\+\+.*|cmake|.*-dev", name)] == []
+
+
+def test_the_image_alone_refuses_to_serve_without_a_password(cluster):
+    with pytest.raises(RuntimeError, match="protected-mode"):
+        docker("run", "--rm", "--network", "none", images.LAPSE)
+
+
+def test_an_sdk_on_the_host_reaches_every_node_from_any(cluster):
+    def hits():
+        return [cluster.run(node, "INFO")["keyspace_hits"] for node in REPLICAS]
+
+    url = f"lapse://127.0.0.1:{cluster.ports['replica-2'] + 1000}"
+    with lapse.Client(url, password=cluster.password, timeout=PATIENCE_S) as client:
+        client.set("from the host", "hello")
+        assert cluster.run("primary", "GET", "from the host") == b"hello"
+        before = hits()
+
+        def has_read_both():
+            assert client.get("from the host") == b"hello"
+            return all(now > then for now, then in zip(hits(), before, strict=True))
+
+        wait_until(has_read_both, "the SDK had read from both replicas")
+
+
+def test_the_cli_service_reaches_every_node(cluster):
+    status = cluster.compose("run", "--rm", "-T", "cli", "status")
+    for node in REPLICAS:
+        assert re.search(rf"127.0.0.1:{cluster.ports[node] + 1000} +replica .* streaming", status)
+
+
+def test_a_replica_that_is_cut_off_keeps_its_due_keys_and_then_resumes(cluster):
+    def metric(series):
+        return cluster.metric("replica-1", series)
+
+    def ask(*words):
+        return cluster.inside("replica-1", "lapse", "--password-file", "/secrets/password", *words)
+
+    cluster.run("replica-1", "CONFIG", "SET", "replica-max-staleness-ms", 1000)
+    full_syncs = metric('syncs_received_total{kind="full"}')
+    # So that the primary cannot expire the key before the cut, however slow the machine is.
+    cluster.run("primary", "CONFIG", "SET", "active-expire-mode", "off")
+    cluster.run("primary", "SET", "due", "still here", "PX", 1)
+    assert_replicates(cluster, "before the cut")
+    keys = metric("keys")
+
+    container = cluster.container("replica-1")
+    docker("network", "disconnect", cluster.network, container)
+    try:
+        cluster.run("primary", "CONFIG", "SET", "active-expire-mode", "exact")
+        wait_until(lambda: cluster.run("primary", "DBSIZE") == keys - 1, "the key expired")
+        first_lag = metric("replication_lag_seconds")
+        wait_until(lambda: metric("replication_lag_seconds") > first_lag + 2, "the lag grew")
+        with pytest.raises(RuntimeError, match="behind"):
+            cluster.inside("replica-1", "lapse-healthcheck")
+        ask("config", "set", "replica-max-staleness-ms", "0")
+        assert ask("get", "due") == "(nil)"
+        assert metric("keys") == keys
+    finally:
+        docker("network", "connect", "--alias", "replica-1", cluster.network, container)
+
+    wait_until(lambda: metric("keys") == keys - 1, "the replica applied the DEL")
+    wait_until(lambda: metric("replication_lag_seconds") < 1, "the lag fell")
+    assert metric('syncs_received_total{kind="full"}') == full_syncs
+    assert_replicates(cluster, "after the cut")
+
+
+def test_prometheus_sees_the_load_and_its_delayed_replica(cluster):
+    prometheus = Prometheus(cluster.ports["prometheus"]).await_ready()
+    cluster.compose("--profile", "load", "up", "--detach", "--no-deps", "load")
+    try:
+        served = 'lapse_due_reads_total{outcome="served"} > 0'
+        assert list(wait_until(lambda: prometheus.by_instance(served))) == ["replica-2"]
+        late = 'lapse_replication_lag_seconds{instance="replica-2"} >= 0.8'
+        wait_until(lambda: prometheus.values(late), "the delay showed")
+        wait_until(lambda: prometheus.by_instance("up") == dict.fromkeys(NODES, 1))
+        assert "LapseReplicaLagging" in {rule["name"] for rule in prometheus.rules()}
+    finally:
+        docker("stop", "--time", str(PATIENCE_S), cluster.container("load"))
+    info = cluster.run("replica-2", "CONFIG GET", "replica-*")
+    assert (info["replica-apply-delay-ms"], info["replica-expired-reads"]) == ("0", "hide")
+    cluster.run("primary", "FLUSHALL")
+
+
+def test_grafanas_user_finds_what_its_provisioning_names(cluster):
+    def read(path):
+        return cluster.inside("grafana", "sh", "-c", f"cat {path}")
+
+    settings = dict(line.split("=", 1) for line in cluster.inspect("grafana")["Config"]["Env"])
+    assert read(settings["GF_SECURITY_ADMIN_PASSWORD__FILE"]) == cluster.password
+    assert "replication lag" in read(settings["GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH"])
+
+    (folder,) = re.findall(r"path: (\S+)", read("/etc/grafana/provisioning/dashboards/*"))
+    assert cluster.inside("grafana", "ls", folder).split() == [path.name for path in DASHBOARDS]
+
+    Prometheus(cluster.ports["prometheus"]).await_ready()
+    sources = read("/etc/grafana/provisioning/datasources/*")
+    ((host, port),) = re.findall(r"url: http://(\S+):(\d+)", sources)
+    ask = rf"exec 3<>/dev/tcp/{host}/{port}; printf 'GET /-/ready HTTP/1.0\r\n\r\n' >&3; cat <&3"
+    assert "Prometheus Server is Ready" in cluster.inside("grafana", "bash", "-c", ask)
+
+
+def test_new_containers_keep_the_data_and_the_password_of_their_volumes(cluster):
+    assert_replicates(cluster, "kept")
+    password, container = cluster.password, cluster.container("primary")
+    cluster.compose("--profile", "load", "down")
+    cluster.up()
+    assert cluster.container("primary") != container
+    assert cluster.password == password
+    assert [cluster.run(node, "GET", "kept") for node in NODES] == [b"yes"] * 3
+    assert_replicates(cluster, "after the restart")
+    info = cluster.run("primary", "INFO")
+    assert (info["sync_full"], info["sync_partial_ok"] >= 2) == (0, True)
+
+
+def test_a_busy_port_is_named_with_its_remedy(stack, checkout, compose_command):
+    other = Cluster(stack, checkout, compose_command)
+    stack.enter_context(socket.create_server(("127.0.0.1", other.ports["primary"])))
+    result = other.attempt("deploy/up", "--docker")
+    assert result.returncode == 1
+    assert f"127.0.0.1:{other.ports['primary']}" in result.stderr
+    assert "set another in deploy/.env" in result.stderr
+
+
+def test_the_newer_compose_runs_it_too(stack, checkout, cluster):
+    if not NEWER_COMPOSE.exists() or has_compose_plugin():
+        pytest.skip("there is no Compose besides the one that the other tests use")
+    other = Cluster(stack, checkout, [str(NEWER_COMPOSE)]).up("--load")
+    assert not other.inspect("primary")["Config"]["Labels"]["com.docker.compose.version"] < "2"
+    assert other.password != cluster.password
+    assert_replicates(other, "newer")
+    wait_until(lambda: other.run("replica-2", "INFO")["keyspace_hits"] > 10, "the load ran")
+    assert other.compose("run", "--rm", "-T", "cli", "get", "newer") == '"yes"\n'
