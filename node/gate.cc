@@ -158,7 +158,7 @@ bool Gate::RunAsOne(Session& session, const Plan& plan, Reply& refusal, Body bod
   const Command all{.name = "exec",
                     .access = plan.access,
                     .keys = Command::Keys::kAll,
-                    .flags = plan.may_write ? Command::kMayWrite : uint8_t{0}};
+                    .flags = plan.may_write ? uint8_t{Command::kMayWrite} : uint8_t{0}};
   Call call{node_, session, all, {}, refusal, counters_, *this};
   const auto lock = [&] { return Transaction(accessor_, KeyList{plan.keys}, plan.stripes); };
   const auto is_pinned = [&](std::string_view key) { return call.transaction->IsPinned(key); };

@@ -100,8 +100,8 @@ void Memory(Report& report) {
   report.Add("used_memory_human", HumanBytes(used));
   report.Add("used_memory_rss", resident);
   report.Add("used_memory_rss_human", HumanBytes(resident));
-  report.Add("used_memory_scripts", node.scripts().memory_bytes());
-  report.Add("number_of_cached_scripts", node.scripts().cached_scripts());
+  report.Add("used_memory_scripts", report.node.scripts().memory_bytes());
+  report.Add("number_of_cached_scripts", report.node.scripts().cached_scripts());
   report.Add("used_memory_peak", store.peak_bytes());
   report.Add("used_memory_peak_human", HumanBytes(store.peak_bytes()));
   report.Add("maxmemory", report.options.max_memory_bytes);
@@ -171,7 +171,7 @@ void Stats(Report& report) {
   report.Add("expired_keys_lazy", counters.expired_lazily);
   report.Add("expired_keys_active", counters.expired_actively);
   report.Add("evicted_keys", counters.evicted);
-  report.Add("stopped_scripts", node.scripts().stopped_scripts());
+  report.Add("stopped_scripts", report.node.scripts().stopped_scripts());
   report.Add("keyspace_hits", counters.hits);
   report.Add("keyspace_misses", counters.misses);
   report.Add("pubsub_channels", report.node.broker().Count(Topic::kChannel));

@@ -64,13 +64,12 @@ void JoinRepeatedPair(std::vector<SyntaxPart>& parts) {
 }
 
 SyntaxPart Parse(std::string_view text, bool in_brackets) {
-  const std::vector<std::string_view> words = Split(text, ' ');
+  std::vector<std::string_view> words = Split(text, ' ');
   const bool is_choice = BarsPartPhrases(words, in_brackets);
   if (!is_choice && words.size() == 1) return ParseWord(words[0]);
   SyntaxPart whole{.kind = is_choice ? Kind::kChoice : Kind::kSequence};
-  for (const std::string_view piece : is_choice ? Split(text, '|') : words) {
-    whole.parts.push_back(Parse(piece, false));
-  }
+  if (is_choice) words = Split(text, '|');
+  for (const std::string_view piece : words) whole.parts.push_back(Parse(piece, false));
   if (!is_choice) JoinRepeatedPair(whole.parts);
   return whole;
 }

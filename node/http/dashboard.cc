@@ -10,12 +10,12 @@ namespace {
 // However many ask, the cluster is surveyed no more often than this.
 constexpr absl::Duration kShortestInterval = absl::Milliseconds(150);
 
-struct File {
+struct PageFile {
   std::string_view path;
   std::string_view text;
 };
 
-constexpr File kFiles[] = {
+constexpr PageFile kFiles[] = {
 #include "page_files.inc"
 };
 
@@ -42,7 +42,7 @@ std::optional<Page> Dashboard::Get(std::string_view path) {
     return Page{"application/json", cluster_json_};
   }
   if (path == "/") path = "/index.html";
-  for (const File& file : kFiles) {
+  for (const PageFile& file : kFiles) {
     if (file.path == path) return Page{ContentTypeOf(path), std::string(file.text)};
   }
   return std::nullopt;
