@@ -233,8 +233,9 @@ absl::Status Target::Write(std::span<Key> keys) {
 absl::Status Target::WriteSmall(std::span<Key* const> keys) {
   sdk::Batch batch;
   std::vector<Slots> slots(keys.size());
-  for (size_t i = 0; i < keys.size(); ++i)
+  for (size_t i = 0; i < keys.size(); ++i) {
     AddWhole(NameDraft(), *keys[i], replace_, batch, slots[i]);
+  }
   const auto results = client_.Run(std::move(batch));
   absl::Status status;
   for (size_t i = 0; i < keys.size(); ++i) status.Update(Settle(results, slots[i], *keys[i]));

@@ -44,7 +44,7 @@ class Source:
             pytest.skip(f"{program} is not installed")
         self._home.mkdir()
         log = self._home / "log"
-        command = ["setpriv", "--pdeathsig", "KILL", program, "--bind", "127.0.0.1"]
+        command = ["setpriv", "--pdeathsig", "KILL", str(program), "--bind", "127.0.0.1"]
         command += ["--port", str(self.port), "--save", "", *map(str, flags)]
         with log.open("wb") as output:
             self.process = subprocess.Popen(command, cwd=self._home, stdout=output, stderr=output)
@@ -109,15 +109,15 @@ def at_request(word: bytes, number: int, action: Callable[[], object]) -> Callab
 
 def contents(client: Any) -> dict[bytes, Any]:
     """Each key's type, value and deadline."""
+    pipeline = client.pipeline(transaction=False)
     reads = {
-        b"string": lambda key: pipeline.get(key),
-        b"hash": lambda key: pipeline.hgetall(key),
+        b"string": pipeline.get,
+        b"hash": pipeline.hgetall,
         b"list": lambda key: pipeline.lrange(key, 0, -1),
-        b"set": lambda key: pipeline.smembers(key),
+        b"set": pipeline.smembers,
         b"zset": lambda key: pipeline.zrange(key, 0, -1, withscores=True),
     }
     keys = client.keys()
-    pipeline = client.pipeline(transaction=False)
     for key in keys:
         pipeline.type(key)
     types = pipeline.execute()

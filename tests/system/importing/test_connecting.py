@@ -134,7 +134,10 @@ def test_bad_usage_is_named_before_anything_is_called(lapse, authority, stack):
         ([secure, "--source-tls-ca", "missing.crt"], "No such file"),
         ([secure, "--source-tls-ca", authority.key], "as --source-tls-ca"),
         ([secure, "--source-tls-cert", authority.cert], "requires --source-tls-key"),
-        ([secure, "--source-tls-cert", authority.ca, "--source-tls-key", authority.key], "mismatch"),
+        (
+            [secure, "--source-tls-cert", authority.ca, "--source-tls-key", authority.key],
+            "mismatch",
+        ),
     ]:
         assert cause in failure(lapse.run("import", *words), 2)
 

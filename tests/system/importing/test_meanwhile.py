@@ -123,6 +123,7 @@ def test_losing_either_end_is_named(lapse, primary, source, stack, end):
     tap = Tap(stack, source, at_request(b"LRANGE", 3, kill))
     outcome = lapse.run("--json", "import", tap.url)
     assert outcome.code == 3
-    assert (tap.url.removeprefix("redis://") if end == "source" else primary.address) in outcome.error
+    address = tap.url.removeprefix("redis://") if end == "source" else primary.address
+    assert address in outcome.error
     assert outcome.json_lines()[-1]["complete"] is False
     assert primary.restart().run("EXISTS", "large") == 0
