@@ -13,6 +13,8 @@ x-confined: &confined
 x-lapse: &lapse
   <<: *confined
   image: ${LAPSE_IMAGE:-lapse}
+  # It is built here. A registry's image of that name is another program.
+  pull_policy: never
   read_only: true
 
 x-node: &node

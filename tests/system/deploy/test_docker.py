@@ -1,6 +1,7 @@
 """deploy/up --docker on real Docker. The tests share a cluster, and each leaves it whole."""
 
 import fcntl
+import json
 import re
 import shutil
 import socket
@@ -13,11 +14,11 @@ import pytest
 import redis
 
 import lapse
-from harness import images
+from harness import images, web
 from harness.compose import NODES, Cluster
 from harness.images import docker
-from harness.paths import ROOT
-from harness.prometheus import DASHBOARDS, Prometheus, fetch
+from harness.paths import BUILD, ROOT
+from harness.prometheus import DASHBOARDS, Prometheus
 from harness.waiting import PATIENCE_S, wait_until
 
 # The first run on a machine installs a Debian and a compiler.
@@ -96,7 +97,17 @@ def test_up_prints_addresses_that_work(cluster):
     assert f"Grafana is at http://127.0.0.1:{ports['grafana']}/\n" in cluster.output
     for node in NODES:
         assert f"-p {ports[node]}  lapse://127.0.0.1:{ports[node] + 1000}" in cluster.output
-        assert fetch(ports[node] + 2000, "/readyz") == "ok\n"
+        assert web.get(ports[node] + 2000, "/readyz").text == "ok\n"
+
+
+@pytest.mark.parametrize("node", NODES)
+def test_a_nodes_dashboard_reaches_the_others_and_names_them_as_the_host_does(cluster, node):
+    def answering():
+        members = json.loads(web.get(cluster.ports[node] + 2000, "/cluster.json").text)["nodes"]
+        return {each["name"] for each in members if each["contact"] == "answering"}
+
+    names = {f"127.0.0.1:{cluster.ports[each] + 1000}" for each in NODES}
+    wait_until(lambda: answering() == names, "all three answered")
 
 
 def test_ports_are_published_on_loopback_only(cluster):
@@ -110,6 +121,14 @@ def test_the_image_runs_as_a_user_and_has_no_build_tools(cluster):
     packages = cluster.inside("primary", "dpkg-query", "--show", "--showformat=${Package} ").split()
     assert "libgrpc29" in packages
     assert [name for name in packages if re.fullmatch(r"g\+\+.*|cmake|.*-dev", name)] == []
+
+
+def test_the_toolchain_has_every_header_that_the_lent_objects_include(checkout):
+    command = ["ninja", "-C", BUILD, "-t", "deps", *images.lent_objects()]
+    included = subprocess.check_output(command, text=True)
+    headers = set(re.findall(r"^ +(/usr/include/\S+)$", included, re.M))
+    assert len(headers) > 100
+    docker("run", "--rm", "--network", "none", images.TOOLCHAIN, "ls", *headers)
 
 
 def test_the_image_alone_refuses_to_serve_without_a_password(cluster):

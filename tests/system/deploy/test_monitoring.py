@@ -23,7 +23,9 @@ def instance_of(node):
 
 @pytest.fixture
 def prometheus(stack, tmp_path, primary, replica):
-    server = Prometheus.start(stack, tmp_path / "prometheus", [primary.http_port, replica.http_port])
+    server = Prometheus.start(
+        stack, tmp_path / "prometheus", [primary.http_port, replica.http_port]
+    )
     wait_until(lambda: server.values("up") == [1, 1], "both nodes were scraped")
     return server
 
@@ -66,7 +68,9 @@ def test_every_panels_query_returns_data(prometheus, primary, replica):
 def test_panels_and_alerts_follow_a_cluster_as_it_fails(prometheus, primary, replica):
     queries = dict(panel_queries())
     panels = [panel for path in DASHBOARDS for panel in json.loads(path.read_text())["panels"]]
-    mappings = {panel["title"]: panel["fieldConfig"]["defaults"].get("mappings") for panel in panels}
+    mappings = {
+        panel["title"]: panel["fieldConfig"]["defaults"].get("mappings") for panel in panels
+    }
 
     def text_of(title, value):
         return mappings[title][0]["options"].get(f"{value:.0f}", {}).get("text")

@@ -7,9 +7,9 @@ import subprocess
 
 import pytest
 
+from harness import web
 from harness.paths import BUILD, ROOT
 from harness.ports import reserve_ports
-from harness.prometheus import fetch
 
 pytestmark = pytest.mark.release_only
 
@@ -26,7 +26,7 @@ def test_it_prints_the_dashboards_address_even_if_the_usual_port_is_busy(stack):
     line = next(line for line in up.stdout if "dashboard" in line)
     (http_port,) = re.findall(r"^The dashboard is at http://127.0.0.1:(\d+)/$", line)
     assert int(http_port) > port + 2000
-    assert 'role="primary"' in fetch(int(http_port), "/metrics")
+    assert 'role="primary"' in web.get(int(http_port), "/metrics").text
 
 
 @pytest.mark.parametrize(

@@ -85,7 +85,7 @@ class Cluster:
         port, retry = self.ports[node], Retry(NoBackoff(), 0)
         options: dict[str, Any] = {"protocol": 2, "retry": retry, "socket_timeout": PATIENCE_S}
         with redis.Redis("127.0.0.1", port, password=self.password, **options) as client:
-            return client.execute_command(*words)  # type: ignore[no-untyped-call]
+            return client.execute_command(*words)
 
     def metric(self, node: str, series: str) -> float:
         """Asks from inside the container, which works even when it has no network."""

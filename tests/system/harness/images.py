@@ -19,10 +19,16 @@ LAPSE = "lapse-test-lapse"
 PROMETHEUS = "lapse-test-prometheus"
 GRAFANA_STAND_IN = "lapse-test-grafana-stand-in"
 
-# The real ccache would miss whenever a header of this machine is older than the image's.
-OBJECT_LENDER = """#!/bin/sh
+# common/ is not among them, so that the image's own compiler is seen to work.
+LENT_LAYERS = ("client", "node", "proto", "replication", "storage")
+
+# It takes the place of ccache, which would miss whenever this machine has another version of a
+# header than the image. An object that is not there fails the build, rather than making it slow.
+OBJECT_LENDER = f"""#!/bin/sh
 for word; do
-  if [ "$previous" = -o ] && [ -f "/src/lent/$word" ]; then exec cp "/src/lent/$word" "$word"; fi
+  case "$previous ${{word%%/*}}" in
+    {" | ".join(f"'-o {layer}'" for layer in LENT_LAYERS)}) exec cp "/src/lent/$word" "$word" ;;
+  esac
   previous=$word
 done
 exec "$@"
@@ -98,6 +104,11 @@ def build(name: str, recipe: str, **files: bytes) -> None:
         docker("build", "--force-rm", "--tag", name, context)
 
 
+def lent_objects() -> list[Path]:
+    paths = (path for layer in LENT_LAYERS for path in (BUILD / layer).rglob("*.o"))
+    return [path.relative_to(BUILD) for path in paths]
+
+
 def prepare(checkout: Path) -> None:
     """Makes every image but LAPSE, and at `checkout` a copy of the sources to make that from."""
     if not docker("images", "--quiet", DEBIAN):
@@ -107,12 +118,9 @@ def prepare(checkout: Path) -> None:
     build(GRAFANA_STAND_IN, GRAFANA_RECIPE)
 
     shutil.copytree(ROOT, checkout, ignore=shutil.ignore_patterns("build", ".git", "__pycache__"))
-    # common/ is not lent, so that the image's own compiler is seen to work.
-    for layer in ("client", "node", "proto", "replication", "storage"):
-        for path in (BUILD / layer).rglob("*.o"):
-            lent = checkout / "lent" / path.relative_to(BUILD)
-            lent.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(path, lent)
+    for path in lent_objects():
+        (checkout / "lent" / path).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(BUILD / path, checkout / "lent" / path)
 
     # The name keeps this slow stage from `prune`.
     stage = ["--build-arg", f"BASE={BASE}", "--target", "toolchain", "--tag", TOOLCHAIN]

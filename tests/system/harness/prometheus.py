@@ -3,24 +3,19 @@
 import json
 import subprocess
 import urllib.parse
-import urllib.request
 from collections.abc import Iterable
 from contextlib import ExitStack
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any, Self
 
+from harness import web
 from harness.paths import ROOT
 from harness.ports import reserve_ports
-from harness.waiting import PATIENCE_S, wait_until
+from harness.waiting import wait_until
 
 ALERTS = ROOT / "deploy/prometheus/alerts.yml"
 DASHBOARDS = sorted((ROOT / "deploy/grafana/dashboards").glob("*.json"))
-
-
-def fetch(port: int, path: str) -> str:
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with opener.open(f"http://127.0.0.1:{port}{path}", timeout=PATIENCE_S) as response:
-        return str(response.read().decode())
 
 
 def panel_queries() -> list[tuple[str, str]]:
@@ -60,7 +55,7 @@ class Prometheus:
     def await_ready(self) -> Self:
         def is_ready() -> bool:
             try:
-                return bool(fetch(self.port, "/-/ready"))
+                return web.get(self.port, "/-/ready").status == HTTPStatus.OK
             except OSError:
                 return False
 
@@ -68,8 +63,10 @@ class Prometheus:
         return self
 
     def api(self, path: str, **parameters: str) -> Any:
-        answer = fetch(self.port, f"/api/v1/{path}?{urllib.parse.urlencode(parameters)}")
-        return json.loads(answer)["data"]
+        answer = web.get(self.port, f"/api/v1/{path}?{urllib.parse.urlencode(parameters)}")
+        if answer.status != HTTPStatus.OK:
+            raise RuntimeError(f"Prometheus refused {path} {parameters}: {answer.text}")
+        return json.loads(answer.text)["data"]
 
     def values(self, query: str) -> list[float]:
         return [float(row["value"][1]) for row in self.api("query", query=query)["result"]]
