@@ -29,6 +29,7 @@ std::string StateOf(const Member& member) {
   const sdk::Upstream& link = *node.upstream;
   std::string state = NameOf(link.state);
   if (node.loading) state += ", " + loading;
+  if (!node.log_error.empty()) state += ", log failing";
   if (link.paused) state += ", paused";
   if (link.apply_delay > absl::ZeroDuration()) {
     state += ", delay " + absl::FormatDuration(link.apply_delay);

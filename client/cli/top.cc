@@ -60,11 +60,21 @@ bool IsBehind(const Vitals& node) {
   return status.ok() && status->upstream.has_value() && status->upstream->lag >= kBehind;
 }
 
+Color LinkColorOf(const Vitals& node) {
+  const Color color = ColorOf(node.member);
+  if (color != Color::kPlain) return color;
+  const auto& link = node.member.status->upstream;
+  const bool lag_is_unknown = link.has_value() && !link->lag.has_value();
+  return IsBehind(node) || lag_is_unknown || !node.ready ? Color::kYellow : color;
+}
+
 Row ReplicationOf(const Vitals& node) {
   std::string state = StateOf(node.member);
   if (!node.member.status.ok()) return {NameOf(node), "-", "-", "-", "-", "-", state};
   const sdk::NodeStatus& status = *node.member.status;
   const auto& link = status.upstream;
+  // A link that is cut, or whose other end hangs, is still "streaming" for a while.
+  if (IsBehind(node)) state += ", behind";
   if (link.has_value() && !node.ready && !status.loading) state += ", not ready";
   return {NameOf(node),
           NameOfRole(status.role),
@@ -98,8 +108,7 @@ std::string FormatView(absl::Time time, const std::vector<Vitals>& nodes) {
   std::string troubles;
   for (const Vitals& node : nodes) {
     links.push_back(ReplicationOf(node));
-    const Color color = ColorOf(node.member);
-    link_colors.push_back(color == Color::kPlain && IsBehind(node) ? Color::kYellow : color);
+    link_colors.push_back(LinkColorOf(node));
     troubles += TroublesOf(node.member);
     if (!node.member.status.ok()) {
       troubles += Printable(MessageOf(node.member.status.status())) + '\n';

@@ -77,8 +77,9 @@ function count(members, column) {
 }
 
 // The cluster in a headline and some further lines.
-export function judge(members) {
-  const findings = members
+export function judge(members, truncated) {
+  const findings = [...members]
+    .sort((a, b) => b.lagMs - a.lagMs)
     .map((member) => ({ ...member.state, name: member.name }))
     .filter(({ predicate }) => predicate)
     .map(({ level, name, predicate }) => ({ level, text: `${name} ${predicate}` }));
@@ -86,6 +87,7 @@ export function judge(members) {
   const asking = members.some((member) => member.contact === "asking");
   if (primaries > 1) findings.push({ level: "warn", text: `${primaries} nodes are primaries` });
   if (primaries === 0 && !asking) findings.push({ level: "warn", text: "No primary answers" });
+  if (truncated) findings.push({ level: "warn", text: "There are more nodes than can be shown" });
   const served = count(members, "due_reads_served");
   if (served > 0) {
     const text = `${format.plural(served, "read")} got an expired key in the last minute`;

@@ -61,7 +61,7 @@ function render() {
   if (!cluster) return;
 
   const members = cluster.nodes.map((node) => new Member(node, elapsedMs, outdated));
-  if (!outdated) showVerdict(judge(members));
+  if (!outdated) showVerdict(judge(members, cluster.truncated));
   document.title = `${outdated ? "No answer · " : ""}Lapse · ${cluster.served_by}`;
   show(byId("source"), `as seen from ${cluster.served_by}`);
   show(byId("pulse"), html("span", { class: `badge ${outdated ? "bad" : "good"}` },

@@ -1,13 +1,15 @@
-"""How true a replica's lag metric is, also with its wall clock an hour off."""
+"""How true a replica's lag is in /metrics and on the dashboard, also with its clock an hour off."""
 
+import enum
 import signal
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from bench import metrics, replicas
+from bench import metrics, page, replicas
 from bench.contenders import LAPSE_WITH_LOG, Contender
 from bench.errors import BenchError, expect
 from bench.figures import AtMost, Figure
@@ -19,62 +21,79 @@ from bench.server import Server, launched, wait_until
 SUITE = "metrics"
 
 DELAY_MS = 800
+TOLERANCE_MS = 100
+WATCH_S = 3
 READ_EVERY_S = 0.013  # Out of step with the probes.
+
+# Given a node that answers and a replica, it returns that replica's lag in ms and the Unix time.
+Gauge = Callable[[Server, Server], tuple[float, float]]
+
+
+class Trial(enum.Enum):
+    IDLE = "highest on an idle link"
+    DELAYED = f"furthest from an injected {DELAY_MS} ms"
+    CUT = "furthest from the time since the link was cut"
+    FROZEN = "furthest from the time since the primary froze"
 
 
 def run(plan: Plan) -> list[Figure]:
-    watch_s = 0.1 if plan.quick else 3
+    ours = replace(plan, contenders=[c for c in plan.contenders if c.name == LAPSE_WITH_LOG])
+    if not ours.contenders:
+        return []
+    figures = judge(ours, "Lag metric", read_metric)
+    with page.browser(plan.server_core) as read_page:
+        return figures + judge(ours, "Lag on the page", read_page)
 
-    def figure(title: str, method: str) -> Figure:
-        method += ", with the replica's clock right, 1 h ahead and 1 h behind"
-        return Figure(f"Lag metric: {title}", "ms", AtMost(100), method, LAPSE_WITH_LOG)
 
-    idle = figure("highest on an idle link", "read for 3 s")
-    delayed = figure(f"furthest from an injected {DELAY_MS} ms", "read for 3 s of writes")
-    cut = figure("furthest from the time since the link was cut", "read for 3 s")
-    frozen = figure("furthest from the time since the primary froze", "SIGSTOP, read for 3 s")
-
-    def measure(primary: Server, hours_off: int) -> dict[Figure, float]:
-        errors_ms = {}
-        with (
-            relay_to(primary.port + 1000) as link,
-            following(plan, primary, link.port, hours_off) as replica,
-        ):
-
-            def settle() -> None:
-                wait_until("catching up", lambda: lag_ms(replica) < 100)
-
-            replicas.catch_up(primary, replica)
-            settle()
-            errors_ms[idle] = worst_error_ms(replica, watch_s, lambda _: 0)
-
-            settle()
-            link.cut = True
-            errors_ms[cut] = worst_error_ms(replica, watch_s, lambda since_ms: since_ms)
-            link.cut = False
-
-            settle()
-            primary.send_signal(signal.SIGSTOP)
-            errors_ms[frozen] = worst_error_ms(replica, watch_s, lambda since_ms: since_ms)
-            primary.send_signal(signal.SIGCONT)
-
-            def write_and_expect_the_delay(_: float) -> float:
-                primary.control.perform(RESP.set(b"key", b"value", 1))
-                return DELAY_MS
-
-            RESP.configure(replica.control, "replica-apply-delay-ms", DELAY_MS)
-            replicas.catch_up(primary, replica)
-            errors_ms[delayed] = worst_error_ms(replica, watch_s, write_and_expect_the_delay)
-        return errors_ms
+def judge(plan: Plan, name: str, gauge: Gauge) -> list[Figure]:
+    method = f"read for {WATCH_S} s each with the replica's clock right, 1 h ahead and 1 h behind"
+    figures = {
+        trial: Figure(f"{name}: {trial.value}", "ms", AtMost(TOLERANCE_MS), method, LAPSE_WITH_LOG)
+        for trial in Trial
+    }
 
     def step(primary: Server) -> None:
-        runs = [measure(primary, hours_off) for hours_off in ((1,) if plan.quick else (0, 1, -1))]
-        for each in runs[0]:
-            each.add(primary.name, max(errors_ms[each] for errors_ms in runs))
+        offsets = (1,) if plan.quick else (0, 1, -1)
+        runs = [measure(plan, primary, hours_off, gauge) for hours_off in offsets]
+        for trial, figure in figures.items():
+            figure.add(primary.name, max(errors_ms[trial] for errors_ms in runs))
 
-    ours = [contender for contender in plan.contenders if contender.name == LAPSE_WITH_LOG]
-    replace(plan, contenders=ours).on_fresh_servers(3, step)
-    return [idle, delayed, cut, frozen]
+    plan.on_fresh_servers(3, step)
+    return list(figures.values())
+
+
+def measure(plan: Plan, primary: Server, hours_off: int, gauge: Gauge) -> dict[Trial, float]:
+    watch = partial(worst_error_ms, 0.1 if plan.quick else WATCH_S)
+    errors_ms = {}
+    with (
+        relay_to(primary.port + 1000) as link,
+        following(plan, primary, link.port, hours_off) as replica,
+    ):
+        from_primary, from_replica = (partial(gauge, node, replica) for node in (primary, replica))
+        replicas.catch_up(primary, replica)
+
+        # A frozen primary serves no page.
+        settle(from_replica)
+        primary.send_signal(signal.SIGSTOP)
+        errors_ms[Trial.FROZEN] = watch(from_replica, lambda since_ms: since_ms)
+        primary.send_signal(signal.SIGCONT)
+
+        settle(from_primary)
+        errors_ms[Trial.IDLE] = watch(from_primary, lambda _: 0)
+
+        link.cut = True
+        errors_ms[Trial.CUT] = watch(from_primary, lambda since_ms: since_ms)
+        link.cut = False
+
+        def write_and_read() -> tuple[float, float]:
+            primary.control.perform(RESP.set(b"key", b"value", 1))
+            return from_primary()
+
+        replicas.catch_up(primary, replica)
+        RESP.configure(replica.control, "replica-apply-delay-ms", DELAY_MS)
+        replicas.catch_up(primary, replica)
+        errors_ms[Trial.DELAYED] = watch(write_and_read, lambda _: DELAY_MS)
+    return errors_ms
 
 
 @contextmanager
@@ -103,16 +122,22 @@ def with_clock_off(contender: Contender, hours: int) -> Contender:
     return replace(contender, command=lambda port: ["env", *env, *contender.command(port)])
 
 
-def lag_ms(replica: Server) -> float:
-    return metrics.value(replica, "lapse_replication_lag_seconds") * 1000
+def read_metric(_: Server, replica: Server) -> tuple[float, float]:
+    time.sleep(READ_EVERY_S)
+    return metrics.value(replica, "lapse_replication_lag_seconds") * 1000, time.time()
 
 
-def worst_error_ms(replica: Server, watch_s: float, true_ms: Callable[[float], float]) -> float:
+def settle(read: Callable[[], tuple[float, float]]) -> None:
+    wait_until("catching up", lambda: read()[0] < TOLERANCE_MS)
+
+
+def worst_error_ms(
+    watch_s: float, read: Callable[[], tuple[float, float]], true_ms: Callable[[float], float]
+) -> float:
     """`true_ms` is given the milliseconds since this was called."""
-    began = time.monotonic()
-    worst = 0.0
-    while time.monotonic() - began < watch_s:
-        read_ms = lag_ms(replica)
-        worst = max(worst, abs(read_ms - true_ms((time.monotonic() - began) * 1000)))
-        time.sleep(READ_EVERY_S)
-    return worst
+    began = time.time()
+    errors_ms: list[float] = []
+    while not errors_ms or time.time() - began < watch_s:
+        lag_ms, read_at = read()
+        errors_ms.append(abs(lag_ms - true_ms((read_at - began) * 1000)))
+    return max(errors_ms)

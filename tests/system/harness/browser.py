@@ -52,12 +52,16 @@ class Dashboard:
         return self.cell(address, ".badge")
 
     def lag_ms(self, address: str) -> float | None:
-        found = re.search(r"([\d.]+) (ms|s|min|h)$", self.cell(address, ".lag"))
-        return float(found[1]) * MS_PER_UNIT[found[2]] if found else None
+        return parse_lag_ms(self.cell(address, ".lag"))
 
     def _note(self, kind: str, text: str) -> None:
         if kind == "error" and "net::ERR_" not in text:
             self.errors.append(text)
+
+
+def parse_lag_ms(text: str) -> float | None:
+    found = re.search(r"([\d.]+)\s(ms|s|min|h)$", text)
+    return float(found[1]) * MS_PER_UNIT[found[2]] if found else None
 
 
 def _plain(locator: Locator) -> str:

@@ -1,0 +1,44 @@
+"""Reads a node's dashboard, through page_reader.py."""
+
+import os
+import select
+import subprocess
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from bench.contenders import BUILD
+from bench.errors import BenchError
+from bench.server import PATIENCE_S, Server
+
+# Given the node that serves the page and a replica, it returns the lag in ms that is next drawn for
+# that replica, and the Unix time of the drawing.
+ReadPage = Callable[[Server, Server], tuple[float, float]]
+
+
+@contextmanager
+def browser(core: int) -> Iterator[ReadPage]:
+    wrappers = ["setpriv", "--pdeathsig", "KILL", "taskset", "--cpu-list", str(core)]
+    with subprocess.Popen(
+        [*wrappers, BUILD / "venv/bin/python", "-m", "bench.page_reader"],
+        cwd=BUILD.parent,
+        env={**os.environ, "PYTHONPATH": "tests:tests/system"},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        bufsize=0,
+    ) as reader:
+        requests, answers = reader.stdin, reader.stdout
+        assert requests and answers
+
+        def read(host: Server, replica: Server) -> tuple[float, float]:
+            requests.write(b"%d 127.0.0.1:%d\n" % (host.port + 2000, replica.port + 1000))
+            ready, _, _ = select.select([answers], [], [], PATIENCE_S)
+            if not ready or not (line := answers.readline()):
+                raise BenchError("Chromium did not draw the dashboard")
+            lag_ms, drawn_at = map(float, line.split())
+            return lag_ms, drawn_at
+
+        try:
+            yield read
+        except BaseException:
+            reader.kill()
+            raise
