@@ -59,9 +59,11 @@ def request(name: str, **fields: Any) -> bytes:
 
 def call(channel: Any, name: str, metadata: Sequence[tuple[str, str]] = (), **fields: Any) -> Any:
     """Makes a call such as AdminService/Status. A streaming one gives an iterator to cancel."""
-    parse = message_factory.GetMessageClass(_method(name).output_type).FromString
+    method = _method(name)
+    parse = message_factory.GetMessageClass(method.output_type).FromString
     kind = channel.unary_stream if method.server_streaming else channel.unary_unary
-    return kind("/lapse.v1." + name, response_deserializer=parse)(request(name, **fields), PATIENCE_S, metadata)
+    stub = kind("/lapse.v1." + name, response_deserializer=parse)
+    return stub(request(name, **fields), PATIENCE_S, metadata)
 
 
 def encode(message: str, **fields: Any) -> bytes:
