@@ -22,21 +22,20 @@ add_library(lapse_node STATIC
   options/reader.cc options/replace_file.cc options/rewrite.cc options/secrets.cc
   options/startup.cc options/values.cc
   resp/conversation.cc resp/io_loop.cc resp/parser.cc resp/resp_server.cc
-  transactions/multi.cc transactions/recorded_reply.cc
+  commands/bit_commands.cc commands/describe_commands.cc commands/recorded_reply.cc
+  commands/script_commands.cc commands/syntax.cc transactions/multi.cc
   tls/handshake_diagnosis.cc tls/openssl.cc tls/tls_files.cc tls/tls_stream.cc)
 target_link_libraries(lapse_node PUBLIC lapse_replication PRIVATE absl::flat_hash_map OpenSSL::SSL)
 
 pkg_check_modules(lua REQUIRED IMPORTED_TARGET lua5.1 lua5.1-bitop lua5.1-cjson)
+# Apart, so that only these see Lua's headers.
 add_library(lapse_scripts OBJECT
   scripts/conversions.cc scripts/engine.cc scripts/environment.cc scripts/json_library.cc
-  scripts/msgpack_library.cc scripts/patterns.cc scripts/recorded_reply.cc scripts/redis_library.cc
+  scripts/msgpack_library.cc scripts/patterns.cc scripts/redis_library.cc
   scripts/sandbox.cc scripts/script_cache.cc scripts/standard_library.cc scripts/struct_library.cc
   scripts/watchdog.cc)
 target_link_libraries(lapse_scripts PRIVATE lapse_replication PkgConfig::lua)
 target_link_libraries(lapse_node PRIVATE lapse_scripts)
-target_sources(lapse_node PRIVATE
-  commands/bit_commands.cc commands/describe_commands.cc commands/script_commands.cc
-  commands/syntax.cc)
 
 add_executable(lapsed
   main.cc serve.cc grpc/admin_service.cc grpc/cache_service.cc grpc/grpc_server.cc grpc/guard.cc

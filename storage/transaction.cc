@@ -9,12 +9,20 @@
 #include "storage/large_string.h"
 
 namespace lapse {
+namespace {
+
+// kAllStripes has more bits than a store may have stripes.
+uint64_t BitsWithin(const Store& store, StripeSet stripes) {
+  return stripes.bits & UINT64_MAX >> (Store::kMaxStripes - store.stripe_count());
+}
+
+}  // namespace
 
 Transaction::Transaction(Accessor& accessor, KeyList keys, StripeSet others)
     : accessor_(accessor), store_(accessor.store_) {
   while (true) {
     hasher_ = &store_.hasher();
-    stripes_ = others.bits;
+    stripes_ = others.bits != 0 ? BitsWithin(store_, others) : 0;
     for (size_t index = 0; index < keys.names.size(); index += keys.step) {
       last_key_ = keys.names[index];
       last_hash_ = (*hasher_)(last_key_);
@@ -28,9 +36,7 @@ Transaction::Transaction(Accessor& accessor, KeyList keys, StripeSet others)
 }
 
 Transaction::Transaction(Accessor& accessor, StripeSet stripes)
-    : accessor_(accessor),
-      store_(accessor.store_),
-      stripes_(stripes.bits & UINT64_MAX >> (Store::kMaxStripes - store_.stripe_count())) {
+    : accessor_(accessor), store_(accessor.store_), stripes_(BitsWithin(store_, stripes)) {
   Lock();
   hasher_ = &store_.hasher();
 }

@@ -7,6 +7,10 @@
 namespace lapse {
 namespace {
 
+// Past either the listener hears at once, since a script can look up missing keys without end.
+constexpr size_t kMaxHeldEvents = 1024;
+constexpr size_t kMaxHeldKeyBytes = 1024;
+
 struct Named {
   EventClass of_class;
   std::string_view name;
@@ -57,16 +61,17 @@ void Transaction::AddEvent(EventClass of_class, std::string_view name, const Ite
   if ((store_.event_classes_ & static_cast<uint16_t>(of_class)) != 0) {
     accessor_.events_.push_back({name, item.database_, std::string(item.key_)});
     announced_ = true;
+    if (accessor_.events_.size() == kMaxHeldEvents || item.key_.size() > kMaxHeldKeyBytes) {
+      SendEvents();
+    }
   }
   const bool of_collection = of_class >= kList && of_class <= kSortedSet;
   if (of_collection && !item) AddEvent(kGeneric, "del", item);
 }
 
 void Transaction::SendEvents() {
-  constexpr size_t kKeptEvents = 1024;
   store_.event_listener_(accessor_.events_);
   accessor_.events_.clear();
-  if (accessor_.events_.capacity() > kKeptEvents) accessor_.events_.shrink_to_fit();
 }
 
 bool Transaction::ApplyAndAnnounce(Item& item, const Change& change) {

@@ -16,7 +16,6 @@ namespace lapse {
 namespace {
 
 using scripts::Engine;
-using scripts::RecordedReply;
 using scripts::Script;
 
 constexpr std::string_view kNoSuchScript = "NOSCRIPT No matching script.";
@@ -39,7 +38,9 @@ class ScriptHost final : public scripts::Host {
       return 0;
     }
     call_.gate.RunInside(call_, session_, command, arguments, reply);
+    published_ = published_ || Publishes(*command);
     if (!command->writes()) return 0;
+    tried_to_write_ = true;
     // Writes wait in memory until the script ends, even those that overwrite each other.
     for (const std::string_view argument : arguments) logged_bytes_ += argument.size();
     const int64_t stored_bytes = call_.transaction->added_bytes() - store_bytes_before_;
@@ -47,13 +48,20 @@ class ScriptHost final : public scripts::Host {
     return bytes - std::exchange(spent_bytes_, bytes);
   }
 
+  // Whether running the script again would repeat something.
+  bool has_effects() const { return call_.writing || published_; }
+  // The node has refused its writes, so it may be sent again later or elsewhere.
+  bool was_refused() const { return tried_to_write_ && !has_effects(); }
+
  private:
+  static bool Publishes(const Command& command) { return command.name.ends_with("publish"); }
+
   std::string_view Refusal(const Command* command, Arguments arguments) const {
     if (command == nullptr) return "ERR Unknown command called from script";
     if (!command->Takes(arguments.size())) {
       return "ERR Wrong number of args calling command from script";
     }
-    if (read_only_ && (command->writes() || command->name == "publish")) {
+    if (read_only_ && (command->writes() || Publishes(*command))) {
       return "ERR Write commands are not allowed from read-only scripts.";
     }
     return {};
@@ -64,34 +72,39 @@ class ScriptHost final : public scripts::Host {
   const int64_t store_bytes_before_;
   // Its own, so that a SELECT ends with the script.
   Session session_;
+  bool tried_to_write_ = false;
+  bool published_ = false;
   int64_t logged_bytes_ = 0;
   int64_t spent_bytes_ = 0;
 };
 
-void FailScript(const Call& call, std::string_view error) {
+void FailScript(const Call& call, std::string_view error, bool was_refused = false) {
   // A status travels in a header, and clients take 8 KiB of those.
   constexpr size_t kMaxGrpcErrorBytes = 1024;
-  if (!call.session.stateless) return call.Fail(error);
+  // An EXEC that has no room left still tells how each script failed.
+  constexpr size_t kShortErrorBytes = 256;
+  if (!call.session.stateless) {
+    return call.Fail(error.substr(0, std::max(call.session.reply_room, kShortErrorBytes)));
+  }
   error = error.substr(0, kMaxGrpcErrorBytes);
-  // The other codes tell an SDK that nothing was done, and it would send the script again.
-  const bool misleads = call.writing && !absl::IsInvalidArgument(StatusOfError(error));
+  // The other codes speak for the node, and an SDK would send the script again.
+  const bool misleads = !was_refused && !absl::IsInvalidArgument(StatusOfError(error));
   call.Fail(absl::StrCat(misleads ? "ERR " : "", ToAbsl(error)));
 }
 
-void Answer(const Call& call, const RecordedReply& result) {
-  if (result.is_error()) {
-    RecordedReply::Reader reader(result);
-    reader.Next();
-    return FailScript(call, reader.text());
+void Answer(const Call& call, const ScriptHost& host, const RecordedReply& result) {
+  if (const RecordedReply::Part first = result.front(); first.kind == RecordedReply::Kind::kError) {
+    return FailScript(call, first.text, host.was_refused());
   }
-  const size_t bytes = result.memory_bytes();
-  // Not TOOBIG, which an SDK takes to mean that nothing was done.
-  if (bytes > std::min<size_t>(call.session.reply_room, call.node.live_options().max_reply_bytes)) {
-    return call.Fail(
-        absl::StrCat("ERR the script ran, but its reply of ", bytes, " bytes exceeds ",
-                     call.session.stateless ? "grpc-max-message-size" : "max-reply-size"));
+  const size_t max_bytes = call.node.live_options().max_reply_bytes;
+  if (result.size() <= std::min(call.session.reply_room, max_bytes)) {
+    return result.Play(0, result.size(), call.reply);
   }
-  result.Replay(call.reply, call.session.stateless);
+  // An SDK takes TOOBIG to mean that nothing was done.
+  const bool of_message = call.session.stateless && result.size() <= max_bytes;
+  call.Fail(absl::StrCat(host.has_effects() ? "ERR the script ran, but its" : "TOOBIG a",
+                         " reply of ", result.size(), " bytes does not fit in ",
+                         of_message ? "grpc-max-message-size" : "max-reply-size"));
 }
 
 // A script that declares its flags is refused before it starts, or not at all.
@@ -128,9 +141,10 @@ void RunScript(Call& call, Script& script, size_t key_count) {
        .keys = call.arguments.subspan(3, key_count),
        .values = call.arguments.subspan(3 + key_count),
        .random_seed = call.transaction->random().Next(),
-       .max_reply_depth = call.session.stateless ? kMaxGrpcDepth : kMaxRespDepth},
-      [&call](const RecordedReply& result) { Answer(call, result); });
-  if (!status.ok()) FailScript(call, MessageOf(status));
+       .max_reply_depth = call.session.stateless ? kMaxGrpcDepth : kMaxRespDepth,
+       .ascii_lines = call.session.stateless},
+      [&](const RecordedReply& result) { Answer(call, host, result); });
+  if (!status.ok()) FailScript(call, MessageOf(status), host.was_refused());
 }
 
 void Eval(Call& call) {

@@ -35,6 +35,7 @@ constexpr auto kLacks = std::to_array<Lack>({
     {"deadlines on hash fields",
      "hexpire hexpireat hexpiretime hgetex hpersist hpexpire hpexpireat hpexpiretime hpttl hsetex "
      "httl"},
+    {"sorting on the server", "sort sort_ro"},
     {"Redis's serialization format", "dump migrate restore"},
     {"Redis's replication protocol", "psync replconf sync"},
 });

@@ -20,6 +20,12 @@ absl::Status StatusOfError(std::string_view text) {
   return {code, Printable(text)};
 }
 
+void ValueReply::Status(std::string_view text) {
+  Next().set_status(text.data(), text.size());
+  // Every result has room for a word such as OK, but a script's may be long.
+  if (text.size() > kItemBytes) bytes_ += text.size();
+}
+
 void ValueReply::Error(std::string_view text) {
   if (open_.empty()) {
     status_ = StatusOfError(text);

@@ -19,7 +19,7 @@ class ValueReply final : public Reply {
  public:
   explicit ValueReply(v1::Value& root) : root_(root) {}
 
-  void Status(std::string_view text) override { Next().set_status(text.data(), text.size()); }
+  void Status(std::string_view text) override;
   void Error(std::string_view text) override;
   void Integer(int64_t number) override { Next().set_integer(number); }
   void Nil() override { Next().clear_kind(); }

@@ -1,5 +1,6 @@
 #include "node/scripts/conversions.h"
 
+#include "common/text.h"
 #include "node/scripts/sandbox.h"
 
 namespace lapse::scripts {
@@ -18,11 +19,12 @@ void Tag(lua_State* lua, std::string_view tag) {
 
 void PushNext(lua_State* lua, RecordedReply::Reader& reader, bool resp3);
 
-void PushCollection(lua_State* lua, RecordedReply::Part part, RecordedReply::Reader& reader,
+void PushCollection(lua_State* lua, const RecordedReply::Part& part, RecordedReply::Reader& reader,
                     bool resp3) {
   luaL_checkstack(lua, 8, "in a command's reply");
-  const auto size = static_cast<int>(part.number);
-  if (part.kind == Kind::kArray) {
+  const bool is_map = part.kind == Kind::kMap;
+  const auto size = static_cast<int>(is_map && !resp3 ? 2 * part.number : part.number);
+  if (!resp3 || (!is_map && part.kind != Kind::kSet)) {
     lua_createtable(lua, size, 0);
     for (int i = 1; i <= size; ++i) {
       PushNext(lua, reader, resp3);
@@ -33,39 +35,48 @@ void PushCollection(lua_State* lua, RecordedReply::Part part, RecordedReply::Rea
   lua_createtable(lua, 0, size);
   for (int i = 0; i < size; ++i) {
     PushNext(lua, reader, resp3);
-    part.kind == Kind::kMap ? PushNext(lua, reader, resp3) : lua_pushboolean(lua, 1);
+    is_map ? PushNext(lua, reader, resp3) : lua_pushboolean(lua, 1);
     lua_rawset(lua, -3);
   }
-  Tag(lua, part.kind == Kind::kMap ? "map" : "set");
+  Tag(lua, is_map ? "map" : "set");
 }
 
 void PushNext(lua_State* lua, RecordedReply::Reader& reader, bool resp3) {
   switch (const RecordedReply::Part part = reader.Next(); part.kind) {
     case Kind::kStatus:
-      return PushTagged(lua, "ok", reader.text());
+      return PushTagged(lua, "ok", part.text);
     case Kind::kError:
-      return PushTagged(lua, "err", reader.text());
+      return PushTagged(lua, "err", part.text);
     case Kind::kBulk:
-      return PushString(lua, reader.text());
+      return PushString(lua, part.text);
     case Kind::kVerbatim:
-      PushTagged(lua, "string", reader.text());
+      if (!resp3) return PushString(lua, part.text);
+      PushTagged(lua, "string", part.text);
       lua_pushliteral(lua, "txt");
       lua_setfield(lua, -2, "format");
       return Tag(lua, "verbatim_string");
     case Kind::kBigNumber:
-      return PushTagged(lua, "big_number", reader.text());
+      return resp3 ? PushTagged(lua, "big_number", part.text) : PushString(lua, part.text);
     case Kind::kInteger:
       return lua_pushnumber(lua, static_cast<lua_Number>(part.number));
     case Kind::kDouble:
+      if (!resp3) {
+        std::string& text = Sandbox::Of(lua).state().text;
+        text = FormatDouble(part.real());
+        return PushString(lua, text);
+      }
       lua_pushnumber(lua, part.real());
       return Tag(lua, "double");
     case Kind::kTruth:
-      return lua_pushboolean(lua, static_cast<int>(part.number));
+      return resp3 ? lua_pushboolean(lua, static_cast<int>(part.number))
+                   : lua_pushinteger(lua, part.number);
     case Kind::kNil:
+    case Kind::kNilArray:
       return resp3 ? lua_pushnil(lua) : lua_pushboolean(lua, 0);
     case Kind::kArray:
     case Kind::kMap:
     case Kind::kSet:
+    case Kind::kPush:
       return PushCollection(lua, part, reader, resp3);
   }
 }
@@ -73,8 +84,11 @@ void PushNext(lua_State* lua, RecordedReply::Reader& reader, bool resp3) {
 // It runs no metamethod, and so none of the script's code.
 class Recorder {
  public:
-  explicit Recorder(lua_State* lua)
-      : lua_(lua), sandbox_(Sandbox::Of(lua)), reply_(sandbox_.state().reply) {}
+  Recorder(lua_State* lua, bool ascii_lines)
+      : lua_(lua),
+        sandbox_(Sandbox::Of(lua)),
+        reply_(sandbox_.state().reply),
+        ascii_lines_(ascii_lines) {}
 
   bool Add(int index, int depth_left) {
     bool fits = true;
@@ -129,6 +143,7 @@ class Recorder {
     for (char& byte : line) {
       if (byte == '\r' || byte == '\n') byte = ' ';
     }
+    if (ascii_lines_) line = Printable(line);
     return line;
   }
 
@@ -154,7 +169,7 @@ class Recorder {
     if (depth_left-- == 0) return false;
     const bool is_map = Has(table, "map", LUA_TTABLE);
     const bool is_set = !is_map && Has(table, "set", LUA_TTABLE);
-    const size_t header = reply_.part_count();
+    const size_t header = reply_.size();
     is_map ? reply_.Map(0) : is_set ? reply_.Set(0) : reply_.Array(0);
     CheckRoom();
     const int top = lua_gettop(lua_);
@@ -168,13 +183,14 @@ class Recorder {
         if (!Add(top + 1, depth_left)) return false;
       }
     }
-    reply_.SetSize(header, size);
+    reply_.SetItemCount(header, size);
     return true;
   }
 
   lua_State* lua_;
   Sandbox& sandbox_;
   RecordedReply& reply_;
+  bool ascii_lines_;
 };
 
 }  // namespace
@@ -189,10 +205,10 @@ void PushTagged(lua_State* lua, std::string_view tag, std::string_view text) {
   Tag(lua, tag);
 }
 
-bool RecordResult(lua_State* lua, int max_depth) {
+bool RecordResult(lua_State* lua, int max_depth, bool ascii_lines) {
   Sandbox& sandbox = Sandbox::Of(lua);
-  sandbox.state().reply.Begin(true, sandbox.room_bytes());
-  return Recorder(lua).Add(lua_gettop(lua), max_depth);
+  sandbox.state().reply.Restart(true, sandbox.room_bytes());
+  return Recorder(lua, ascii_lines).Add(lua_gettop(lua), max_depth);
 }
 
 }  // namespace lapse::scripts

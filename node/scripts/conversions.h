@@ -2,8 +2,8 @@
 
 #include <string_view>
 
+#include "node/commands/recorded_reply.h"
 #include "node/scripts/lua.h"
-#include "node/scripts/recorded_reply.h"
 
 // Between replies and Lua's values, by Redis's rules.
 namespace lapse::scripts {
@@ -14,6 +14,7 @@ void PushReply(lua_State* lua, const RecordedReply& reply);
 void PushTagged(lua_State* lua, std::string_view tag, std::string_view text);
 
 // Writes the value on top of the stack to RunState::reply. False if its tables nest too deep.
-bool RecordResult(lua_State* lua, int max_depth);
+// With `ascii_lines`, the other bytes of a status or an error are escaped.
+bool RecordResult(lua_State* lua, int max_depth, bool ascii_lines);
 
 }  // namespace lapse::scripts

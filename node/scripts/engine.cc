@@ -147,7 +147,7 @@ absl::Status Engine::Run(Script& script, const Request& request,
     raised = lua_pcall(lua, 0, 1, -2) != 0;
     Sandbox::Of(lua).CheckLimits();
     if (raised) DescribeError(lua, error);
-    too_deep = !raised && !RecordResult(lua, request.max_reply_depth);
+    too_deep = !raised && !RecordResult(lua, request.max_reply_depth, request.ascii_lines);
   }));
   if (!raised && !too_deep) answer(state.reply);
   state.FreeBuffers();

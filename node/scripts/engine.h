@@ -34,6 +34,8 @@ class Engine {
     std::span<const std::string_view> values;
     uint64_t random_seed;
     int max_reply_depth;
+    // The other bytes of a status or an error that it returns are escaped.
+    bool ascii_lines;
   };
 
   explicit Engine(const Clock& clock);

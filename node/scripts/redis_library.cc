@@ -64,11 +64,11 @@ int CallCommand(lua_State* lua) {
     return kRaise ? RaiseError(lua, error) : ReturnError(lua, error);
   }
   sandbox.CheckLimits();
-  state.reply.Begin(state.resp3, sandbox.room_bytes());
+  state.reply.Restart(state.resp3, sandbox.room_bytes());
   sandbox.Spend(state.host->RunCommand(state.arguments, state.reply));
-  sandbox.Require(state.reply.memory_bytes());
+  sandbox.Require(state.reply.size());
   PushReply(lua, state.reply);
-  return kRaise && state.reply.is_error() ? lua_error(lua) : 1;
+  return kRaise && state.reply.front().kind == RecordedReply::Kind::kError ? lua_error(lua) : 1;
 }
 
 bool HasOneString(lua_State* lua) {

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "node/scripts/recorded_reply.h"
+#include "node/commands/recorded_reply.h"
 
 namespace lapse::scripts {
 
@@ -45,7 +45,7 @@ struct RunState {
 
   // Those that have grown large.
   void FreeBuffers() {
-    reply.Begin(false, 0);
+    reply.Restart(false, 0);
     if (text.capacity() > RecordedReply::kKeptBytes) std::string().swap(text);
   }
 
@@ -58,6 +58,8 @@ struct RunState {
   // Buffers, which mean nothing between calls.
   std::vector<std::string_view> arguments;
   std::vector<std::array<char, 32>> numbers;
+  // Going through here, no command is under way when Lua raises an error, and no client gets half
+  // a reply.
   RecordedReply reply;
   std::string text;
 };

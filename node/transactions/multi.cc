@@ -31,9 +31,10 @@ void RunWithinRoom(const Call& call, const Command& command, RecordedReply& repl
   const size_t usual_room = std::exchange(call.session.reply_room, room);
   run();
   call.session.reply_room = usual_room;
-  // A write looks at the room before it takes anything out, and its reply must not be lost.
+  // A write or a script looks at the room itself, and TOOBIG would say that it had done nothing.
+  if (command.writes() || command.Has(Command::kMayWrite)) return;
   const size_t bytes = replies.size() - begin;
-  if (bytes <= std::max(room, kShortReplyBytes) || command.writes()) return;
+  if (bytes <= std::max(room, kShortReplyBytes)) return;
   replies.Truncate(begin);
   replies.Error(absl::StrCat("TOOBIG a reply of ", bytes, " bytes does not fit in max-reply-size"));
 }
@@ -129,7 +130,7 @@ bool Multi::Commit(const Call& call) {
   if (admitted || call.parked) return begun();
   call.failed = true;
   call.reply.Error(
-      absl::StrCat("EXECABORT Transaction discarded because of: ", ToAbsl(refusal.error())));
+      absl::StrCat("EXECABORT Transaction discarded because of: ", ToAbsl(refusal.front().text)));
   return false;
 }
 

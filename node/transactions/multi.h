@@ -8,7 +8,7 @@
 
 #include "common/byte_buffer.h"
 #include "node/commands/command.h"
-#include "node/transactions/recorded_reply.h"
+#include "node/commands/recorded_reply.h"
 #include "storage/watches.h"
 
 namespace lapse {

@@ -7,36 +7,21 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import redis
 
-from harness import raw, rpc
+from harness import rpc
 from harness.paths import LAPSED
+from harness.talk import Talk
 from harness.waiting import wait_until
 
-ABORTED = "EXECABORT Transaction discarded because of previous errors."
+ABORTED = "-EXECABORT Transaction discarded because of previous errors."
+CHANGED = "*-1"
 MEGABYTE = 1 << 20
 
 
-class Wire:
-    """A connection whose replies are as the node gave them, with errors as text."""
+class Wire(Talk):
+    """Takes each command as a line. A call sends several, and gives the last reply."""
 
     def __init__(self, stack, node):
-        self.socket = stack.enter_context(raw.connect(node.port))
-        self._replies = stack.enter_context(self.socket.makefile("rb"))
-
-    def send(self, *lines):
-        self.socket.sendall(b"".join(raw.encode(*line.encode().split()) for line in lines))
-
-    def read(self):
-        line = self._replies.readline().decode().removesuffix("\r\n")
-        kind, rest = line[0], line[1:]
-        if kind in "+-":
-            return rest
-        if kind == ":":
-            return int(rest)
-        if rest == "-1":
-            return None
-        if kind == "*":
-            return [self.read() for _ in range(int(rest))]
-        return self._replies.read(int(rest) + 2)[:-2]
+        super().__init__(stack, node.port)
 
     def all(self, *lines):
         self.send(*lines)
@@ -60,37 +45,37 @@ def dump_log(node):
 
 
 def test_commands_are_queued_and_then_run_as_one_group(primary, wire):
-    assert wire.all("MULTI", "SET a 1", "SELECT 1", "INCR a") == ["OK", *["QUEUED"] * 3]
+    assert wire.all("MULTI", "SET a 1", "SELECT 1", "INCR a") == ["+OK", *["+QUEUED"] * 3]
     assert primary.run("GET", "a") is None
-    assert wire.all("EXEC", "GET a") == [["OK", "OK", 1], b"1"]
+    assert wire.all("EXEC", "GET a") == [["+OK", "+OK", 1], "1"]
     assert dump_log(primary) == ['SET db=0 "a" "1"', '+ SET db=1 "a" "1"']
     stats = primary.run("INFO", "commandstats")
     assert [stats[f"cmdstat_{name}"]["calls"] for name in ("multi", "set", "exec")] == [1, 1, 1]
     assert wire.transact() == []
-    assert wire("MULTI", "SET b 1", "DISCARD", "GET b") is None
-    assert wire.all("EXEC", "DISCARD") == ["ERR EXEC without MULTI", "ERR DISCARD without MULTI"]
+    assert wire("MULTI", "SET b 1", "DISCARD", "GET b") == "$-1"
+    assert wire.all("EXEC", "DISCARD") == ["-ERR EXEC without MULTI", "-ERR DISCARD without MULTI"]
 
 
 def test_a_fault_at_run_time_is_an_item_and_one_at_queueing_aborts(wire):
     assert wire.transact("SET a x", "INCR a", "MSET b 1 c", "GET a") == [
-        "OK",
-        "ERR value is not an integer or out of range",
-        "ERR wrong number of arguments for 'mset' command",
+        "+OK",
+        "-ERR value is not an integer or out of range",
+        "-ERR wrong number of arguments for 'mset' command",
         b"x",
     ]
     for bad in ("NOPE", "GET", "MULTI", "WATCH a", "SAVE", "SHUTDOWN", "DISCARD x", "XADD s * a b"):
         replies = wire.all("MULTI", "DEL a", bad, "DEL a", "EXEC", "GET a")
-        assert replies[2].startswith("ERR ")
-        assert replies[3:] == ["QUEUED", ABORTED, b"x"]
-    assert wire("MULTI", "DEL a", "EXEC now").startswith("EXECABORT")
-    assert wire("GET a") == b"x"
+        assert replies[2].startswith("-ERR ")
+        assert replies[3:] == ["+QUEUED", ABORTED, "x"]
+    assert wire("MULTI", "DEL a", "EXEC now").startswith("-EXECABORT")
+    assert wire("GET a") == "x"
 
 
 def test_a_connection_that_closes_leaves_nothing_behind(stack, primary):
     wire = Wire(stack, primary)
     wire("WATCH a", "MULTI", "SET a " + "v" * MEGABYTE)
     assert primary.info()["mem_clients_normal"] >= MEGABYTE
-    assert wire("QUIT") == "OK"
+    assert wire("QUIT") == "+OK"
     wait_until(lambda: primary.info()["mem_clients_normal"] < MEGABYTE / 2)
     assert primary.run("SET", "a", 1, "GET") is None
 
@@ -129,9 +114,29 @@ def test_a_replica_applies_it_in_one_step(primary, replica, wire):
     assert replica.run("MGET", "a", "b", "c") == [b"1", b"1", None]
 
 
-def test_torn_group(primary, wire):
+def test_commands_on_all_keys_run_inside_one(wire):
+    replies = wire.transact("SET a 1", "SWAPDB 0 1", "DBSIZE", "SET b 1", "FLUSHALL", "SET c 1")
+    assert replies == ["+OK", "+OK", 0, "+OK", "+OK", "+OK"]
+    assert wire.transact("KEYS *", "SELECT 1", "DBSIZE") == [["c"], "+OK", 0]
+
+
+def test_a_reply_has_the_connections_protocol(wire):
+    wire("HELLO 3", "HSET h a 1", "ZADD z 1.5 a")
+    assert wire.transact("HGETALL h", "ZSCORE z a", "GET none") == [["%", "a", "1"], ",1.5", None]
+    assert wire("WATCH h", "DEL h", "MULTI", "EXEC") is None
+
+
+@pytest.mark.parametrize(
+    "group",
+    [
+        ["MULTI", "SET b 1", "SET c 1", "EXEC"],
+        ["EVAL redis.call('set','b',1)redis.call('set','c',1) 0"],
+    ],
+    ids=["exec", "script"],
+)
+def test_torn_group(primary, wire, group):
     wire("SET a 1")
-    wire.transact("SET b 1", "SET c 1")
+    assert wire(*group, "EXISTS b c") == 2
     primary.kill()
     (log,) = primary.dir.glob("log-*")
     log.write_bytes(log.read_bytes()[:-3])
@@ -165,7 +170,7 @@ def test_watch_sees_each_kind_of_change_and_nothing_else(stack, primary, wire):
         wire("WATCH unrelated k k")
         other(*changes)
         wire("WATCH k")  # Watching again forgets nothing.
-        assert wire.transact("SET ran 1") == (None if aborts else ["OK"]), changes
+        assert wire.transact("SET ran 1") == (CHANGED if aborts else ["+OK"]), changes
         assert wire("EXISTS ran") == (0 if aborts else 1)
 
 
@@ -174,14 +179,20 @@ def test_watch_sees_eviction(new_node, stack):
     wire = Wire(stack, node)
     wire("SET k 1", "WATCH k", "CONFIG SET maxmemory 1")
     wait_until(lambda: node.info()["evicted_keys"])
-    assert wire.transact("PING") is None
+    assert wire.transact("PING") == CHANGED
 
 
 def test_exec_discard_and_unwatch_end_the_watches(wire):
-    for ending in (["UNWATCH"], ["MULTI", "DISCARD"], ["MULTI", "EXEC"], ["MULTI", "NOPE", "EXEC"]):
+    for ending in (
+        ["UNWATCH"],
+        ["RESET"],
+        ["MULTI", "DISCARD"],
+        ["MULTI", "EXEC"],
+        ["MULTI", "NOPE", "EXEC"],
+    ):
         wire("WATCH k", *ending, "SET k 1")
-        assert wire.transact("PING") == ["PONG"], ending
-    assert wire("WATCH k", "SET k 2", "MULTI", "UNWATCH", "EXEC") is None
+        assert wire.transact("PING") == ["+PONG"], ending
+    assert wire("WATCH k", "SET k 2", "MULTI", "UNWATCH", "EXEC") == CHANGED
 
 
 def test_commands_about_the_node_run_last_and_answer_in_their_place(replica, wire):
@@ -190,8 +201,8 @@ def test_commands_about_the_node_run_last_and_answer_in_their_place(replica, wir
         "INFO keyspace", "SET a 1", "CONFIG SET hz 20", "CONFIG GET hz", "DBSIZE", "WAIT 5 0",
         "LAPSE.POSITION",
     )  # fmt: skip
-    assert b"db0:keys=2" in replies[0]
-    assert replies[1:] == ["OK", "OK", [b"hz", b"20"], 2, 1]
+    assert "db0:keys=2" in replies[0]
+    assert replies[1:] == ["+OK", "+OK", ["hz", "20"], 2, 1]
     assert token == wire("LAPSE.POSITION")
     assert wire("WAIT 1 0") == 1
     assert replica.run("GET", "a") == b"1"
@@ -204,18 +215,18 @@ def test_a_replica_is_promoted_inside_one_as_sentinel_does_it(stack, new_node, p
     replica.catch_up(primary)
     wire = Wire(stack, replica)
     *replies, role = wire.transact("REPLICAOF NO ONE", "GET a", "CONFIG REWRITE", "ROLE")
-    assert (replies, role[0]) == (["OK", None, "OK"], b"master")
+    assert (replies, role[0]) == (["+OK", "$-1", "+OK"], "master")
     assert str(primary.port) not in config.read_text().replace(str(replica.port), "")
     assert wire("INCR n") == 1
 
 
 def test_a_write_is_refused_when_queued_or_else_by_exec(stack, new_node, primary, replica, wire):
     replies = Wire(stack, replica).all("MULTI", "GET a", "SET a 1", "EXEC")
-    assert [reply.split()[0] for reply in replies] == ["OK", "QUEUED", "READONLY", "EXECABORT"]
+    assert [reply.split()[0] for reply in replies] == ["+OK", "+QUEUED", "-READONLY", "-EXECABORT"]
 
     wire("SET a 1", "CONFIG SET maxmemory 1")
-    assert wire.all("MULTI", "SET b 1", "EXEC")[1].startswith("OOM")
-    assert wire.transact("GET a", "EXPIRE a 1000") == [b"1", 1]
+    assert wire.all("MULTI", "SET b 1", "EXEC")[1].startswith("-OOM")
+    assert wire.transact("GET a", "EXPIRE a 1000") == ["1", 1]
     wire("CONFIG SET maxmemory 0")
 
     other = new_node().start()
@@ -226,43 +237,43 @@ def test_a_write_is_refused_when_queued_or_else_by_exec(stack, new_node, primary
     ]:
         wire("MULTI", "DEL a", "SET b 1")
         primary.run(*change.split())
-        assert wire("EXEC").startswith(f"EXECABORT Transaction discarded because of: {error}")
+        assert wire("EXEC").startswith(f"-EXECABORT Transaction discarded because of: {error}")
         primary.run(*undo.split())
         assert replica.run("MGET", "a", "b") == [b"1", None]
 
 
 def test_its_reads_wait_together_for_their_bound(stack, primary, replica, wire):
     replica.call("AdminService/PauseReplica")
-    token = wire("SET a 1", "LAPSE.POSITION").decode()
+    token = wire("SET a 1", "LAPSE.POSITION")
     reader = Wire(stack, replica)
     reader("CONFIG SET replica-read-wait-ms 1", f"LAPSE.AFTER {token}")
     assert "because of: BEHIND" in reader.transact("GET a")
     reader("CONFIG SET replica-read-wait-ms 60000", "MULTI", "GET a", "EXISTS a")
     reader.send("EXEC")
     replica.call("AdminService/ResumeReplica")
-    assert reader.read() == [b"1", 1]
+    assert reader.read() == ["1", 1]
 
 
 def test_an_endless_multi_or_watch_meets_the_limit_and_harms_no_one(primary, wire):
     wire("CONFIG SET client-query-buffer-limit 1mb", "MULTI")
     replies = [reply for _ in range(30) for reply in wire.all(*["SET a " + "v" * 1000] * 100)]
-    (error,) = [reply for reply in replies if reply != "QUEUED"]
+    (error,) = [reply for reply in replies if reply != "+QUEUED"]
     assert "client-query-buffer-limit" in error
     assert primary.info()["mem_clients_normal"] < MEGABYTE
     assert wire("EXEC") == ABORTED
 
     watches = ["WATCH " + " ".join(f"{i}:{j}" for j in range(1000)) for i in range(10)]
-    assert wire.all(*watches) == ["OK"] * 8 + [error] * 2
+    assert wire.all(*watches) == ["+OK"] * 8 + [error] * 2
     assert wire.transact("SET a 1") == ABORTED
-    assert wire.transact("SET a 1") == ["OK"]
+    assert wire.transact("SET a 1") == ["+OK"]
 
 
 def test_replies_past_the_limit_are_errors_and_take_nothing_out(wire):
     value = "v" * 400_000
     wire("CONFIG SET max-reply-size 1mb", f"RPUSH l {value}", f"SET a {value}")
     replies = wire.transact("GET a", "GET a", "GET a", "LPOP l", "INCR n")
-    assert replies[:2] == [value.encode()] * 2
-    assert all(r.startswith("TOOBIG") and "max-reply-size" in r for r in replies[2:4])
+    assert replies[:2] == [value] * 2
+    assert all(r.startswith("-TOOBIG") and "max-reply-size" in r for r in replies[2:4])
     assert (replies[4], wire("LLEN l")) == (1, 1)
 
 
@@ -270,7 +281,7 @@ def test_growth_inside_one_is_bounded_by_maxmemory(wire):
     wire("CONFIG SET maxmemory 4mb")
     replies = wire.transact(*(f"SETRANGE k{i} {MEGABYTE} v" for i in range(20)), "DEL k0")
     assert 2 <= replies.count(MEGABYTE + 1) <= 4
-    assert replies[-2].startswith("OOM")
+    assert replies[-2].startswith("-OOM")
     assert replies[-1] == 1
 
 
@@ -279,12 +290,12 @@ def test_what_one_logs_is_bounded(wire):
     wire("CONFIG SET client-query-buffer-limit 1mb", f"SETRANGE a {64 * MEGABYTE} v")
     replies = wire.transact(*["COPY a b REPLACE"] * 100)
     assert replies[:4] == [1] * 4
-    assert all(reply.startswith("TOOBIG the transaction has logged") for reply in replies[4:])
+    assert all(reply.startswith("-TOOBIG the transaction has logged") for reply in replies[4:])
 
 
 def test_swapdb_reaches_the_log_replicas_and_a_restart(new_node, primary, replica, wire):
     wire("SET zero 0 EX 1000", "SELECT 2", "SADD two a", "SET brief 1 PX 50")
-    assert wire.all("SWAPDB 0 2", "GET zero", "SWAPDB 3 3") == ["OK", b"0", "OK"]
+    assert wire.all("SWAPDB 0 2", "GET zero", "SWAPDB 3 3") == ["+OK", "0", "+OK"]
     assert [line for line in dump_log(primary) if "SWAP" in line] == ["SWAPDB db=0 db=2"]
     wait_until(lambda: primary.info()["expired_keys"])
     replica.catch_up(primary)
@@ -296,9 +307,9 @@ def test_swapdb_reaches_the_log_replicas_and_a_restart(new_node, primary, replic
 
 def test_swapdb_names_a_bad_database(new_node, primary, wire):
     assert wire.all("SWAPDB x 1", "SWAPDB 99 1.5", "SWAPDB 0 16", "SWAPDB -1 0") == [
-        "ERR invalid first DB index",
-        "ERR invalid second DB index",
-        *["ERR DB index is out of range"] * 2,
+        "-ERR invalid first DB index",
+        "-ERR invalid second DB index",
+        *["-ERR DB index is out of range"] * 2,
     ]
     wire("SWAPDB 0 9")
     primary.stop()
@@ -332,7 +343,7 @@ def test_what_lapse_lacks_is_named_in_an_error_that_clients_know(primary, wire):
         "CLUSTER INFO": "cluster mode",
     }
     for line, feature in lacks.items():
-        assert wire(line) == f"ERR unknown command '{line.split()[0]}', as Lapse lacks {feature}"
-    assert wire("X.Y a") == "ERR unknown command 'X.Y', with args beginning with: 'a' "
+        assert wire(line) == f"-ERR unknown command '{line.split()[0]}', as Lapse lacks {feature}"
+    assert wire("X.Y a") == "-ERR unknown command 'X.Y', with args beginning with: 'a' "
     with pytest.raises(redis.ResponseError, match=r"^unknown command"):
         primary.redis().xlen("s")

@@ -62,3 +62,21 @@ def test_a_node_that_does_not_know_the_operation_runs_nothing(cache, monkeypatch
     batch.increment("n")
     with pytest.raises(lapse.CommandError, match="too old for atomic batches"):
         batch.run()
+
+
+async def test_a_script_that_fails_after_a_write_is_not_sent_again(new_node):
+    node = new_node().start("--grpc-max-message-size", "2mb")
+    node.run("SET", "large", bytes(1_200_000))
+    codes = ["READONLY", "LOADING", "TOOBIG", "TOOBIG_FOR_ME"]
+    async with lapse.AsyncClient(node.url, timeout=PATIENCE_S) as client:
+        for code in codes:
+            script = f"redis.call('incr', 'runs') return redis.error_reply('{code} x')"
+            with pytest.raises(lapse.CommandError, match=code):
+                await client.command("EVAL", script, 0)
+        # The second read finds no room, which alone would have the rest of the batch repeated.
+        batch = client.batch()
+        batch.get("large")
+        batch.get("large")
+        batch.command("EVAL", script, 0)
+        await batch.run(raise_on_error=False)
+    assert int(node.run("GET", "runs")) == len(codes) + 1

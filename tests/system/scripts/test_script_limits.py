@@ -59,9 +59,9 @@ for _, value in pairs(_G) do if type(value) == 'table' then value.mark = 1 end e
 """
 
 
-def resident_bytes(node):
+def peak_resident_bytes(node):
     status = Path(f"/proc/{node.process.pid}/status").read_text()
-    return int(re.search(r"VmRSS:\s*(\d+)", status)[1]) * 1024
+    return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024
 
 
 def test_nothing_escapes_the_time_limit(lapse):
@@ -95,7 +95,16 @@ def test_a_parser_that_is_stopped_leaks_nothing(lapse, primary):
     text = '["' + "x" * 2_000_000 + '",' + "[]," * 200_000 + "1]"
     for _ in range(100):
         assert lapse.eval("cjson.decode(ARGV[1])", text).startswith(TOO_LARGE)
-    assert resident_bytes(primary) < 150_000_000
+    assert peak_resident_bytes(primary) < 150_000_000
+
+
+@pytest.mark.release_only
+def test_its_notifications_do_not_pile_up(lapse, primary):
+    lapse("CONFIG", "SET", "notify-keyspace-events", "Em", "lua-time-limit", 0)
+    script = "local key = ('k'):rep(ARGV[1]) for i = 1, ARGV[2] do redis.call('get', key) end"
+    for key_bytes, reads in (1_000_000, 500), (1000, 500_000):
+        assert lapse.eval(script, key_bytes, reads) == b"$-1\r\n"
+    assert peak_resident_bytes(primary) < 150_000_000
 
 
 def test_a_stopped_script_keeps_and_replicates_its_writes(lapse, primary, replica):
@@ -134,11 +143,15 @@ def test_extreme_numbers_do_no_harm(lapse):
 def test_there_are_no_files_processes_or_bytecode(lapse):
     for name in "io dofile loadfile require package debug print getfenv setfenv newproxy".split():
         assert b"nonexistent global variable" in lapse.eval(f"return {name}")
-    assert lapse.eval("return {next(os), next(os, 'clock') == nil}") == b"*2\r\n$5\r\nclock\r\n:1\r\n"
+    assert (
+        lapse.eval("return {next(os), next(os, 'clock') == nil}") == b"*2\r\n$5\r\nclock\r\n:1\r\n"
+    )
     assert lapse.eval("return string.dump == nil") == b":1\r\n"
     assert b"near 'char(27)'" in lapse.eval(b"\x1bLuaQ")
     assert b"near 'char(27)'" in lapse.eval(r"return {loadstring('\27LuaQ')}")
-    assert b"near 'char(27)'" in lapse.eval(r"local t = {'\27LuaQ'} return {load(function() return table.remove(t) end)}")
+    assert b"near 'char(27)'" in lapse.eval(
+        r"local t = {'\27LuaQ'} return {load(function() return table.remove(t) end)}"
+    )
 
 
 def test_no_script_changes_what_the_next_one_sees(lapse):

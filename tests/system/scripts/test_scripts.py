@@ -80,6 +80,16 @@ def test_a_script_runs_inside_a_transaction(primary):
     assert b"read-only scripts" in refusal
 
 
+def test_in_a_full_reply_a_script_that_wrote_says_that_it_ran(lapse):
+    lapse("CONFIG", "SET", "max-reply-size", "1mb")
+    lapse("MULTI")
+    for ending in "('x'):rep(1e6)", "('x'):rep(1e5)", "{err = ('x'):rep(1e7)}":
+        lapse.eval("redis.call('incr', 'n') return " + ending)
+    replies = lapse("EXEC")
+    assert b"\r\n-ERR the script ran, but its reply" in replies
+    assert len(replies) < 2**20 + 1000
+
+
 def test_effects_reach_the_replica_and_the_log(lapse, primary, replica):
     lapse.eval("redis.call('select', 0) redis.call('set', 'k', math.random()) error('late')")
     drawn = primary.run("GET", "k")
@@ -147,6 +157,15 @@ def test_nothing_invites_an_sdk_to_run_a_script_twice(new_node):
     lists = node.call("AdminService/Discover", with_commands=True)
     assert {"eval", "evalsha"} <= set(lists.write_commands) - set(lists.read_commands)
     assert {"eval_ro", "evalsha_ro"} <= set(lists.read_commands)
-    for result in "{err = 'LOADING x'}", "{err = 'READONLY x'}", "('x'):rep(3e6)":
-        error = grpc_error(node, f"redis.call('incr', 'n') return {result}")
-        assert error.code() == grpc.StatusCode.INVALID_ARGUMENT
+    codes = ["LOADING", "READONLY", "MISCONF", "NOREPLICAS", "TOOBIG", "OOM", "STALE", "LOST"]
+    made_up = [f"return {{err = '{code} x'}}" for code in codes] + ["error({err = 'TOOBIG x'})"]
+    too_large = ["return ('x'):rep(3e6)", r"return {ok = ('\255'):rep(1e6)}"]
+    for effect in "redis.call('incr', 'n') ", "redis.call('publish', 'c', 'm') ":
+        for ending in made_up + too_large:
+            assert grpc_error(node, effect + ending).details().startswith("ERR "), ending
+    for ending in made_up:
+        assert grpc_error(node, ending).code() == grpc.StatusCode.INVALID_ARGUMENT, ending
+    for ending in too_large:
+        assert grpc_error(node, ending).details().startswith("TOOBIG "), ending
+    node.run("CONFIG", "SET", "min-replicas-to-write", 1)
+    assert grpc_error(node, "redis.call('incr', 'n')").details().startswith("NOREPLICAS ")

@@ -165,8 +165,10 @@ class Request(Generic[T]):
         if token in session.doubts and token and header.from_primary and any_succeeded(results):
             session.settle(token, header.position)
 
-        # Nothing before a write that happened is repeated, or the order would change.
-        wrote = [i for i, op in enumerate(ops) if op.kind is not Kind.READ and not errors[i]]
+        # Nothing before a write that ran is repeated, or the order would change. One that failed
+        # counts too, since a script keeps what it wrote before its error.
+        writes = (i for i, op in enumerate(ops) if op.kind is not Kind.READ)
+        wrote = [i for i in writes if not self._may_pass(errors[i], i)]
         first = wrote[-1] + 1 if wrote else 0
         if not demoted:
             again = (i for i in range(first, len(ops)) if self._may_pass(errors[i], i))
@@ -193,7 +195,7 @@ class Request(Generic[T]):
     def _may_pass(self, error: Message | None, index: int) -> bool:
         if error is None:
             return False
-        if error.message.startswith("TOOBIG"):
+        if error.message.startswith("TOOBIG "):
             return index > 0 or not self._alone
         return error.code in _PASSING_CODES
 
