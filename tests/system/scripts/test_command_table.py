@@ -33,7 +33,7 @@ def test_arity_keys_and_writes_are_rediss(primary, real_redis):
 def test_getkeys_finds_the_keys_that_redis_finds(lapse, real_redis):
     for line in [
         "get a",
-        "get",
+        "set a",
         "ping",
         "nonsense a",
         "mset a 1 b 2",

@@ -141,16 +141,17 @@ def test_extreme_numbers_do_no_harm(lapse):
 
 
 def test_there_are_no_files_processes_or_bytecode(lapse):
-    for name in "io dofile loadfile require package debug print getfenv setfenv newproxy".split():
+    names = "io dofile loadfile require package debug print getfenv setfenv newproxy"
+    for name in names.split():
         assert b"nonexistent global variable" in lapse.eval(f"return {name}")
     assert (
         lapse.eval("return {next(os), next(os, 'clock') == nil}") == b"*2\r\n$5\r\nclock\r\n:1\r\n"
     )
     assert lapse.eval("return string.dump == nil") == b":1\r\n"
     assert b"near 'char(27)'" in lapse.eval(b"\x1bLuaQ")
-    assert b"near 'char(27)'" in lapse.eval(r"return {loadstring('\27LuaQ')}")
+    assert b"near 'char(27)'" in lapse.eval(r"return select(2, loadstring('\27LuaQ'))")
     assert b"near 'char(27)'" in lapse.eval(
-        r"local t = {'\27LuaQ'} return {load(function() return table.remove(t) end)}"
+        r"local t = {'\27LuaQ'} return select(2, load(function() return table.remove(t) end))"
     )
 
 
