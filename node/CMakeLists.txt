@@ -14,6 +14,8 @@ add_library(lapse_node STATIC
   commands/scan_options.cc commands/server_commands.cc commands/set_commands.cc
   commands/sorted_set_commands.cc commands/string_commands.cc commands/time_argument.cc
   commands/slowlog_commands.cc commands/value_commands.cc
+  commands/client_commands.cc commands/client_filter.cc commands/connection_commands.cc
+  commands/pubsub_commands.cc
   connected_client.cc pubsub/broker.cc pubsub/pattern.cc pubsub/subscriber.cc
   commands/transaction_commands.cc commands/unknown.cc gate_inside.cc notifications.cc
   grpc/announcement.cc grpc/operations.cc grpc/value_reply.cc

@@ -1,5 +1,6 @@
 #include "node/connected_client.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "node/pubsub/subscriber.h"
@@ -18,6 +19,15 @@ ConnectedClient::~ConnectedClient() {
   subscriber.reset();  // Until then publishers use the other members.
   const std::lock_guard lock(clients_.mutex_);
   clients_.by_id_.erase(id);
+}
+
+// Its thread may have read the clock after the caller did.
+int64_t ConnectedClient::AgeSeconds(absl::Duration now) const {
+  return std::max<int64_t>(absl::ToInt64Seconds(now - created_at), 0);
+}
+
+int64_t ConnectedClient::IdleSeconds(absl::Duration now) const {
+  return std::max<int64_t>((absl::ToInt64Milliseconds(now) - active_at_ms) / 1000, 0);
 }
 
 ConnectedClient::Names ConnectedClient::names() const {

@@ -81,6 +81,11 @@ class ConnectedClient {
   }
   bool killed() const { return killed_.load(std::memory_order_relaxed); }
 
+  bool subscribed() const { return channels + patterns > 0; }
+  // `now` is on the monotonic clock.
+  int64_t AgeSeconds(absl::Duration now) const;
+  int64_t IdleSeconds(absl::Duration now) const;
+
   Names names() const;
   void SetName(std::string Names::* which, std::string_view value);
 
@@ -98,6 +103,9 @@ class ConnectedClient {
   Reported<int64_t> queued_commands;
   Reported<bool> blocked;
   Reported<bool> finished;  // It waits only to be closed.
+  // Other commands leave these two alone, which would cost each of them a store.
+  Reported<const char*> last_subcommand;
+  Reported<const Command*> last_subcommand_of;
   Reported<size_t> channels;
   Reported<size_t> patterns;
   Reported<size_t> waiting_bytes;  // Of messages that are not yet in its output.

@@ -2,6 +2,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/text.h"
 #include "node/commands/command.h"
+#include "node/connected_client.h"
 #include "node/gate.h"
 #include "node/node.h"
 
@@ -86,12 +87,19 @@ void Call::RunSubcommand(std::span<const Subcommand> subcommands) const {
     Fail(absl::StrCat("ERR wrong number of arguments for '", ToAbsl(command.name), "|", name,
                       "' command"));
   };
+  const auto report = [this](const char* name) {
+    if (session.client == nullptr) return;
+    session.client->last_subcommand_of = &command;
+    session.client->last_subcommand = name;
+  };
   for (const Subcommand& subcommand : subcommands) {
     if (!Is(1, subcommand.name)) continue;
+    report(subcommand.name);
     const bool fits = arguments.size() >= subcommand.least_arguments &&
                       arguments.size() <= subcommand.most_arguments;
     return fits ? subcommand.run(*this) : fail_arity(subcommand.name);
   }
+  report(nullptr);
   const std::string title = absl::AsciiStrToUpper(ToAbsl(command.name));
   if (!Is(1, "help")) {
     return Fail(absl::StrCat("ERR unknown subcommand '", Excerpt(1), "'. Try ", title, " HELP."));

@@ -7,6 +7,7 @@
 
 #include "common/check.h"
 #include "common/text.h"
+#include "node/commands/connections.h"
 
 namespace lapse {
 namespace {
@@ -93,6 +94,9 @@ std::span<const CommandFamily> CommandFamilies() {
       {"Set algebra", AlgebraCommands()},
       {"Transactions", TransactionCommands()},
       {"Scripts", ScriptCommands()},
+      {"Publish and subscribe", PubSubCommands()},
+      {"Connections", ConnectionCommands()},
+      {"Clients", ClientCommands()},
       {"Replication", ReplicationCommands()},
       {"Saving", SaveCommands()},
       {"Server", ServerCommands()},

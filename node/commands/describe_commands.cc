@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/text.h"
 #include "node/commands/command.h"
+#include "node/commands/connections.h"
 #include "node/commands/syntax.h"
 #include "node/glob.h"
 
@@ -37,6 +38,9 @@ constexpr auto kGroups = std::to_array<Group>({
     {AlgebraCommands, "set", "@set"},
     {TransactionCommands, "transactions", "@transaction"},
     {ScriptCommands, "scripting", "@scripting"},
+    {PubSubCommands, "pubsub", "@pubsub"},
+    {ConnectionCommands, "connection", "@connection"},
+    {ClientCommands, "connection", "@connection"},
 });
 
 Group GroupOf(const Command& command) {

@@ -85,7 +85,7 @@ void Clients(Report& report) {
   size_t subscribed = 0;
   report.node.clients().Visit([&](const ConnectedClient& client) {
     blocked += client.blocked ? 1 : 0;
-    subscribed += client.channels + client.patterns > 0 ? 1 : 0;
+    subscribed += client.subscribed() ? 1 : 0;
   });
   report.Add("blocked_clients", blocked);
   report.Add("pubsub_clients", subscribed);

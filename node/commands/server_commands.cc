@@ -8,6 +8,7 @@
 #include "common/text.h"
 #include "node/commands/command.h"
 #include "node/commands/info.h"
+#include "node/connected_client.h"
 #include "node/node.h"
 #include "node/options/rewrite.h"
 
@@ -18,6 +19,13 @@ void Echo(Call& call) { call.ReplyBulk(call.arguments[1]); }
 
 void Ping(Call& call) {
   if (call.arguments.size() > 2) return call.FailArity();
+  const ConnectedClient* client = call.session.client;
+  // Its client takes all that comes for a message.
+  if (client != nullptr && client->subscriber != nullptr && !call.reply.resp3()) {
+    call.reply.Array(2);
+    call.reply.Bulk("pong");
+    return call.reply.Bulk(call.arguments.size() == 2 ? call.arguments[1] : "");
+  }
   if (call.arguments.size() == 2) return Echo(call);
   call.reply.Status("PONG");
 }
@@ -48,7 +56,19 @@ void Quit(Call& call) {
   call.reply.Ok();
 }
 
-void Info(Call& call) { call.ReplyBulk(InfoText(call.node, call.arguments.subspan(1))); }
+void Time(Call& call) {
+  constexpr int64_t kMicrosPerSecond = 1'000'000;
+  const int64_t now_us =
+      call.inside ? call.transaction->now_ms() * 1000 : call.node.deadline_clock().UnixMicros();
+  call.reply.Array(2);
+  call.reply.Bulk(absl::StrCat(now_us / kMicrosPerSecond));
+  call.reply.Bulk(absl::StrCat(now_us % kMicrosPerSecond));
+}
+
+void Info(Call& call) {
+  const std::string text = InfoText(call.node, call.arguments.subspan(1));
+  if (call.CheckReplySize(text.size())) call.reply.Verbatim(text);
+}
 
 void ConfigGet(const Call& call) {
   const OptionPairs matches = MatchOptions(call.node.options(), call.arguments.subspan(2));
@@ -92,6 +112,7 @@ void ConfigRewrite(const Call& call) {
 void ConfigResetStat(const Call& call) {
   call.node.counters().Reset();
   call.node.store().ResetCounters();
+  call.node.applier().relay().ResetDropped();
   call.reply.Ok();
 }
 
@@ -150,6 +171,8 @@ constexpr auto kCommands = std::to_array<Command>({
     {"select", 2, kAlways, kNone, Select, "database", "Chooses the connection's database."},
     {"quit", -1, kBeforeLogin, kNone, Quit, "", "Closes the connection.",
      kNoScript | kNotQueued | kWhileSubscribed},
+    {"time", 1, kAlways, kNone, Time, "",
+     "Returns the time by which deadlines are judged, as Unix seconds and microseconds."},
     {"info", -1, kAlways, kNone, Info, "[section...]", "Reports the node's state.", kRunsLast},
     {"config", -2, kAlways, kNone, Config,
      "GET pattern...|SET name value...|REWRITE|RESETSTAT|HELP",

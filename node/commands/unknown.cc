@@ -31,7 +31,7 @@ constexpr auto kLacks = std::to_array<Lack>({
     {"functions", "fcall fcall_ro function"},
     {"modules", "module bf. cf. cms. ft. json. tdigest. topk. ts."},
     {"ACL users", "acl"},
-    {"cluster mode", "asking cluster"},
+    {"cluster mode", "asking cluster spublish ssubscribe sunsubscribe"},
     {"deadlines on hash fields",
      "hexpire hexpireat hexpiretime hgetex hpersist hpexpire hpexpireat hpexpiretime hpttl hsetex "
      "httl"},

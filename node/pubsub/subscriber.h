@@ -49,7 +49,6 @@ class Subscriber {
   // Queues it, and notifies the client. Past `limit` it takes no more, ever.
   void Post(Letter letter, const OutputLimit& limit, const Clock& clock);
   bool overflowed() const { return overflowed_; }
-  bool has_letters() const { return client_.waiting_bytes > 0; }
   // Writes about `most_bytes` of the messages, and adds the records that they follow to `owed`.
   // Requires: no stripe is held.
   void WriteLetters(size_t most_bytes, Reply& reply, Owed& owed);

@@ -10,6 +10,7 @@
 #include "common/text.h"
 #include "node/pubsub/subscriber.h"
 #include "node/resp/resp_reply.h"
+#include "node/transactions/multi.h"
 
 namespace lapse {
 namespace {
@@ -104,6 +105,7 @@ void Conversation::Run(ByteBuffer& input) {
 
 void Conversation::Report() {
   client_->Report(session_);
+  if (session_.queueing) client_->queued_commands = static_cast<int64_t>(session_.multi->queued());
   client_->input_bytes = input_.size();
   client_->output_bytes = output_.size();
   client_->buffer_bytes = buffer_bytes();
@@ -172,11 +174,15 @@ bool Conversation::RunBatch(std::string_view& input) {
 void Conversation::RunCommand(const Command* command, Arguments arguments, RespReply& reply) {
   using enum ConnectedClient::Replies;
   ConnectedClient& client = *client_;
-  if (client.subscriber != nullptr && !AdmitWhileSubscribed(command, arguments, reply)) return;
+  const bool subscribed = client.subscriber != nullptr;
+  // An answer follows all that was published before its request came.
+  if (subscribed) client.subscriber->WriteLetters(SIZE_MAX, reply, session_.owed);
   const size_t bytes_before = output_.size();
   const size_t pushes_before = reply.pushes();
   client.last_command = command;
-  workspace_.gate.Run(session_, command, arguments, reply);
+  if (!subscribed || AdmitWhileSubscribed(command, arguments, reply)) {
+    workspace_.gate.Run(session_, command, arguments, reply);
+  }
   if (session_.parking) return;
   client.commands += 1;
   if (client.replies == kOn) return;
@@ -184,10 +190,17 @@ void Conversation::RunCommand(const Command* command, Arguments arguments, RespR
   if (client.replies != kOff) client.replies = client.replies == kSkipNext ? kSkipThis : kOn;
 }
 
-bool Conversation::AdmitWhileSubscribed(const Command*, Arguments, Reply& reply) {
-  // An answer follows all that was published before its request came.
-  client_->subscriber->WriteLetters(SIZE_MAX, reply, session_.owed);
-  return true;
+bool Conversation::AdmitWhileSubscribed(const Command* command, Arguments arguments, Reply& reply) {
+  // In RESP2 a client could not tell most answers from messages.
+  const bool malformed = command == nullptr || !command->Takes(arguments.size());
+  if (reply.resp3() || malformed || command->Has(Command::kWhileSubscribed)) return true;
+  Counters::Set& counters = workspace_.gate.counters();
+  counters.Add(command->number, Tally::kRejected);
+  counters.AddError("ERR");
+  reply.Error(absl::StrCat("ERR Can't execute '", ToAbsl(command->name),
+                           "': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are "
+                           "allowed in this context"));
+  return false;
 }
 
 void Conversation::AttendToOthers() {
