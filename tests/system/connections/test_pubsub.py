@@ -164,7 +164,11 @@ def test_output_limits_are_kept_for_each_class(new_node, talk):
     flags = [f"--{option}", "pubsub", "1mb", 0, 0, f"--{option}", "replica", 1, 2, 3]
     node = new_node().start(*flags)
     client = talk(node)
-    for bad, error in [("pubsub 1 1", "Wrong number"), ("a 1 1 1", "class"), ("pubsub 1 x 1", "soft")]:
+    for bad, error in [
+        ("pubsub 1 1", "Wrong number"),
+        ("a 1 1 1", "class"),
+        ("pubsub 1 x 1", "soft"),
+    ]:
         assert error in client("CONFIG", "SET", option, bad)
     assert client("CONFIG", "GET", option)[1] == "normal 0 0 0 slave 1 2 3 pubsub 1048576 0 0"
     subscribed(client, "SUBSCRIBE", "a")

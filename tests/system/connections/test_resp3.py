@@ -71,11 +71,8 @@ def test_hello_describes_the_node_in_the_protocol_that_it_chooses(primary, repli
 
     client.send("HELLO", "HELLO 3", "GET no", "HELLO", "HELLO 2", "GET no")
     replies = [client.read() for _ in range(6)]
-    assert replies == [greeting(2), ["%", *greeting(3)], None] + [
-        ["%", *greeting(3)],
-        greeting(2),
-        "$-1",
-    ]
+    old, new = greeting(2), ["%", *greeting(3)]
+    assert replies == [old, new, None, new, old, "$-1"]
     assert talk(replica)("HELLO")[10:12] == ["role", "replica"]
 
 
