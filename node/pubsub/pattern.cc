@@ -1,6 +1,8 @@
 #include "node/pubsub/pattern.h"
 
 #include <algorithm>
+#include <array>
+#include <bitset>
 #include <cstring>
 #include <span>
 
@@ -8,6 +10,38 @@
 #include "node/glob.h"
 
 namespace lapse {
+namespace {
+
+// A bit for each item of a wild part.
+using ItemSet = uint32_t;
+static_assert(Pattern::kMaxWildPartBytes <= 8 * sizeof(ItemSet));
+
+ItemSet ItemsThatFit(std::string_view items, char byte) {
+  ItemSet fitting = 0;
+  for (ItemSet item = 1; !items.empty(); item <<= 1) {
+    if (TakeGlobItem(items, byte)) fitting |= item;
+  }
+  return fitting;
+}
+
+// The shift-and search, which follows a match from every offset at once.
+size_t FindWild(std::string_view items, size_t item_count, std::string_view text) {
+  std::array<ItemSet, 256> fitting;
+  std::bitset<256> known;
+  ItemSet reached = 0;
+  for (size_t end = 0; end < text.size(); ++end) {
+    const auto byte = static_cast<uint8_t>(text[end]);
+    if (!known[byte]) {
+      fitting[byte] = ItemsThatFit(items, text[end]);
+      known[byte] = true;
+    }
+    reached = (reached << 1 | 1) & fitting[byte];
+    if (reached >> (item_count - 1) != 0) return end + 1 - item_count;
+  }
+  return std::string_view::npos;
+}
+
+}  // namespace
 
 absl::StatusOr<Pattern> Pattern::Compile(std::string_view text) {
   if (text.size() > kMaxBytes) {
@@ -53,16 +87,11 @@ bool Pattern::Begins(const Part& part, std::string_view text) const {
 }
 
 size_t Pattern::Find(const Part& part, std::string_view text) const {
-  if (!part.wild) {
-    // Unlike string_view::find(), it is linear.
-    const void* found = memmem(text.data(), text.size(), &parts_text_[part.offset], part.bytes);
-    return found == nullptr ? std::string_view::npos
-                            : static_cast<const char*>(found) - text.data();
-  }
-  for (size_t offset = 0; offset + part.length <= text.size(); ++offset) {
-    if (Begins(part, text.substr(offset))) return offset;
-  }
-  return std::string_view::npos;
+  const std::string_view items(&parts_text_[part.offset], part.bytes);
+  if (part.wild) return FindWild(items, part.length, text);
+  // Unlike string_view::find(), it is linear.
+  const void* found = memmem(text.data(), text.size(), items.data(), items.size());
+  return found == nullptr ? std::string_view::npos : static_cast<const char*>(found) - text.data();
 }
 
 bool Pattern::Matches(std::string_view channel) const {

@@ -15,7 +15,7 @@ namespace lapse {
 class Pattern {
  public:
   static constexpr size_t kMaxBytes = 1024;
-  // Of a part between two stars that has `?` or `[`, since that is tried at every offset.
+  // Of a part between two stars that has `?` or `[`, whose search takes a bit for each.
   static constexpr size_t kMaxWildPartBytes = 32;
 
   // An error says which limit it is past.

@@ -203,6 +203,8 @@ def test_patterns_built_to_backtrack_are_matched(primary, talk):
     listener = subscribed(talk(primary), "PSUBSCRIBE", stars, long_part, "*" + "?" * 1000 + "b")
     assert primary.run("PUBLISH", "a" * 65536, "x") == 0
     assert primary.run("PUBLISH", "a" * 65535 + "b", "x") == len(heard(listener)) == 3
+    subscribed(talk(primary), "PSUBSCRIBE", "c*" + "?" * 31 + "d*")
+    assert [primary.run("PUBLISH", "c" * size + "de", "x") for size in (31, 32, 65000)] == [0, 1, 1]
 
 
 def test_patterns_match_channels_as_they_match_keys(primary, talk):
