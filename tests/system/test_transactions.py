@@ -61,7 +61,7 @@ def test_a_fault_at_run_time_is_an_item_and_one_at_queueing_aborts(wire):
         "+OK",
         "-ERR value is not an integer or out of range",
         "-ERR wrong number of arguments for 'mset' command",
-        b"x",
+        "x",
     ]
     for bad in ("NOPE", "GET", "MULTI", "WATCH a", "SAVE", "SHUTDOWN", "DISCARD x", "XADD s * a b"):
         replies = wire.all("MULTI", "DEL a", bad, "DEL a", "EXEC", "GET a")

@@ -34,7 +34,7 @@ def test_getkeys_finds_the_keys_that_redis_finds(lapse, real_redis):
     for line in [
         "get a",
         "set a",
-        "ping",
+        "ping a",
         "nonsense a",
         "mset a 1 b 2",
         "del a b c",
