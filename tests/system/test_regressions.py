@@ -34,8 +34,7 @@ def test_a_renamed_key_takes_its_deadline_or_its_lack_of_one_along(primary, repl
     expect_deadline("order again", deadlines["order again"])
 
 
-@pytest.mark.parametrize(("reads", "answer"), [("hide", None), ("serve", b"only")])
-def test_randomkey_answers_on_a_replica_whose_keys_are_all_due(new_node, reads, answer):
+def test_randomkey_answers_on_a_replica_whose_keys_are_all_due(new_node):
     # So that the key's DEL is not logged before the primary freezes, however busy the machine is.
     primary = new_node().start("--active-expire-mode", "off")
     replica = new_node().follow(primary)
@@ -43,8 +42,7 @@ def test_randomkey_answers_on_a_replica_whose_keys_are_all_due(new_node, reads, 
     replica.catch_up(primary)
     primary.freeze()
     wait_until(lambda: replica.run("GET", "only") is None)
-    replica.run("CONFIG", "SET", "replica-expired-reads", reads)
-    assert replica.run("RANDOMKEY") == answer
+    assert replica.run("RANDOMKEY") == b"only"  # As Redis answers.
     assert replica.run("DBSIZE") == 1
     primary.thaw()
     primary.run("CONFIG", "SET", "active-expire-mode", "exact")
@@ -68,9 +66,11 @@ def test_a_quiet_stream_outlasts_many_keepalive_pings(primary, replica):
 def test_a_step_of_the_wall_clock_ends_keys_and_no_connection(new_node, tmp_path):
     offset = tmp_path / "offset"
     offset.write_text("+0")
-    env = {"LD_PRELOAD": str(next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1")))}
+    library = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"))
+    # The other two put jemalloc out of use: it asks the time while libfaketime allocates.
+    env = {"LD_PRELOAD": f"{library} libstdc++.so.6 libc.so.6"}
     env |= {"FAKETIME_TIMESTAMP_FILE": str(offset), "FAKETIME_NO_CACHE": "1"}
-    env |= {"FAKETIME_DONT_FAKE_MONOTONIC": "1"}
+    env |= {"FAKETIME_DONT_FAKE_MONOTONIC": "1", "FAKETIME_DISABLE_SHM": "1"}
     flags = ("--timeout", 10 * PATIENCE_S)
     primary = new_node().start(*flags, env=env)
     replica = new_node().start(*flags, "--replicaof", "127.0.0.1", primary.port, env=env)

@@ -8,12 +8,12 @@ import socket
 import subprocess
 import tempfile
 from contextlib import ExitStack
+from importlib import import_module
 from pathlib import Path
 
 import pytest
 import redis
 
-import lapse
 from harness import images, web
 from harness.compose import NODES, Cluster
 from harness.images import docker
@@ -137,6 +137,9 @@ def test_the_image_alone_refuses_to_serve_without_a_password(cluster):
 
 
 def test_an_sdk_on_the_host_reaches_every_node_from_any(cluster):
+    import_module("python_sdk")  # It compiles the protocol, which the SDK needs.
+    lapse = import_module("lapse")
+
     def hits():
         return [cluster.run(node, "INFO")["keyspace_hits"] for node in REPLICAS]
 
