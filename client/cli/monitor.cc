@@ -110,6 +110,10 @@ absl::StatusOr<std::vector<Vitals>> Monitor::Look(absl::Duration patience) {
     reach(node.sighting.upstream);
     std::ranges::for_each(node.sighting.replicas, reach);
     std::ranges::for_each(node.sighting.departed_replicas, reach);
+    // A node that has restarted does not know of the replicas that have yet to return.
+    for (const auto& [address, other] : nodes_) {
+      if (other.well && other.sighting.upstream == node.sighting.address) reach(address);
+    }
   }
   for (auto& [address, node] : nodes_) node.wanted = std::ranges::count(reached, address) > 0;
 

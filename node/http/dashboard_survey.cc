@@ -131,6 +131,10 @@ class Survey::Peer {
 
   void SetRoutes(std::vector<std::string> routes) { routes_ = std::move(routes); }
 
+  bool Follows(const std::string& address) const {
+    return contact_ == Contact::kAnswering && answer_.upstream().address() == address;
+  }
+
   // Calls it, unless that has been done since `round` or it is too soon. Returns whether the
   // answer is worth waiting for.
   bool Ask(absl::Duration round) {
@@ -247,8 +251,8 @@ Survey::Result Survey::Trace() {
   const absl::Duration now = node_.clock().Monotonic();
   Result result{{{OwnAddress(node_.options()), Contact::kAnswering, "", &own_}}};
   std::map<std::string, std::unique_ptr<Peer>> reached;
-  const auto reach = [&](const v1::Neighbour& neighbour) {
-    const std::string& address = neighbour.address();
+  // With no `neighbour`, it keeps the routes that it has.
+  const auto reach = [&](const std::string& address, const v1::Neighbour* neighbour) {
     if (address.empty() || address == result.members[0].address || reached.contains(address))
       return;
     if (result.members.size() == kMostMembers) {
@@ -257,15 +261,19 @@ Survey::Result Survey::Trace() {
     }
     std::unique_ptr<Peer>& peer = reached[address] = std::move(peers_[address]);
     if (peer == nullptr) peer = std::make_unique<Peer>(*this);
-    peer->SetRoutes(RoutesTo(neighbour));
+    if (neighbour != nullptr) peer->SetRoutes(RoutesTo(*neighbour));
     result.members.push_back(peer->Describe(address, now));
   };
   // NOLINTNEXTLINE(modernize-loop-convert): the list grows meanwhile.
   for (size_t next = 0; next < result.members.size(); ++next) {
     const v1::ActivityResponse* answer = result.members[next].answer;
     if (answer == nullptr) continue;
-    reach(answer->upstream());
-    std::ranges::for_each(answer->replicas(), reach);
+    reach(answer->upstream().address(), &answer->upstream());
+    for (const v1::Neighbour& replica : answer->replicas()) reach(replica.address(), &replica);
+    // A node that has restarted does not know of the replicas that have yet to return.
+    for (const auto& [address, peer] : peers_) {
+      if (peer != nullptr && peer->Follows(result.members[next].address)) reach(address, nullptr);
+    }
   }
   peers_ = std::move(reached);
   return result;

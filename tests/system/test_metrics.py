@@ -107,7 +107,9 @@ def test_injected_delay_shows_as_lag_and_as_the_window(new_node, primary, skew):
     env = {}
     if skew:
         library = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"))
-        env = {"LD_PRELOAD": str(library), "FAKETIME": skew, "FAKETIME_DONT_FAKE_MONOTONIC": "1"}
+        # It and jemalloc each need the other to start, so the system's allocator is put first.
+        env = {"LD_PRELOAD": f"{library} libstdc++.so.6 libc.so.6", "FAKETIME": skew}
+        env |= {"FAKETIME_DONT_FAKE_MONOTONIC": "1", "FAKETIME_DISABLE_SHM": "1"}
     flags = ("--replicaof", "127.0.0.1", primary.port, "--replica-apply-delay-ms", 300)
     replica = new_node().start(*flags, env=env)
     replica.catch_up(primary)

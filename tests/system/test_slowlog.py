@@ -146,6 +146,17 @@ def test_slow_command_among_quick_ones_is_singled_out(new_node, protocol):
     assert logged[b"SETRANGE large 200000000 v"] == took_us >= 10_000
 
 
+def test_transaction_and_script_are_one_entry_each_and_keep_no_secret(primary):
+    run = plain(primary.redis())
+    run("CONFIG", "SET", "slowlog-log-slower-than", 0)
+    run("SLOWLOG", "RESET")
+    for command in ("MULTI", "SET key v", "CONFIG SET masterauth s3cret", "EXEC"):
+        run(*command.split())
+    run("EVAL", "return redis.call('GET', 'key')", 0)
+    logged = [entry[3][0] for entry in run("SLOWLOG", "GET", -1)]
+    assert logged == [b"EVAL", b"EXEC", b"MULTI", b"SLOWLOG"]
+
+
 def test_waiting_for_replicas_is_not_slow_and_counts_once(primary):
     client = primary.redis()
     assert client.wait(1, 1000) == 0

@@ -26,7 +26,7 @@ function grid({ width, height }, highest, label, base = 1000) {
     svg("path", { class: "grid", d: `M${LEFT} ${Math.round(y(value)) + 0.5}H${width - RIGHT}` }),
     svg("text", { x: LEFT - 8, y: y(value) + 4, "text-anchor": "end" }, value ? label(value) : "0"),
   ]);
-  return { y, lines };
+  return { y, top: values.at(-1), lines };
 }
 
 function frame({ width, height, title }, ...parts) {
@@ -53,6 +53,14 @@ function valueAt(points, ageMs) {
   return near.sort((a, b) => distance(a) - distance(b))[0]?.value ?? null;
 }
 
+// The part of a rising line that is not above `top`.
+function cutAt(top, [from, to]) {
+  if (to.value <= top) return [from, to];
+  if (from.value >= top) return [from, to].map(({ ageMs }) => ({ ageMs, value: top }));
+  const share = (top - from.value) / (to.value - from.value);
+  return [from, { ageMs: from.ageMs + share * (to.ageMs - from.ageMs), value: top }];
+}
+
 function timeAxis({ height, spanMs }, x) {
   const parts = spanMs % 300_000 === 0 ? 5 : 4;
   return Array.from({ length: parts + 1 }, (_, index) => {
@@ -63,17 +71,18 @@ function timeAxis({ height, spanMs }, x) {
 }
 
 // Each series has a name, a color and points of {ageMs, value}. It may have `now`, which the legend
-// shows in place of the last point, and `bound`, two points that are joined by dashes.
+// shows in place of the last point, and `bound`, two points that are joined by dashes. A bound
+// stretches the scale to `mostForBound` only, so that it cannot flatten the lines.
 // The legend follows the pointer, which is at `box.pointerX`.
-export function lineChart(box, series, { label, least, base, empty }) {
+export function lineChart(box, series, { label, least, base, empty, mostForBound = Infinity }) {
   const { width, height, spanMs, pointerX } = box;
   const plotWidth = width - LEFT - RIGHT;
   const x = (ageMs) => LEFT + plotWidth * (1 - Math.min(Math.max(ageMs, 0), spanMs) / spanMs);
   const visible = (each) => each.points.filter((point) => point.ageMs <= spanMs);
-  const highest = series
-    .flatMap((each) => [...visible(each), ...(each.bound ?? [])])
-    .reduce((most, point) => Math.max(most, point.value), least);
-  const { y, lines } = grid(box, highest, label, base);
+  const highestOf = (points) => points.reduce((most, point) => Math.max(most, point.value), least);
+  const highestBound = Math.min(mostForBound, highestOf(series.flatMap((each) => each.bound ?? [])));
+  const highest = Math.max(highestBound, highestOf(series.flatMap(visible)));
+  const { y, top, lines } = grid(box, highest, label, base);
   const path = (points) =>
     `M${points.map((point) => `${x(point.ageMs).toFixed(1)} ${y(point.value).toFixed(1)}`).join("L")}h0`;
   const curves = series.map((each) => [
@@ -84,7 +93,7 @@ export function lineChart(box, series, { label, least, base, empty }) {
       }),
       svg("path", { class: `line ${each.color}`, d: path(run) }),
     ]),
-    each.bound && svg("path", { class: `line dashed ${each.color}`, d: path(each.bound) }),
+    each.bound && svg("path", { class: `line dashed ${each.color}`, d: path(cutAt(top, each.bound)) }),
   ]);
   const blank = curves.flat(Infinity).every((curve) => !curve);
   const pointing = !blank && pointerX >= LEFT && pointerX <= width - RIGHT;
@@ -115,11 +124,12 @@ export function histogram(box, limits, series, { empty }) {
   const totals = limits.map((_, index) => series.reduce((sum, each) => sum + each.counts[index], 0));
   const { y, lines } = grid(box, Math.max(4, ...totals), format.roughCount);
   const pitch = (width - LEFT - RIGHT) / limits.length;
-  const labelEvery = Math.ceil(54 / pitch);
+  // Three buckets make a power of ten.
+  const labelEvery = 3 * Math.ceil(44 / (3 * pitch));
   const bars = limits.map((limit, index) => {
     const range = limit === null ? "longer" : `up to ${format.duration(limit)}`;
     const edge = { x: LEFT + (index + 1) * pitch, y: height - 4, "text-anchor": "middle" };
-    const labelled = index % labelEvery === 0 && edge.x < width - 20;
+    const labelled = limit !== null && index % labelEvery === 0 && edge.x < width - 20;
     let top = y(0);
     const pieces = series.filter((each) => each.counts[index] > 0).map((each) => {
       // A single late key must not vanish beside a million prompt ones.

@@ -72,10 +72,6 @@ export class Member {
   }
 }
 
-function count(members, column) {
-  return members.reduce((sum, member) => sum + member.total(column, MINUTE_MS), 0);
-}
-
 // The cluster in a headline and some further lines.
 export function judge(members, truncated) {
   const findings = [...members]
@@ -88,10 +84,11 @@ export function judge(members, truncated) {
   if (primaries > 1) findings.push({ level: "warn", text: `${primaries} nodes are primaries` });
   if (primaries === 0 && !asking) findings.push({ level: "warn", text: "No primary answers" });
   if (truncated) findings.push({ level: "warn", text: "There are more nodes than can be shown" });
-  const served = count(members, "due_reads_served");
-  if (served > 0) {
-    const text = `${format.plural(served, "read")} got an expired key in the last minute`;
-    findings.push({ level: "warn", text });
+  for (const member of members) {
+    const served = member.total("due_reads_served", MINUTE_MS);
+    if (served === 0) continue;
+    const reads = `${format.plural(served, "read")} on ${member.name}`;
+    findings.push({ level: "warn", text: `${reads} got an expired key in the last minute` });
   }
   findings.sort((a, b) => (b.level === "bad") - (a.level === "bad"));
   if (findings.length > 0) {

@@ -42,13 +42,16 @@ function drawLag(box, members) {
       return points.some(({ value }) => value !== null) && { name, color, points, now: "primary" };
     }
     if (lagMs === null) return (member.report || member.depth) && { name, color, points, now: "unknown" };
-    if (live) return { name, color, points, now: format.duration(lagMs) };
+    if (live) {
+      points.push({ ageMs: member.ageMs, value: lagMs });
+      return { name, color, points, now: format.duration(lagMs) };
+    }
     const sinceMs = Math.min(member.ageMs, box.spanMs);
     const bound = [{ ageMs: sinceMs, value: lagMs - sinceMs }, { ageMs: 0, value: lagMs }];
     return { name, color, points, bound, now: `up to ${format.duration(lagMs)}` };
   }).filter(Boolean);
   const empty = series.length ? "No lag is known" : "There are no replicas";
-  return lineChart(box, series, { label: format.duration, least: 100, empty });
+  return lineChart(box, series, { label: format.duration, least: 100, mostForBound: 4000, empty });
 }
 
 // The bucket in which this share of the keys is reached.
@@ -71,7 +74,10 @@ function drawWindow(box, members) {
     const summary = `p50 ${quantile(limits, counts, 0.5)}, p99 ${quantile(limits, counts, 0.99)}`;
     return { name, color, counts, summary };
   }).filter(({ counts }) => counts.some(Boolean));
-  return histogram(box, limits, series, { empty: "No expiry has reached a replica" });
+  // The long buckets are left out while they are empty.
+  const last = limits.findLastIndex((limit, index) =>
+    (limit ?? Infinity) <= 1000 || series.some(({ counts }) => counts[index]));
+  return histogram(box, limits.slice(0, last + 2), series, { empty: "No expiry has reached a replica" });
 }
 
 function drawHits(box, members) {
@@ -118,12 +124,12 @@ export const PANELS = {
   },
   window: {
     title: "Inconsistency window",
-    about: "Keys by the time from deadline to DEL on a replica",
+    about: "From a key's deadline to its DEL on a replica",
     draw: drawWindow,
   },
   stale: {
     title: "Stale reads",
-    about: "Of expired keys, or refused by a staleness limit",
+    about: "Reads of expired keys, or refused as too stale",
     draw: rates(
       ["due_reads_served", "served", "bad"],
       ["due_reads_hidden", "hidden", "idle"],

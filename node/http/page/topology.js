@@ -50,7 +50,7 @@ function notes(member) {
 }
 
 function lag(member) {
-  if (member.isPrimary || (!member.report && member.depth === 0)) return NONE;
+  if (member.isPrimary || (!member.report && member.depth === 0)) return null;
   if (member.lagMs === null) return "unknown";
   return [!member.live && html("small", {}, "up to "), format.duration(member.lagMs)];
 }
@@ -59,14 +59,15 @@ function memory(report) {
   const limit = report.memory_limit_bytes;
   return [
     format.bytes(report.used_memory_bytes),
-    limit > 0 && html("small", {}, ` of ${format.bytes(limit)}`),
+    limit > 0 && html("small", {}, ` of\u00a0${format.bytes(limit)}`),
   ];
 }
 
 function row(member, index, members) {
   const { report, state } = member;
   const cell = (name, label, content) =>
-    html("div", { class: name, role: "cell", "data-label": label }, content ?? NONE);
+    html("div", { class: `${name} ${content ? "" : "blank"}`, role: "cell", "data-label": label },
+      content ?? NONE);
   const commands = member.live ? member.rate("commands", MINUTE_MS / 12) : null;
   const stem = continues(members, index, member.depth + 1) ? "stem" : "";
   const note = notes(member).filter(Boolean).join(". ");
@@ -77,7 +78,7 @@ function row(member, index, members) {
       html("div", { class: "name", role: "rowheader" },
         html("b", {}, member.name), html("small", {}, role(member))),
       cell("state", "State", html("span", { class: `badge ${state.level}` }, state.label)),
-      cell("lag", "Lag", lag(member)),
+      cell(`lag ${state.level}`, "Lag", lag(member)),
       cell("figure", "Unapplied", member.upstream && format.count(member.upstream.pending)),
       cell("figure", "Keys", report && format.count(report.keys)),
       cell("figure", "Memory", report && memory(report)),

@@ -114,7 +114,8 @@ def with_clock_off(contender: Contender, hours: int) -> Contender:
     if library is None:
         raise BenchError("libfaketime is missing; run deploy/install-packages")
     env = [
-        f"LD_PRELOAD={library}",
+        # It and jemalloc each need the other to start, so the system's allocator is put first.
+        f"LD_PRELOAD={library} libstdc++.so.6 libc.so.6",
         f"FAKETIME={hours:+}h",
         "FAKETIME_DONT_FAKE_MONOTONIC=1",
         "FAKETIME_DISABLE_SHM=1",

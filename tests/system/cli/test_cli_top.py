@@ -28,7 +28,7 @@ def test_it_draws_a_chain_from_any_node(lapse, new_node, primary, replica):
     assert view.startswith("3 nodes at ")
     assert re.search(
         rf"^{primary.address} +primary .* ready\n"
-        rf"  {replica.address} +replica +\d+ ms .* streaming\n"
+        rf"  {replica.address} +replica +\d+ ms .* streaming.*\n"
         rf"    {chained.address} +replica ",
         view,
         re.MULTILINE,
@@ -53,6 +53,7 @@ def test_it_follows_a_delay_and_the_stale_reads(lapse, new_node, primary):
     seen = until(reads_a_due_key)[replica.address]
     assert min(seen["window_p99_ms"], seen["peak_lag_ms"]) >= 800
     assert 0 < seen["hit_ratio"] <= 1
+    assert "streaming, delay 800ms, behind\n" in lapse.output("top", "--count", 1)
 
 
 def test_it_goes_on_while_the_first_node_is_frozen_or_gone(lapse, primary, replica):

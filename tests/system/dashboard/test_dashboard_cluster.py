@@ -77,6 +77,26 @@ def test_a_replica_that_left_while_nobody_looked_is_listed(primary, replica):
     sees(primary, (primary.address, 0, "answering"), (replica.address, 1, "unreachable"))
 
 
+def test_a_replica_that_cannot_return_to_a_restarted_primary_stays_listed(new_node):
+    primary = new_node().start("--requirepass", "p")
+    host, locked_out = (new_node().follow(primary, "--masterauth", "p") for _ in range(2))
+    below = sorted((node.address, 1, "answering") for node in (host, locked_out))
+    sees(host, (primary.address, 0, "answering"), *below)
+    locked_out.run("CONFIG", "SET", "masterauth", "wrong")
+    primary.restart()
+
+    def shows_the_new_primary():
+        first = cluster(host)["nodes"][0]
+        return first["contact"] == "answering" and first["report"]["keys"] == 1
+
+    primary.run("SET", "key", "v")
+    wait_until(shows_the_new_primary)
+    assert locked_out.address not in {
+        r.address for r in primary.call("AdminService/Activity").replicas
+    }
+    sees(host, (primary.address, 0, "answering"), *below)
+
+
 def test_nodes_ask_each_other_only_for_a_page(primary, new_node):
     replica = new_node().follow(primary, "--requirepass", "its own")
     primary.run("CONFIG", "SET", "masterauth", "wrong")

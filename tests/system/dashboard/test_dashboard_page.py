@@ -64,7 +64,7 @@ def test_each_chart_shows_what_happened_and_none_a_key(new_node, open_dashboard)
         ("#memory", r"limit ?8 MiB"),
         ("#removals", rf"expired{above_zero}.* evicted{above_zero}"),
         ("#commands", rf"{replica.address}{above_zero}"),
-        ("#verdict", r"reads? got an expired key in the last minute"),
+        ("#verdict", rf"reads? on {replica.address} got an expired key in the last minute"),
     ]:
         wait_until(lambda s=section, p=pattern: shows_under_load(s, p), f"{section} had {pattern}")
     assert "secret" not in dashboard.page.content()
