@@ -32,19 +32,19 @@ bool Says(const v1::Result& result, const char* word) {
 
 // The node's reason for running none of a call's writes, or OK if one may have run.
 absl::Status RefusalOfAll(const Call& call, Results results) {
-  size_t readonly = 0;
-  size_t unready = 0;
+  size_t refusals = 0;
+  size_t refused_writes = 0;
   const v1::Result* refused = nullptr;
   for (const v1::Result* result : results) {
-    if (Says(*result, "READONLY")) {
-      ++readonly;
-      refused = result;
-    } else if (Says(*result, "LOADING") || Says(*result, "MASTERDOWN")) {
-      ++unready;
-      refused = result;
-    }
+    if (!result->has_error()) continue;
+    const absl::Status error = ErrorOf(*result);
+    if (!absl::IsUnavailable(error) && !absl::IsFailedPrecondition(error)) continue;
+    refused = result;
+    ++refusals;
+    // Reads get these two as well.
+    if (!Says(*result, "LOADING") && !Says(*result, "MASTERDOWN")) ++refused_writes;
   }
-  if (refused == nullptr || (readonly < call.writes && readonly + unready < results.size())) {
+  if (refused == nullptr || (refused_writes < call.writes && refusals < results.size())) {
     return absl::OkStatus();
   }
   return absl::UnavailableError(refused->error().message());
@@ -332,6 +332,9 @@ absl::Status Router::Review(Member& member, Call& call, const Answer& answer) {
   // A read that failed may not have been checked against the token.
   if (call.in_doubt && std::ranges::any_of(answer.results, std::not_fn(&v1::Result::has_error))) {
     call.session->Settle(call.bound.after, answer.position);
+    if (call.session->ForRead().in_doubt) {
+      return absl::UnavailableError("a failover may have lost another of the session's writes");
+    }
   }
   return absl::OkStatus();
 }

@@ -1,5 +1,6 @@
 // Runs the programs that a user runs: lapse, its labs, and deploy/up.
 #include <algorithm>
+#include <cmath>
 #include <csignal>
 #include <string>
 #include <utility>
@@ -12,6 +13,7 @@
 #include "client/lab/child_process.h"
 #include "client/lab/port_reservation.h"
 #include "client/lab/stale_read.h"
+#include "common/text.h"
 #include "tests/client/run_lapse.h"
 #include "tests/client/support.h"
 #include "tests/client/throwaway_nodes.h"
@@ -39,6 +41,17 @@ TEST(CommandTest, PrintsEachKindOfReply) {
       {{"scan", "0", "match", "k", "count", "1000000"}, "1) \"0\"\n2) 1) \"k\"\n"}};
   for (const auto& [words, output] : exchanges) EXPECT_EQ(Output(node->address(), words), output);
   EXPECT_THAT(Output(node->address(), {"info"}), HasSubstr("\nrole:master\n"));
+}
+
+TEST(TextTest, OnlyWhatNeedsItIsEscaped) {
+  const std::string text = "donn\u00e9es 'a' \"b\" \\";
+  EXPECT_EQ(Quoted(text), R"("donn\xc3\xa9es 'a' \"b\" \\")");
+  EXPECT_EQ(Printable(text), R"(donn\xc3\xa9es 'a' "b" \)");
+}
+
+TEST(TextTest, NotANumberHasOneSpelling) {
+  EXPECT_EQ(FormatDouble(NAN), "nan");
+  EXPECT_EQ(FormatDouble(-NAN), "nan");
 }
 
 TEST(CommandTest, WordsAfterTheCommandAreNeverTakenForOptions) {

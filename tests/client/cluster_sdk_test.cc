@@ -11,6 +11,7 @@
 #include "lapse/collections.h"
 #include "lapse/scan.h"
 #include "lapse/url.h"
+#include "tests/client/slow_link.h"
 #include "tests/client/support.h"
 
 namespace lapse::sdk {
@@ -148,6 +149,57 @@ TEST_F(OneNodeTest, CallsToADeadNodeNameItAndWaitForItsReturn) {
   Must(node_->Restart());
   EXPECT_EQ(Must(patient.get()), 1);
   EXPECT_EQ(Must(client_.Get("k")), "v");
+}
+
+TEST_F(OneNodeTest, ANodeThatRefusesThePasswordDoesNotEndTheWaitForOneThatTookIt) {
+  const auto guarded = StartNode();
+  Must(guarded->admin().SetOptions({{"requirepass", "secret"}}));
+  const Client client = Connect(node_->address() + "," + guarded->address());
+  ASSERT_EQ(Must(client.Increment("n")), 1);
+  Must(node_->Stop(SIGKILL));
+  EXPECT_TRUE(WaitUntil([&] {
+    const absl::Status status = client.WithTimeout(kBrief).Get("n").status();
+    return Fails(status, kUnavailable, "refused") && Fails(status, kUnavailable, "NOAUTH");
+  }));
+  auto patient = client.Async().Increment("n");
+  Must(node_->Restart());
+  EXPECT_EQ(Must(patient.get()), 2);
+}
+
+TEST_F(OneNodeTest, ANodeThatTakesOverASecondToAnswerIsReached) {
+  Must(client_.Set("k", "v"));
+  const lab::SlowLink link(node_->grpc_port(), std::chrono::milliseconds(1050));
+  EXPECT_EQ(Must(Connect(link.address()).Get("k")), "v");
+}
+
+TEST_F(OneNodeTest, AWatcherThatOnlyPollsReconnectsOverASlowLink) {
+  const lab::SlowLink link(node_->grpc_port(), std::chrono::milliseconds(150));
+  Watcher watcher = Must(Connect(link.address()).Watch(""));
+  Must(node_->Restart(SIGKILL));
+  Must(node_->client().Set("k", "v"));
+  EXPECT_TRUE(WaitUntil([&] { return Must(watcher.Next(absl::ZeroDuration())).has_value(); }));
+}
+
+TEST_F(OneNodeTest, ARefusedWriteIsRetriedButNotABatchThatHasWritten) {
+  Batch batch;
+  batch.Increment("n");
+  batch.Command({"CONFIG", "SET", "min-replicas-to-write", "1"});
+  batch.Increment("n");
+  EXPECT_TRUE(Fails(Must(client_.Run(std::move(batch))).FirstError(), kUnavailable, "NOREPLICAS"));
+  const int64_t refusals = Stat(*node_, "total_error_replies");
+  auto sum = client_.Async().Increment("n");
+  ASSERT_TRUE(WaitUntil([&] { return Stat(*node_, "total_error_replies") > refusals; }));
+  Must(node_->admin().SetOptions({{"min-replicas-to-write", "0"}}));
+  EXPECT_EQ(Must(sum.get()), 2);
+}
+
+TEST_F(OneNodeTest, AScriptThatWritesAndFailsRunsOnceWhateverItsErrorSays) {
+  const std::string script = "redis.call('incr', KEYS[1]) return redis.error_reply(ARGV[1])";
+  for (const std::string word : {"LOADING", "READONLY", "NOREPLICAS", "STALE", "LOST"}) {
+    EXPECT_TRUE(Fails(client_.Command({"EVAL", script, "1", word, word + " of my own"}),
+                      kInvalidArgument, word));
+    EXPECT_EQ(Must(client_.Get(word)), "1");
+  }
 }
 
 TEST_F(OneNodeTest, AKeyScanSeesEachMatchingKeyOnce) {
@@ -419,6 +471,37 @@ TEST_F(ClusterTest, ASessionHearsOnceOfAWriteThatAFailoverLostEvenIfItHasWritten
   Must(writer.Set("other", "v"));
   EXPECT_TRUE(Fails(writer.Get("other"), kDataLoss, "LOST"));
   EXPECT_EQ(Must(writer.Get("other")), "v");
+}
+
+TEST_F(ClusterTest, TheFirstReadReportsALostWriteThatLiesBetweenTwoThatSurvived) {
+  Must(replica_->Stop());
+  Must(primary_->Restart());
+  const auto write = [&](const char* key) {
+    ASSERT_TRUE(WaitUntil([&] { return client_.Set(key, "v").ok(); }));
+  };
+  write("lost");
+  Must(primary_->Stop(SIGKILL));
+  Must(replica_->Launch());
+  write("kept");
+  EXPECT_TRUE(Fails(client_.Get("lost"), kDataLoss, "LOST"));
+  EXPECT_EQ(Must(client_.Get("kept")), "v");
+}
+
+TEST_F(ClusterTest, ReadsReturnToAReplicaAfterARestartOfItsPrimaryWithNoWriteSince) {
+  Must(primary_->Restart());
+  AwaitReplicaReads(Connect(primary_->address()));
+}
+
+TEST_F(ClusterTest, ReadsAndAWatcherLeaveADeposedPrimaryAndItsReplica) {
+  const auto heir = StartNode(primary_->ReplicaFlags());
+  ASSERT_TRUE(lab::WaitUntilApplied(*heir, 1));
+  const Client client = Connect(primary_->address() + "," + heir->address());
+  Watcher watcher = Must(client.Watch("k"));
+  Must(heir->client().Command({"REPLICAOF", "NO", "ONE"}));
+  Must(heir->client().Set("k", "new"));
+  EXPECT_EQ(NextEvent(watcher).key, "k");
+  const Client bounded = client.WithRead(MaxStaleness{kHour});
+  for (int i = 0; i < 10; ++i) EXPECT_EQ(Must(bounded.Get("k")), "new");
 }
 
 }  // namespace

@@ -237,6 +237,29 @@ TEST_F(ClientTest, CallsToAFrozenNodeTimeOut) {
   EXPECT_TRUE(Fails(hasty.OpenPipeline().Receive(), kDeadlineExceeded, message));
 }
 
+TEST_F(ClientTest, ABrokenPipelineIsInDoubtOnlyIfAWriteHadNoAnswer) {
+  const auto send = [](Pipeline& pipeline, bool writes) {
+    Batch batch;
+    batch.Get("n");
+    if (writes) batch.Increment("n");
+    Must(pipeline.Send(std::move(batch)));
+  };
+  Pipeline reading = client_.OpenPipeline();
+  Pipeline writing = client_.OpenPipeline();
+  for (Pipeline* pipeline : {&reading, &writing}) {
+    send(*pipeline, /*writes=*/true);
+    Must(pipeline->Receive());
+  }
+  lab::Freeze(*node_);
+  send(reading, /*writes=*/false);
+  send(writing, /*writes=*/true);
+  Must(node_->Stop(SIGKILL));
+  const absl::Status harmless = reading.Receive().status();
+  EXPECT_TRUE(Fails(harmless, kUnavailable, node_->address()));
+  EXPECT_FALSE(OutcomeUnknown(harmless));
+  EXPECT_TRUE(OutcomeUnknown(writing.Receive().status()));
+}
+
 TEST(ClientLimitTest, ARequestPastTheNodesLimitFailsAlone) {
   const auto node = StartNode({"--grpc-max-message-size", "2mb"});
   EXPECT_EQ(node->client().Set("k", std::string(3 << 20, 'x')).status().code(), kResourceExhausted);

@@ -180,6 +180,24 @@ async def test_a_lost_write_is_reported_once(new_node, primary, replica, writes_
     assert lost.token.epoch_number > 1
 
 
+def test_the_first_read_reports_a_lost_write_between_two_that_survived(primary, replica, connect):
+    cache = connect(f"{primary.address},{replica.address}")
+    cache.set("first", "v")
+    replica.catch_up(primary)
+    replica.stop()
+    primary.restart()
+    reader = cache.session().with_options(read="primary")
+    reader.get("first")  # So that no write goes to a connection that is dead.
+    cache.set("lost", "v")
+    primary.kill()
+    replica.start()
+    reader.get("first")
+    cache.set("last", "v")
+    with pytest.raises(lapse.LostWriteError):
+        cache.get("lost")
+    assert cache.get("last") == b"v"
+
+
 def test_a_made_up_token_costs_only_its_own_session_one_error(replica, cache):
     cache.set("k", "v")
     forged = cache.session(cache.token._replace(sequence=2**64 - 1))

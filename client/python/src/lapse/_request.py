@@ -164,6 +164,8 @@ class Request(Generic[T]):
         session = self._options.session
         if token in session.doubts and token and header.from_primary and any_succeeded(results):
             session.settle(token, header.position)
+            if session.doubts:  # The answer may lack a write of another epoch.
+                return False
 
         # Nothing before a write that ran is repeated, or the order would change. One that failed
         # counts too, since a script keeps what it wrote before its error.
