@@ -69,6 +69,8 @@ absl::Status RunScript(const Arguments& arguments) {
     if (status.ok()) continue;
     // The lines after it would fail alike or, after a SELECT, go to the wrong database.
     if (ExitCodeOf(status) != kFailed || ChangesState(*command)) return StopAt(number, status);
+    // They would run one by one, even if a DISCARD follows.
+    if (EqualsIgnoreCase(command->front(), "multi")) return StopAt(number, status);
     Complain(status, arguments.json(), number);
     ++failures;
   }

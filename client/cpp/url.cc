@@ -91,7 +91,8 @@ absl::StatusOr<Url> ParseUrl(std::string_view url) {
     if (EqualsIgnoreCase(scheme, "lapses")) {
       parsed.credentials.tls.emplace();
     } else if (!EqualsIgnoreCase(scheme, "lapse")) {
-      return Malformed("unknown scheme " + Quoted(scheme) + "; write lapse:// or lapses://");
+      return Malformed("unknown scheme " + Quoted(scheme) +
+                       "; write lapse://HOST:PORT, or lapses:// for TLS");
     }
     rest.remove_prefix(colon + 3);
   }

@@ -41,6 +41,13 @@ def test_a_failed_select_stops_a_script_before_it_writes_to_the_wrong_database(
     assert primary.run("DBSIZE") == 0
 
 
+def test_a_script_stops_at_multi_rather_than_run_its_commands_one_by_one(lapse, primary):
+    outcome = lapse.run(stdin=b"MULTI\nSET k v\nDISCARD\n")
+    assert outcome.code == 1
+    assert "stopped at line 1" in outcome.error
+    assert primary.run("DBSIZE") == 0
+
+
 def test_a_script_stops_at_a_dead_node(lapse):
     outcome = lapse.run(stdin=b"ping\nping\n")
     assert (outcome.code, outcome.error.count("\n")) == (3, 1)
