@@ -18,7 +18,10 @@ from harness.waiting import PATIENCE_S, wait_until
 pytestmark = [pytest.mark.release_only, pytest.mark.timeout(1800)]
 
 UNIT = "usr/lib/systemd/system/lapse.service"
-SERVER_DEPENDENCIES = r"^\w*(?:cli11|edit_|grpc_proto|gtest|isal|jemalloc|nlohmann|spdlog|xxhash)"
+SERVER_DEPENDENCIES = (
+    r"^\w*(?:cli11|edit_|grpc_proto|gtest|hiredis|httplib|isal|jemalloc|lua_|nlohmann|prometheus"
+    r"|spdlog|xxhash)"
+)
 
 # The example once more, with its main() and every object of the SDK in a shared library.
 SHARED_LIBRARY = """
