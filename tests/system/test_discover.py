@@ -1,10 +1,11 @@
 """What a node tells clients about its neighbours."""
 
 import re
+import subprocess
 
 import pytest
 
-from harness.paths import ROOT
+from harness.paths import BUILD
 from harness.waiting import wait_until
 
 
@@ -44,8 +45,8 @@ def test_commands_are_listed_on_request_with_the_message_limit(new_node):
 
     answer = discover(node, with_commands=True)
     reads, writes = set(answer.read_commands), set(answer.write_commands)
-    reference = (ROOT / "docs/commands.md").read_text()
-    assert writes == set(re.findall(r"^\| `([a-z.]+).*` \| yes \|", reference.lower(), re.M))
+    table = subprocess.check_output([BUILD / "bin/reference", "commands"], text=True)
+    assert writes == set(re.findall(r"^\| `([a-z._]+).*` \| (?:yes|may) \|", table.lower(), re.M))
     assert reads >= {"get", "ttl", "hgetall", "scan"}
     assert not reads & (writes | {"wait", "save", "info", "ping", "config", "auth"})
 

@@ -50,18 +50,21 @@ def served_paths(channel):
     return {f"/{each.full_name}/{method.name}" for each in services for method in each.methods}
 
 
-def test_no_command_but_auth_and_quit_works_without_the_password(node):
+def test_no_command_but_those_of_logging_in_and_out_works_without_the_password(node):
     table = subprocess.check_output([BUILD / "bin/reference", "commands"])
     names = {row.split()[1].strip(b"`") for row in table.splitlines() if row.startswith(b"| `")}
-    assert names > {b"GET", b"PING", b"SHUTDOWN", b"AUTH", b"QUIT"}
+    exempt = {b"AUTH", b"HELLO", b"QUIT", b"RESET"}
+    assert names > {b"GET", b"PING", b"SHUTDOWN", b"EVAL", b"SUBSCRIBE", *exempt}
     node.run("SET", "1", "kept")
     before = node.info()
 
-    for name in names - {b"AUTH", b"QUIT"}:
+    for name in names - exempt:
         # As in Redis, the number of arguments is checked first.
         replies = talk(node, *(raw.encode(name, *[b"1"] * count) for count in range(10)))
-        wrong_count = b"-ERR wrong number of arguments for '%s' command\r\n" % name.lower()
-        assert set(replies) - {wrong_count} == {NOAUTH}, name
+        wrong_count = b" wrong number of arguments for '%s' command\r\n" % name.lower()
+        assert {reply for reply in replies if not reply.endswith(wrong_count)} == {NOAUTH}, name
+    hello, reset, get = talk(node, b"HELLO 3\r\n", b"RESET\r\n", b"GET 1\r\n")
+    assert (hello.split()[0], reset, get) == (b"-NOAUTH", b"+RESET\r\n", NOAUTH)
 
     assert node.info()["master_repl_offset"] == before["master_repl_offset"]
     assert node.run("GET", "1") == b"kept"

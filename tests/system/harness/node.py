@@ -118,7 +118,10 @@ class Node:
         """A RESP2 client that never retries."""
         usual: dict[str, Any] = {"host": "127.0.0.1", "port": self.port, "protocol": 2}
         usual |= {"password": self.password, "socket_timeout": PATIENCE_S}
-        usual |= {"retry": Retry(NoBackoff(), 0), "driver_info": None}
+        usual["retry"] = Retry(NoBackoff(), 0)
+        # Unless it greets the node, it may take TLS's session tickets for a stray reply.
+        if not options.get("ssl"):
+            usual["driver_info"] = None
         client = redis.Redis(**usual | options)
         self._stack.enter_context(client)
         return client
