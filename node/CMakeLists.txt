@@ -18,6 +18,8 @@ add_library(lapse_node STATIC
   commands/pubsub_commands.cc
   connected_client.cc pubsub/broker.cc pubsub/pattern.cc pubsub/subscriber.cc
   commands/transaction_commands.cc commands/unknown.cc gate_inside.cc notifications.cc
+  commands/sentinel_commands.cc failover/board.cc failover/election.cc failover/elector.cc
+  failover/membership.cc failover/promotion.cc failover/roster.cc
   grpc/announcement.cc grpc/operations.cc grpc/value_reply.cc
   metrics/command_timer.cc metrics/reading.cc metrics/slow_log.cc
   options/foreign_options.cc options/nearest_name.cc options/option_table.cc options/options.cc
@@ -42,11 +44,12 @@ target_link_libraries(lapse_node PRIVATE lapse_scripts)
 add_executable(lapsed
   main.cc serve.cc grpc/admin_service.cc grpc/cache_service.cc grpc/grpc_server.cc grpc/guard.cc
   grpc/health_service.cc grpc/peer_diagnosis.cc grpc/replication_service.cc grpc/upstream_link.cc
-  grpc/watch_service.cc
+  grpc/etcd_client.cc grpc/watch_service.cc
   http/dashboard.cc http/dashboard_json.cc http/dashboard_survey.cc http/http_server.cc
   metrics/exposition.cc metrics/recorder.cc)
 target_link_libraries(lapsed PRIVATE
-  lapse_node lapse_services lapse_health_service gRPC::grpc++_reflection PkgConfig::httplib
+  lapse_node lapse_services lapse_etcd_services lapse_health_service
+  gRPC::grpc++_reflection PkgConfig::httplib
   PkgConfig::prometheus nlohmann_json::nlohmann_json)
 
 # The dashboard's files are compiled in.

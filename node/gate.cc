@@ -24,6 +24,12 @@ bool DenyArity(const Call& call) {
       "EXECABORT Transaction discarded because of: wrong number of arguments for 'exec' command");
 }
 
+// Clients take READONLY as the sign to look for another primary.
+constexpr std::string_view kNoLease =
+    "READONLY This primary takes no writes, since it could not renew its lease in etcd.";
+
+bool IsFenced(const Node& node) { return node.lacks_lease() && !node.holds_writes(); }
+
 // Writes are paused, or the role is changing.
 bool ParkIfPaused(const Call& call) {
   if (call.transaction->due_policy() == DuePolicy::kExpire) return false;
@@ -50,6 +56,7 @@ Gate::Gate(Node& node)
 
 void Gate::BeginBatch(size_t commands) {
   const absl::Duration now = node_.clock().Monotonic();
+  node_.CheckLease(now);
   node_.store().use_clock().Advance(now);
   timer_.BeginBatch(now, commands);
 }
@@ -138,6 +145,7 @@ bool Gate::Transact(Call& call, Growth growth, Lock lock, Work work) {
   if (!call.writing) return true;
   // A write that changed nothing still vouches for what it found.
   session.last_write = epoch_;
+  if (session.owed.epoch_number == 0) session.owed.epoch_number = epoch_.epoch_number;
   session.last_write.sequence = wrote ? sink_.last_sequence() : log.last_sequence();
   return true;
 }
@@ -198,14 +206,17 @@ bool Gate::Admit(const Call& call) {
   if (node_.loading()) return call.Deny("LOADING Redis is loading the dataset in memory");
   if (command.writes()) return AdmitWrite(call);
   if (call.transaction == nullptr) return true;
-  if (command.Has(Command::kMayWrite) && !replica && !node_.log().failing() && ParkIfPaused(call)) {
+  if (command.Has(Command::kMayWrite) && !replica && !node_.log().failing() && !IsFenced(node_) &&
+      ParkIfPaused(call)) {
     return false;
   }
-  return (!replica && call.session.bound.after.empty()) || MeetsReadBound(call);
+  return (!replica && !node_.lacks_lease() && call.session.bound.after.empty()) ||
+         MeetsReadBound(call);
 }
 
 bool Gate::AdmitWrite(const Call& call) {
   if (node_.log().failing()) return DenyWhileLogFails(call);
+  if (IsFenced(node_)) return call.Deny(kNoLease);
   if (call.transaction != nullptr && ParkIfPaused(call)) return false;
   if (!node_.HasEnoughReplicas()) return call.Deny("NOREPLICAS Not enough good replicas to write.");
   return call.has_room || call.command.access != Command::Access::kGrow || call.Deny(kOutOfMemory);

@@ -6,8 +6,7 @@
 namespace lapse {
 
 std::string Links::Upstream::AddressOf(const PrimaryAddress& primary) const {
-  return announced_address.empty() ? JoinHostPort(primary.host, primary.grpc_port)
-                                   : announced_address;
+  return announced_address.empty() ? primary.ToString() : announced_address;
 }
 
 Links::Upstream Links::upstream() const {
@@ -69,6 +68,13 @@ size_t Links::CountConfirmed(uint64_t sequence) {
   size_t confirmed = 0;
   for (const auto& [sender, replica] : replicas_) confirmed += sender->Confirm(sequence) ? 1 : 0;
   return confirmed;
+}
+
+bool Links::HasConfirmed(uint64_t node_id, uint64_t sequence) {
+  const std::lock_guard lock(mutex_);
+  return std::ranges::any_of(replicas_, [&](const auto& entry) {
+    return entry.second.node_id == node_id && entry.first->Confirm(sequence);
+  });
 }
 
 bool Links::HasGoodReplicas(size_t count, absl::Duration max_lag) {

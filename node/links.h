@@ -44,6 +44,7 @@ class Links {
     uint32_t grpc_port = 0;
     // Its gRPC port at the host that its stream comes from, whatever it announces.
     std::string link_address;
+    uint64_t node_id = 0;
     Sender::Progress progress;
   };
   std::vector<Replica> replicas() const;
@@ -53,6 +54,7 @@ class Links {
 
   // As Sender::Confirm(), for all of them.
   size_t CountConfirmed(uint64_t sequence);
+  bool HasConfirmed(uint64_t node_id, uint64_t sequence);
   // Whether that many have been heard from, and are behind by no more than
   // `max_lag`. A yes stands until ForgetGoodReplicas(), or until one leaves.
   bool HasGoodReplicas(size_t count, absl::Duration max_lag);

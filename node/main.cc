@@ -47,6 +47,17 @@ absl::Status RunBackup(const std::string& dir, const std::string& target_dir) {
   return absl::OkStatus();
 }
 
+absl::Status RunDump(const std::filesystem::path& path) {
+  std::error_code ignored;
+  if (!std::filesystem::is_regular_file(path, ignored)) {
+    LAPSE_ASSIGN_OR_RETURN(const auto disk, OpenDirectory(path));
+    return DumpLog(*disk, std::cout);
+  }
+  LAPSE_ASSIGN_OR_RETURN(const auto disk, OpenDirectory(("." / path).parent_path()));
+  LAPSE_ASSIGN_OR_RETURN(const auto file, disk->Open(path.filename(), Disk::Mode::kRead));
+  return DumpLogFile(*file, std::cout);
+}
+
 absl::Status Run(const std::vector<std::string>& arguments) {
   const std::string first = arguments.empty() ? "" : arguments[0];
   if (first == "--help" || first == "-h") {
@@ -58,9 +69,8 @@ absl::Status Run(const std::vector<std::string>& arguments) {
     return absl::OkStatus();
   }
   if (first == "--dump-log") {
-    if (arguments.size() != 2) return absl::InvalidArgumentError("--dump-log takes one directory");
-    LAPSE_ASSIGN_OR_RETURN(const auto disk, OpenDirectory(arguments[1]));
-    return DumpLog(*disk, std::cout);
+    if (arguments.size() == 2) return RunDump(arguments[1]);
+    return absl::InvalidArgumentError("--dump-log takes one directory or log file");
   }
   // A file that may grow no further must be an error, not the end of the process.
   static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));

@@ -10,6 +10,7 @@
 #include "absl/strings/str_format.h"
 #include "common/check.h"
 #include "node/connected_client.h"
+#include "node/failover/board.h"
 #include "node/notifications.h"
 #include "node/pubsub/broker.h"
 #include "node/scripts/engine.h"
@@ -41,7 +42,7 @@ Node::Node(const Options& options, Disk& disk, const Clock& clock, Seeds seeds)
       epoch_ids_(seeds.epoch_id),
       id_(epoch_ids_.Next()),
       options_(options),
-      is_replica_(options.primary.has_value()),
+      is_replica_(options.primary || options.uses_etcd()),
       primary_clock_(clock),
       store_(ShapeFor(options), seeds.hash),
       upkeep_(store_, created_at_),
@@ -51,9 +52,15 @@ Node::Node(const Options& options, Disk& disk, const Clock& clock, Seeds seeds)
       chores_(log().progress()),
       role_changes_(log().progress()),
       broker_(std::make_unique<Broker>(applier_.relay(), clock)),
+      failover_(std::make_unique<FailoverBoard>(options.uses_etcd() ? options.cluster_name : "",
+                                                clock, *broker_)),
       clients_(std::make_unique<ClientList>()),
       scripts_(std::make_unique<scripts::Engine>(clock)) {
   options_.dir = disk.path();
+  if (options.uses_etcd()) {
+    options_.primary.emplace();
+    lease().End();
+  }
   // Forty digits, as in Redis.
   Random digits(id_);
   for (int i = 0; i < 5; ++i) absl::StrAppendFormat(&run_id_, "%08x", digits.Next() >> 32);
@@ -175,7 +182,15 @@ void Node::ApplyEviction() {
 // it take writes, expire and evict.
 void Node::ApplyDuePolicy() {
   if (writes_paused_until_ <= clock_.Monotonic()) writes_paused_until_.reset();
-  const bool may_append = started() && !log().failing() && !writes_paused_until_ && !demoting_;
+  if (const bool lacks = !lease().held(); lacks_lease_.exchange(lacks) != lacks) {
+    if (!is_replica_ && !holds_writes_) {
+      spdlog::warn(lacks ? "Refusing writes, for want of a lease in etcd"
+                         : "Taking writes again, since the lease is renewed");
+    }
+    log().progress().Notify();
+  }
+  const bool may_append =
+      started() && !log().failing() && !writes_paused_until_ && !holds_writes_ && !lacks_lease_;
   DuePolicy policy = may_append ? DuePolicy::kExpire : DuePolicy::kHide;
   if (is_replica_) policy = options_.replica_expired_reads;
   if (policy == store_.due_policy()) return;

@@ -35,6 +35,7 @@ class Engine;
 }
 class Broker;
 class ClientList;
+class FailoverBoard;
 
 // The options that are read too often to take a lock for.
 struct LiveOptions {
@@ -89,6 +90,10 @@ class Node {
   // Follows `primary`, or becomes a primary if there is none. Requires: the node
   // has started, and no Receiver exists. So whoever owns that runs role_changes().
   absl::Status ChangeRole(const std::optional<PrimaryAddress>& primary);
+  // These two are for elections, and require the same. The first begins the elected epoch. The
+  // second follows no one, and makes the data whole if a full sync was under way.
+  absl::Status Lead(uint64_t epoch_number);
+  absl::Status StandBy();
   Errands& role_changes() { return role_changes_; }
   // True from a REPLICAOF until the node has synced.
   std::atomic<bool>& may_be_wiped() { return may_be_wiped_; }
@@ -96,8 +101,18 @@ class Node {
   // Once this returns, nothing is appended to the log for `duration`. Zero ends a pause.
   absl::Status PauseWrites(absl::Duration duration);
   bool writes_paused() const;
-  // Catches up with a log that has failed or healed, and with the end of a pause.
+  // The same for a change of role, and with no time limit.
+  void HoldWrites(bool held);
+  bool holds_writes() const { return holds_writes_; }
+  // Catches up with a log that has failed or healed, with the end of a pause, and with the lease.
   void RefreshDuePolicy();
+  // Call it before work that may append, so that a node that has just woken up appends nothing.
+  // Requires: no stripe is held.
+  void CheckLease(absl::Duration now) {
+    if (!lease().endless() && !lacks_lease() && now >= lease().until()) RefreshDuePolicy();
+  }
+  // As of the last check.
+  bool lacks_lease() const { return lacks_lease_.load(std::memory_order_relaxed); }
   bool HasEnoughReplicas() {
     const size_t wanted = live_options_.min_replicas.load(std::memory_order_relaxed);
     return wanted == 0 || links_.HasGoodReplicas(
@@ -110,6 +125,10 @@ class Node {
     return is_replica() || (log.HasCommitted(owed.written_sequence) &&
                             (log.HasCommitted(owed.seen_sequence) || log.failing()));
   }
+  // Whether they must never be, since another primary may lack their writes. Ask after MayTell().
+  bool Disowns(const Owed& owed) const {
+    return owed.epoch_number != 0 && !journal_.lease().Covers(owed.epoch_number);
+  }
 
   bool is_replica() const { return is_replica_.load(std::memory_order_acquire); }
   bool started() const { return started_.load(std::memory_order_acquire); }
@@ -120,6 +139,12 @@ class Node {
   // The end of what reads can see.
   uint64_t applied_sequence() const { return applier_.applied_sequence(); }
   v1::ResponseHeader Header() const;
+  // False on a replica, and on a primary that may have been replaced.
+  bool has_latest_writes() const { return !is_replica() && !lacks_lease(); }
+  // Of any other node: it holds all that the primary had at this monotonic time, if that is known.
+  std::optional<absl::Duration> fresh_as_of() const {
+    return is_replica() ? applier_.fresh_as_of() : journal_.lease().until();
+  }
 
   Options options() const;
   const LiveOptions& live_options() const { return live_options_; }
@@ -134,6 +159,8 @@ class Node {
   Store& store() { return store_; }
   Journal& journal() { return journal_; }
   Log& log() { return journal_.log(); }
+  Lease& lease() { return journal_.lease(); }
+  FailoverBoard& failover() { return *failover_; }
   Applier& applier() { return applier_; }
   Compactor& compactor() { return compactor_; }
   Links& links() { return links_; }
@@ -159,9 +186,10 @@ class Node {
   const std::string& run_id() const { return run_id_; }
 
  private:
-  absl::Status Promote();
+  absl::Status Promote(std::optional<uint64_t> epoch_number);
   absl::Status Follow(const PrimaryAddress& primary);
-  void SetDemoting(bool demoting);
+  absl::Status DropUnfinishedSync();
+  absl::Status EndChangeOfRole(absl::Status status);
 
   // These three require mutex_.
   void ApplyOptions();
@@ -173,10 +201,12 @@ class Node {
   const int64_t created_at_unix_ms_;
   Random epoch_ids_;
   const uint64_t id_;
-  mutable std::mutex mutex_;  // Guards these three. Taken before any stripe.
+  // Guards the next two, and changes to the two after them. Taken before any stripe.
+  mutable std::mutex mutex_;
   Options options_;
   std::optional<absl::Duration> writes_paused_until_;
-  bool demoting_ = false;
+  std::atomic<bool> holds_writes_ = false;
+  std::atomic<bool> lacks_lease_ = false;
 
   std::atomic<bool> is_replica_;
   std::atomic<bool> may_be_wiped_ = false;
@@ -194,6 +224,7 @@ class Node {
   Errands role_changes_;
   Links links_;
   std::unique_ptr<Broker> broker_;
+  std::unique_ptr<FailoverBoard> failover_;
   std::unique_ptr<ClientList> clients_;
   std::unique_ptr<scripts::Engine> scripts_;
   Counters counters_;

@@ -4,36 +4,58 @@
 
 #include "common/check.h"
 #include "common/text.h"
+#include "node/failover/board.h"
 #include "node/node.h"
 
 namespace lapse {
 
 absl::Status Node::ChangeRole(const std::optional<PrimaryAddress>& primary) {
-  absl::Status status = primary ? Follow(*primary) : Promote();
+  return EndChangeOfRole(primary ? Follow(*primary) : Promote(std::nullopt));
+}
+
+absl::Status Node::Lead(uint64_t epoch_number) {
+  // A primary of an earlier epoch begins this one as a replica would.
+  absl::Status status = is_replica() ? absl::OkStatus() : Follow({});
+  return EndChangeOfRole(status.ok() ? Promote(epoch_number) : status);
+}
+
+absl::Status Node::StandBy() {
+  absl::Status status = Follow({});
+  if (status.ok()) status = DropUnfinishedSync();
+  // Its position is not to count records that the disk has yet to take.
+  return EndChangeOfRole(status.ok() ? log().Flush() : status);
+}
+
+absl::Status Node::EndChangeOfRole(absl::Status status) {
   if (!status.ok()) spdlog::warn("Cannot change the role: {}", MessageOf(status));
   log().progress().Notify();
   return status;
 }
 
-absl::Status Node::Promote() {
+absl::Status Node::DropUnfinishedSync() {
+  if (!applier_.loading()) return absl::OkStatus();
+  spdlog::warn("Dropping the unfinished full sync, and going back to {}",
+               journal_.durable() ? "the files" : "no data, since appendonly is no");
+  applier_.BeginReload();
+  LAPSE_RETURN_IF_ERROR(journal_.AbandonSync({}));
+  applier_.Start();
+  return absl::OkStatus();
+}
+
+absl::Status Node::Promote(std::optional<uint64_t> epoch_number) {
   if (!is_replica()) return absl::OkStatus();
-  if (applier_.loading()) {
-    spdlog::warn("Dropping the unfinished full sync, and going back to {}",
-                 journal_.durable() ? "the files" : "no data, since appendonly is no");
-    applier_.BeginReload();
-    LAPSE_RETURN_IF_ERROR(journal_.AbandonSync({}));
-    applier_.Start();
-  }
+  LAPSE_RETURN_IF_ERROR(DropUnfinishedSync());
   LAPSE_RETURN_IF_ERROR(log().Flush());
   LAPSE_RETURN_IF_ERROR(applier_.Drain());
   journal_.lineage().SetChain({});
-  LAPSE_RETURN_IF_ERROR(journal_.BeginEpoch(epoch_ids_.Next()));
+  LAPSE_RETURN_IF_ERROR(journal_.BeginEpoch(epoch_ids_.Next(), epoch_number));
   applier_.Stop();
   primary_clock_.Forget();
   links_.ResetUpstream();
 
   const std::lock_guard lock(mutex_);
   options_.primary.reset();
+  ApplyDuePolicy();  // So that the lease is noted before the first write.
   is_replica_ = false;
   ApplyEviction();  // A replica may have outgrown the limit.
   ApplyDuePolicy();
@@ -43,11 +65,11 @@ absl::Status Node::Promote() {
 
 absl::Status Node::Follow(const PrimaryAddress& primary) {
   if (!is_replica()) {
-    SetDemoting(true);
+    HoldWrites(true);
     absl::Status ready = journal_.KeepBacklog();
     if (ready.ok()) ready = log().Sync();
     if (!ready.ok()) {
-      SetDemoting(false);
+      HoldWrites(false);
       return ready;
     }
     applier_.Start();
@@ -56,22 +78,24 @@ absl::Status Node::Follow(const PrimaryAddress& primary) {
   journal_.lineage().SetChain({});
   log().files().NotifyListeners();
   links_.ResetUpstream();
-  may_be_wiped_ = true;
+  if (primary.host.empty()) links_.OnUpstreamDown("etcd names no primary");
+  may_be_wiped_ = !failover_->enabled();
 
   const std::lock_guard lock(mutex_);
   options_.primary = primary;
   is_replica_ = true;
-  demoting_ = false;
+  holds_writes_ = false;
   writes_paused_until_.reset();
   ApplyDuePolicy();
-  spdlog::info("Now a replica of {}", JoinHostPort(primary.host, primary.grpc_port));
+  spdlog::info("Now a replica of {}", primary.host.empty() ? "no node" : primary.ToString());
   return absl::OkStatus();
 }
 
-void Node::SetDemoting(bool demoting) {
+void Node::HoldWrites(bool held) {
   const std::lock_guard lock(mutex_);
-  demoting_ = demoting;
+  holds_writes_ = held;
   ApplyDuePolicy();
+  log().progress().Notify();
 }
 
 absl::Status Node::PauseWrites(absl::Duration duration) {

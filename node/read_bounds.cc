@@ -31,17 +31,24 @@ std::optional<absl::Duration> StalenessLimit(const Call& call) {
 }
 
 void FailStale(const Call& call, absl::Duration limit) {
-  const std::optional<absl::Duration> lag = call.node.applier().state().lag;
+  Node& node = call.node;
+  const bool link_is_down = node.is_replica() && !node.links().upstream_connected();
   call.counters.Add(Counter::kStaleReadsRefused);
-  call.Fail(
-      absl::StrCat("STALE the replica ",
-                   lag ? absl::StrCat("may be ", absl::ToInt64Milliseconds(*lag), " ms behind")
-                       : "does not know how far behind it is",
-                   ", and the limit is ", absl::ToInt64Milliseconds(limit), " ms",
-                   call.node.links().upstream_connected() ? "" : ": its link is down"));
+  call.Fail(absl::StrCat("STALE ", DescribeStaleness(node), ", and the limit is ",
+                         absl::ToInt64Milliseconds(limit), " ms",
+                         link_is_down ? ": its link is down" : ""));
 }
 
 }  // namespace
+
+std::string DescribeStaleness(const Node& node) {
+  const char* subject = node.is_replica() ? "the replica " : "the primary has no lease, so it ";
+  const std::optional<absl::Duration> fresh_as_of = node.fresh_as_of();
+  if (!fresh_as_of) return absl::StrCat(subject, "does not know how far behind it is");
+  return absl::StrCat(subject, "may be ",
+                      absl::ToInt64Milliseconds(node.clock().Monotonic() - *fresh_as_of),
+                      " ms behind");
+}
 
 void FailLost(const Call& call, const Token& token) {
   call.Fail(absl::StrCat("LOST position ", TextOf(token),
@@ -51,14 +58,14 @@ void FailLost(const Call& call, const Token& token) {
 bool MeetsReadBound(const Call& call) {
   Node& node = call.node;
   const ReadBound& bound = call.session.bound;
-  const bool replica = node.is_replica();
-  const std::optional<absl::Duration> limit = replica ? StalenessLimit(call) : std::nullopt;
+  const bool latest = node.has_latest_writes();
+  const std::optional<absl::Duration> limit = latest ? std::nullopt : StalenessLimit(call);
   if (bound.after.empty() && !limit) return true;
 
   const absl::Duration arrived_at = call.ArrivedAt();
-  const std::optional<absl::Duration> fresh_as_of = node.applier().fresh_as_of();
+  const std::optional<absl::Duration> fresh_as_of = node.fresh_as_of();
   const Verdict verdict =
-      Judge(node, bound.after, !replica || fresh_as_of, !replica || fresh_as_of > arrived_at);
+      Judge(node, bound.after, latest || fresh_as_of, latest || fresh_as_of > arrived_at);
   const bool fresh = !limit || fresh_as_of >= arrived_at - *limit;
   if (verdict == Verdict::kMet && fresh) return true;
   if (verdict == Verdict::kLost) {

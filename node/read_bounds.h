@@ -1,5 +1,7 @@
 #pragma once
 
+#include <string>
+
 #include "node/commands/command.h"
 
 namespace lapse {
@@ -10,5 +12,8 @@ bool MeetsReadBound(const Call& call);
 
 // Fails the call with the error for a token that no node will ever reach.
 void FailLost(const Call& call, const Token& token);
+
+// For an error, as in "the replica may be 12 ms behind". Requires: it may lack the latest writes.
+std::string DescribeStaleness(const Node& node);
 
 }  // namespace lapse

@@ -23,6 +23,9 @@
 #include "absl/strings/str_join.h"
 #include "common/check.h"
 #include "common/text.h"
+#include "node/failover/board.h"
+#include "node/failover/elector.h"
+#include "node/grpc/etcd_client.h"
 #include "node/grpc/grpc_server.h"
 #include "node/grpc/upstream_link.h"
 #include "node/http/dashboard.h"
@@ -134,6 +137,11 @@ absl::StatusOr<std::optional<Listener>> OpenHttpPort(Options& options,
   return std::nullopt;
 }
 
+std::string DescribeRole(const Options& options) {
+  if (options.uses_etcd()) return "member of cluster " + options.cluster_name;
+  return options.primary ? "replica" : "primary";
+}
+
 std::string DescribePorts(const Options& options) {
   std::string text = absl::StrCat("port ", options.port);
   if (options.tls_port != 0) absl::StrAppend(&text, ", tls-port ", options.tls_port);
@@ -151,7 +159,7 @@ void KeepRole(Node& node, const TlsFiles& tls, const std::stop_token& stop) {
   for (; !stop.stop_requested(); changes.RunAll()) {
     std::optional<UpstreamLink> link;
     std::jthread follower;
-    if (const std::optional<PrimaryAddress> primary = node.options().primary) {
+    if (const auto primary = node.options().primary; primary && !primary->host.empty()) {
       link.emplace(node, *primary, tls);
       follower = StartThread("follow", [&](const std::stop_token& end) { link->Run(end); });
     }
@@ -162,6 +170,32 @@ void KeepRole(Node& node, const TlsFiles& tls, const std::stop_token& stop) {
     }
   }
 }
+
+// A node's part in elections, and the threads for it.
+class Failover {
+ public:
+  Failover(Node& node, TlsFiles tls)
+      : etcd_(EtcdClient::Create(node.options(), std::move(tls), node.clock())),
+        elector_(node, *etcd_),
+        watcher_(StartThread("etcd",
+                             [this, &node](const std::stop_token& stop) {
+                               etcd_->Watch([&] { node.failover().Poke(); }, stop);
+                             })),
+        stepper_(
+            StartSteps("elect", node.failover().wakeup(), [this] { return elector_.Step(); })) {}
+  Failover(const Failover&) = delete;
+  Failover& operator=(const Failover&) = delete;
+  ~Failover() {
+    stepper_ = {};
+    elector_.Leave();
+  }
+
+ private:
+  std::unique_ptr<EtcdClient> etcd_;
+  Elector elector_;
+  std::jthread watcher_;
+  std::jthread stepper_;
+};
 
 // Runs the node's background work until a signal comes. Returns why loading failed, if it did.
 absl::Status RunUntilSignal(Node& node, GrpcServer& grpc_server, const TlsFiles& tls,
@@ -201,6 +235,7 @@ absl::Status Serve(Options options, std::vector<std::string> warnings) {
   LAPSE_RETURN_IF_ERROR(StartLogging(log_path));
   FitClientsToDescriptors(options);
   LAPSE_ASSIGN_OR_RETURN(const TlsFiles tls, ReadTlsFiles(options, warnings));
+  LAPSE_ASSIGN_OR_RETURN(const TlsFiles etcd_tls, ReadEtcdTlsFiles(options, warnings));
   LAPSE_ASSIGN_OR_RETURN(auto resp_ports, OpenRespPorts(options, disk->path(), tls));
   LAPSE_ASSIGN_OR_RETURN(Listener grpc_port,
                          Listener::Open(options.bind, options.grpc_port, "grpc-port"));
@@ -208,9 +243,9 @@ absl::Status Serve(Options options, std::vector<std::string> warnings) {
   Node node(options, *disk, SystemClock(), {RandomSeed(), RandomSeed()});
   LAPSE_RETURN_IF_ERROR(node.Open());
   node.hooks().shut_down = RequestStop;
-  spdlog::info("Lapse {} starts as a {} on {}: {}, dir {}", LAPSE_VERSION,
-               node.is_replica() ? "replica" : "primary", absl::StrJoin(options.bind, " "),
-               DescribePorts(options), Quoted(disk->path(), PATH_MAX));
+  spdlog::info("Lapse {} starts as a {} on {}: {}, dir {}", LAPSE_VERSION, DescribeRole(options),
+               absl::StrJoin(options.bind, " "), DescribePorts(options),
+               Quoted(disk->path(), PATH_MAX));
   ReportWarnings(warnings, log_path);
 
   const std::jthread reclaimer = StartThread("free", [&](const auto& stop) {
@@ -224,12 +259,15 @@ absl::Status Serve(Options options, std::vector<std::string> warnings) {
   Dashboard dashboard(node, recorder, tls);
   std::jthread http_server;
   if (http_port) http_server = StartHttpServer(node, dashboard, *std::move(http_port));
+  std::optional<Failover> failover;
+  if (options.uses_etcd()) failover.emplace(node, etcd_tls);
   LAPSE_RETURN_IF_ERROR(RunUntilSignal(node, *grpc_server, tls, signals));
 
   spdlog::info("Stopping");
   http_server.request_stop();
   resp_server->Stop();
   grpc_server.reset();
+  failover.reset();  // Only now do the replicas have every write.
   LAPSE_RETURN_IF_ERROR(WithContext(node.log().Sync(), "the end of the log may be lost"));
   spdlog::info("Stopped at sequence {}", node.log().last_sequence());
   return absl::OkStatus();

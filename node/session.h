@@ -50,6 +50,8 @@ struct Owed {
   uint64_t written_sequence = 0;
   // Reads go on while the log is failing, so this one counts only while it is healthy.
   uint64_t seen_sequence = 0;
+  // Of the first write among them, or 0.
+  uint64_t epoch_number = 0;
 };
 
 // What a command that has to wait remembers. It has changed and answered nothing,

@@ -27,7 +27,7 @@ set(services lapse/v1/admin lapse/v1/cache lapse/v1/watch)
 set(messages_only lapse/v1/common)
 if(LAPSE_BUILD_PROGRAMS)
   list(APPEND services lapse/v1/replication)
-  list(APPEND messages_only lapse/v1/log)
+  list(APPEND messages_only lapse/v1/election lapse/v1/log)
 endif()
 
 lapse_proto_library(lapse_messages ROOT ${CMAKE_CURRENT_SOURCE_DIR}
@@ -36,6 +36,10 @@ lapse_proto_library(lapse_services GRPC ROOT ${CMAKE_CURRENT_SOURCE_DIR} FILES $
 target_link_libraries(lapse_services PUBLIC lapse_messages gRPC::grpc++)
 
 if(LAPSE_BUILD_PROGRAMS)
+  lapse_proto_library(lapse_etcd_messages ROOT ${CMAKE_CURRENT_SOURCE_DIR} FILES etcd/etcd)
+  lapse_proto_library(lapse_etcd_services GRPC ROOT ${CMAKE_CURRENT_SOURCE_DIR} FILES etcd/etcd)
+  target_link_libraries(lapse_etcd_services PUBLIC lapse_etcd_messages gRPC::grpc++)
+
   find_path(GRPC_PROTO_DIR grpc/health/v1/health.proto
     PATHS ${CMAKE_SYSTEM_PREFIX_PATH} PATH_SUFFIXES share/grpc-proto REQUIRED)
   lapse_proto_library(lapse_health_messages ROOT ${GRPC_PROTO_DIR} FILES grpc/health/v1/health)

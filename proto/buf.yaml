@@ -5,3 +5,6 @@ lint:
     - COMMENT_SERVICE
     - COMMENT_RPC
     - COMMENT_ENUM
+  # Its names are etcd's.
+  ignore:
+    - etcd

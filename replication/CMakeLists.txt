@@ -5,7 +5,8 @@ add_library(lapse_replication STATIC
   file_copy.cc frame.cc frame_file.cc history.cc journal.cc journal_compaction.cc journal_loading.cc
   lineage.cc log.cc log_files.cc log_salvage.cc log_scan.cc log_skimmer.cc manifest.cc
   message.cc message_relay.cc receiver.cc
-  record.cc repair.cc replayer.cc sender.cc snapshot_scan.cc snapshot_writer.cc spool.cc verifier.cc)
+  record.cc repair.cc replayer.cc sender.cc set_aside.cc snapshot_scan.cc snapshot_writer.cc
+  spool.cc verifier.cc)
 target_link_libraries(lapse_replication
   PUBLIC lapse_storage lapse_messages spdlog::spdlog
   PRIVATE PkgConfig::isal)

@@ -1,9 +1,11 @@
 #include "replication/dump.h"
 
+#include <optional>
 #include <vector>
 
 #include "absl/strings/str_format.h"
 #include "common/check.h"
+#include "replication/frame_file.h"
 #include "replication/log_scan.h"
 #include "replication/manifest.h"
 #include "replication/record.h"
@@ -21,6 +23,16 @@ absl::Status DumpFrame(const Frame& frame, std::ostream& out, uint64_t max_recor
         << Describe(record.change) << "\n";
   }
   return absl::OkStatus();
+}
+
+absl::Status DumpLogFile(const File& file, std::ostream& out) {
+  LAPSE_ASSIGN_OR_RETURN(FrameFileReader reader, FrameFileReader::Open(file, "log"));
+  while (out) {
+    LAPSE_ASSIGN_OR_RETURN(const std::optional<Frame> frame, reader.Next());
+    if (!frame) break;
+    LAPSE_RETURN_IF_ERROR(DumpFrame(*frame, out));
+  }
+  return out.flush() ? absl::OkStatus() : absl::UnavailableError("cannot write the output");
 }
 
 absl::Status DumpLog(Disk& disk, std::ostream& out) {

@@ -67,4 +67,16 @@ bool LiesOn(const v1::History& history, const v1::Position& position) {
   return false;
 }
 
+uint64_t SharedRecords(const v1::History& one, const v1::History& other) {
+  int shared = 0;
+  while (shared < std::min(one.epochs_size(), other.epochs_size()) &&
+         one.epochs(shared).id() == other.epochs(shared).id()) {
+    ++shared;
+  }
+  const auto end_in = [shared](const v1::History& history) {
+    return shared < history.epochs_size() ? history.epochs(shared).start_sequence() : UINT64_MAX;
+  };
+  return shared == 0 ? 0 : std::min(end_in(one), end_in(other));
+}
+
 }  // namespace lapse

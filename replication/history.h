@@ -26,4 +26,7 @@ std::optional<v1::Position> ParseToken(std::string_view text);
 // supposing that the latter is long enough.
 bool LiesOn(const v1::History& history, const v1::Position& position);
 
+// The most records in which two logs with these histories can agree. UINT64_MAX if they are one.
+uint64_t SharedRecords(const v1::History& one, const v1::History& other);
+
 }  // namespace lapse

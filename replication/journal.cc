@@ -3,17 +3,22 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "common/check.h"
 #include "replication/manifest.h"
 #include "storage/transaction.h"
 
 namespace lapse {
 
-absl::Status Journal::BeginEpoch(uint64_t id) {
+absl::Status Journal::BeginEpoch(uint64_t id, std::optional<uint64_t> number) {
   const std::lock_guard lock(mutex_);
   v1::History history = lineage_.history();
   auto& epochs = *history.mutable_epochs();
-  const uint64_t number = epochs.empty() ? 1 : epochs.rbegin()->number() + 1;
+  const uint64_t next_number = epochs.empty() ? 1 : epochs.rbegin()->number() + 1;
+  if (number && *number < next_number) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("epoch ", *number, " is not after the data's own, ", next_number - 1));
+  }
   if (epochs.empty()) {
     history.set_hash_seed(store_.hasher().seed());
     if (durable_ || log_.active()) {
@@ -26,7 +31,7 @@ absl::Status Journal::BeginEpoch(uint64_t id) {
   const uint64_t sequence = log_.last_sequence();
   while (!epochs.empty() && epochs.rbegin()->start_sequence() > sequence) epochs.RemoveLast();
   v1::Epoch& epoch = *epochs.Add();
-  epoch.set_number(number);
+  epoch.set_number(number.value_or(next_number));
   epoch.set_id(id);
   epoch.set_start_sequence(sequence);
   return CommitHistory(history);

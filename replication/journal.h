@@ -14,6 +14,7 @@
 #include "replication/disk.h"
 #include "replication/frame.h"
 #include "replication/frame_file.h"
+#include "replication/lease.h"
 #include "replication/lineage.h"
 #include "replication/load_progress.h"
 #include "replication/log.h"
@@ -27,15 +28,15 @@ class Journal {
  public:
   // A journal that is not `durable` names no files, and so starts empty.
   Journal(Store& store, Disk& disk, const Clock& clock, bool durable)
-      : store_(store), disk_(disk), durable_(durable), log_(disk, clock, durable) {}
+      : store_(store), disk_(disk), durable_(durable), log_(disk, clock, durable), lease_(clock) {}
 
   // Claims the directory and reads the manifest. Call it first.
   absl::Status Open();
   // Fills the store from the files. If that fails, it has changed none of them.
   absl::Status Load(const std::stop_token& stop);
 
-  // Makes this node the author of the records that follow.
-  absl::Status BeginEpoch(uint64_t id);
+  // Makes this node the author of the records that follow. With no `number` it takes the next.
+  absl::Status BeginEpoch(uint64_t id, std::optional<uint64_t> number = std::nullopt);
   // Makes sure that records are kept for replicas from now on.
   absl::Status KeepBacklog();
 
@@ -75,11 +76,16 @@ class Journal {
   uint64_t snapshot_bytes() const { return snapshot_bytes_; }
   uint64_t replay_from_byte() const { return replay_from_byte_; }
 
+  void CountSetAside(uint64_t records) { set_aside_records_ += records; }
+  uint64_t set_aside_records() const { return set_aside_records_; }
+
   bool durable() const { return durable_; }
   Store& store() { return store_; }
   Disk& disk() { return disk_; }
   Log& log() { return log_; }
   const Log& log() const { return log_; }
+  Lease& lease() { return lease_; }
+  const Lease& lease() const { return lease_; }
   Lineage& lineage() { return lineage_; }
   const Lineage& lineage() const { return lineage_; }
   const LoadProgress& load_progress() const { return load_progress_; }
@@ -102,12 +108,14 @@ class Journal {
   Disk& disk_;
   const bool durable_;
   Log log_;
+  Lease lease_;
   Lineage lineage_;
   LoadProgress load_progress_;
   std::atomic<bool> syncing_ = false;
   std::atomic<uint64_t> syncs_ = 0;  // Counts those begun.
   std::atomic<uint64_t> snapshot_bytes_ = 0;
   std::atomic<uint64_t> replay_from_byte_ = 0;
+  std::atomic<uint64_t> set_aside_records_ = 0;
 
   mutable std::mutex mutex_;  // Guards the rest. Taken before any stripe.
   v1::Manifest manifest_;     // During a sync, the one that FinishSync() will write.

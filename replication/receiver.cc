@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/check.h"
+#include "replication/set_aside.h"
 
 namespace lapse {
 namespace {
@@ -19,9 +20,10 @@ Receiver::~Receiver() {
   applier_.verifier().Fail(absl::UnavailableError("the replica lost its link"));
 }
 
-absl::StatusOr<v1::Hello> Receiver::MakeHello(bool may_be_wiped) {
+absl::StatusOr<v1::Hello> Receiver::MakeHello(bool may_be_wiped, uint64_t elected_epoch) {
   v1::Hello hello;
   hello.set_node_id(node_id_);
+  hello.set_elected_epoch(elected_epoch_ = elected_epoch);
   if (!may_be_wiped) {
     for (const uint64_t id : journal_.EpochsAtStake()) hello.add_guarded_epoch_ids(id);
   }
@@ -108,7 +110,12 @@ absl::Status Receiver::Begin(const v1::Start& start) {
     return absl::InvalidArgumentError("the primary sent no history");
   }
   clock_.Observe(start.wall_clock_us(), clock_.Monotonic() - hello_sent_at_);
-  if (start.full_sync()) return applier_.BeginSync(start.history(), start.sequence());
+  if (start.full_sync()) {
+    if (elected_epoch_ != 0) {
+      LAPSE_RETURN_IF_ERROR(SetAside(journal_, start.history()));
+    }
+    return applier_.BeginSync(start.history(), start.sequence());
+  }
   if (!may_resume_ || start.sequence() != journal_.log().last_sequence()) {
     return absl::InvalidArgumentError("the primary resumes from a position that was not asked for");
   }

@@ -24,8 +24,9 @@ class Receiver {
   Receiver& operator=(const Receiver&) = delete;
   ~Receiver();
 
-  // Unless `may_be_wiped`, it accepts a full sync only of a history that it shares.
-  absl::StatusOr<v1::Hello> MakeHello(bool may_be_wiped);
+  // Unless `may_be_wiped`, it accepts a full sync only of a history that it shares. Given the
+  // epoch that etcd names, it accepts no older one, and sets aside what a full sync would drop.
+  absl::StatusOr<v1::Hello> MakeHello(bool may_be_wiped, uint64_t elected_epoch = 0);
   // Any thread may call it.
   v1::Probe MakeProbe();
   // Whether the other end has accepted the Hello.
@@ -48,6 +49,7 @@ class Receiver {
   const uint64_t node_id_;
   absl::Duration hello_sent_at_;
   bool may_resume_ = false;
+  uint64_t elected_epoch_ = 0;
   std::atomic<bool> started_ = false;
   ByteBuffer log_bytes_;
   ByteBuffer snapshot_bytes_;

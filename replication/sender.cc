@@ -61,16 +61,20 @@ absl::Status Sender::CheckHello(const v1::Hello& hello, const v1::History& histo
     return absl::FailedPreconditionError(
         "that node follows this one, so they form a cycle: give one of them REPLICAOF NO ONE");
   }
+  if (PositionIn(history, UINT64_MAX).epoch_number() < hello.elected_epoch()) {
+    return absl::UnavailableError(
+        absl::StrCat("that node has not begun epoch ", hello.elected_epoch()));
+  }
   if (applier_.loading() || !journal_.whole()) {
     return absl::UnavailableError("that node is a replica which has not yet synced");
   }
   const auto is_shared = [&](uint64_t id) { return HasEpoch(history, id); };
   if (!hello.guarded_epoch_ids().empty() &&
       std::ranges::none_of(hello.guarded_epoch_ids(), is_shared)) {
-    return absl::FailedPreconditionError(
+    return absl::FailedPreconditionError(absl::StrCat(
         "refusing to be wiped: that node shares no epoch with the data here, as when it has "
-        "restarted empty. An explicit REPLICAOF overrides this, and REPLICAOF NO ONE keeps the "
-        "data");
+        "restarted empty. An explicit REPLICAOF overrides this, and ",
+        hello.elected_epoch() == 0 ? "REPLICAOF NO ONE" : "lapsed --backup", " keeps the data"));
   }
   return absl::OkStatus();
 }
@@ -136,6 +140,8 @@ void Sender::OnProbe(const v1::Probe& probe) {
       pending.echo.set_lag_ns(absl::ToInt64Nanoseconds(clock_.Monotonic() - *fresh_as_of));
     if (probe.urgent()) applier_.ProbeUrgently();
   }
+  // Without its lease a primary cannot say that it has the latest writes.
+  const bool echoes = applier_.following() || journal_.lease().held();
   pending.barrier.sequence = applier_.applied_sequence();
   {
     const std::lock_guard lock(mutex_);
@@ -145,7 +151,7 @@ void Sender::OnProbe(const v1::Probe& probe) {
     if (probe.has_digest_request()) digest_request_ = probe.digest_request();
     // A dropped echo only makes the replica's lag a looser bound.
     if (echoes_.size() == kMaxPendingEchoes) echoes_.pop_back();
-    echoes_.push_back(std::move(pending));
+    if (echoes) echoes_.push_back(std::move(pending));
   }
   wakeup_.Notify();
   log_.progress().Notify();

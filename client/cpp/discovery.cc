@@ -151,6 +151,7 @@ void Discovery::Learn(Member& member, const v1::DiscoverResponse& response) {
   };
   add(response.upstream_address());
   std::ranges::for_each(response.replica_addresses(), add);
+  std::ranges::for_each(response.member_addresses(), add);
   settles_at_ = std::min(settles_at_, member.heard_at + kSettleTime);
   Elect();
 }

@@ -296,6 +296,8 @@ void Router::OnAnswer(Member& member, CallPtr call, const Answer& answer) {
     again = ErrorOf(*answer.results[0]);
   } else if (!only_first_) {
     again = RefusalOfAll(*call, answer.results);
+    // A primary without its lease still calls itself one.
+    if (!again.ok()) discovery_.Hurry();
   }
   if (!again.ok()) return Retry(std::move(call), std::move(again));
   if (call->writes > 0) call->session->Wrote(answer.position);

@@ -98,6 +98,7 @@ std::span<const CommandFamily> CommandFamilies() {
       {"Connections", ConnectionCommands()},
       {"Clients", ClientCommands()},
       {"Replication", ReplicationCommands()},
+      {"Failover", SentinelCommands()},
       {"Saving", SaveCommands()},
       {"Server", ServerCommands()},
       {"Commands", DescribeCommands()},

@@ -127,6 +127,7 @@ std::span<const Command> TransactionCommands();
 std::span<const Command> ScriptCommands();
 std::span<const Command> DescribeCommands();
 std::span<const Command> ReplicationCommands();
+std::span<const Command> SentinelCommands();
 std::span<const Command> SaveCommands();
 std::span<const Command> ServerCommands();
 std::span<const Command> SlowlogCommands();

@@ -208,6 +208,7 @@ void Upstream(Report& report, const PrimaryAddress& primary) {
   }
   report.Add("slave_read_repl_offset", node.log().last_sequence());
   report.Add("slave_repl_offset", node.applied_sequence());
+  report.Add("slave_priority", report.options.replica_priority);
   report.AddFlag("slave_read_only", true);
   report.Add("replica_lag_ms", applier.lag ? absl::ToInt64Milliseconds(*applier.lag) : -1);
   report.AddFlag("replica_paused", applier.paused);

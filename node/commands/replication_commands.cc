@@ -41,6 +41,17 @@ void Role(Call& call) {
   }
 }
 
+// Naming the elected primary changes no role, but lets that node's data replace this one's.
+void ReplicaOfElected(const Call& call, const std::optional<PrimaryAddress>& asked) {
+  const std::string elected = call.node.options().primary.value_or(PrimaryAddress()).ToString();
+  if (asked && asked->ToString() == elected) {
+    if (!call.node.links().upstream_connected()) call.node.may_be_wiped() = true;
+    return call.reply.Ok();
+  }
+  call.Fail(absl::StrCat("ERR etcd chooses the primary: change it with lapse promote",
+                         elected.empty() ? "" : ", or accept it with REPLICAOF grpc://", elected));
+}
+
 void ReplicaOf(Call& call) {
   if (call.arguments.size() > 3) return call.FailArity();
   Node& node = call.node;
@@ -51,6 +62,7 @@ void ReplicaOf(Call& call) {
   if (!parsed.ok()) return call.Fail(absl::StrCat("ERR ", parsed.message()));
   // As an option, a blank value means the same as NO ONE.
   if (!asked.primary && !call.Is(1, "no")) return call.Fail(kSyntaxError);
+  if (node.options().uses_etcd()) return ReplicaOfElected(call, asked.primary);
   if (!call.session.parking && asked.primary && asked.primary == node.options().primary &&
       node.links().upstream_connected()) {
     return call.reply.Status("OK Already connected to specified master");

@@ -12,6 +12,8 @@
 #include "absl/strings/str_cat.h"
 #include "lapse/v1/admin.grpc.pb.h"
 #include "node/commands/command.h"
+#include "node/failover/board.h"
+#include "node/failover/promotion.h"
 #include "node/grpc/status.h"
 #include "node/grpc/times.h"
 #include "node/metrics/reading.h"
@@ -23,6 +25,7 @@ namespace {
 
 constexpr int kSteppedRecordsShown = 100;
 constexpr std::chrono::milliseconds kVerifyPollInterval{10};
+constexpr absl::Duration kDefaultPromotionWait = absl::Seconds(10);
 
 void ReportUpstream(Node& node, const PrimaryAddress& primary, const StoreCounters& counters,
                     v1::Upstream& report) {
@@ -67,6 +70,7 @@ void ReportStatus(Node& node, v1::StatusResponse& response) {
   if (const std::optional<PrimaryAddress> primary = node.options().primary) {
     ReportUpstream(node, *primary, stats.counters, *response.mutable_upstream());
   }
+  if (node.failover().enabled()) *response.mutable_failover() = node.failover().Read();
   for (const Links::Replica& replica : node.links().replicas()) {
     ReportDownstream(replica, *response.add_replicas());
   }
@@ -107,6 +111,8 @@ class AdminService final : public v1::AdminService::Service {
     for (const Links::Replica& replica : node_.links().replicas()) {
       response->add_replica_addresses(JoinHostPort(replica.host, replica.grpc_port));
     }
+    const v1::Failover cluster = node_.failover().Read();
+    for (const auto& member : cluster.members()) response->add_member_addresses(member.address());
     response->set_max_message_bytes(options.grpc_message_bytes);
     if (request->with_commands()) ListCommands(*response);
     return Done(*response);
@@ -206,6 +212,16 @@ class AdminService final : public v1::AdminService::Service {
     }
   }
 
+  grpc::Status Promote(grpc::ServerContext* context, const v1::PromoteRequest* request,
+                       v1::PromoteResponse* response) override {
+    const absl::StatusOr<absl::Duration> wait =
+        request->has_wait() ? DurationOf(request->wait(), "wait") : kDefaultPromotionWait;
+    if (!wait.ok()) return ToGrpc(wait.status());
+    const absl::Status promoted =
+        AwaitPromotion(node_, request->force(), *wait, [&] { return context->IsCancelled(); });
+    return promoted.ok() ? Done(*response) : ToGrpc(promoted);
+  }
+
  private:
   static grpc::Status NotAReplica() {
     return {grpc::FAILED_PRECONDITION, "this node is a primary, and the control is for replicas"};
@@ -234,10 +250,10 @@ v1::ActivityResponse ReportActivity(Node& node, const Recorder& recorder, absl::
   report.set_ready(CheckReady(node).ok());
   const Options options = node.options();
   report.set_memory_limit_bytes(options.max_memory_bytes);
-  if (options.primary) {
+  if (options.primary && !options.primary->host.empty()) {
     v1::Neighbour& upstream = *report.mutable_upstream();
     upstream.set_address(node.links().upstream().AddressOf(*options.primary));
-    upstream.set_link_address(JoinHostPort(options.primary->host, options.primary->grpc_port));
+    upstream.set_link_address(options.primary->ToString());
   }
   recorder.Report(span, report);
   return report;

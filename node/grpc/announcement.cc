@@ -6,25 +6,19 @@
 #include "common/text.h"
 
 namespace lapse {
-namespace {
-
-int64_t GrpcPortOf(const Options& options) {
-  return options.announced_grpc_port != 0 ? options.announced_grpc_port : options.grpc_port;
-}
-
-}  // namespace
 
 void Announce(const Options& options, v1::Hello& hello) {
-  hello.set_announced_host(options.announced_host);
-  hello.set_resp_port(options.announced_port != 0 ? options.announced_port : options.resp_port());
-  hello.set_grpc_port(GrpcPortOf(options));
+  // A member of a cluster goes by one address, wherever its stream comes from.
+  hello.set_announced_host(options.uses_etcd() ? options.cluster_host() : options.announced_host);
+  hello.set_resp_port(options.public_resp_port());
+  hello.set_grpc_port(options.public_grpc_port());
   hello.set_listening_grpc_port(options.grpc_port);
 }
 
 void Announce(const Options& options, v1::FollowResponse& first) {
   if (options.announced_host.empty() && options.announced_grpc_port == 0) return;
   // With no host, the replica fills in the one that it dialled.
-  first.set_announced_address(JoinHostPort(options.announced_host, GrpcPortOf(options)));
+  first.set_announced_address(JoinHostPort(options.announced_host, options.public_grpc_port()));
 }
 
 std::string AnnouncedAddress(const v1::FollowResponse& first, const PrimaryAddress& primary) {

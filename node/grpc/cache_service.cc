@@ -100,7 +100,11 @@ class Rpc {
     }
     // Once the node is stopping, no other thread is sure to sync what this call wrote.
     (worker_.stopping ? node.log().Sync() : node.log().Flush()).IgnoreError();
-    if (!session_.parking && node.MayTell(session_.owed)) return Finish(ToGrpc(status_));
+    const bool may_tell = !session_.parking && node.MayTell(session_.owed);
+    if (node.Disowns(session_.owed)) {
+      return Finish({grpc::UNKNOWN, "the primary lost its lease, so the write may not last"});
+    }
+    if (may_tell) return Finish(ToGrpc(status_));
     if (worker_.stopping && node.log().failing()) {
       return Finish(ToGrpc(absl::UnknownError(node.log().error().message())));
     }

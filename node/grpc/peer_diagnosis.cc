@@ -15,7 +15,6 @@
 #include "absl/strings/str_cat.h"
 #include "common/descriptor.h"
 #include "common/text.h"
-#include "node/tls/handshake_diagnosis.h"
 
 namespace lapse {
 namespace {
@@ -25,6 +24,13 @@ constexpr std::chrono::milliseconds kStopCheckInterval{10};
 constexpr size_t kMaxAnswerBytes = size_t{16} << 10;
 // A web server waits for the blank line, which a RESP server skips.
 constexpr std::string_view kQuestion = "INFO server\r\n\r\n";
+
+constexpr TlsAdvice kAdvice{.if_unexpected = "set tls-replication yes",
+                            .if_missing = "set grpc-tls yes there, or tls-replication no here",
+                            .host_option = "replicaof",
+                            .authorities_option = "tls-ca-cert-file",
+                            .identity_options = "tls-cert-file and tls-key-file",
+                            .peer_authorities = "that node's tls-ca-cert-file"};
 
 using Addresses = std::unique_ptr<addrinfo, decltype(&freeaddrinfo)>;
 
@@ -47,11 +53,11 @@ class Inquiry {
     return asked ? ReadAnswer(peer) : "";
   }
 
-  std::optional<std::string> TryTls(const std::string& host, int64_t port,
-                                    const TlsFiles* tls) const {
+  std::optional<std::string> TryTls(const std::string& host, int64_t port, const TlsFiles* tls,
+                                    const TlsAdvice& advice) const {
     const Descriptor peer = Connect(host, port);
     if (!peer) return std::nullopt;
-    return DiagnoseHandshake(peer.get(), host, tls,
+    return DiagnoseHandshake(peer.get(), host, tls, advice,
                              [&](short events) { return Await(peer, events); });
   }
 
@@ -172,9 +178,14 @@ std::optional<std::string> Explain(const PrimaryAddress& primary, std::string_vi
 
 }  // namespace
 
+std::optional<std::string> DiagnoseTls(const std::string& host, int64_t port, const TlsFiles* tls,
+                                       const TlsAdvice& advice, const std::stop_token& stop) {
+  return Inquiry(stop).TryTls(host, port, tls, advice);
+}
+
 std::optional<std::string> DiagnosePeer(const PrimaryAddress& primary, const TlsFiles* tls,
                                         const std::stop_token& stop) {
-  if (const auto finding = Inquiry(stop).TryTls(primary.host, primary.grpc_port, tls)) {
+  if (const auto finding = DiagnoseTls(primary.host, primary.grpc_port, tls, kAdvice, stop)) {
     return JoinHostPort(primary.host, primary.grpc_port) + " " + *finding;
   }
   const int64_t port = primary.resp_port.value_or(primary.grpc_port);

@@ -1,13 +1,19 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <stop_token>
 #include <string>
 
 #include "node/options/options.h"
+#include "node/tls/handshake_diagnosis.h"
 #include "node/tls/tls_files.h"
 
 namespace lapse {
+
+// Connects, and does as DiagnoseHandshake(). Takes half a second at most.
+std::optional<std::string> DiagnoseTls(const std::string& host, int64_t port, const TlsFiles* tls,
+                                       const TlsAdvice& advice, const std::stop_token& stop);
 
 // Tries TLS on the gRPC port of `primary`, and asks the port that it was given with for `INFO
 // server`. If that shows why it cannot be followed, says so and gives the remedy. `tls` is null if

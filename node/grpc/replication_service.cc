@@ -82,7 +82,8 @@ absl::Status ReplicationService::Serve(Follower& follower, Stream& stream) {
   const std::string link_address = JoinHostPort(
       HostOf(follower.context.peer()),
       hello.listening_grpc_port() != 0 ? hello.listening_grpc_port() : hello.grpc_port());
-  node_.links().AddReplica({host, hello.resp_port(), hello.grpc_port(), link_address}, sender);
+  node_.links().AddReplica(
+      {host, hello.resp_port(), hello.grpc_port(), link_address, hello.node_id()}, sender);
   std::atomic<bool> hung_up = false;
   // Cancelling would lose the status, so it is the next probe that lets this thread stop.
   const std::jthread reader = StartThread("probes", [&](const std::stop_token& stop) {

@@ -55,7 +55,8 @@ class UpstreamLink::Attempt {
     const std::stop_callback cancel(stop, [this] { context_.TryCancel(); });
     own_failure_ = true;
     v1::FollowRequest request;
-    LAPSE_ASSIGN_OR_RETURN(*request.mutable_hello(), receiver_.MakeHello(node_.may_be_wiped()));
+    LAPSE_ASSIGN_OR_RETURN(*request.mutable_hello(),
+                           receiver_.MakeHello(node_.may_be_wiped(), link_.primary_.elected_epoch));
     if (link_.received_damage_) request.mutable_hello()->clear_received();
     const Options options = node_.options();
     Announce(options, *request.mutable_hello());
@@ -198,8 +199,9 @@ void UpstreamLink::Run(const std::stop_token& stop) {
       if (stop.stop_requested()) return;
       node_.links().OnUpstreamDown(error);
       node_.log().progress().Notify();
-      // A planned switch passes through a cycle for a moment.
-      const bool may_pass = absl::StrContains(error, "cycle") && retry < kLongestRetry;
+      // For a moment, a switch passes through a cycle, and a winner has not yet taken over.
+      const bool may_pass = retry < kLongestRetry && (absl::StrContains(error, "cycle") ||
+                                                      absl::StrContains(error, "not begun epoch"));
       if (!may_pass && (std::exchange(last_error, error) != error || attempt.streamed())) {
         spdlog::warn("No link to the primary at {}, and retrying: {}", address_, error);
       }

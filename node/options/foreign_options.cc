@@ -53,7 +53,7 @@ constexpr std::string_view kIgnoredNames =
     "repl-diskless-sync repl-diskless-sync-delay repl-diskless-sync-max-replicas repl-mptcp "
     "repl-ping-replica-period repl-ping-slave-period repl-rdb-channel "
     "replica-announced replica-full-sync-buffer-limit "
-    "replica-ignore-disk-write-errors replica-priority slave-priority "
+    "replica-ignore-disk-write-errors "
     // Redis Cluster.
     "cluster-allow-pubsubshard-when-down cluster-allow-reads-when-down "
     "cluster-allow-replica-migration cluster-announce-bus-port cluster-announce-client-ipv4 "

@@ -195,6 +195,37 @@ std::vector<Option> ReplicationOptions() {
   };
 }
 
+std::vector<Option> FailoverOptions() {
+  return {
+      {"etcd-endpoints", kAtStart, EtcdEndpointsValue(),
+       "The etcd through which nodes elect their primary. Empty means that roles are set by hand."},
+      {"cluster-name", kAtStart, ClusterNameValue(),
+       "Nodes with the same name and etcd are one cluster. Sentinel clients ask for it."},
+      {"peer-host", kAtStart, HostValue(&Options::peer_host),
+       "The host at which the cluster's other nodes reach `grpc-port`. Empty means that they dial "
+       "the address that clients do."},
+      {"replica-priority", kAnyTime, IntegerValue(&Options::replica_priority, 0, INT32_MAX),
+       "Of candidates with the same history the lowest wins. 0 never wins.", "slave-priority"},
+      {"etcd-lease-seconds", kAtStart, IntegerValue(&Options::lease_s, 2, 3600),
+       "How long a node may be silent before it counts as gone."},
+      {"election-wait", kAnyTime, IntegerValue(&Options::election_wait_s, 0, INT32_MAX),
+       "Seconds that candidates wait for the other nodes after all have restarted."},
+      {"etcd-user", kAtStart, TextValue(&Options::etcd_user, "NAME"),
+       "The user as whom the node logs in to etcd. Empty means none."},
+      {"etcd-password-file", kAtStart, SecretFileValue(&Options::etcd_password),
+       "A file that holds `etcd-password`, relative to `dir`."},
+      {"etcd-password", kAtStart, SecretValue(&Options::etcd_password),
+       "The password of `etcd-user`.", "", "$LAPSE_ETCD_PASSWORD"},
+      {"etcd-ca-cert-file", kAtStart, PathValue(&Options::etcd_ca_file),
+       "The authorities whose certificates an `https` endpoint may show. Without it the node "
+       "trusts the system's."},
+      {"etcd-cert-file", kAtStart, PathValue(&Options::etcd_cert_file),
+       "The certificate that the node shows to etcd, in PEM, relative to `dir`."},
+      {"etcd-key-file", kAtStart, PathValue(&Options::etcd_key_file),
+       "The key of `etcd-cert-file`, not encrypted."},
+  };
+}
+
 std::vector<Option> MemoryOptions() {
   using enum EvictionPolicy::Order;
   return {
@@ -308,9 +339,10 @@ absl::Status SetFailed(const std::string& name, std::string_view reason) {
 std::span<const Option> AllOptions() {
   static const std::vector<Option> all = [] {
     std::vector<Option> options;
-    for (const auto& group : {ProcessOptions(), ConnectionOptions(), AccessOptions(), TlsOptions(),
-                              DataOptions(), ReplicationOptions(), MemoryOptions(), LimitOptions(),
-                              MonitoringOptions(), ScriptOptions(), LazyFreeOptions()}) {
+    for (const auto& group :
+         {ProcessOptions(), ConnectionOptions(), AccessOptions(), TlsOptions(), DataOptions(),
+          ReplicationOptions(), FailoverOptions(), MemoryOptions(), LimitOptions(),
+          MonitoringOptions(), ScriptOptions(), LazyFreeOptions()}) {
       options.insert(options.end(), group.begin(), group.end());
     }
     return options;

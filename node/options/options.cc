@@ -26,6 +26,24 @@ std::string JoinHostPort(const std::string& host, int64_t port) {
   return ipv6 ? absl::StrCat("[", host, "]:", port) : absl::StrCat(host, ":", port);
 }
 
+std::string PrimaryAddress::ToString() const {
+  return host.empty() ? "" : JoinHostPort(host, grpc_port);
+}
+
+std::string EtcdEndpoint::url() const {
+  return (tls ? "https://" : "http://") + JoinHostPort(host, port);
+}
+
+std::string Options::cluster_host() const {
+  if (!announced_host.empty()) return announced_host;
+  if (!peer_host.empty()) return peer_host;
+  // Loopback will do only if the node is on nothing else.
+  const auto found = std::ranges::find_if_not(bind, IsLoopback);
+  const std::string& bound = found == bind.end() ? bind.front() : *found;
+  const std::string host = bound.substr(bound.starts_with('-') ? 1 : 0);
+  return IsHost(host) && host != "0.0.0.0" && host != "::" ? host : "";
+}
+
 bool IsHost(std::string_view host) {
   constexpr size_t kMaxHostBytes = 255;
   const auto fits = [](char letter) {

@@ -19,12 +19,23 @@ inline constexpr int64_t kGrpcPortOffset = 1000;
 inline constexpr int64_t kHttpPortOffset = 2000;
 
 struct PrimaryAddress {
-  std::string host;
+  std::string host;  // Empty while etcd names no primary.
   int64_t grpc_port = 0;
   // Empty if the address was given as grpc://HOST:PORT.
   std::optional<int64_t> resp_port;
+  uint64_t elected_epoch = 0;  // 0 unless etcd named it.
 
+  // Its HOST:PORT for gRPC, or empty.
+  std::string ToString() const;
   bool operator==(const PrimaryAddress&) const = default;
+};
+
+struct EtcdEndpoint {
+  std::string host;
+  int64_t port = 0;
+  bool tls = false;
+
+  std::string url() const;
 };
 
 // HOST:PORT, with an IPv6 address in brackets.
@@ -126,6 +137,18 @@ struct Options {
   int64_t replication_timeout_s = 60;
   int64_t relayed_message_bytes = int64_t{32} << 20;
 
+  std::vector<EtcdEndpoint> etcd_endpoints;
+  std::string cluster_name = "lapse";
+  std::string peer_host;
+  int64_t replica_priority = 100;
+  int64_t lease_s = 3;
+  int64_t election_wait_s = 30;
+  std::string etcd_user;
+  Secret etcd_password;
+  std::string etcd_ca_file;
+  std::string etcd_cert_file;
+  std::string etcd_key_file;
+
   int64_t max_clients = 10'000;
   int64_t max_bulk_bytes = int64_t{512} << 20;
   int64_t query_buffer_bytes = int64_t{1} << 30;
@@ -155,6 +178,14 @@ struct Options {
 
   // The port by which others know the node.
   int64_t resp_port() const { return port != 0 ? port : tls_port; }
+  // Those that it announces.
+  int64_t public_resp_port() const { return announced_port != 0 ? announced_port : resp_port(); }
+  int64_t public_grpc_port() const {
+    return announced_grpc_port != 0 ? announced_grpc_port : grpc_port;
+  }
+  bool uses_etcd() const { return !etcd_endpoints.empty(); }
+  // The host under which it registers in etcd. Empty if the options name none.
+  std::string cluster_host() const;
   // The default may be too high for a port.
   int64_t wanted_http_port() const {
     return http_port.value_or(resp_port() != 0 ? resp_port() + kHttpPortOffset : 0);

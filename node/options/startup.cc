@@ -56,6 +56,23 @@ absl::Status CheckPorts(const Options& options) {
   return absl::OkStatus();
 }
 
+absl::Status CheckFailover(const Options& options) {
+  if (!options.uses_etcd()) return absl::OkStatus();
+  if (options.primary) {
+    return absl::InvalidArgumentError(
+        "replicaof and etcd-endpoints are both set, but etcd chooses the primary: remove one");
+  }
+  if (options.cluster_host().empty()) {
+    return absl::InvalidArgumentError(
+        "bind names no one address for other nodes to dial: with etcd-endpoints, set "
+        "replica-announce-ip or peer-host");
+  }
+  if (options.etcd_user.empty() != options.etcd_password.value().empty()) {
+    return absl::InvalidArgumentError("etcd-user and etcd-password must be set together");
+  }
+  return absl::OkStatus();
+}
+
 std::string ForeignValue(const OptionReader& reader, std::string_view name, const char* unset) {
   for (const OptionReader::ForeignLine& line : reader.foreign_lines()) {
     if (line.name == name) return line.values[0];
@@ -96,6 +113,9 @@ std::vector<std::string> Warnings(const OptionReader& reader, const Options& opt
     warnings.push_back(absl::StrCat("Redis's data in ", absl::StrJoin(files, " and "),
                                     " is not loaded: Lapse neither reads nor changes such files"));
   }
+  if (!options.uses_etcd() && options.cluster_name != Options().cluster_name) {
+    warnings.emplace_back("There is no failover in spite of cluster-name: set etcd-endpoints");
+  }
   if (!options.append_only) {
     warnings.emplace_back(
         "Nothing is kept across a restart, since appendonly is no and there is no save rule "
@@ -125,6 +145,11 @@ absl::StatusOr<Options> ReadStartupOptions(std::span<const std::string> argument
   LAPSE_RETURN_IF_ERROR(CheckLines(reader, options));
   LAPSE_RETURN_IF_ERROR(found);
   LAPSE_RETURN_IF_ERROR(CheckPorts(options));
+  LAPSE_RETURN_IF_ERROR(CheckFailover(options));
+  if (options.uses_etcd() && !options.password.value().empty() &&
+      options.primary_password.value().empty()) {
+    noted.emplace_back("This node may have to follow another, which needs masterauth");
+  }
   if (BreaksProtectedMode(options)) {
     return absl::InvalidArgumentError(
         "bind reaches beyond loopback, and there is no password: set requirepass, or set "
@@ -138,7 +163,7 @@ std::string Usage() {
   std::string text =
       "Usage: lapsed [FILE] [--option value...]\n"
       "       lapsed --backup DIR TARGET   Copy a node's data, also while it runs\n"
-      "       lapsed --dump-log DIR        Print a node's log, also while it runs\n"
+      "       lapsed --dump-log DIR|FILE   Print a node's log, also while it runs\n"
       "       lapsed --repair-log DIR      Drop what is damaged in a stopped node's log\n"
       "       lapsed --help | --version\n\n"
       "FILE is a redis.conf, or - for standard input. Flags override it.\n"

@@ -6,6 +6,8 @@
 #include <optional>
 
 #include "absl/status/statusor.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
@@ -112,6 +114,28 @@ absl::StatusOr<PrimaryAddress> ReadPrimary(const std::vector<std::string>& words
   PrimaryAddress address{name, port + offset};
   if (!direct) address.resp_port = port;
   return address;
+}
+
+absl::StatusOr<EtcdEndpoint> ReadEndpoint(absl::string_view text) {
+  constexpr int64_t kEtcdClientPort = 2379;
+  if (absl::StrContains(text, '@')) {
+    return absl::InvalidArgumentError("an endpoint cannot hold a password: see etcd-password");
+  }
+  const std::string lower_case = absl::AsciiStrToLower(text);
+  absl::string_view host = absl::StripSuffix(lower_case, "/");
+  EtcdEndpoint endpoint{.port = kEtcdClientPort, .tls = absl::ConsumePrefix(&host, "https://")};
+  if (!endpoint.tls) absl::ConsumePrefix(&host, "http://");
+  if (const size_t colon = host.rfind(':'); colon != host.npos && host.back() != ']') {
+    endpoint.port = ParseInteger(ToStd(host.substr(colon + 1))).value_or(0);
+    host = host.substr(0, colon);
+  }
+  const absl::StatusOr<std::string> name = ReadHost(host);
+  if (!name.ok() || endpoint.port < 1 || endpoint.port > kMaxPort) {
+    return absl::InvalidArgumentError(Quoted(ToStd(text)) +
+                                      " is not http://HOST:PORT or https://HOST:PORT");
+  }
+  endpoint.host = *name;
+  return endpoint;
 }
 
 bool AreSaveRules(const std::vector<std::string>& words) {
@@ -279,11 +303,49 @@ OptionValue PrimaryValue() {
           },
           [](const Options& options) -> std::string {
             const std::optional<PrimaryAddress>& primary = options.primary;
-            if (!primary) return "";
+            if (!primary || options.uses_etcd()) return "";
             if (primary->resp_port) return absl::StrCat(primary->host, " ", *primary->resp_port);
             return "grpc://" + JoinHostPort(primary->host, primary->grpc_port);
           },
           "HOST PORT|grpc://HOST:PORT", true};
+}
+
+OptionValue EtcdEndpointsValue() {
+  return {[](std::string_view text, Options& options) {
+            options.etcd_endpoints.clear();
+            for (const absl::string_view word :
+                 absl::StrSplit(ToAbsl(text), absl::ByAnyChar(", \t"), absl::SkipEmpty())) {
+              LAPSE_ASSIGN_OR_RETURN(const EtcdEndpoint endpoint, ReadEndpoint(word));
+              options.etcd_endpoints.push_back(endpoint);
+            }
+            return absl::OkStatus();
+          },
+          [](const Options& options) {
+            return absl::StrJoin(options.etcd_endpoints, ",",
+                                 [](std::string* text, const auto& one) { *text += one.url(); });
+          },
+          "URL[,URL...]", true};
+}
+
+OptionValue ClusterNameValue() {
+  return {[](std::string_view text, Options& options) {
+            // It goes into keys of etcd, and into messages that are split at blanks.
+            if (!IsHost(text)) {
+              return absl::InvalidArgumentError(
+                  "a name is 1 to 255 letters, digits, dots, colons, dashes and underscores");
+            }
+            options.cluster_name = text;
+            return absl::OkStatus();
+          },
+          [](const Options& options) { return options.cluster_name; }, "NAME"};
+}
+
+OptionValue TextValue(std::string Options::* field, const char* syntax) {
+  return {[=](std::string_view text, Options& options) {
+            options.*field = text;
+            return absl::OkStatus();
+          },
+          [=](const Options& options) { return options.*field; }, syntax};
 }
 
 OptionValue SaveRulesValue() {

@@ -270,7 +270,12 @@ bool Conversation::wants_input() const { return !parked_ || input_.size() < kMax
 
 std::string_view Conversation::output() {
   const Node& node = workspace_.gate.node();
-  if (node.MayTell(session_.owed)) {
+  const bool may_tell = node.MayTell(session_.owed);
+  if (node.Disowns(session_.owed)) {
+    // Neither OK nor an error would be sure to be true.
+    End();
+    session_.owed = {};
+  } else if (may_tell) {
     released_bytes_ = output_.size();
     session_.owed = {};
     held_.reset();

@@ -66,6 +66,7 @@ void IoLoop::Run(const std::stop_token& stop) {
     const int count = epoll_wait(epoll_.get(), events.data(), events.size(), TimeoutMs());
     const absl::Duration turn_began = node_.clock().Monotonic();
     workspace_.now_ms = absl::ToInt64Milliseconds(turn_began);
+    node_.CheckLease(turn_began);
     if (!parked_.empty() && (!listening_ || turn_began >= retry_parked_at_)) RetryParked();
     for (Connection* connection : turn_) {
       if (connection->conversation.runnable()) connection->conversation.Continue();

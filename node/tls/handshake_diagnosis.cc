@@ -49,16 +49,17 @@ Ssl MakeClient(int socket, const std::string& host, const TlsFiles* files,
   return ssl;
 }
 
-std::string ExplainDistrust(int64_t verdict, const std::string& host) {
+std::string ExplainDistrust(int64_t verdict, const std::string& host, const TlsAdvice& advice) {
   if (verdict == X509_V_ERR_HOSTNAME_MISMATCH || verdict == X509_V_ERR_IP_ADDRESS_MISMATCH) {
-    return absl::StrCat("shows a certificate that is not for ", host,
-                        ": give replicaof a name that the certificate has");
+    return absl::StrCat("shows a certificate that is not for ", host, ": give ", advice.host_option,
+                        " a name that the certificate has");
   }
   const bool out_of_date =
       verdict == X509_V_ERR_CERT_HAS_EXPIRED || verdict == X509_V_ERR_CERT_NOT_YET_VALID;
   return absl::StrCat("shows a certificate that this node does not trust (",
-                      X509_verify_cert_error_string(verdict),
-                      "): ", out_of_date ? "renew it, or check the clock" : "see tls-ca-cert-file");
+                      X509_verify_cert_error_string(verdict), "): ",
+                      out_of_date ? "renew it, or check the clock"
+                                  : absl::StrCat("see ", advice.authorities_option));
 }
 
 bool ChoseHttp2(const Ssl& ssl) {
@@ -71,7 +72,7 @@ bool ChoseHttp2(const Ssl& ssl) {
 }  // namespace
 
 std::optional<std::string> DiagnoseHandshake(int socket, const std::string& host,
-                                             const TlsFiles* files,
+                                             const TlsFiles* files, const TlsAdvice& advice,
                                              const std::function<bool(short)>& await) {
   bool asked_for_certificate = false;
   const Ssl ssl = MakeClient(socket, host, files, asked_for_certificate);
@@ -81,11 +82,11 @@ std::optional<std::string> DiagnoseHandshake(int socket, const std::string& host
   if (files == nullptr) {
     // This client trusts nobody, so any certificate gets a verdict.
     if (verdict == X509_V_OK) return std::nullopt;
-    return "speaks TLS: set tls-replication yes";
+    return absl::StrCat("speaks TLS: ", advice.if_unexpected);
   }
-  if (verdict != X509_V_OK) return ExplainDistrust(verdict, host);
+  if (verdict != X509_V_OK) return ExplainDistrust(verdict, host, advice);
   if (ERR_GET_REASON(ERR_peek_error()) == SSL_R_WRONG_VERSION_NUMBER) {
-    return "does not speak TLS: set grpc-tls yes there, or tls-replication no here";
+    return absl::StrCat("does not speak TLS: ", advice.if_missing);
   }
   if (outcome == Outcome::kDone) {
     if (!ChoseHttp2(ssl)) return "speaks TLS, but is not a gRPC port";
@@ -95,10 +96,12 @@ std::optional<std::string> DiagnoseHandshake(int socket, const std::string& host
   }
   if (outcome != Outcome::kFailed || !asked_for_certificate) return std::nullopt;
   if (files->client.chain.empty()) {
-    return "wants a certificate from this node: set tls-cert-file and tls-key-file";
+    return absl::StrCat("wants a certificate from this node: set ", advice.identity_options);
   }
-  return "refuses this node's certificate, which must be in date, allow use by a client, and come "
-         "from an authority in that node's tls-ca-cert-file";
+  return absl::StrCat(
+      "refuses this node's certificate, which must be in date, allow use by a client, and come "
+      "from an authority in ",
+      advice.peer_authorities);
 }
 
 }  // namespace lapse

@@ -1,5 +1,6 @@
 #include "node/tls/tls_files.h"
 
+#include <algorithm>
 #include <climits>
 
 #include "absl/strings/str_cat.h"
@@ -25,10 +26,14 @@ absl::StatusOr<std::vector<Certificate>> ReadCertificates(const PemFile& file) {
   return certificates;
 }
 
-absl::StatusOr<PrivateKey> ReadKey(const PemFile& file, const std::string& passphrase) {
+// `secret` is null if no option gives the key a passphrase.
+absl::StatusOr<PrivateKey> ReadKey(const PemFile& file, const Secret* secret) {
+  const std::string passphrase = secret == nullptr ? "" : secret->value();
   LAPSE_ASSIGN_OR_RETURN(const std::string text, ReadSmallFile(file.path, file.option));
   absl::StatusOr<PrivateKey> key = ParseKey(text, passphrase);
   if (absl::IsUnauthenticated(key.status())) {
+    if (secret == nullptr)
+      return absl::InvalidArgumentError(file.name() + " must not be encrypted");
     return absl::InvalidArgumentError(
         absl::StrCat(file.name(), " is encrypted, and ", file.option, "-pass ",
                      passphrase.empty() ? "is not set" : "does not open it"));
@@ -38,7 +43,7 @@ absl::StatusOr<PrivateKey> ReadKey(const PemFile& file, const std::string& passp
 }
 
 absl::StatusOr<TlsIdentity> ReadIdentity(const PemFile& chain_file, const PemFile& key_file,
-                                         const Secret& passphrase,
+                                         const Secret* passphrase,
                                          std::vector<std::string>& warnings) {
   if (chain_file.path.empty() && key_file.path.empty()) return TlsIdentity{};
   if (chain_file.path.empty() || key_file.path.empty()) {
@@ -46,7 +51,7 @@ absl::StatusOr<TlsIdentity> ReadIdentity(const PemFile& chain_file, const PemFil
         absl::StrCat(chain_file.option, " and ", key_file.option, " must be set together"));
   }
   LAPSE_ASSIGN_OR_RETURN(const std::vector<Certificate> chain, ReadCertificates(chain_file));
-  LAPSE_ASSIGN_OR_RETURN(const PrivateKey key, ReadKey(key_file, passphrase.value()));
+  LAPSE_ASSIGN_OR_RETURN(const PrivateKey key, ReadKey(key_file, passphrase));
   const X509* own = chain.front().get();
   if (X509_check_private_key(own, key.get()) != 1) {
     return absl::InvalidArgumentError(absl::StrCat(
@@ -62,6 +67,16 @@ absl::StatusOr<TlsIdentity> ReadIdentity(const PemFile& chain_file, const PemFil
   // OpenSSL may find the key or the signature too weak.
   LAPSE_RETURN_IF_ERROR(WithContext(MakeSslContext(identity, "").status(), chain_file.name()));
   return identity;
+}
+
+PemFile FileIn(const Options& options, const char* option, const std::string& path) {
+  return {option, path.empty() ? "" : PathFrom(options.dir, path)};
+}
+
+absl::StatusOr<std::string> ReadAuthorities(const PemFile& file) {
+  if (file.path.empty()) return "";
+  LAPSE_ASSIGN_OR_RETURN(const std::vector<Certificate> authorities, ReadCertificates(file));
+  return ToPem(authorities);
 }
 
 absl::Status CheckServerOptions(const Options& options) {
@@ -90,20 +105,34 @@ absl::StatusOr<TlsFiles> ReadTlsFiles(const Options& options, std::vector<std::s
     return files;
   }
   const auto file = [&](const char* option, const std::string& path) {
-    return PemFile{option, path.empty() ? "" : PathFrom(options.dir, path)};
+    return FileIn(options, option, path);
   };
   LAPSE_ASSIGN_OR_RETURN(files.server, ReadIdentity(file("tls-cert-file", options.tls_cert_file),
                                                     file("tls-key-file", options.tls_key_file),
-                                                    options.tls_key_passphrase, warnings));
+                                                    &options.tls_key_passphrase, warnings));
   LAPSE_ASSIGN_OR_RETURN(files.client,
                          ReadIdentity(file("tls-client-cert-file", options.tls_client_cert_file),
                                       file("tls-client-key-file", options.tls_client_key_file),
-                                      options.tls_client_key_passphrase, warnings));
+                                      &options.tls_client_key_passphrase, warnings));
   if (files.client.chain.empty()) files.client = files.server;
-  if (options.tls_ca_file.empty()) return files;
-  LAPSE_ASSIGN_OR_RETURN(const std::vector<Certificate> authorities,
-                         ReadCertificates(file("tls-ca-cert-file", options.tls_ca_file)));
-  files.authorities = ToPem(authorities);
+  LAPSE_ASSIGN_OR_RETURN(files.authorities,
+                         ReadAuthorities(file("tls-ca-cert-file", options.tls_ca_file)));
+  return files;
+}
+
+absl::StatusOr<TlsFiles> ReadEtcdTlsFiles(const Options& options,
+                                          std::vector<std::string>& warnings) {
+  TlsFiles files;
+  LAPSE_ASSIGN_OR_RETURN(
+      files.client,
+      ReadIdentity(FileIn(options, "etcd-cert-file", options.etcd_cert_file),
+                   FileIn(options, "etcd-key-file", options.etcd_key_file), nullptr, warnings));
+  LAPSE_ASSIGN_OR_RETURN(files.authorities, ReadAuthorities(FileIn(options, "etcd-ca-cert-file",
+                                                                   options.etcd_ca_file)));
+  const bool given = !files.authorities.empty() || !files.client.chain.empty();
+  if (given && std::ranges::none_of(options.etcd_endpoints, &EtcdEndpoint::tls)) {
+    warnings.emplace_back("The certificates for etcd go unused, since no endpoint is https://");
+  }
   return files;
 }
 

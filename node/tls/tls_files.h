@@ -23,4 +23,8 @@ struct TlsFiles {
 // Checks all that can be checked without a peer, since gRPC would not say what is wrong.
 absl::StatusOr<TlsFiles> ReadTlsFiles(const Options& options, std::vector<std::string>& warnings);
 
+// The same for the `etcd-*-file` options. It has no `server`.
+absl::StatusOr<TlsFiles> ReadEtcdTlsFiles(const Options& options,
+                                          std::vector<std::string>& warnings);
+
 }  // namespace lapse

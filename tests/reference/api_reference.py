@@ -19,7 +19,7 @@ from google.protobuf.descriptor_pb2 import (
 
 PROTO_DIR = Path(__file__).resolve().parents[2] / "proto"
 # No application needs these, so the page leaves them out.
-INTERNAL_FILES = {"log.proto", "replication.proto"}
+INTERNAL_FILES = {"election.proto", "log.proto", "replication.proto"}
 PACKAGE_PREFIX = ".lapse.v1."
 WELL_KNOWN_PREFIX = ".google.protobuf."
 

@@ -25,7 +25,9 @@ absl::Status MemoryLink::Connect() {
                     replica_->id());
   sender_.emplace(primary_->journal(), primary_->applier(), primary_->deadline_clock(),
                   primary_->id());
-  LAPSE_ASSIGN_OR_RETURN(const v1::Hello hello, receiver_->MakeHello(replica_->may_be_wiped()));
+  const uint64_t epoch = replica_->options().primary.value_or(PrimaryAddress()).elected_epoch;
+  LAPSE_ASSIGN_OR_RETURN(const v1::Hello hello,
+                         receiver_->MakeHello(replica_->may_be_wiped(), epoch));
   absl::StatusOr<v1::FollowResponse> first = sender_->Begin(hello);
   if (!first.ok()) {
     LAPSE_RETURN_IF_ERROR(receiver_->Receive(sender_->Introduction()));
@@ -34,7 +36,8 @@ absl::Status MemoryLink::Connect() {
   ++(first->start().full_sync() ? full_syncs_ : resumes_);
   in_flight_.push_back(*std::move(first));
   // An address that outlasts a restart.
-  primary_->links().AddReplica({.host = absl::StrFormat("%p", &replica_)}, *sender_);
+  primary_->links().AddReplica(
+      {.host = absl::StrFormat("%p", &replica_), .node_id = replica_->id()}, *sender_);
   std::move(cut_on_error).Cancel();
   return absl::OkStatus();
 }

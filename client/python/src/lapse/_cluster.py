@@ -200,7 +200,7 @@ def _may_serve(info: Message, primary: Message | None) -> bool:
 
 def _neighbours(info: Message) -> list[Address]:
     addresses = []
-    for text in (info.upstream_address, *info.replica_addresses):
+    for text in (info.upstream_address, *info.replica_addresses, *info.member_addresses):
         with suppress(ValueError):
             addresses.append(parse_address(text))
     return addresses

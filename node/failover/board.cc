@@ -1,0 +1,99 @@
+#include "node/failover/board.h"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "common/text.h"
+#include "node/grpc/times.h"
+#include "node/pubsub/broker.h"
+
+namespace lapse {
+
+FailoverBoard::Request::Request(FailoverBoard& board, v1::Wish wish) : board_(board) {
+  const std::lock_guard lock(board_.mutex_);
+  place_ = board_.wishes_.insert(wish);
+  board_.Poke();
+}
+
+FailoverBoard::Request::~Request() {
+  const std::lock_guard lock(board_.mutex_);
+  board_.wishes_.erase(place_);
+  board_.Poke();
+}
+
+FailoverBoard::FailoverBoard(const std::string& cluster_name, const Clock& clock, Broker& broker)
+    : enabled_(!cluster_name.empty()), clock_(clock), broker_(broker) {
+  report_.set_cluster_name(cluster_name);
+  if (enabled_) report_.set_etcd_error("etcd has not answered yet");
+}
+
+v1::Failover FailoverBoard::Read() const {
+  const std::lock_guard lock(mutex_);
+  v1::Failover report = report_;
+  const absl::Duration left = lease_until_ - clock_.Monotonic();
+  if (left > absl::ZeroDuration()) *report.mutable_lease_left() = ToProto(left);
+  return report;
+}
+
+uint64_t FailoverBoard::CountElections(v1::ElectionCause cause) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = elections_.find(cause);
+  return found == elections_.end() ? 0 : found->second;
+}
+
+void FailoverBoard::Post(const Roster& roster, const News& news) {
+  const std::lock_guard lock(mutex_);
+  lease_until_ = news.lease_until;
+  if (const std::string error = Printable(news.etcd_error); error != report_.etcd_error()) {
+    if (error.empty()) {
+      spdlog::info("In touch with etcd, in cluster {}", report_.cluster_name());
+    } else {
+      spdlog::warn("Cannot take part in elections, and retrying: {}", error);
+    }
+    report_.set_etcd_error(error);
+  }
+  if (const std::string obstacle = Printable(news.obstacle); obstacle != report_.obstacle()) {
+    if (!obstacle.empty()) spdlog::warn("The cluster has no primary: {}", obstacle);
+    report_.set_obstacle(obstacle);
+  }
+  if (roster.revision == revision_) return;
+  if (std::exchange(revision_, roster.revision) == 0) announced_epoch_ = roster.epoch_number();
+  *report_.mutable_elections() = roster.epoch.elections();
+  report_.clear_members();
+  for (const Roster::Member& member : roster.members) *report_.add_members() = member.member();
+  report_.set_primary_address(roster.primary() == nullptr ? "" : roster.primary()->address());
+  Announce(roster);
+}
+
+void FailoverBoard::Announce(const Roster& roster) {
+  for (const v1::Election& election : roster.epoch.elections()) {
+    if (election.epoch_number() <= announced_epoch_) continue;
+    announced_epoch_ = election.epoch_number();
+    ++elections_[election.cause()];
+    spdlog::info("{} is elected for epoch {}: {}", Printable(election.winner()), announced_epoch_,
+                 Printable(election.reason()));
+  }
+  if (roster.primary() == nullptr) return;
+  const v1::ClusterMember& member = roster.primary()->member();
+  const std::string primary = absl::StrCat(member.host(), " ", member.resp_port());
+  const std::string old = std::exchange(announced_primary_, primary);
+  if (old == primary) return;
+  // Sentinel's message. A node that started during the election knows no old primary.
+  broker_.Deliver("+switch-master", absl::StrCat(report_.cluster_name(), " ",
+                                                 old.empty() ? "? 0" : old, " ", primary));
+}
+
+v1::Wish FailoverBoard::wish() const {
+  const std::lock_guard lock(mutex_);
+  return wishes_.empty() ? v1::WISH_UNSPECIFIED : *wishes_.rbegin();
+}
+
+void FailoverBoard::Poke() {
+  poked_ = true;
+  wakeup_.Notify();
+}
+
+}  // namespace lapse

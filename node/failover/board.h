@@ -1,0 +1,79 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <map>
+#include <mutex>
+#include <set>
+#include <string>
+
+#include "absl/time/time.h"
+#include "common/clock.h"
+#include "common/wakeup.h"
+#include "lapse/v1/election.pb.h"
+#include "node/failover/roster.h"
+
+namespace lapse {
+
+class Broker;
+
+// Where the Elector says what it knows, and where others leave word for it. Thread-safe.
+class FailoverBoard {
+ public:
+  // Asks that this node be the primary, for as long as it lives.
+  class Request {
+   public:
+    Request(FailoverBoard& board, v1::Wish wish);
+    Request(const Request&) = delete;
+    Request& operator=(const Request&) = delete;
+    ~Request();
+
+   private:
+    FailoverBoard& board_;
+    std::multiset<v1::Wish>::iterator place_;
+  };
+
+  struct News {
+    absl::Duration lease_until;  // On the monotonic clock.
+    std::string etcd_error;
+    std::string obstacle;
+  };
+
+  // An empty `cluster_name` means that the node uses no etcd.
+  FailoverBoard(const std::string& cluster_name, const Clock& clock, Broker& broker);
+
+  bool enabled() const { return enabled_; }
+  v1::Failover Read() const;
+  // How many the node has seen since the one that was in force when it started.
+  uint64_t CountElections(v1::ElectionCause cause) const;
+
+  // Logs what has changed, and tells subscribers of a new primary.
+  void Post(const Roster& roster, const News& news);
+  v1::Wish wish() const;
+
+  // Has the Elector read etcd at once.
+  void Poke();
+  bool TakePoke() { return poked_.exchange(false); }
+  Wakeup& wakeup() { return wakeup_; }
+
+ private:
+  // Requires: mutex_.
+  void Announce(const Roster& roster);
+
+  const bool enabled_;
+  const Clock& clock_;
+  Broker& broker_;
+  Wakeup wakeup_;
+  std::atomic<bool> poked_ = false;
+
+  mutable std::mutex mutex_;  // Guards the rest.
+  v1::Failover report_;
+  int64_t revision_ = 0;
+  absl::Duration lease_until_ = -absl::InfiniteDuration();
+  uint64_t announced_epoch_ = 0;
+  std::string announced_primary_;  // Its host and RESP port.
+  std::map<v1::ElectionCause, uint64_t> elections_;
+  std::multiset<v1::Wish> wishes_;
+};
+
+}  // namespace lapse

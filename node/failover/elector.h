@@ -1,0 +1,86 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "absl/status/status.h"
+#include "absl/time/time.h"
+#include "node/failover/election.h"
+#include "node/failover/etcd.h"
+#include "node/failover/handover.h"
+#include "node/failover/membership.h"
+#include "node/node.h"
+
+namespace lapse {
+
+// Keeps a node in the role that etcd gives it, and takes part in elections. It is for one thread,
+// which waits only for etcd: what waits for the disk goes to Node::role_changes(), so that the
+// lease is renewed meanwhile.
+class Elector {
+ public:
+  Elector(Node& node, Etcd& etcd);
+
+  // Returns how long to wait for the board's wakeup() before the next call.
+  absl::Duration Step();
+  // Gives up the lease, so that the others need not wait for it to lapse. Call it last.
+  void Leave();
+
+ private:
+  // The role that a roster asks of this node.
+  struct Role {
+    uint64_t epoch_number = 0;
+    int64_t primary_lease = 0;  // 0 for a candidate.
+
+    bool operator==(const Role&) const = default;
+  };
+
+  const Roster& roster() const { return membership_.roster(); }
+  bool appointed() const { return roster().primary_lease == membership_.lease(); }
+  bool changing_role() const { return change_ != nullptr && !change_->done; }
+  // Whether the node has tried the roster's role, so that `change_` has the result.
+  bool has_tried_role() const;
+
+  absl::Status Act();
+  void KeepLease();
+  void NoteLiveness();
+  void TakeRole();
+  std::function<absl::Status()> ChangeOfRole();
+  v1::Registration Describe() const;
+  v1::Ballot MakeBallot() const;
+  absl::Status Vote();
+  absl::Status Lead();
+  const Roster::Member* Successor() const;
+  absl::Status Appoint(const Verdict& verdict, uint64_t origin);
+  absl::Status Resign(const std::string& reason);
+
+  Node& node_;
+  FailoverBoard& board_;
+  const Clock& clock_;
+  const absl::Duration ttl_;
+  const v1::Registration identity_;
+  Membership membership_;
+  absl::Duration refresh_at_ = -absl::InfiniteDuration();
+  bool in_touch_ = false;
+  FailoverBoard::News news_;
+
+  Role role_;
+  std::shared_ptr<Errand> change_;  // To `role_`. Null until the first.
+  absl::Duration changed_at_;
+  absl::Duration standing_since_;
+  std::optional<Handover> handover_;
+
+  uint64_t led_epoch_ = 0;
+  // It is not to take writes in this epoch again, since a late commit may yet appoint another.
+  uint64_t resigned_epoch_ = 0;
+  // The leases under which it last saw a primary, and last followed one.
+  int64_t saw_primary_under_ = 0;
+  int64_t live_under_ = 0;
+  // After a failed promotion it lets others win.
+  absl::Duration unfit_until_ = -absl::InfiniteDuration();
+  std::string unfitness_;
+};
+
+}  // namespace lapse

@@ -1,0 +1,57 @@
+#include "node/failover/promotion.h"
+
+#include <chrono>
+#include <thread>
+
+#include "absl/strings/str_cat.h"
+#include "common/check.h"
+#include "common/text.h"
+#include "node/failover/board.h"
+#include "node/node.h"
+
+namespace lapse {
+namespace {
+
+constexpr std::chrono::milliseconds kPollInterval{5};
+
+absl::Status CheckPromotable(Node& node, bool force) {
+  const auto refuse = [](const std::string& why) { return absl::FailedPreconditionError(why); };
+  if (!node.failover().enabled()) return refuse("it has no etcd-endpoints");
+  if (node.options().replica_priority == 0) return refuse("it has replica-priority 0");
+  if (node.loading()) return refuse("it is loading");
+  if (node.log().failing()) {
+    return refuse(absl::StrCat("it cannot write its log: ", node.log().error().message()));
+  }
+  const v1::Failover cluster = node.failover().Read();
+  if (!cluster.etcd_error().empty()) return absl::UnavailableError(cluster.etcd_error());
+  if (cluster.primary_address().empty()) {
+    return force ? absl::OkStatus() : refuse("the cluster has no primary: " + cluster.obstacle());
+  }
+  if (!node.is_replica()) return absl::OkStatus();
+  const Links::Upstream link = node.links().upstream();
+  if (!link.connected) return refuse("its link is down: " + link.error);
+  return node.applier().state().paused ? refuse("it is paused") : absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status AwaitPromotion(Node& node, bool force, absl::Duration patience,
+                            absl::FunctionRef<bool()> cancelled) {
+  LAPSE_RETURN_IF_ERROR(CheckPromotable(node, force));
+  const FailoverBoard::Request request(node.failover(), force ? v1::WISH_FORCE : v1::WISH_SWITCH);
+  const absl::Duration give_up_at = node.clock().Monotonic() + patience;
+  while (node.is_replica() || !node.lease().held()) {
+    if (cancelled()) return absl::CancelledError("the call was cancelled");
+    if (node.clock().Monotonic() >= give_up_at) {
+      const v1::Failover cluster = node.failover().Read();
+      std::string cause = cluster.etcd_error().empty() ? cluster.obstacle() : cluster.etcd_error();
+      if (cause.empty()) cause = "it has not caught up with " + cluster.primary_address();
+      return absl::AbortedError(absl::StrCat("it is not the primary after ",
+                                             absl::FormatDuration(patience), ": ", cause));
+    }
+    std::this_thread::sleep_for(kPollInterval);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace lapse

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/status.h"
+#include "absl/time/time.h"
+
+namespace lapse {
+
+class Node;
+
+// Asks through etcd that `node` be the primary, and waits until it takes writes, `patience` is
+// over or `cancelled` says so.
+absl::Status AwaitPromotion(Node& node, bool force, absl::Duration patience,
+                            absl::FunctionRef<bool()> cancelled);
+
+}  // namespace lapse

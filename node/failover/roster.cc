@@ -1,0 +1,122 @@
+#include "node/failover/roster.h"
+
+#include <google/protobuf/util/json_util.h>
+#include <google/protobuf/util/message_differencer.h>
+
+#include <algorithm>
+#include <string_view>
+
+#include "absl/strings/str_cat.h"
+#include "common/check.h"
+#include "common/text.h"
+#include "node/options/options.h"
+
+namespace lapse {
+namespace {
+
+namespace util = google::protobuf::util;
+
+constexpr const char* kPrimaryKey = "primary";
+constexpr const char* kEpochKey = "epoch";
+constexpr const char* kMemberPrefix = "members/";
+constexpr int kElectionsKept = 10;
+// Past this, those that have left are forgotten.
+constexpr int kMostEpochMembers = 256;
+
+std::string ToJson(const google::protobuf::Message& message) {
+  std::string json;
+  LAPSE_CHECK(util::MessageToJsonString(message, &json).ok());
+  return json;
+}
+
+absl::Status NotOurs(const Etcd::Entry& entry) {
+  return absl::FailedPreconditionError(
+      absl::StrCat("the cluster's key ", Quoted(entry.key),
+                   " in etcd was not written by Lapse: remove it, or choose another cluster-name"));
+}
+
+absl::Status FromJson(const Etcd::Entry& entry, google::protobuf::Message& message) {
+  util::JsonParseOptions options;
+  options.ignore_unknown_fields = true;  // A later release may add some.
+  return util::JsonStringToMessage(entry.value, &message, options).ok() ? absl::OkStatus()
+                                                                        : NotOurs(entry);
+}
+
+void List(const Roster::Member& member, v1::EpochRecord& epoch) {
+  auto& listed = *epoch.mutable_members();
+  const auto found = std::ranges::find(listed, member.address(), &v1::EpochMember::address);
+  v1::EpochMember& entry = found == listed.end() ? *listed.Add() : *found;
+  entry.set_address(member.address());
+  entry.set_durable(member.durable());
+}
+
+}  // namespace
+
+absl::StatusOr<Roster> Roster::Parse(const Etcd::Contents& contents) {
+  Roster roster{.revision = contents.revision};
+  for (const Etcd::Entry& entry : contents.entries) {
+    if (entry.key == kEpochKey) {
+      LAPSE_RETURN_IF_ERROR(FromJson(entry, roster.epoch));
+    } else if (entry.key == kPrimaryKey) {
+      if (entry.lease == 0) return NotOurs(entry);
+      roster.primary_lease = entry.lease;
+    } else if (entry.key.starts_with(kMemberPrefix)) {
+      Member& member = roster.members.emplace_back();
+      LAPSE_RETURN_IF_ERROR(FromJson(entry, member));
+      member.lease = entry.lease;
+      if (entry.lease == 0 || !IsHost(member.peer_host()) || !IsHost(member.member().host())) {
+        return NotOurs(entry);
+      }
+    }
+  }
+  return roster;
+}
+
+uint64_t Roster::epoch_number() const {
+  return epoch.elections().empty() ? 0 : epoch.elections().rbegin()->epoch_number();
+}
+
+const Roster::Member* Roster::HolderOf(int64_t lease) const {
+  const auto found = std::ranges::find(members, lease, &Member::lease);
+  return found == members.end() ? nullptr : &*found;
+}
+
+const Roster::Member* Roster::At(const std::string& address) const {
+  const auto found = std::ranges::find(members, address, &Member::address);
+  return found == members.end() ? nullptr : &*found;
+}
+
+Etcd::Change Roster::Register(const v1::Registration& registration, int64_t lease) const {
+  Etcd::Change change;
+  if (HolderOf(lease) == nullptr) change.unchanged_since = revision;
+  change.puts = {{kMemberPrefix + registration.member().address(), ToJson(registration), lease}};
+  return change;
+}
+
+Etcd::Change Roster::Appoint(const Member& winner, const v1::Election& election,
+                             uint64_t origin) const {
+  v1::EpochRecord next;
+  auto& elections = *next.mutable_elections() = epoch.elections();
+  *elections.Add() = election;
+  elections.DeleteSubrange(0, std::max(elections.size() - kElectionsKept, 0));
+  for (const Member& member : members) List(member, next);
+  next.set_origin(origin);
+  return {revision, {{kPrimaryKey, winner.address(), winner.lease}, {kEpochKey, ToJson(next)}}};
+}
+
+Etcd::Change Roster::Resign(const std::string& reason) const {
+  v1::EpochRecord ended = epoch;
+  ended.set_resignation(Printable(reason));
+  return {revision, {{kEpochKey, ToJson(ended)}}, {kPrimaryKey}};
+}
+
+Etcd::Change Roster::UpdateEpoch(uint64_t origin) const {
+  v1::EpochRecord updated = epoch;
+  if (updated.members_size() > kMostEpochMembers) updated.clear_members();
+  for (const Member& member : members) List(member, updated);
+  updated.set_origin(origin);
+  if (util::MessageDifferencer::Equals(updated, epoch)) return {};
+  return {revision, {{kEpochKey, ToJson(updated)}}};
+}
+
+}  // namespace lapse

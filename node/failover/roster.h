@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "lapse/v1/election.pb.h"
+#include "node/failover/etcd.h"
+
+namespace lapse {
+
+// What etcd held of a cluster at one revision, and the changes that nodes make to that.
+struct Roster {
+  struct Member : v1::Registration {
+    const std::string& address() const { return member().address(); }
+
+    int64_t lease = 0;
+  };
+
+  static absl::StatusOr<Roster> Parse(const Etcd::Contents& contents);
+
+  // 0 before the first election.
+  uint64_t epoch_number() const;
+  bool has_primary() const { return primary_lease != 0; }
+  // Each is null if there is none.
+  const Member* primary() const { return HolderOf(primary_lease); }
+  const Member* HolderOf(int64_t lease) const;
+  const Member* At(const std::string& address) const;
+
+  // The first registration under `lease` requires that the roster is still the same.
+  Etcd::Change Register(const v1::Registration& registration, int64_t lease) const;
+  // These three always require that.
+  Etcd::Change Appoint(const Member& winner, const v1::Election& election, uint64_t origin) const;
+  Etcd::Change Resign(const std::string& reason) const;
+  // Lists the members that have joined during the epoch. It has no puts if nothing is new.
+  Etcd::Change UpdateEpoch(uint64_t origin) const;
+
+  int64_t revision = 0;
+  std::vector<Member> members;  // In the order of their addresses.
+  v1::EpochRecord epoch;
+  int64_t primary_lease = 0;
+};
+
+}  // namespace lapse

@@ -1,0 +1,286 @@
+#include "node/grpc/etcd_client.h"
+
+#include <algorithm>
+#include <chrono>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "common/check.h"
+#include "common/wakeup.h"
+#include "etcd/etcd.grpc.pb.h"
+#include "node/grpc/dial.h"
+#include "node/grpc/peer_diagnosis.h"
+
+namespace lapse {
+namespace {
+
+namespace api = etcdserverpb;
+
+// A silent endpoint must leave time to renew the lease at another.
+constexpr int kTimeoutsPerTtl = 3;
+constexpr absl::Duration kLongestTimeout = absl::Seconds(3);
+constexpr absl::Duration kWatchRetryInterval = absl::Seconds(1);
+constexpr absl::Duration kDiagnosisInterval = absl::Seconds(5);
+
+constexpr TlsAdvice kTlsAdvice{.if_unexpected = "give it as https:// in etcd-endpoints",
+                               .if_missing = "give it as http:// in etcd-endpoints",
+                               .host_option = "etcd-endpoints",
+                               .authorities_option = "etcd-ca-cert-file",
+                               .identity_options = "etcd-cert-file and etcd-key-file",
+                               .peer_authorities = "its --trusted-ca-file"};
+
+// A channel to one endpoint, logged in. It is dropped after any failure.
+struct Connection {
+  void Prepare(grpc::ClientContext& context) const {
+    // A member that is cut off from the others then says so at once.
+    context.AddMetadata("hasleader", "true");
+    if (!token.empty()) context.AddMetadata("token", token);
+  }
+
+  std::shared_ptr<grpc::Channel> channel;
+  std::string token;
+  std::stop_source dropped;
+};
+
+class Client final : public EtcdClient {
+ public:
+  Client(const Options& options, TlsFiles tls, const Clock& clock)
+      : clock_(clock),
+        tls_(std::move(tls)),
+        prefix_(absl::StrCat("/lapse/", options.cluster_name, "/")),
+        user_(options.etcd_user),
+        password_(options.etcd_password.value()),
+        timeout_(std::min(absl::Seconds(options.lease_s) / kTimeoutsPerTtl, kLongestTimeout)) {
+    for (const EtcdEndpoint& endpoint : options.etcd_endpoints) targets_.push_back({endpoint});
+    keys_.set_key(prefix_);
+    keys_.set_range_end(prefix_);
+    ++keys_.mutable_range_end()->back();
+  }
+
+  absl::StatusOr<int64_t> GrantLease(absl::Duration ttl) override {
+    api::LeaseGrantRequest request;
+    request.set_ttl_s(absl::ToInt64Seconds(ttl));
+    api::LeaseResponse response;
+    LAPSE_RETURN_IF_ERROR(Call([&](const auto& channel, grpc::ClientContext* context) {
+      return api::Lease::Stub(channel).LeaseGrant(context, request, &response);
+    }));
+    return response.id();
+  }
+
+  absl::StatusOr<Renewal> RenewLease(int64_t lease) override {
+    api::LeaseRequest request;
+    request.set_id(lease);
+    api::LeaseResponse response;
+    LAPSE_RETURN_IF_ERROR(Call([&](const auto& channel, grpc::ClientContext* context) {
+      api::Lease::Stub stub(channel);
+      const auto stream = stub.LeaseKeepAlive(context);
+      stream->WriteLast(request, {});
+      const bool answered = stream->Read(&response);
+      const grpc::Status ended = stream->Finish();
+      if (answered) return grpc::Status::OK;
+      return ended.ok() ? grpc::Status(grpc::UNAVAILABLE, "it ignored a renewal") : ended;
+    }));
+    return Renewal{absl::Seconds(response.ttl_s()), response.header().raft_term()};
+  }
+
+  absl::Status RevokeLease(int64_t lease) override {
+    api::LeaseRequest request;
+    request.set_id(lease);
+    api::Unread response;
+    return Call([&](const auto& channel, grpc::ClientContext* context) {
+      return api::Lease::Stub(channel).LeaseRevoke(context, request, &response);
+    });
+  }
+
+  absl::StatusOr<Contents> Read() override {
+    api::RangeResponse response;
+    LAPSE_RETURN_IF_ERROR(Call([&](const auto& channel, grpc::ClientContext* context) {
+      return api::KV::Stub(channel).Range(context, keys_, &response);
+    }));
+    Contents contents{{}, response.header().revision(), response.header().raft_term()};
+    for (const api::KeyValue& entry : response.entries()) {
+      if (!entry.key().starts_with(prefix_)) continue;
+      contents.entries.push_back(
+          {entry.key().substr(prefix_.size()), entry.value(), entry.lease()});
+    }
+    return contents;
+  }
+
+  absl::Status Commit(const Change& change) override {
+    api::TxnRequest request;
+    if (change.unchanged_since) {
+      api::Compare& compare = *request.add_compare();
+      compare.set_key(keys_.key());
+      compare.set_range_end(keys_.range_end());
+      compare.set_target(api::Compare::MOD);
+      compare.set_result(api::Compare::LESS);
+      compare.set_mod_revision(*change.unchanged_since + 1);
+    }
+    for (const Entry& entry : change.puts) {
+      api::Put& put = *request.add_success()->mutable_put();
+      put.set_key(prefix_ + entry.key);
+      put.set_value(entry.value);
+      put.set_lease(entry.lease);
+    }
+    for (const std::string& key : change.removals) {
+      request.add_success()->mutable_remove()->set_key(prefix_ + key);
+    }
+    api::TxnResponse response;
+    return Call([&](const auto& channel, grpc::ClientContext* context) {
+      return api::KV::Stub(channel).Txn(context, request, &response);
+    });
+  }
+
+  void Watch(const std::function<void()>& on_change, const std::stop_token& stop) override {
+    const std::stop_callback wake_to_stop(stop, [this] { connected_.Notify(); });
+    api::WatchRequest request;
+    *request.mutable_create() = keys_;
+    for (; !stop.stop_requested(); connected_.Wait(kWatchRetryInterval)) {
+      const std::shared_ptr<Connection> current = connection();
+      if (current == nullptr) continue;
+      grpc::ClientContext context;
+      current->Prepare(context);
+      const auto cancel = [&context] { context.TryCancel(); };
+      const std::stop_callback on_stop(stop, cancel);
+      const std::stop_callback on_drop(current->dropped.get_token(), cancel);
+      api::Watch::Stub stub(current->channel);
+      const auto stream = stub.Watch(&context);
+      stream->Write(request);
+      for (api::WatchResponse response; stream->Read(&response) && !response.canceled();) {
+        on_change();
+      }
+      cancel();
+      stream->Finish();
+    }
+  }
+
+ private:
+  struct Target {
+    EtcdEndpoint endpoint;
+    std::string error;  // The last, unless some endpoint has worked since.
+    std::optional<std::string> diagnosis;
+    absl::Duration diagnose_at = -absl::InfiniteDuration();
+  };
+  using Rpc =
+      std::function<grpc::Status(const std::shared_ptr<grpc::Channel>&, grpc::ClientContext*)>;
+
+  std::shared_ptr<Connection> connection() {
+    const std::lock_guard lock(mutex_);
+    return connection_;
+  }
+
+  void SetConnection(std::shared_ptr<Connection> next) {
+    const std::lock_guard lock(mutex_);
+    if (connection_ != nullptr) connection_->dropped.request_stop();
+    connection_ = std::move(next);
+    connected_.Notify();
+  }
+
+  const TlsFiles* TlsOf(const Target& target) const {
+    return target.endpoint.tls ? &tls_ : nullptr;
+  }
+
+  grpc::Status Attempt(const Connection& connection, const Rpc& rpc) const {
+    grpc::ClientContext context;
+    connection.Prepare(context);
+    context.set_deadline(std::chrono::system_clock::now() + absl::ToChronoMicroseconds(timeout_));
+    return rpc(connection.channel, &context);
+  }
+
+  grpc::Status LogIn(Connection& connection) const {
+    if (user_.empty()) return grpc::Status::OK;
+    api::AuthenticateRequest request;
+    request.set_name(user_);
+    request.set_password(password_);
+    api::AuthenticateResponse response;
+    const grpc::Status status = Attempt(connection, [&](const auto& channel, auto* context) {
+      return api::Auth::Stub(channel).Authenticate(context, request, &response);
+    });
+    connection.token = response.token();
+    // Nodes can be given their user before etcd begins to ask for it.
+    const bool needless = absl::StrContains(status.error_message(), "is not enabled");
+    return needless ? grpc::Status::OK : status;
+  }
+
+  absl::Status Call(const Rpc& rpc) {
+    Target& target = targets_[current_];
+    std::shared_ptr<Connection> used = connection();
+    grpc::Status status;
+    if (used == nullptr) {
+      used = std::make_shared<Connection>();
+      used->channel = Dial(JoinHostPort(target.endpoint.host, target.endpoint.port), TlsOf(target));
+      status = LogIn(*used);
+      if (status.ok()) SetConnection(used);
+    }
+    if (status.ok()) status = Attempt(*used, rpc);
+    // A lease that has lapsed is no fault of etcd's, and the next roster shows it.
+    if (status.ok() || status.error_code() == grpc::NOT_FOUND) {
+      for (Target& each : targets_) each.error.clear();
+      return absl::OkStatus();
+    }
+    target.error = Explain(status, target);
+    SetConnection(nullptr);
+    current_ = (current_ + 1) % targets_.size();
+    // With all of them in it, the message stays the same from one try to the next.
+    std::string errors;
+    for (const Target& each : targets_) {
+      if (each.error.empty()) continue;
+      absl::StrAppend(&errors, errors.empty() ? "" : "; ", "etcd at ", each.endpoint.url(), " ",
+                      each.error);
+    }
+    return absl::UnavailableError(errors);
+  }
+
+  // What comes after the endpoint in a sentence.
+  std::string Explain(const grpc::Status& status, Target& target) const {
+    const std::string& message = status.error_message();
+    const auto says = [&](const char* words) { return absl::StrContains(message, words); };
+    if (says("user name is empty")) return "wants a user: set etcd-user and etcd-password";
+    if (says("authentication failed")) return "refuses etcd-user or etcd-password";
+    if (says("etcdserver:") && status.error_code() == grpc::PERMISSION_DENIED) {
+      return "denies this user: it needs a role with readwrite on the prefix " + prefix_;
+    }
+    if (says("etcdserver:")) return "answers: " + message;
+    if (status.error_code() == grpc::DEADLINE_EXCEEDED) {
+      return "does not answer within " + absl::FormatDuration(timeout_);
+    }
+    if (status.error_code() != grpc::UNAVAILABLE || says("http1.x")) {
+      return "is not the client port of an etcd with the v3 API: " + message;
+    }
+    if (says("Connection refused")) return "refuses the connection";
+    if (clock_.Monotonic() >= target.diagnose_at) {
+      target.diagnosis =
+          DiagnoseTls(target.endpoint.host, target.endpoint.port, TlsOf(target), kTlsAdvice, {});
+      target.diagnose_at = clock_.Monotonic() + kDiagnosisInterval;
+    }
+    return target.diagnosis.value_or("cannot be reached, or is no etcd client port: " + message);
+  }
+
+  const Clock& clock_;
+  const TlsFiles tls_;
+  const std::string prefix_;
+  const std::string user_;
+  const std::string password_;
+  const absl::Duration timeout_;
+  api::RangeRequest keys_;
+  std::vector<Target> targets_;
+  size_t current_ = 0;
+
+  Wakeup connected_;
+  std::mutex mutex_;
+  std::shared_ptr<Connection> connection_;
+};
+
+}  // namespace
+
+std::unique_ptr<EtcdClient> EtcdClient::Create(const Options& options, TlsFiles tls,
+                                               const Clock& clock) {
+  return std::make_unique<Client>(options, std::move(tls), clock);
+}
+
+}  // namespace lapse

@@ -1,0 +1,58 @@
+#include "replication/set_aside.h"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <string>
+
+#include "absl/strings/str_cat.h"
+#include "common/check.h"
+#include "common/text.h"
+#include "replication/frame_file.h"
+#include "replication/history.h"
+
+namespace lapse {
+namespace {
+
+absl::Status CopyLog(const LogFiles& files, uint64_t byte, Disk& disk, const std::string& name) {
+  constexpr uint64_t kBlockBytes = uint64_t{1} << 20;
+  LAPSE_ASSIGN_OR_RETURN(FrameFileWriter copy, FrameFileWriter::Create(disk, name, "log"));
+  const uint64_t end_byte = files.end().byte;
+  for (std::string block; byte < end_byte; byte += block.size()) {
+    block.resize(std::min(kBlockBytes, end_byte - byte));
+    LAPSE_RETURN_IF_ERROR(files.Read(byte, block));
+    LAPSE_RETURN_IF_ERROR(copy.Append(block));
+  }
+  LAPSE_RETURN_IF_ERROR(copy.Sync());
+  return disk.Sync();
+}
+
+}  // namespace
+
+absl::Status SetAside(Journal& journal, const v1::History& history) {
+  if (!journal.whole()) return absl::OkStatus();
+  LogFiles& files = journal.log().files();
+  LogFiles::Hold hold(files);
+  hold.From(0);
+  const v1::History own = journal.lineage().history();
+  const uint64_t shared = SharedRecords(own, history);
+  const uint64_t last = files.end().sequence;
+  if (last <= shared) return absl::OkStatus();
+
+  const uint64_t kept_after = std::max(shared, files.start().sequence);
+  LAPSE_ASSIGN_OR_RETURN(const LogFiles::Found first, files.FindAfter(kept_after));
+  // If the sync is cut short by a crash, the same records get the same name.
+  const std::string name = absl::StrCat("set-aside-", FormatToken(AuthorIn(own, last)), ".lapse");
+  LAPSE_RETURN_IF_ERROR(WithContext(CopyLog(files, first.place.byte, journal.disk(), name),
+                                    "cannot set aside the writes that the primary lacks"));
+  journal.CountSetAside(last - shared);
+  spdlog::warn("The primary lacks records {} to {}. See them with: lapsed --dump-log {}/{}",
+               shared + 1, last, Printable(journal.disk().path()), name);
+  if (kept_after > shared) {
+    spdlog::warn("Those up to {} are not in that file, since the log no longer reaches them",
+                 kept_after);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace lapse
