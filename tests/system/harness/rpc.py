@@ -15,7 +15,7 @@ from harness.waiting import PATIENCE_S
 
 @functools.cache
 def _files() -> Any:
-    files = [str(path) for path in (ROOT / "proto").rglob("*.proto")]
+    files = [str(path) for path in (ROOT / "proto/lapse").rglob("*.proto")]
     command = ["protoc", f"-I{ROOT / 'proto'}", "--include_imports", "-o/dev/stdout", *files]
     compiled = subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
     return descriptor_pb2.FileDescriptorSet.FromString(compiled).file
