@@ -13,6 +13,7 @@ find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 pkg_check_modules(libedit REQUIRED IMPORTED_TARGET libedit)
 add_executable(lapse
   access.cc arguments.cc cluster.cc command.cc command_help.cc completion.cc conversation.cc
+  elections.cc
   errors.cc expiry_lab.cc grammar.cc history.cc hit_ratio_lab.cc json.cc line_editor.cc lru_lab.cc
   main.cc member_state.cc monitor.cc promote.cc prompt.cc replica.cc script.cc stale_read_lab.cc
   status.cc top.cc verify.cc watch.cc ${PROJECT_SOURCE_DIR}/node/words.cc)

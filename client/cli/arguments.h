@@ -67,6 +67,7 @@ struct Arguments {
   ImportOptions import;
 
   absl::Duration promote_wait = absl::Seconds(10);
+  bool force = false;
   absl::Duration verify_wait = absl::Minutes(10);
 
   // For `replica delay` and `lab stale-read`.

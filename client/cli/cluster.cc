@@ -35,7 +35,8 @@ std::vector<Member> Climb(Member first, const sdk::ClientOptions& options) {
   while (chain.size() < kMostMembers && chain.back().status.ok() &&
          chain.back().status->upstream.has_value()) {
     const std::string address = chain.back().status->upstream->address;
-    if (Contains(chain, address)) break;  // The replicas follow each other in a ring.
+    // An election is under way, or the replicas follow each other in a ring.
+    if (address.empty() || Contains(chain, address)) break;
     chain.push_back(AskForStatus(address, options));
   }
   std::vector<Member> roots = {chain.back()};
@@ -43,6 +44,25 @@ std::vector<Member> Climb(Member first, const sdk::ClientOptions& options) {
     if (!Lists(chain[above], chain[above - 1])) roots.push_back(chain[above - 1]);
   }
   return roots;
+}
+
+// Its replicas, and then those that etcd lists, linked or not.
+std::vector<std::string> NeighboursOf(const sdk::NodeStatus& node) {
+  std::vector<std::string> addresses;
+  addresses.reserve(node.replicas.size());
+  for (const sdk::Downstream& replica : node.replicas) addresses.push_back(replica.address);
+  std::ranges::sort(addresses);
+  if (node.failover.has_value()) {
+    for (const auto& member : node.failover->members) addresses.push_back(member.address);
+  }
+  return addresses;
+}
+
+// Whether it is among them under another name.
+bool IsKnown(const std::vector<Member>& members, const Member& member) {
+  return member.status.ok() && std::ranges::any_of(members, [&](const Member& known) {
+           return known.status.ok() && known.status->run_id == member.status->run_id;
+         });
 }
 
 }  // namespace
@@ -60,12 +80,10 @@ absl::StatusOr<std::vector<Member>> DiscoverCluster(const std::string& address,
   std::vector<Member> members = Climb(std::move(first), options);
   for (size_t next = 0; next < members.size(); ++next) {
     if (!members[next].status.ok()) continue;
-    std::vector<sdk::Downstream> replicas = members[next].status->replicas;
-    std::ranges::sort(replicas, {}, &sdk::Downstream::address);
-    for (const sdk::Downstream& replica : replicas) {
-      if (members.size() < kMostMembers && !Contains(members, replica.address)) {
-        members.push_back(AskForStatus(replica.address, options));
-      }
+    for (const std::string& address : NeighboursOf(*members[next].status)) {
+      if (members.size() == kMostMembers || Contains(members, address)) continue;
+      Member member = AskForStatus(address, options);
+      if (!IsKnown(members, member)) members.push_back(std::move(member));
     }
   }
   return members;

@@ -231,6 +231,8 @@ void AddClusterActions(CLI::App& app, Arguments& arguments) {
       {"lapse --url 127.0.0.1:7380 promote", "lapse --url 127.0.0.1:7380 promote --wait 1m"});
   AddTime(promote, "--wait", arguments.promote_wait, kMillisecond, absl::Minutes(10),
           "How long the replica may take to catch up, and then the others to follow it");
+  promote.add_flag("--force", arguments.force,
+                   "With etcd and no primary: win now, though another node may have more data");
   CLI::App& verify = AddAction(app, "verify", Verify, arguments,
                                "Compare each replica with the node that it follows",
                                {"lapse verify", "lapse verify --json"});

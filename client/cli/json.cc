@@ -109,6 +109,28 @@ Json Of(const sdk::Upstream& link, const sdk::NodeStatus& node) {
           {"apply_delay_ms", absl::ToInt64Milliseconds(link.apply_delay)}};
 }
 
+Json Of(const sdk::Failover& view) {
+  Json elections = Json::array();
+  for (const sdk::Election& election : view.elections) {
+    elections.push_back({{"epoch", election.epoch_number},
+                         {"winner", election.winner},
+                         {"cause", election.cause},
+                         {"reason", election.reason},
+                         {"time_unix_ms", absl::ToUnixMillis(election.time)}});
+  }
+  Json members = Json::array();
+  for (const sdk::ClusterMember& member : view.members) {
+    members.push_back({{"address", member.address}, {"priority", member.priority}});
+  }
+  return {{"cluster_name", view.cluster_name},
+          {"primary", TextOrNull(view.primary_address)},
+          {"obstacle", TextOrNull(view.obstacle)},
+          {"members", members},
+          {"etcd_error", TextOrNull(view.etcd_error)},
+          {"lease_left_ms", MillisOrNull(view.lease_left)},
+          {"elections", elections}};
+}
+
 Json Of(const Member& member) {
   if (!member.status.ok()) {
     return {{"address", member.address}, {"error", Of(member.status.status())}};
@@ -132,7 +154,8 @@ Json Of(const Member& member) {
           {"writes_paused", node.writes_paused},
           {"log_error", TextOrNull(node.log_error)},
           {"upstream", node.upstream.has_value() ? Of(*node.upstream, node) : Json()},
-          {"replicas", replicas}};
+          {"replicas", replicas},
+          {"failover", node.failover.has_value() ? Of(*node.failover) : Json()}};
 }
 
 Json Of(const Vitals& node) {

@@ -24,10 +24,11 @@ std::string StateOf(const Member& member) {
   if (!node.upstream.has_value()) {
     if (node.loading) return loading;
     if (!node.log_error.empty()) return "log failing";
+    if (node.failover.has_value() && !node.failover->lease_left.has_value()) return "no lease";
     return node.writes_paused ? "writes paused" : "ready";
   }
   const sdk::Upstream& link = *node.upstream;
-  std::string state = NameOf(link.state);
+  std::string state = link.address.empty() ? "no primary" : NameOf(link.state);
   if (node.loading) state += ", " + loading;
   if (!node.log_error.empty()) state += ", log failing";
   if (link.paused) state += ", paused";
@@ -50,9 +51,14 @@ std::string TroublesOf(const Member& member) {
   if (!node.log_error.empty()) {
     lines += Printable(member.address + " cannot write its log: " + node.log_error) + '\n';
   }
-  if (const auto& link = node.upstream; link.has_value() && !link->error.empty()) {
+  if (const auto& link = node.upstream;
+      link.has_value() && !link->error.empty() && !link->address.empty()) {
     lines += Printable(member.address + " cannot follow " + link->address + ": " + link->error);
     lines += '\n';
+  }
+  if (node.failover.has_value() && !node.failover->etcd_error.empty()) {
+    lines +=
+        Printable(member.address + " is out of elections: " + node.failover->etcd_error) + '\n';
   }
   return lines;
 }

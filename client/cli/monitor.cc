@@ -114,6 +114,9 @@ absl::StatusOr<std::vector<Vitals>> Monitor::Look(absl::Duration patience) {
     for (const auto& [address, other] : nodes_) {
       if (other.well && other.sighting.upstream == node.sighting.address) reach(address);
     }
+    if (node.answer.ok() && node.answer->status.failover.has_value()) {
+      for (const auto& member : node.answer->status.failover->members) reach(member.address);
+    }
   }
   for (auto& [address, node] : nodes_) node.wanted = std::ranges::count(reached, address) > 0;
 

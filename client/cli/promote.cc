@@ -131,7 +131,29 @@ class Switch {
     return absl::OkStatus();
   }
 
+  // etcd has the nodes do it all, so this only asks and reports.
+  absl::Status RunThroughEtcd(bool force) const {
+    LAPSE_ASSIGN_OR_RETURN(const auto node,
+                           sdk::AdminClient::ConnectToNode(plan_.target, options_));
+    const absl::StatusOr<sdk::Position> position = node.Promote(wait_, force);
+    if (!position.ok()) return WithContext(position.status(), "cannot promote " + plan_.target);
+    Say(absl::StrCat(plan_.target, " is the primary, in epoch ", position->epoch_number));
+    Outcomes replicas;
+    for (const std::string& sibling : plan_.siblings) {
+      replicas.emplace_back(
+          sibling, Await(sibling, [&](const sdk::NodeStatus& status) {
+            LAPSE_RETURN_IF_ERROR(CheckStreaming(status));
+            return status.upstream->received.epoch_number >= position->epoch_number
+                       ? absl::OkStatus()
+                       : absl::FailedPreconditionError("it is still in the old epoch");
+          }));
+    }
+    return Report(replicas);
+  }
+
  private:
+  using Outcomes = std::vector<std::pair<std::string, absl::Status>>;
+
   void Say(const std::string& line) const {
     if (!json_) std::cout << Printable(line) << '\n' << std::flush;
   }
@@ -170,19 +192,23 @@ class Switch {
   }
 
   absl::Status GatherReplicas() const {
-    std::vector<std::pair<std::string, absl::Status>> replicas = {{plan_.primary, {}}};
+    Outcomes replicas = {{plan_.primary, {}}};
     for (const std::string& sibling : plan_.siblings) {
       replicas.emplace_back(sibling, Send(sibling, plan_.follow));
     }
-    absl::Status first_error;
     for (auto& [address, outcome] : replicas) {
       if (outcome.ok()) outcome = Await(address, CheckStreaming);
-      if (outcome.ok()) {
-        Say(address + " follows it");
-        continue;
-      }
+      if (outcome.ok()) continue;
       outcome = WithAdvice(outcome, "run " + CommandLine(address, plan_.follow, options_));
-      Say(absl::StrCat(address, " may not follow it: ", outcome.message()));
+    }
+    return Report(replicas);
+  }
+
+  absl::Status Report(const Outcomes& replicas) const {
+    absl::Status first_error;
+    for (const auto& [address, outcome] : replicas) {
+      Say(outcome.ok() ? address + " follows it"
+                       : absl::StrCat(address, " may not follow it: ", outcome.message()));
       first_error.Update(outcome);
     }
     if (json_) std::cout << PromotionAsJson(plan_.target, replicas) << std::flush;
@@ -241,6 +267,17 @@ absl::Status Promote(const Arguments& arguments) {
   if (target.status->role == sdk::Role::kPrimary) {
     return absl::FailedPreconditionError(
         target.address + " is already a primary; name the replica to promote with --url");
+  }
+  if (const auto& view = target.status->failover; view.has_value()) {
+    Plan plan{.target = target.address};
+    for (const sdk::ClusterMember& member : view->members) {
+      if (member.run_id != target.status->run_id) plan.siblings.push_back(member.address);
+    }
+    return Switch(std::move(plan), arguments).RunThroughEtcd(arguments.force);
+  }
+  if (arguments.force) {
+    return absl::InvalidArgumentError(
+        "--force is for a cluster with etcd; without, REPLICAOF NO ONE does that");
   }
   absl::StatusOr<Plan> plan = MakePlan(target, arguments.client);
   if (!plan.ok()) return WithContext(plan.status(), "cannot promote " + target.address);

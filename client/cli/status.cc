@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "client/cli/actions.h"
 #include "client/cli/cluster.h"
+#include "client/cli/elections.h"
 #include "client/cli/format.h"
 #include "client/cli/json.h"
 #include "client/cli/member_state.h"
@@ -14,6 +15,8 @@
 
 namespace lapse::cli {
 namespace {
+
+constexpr size_t kElectionsShown = 5;
 
 // Names the replica that `member` follows, if it is chained.
 std::string ChainOf(const Member& member, const std::vector<Member>& members) {
@@ -55,6 +58,7 @@ void PrintTable(const std::vector<Member>& members) {
   }
   std::cout << FormatTable(rows, colors);
   for (const Member& member : members) std::cout << TroublesOf(member);
+  std::cout << FormatElections(members, kElectionsShown);
 }
 
 }  // namespace

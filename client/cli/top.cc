@@ -16,6 +16,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
 #include "client/cli/actions.h"
+#include "client/cli/elections.h"
 #include "client/cli/format.h"
 #include "client/cli/json.h"
 #include "client/cli/member_state.h"
@@ -106,7 +107,9 @@ std::string FormatView(absl::Time time, const std::vector<Vitals>& nodes) {
   std::vector<Color> link_colors = {Color::kBold};
   std::vector<Color> load_colors = {Color::kBold};
   std::string troubles;
+  std::vector<Member> members;
   for (const Vitals& node : nodes) {
+    members.push_back(node.member);
     links.push_back(ReplicationOf(node));
     link_colors.push_back(LinkColorOf(node));
     troubles += TroublesOf(node.member);
@@ -120,7 +123,7 @@ std::string FormatView(absl::Time time, const std::vector<Vitals>& nodes) {
   return absl::StrCat(CountOf(nodes.size(), "node"), " at ",
                       absl::FormatTime("%H:%M:%S UTC", time, absl::UTCTimeZone()), "\n\n",
                       FormatTable(links, link_colors), "\n", FormatTable(loads, load_colors),
-                      troubles.empty() ? "" : "\n", troubles);
+                      troubles.empty() ? "" : "\n", troubles, FormatElections(members, 1));
 }
 
 // On a terminal it takes the place of the view before. No mode is changed, so Ctrl-C has nothing

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/strip.h"
 #include "client/cpp/connection.h"
 #include "client/cpp/messages.h"
 #include "common/check.h"
@@ -46,6 +48,27 @@ Upstream FromProto(const v1::Upstream& link) {
           .due_reads_hidden = link.due_reads_hidden()};
 }
 
+Failover FromProto(const v1::Failover& view) {
+  Failover failover{.cluster_name = view.cluster_name(),
+                    .primary_address = view.primary_address(),
+                    .obstacle = view.obstacle(),
+                    .etcd_error = view.etcd_error()};
+  if (view.has_lease_left()) failover.lease_left = FromProto(view.lease_left());
+  for (const v1::ClusterMember& member : view.members()) {
+    failover.members.push_back({member.address(), member.run_id(), member.priority()});
+  }
+  for (const v1::Election& election : view.elections()) {
+    const std::string& cause = v1::ElectionCause_Name(election.cause());
+    failover.elections.push_back(
+        {.epoch_number = election.epoch_number(),
+         .winner = election.winner(),
+         .cause = absl::AsciiStrToLower(absl::StripPrefix(cause, "ELECTION_CAUSE_")),
+         .reason = election.reason(),
+         .time = absl::FromUnixSeconds(election.time().seconds())});
+  }
+  return failover;
+}
+
 NodeStatus FromProto(const v1::StatusResponse& response) {
   NodeStatus status{.role = FromProto(response.header().role()),
                     .position = FromProto(response.header().position()),
@@ -61,6 +84,7 @@ NodeStatus FromProto(const v1::StatusResponse& response) {
                     .resp_port = response.resp_port(),
                     .run_id = response.run_id()};
   if (response.has_upstream()) status.upstream = FromProto(response.upstream());
+  if (response.has_failover()) status.failover = FromProto(response.failover());
   for (const v1::Downstream& replica : response.replicas()) {
     status.replicas.push_back({.address = replica.address(),
                                .state = FromProto(replica.state()),
@@ -159,6 +183,15 @@ absl::StatusOr<Position> AdminClient::PauseWrites(absl::Duration duration) const
   internal::ToProto(duration, *request.mutable_duration());
   LAPSE_ASSIGN_OR_RETURN(const auto response,
                          connection_->Call<v1::PauseWritesResponse>(request, timeout_));
+  return FromProto(response.header().position());
+}
+
+absl::StatusOr<Position> AdminClient::Promote(absl::Duration wait, bool force) const {
+  v1::PromoteRequest request;
+  internal::ToProto(wait, *request.mutable_wait());
+  request.set_force(force);
+  LAPSE_ASSIGN_OR_RETURN(const auto response,
+                         connection_->Call<v1::PromoteResponse>(request, wait + timeout_));
   return FromProto(response.header().position());
 }
 

@@ -25,7 +25,7 @@ enum class LinkState : uint8_t { kUnknown, kDown, kSyncing, kStreaming };
 
 // A replica's own view of its link to its primary.
 struct Upstream {
-  // The primary's gRPC address, as HOST:PORT.
+  // The primary's gRPC address, as HOST:PORT. Empty while etcd names none.
   std::string address;
   LinkState state = LinkState::kUnknown;
   // Why the link is down. Empty while it is up.
@@ -51,6 +51,41 @@ struct Downstream {
   absl::Duration lag;
   // The replica's `port`.
   uint32_t resp_port = 0;
+};
+
+// A node that holds a lease in etcd.
+struct ClusterMember {
+  // Its gRPC address, as HOST:PORT.
+  std::string address;
+  std::string run_id;
+  uint32_t priority = 0;
+};
+
+// How an epoch came to begin.
+struct Election {
+  uint64_t epoch_number = 0;
+  // The gRPC address of its primary.
+  std::string winner;
+  // One word, such as "lease_lapsed" or "planned": an ElectionCause of the API in lower case.
+  std::string cause;
+  // For a person.
+  std::string reason;
+  absl::Time time;
+};
+
+// A cluster, as a node last read it from etcd.
+struct Failover {
+  std::string cluster_name;
+  // Empty while there is no primary, and `obstacle` then says why.
+  std::string primary_address;
+  std::string obstacle;
+  std::vector<ClusterMember> members;
+  // The last ten, oldest first.
+  std::vector<Election> elections;
+  // Why the node cannot take part, so that the rest may be old. Empty while it can.
+  std::string etcd_error;
+  // Of the node's own lease. Unset if it has run out, and a primary then takes no writes.
+  std::optional<absl::Duration> lease_left;
 };
 
 struct NodeStatus {
@@ -79,6 +114,8 @@ struct NodeStatus {
   uint32_t resp_port = 0;
   // The same whichever address the node is reached at, and new each time that it starts.
   std::string run_id;
+  // Unset without `etcd-endpoints`.
+  std::optional<Failover> failover;
 };
 
 // A node at one moment, and what it counted in the `interval` before.
@@ -176,6 +213,12 @@ class AdminClient {
   // this returns stays its last. The pause ends after `duration`, which is an hour at most, or with
   // a change of role. Zero ends it now. FAILED_PRECONDITION on a replica.
   absl::StatusOr<Position> PauseWrites(absl::Duration duration) const;
+
+  // Makes the node the primary of its etcd cluster, and loses no write. It has `wait`, on top of
+  // the timeout, to catch up, and then the call is ABORTED. With `force`, it also wins an election
+  // that is waiting for a node with more data. FAILED_PRECONDITION says why it cannot be promoted.
+  absl::StatusOr<Position> Promote(absl::Duration wait = absl::Seconds(10),
+                                   bool force = false) const;
 
   // The calls below fail with FAILED_PRECONDITION on a primary.
 
