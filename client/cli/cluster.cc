@@ -80,9 +80,9 @@ absl::StatusOr<std::vector<Member>> DiscoverCluster(const std::string& address,
   std::vector<Member> members = Climb(std::move(first), options);
   for (size_t next = 0; next < members.size(); ++next) {
     if (!members[next].status.ok()) continue;
-    for (const std::string& address : NeighboursOf(*members[next].status)) {
-      if (members.size() == kMostMembers || Contains(members, address)) continue;
-      Member member = AskForStatus(address, options);
+    for (const std::string& other : NeighboursOf(*members[next].status)) {
+      if (members.size() == kMostMembers || Contains(members, other)) continue;
+      Member member = AskForStatus(other, options);
       if (!IsKnown(members, member)) members.push_back(std::move(member));
     }
   }

@@ -28,10 +28,11 @@ class Count {
  public:
   explicit Count(const Roster& roster) : roster_(roster) {
     for (const Member& member : roster.members) {
-      if (member.has_ballot() && member.ballot().after_epoch() == roster.epoch_number()) {
+      if (member.registration.has_ballot() &&
+          member.ballot().after_epoch() == roster.epoch_number()) {
         candidates_.push_back(&member);
       } else {
-        (member.loading() ? loading_ : silent_).push_back(member.address());
+        (member.registration.loading() ? loading_ : silent_).push_back(member.address());
       }
     }
     for (const v1::EpochMember& member : roster.epoch.members()) {
@@ -50,7 +51,7 @@ class Count {
     std::vector<std::string> bars;
     for (const Member* member : candidates_) {
       const std::string bar = BarOf(*member);
-      if (member->wish() == v1::WISH_FORCE && IsAble(*member)) {
+      if (member->registration.wish() == v1::WISH_FORCE && IsAble(*member)) {
         return Choose(*member, v1::ELECTION_CAUSE_FORCED, "an operator chose it");
       }
       bar.empty() ? eligible.push_back(member) : bars.push_back(member->address() + " " + bar);

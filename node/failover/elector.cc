@@ -7,7 +7,6 @@
 #include "absl/strings/str_cat.h"
 #include "common/check.h"
 #include "common/text.h"
-#include "node/failover/board.h"
 
 namespace lapse {
 namespace {
@@ -138,7 +137,8 @@ std::function<absl::Status()> Elector::ChangeOfRole() {
   // At this node's own address is an earlier run of it, whose lease has yet to lapse.
   const Roster::Member* primary = roster().primary();
   if (primary != nullptr && primary->address() != identity_.member().address()) {
-    address = {primary->peer_host(), primary->peer_grpc_port(), primary->peer_resp_port(), number};
+    const v1::Registration& peer = primary->registration;
+    address = {peer.peer_host(), peer.peer_grpc_port(), peer.peer_resp_port(), number};
   }
   return [&node, address] { return node.ChangeRole(address); };
 }
@@ -198,13 +198,15 @@ absl::Status Elector::Lead() {
   }
   led_epoch_ = number;
   const Roster::Member* successor = Successor();
-  if (handover_ && (successor == nullptr || successor->node_id() != handover_->successor_id())) {
+  if (handover_ &&
+      (successor == nullptr || successor->registration.node_id() != handover_->successor_id())) {
     handover_.reset();
   }
   if (number == resigned_epoch_ && !handover_) return Resign("a planned switch was broken off");
 
   const uint64_t origin = OriginOf(node_.journal().lineage().history());
-  if (successor != nullptr && !handover_) handover_.emplace(node_, successor->node_id());
+  if (successor != nullptr && !handover_)
+    handover_.emplace(node_, successor->registration.node_id());
   if (number == resigned_epoch_ || (handover_ && handover_->Advance())) {
     node_.lease().HandOver();
     resigned_epoch_ = number;
@@ -219,11 +221,11 @@ absl::Status Elector::Lead() {
 const Roster::Member* Elector::Successor() const {
   const Roster::Member* first = nullptr;
   for (const Roster::Member& member : roster().members) {
-    if (member.wish() == v1::WISH_UNSPECIFIED || member.member().priority() == 0 ||
+    if (member.registration.wish() == v1::WISH_UNSPECIFIED || member.member().priority() == 0 ||
         member.lease == membership_.lease()) {
       continue;
     }
-    if (handover_ && member.node_id() == handover_->successor_id()) return &member;
+    if (handover_ && member.registration.node_id() == handover_->successor_id()) return &member;
     if (first == nullptr) first = &member;
   }
   return first;

@@ -8,6 +8,7 @@
 
 #include "absl/status/status.h"
 #include "absl/time/time.h"
+#include "node/failover/board.h"
 #include "node/failover/election.h"
 #include "node/failover/etcd.h"
 #include "node/failover/handover.h"

@@ -50,15 +50,16 @@ absl::Status Membership::Refresh() {
 
 absl::Status Membership::Register(const v1::Registration& registration) {
   if (const Roster::Member* registered = self()) {
-    if (google::protobuf::util::MessageDifferencer::Equals(*registered, registration)) {
+    if (google::protobuf::util::MessageDifferencer::Equals(registered->registration,
+                                                           registration)) {
       return absl::OkStatus();
     }
   } else if (const Roster::Member* rival = roster_.At(registration.member().address())) {
     return CheckRival(*rival, rival->address());
   } else {
     for (const Roster::Member& member : roster_.members) {
-      if (PeerAddressOf(member) != PeerAddressOf(registration)) continue;
-      return CheckRival(member, PeerAddressOf(member));
+      if (PeerAddressOf(member.registration) != PeerAddressOf(registration)) continue;
+      return CheckRival(member, PeerAddressOf(member.registration));
     }
   }
   return Commit(roster_.Register(registration, lease_));

@@ -47,7 +47,7 @@ void List(const Roster::Member& member, v1::EpochRecord& epoch) {
   const auto found = std::ranges::find(listed, member.address(), &v1::EpochMember::address);
   v1::EpochMember& entry = found == listed.end() ? *listed.Add() : *found;
   entry.set_address(member.address());
-  entry.set_durable(member.durable());
+  entry.set_durable(member.registration.durable());
 }
 
 }  // namespace
@@ -62,9 +62,10 @@ absl::StatusOr<Roster> Roster::Parse(const Etcd::Contents& contents) {
       roster.primary_lease = entry.lease;
     } else if (entry.key.starts_with(kMemberPrefix)) {
       Member& member = roster.members.emplace_back();
-      LAPSE_RETURN_IF_ERROR(FromJson(entry, member));
+      LAPSE_RETURN_IF_ERROR(FromJson(entry, member.registration));
       member.lease = entry.lease;
-      if (entry.lease == 0 || !IsHost(member.peer_host()) || !IsHost(member.member().host())) {
+      if (entry.lease == 0 || !IsHost(member.registration.peer_host()) ||
+          !IsHost(member.member().host())) {
         return NotOurs(entry);
       }
     }

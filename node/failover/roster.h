@@ -12,9 +12,12 @@ namespace lapse {
 
 // What etcd held of a cluster at one revision, and the changes that nodes make to that.
 struct Roster {
-  struct Member : v1::Registration {
+  struct Member {
+    const v1::ClusterMember& member() const { return registration.member(); }
+    const v1::Ballot& ballot() const { return registration.ballot(); }
     const std::string& address() const { return member().address(); }
 
+    v1::Registration registration;
     int64_t lease = 0;
   };
 
