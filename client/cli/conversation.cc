@@ -24,6 +24,12 @@ bool Is(const Words& command, std::string_view name) {
   return EqualsIgnoreCase(command.front(), name);
 }
 
+// Whether its reply is lines for a person to read.
+bool GivesReport(const Words& command) {
+  if (command.size() < 2 || !Is(command, "client")) return Is(command, "info");
+  return EqualsIgnoreCase(command[1], "list");
+}
+
 absl::StatusOr<sdk::Position> ParseAfter(const std::string& word) {
   if (EqualsIgnoreCase(word, "none")) return sdk::Position();
   return sdk::ParseToken(word);
@@ -137,7 +143,7 @@ std::string Conversation::Format(const Words& command, const sdk::Value& reply) 
     // Even here, a value must not get to steer a terminal.
     if (isatty(STDOUT_FILENO) == 1) text = PrintableLines(text);
   } else {
-    text = Is(command, "info") ? PrintableLines(reply.bytes) : FormatReply(reply);
+    text = GivesReport(command) ? PrintableLines(reply.bytes) : FormatReply(reply);
   }
   if (print_token_) absl::StrAppend(&text, sdk::FormatToken(position_), "\n");
   return text;

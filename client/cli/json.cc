@@ -78,6 +78,7 @@ Json OfMap(const std::vector<sdk::Value>& pairs) {
 Json Of(const sdk::Value& value) {
   if (value.kind == Kind::kNil) return nullptr;
   if (value.kind == Kind::kInteger) return value.integer;
+  if (value.kind == Kind::kError) return {{"error", {{"message", value.bytes}}}};
   if (value.kind == Kind::kMap) return OfMap(value.elements);
   if (value.kind != Kind::kArray) return Bytes(value.bytes);
   Json list = Json::array();

@@ -88,6 +88,13 @@ def test_only_the_bytes_that_need_it_are_escaped(lapse, primary):
     assert lapse.output("get", "k") == r'''"donn\xc3\xa9es\x00cafe'"''' + "\n"
 
 
+def test_client_list_has_a_line_for_each_client(lapse, primary):
+    for name in ("ada", "bob"):
+        primary.redis(client_name=name).ping()
+    lines = lapse.output("client", "list").splitlines()
+    assert [line[:3] for line in lines if "name=ada" in line or "name=bob" in line] == ["id="] * 2
+
+
 def test_raw_output_shows_a_terminal_its_letters_and_no_control_code(lapse, primary):
     primary.run("SET", "k", "é\t日\x1b[\x9b\0".encode() + b"\xffa\xe6")
     controls = r"\x1b[\xc2\x9b\x00\xffa\xe6" + "\r\n"

@@ -17,6 +17,7 @@ def test_each_kind_of_reply_has_its_json_type(lapse, primary):
     assert lapse.json("keys", "none*") == []
     primary.run("HSET", "h", "a", "1", "b", "2")
     assert lapse.json("hgetall", "h") == {"a": "1", "b": "2"}
+    assert lapse.json("eval", "return {'x', {err='x'}}", 0) == ["x", {"error": {"message": "x"}}]
 
 
 def test_any_bytes_come_back_whole_in_a_line_of_printable_ascii(lapse, primary):
