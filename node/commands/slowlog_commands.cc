@@ -62,10 +62,22 @@ void Slowlog(Call& call) {
   call.RunSubcommand(kSubcommands);
 }
 
+void LatestSpikes(const Call& call) { call.reply.Array(0); }
+
+// Redis's exporter asks at each scrape, and an error would show in the node's own counts.
+void Latency(Call& call) {
+  constexpr auto kSubcommands = std::to_array<Subcommand>({
+      {"latest", 2, 2, LatestSpikes, "returns no events: see SLOWLOG."},
+  });
+  call.RunSubcommand(kSubcommands);
+}
+
 constexpr auto kCommands = std::to_array<Command>({
     {"slowlog", -2, Command::Access::kAlways, Command::Keys::kNone, Slowlog,
      "GET [count]|LEN|RESET|HELP",
      "Reads or clears the list of commands that reached slowlog-log-slower-than."},
+    {"latency", -2, Command::Access::kAlways, Command::Keys::kNone, Latency, "LATEST|HELP",
+     "Returns no events, as Redis does while its latency monitor is off. Lapse has none."},
 });
 
 }  // namespace

@@ -58,6 +58,7 @@ def test_a_primary_is_exported_with_true_values(export, primary, replica):
     metrics = export(primary)
     assert {name: metrics.get(name) for name in expected} == expected
     assert any(name.startswith("connected_slave_offset_bytes{") for name in metrics)
+    assert client.info()["total_error_replies"] == 0
 
 
 def test_a_replica_is_exported_with_its_link_and_its_clients(export, primary, replica):
