@@ -278,7 +278,7 @@ std::vector<Option> LimitOptions() {
       {"client-subscription-limit", kAnyTime,
        BytesValue(&Options::subscription_bytes, kMegabyte, INT64_MAX),
        "The most that a connection's subscriptions may take. Beyond its name, a channel counts 256 "
-       "bytes and a pattern 8 KiB."},
+       "bytes and a pattern 8 KiB, or 128 KiB if it has several stars."},
       {"max-reply-size", kAnyTime, BytesValue(&Options::max_reply_bytes, kMegabyte, INT64_MAX),
        "The most bytes of values that one command or transaction may return as an array."},
       {"grpc-max-message-size", kAtStart,

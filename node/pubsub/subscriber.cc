@@ -12,6 +12,8 @@ namespace {
 constexpr size_t kChannelCost = 256;
 // More than its memory, since every message is matched against it.
 constexpr size_t kPatternCost = size_t{8} << 10;
+// What lies between two stars is searched for in the whole of a channel's name.
+constexpr size_t kSearchingPatternCost = size_t{128} << 10;
 
 size_t BytesOf(const Subscriber::Letter& letter) {
   return letter.message->bytes() + (letter.pattern == nullptr ? 0 : letter.pattern->text().size());
@@ -27,7 +29,8 @@ Subscriber::~Subscriber() {
 }
 
 size_t Subscriber::CostOf(Topic topic, std::string_view name) {
-  return name.size() + (topic == Topic::kChannel ? kChannelCost : kPatternCost);
+  if (topic == Topic::kChannel) return name.size() + kChannelCost;
+  return name.size() + (std::ranges::count(name, '*') > 1 ? kSearchingPatternCost : kPatternCost);
 }
 
 std::vector<std::string> Subscriber::Names(Topic topic) {

@@ -129,6 +129,18 @@ def test_replies_can_be_skipped_or_turned_off(primary, talk):
     assert replies == [2, "+OK", "3", ["subscribe", "a", 1], "+RESET"]
 
 
+def test_a_transaction_cannot_change_how_it_is_answered(primary, talk):
+    client = talk(primary)
+    for request in ("HELLO 3", "SUBSCRIBE a", "PUNSUBSCRIBE"):
+        client.send("MULTI", request, "EXEC")
+        _, queued, executed = (client.read() for _ in range(3))
+        assert "not allowed inside a transaction" in queued
+        assert executed.startswith("-EXECABORT")
+    client.send("MULTI", "CLIENT REPLY OFF", "GET no", "EXEC")
+    refused, nil = [client.read() for _ in range(4)][-1]
+    assert ("not allowed inside a transaction" in refused, nil) == (True, "$-1")
+
+
 def test_reset_makes_a_connection_as_new(new_node, talk):
     node = new_node().start("--requirepass", "secret")
     client = talk(node)

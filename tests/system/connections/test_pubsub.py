@@ -152,6 +152,24 @@ def test_a_subscriber_that_never_reads_is_closed_and_others_miss_nothing(primary
     assert "exceed client-output-buffer-limit" in primary.output()
 
 
+def test_unsubscribing_does_not_hide_that_a_message_was_missed(primary, talk):
+    primary.run("CONFIG", "SET", "client-output-buffer-limit", "pubsub 500 0 0")
+    client = subscribed(talk(primary, 3), "SUBSCRIBE", "a")
+    client.send(["PUBLISH", "a", "x" * 500], "UNSUBSCRIBE")
+    assert b"message\r\n" not in client.rest()
+    assert primary.info()["client_output_buffer_limit_disconnections"] == 1
+
+
+def test_a_subscriber_that_pings_but_never_reads_is_closed_too(primary, talk):
+    primary.run("CONFIG", "SET", "client-output-buffer-limit", "pubsub 4mb 0 0")
+    deaf, publisher = subscribed(talk(primary), "SUBSCRIBE", "a"), talk(primary)
+    with pytest.raises(ConnectionError):
+        for _ in range(1000):
+            publisher("PUBLISH", "a", "x" * 100_000)
+            deaf.send("PING")
+    assert primary.info()["client_output_buffer_limit_disconnections"] == 1
+
+
 def test_a_slow_subscriber_within_the_limit_gets_everything(primary, talk):
     listener, publisher = subscribed(talk(primary), "SUBSCRIBE", "a"), talk(primary)
     messages = [f"{number:>100000}" for number in range(200)]
@@ -183,6 +201,7 @@ def test_subscriptions_past_a_limit_are_refused_whole(primary, talk):
     for request, error in [
         (["SUBSCRIBE", *names, "one more"], "exceed client-subscription-limit"),
         (["PSUBSCRIBE", *range(128)], "exceed client-subscription-limit"),
+        (["PSUBSCRIBE", *(f"*{n}*" for n in range(8))], "exceed client-subscription-limit"),
         (["SUBSCRIBE", "a", "c" * 65537], "at most 65536 bytes"),
         (["PUBLISH", "c" * 65537, "x"], "at most 65536 bytes"),
         (["PSUBSCRIBE", "a", "p" * 1025], "at most 1024 bytes"),
