@@ -136,6 +136,7 @@ class Listener:
 
 
 def check_events(table, client, listener, settle=lambda: None):
+    client.response_callbacks.clear()  # They do not know every form of every command.
     for line in table.strip().splitlines():
         command, events = (part.split() for part in line.split(":"))
         try:
