@@ -243,8 +243,12 @@ Survey::Result Survey::Take() {
     Result result = Trace();
     bool expecting = false;
     for (const auto& [address, peer] : peers_) expecting |= peer->Ask(round);
-    if (!expecting || node_.clock().Monotonic() >= round + kLongestWait) return result;
+    if (!expecting) return result;
+    if (node_.clock().Monotonic() >= round + kLongestWait) break;
   }
+  // This node's figures are given as those of now, and its lag may have risen meanwhile.
+  own_ = ReportActivity(node_, recorder_, Recorder::kSpan);
+  return Trace();
 }
 
 Survey::Result Survey::Trace() {

@@ -3,6 +3,8 @@ import * as format from "./format.js";
 
 // Ten times the interval of a replica's probes.
 const BEHIND_MS = 500;
+// An answer that is older than this has missed an update.
+const FRESH_MS = 1500;
 export const MINUTE_MS = 60_000;
 
 const colors = new Map();
@@ -16,6 +18,7 @@ export class Member {
     this.outdated = outdated;
     this.live = !outdated && node.contact === "answering";
     this.ageMs = node.age_ms + elapsedMs;
+    this.fresh = this.live && this.ageMs <= FRESH_MS;
     this.upstream = node.report?.upstream;
     this.isPrimary = Boolean(node.report) && !this.upstream;
     this.samples = (node.report?.samples.age_ms ?? []).map((ageMs, index) => ({
@@ -27,7 +30,7 @@ export class Member {
   // An upper bound, or null. A replica that is not heard from may have applied nothing since.
   get lagMs() {
     const reported = this.upstream?.lag_ms ?? null;
-    return reported === null || this.live ? reported : reported + this.ageMs;
+    return reported === null || this.fresh ? reported : reported + this.ageMs;
   }
 
   // The sum of a column over the samples of these ages.
@@ -64,7 +67,7 @@ export class Member {
       return state("good", "ready");
     }
     if (this.lagMs === null) return state("warn", "lag unknown", "does not know its lag");
-    const behind = `${format.duration(this.lagMs)} behind`;
+    const behind = `${this.fresh ? "" : "up to "}${format.duration(this.lagMs)} behind`;
     if (upstream.paused) return state("warn", "paused", `is paused, and ${behind}`);
     if (!report.ready) return state("bad", "too stale", `is ${behind}, past its staleness limit`);
     if (this.lagMs >= BEHIND_MS) return state("warn", "behind", `is ${behind}`);

@@ -36,13 +36,13 @@ function rates(...rows) {
 
 function drawLag(box, members) {
   const series = members.map((member) => {
-    const { name, color, lagMs, live } = member;
+    const { name, color, lagMs, fresh } = member;
     const points = pointsOf(member, "lag_ms");
     if (member.isPrimary) {
       return points.some(({ value }) => value !== null) && { name, color, points, now: "primary" };
     }
     if (lagMs === null) return (member.report || member.depth) && { name, color, points, now: "unknown" };
-    if (live) {
+    if (fresh) {
       points.push({ ageMs: member.ageMs, value: lagMs });
       return { name, color, points, now: format.duration(lagMs) };
     }

@@ -52,7 +52,7 @@ function notes(member) {
 function lag(member) {
   if (member.isPrimary || (!member.report && member.depth === 0)) return null;
   if (member.lagMs === null) return "unknown";
-  return [!member.live && html("small", {}, "up to "), format.duration(member.lagMs)];
+  return [!member.fresh && html("small", {}, "up to "), format.duration(member.lagMs)];
 }
 
 function memory(report) {

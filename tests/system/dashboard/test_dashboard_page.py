@@ -83,6 +83,17 @@ def test_a_killed_replica_is_unreachable_until_it_returns(primary, replica, open
     wait_until(lambda: dashboard.state(replica.address) == "streaming")
 
 
+def test_an_answer_that_is_overdue_is_shown_as_a_bound(primary, replica, open_dashboard):
+    dashboard = open_dashboard(primary)
+    wait_until(lambda: dashboard.state(replica.address) == "streaming")
+    cluster = dashboard.page.evaluate("fetch('cluster.json').then(r => r.json())")
+    cluster["nodes"][1] |= {"contact": "answering", "age_ms": 2500}
+    dashboard.page.route("**/cluster.json", lambda route: route.fulfill(json=cluster))
+    wait_until(lambda: f"{replica.address} is up to " in dashboard.text("#verdict"))
+    rises_past(dashboard, replica, 2499)
+    dashboard.page.unroute_all(behavior="ignoreErrors")
+
+
 def test_the_lag_rises_while_the_primary_is_frozen(new_node, primary, replica, open_dashboard):
     sibling = new_node().follow(primary)
     dashboard = open_dashboard(replica)
