@@ -1,5 +1,5 @@
 set(cases bounds_test.cc config_test.cc crash_test.cc grpc_input_test.cc lifecycle_test.cc
-          memory_test.cc recovery_test.cc redis_parity_test.cc replication_test.cc
+          memory_test.cc recovery_test.cc replication_test.cc
           resp_input_test.cc roles_test.cc staleness_test.cc tools_test.cc)
 lapse_test(cluster_test
   SOURCES ${cases} relay.cc resp_client.cc test_node.cc

@@ -1,0 +1,1 @@
+"""Sends the same requests to Lapse and to real servers, and compares what they do."""
