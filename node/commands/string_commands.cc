@@ -250,6 +250,7 @@ constexpr auto kCommands = std::to_array<Command>({
      "Overwrites part of the value, padding with zero bytes."},
     {"getrange", 4, kRead, kFirst, GetRange, "key first last",
      "Returns part of the value. A negative index counts from the end."},
+    {"substr", 4, kRead, kFirst, GetRange, "key first last", "The old name of GETRANGE."},
 });
 
 }  // namespace

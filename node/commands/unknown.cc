@@ -21,8 +21,8 @@ struct Lack {
 
 constexpr auto kLacks = std::to_array<Lack>({
     {"streams",
-     "xack xackdel xadd xautoclaim xcfgset xclaim xdel xdelex xgroup xinfo xlen xpending xrange "
-     "xread xreadgroup xrevrange xsetid xtrim"},
+     "xack xackdel xadd xautoclaim xcfgset xclaim xdel xdelex xgroup xidmprecord xinfo xlen xnack "
+     "xpending xrange xread xreadgroup xrevrange xsetid xtrim"},
     {"geo commands",
      "geoadd geodist geohash geopos georadius georadius_ro georadiusbymember georadiusbymember_ro "
      "geosearch geosearchstore"},
@@ -31,7 +31,13 @@ constexpr auto kLacks = std::to_array<Lack>({
     {"functions", "fcall fcall_ro function"},
     {"modules", "module bf. cf. cms. ft. json. tdigest. topk. ts."},
     {"ACL users", "acl"},
-    {"cluster mode", "asking cluster spublish ssubscribe sunsubscribe"},
+    {"cluster mode",
+     "asking cluster clusterscan restore-asking spublish ssubscribe sunsubscribe trimslots"},
+    {"vector sets",
+     "vadd vcard vdim vemb vgetattr vinfo vismember vlinks vrandmember vrange vrem vsetattr vsim"},
+    {"arrays",
+     "arcount ardel ardelrange arget argetrange argrep arinfo arinsert arlastitems arlen armget "
+     "armset arnext arop arring arscan arseek arset"},
     {"deadlines on hash fields",
      "hexpire hexpireat hexpiretime hgetex hpersist hpexpire hpexpireat hpexpiretime hpttl hsetex "
      "httl"},

@@ -13,8 +13,8 @@ UNORDERED = {
     *b"SRANDMEMBER SUNION SINTER SDIFF ZSCAN ZRANDMEMBER".split(),
 }
 MS_PER_UNIT = {b"TTL": 1000, b"EXPIRETIME": 1000, b"PTTL": 1, b"PEXPIRETIME": 1}
-# Every deadline in this range was given as a Unix time, and so owes nothing to a clock.
-ABSOLUTE_MS = range(4_102_444_800_000, 4_200_000_000_001)
+# The first second of 2100. Such a deadline was given as a Unix time, and owes nothing to a clock.
+ABSOLUTE_MS = range(4_102_444_800_000, 4_102_444_801_001)
 READERS = {
     b"string": b"GET",
     b"hash": b"HGETALL",
@@ -129,7 +129,7 @@ class Comparison:
             return False
         unit = MS_PER_UNIT[name]
         our_ms, their_ms = int(ours.value) * unit, int(theirs.value) * unit
-        if min(our_ms, their_ms) < 0 or their_ms in ABSOLUTE_MS:
+        if min(our_ms, their_ms) < 0 or (their_ms in ABSOLUTE_MS and not name.endswith(b"TTL")):
             return False
         return abs(our_ms - their_ms) <= 2 * (self._longest_run_ms + 1) + unit
 

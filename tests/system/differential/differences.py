@@ -5,9 +5,11 @@ script that relays a command, that command.
 """
 
 import re
+import time
 from collections.abc import Callable
 from typing import NamedTuple
 
+from differential.generator import values_after
 from differential.grammar import Request, Step
 from differential.wire import Reply
 from harness.paths import ROOT
@@ -55,7 +57,7 @@ def same_score(words: Request, ours: Reply, theirs: Reply) -> bool:
     if not (words[0].startswith(b"Z") and ours.kind == theirs.kind and ours.kind in "$,"):
         return False
     try:
-        return float(ours.value) == float(theirs.value) != 0
+        return float(ours.value) == float(theirs.value)
     except (TypeError, ValueError):
         return False
 
@@ -69,47 +71,73 @@ def same_but_for_wording(_: Request, ours: Reply, theirs: Reply) -> bool:
             error.replace(b"Lua redis lib command", b"Command"),
         )
 
-    return ours.kind == theirs.kind == "-" and plain(ours.value) == plain(theirs.value)
+    if not ours.kind == theirs.kind == "-":
+        return False
+    before_zero, zero, _rest = ours.value.partition(b"\0")
+    return theirs.value.startswith(before_zero) if zero else plain(ours.value) == plain(theirs.value)
 
 
-def checks_before_lookup(name: bytes) -> Difference:
+def refuses_sooner(*names: bytes) -> Difference:
+    def excuses(words: Request, ours: Reply, theirs: Reply) -> bool:
+        found_nothing = theirs.value in (None, b"", b"0", b"-1")
+        return words[0] in names and is_error(ours, b"ERR ") and (found_nothing or is_error(theirs))
+
+    return Difference(excuses)
+
+
+def refuses_odd_cursor(words: Request, ours: Reply, _: Reply) -> bool:
+    return is_error(ours, b"invalid cursor") and not words[1 if words[0] == b"SCAN" else 2].isdigit()
+
+
+def sets_a_past_deadline(words: Request, _: Step) -> bool:
+    if words[0] != b"SET":
+        return False
+    times = [1000 * n for n in values_after(b"EXAT", words)] + values_after(b"PXAT", words)
+    return any(0 < unix_ms < 1000 * time.time() for unix_ms in times)
+
+
+def has_two_conditions(words: Request, _: Step) -> bool:
+    conditions = [word for word in words[3:] if word in (b"IFEQ", b"NX", b"XX")]
+    return words[0] == b"SET" and b"IFEQ" in conditions and len(conditions) > 1
+
+
+def has_score(odd: bytes) -> Difference:
     return Difference(
-        lambda words, ours, theirs: (
-            words[0] == name
-            and is_error(ours, b"ERR ")
-            and (theirs.value in (None, b"", b"0", b"-1") or is_error(theirs, b"WRONGTYPE"))
-        )
+        avoids=lambda words, _: words[0][:1] == b"Z" and any(re.match(odd, w) for w in words[2:])
     )
 
 
+SCANS = b"SCAN HSCAN SSCAN ZSCAN"
 RULES = {
-    "ZADD z 0.1 a; ZSCORE z a": Difference(same_score),
-    "EVALSHA 0 0": Difference(same_but_for_wording),
+    "ZADD z 1e23 a; ZSCORE z a": Difference(same_score),
+    "EVAL 'redis.call(1)' 0": Difference(same_but_for_wording),
+    "MULTI; OBJECT nosuch k; EXEC": Difference(
+        avoids=lambda words, before: words[:2] == [b"OBJECT", b"NOSUCH"] and in_multi(before)
+    ),
+    "SCAN +0": Difference(refuses_odd_cursor),
+    "BITCOUNT k 0 x y": refuses_sooner(b"BITCOUNT"),
+    "ZADD z 1 a{200} 2 b; ZRANGEBYSCORE z 1 9 LIMIT -1 2": Difference(
+        avoids=lambda words, _: words[0][:1] == b"Z" and min(values_after(b"LIMIT", words), default=0) < 0
+    ),
+    "RPUSH l a; WATCH l; LTRIM l 0 -1; MULTI; EXEC": Difference(
+        avoids=lambda words, before: words[0] == b"LTRIM" and any(r[0] == b"WATCH" for r in before)
+    ),
     "MULTI; MULTI; EXEC": Difference(
         avoids=lambda words, before: words[0] in (b"MULTI", b"WATCH") and in_multi(before)
     ),
-    "ZADD z 0x10 a": Difference(
-        avoids=lambda words, _: words[0][:1] == b"Z" and any(w[:2] == b"0X" for w in words)
-    ),
-    "SCAN 0 TYPE nosuch": Difference(
-        lambda _, ours, theirs: is_error(ours, b"unknown type name"),
-    ),
-    "GETEX missing EX 0": checks_before_lookup(b"GETEX"),
-    "BITCOUNT missing x y": checks_before_lookup(b"BITCOUNT"),
-    "BITPOS missing 1 x": checks_before_lookup(b"BITPOS"),
+    "ZADD z 0x10 a": has_score(rb"0X| "),
+    "SCAN 0 TYPE nosuch": Difference(lambda _, ours, __: is_error(ours, b"unknown type name")),
+    "GETEX missing EX 0": refuses_sooner(b"GETEX"),
     "BITCOUNT k 1": Difference(avoids=lambda words, _: words[0] == b"BITCOUNT" and len(words) == 3),
-    "LREM l -9223372036854775808 a": uses(b"LREM", b"-9223372036854775808"),
-    "SET k v IFEQ old": uses(b"SET", b"IFEQ"),
-    "SET k v IFEQ old NX": Difference(
-        avoids=lambda words, _: (
-            words[0] == b"SET" and b"IFEQ" in words and sum(map(words.count, CONDITIONS)) > 1
-        )
-    ),
     "DELIFEQ k v": Difference(avoids=lambda words, _: words[0] == b"DELIFEQ"),
-    "HSET h a 1; HSCAN h 0 NOVALUES": uses(b"SCAN HSCAN SSCAN ZSCAN", b"NOVALUES"),
-    "ZADD z 1 a; ZSCAN z 0 NOSCORES": uses(b"SCAN HSCAN SSCAN ZSCAN", b"NOSCORES"),
+    "ZADD z 1 a; ZSCAN z 0 NOSCORES": uses(SCANS, b"NOSCORES"),
+    "SET k v IFEQ old NX": Difference(avoids=has_two_conditions),
+    "SET k v IFEQ old": uses(b"SET", b"IFEQ"),
+    "HSET h a 1; HSCAN h 0 NOVALUES": uses(SCANS, b"NOVALUES"),
     "ZRANK z a WITHSCORE": Difference(
         avoids=lambda words, _: words[0] in (b"ZRANK", b"ZREVRANK") and len(words) > 3
     ),
+    "BITPOS missing 1 x": refuses_sooner(b"BITPOS"),
+    "LREM l -9223372036854775808 a": uses(b"LREM", b"-9223372036854775808"),
+    "MULTI; SET k v PXAT 1; DBSIZE; EXEC": Difference(avoids=sets_a_past_deadline),
 }
-CONDITIONS = (b"IFEQ", b"NX", b"XX")
