@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-from differential.generator import values_after
+from differential.generator import number, values_after
 from differential.grammar import Request, Step
 from differential.wire import Reply
 from harness.paths import ROOT
@@ -74,7 +74,9 @@ def same_but_for_wording(_: Request, ours: Reply, theirs: Reply) -> bool:
     if not ours.kind == theirs.kind == "-":
         return False
     before_zero, zero, _rest = ours.value.partition(b"\0")
-    return theirs.value.startswith(before_zero) if zero else plain(ours.value) == plain(theirs.value)
+    return (
+        theirs.value.startswith(before_zero) if zero else plain(ours.value) == plain(theirs.value)
+    )
 
 
 def refuses_sooner(*names: bytes) -> Difference:
@@ -86,7 +88,9 @@ def refuses_sooner(*names: bytes) -> Difference:
 
 
 def refuses_odd_cursor(words: Request, ours: Reply, _: Reply) -> bool:
-    return is_error(ours, b"invalid cursor") and not words[1 if words[0] == b"SCAN" else 2].isdigit()
+    return (
+        is_error(ours, b"invalid cursor") and not words[1 if words[0] == b"SCAN" else 2].isdigit()
+    )
 
 
 def sets_a_past_deadline(words: Request, _: Step) -> bool:
@@ -115,9 +119,14 @@ RULES = {
         avoids=lambda words, before: words[:2] == [b"OBJECT", b"NOSUCH"] and in_multi(before)
     ),
     "SCAN +0": Difference(refuses_odd_cursor),
+    "BITFIELD k OVERFLOW SAT SET i8 0 -9223372036854775808 GET i8 0": Difference(
+        avoids=lambda words, _: b"SAT" in words and min(map(number, words)) < -(2**62)
+    ),
     "BITCOUNT k 0 x y": refuses_sooner(b"BITCOUNT"),
     "ZADD z 1 a{200} 2 b; ZRANGEBYSCORE z 1 9 LIMIT -1 2": Difference(
-        avoids=lambda words, _: words[0][:1] == b"Z" and min(values_after(b"LIMIT", words), default=0) < 0
+        avoids=lambda words, _: (
+            words[0][:1] == b"Z" and min(values_after(b"LIMIT", words), default=0) < 0
+        )
     ),
     "RPUSH l a; WATCH l; LTRIM l 0 -1; MULTI; EXEC": Difference(
         avoids=lambda words, before: words[0] == b"LTRIM" and any(r[0] == b"WATCH" for r in before)

@@ -34,7 +34,9 @@ def values_after(option: bytes, words: Request) -> list[int]:
 def depends_on_time(words: Request) -> bool:
     name = words[0]
     if name in (b"SET", b"GETEX"):
-        spans = [MS_PER_UNIT[unit] * n for unit in (b"EX", b"PX") for n in values_after(unit, words)]
+        spans = [
+            MS_PER_UNIT[unit] * n for unit in (b"EX", b"PX") for n in values_after(unit, words)
+        ]
     elif name in MS_PER_UNIT and len(words) > 2:
         spans = [MS_PER_UNIT[name] * number(words[2])]
         # Of two equal spans, the second ends later only if the clock has ticked.
@@ -98,7 +100,9 @@ class Generator:
                 self._damage(request)
             words = [word.upper() if word != b"lex" else word for word in request[:12]]
             words += request[12:]
-            if not (depends_on_time(words) or depends_on_chance(words) or makes_a_huge_string(words)):
+            if not (
+                depends_on_time(words) or depends_on_chance(words) or makes_a_huge_string(words)
+            ):
                 break
         if self._random.randrange(8) > 0:
             return request
