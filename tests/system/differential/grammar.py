@@ -62,7 +62,7 @@ class Grammar:
             name, choices = line.split(" =", 1)
             self._rules[name] += [parts_of(choice) for choice in choices.split("|")]
         elif not line.startswith("#"):
-            step = []
+            step: Step = []
             for text in (line or "SELECT 0; FLUSHALL").split("; "):
                 request, _, reply = text.partition(" => ")
                 if reply:
