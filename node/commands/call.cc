@@ -92,23 +92,28 @@ void Call::RunSubcommand(std::span<const Subcommand> subcommands) const {
     session.client->last_subcommand_of = &command;
     session.client->last_subcommand = name;
   };
+  const auto title = [this] { return absl::AsciiStrToUpper(ToAbsl(command.name)); };
   for (const Subcommand& subcommand : subcommands) {
     if (!Is(1, subcommand.name)) continue;
+    if (subcommand.least_arguments < subcommand.most_arguments &&
+        arguments.size() > subcommand.most_arguments) {
+      return Fail(absl::StrCat("ERR unknown subcommand or wrong number of arguments for '",
+                               Excerpt(1), "'. Try ", title(), " HELP."));
+    }
     report(subcommand.name);
     const bool fits = arguments.size() >= subcommand.least_arguments &&
                       arguments.size() <= subcommand.most_arguments;
     return fits ? subcommand.run(*this) : fail_arity(subcommand.name);
   }
   report(nullptr);
-  const std::string title = absl::AsciiStrToUpper(ToAbsl(command.name));
   if (!Is(1, "help")) {
-    return Fail(absl::StrCat("ERR unknown subcommand '", Excerpt(1), "'. Try ", title, " HELP."));
+    return Fail(absl::StrCat("ERR unknown subcommand '", Excerpt(1), "'. Try ", title(), " HELP."));
   }
   if (arguments.size() > 2) return fail_arity("help");
   reply.Array(subcommands.size());
   for (const Subcommand& subcommand : subcommands) {
     reply.Status(
-        absl::StrCat(title, " ", absl::AsciiStrToUpper(subcommand.name), " ", subcommand.help));
+        absl::StrCat(title(), " ", absl::AsciiStrToUpper(subcommand.name), " ", subcommand.help));
   }
 }
 

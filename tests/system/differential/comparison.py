@@ -2,6 +2,7 @@
 
 import socket
 import time
+from itertools import zip_longest
 
 from differential.differences import Difference
 from differential.generator import relayed
@@ -85,7 +86,9 @@ class Comparison:
     def _check_step(self, step: Step, ours: list[Reply], theirs: list[Reply]) -> None:
         if len(ours) != len(step) or len(theirs) != len(step):
             # A subscriber's replies do not pair off with its requests.
-            return self._check(step, step[0], Reply("*", ours), Reply("*", theirs))
+            for two in zip_longest(ours, theirs, fillvalue=Reply("", b"no reply")):
+                self._check(step, step[0], *two)
+            return
         queued: Step = []
         for request, our, their in zip(step, ours, theirs, strict=True):
             ran = all(r.kind == "*" and len(r.value or []) == len(queued) for r in (our, their))
@@ -98,7 +101,6 @@ class Comparison:
                 queued.append(request)
             elif request[0] in (b"EXEC", b"DISCARD", b"RESET"):
                 queued = []
-        return None
 
     def _check(self, step: Step, request: Request, ours: Reply, theirs: Reply) -> None:
         if ours == theirs:

@@ -66,7 +66,7 @@ def same_but_for_wording(_: Request, ours: Reply, theirs: Reply) -> bool:
     def plain(error: bytes) -> bytes:
         return re.sub(
             rb"(?<=script: )[0-9a-f]{40}, |(Redis|Valkey) (?=command)| Please use EVAL\.$"
-            rb"|(?<=Command )'\w+' |, with args beginning with: $",
+            rb"|(?<=Command )'\w+' |, with args beginning with: $|\|\w+(?=': only )",
             b"",
             error.replace(b"Lua redis lib command", b"Command"),
         )
@@ -74,9 +74,9 @@ def same_but_for_wording(_: Request, ours: Reply, theirs: Reply) -> bool:
     if not ours.kind == theirs.kind == "-":
         return False
     before_zero, zero, _rest = ours.value.partition(b"\0")
-    return (
-        theirs.value.startswith(before_zero) if zero else plain(ours.value) == plain(theirs.value)
-    )
+    if zero or (is_error(ours, b"Unsupported option") and len(ours.value) > 128):
+        return bool(theirs.value.startswith(before_zero[:128]))
+    return plain(ours.value) == plain(theirs.value)
 
 
 def refuses_sooner(*names: bytes) -> Difference:
@@ -137,9 +137,13 @@ RULES = {
     "ZADD z 0x10 a": has_score(rb"0X| "),
     "SCAN 0 TYPE nosuch": Difference(lambda _, ours, __: is_error(ours, b"unknown type name")),
     "GETEX missing EX 0": refuses_sooner(b"GETEX"),
-    "BITCOUNT k 1": Difference(avoids=lambda words, _: words[0] == b"BITCOUNT" and len(words) == 3),
+    "SET k v; BITCOUNT k 1": Difference(
+        avoids=lambda words, _: words[0] == b"BITCOUNT" and len(words) == 3
+    ),
     "DELIFEQ k v": Difference(avoids=lambda words, _: words[0] == b"DELIFEQ"),
     "ZADD z 1 a; ZSCAN z 0 NOSCORES": uses(SCANS, b"NOSCORES"),
+    "READONLY": Difference(lambda _, __, theirs: is_error(theirs, b"cluster support disabled")),
+    "AUTH nobody x": Difference(avoids=lambda words, _: b"AUTH" in words and b"NOBODY" in words),
     "SET k v IFEQ old NX": Difference(avoids=has_two_conditions),
     "SET k v IFEQ old": uses(b"SET", b"IFEQ"),
     "HSET h a 1; HSCAN h 0 NOVALUES": uses(SCANS, b"NOVALUES"),
