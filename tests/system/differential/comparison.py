@@ -16,6 +16,7 @@ UNORDERED = {
 MS_PER_UNIT = {b"TTL": 1000, b"EXPIRETIME": 1000, b"PTTL": 1, b"PEXPIRETIME": 1}
 # The first second of 2100. Such a deadline was given as a Unix time, and owes nothing to a clock.
 ABSOLUTE_MS = range(4_102_444_800_000, 4_102_444_801_001)
+CLOCK_TICK_MS = 10
 READERS = {
     b"string": b"GET",
     b"hash": b"HGETALL",
@@ -133,7 +134,7 @@ class Comparison:
         our_ms, their_ms = int(ours.value) * unit, int(theirs.value) * unit
         if min(our_ms, their_ms) < 0 or (their_ms in ABSOLUTE_MS and not name.endswith(b"TTL")):
             return False
-        return abs(our_ms - their_ms) <= 2 * (self._longest_run_ms + 1) + unit
+        return abs(our_ms - their_ms) <= 2 * (self._longest_run_ms + CLOCK_TICK_MS) + unit
 
 
 def reading_all(connection: socket.socket) -> list[Step]:

@@ -27,6 +27,8 @@ NOT_DRAWN = {
     "lastsave": "tells each server's own time",
     "info": "tells of each server itself",
     "role": "tells of each server itself",
+    "wait": "counts replicas, and only Lapse has one here",
+    "latency": "has only LATEST, which tells of each server itself",
     "slowlog": "depends on speed, and test_slowlog.py compares it",
     "time": "tells each server's own time",
     "reset": "leaves RESP3, so it has a test of its own here",
@@ -170,6 +172,8 @@ def test_a_small_change_to_one_side_is_noticed(peer, primary, connect, server, c
     comparison.run([step("SET text v PXAT 4102444800000; HSET hash a 1 b 2; EXPIRE hash 5000000")])
     comparison.run([step("SADD set a b; RPUSH list a b; ZADD zset 1 a")])
     assert comparison.check_data() == 5
+    before = contents(connect(primary.port))
     ask(connect(primary.port), step(change))
+    assert contents(connect(primary.port)) != before
     with pytest.raises(MismatchError):
         comparison.check_data()
