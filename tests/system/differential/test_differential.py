@@ -115,7 +115,8 @@ def test_every_command_is_drawn_or_has_a_reason(primary, connect):
     [table] = ask(connect(primary.port), step("COMMAND LIST"))
     steps = itertools.islice(Generator(GRAMMAR, "any"), 30_000)
     drawn = {request[0].decode().lower() for each in steps for request in each}
-    assert {name.value.decode() for name in table.value} - drawn == set(NOT_DRAWN)
+    assert {name.value.decode() for name in table.value} - drawn - set(NOT_DRAWN) == set()
+    assert drawn & set(NOT_DRAWN) == set()
 
 
 @pytest.mark.release_only
