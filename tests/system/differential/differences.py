@@ -151,6 +151,6 @@ RULES = {
         avoids=lambda words, _: words[0] in (b"ZRANK", b"ZREVRANK") and len(words) > 3
     ),
     "BITPOS missing 1 x": refuses_sooner(b"BITPOS"),
-    "LREM l -9223372036854775808 a": uses(b"LREM", b"-9223372036854775808"),
+    "LREM l -9223372036854775808 a": uses(b"LREM LPOS", b"-9223372036854775808"),
     "MULTI; SET k v PXAT 1; DBSIZE; EXEC": Difference(avoids=sets_a_past_deadline),
 }

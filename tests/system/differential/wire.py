@@ -64,7 +64,8 @@ def exchange(steps: list[Step], *connections: socket.socket) -> list[list[bytes]
         while selector.get_map():
             ready = selector.select(PATIENCE_S)
             if not ready:
-                raise TimeoutError("a server has stopped answering")
+                done = [data.count(bulk(AFTER_STEP)) for data in received.values()]
+                raise TimeoutError(f"the servers answered {done} steps of {len(steps)}")
             for key, events in ready:
                 connection = key.data
                 if events & selectors.EVENT_WRITE:
