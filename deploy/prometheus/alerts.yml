@@ -67,3 +67,42 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} uses {{ $value | humanizePercentage }} of maxmemory"
           runbook: docs/alerts.md#lapsememorynearlimit
+
+      - alert: LapseNoPrimary
+        expr: lapse_primary_missing == 1
+        for: 15s
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.instance }} knows of no primary that takes writes"
+          runbook: docs/alerts.md#lapsenoprimary
+
+      - alert: LapseEtcdFailing
+        expr: lapse_etcd_failing == 1
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} cannot take part in elections"
+          runbook: docs/alerts.md#lapseetcdfailing
+
+      # Every node counts each election. The other causes are an operator's doing.
+      - alert: LapseUnplannedElection
+        expr: |
+          max by (job, cause) (round(increase(lapse_elections_total{cause=~"lease_lapsed|restart"}[15m]))) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.job }} held an election, for the cause {{ $labels.cause }}"
+          runbook: docs/alerts.md#lapseunplannedelection
+
+      # An old primary sets its writes aside as it starts, before any scrape could see a zero.
+      - alert: LapseWritesSetAside
+        expr: |
+          lapse_set_aside_records_total > 0
+          unless lapse_set_aside_records_total == lapse_set_aside_records_total offset 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} has set aside {{ $value }} records that the primary lacks"
+          runbook: docs/alerts.md#lapsewritessetaside

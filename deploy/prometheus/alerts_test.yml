@@ -171,3 +171,65 @@ tests:
               summary: filling uses 95% of maxmemory
               runbook: docs/alerts.md#lapsememorynearlimit
       - {eval_time: 9m, alertname: LapseMemoryNearLimit, exp_alerts: []}
+
+  - name: A cluster that stays without a primary alerts, and one that elects another does not
+    interval: 15s
+    input_series:
+      - {series: 'lapse_primary_missing{job="lapse", instance="stuck"}', values: 0 1 1 1 0}
+      - {series: 'lapse_primary_missing{job="lapse", instance="quick"}', values: 0 0 1 0 0}
+    alert_rule_test:
+      - eval_time: 30s
+        alertname: LapseNoPrimary
+        exp_alerts:
+          - exp_labels: {severity: critical, job: lapse, instance: stuck}
+            exp_annotations:
+              summary: stuck knows of no primary that takes writes
+              runbook: docs/alerts.md#lapsenoprimary
+      - {eval_time: 1m, alertname: LapseNoPrimary, exp_alerts: []}
+
+  - name: A node that stays out of etcd alerts, and one that changes its endpoint does not
+    interval: 15s
+    input_series:
+      - {series: 'lapse_etcd_failing{job="lapse", instance="cut"}', values: 1x5 0}
+      - {series: 'lapse_etcd_failing{job="lapse", instance="moved"}', values: 0 0 0 0 1 0 0}
+    alert_rule_test:
+      - eval_time: 1m
+        alertname: LapseEtcdFailing
+        exp_alerts:
+          - exp_labels: {severity: warning, job: lapse, instance: cut}
+            exp_annotations:
+              summary: cut cannot take part in elections
+              runbook: docs/alerts.md#lapseetcdfailing
+      - {eval_time: 90s, alertname: LapseEtcdFailing, exp_alerts: []}
+
+  - name: A lapsed lease alerts once for its cluster, and a planned switch does not
+    interval: 1m
+    input_series:
+      - {series: 'lapse_elections_total{job="lapse", instance="a", cause="lease_lapsed"}', values: 0 0 1x20}
+      - {series: 'lapse_elections_total{job="lapse", instance="b", cause="lease_lapsed"}', values: 0 0 1x20}
+      - {series: 'lapse_elections_total{job="lapse", instance="a", cause="planned"}', values: 0 1x21}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: LapseUnplannedElection, exp_alerts: []}
+      - eval_time: 3m
+        alertname: LapseUnplannedElection
+        exp_alerts:
+          - exp_labels: {severity: warning, job: lapse, cause: lease_lapsed}
+            exp_annotations:
+              summary: lapse held an election, for the cause lease_lapsed
+              runbook: docs/alerts.md#lapseunplannedelection
+      - {eval_time: 20m, alertname: LapseUnplannedElection, exp_alerts: []}
+
+  - name: Writes that were set aside alert for an hour, also if no zero was scraped
+    interval: 1m
+    input_series:
+      - {series: 'lapse_set_aside_records_total{job="lapse", instance="old"}', values: 12x70}
+      - {series: 'lapse_set_aside_records_total{job="lapse", instance="clean"}', values: 0x70}
+    alert_rule_test:
+      - eval_time: 1m
+        alertname: LapseWritesSetAside
+        exp_alerts:
+          - exp_labels: {severity: warning, job: lapse, instance: old}
+            exp_annotations:
+              summary: old has set aside 12 records that the primary lacks
+              runbook: docs/alerts.md#lapsewritessetaside
+      - {eval_time: 65m, alertname: LapseWritesSetAside, exp_alerts: []}

@@ -88,6 +88,12 @@ Json SamplesOf(const v1::ActivityResponse& answer, absl::Duration age) {
           {"evicted_keys", column(&v1::Sample::evicted_keys)}};
 }
 
+Json OwnLeaseOf(const v1::StatusResponse& status) {
+  if (!status.has_failover()) return nullptr;
+  return {{"held", status.failover().has_lease_left()},
+          {"error", Text(status.failover().etcd_error())}};
+}
+
 Json ReportOf(const Survey::Member& member) {
   if (member.answer == nullptr) return nullptr;
   const v1::ActivityResponse& answer = *member.answer;
@@ -106,6 +112,7 @@ Json ReportOf(const Survey::Member& member) {
           {"used_memory_bytes", status.used_memory_bytes()},
           {"memory_limit_bytes", answer.memory_limit_bytes()},
           {"upstream", UpstreamOf(status)},
+          {"lease", OwnLeaseOf(status)},
           {"window", std::move(window)},
           {"samples", SamplesOf(answer, member.age)}};
 }
@@ -118,6 +125,28 @@ Json ListingOf(const Survey::Member& member, const Survey::Member& above) {
     return {{"gone_ms", replica.has_gone_for() ? Json(Millis(replica.gone_for())) : Json()}};
   }
   return nullptr;
+}
+
+// As the first node that holds a lease sees it, or else the one that serves the page.
+Json FailoverOf(const std::vector<Survey::Member>& members) {
+  const auto found = std::ranges::find_if(members, [](const Survey::Member& member) {
+    return member.contact == Survey::Contact::kAnswering &&
+           member.answer->status().failover().has_lease_left();
+  });
+  const v1::StatusResponse& status =
+      (found == members.end() ? members[0] : *found).answer->status();
+  if (!status.has_failover()) return nullptr;
+  const v1::Failover& view = status.failover();
+  Json elections = Json::array();
+  for (const v1::Election& election : view.elections()) {
+    elections.push_back({{"epoch", election.epoch_number()},
+                         {"winner", Text(election.winner())},
+                         {"reason", Text(election.reason())},
+                         {"time_unix_ms", 1e3 * static_cast<uint32_t>(election.time().seconds())}});
+  }
+  return {{"name", Text(view.cluster_name())},
+          {"obstacle", view.has_lease_left() ? WithoutQuotes(view.obstacle()) : ""},
+          {"elections", std::move(elections)}};
 }
 
 Sighting SightingOf(const Survey::Member& member) {
@@ -154,6 +183,7 @@ std::string ClusterAsJson(const Survey::Result& cluster) {
   }
   const Json json = {{"served_by", Text(members.front().address)},
                      {"truncated", cluster.truncated},
+                     {"failover", FailoverOf(members)},
                      {"nodes", std::move(nodes)}};
   return json.dump();
 }

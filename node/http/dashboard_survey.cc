@@ -62,13 +62,13 @@ std::vector<std::string> RoutesTo(const v1::Neighbour& neighbour) {
 
 std::string OwnAddress(const Options& options) {
   std::string host = options.announced_host.empty() ? options.bind.front() : options.announced_host;
+  if (options.uses_etcd()) host = options.cluster_host();
   if (!IsHost(host) || host == "0.0.0.0" || host == "::" || host.starts_with('-')) {
     std::array<char, HOST_NAME_MAX + 1> name{};
     gethostname(name.data(), HOST_NAME_MAX);
     host = name.data();
   }
-  return JoinHostPort(
-      host, options.announced_grpc_port != 0 ? options.announced_grpc_port : options.grpc_port);
+  return JoinHostPort(host, options.public_grpc_port());
 }
 
 std::string Explain(const grpc::Status& status, bool has_password) {
@@ -253,7 +253,9 @@ Survey::Result Survey::Take() {
 
 Survey::Result Survey::Trace() {
   const absl::Duration now = node_.clock().Monotonic();
-  Result result{{{OwnAddress(node_.options()), Contact::kAnswering, "", &own_}}};
+  const Options options = node_.options();
+  const bool dials_announced = options.peer_host.empty();
+  Result result{{{OwnAddress(options), Contact::kAnswering, "", &own_}}};
   std::map<std::string, std::unique_ptr<Peer>> reached;
   // With no `neighbour`, it keeps the routes that it has.
   const auto reach = [&](const std::string& address, const v1::Neighbour* neighbour) {
@@ -274,6 +276,13 @@ Survey::Result Survey::Trace() {
     if (answer == nullptr) continue;
     reach(answer->upstream().address(), &answer->upstream());
     for (const v1::Neighbour& replica : answer->replicas()) reach(replica.address(), &replica);
+    // In an election there are no links. With `peer-host`, only a link tells where to dial.
+    for (const v1::ClusterMember& member : answer->status().failover().members()) {
+      v1::Neighbour neighbour;
+      neighbour.set_address(member.address());
+      const bool known = peers_.contains(member.address());
+      if (known || dials_announced) reach(member.address(), known ? nullptr : &neighbour);
+    }
     // A node that has restarted does not know of the replicas that have yet to return.
     for (const auto& [address, peer] : peers_) {
       if (peer != nullptr && peer->Follows(result.members[next].address)) reach(address, nullptr);

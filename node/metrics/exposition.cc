@@ -120,6 +120,17 @@ void AddSyncs(const Reading& node, Families& out) {
       .With(node.syncs_received.partial, {{"kind", "partial"}});
 }
 
+void AddFailover(const Reading& node, Families& out) {
+  out.Counter("elections_total", "Elections that this node has seen since it started.");
+  for (const auto& [cause, count] : node.elections) out.With(count, {{"cause", cause}});
+  out.Gauge("etcd_failing", "Whether this node is kept from taking part in elections.")
+      .With(node.etcd_failing);
+  out.Gauge("primary_missing", "Whether etcd has named no primary, or this one lacks its lease.")
+      .With(node.primary_missing);
+  out.Counter("set_aside_records_total", "Records of this node that an election went on without.")
+      .With(node.set_aside_records);
+}
+
 void AddStaleness(const Reading& node, Families& out) {
   out.Distribution("inconsistency_window_seconds",
                    "On a replica, the time from a key's deadline to applying its DEL.",
@@ -177,6 +188,7 @@ std::string Exposition(const Reading& reading) {
   if (reading.upstream) AddUpstream(*reading.upstream, families);
   AddReplicas(reading.replicas, families);
   AddSyncs(reading, families);
+  AddFailover(reading, families);
   AddStaleness(reading, families);
   AddKeyspace(reading, families);
   AddResources(reading, families);

@@ -6,9 +6,13 @@
 #include <fstream>
 #include <tuple>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
 #include "node/commands/command.h"
+#include "node/failover/board.h"
 #include "node/node.h"
+#include "node/read_bounds.h"
 
 namespace lapse {
 namespace {
@@ -68,6 +72,22 @@ void ReadCommands(const Counters& counters, Reading& reading) {
   reading.command_duration = counters.command_durations();
 }
 
+void ReadFailover(Node& node, Reading& reading) {
+  const FailoverBoard& board = node.failover();
+  for (int number = v1::ELECTION_CAUSE_FIRST; number <= v1::ElectionCause_MAX; ++number) {
+    const auto cause = static_cast<v1::ElectionCause>(number);
+    const std::string& name = v1::ElectionCause_Name(cause);
+    reading.elections.push_back({absl::AsciiStrToLower(absl::StripPrefix(name, "ELECTION_CAUSE_")),
+                                 board.CountElections(cause)});
+  }
+  const v1::Failover cluster = board.Read();
+  reading.etcd_failing = !cluster.etcd_error().empty();
+  reading.primary_missing =
+      board.enabled() &&
+      (node.is_replica() ? cluster.primary_address().empty() : node.lacks_lease());
+  reading.set_aside_records = node.journal().set_aside_records();
+}
+
 }  // namespace
 
 Reading ReadNode(Node& node) {
@@ -102,28 +122,24 @@ Reading ReadNode(Node& node) {
       .connected_clients = node.connected_clients()};
   if (options.primary) reading.upstream = ReadUpstream(node, *options.primary);
   ReadCommands(counters, reading);
+  ReadFailover(node, reading);
   return reading;
 }
 
 absl::Status CheckReady(Node& node) {
   if (node.loading()) return absl::UnavailableError("the node is loading");
   if (!node.serving()) return absl::UnavailableError("the replica has not yet synced");
-  if (!node.is_replica()) return absl::OkStatus();
+  if (node.has_latest_writes()) return absl::OkStatus();
   const LiveOptions& options = node.live_options();
-  if (!options.serve_stale_data && !node.links().upstream_connected()) {
+  if (node.is_replica() && !options.serve_stale_data && !node.links().upstream_connected()) {
     return absl::UnavailableError("the link is down, and replica-serve-stale-data is no");
   }
   const int64_t limit_ms = options.max_staleness_ms;
-  const std::optional<absl::Duration> lag = node.applier().state().lag;
-  if (limit_ms == 0 ||
-      (lag && *lag <= std::max(absl::Milliseconds(limit_ms), kLeastLagThatIsStale))) {
+  const absl::Duration limit = std::max(absl::Milliseconds(limit_ms), kLeastLagThatIsStale);
+  if (limit_ms == 0 || node.fresh_as_of() >= node.clock().Monotonic() - limit)
     return absl::OkStatus();
-  }
   return absl::UnavailableError(
-      absl::StrCat("the replica ",
-                   lag ? absl::StrCat("may be ", absl::ToInt64Milliseconds(*lag), " ms behind")
-                       : "does not know how far behind it is",
-                   ", and replica-max-staleness-ms is ", limit_ms));
+      absl::StrCat(DescribeStaleness(node), ", and replica-max-staleness-ms is ", limit_ms));
 }
 
 size_t ResidentBytes() {

@@ -51,6 +51,11 @@ struct Reading {
     uint64_t calls = 0;
   };
 
+  struct Elections {
+    std::string cause;
+    uint64_t count = 0;
+  };
+
   int64_t started_at_unix_ms = 0;
   bool loading = false;
   absl::Status readiness;
@@ -61,6 +66,11 @@ struct Reading {
   std::vector<Replica> replicas;     // One for each address, in their order.
   Syncs syncs_served;
   Syncs syncs_received;
+
+  std::vector<Elections> elections;  // Every cause that there is.
+  bool etcd_failing = false;
+  bool primary_missing = false;
+  uint64_t set_aside_records = 0;
 
   Histogram inconsistency_window;
   Histogram expiry_delay;

@@ -57,11 +57,16 @@ export class Member {
     if (this.contact === "refused") return state("warn", "no access", "refuses to report");
     if (!this.live) return state("bad", "unreachable", "is unreachable");
     if (report.log_error) return state("bad", "log failing", "cannot write its log");
+    if (report.lease && !report.lease.held && !upstream) {
+      return state("bad", "no lease", "has lost its lease, and takes no writes");
+    }
+    if (upstream?.address === "") return state("warn", "no primary", "follows no primary");
     if (upstream?.state === "down") return state("bad", "link down", "has lost its link");
     if (report.loading) {
       const label = `${upstream ? "syncing" : "loading"} ${Math.floor(report.loaded_percent)}%`;
       return state("warn", label, "is loading");
     }
+    if (report.lease?.error) return state("warn", "no etcd", "cannot take part in elections");
     if (!upstream) {
       if (report.writes_paused) return state("warn", "writes paused", "has paused its writes");
       return state("good", "ready");
@@ -76,7 +81,7 @@ export class Member {
 }
 
 // The cluster in a headline and some further lines.
-export function judge(members, truncated) {
+export function judge(members, { truncated, failover }) {
   const findings = [...members]
     .sort((a, b) => b.lagMs - a.lagMs)
     .map((member) => ({ ...member.state, name: member.name }))
@@ -85,7 +90,11 @@ export function judge(members, truncated) {
   const primaries = members.filter((member) => member.live && member.isPrimary).length;
   const asking = members.some((member) => member.contact === "asking");
   if (primaries > 1) findings.push({ level: "warn", text: `${primaries} nodes are primaries` });
-  if (primaries === 0 && !asking) findings.push({ level: "warn", text: "No primary answers" });
+  if (failover?.obstacle) {
+    findings.unshift({ level: "bad", text: `There is no primary: ${failover.obstacle}` });
+  } else if (primaries === 0 && !asking) {
+    findings.push({ level: "warn", text: "No primary answers" });
+  }
   if (truncated) findings.push({ level: "warn", text: "There are more nodes than can be shown" });
   for (const member of members) {
     const served = member.total("due_reads_served", MINUTE_MS);

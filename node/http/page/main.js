@@ -1,6 +1,7 @@
 // Asks the node for the cluster once a second while the page can be seen, and shows it.
 import { Member, MINUTE_MS, judge } from "./cluster.js";
 import { html, show } from "./dom.js";
+import { elections } from "./elections.js";
 import * as format from "./format.js";
 import { PANELS } from "./panels.js";
 import { topology } from "./topology.js";
@@ -61,13 +62,14 @@ function render() {
   if (!cluster) return;
 
   const members = cluster.nodes.map((node) => new Member(node, elapsedMs, outdated));
-  if (!outdated) showVerdict(judge(members, cluster.truncated));
+  if (!outdated) showVerdict(judge(members, cluster));
   document.title = `${outdated ? "No answer · " : ""}Lapse · ${cluster.served_by}`;
   show(byId("source"), `as seen from ${cluster.served_by}`);
   show(byId("pulse"), html("span", { class: `badge ${outdated ? "bad" : "good"}` },
     outdated ? `${format.ago(elapsedMs)} old` : "live"));
   byId("figures").hidden = false;
   show(byId("topology"), topology(members));
+  show(byId("elections"), cluster.failover && elections(cluster.failover));
   show(byId("omissions"), omissions(members));
   // A young cluster fills the charts, rather than their last tenth.
   const oldestMs = Math.max(...members.map((member) => member.samples[0]?.ageMs ?? 0));

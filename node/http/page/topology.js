@@ -37,7 +37,8 @@ function notes(member) {
   if (member.live) {
     return [
       report.log_error && `Cannot write its log: ${report.log_error}`,
-      upstream?.error && `Cannot follow ${upstream.address}: ${upstream.error}`,
+      upstream?.address && upstream.error && `Cannot follow ${upstream.address}: ${upstream.error}`,
+      report.lease?.error && `Out of elections: ${report.lease.error}`,
     ];
   }
   return [
