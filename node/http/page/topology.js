@@ -24,6 +24,8 @@ function branches(members, index) {
 
 function role(member) {
   const words = [member.isPrimary ? "primary" : member.depth || member.report ? "replica" : ""];
+  // Another may have been elected since.
+  if (member.isPrimary && !member.live) words[0] = "primary when last seen";
   if (member.depth > 1) words[0] += ` of ${member.follows}`;
   const delayMs = member.upstream?.apply_delay_ms;
   if (delayMs) words.push(`delayed by ${format.duration(delayMs)}`);

@@ -7,7 +7,7 @@ import shutil
 import socket
 import subprocess
 import tempfile
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from importlib import import_module
 from pathlib import Path
 
@@ -15,7 +15,7 @@ import pytest
 import redis
 
 from harness import images, web
-from harness.compose import NODES, Cluster
+from harness.compose import NODES, Cluster, FailoverCluster
 from harness.images import docker
 from harness.paths import BUILD, ROOT
 from harness.prometheus import DASHBOARDS, Prometheus
@@ -244,6 +244,45 @@ def test_new_containers_keep_the_data_and_the_password_of_their_volumes(cluster)
     assert_replicates(cluster, "after the restart")
     info = cluster.run("primary", "INFO")
     assert (info["sync_full"], info["sync_partial_ok"] >= 2) == (0, True)
+
+
+def test_the_failover_cluster_elects_another_primary_and_takes_the_old_one_back(
+    stack, checkout, compose_command
+):
+    # The other tests have both kinds of Compose read the file that this one extends.
+    newer = [str(NEWER_COMPOSE)] if NEWER_COMPOSE.exists() else compose_command
+    assert "--peer-host node-3" in FailoverCluster(stack, checkout, newer).compose("config")
+    cluster = FailoverCluster(stack, checkout, compose_command).up()
+
+    def writes(node, value):
+        with suppress(redis.ConnectionError, redis.ReadOnlyError):
+            return cluster.run(node, "SET", "key", value)
+
+    def write_through_primary(value, nodes):
+        primary = wait_until(lambda: next((n for n in nodes if writes(n, value)), None))
+        for node in nodes:
+            await_value(cluster, node, "key", value)
+        return primary
+
+    first = write_through_primary(b"before", cluster.nodes)
+    docker("kill", cluster.container(first))
+    write_through_primary(b"during", [node for node in cluster.nodes if node != first])
+    docker("start", cluster.container(first))
+    await_value(cluster, first, "key", b"during")
+
+    def is_registered():
+        with suppress(redis.ResponseError):
+            return len(cluster.run(first, "SENTINEL", "SENTINELS", "lapse")) == 2 and any(
+                cluster.run(first, "SENTINEL", "MYID") in each
+                for each in cluster.run(first, "SENTINEL", "REPLICAS", "lapse")
+            )
+
+    wait_until(is_registered)
+    address = f"127.0.0.1:{cluster.ports[first] + 1000}"
+    cli = ["run", "--rm", "-T", "cli"]
+    assert f"{address} is the primary" in cluster.compose(*cli, "--url", address, "promote")
+    assert f"Cluster lapse has elected {address}" in cluster.compose(*cli, "status")
+    assert write_through_primary(b"after", cluster.nodes) == first
 
 
 def test_a_busy_port_is_named_with_its_remedy(stack, checkout, compose_command):

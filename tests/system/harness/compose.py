@@ -21,11 +21,14 @@ NODES = ("primary", "replica-1", "replica-2")
 
 
 class Cluster:
+    file = "deploy/docker-compose.yml"
+    nodes: tuple[str, ...] = NODES
+
     def __init__(self, stack: ExitStack, checkout: Path, command: list[str]) -> None:
         """`command` runs Compose, and deploy/up is made to find the same one."""
         self.project = f"lapse-test-{secrets.token_hex(4)}"
         self.network = f"{self.project}_default"
-        self.ports = {name: reserve_ports(stack) for name in (*NODES, "prometheus", "grafana")}
+        self.ports = {name: reserve_ports(stack) for name in (*self.nodes, "prometheus", "grafana")}
         settings: dict[str, object] = {
             "COMPOSE_PROJECT_NAME": self.project,
             "LAPSE_BASE": images.BASE,
@@ -37,11 +40,11 @@ class Cluster:
         for name, port in self.ports.items():
             prefix = "LAPSE_" + name.upper().replace("-", "_")
             settings[f"{prefix}_PORT"] = port
-            if name in NODES:
+            if name in self.nodes:
                 settings |= {f"{prefix}_GRPC_PORT": port + 1000, f"{prefix}_HTTP_PORT": port + 2000}
         self._env = os.environ | {name: str(value) for name, value in settings.items()}
         self._checkout = checkout
-        self._command = [*command, "-f", "deploy/docker-compose.yml"]
+        self._command = [*command, "-f", self.file]
         stack.callback(self.compose, "--profile", "load", "down", "--volumes", "--timeout", "1")
 
     def attempt(self, *command: str) -> subprocess.CompletedProcess[str]:
@@ -93,3 +96,14 @@ class Cluster:
         lines = self.inside(node, "bash", "-c", f"{script}; cat <&3").splitlines()
         (value,) = (line.split()[-1] for line in lines if line.startswith(f"lapse_{series} "))
         return float(value)
+
+
+class FailoverCluster(Cluster):
+    file = "deploy/failover/docker-compose.yml"
+    nodes = ("node-1", "node-2", "node-3")
+
+    def up(self, *flags: str) -> Self:
+        self.compose("build")
+        self.compose("up", "--detach", *flags)
+        self.password = self.inside("node-1", "cat", "/secrets/password")
+        return self
