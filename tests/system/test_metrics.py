@@ -177,7 +177,7 @@ def test_frozen_primary_makes_the_lag_rise_and_the_replica_unready(primary, repl
     replica.run("CONFIG", "SET", "replica-max-staleness-ms", 500, "replica-read-wait-ms", 0)
     wait_until(lambda: web.get(replica.http_port, "/readyz").status == 200)
     primary.freeze()
-    metrics = scrape_until(replica, lambda now: 1.2 < now[LAG] and now["ready"] == 0)
+    metrics = scrape_until(replica, lambda now: now[LAG] > 1.2 and now["ready"] == 0)
     assert metrics[LAG] < scrape(replica)[LAG] < math.inf
     scrape_until(replica, lambda now: math.isnan(now["replication_lag_records"]))
     readiness = web.get(replica.http_port, "/readyz")

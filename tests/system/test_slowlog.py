@@ -101,7 +101,7 @@ def test_entry_names_its_time_and_its_client(primary):
     resp, grpc = client.slowlog_get(2)
     assert (resp["command"], grpc["command"]) == (b"GET over-resp", b"get over-grpc")
     assert began <= grpc["start_time"] <= resp["start_time"] <= time.time()
-    port = client.connection_pool.get_connection()._sock.getsockname()[1]  # noqa: SLF001
+    port = client.connection_pool.get_connection()._sock.getsockname()[1]
     assert resp["client_address"] == b"127.0.0.1:%d" % port
     assert grpc["client_address"].startswith(b"127.0.0.1:")
 
