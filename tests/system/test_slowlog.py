@@ -1,6 +1,5 @@
 """SLOWLOG, and INFO's statistics of commands and errors."""
 
-import subprocess
 import time
 from contextlib import suppress
 
@@ -8,8 +7,7 @@ import pytest
 import redis
 
 from harness import web
-from harness.ports import reserve_ports
-from harness.waiting import wait_until
+from harness.peers import start_peer
 
 
 def plain(client):
@@ -27,20 +25,8 @@ def plain(client):
 
 @pytest.fixture
 def real_redis(stack, tmp_path):
-    port = reserve_ports(stack)
-    command = ["setpriv", "--pdeathsig", "KILL", "redis-server", "--bind", "127.0.0.1"]
-    command += ["--port", str(port), "--save", ""]
-    process = stack.enter_context(subprocess.Popen(command, cwd=tmp_path))
-    stack.callback(process.kill)
-    client = stack.enter_context(redis.Redis("127.0.0.1", port, protocol=2, driver_info=None))
-
-    def answers():
-        with suppress(redis.ConnectionError):
-            return client.ping()
-        return False
-
-    wait_until(answers)
-    return client
+    port = start_peer(stack, tmp_path)
+    return stack.enter_context(redis.Redis("127.0.0.1", port, protocol=2, driver_info=None))
 
 
 def test_entries_and_errors_are_those_of_redis(primary, real_redis):

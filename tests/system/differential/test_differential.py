@@ -36,6 +36,7 @@ NOT_DRAWN = {
     "shutdown": "ends the server",
     "replicaof": "starts another protocol than Redis's",
     "slaveof": "starts another protocol than Redis's",
+    "sentinel": "is unknown to a Redis that holds data",
     "lapse.after": "is Lapse's own",
     "lapse.position": "is Lapse's own",
     "lapse.staleness": "is Lapse's own",

@@ -1,11 +1,8 @@
-import subprocess
-
 import pytest
 import redis
 
 from harness import raw
-from harness.ports import reserve_ports
-from harness.waiting import wait_until
+from harness.peers import start_peer
 
 
 class Wire:
@@ -51,10 +48,4 @@ def lapse(connect, primary):
 
 @pytest.fixture
 def real_redis(stack, tmp_path):
-    port = reserve_ports(stack)
-    log = tmp_path / "redis.log"
-    command = ["setpriv", "--pdeathsig", "KILL", "redis-server", "--bind", "127.0.0.1"]
-    command += ["--port", str(port), "--save", "", "--dir", tmp_path, "--logfile", log]
-    stack.callback(stack.enter_context(subprocess.Popen(command)).kill)
-    wait_until(lambda: log.exists() and "Ready to accept" in log.read_text())
-    return Wire(stack, port)
+    return Wire(stack, start_peer(stack, tmp_path))
