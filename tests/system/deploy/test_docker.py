@@ -54,9 +54,7 @@ def checkout(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def compose_command(checkout):
-    if has_compose_plugin():
-        return [shutil.which("docker"), "compose"]
-    return [shutil.which("docker-compose")]
+    return ["docker", "compose"] if has_compose_plugin() else ["docker-compose"]
 
 
 @pytest.fixture(scope="module")
@@ -123,12 +121,16 @@ def test_the_image_runs_as_a_user_and_has_no_build_tools(cluster):
     assert [name for name in packages if re.fullmatch(r"g\+\+.*|cmake|.*-dev", name)] == []
 
 
-def test_the_toolchain_has_every_header_that_the_lent_objects_include(checkout):
+def test_the_toolchain_has_every_package_whose_headers_the_lent_objects_include(checkout):
     command = ["ninja", "-C", BUILD, "-t", "deps", *images.lent_objects()]
     included = subprocess.check_output(command, text=True)
     headers = set(re.findall(r"^ +(/usr/include/\S+)$", included, re.M))
-    assert len(headers) > 100
-    docker("run", "--rm", "--network", "none", images.TOOLCHAIN, "ls", *headers)
+    owners = subprocess.check_output(["dpkg-query", "--search", *headers], text=True)
+    needed = set(re.findall(r"^[^:, ]+", owners, re.M))
+    assert "libgrpc++-dev" in needed
+    listing = ["dpkg-query", "--show", "--showformat=${Package} "]
+    installed = docker("run", "--rm", "--network", "none", images.TOOLCHAIN, *listing)
+    assert needed - set(installed.split()) == set()
 
 
 def test_the_image_alone_refuses_to_serve_without_a_password(cluster):
@@ -298,7 +300,8 @@ def test_the_newer_compose_runs_it_too(stack, checkout, cluster):
     if not NEWER_COMPOSE.exists() or has_compose_plugin():
         pytest.skip("there is no Compose besides the one that the other tests use")
     other = Cluster(stack, checkout, [str(NEWER_COMPOSE)]).up("--load")
-    assert not other.inspect("primary")["Config"]["Labels"]["com.docker.compose.version"] < "2"
+    labels = other.inspect("primary")["Config"]["Labels"]
+    assert not labels["com.docker.compose.version"].startswith("1.")
     assert other.password != cluster.password
     assert_replicates(other, "newer")
     wait_until(lambda: other.run("replica-2", "INFO")["keyspace_hits"] > 10, "the load ran")

@@ -35,8 +35,10 @@ class Cluster:
             "LAPSE_IMAGE": images.LAPSE,
             "LAPSE_PROMETHEUS_IMAGE": images.PROMETHEUS,
             "LAPSE_GRAFANA_IMAGE": images.GRAFANA_STAND_IN,
-            "PATH": f"{Path(command[0]).parent}:{os.environ['PATH']}",
         }
+        # Only if need be: another `docker` beside it would not share this one's build cache.
+        if (program := Path(command[0])).is_absolute():
+            settings["PATH"] = f"{program.parent}:{os.environ['PATH']}"
         for name, port in self.ports.items():
             prefix = "LAPSE_" + name.upper().replace("-", "_")
             settings[f"{prefix}_PORT"] = port
