@@ -183,10 +183,11 @@ TEST_F(MultiTest, ThreadsThatWatchLoseNoUpdateWhileOthersSwapAndConfigure) {
     });
   }
   for (int turn = 0; running > 0; ++turn) {
-    EXPECT_THAT(Transact(client_, {{"CONFIG", "SET", "notify-keyspace-events", turn % 2 ? "" : "KA"},
-                                   {"SWAPDB", "1", "2"},
-                                   {"INFO", "keyspace"}}),
-                HasSubstr("db0:keys=2"));
+    EXPECT_THAT(
+        Transact(client_, {{"CONFIG", "SET", "notify-keyspace-events", turn % 2 ? "" : "KA"},
+                           {"SWAPDB", "1", "2"},
+                           {"INFO", "keyspace"}}),
+        HasSubstr("db0:keys=2"));
     const std::string both = Transact(client_, {{"GET", "a"}, {"GET", "b"}}).substr(3);
     EXPECT_EQ(both.substr(0, both.size() / 2), both.substr(both.size() / 2 + 1));
   }

@@ -19,7 +19,7 @@ def run(plan: Plan) -> list[Figure]:
     many = Figure("Elapsed time a GET", "µs", Lead(1.5), method)
     lone = Figure("A lone GET", "µs")
     unary = Figure("A unary GET", "µs")
-    ratio = Figure("A lone GET over a unary one", "×", AtMost(1), "in turns of 100 calls")
+    ratio = Figure("A lone GET", "times a unary one", AtMost(1), "in turns of 100 calls")
     fill = list(load.bulk(load.writes(RESP, range(keys), None)))
 
     with plan.resp_only().standing_servers(lambda server: load.fill(server, fill)) as servers:

@@ -57,7 +57,7 @@ class Cli:
         return outcome.out.decode()
 
     def json(self, *words: object, **env: str) -> Any:
-        return json.loads(self.output("--json", *words, **env))
+        return json.loads(self.output("--json", *words, stdin=b"", **env))
 
     def start(self, *words: object) -> subprocess.Popen[str]:
         pipe = subprocess.PIPE
