@@ -14,16 +14,31 @@
 namespace lapse {
 namespace {
 
-absl::Status CopyLog(const LogFiles& files, uint64_t byte, Disk& disk, const std::string& name) {
+constexpr const char* kDraftName = "unfinished-set-aside.lapse";
+
+absl::Status WriteDraft(const LogFiles& files, uint64_t byte, Disk& disk) {
   constexpr uint64_t kBlockBytes = uint64_t{1} << 20;
-  LAPSE_ASSIGN_OR_RETURN(FrameFileWriter copy, FrameFileWriter::Create(disk, name, "log"));
+  LAPSE_ASSIGN_OR_RETURN(FrameFileWriter copy, FrameFileWriter::Create(disk, kDraftName, "log"));
   const uint64_t end_byte = files.end().byte;
   for (std::string block; byte < end_byte; byte += block.size()) {
     block.resize(std::min(kBlockBytes, end_byte - byte));
     LAPSE_RETURN_IF_ERROR(files.Read(byte, block));
     LAPSE_RETURN_IF_ERROR(copy.Append(block));
   }
-  LAPSE_RETURN_IF_ERROR(copy.Sync());
+  return copy.Sync();
+}
+
+absl::Status CopyLog(const LogFiles& files, uint64_t byte, Disk& disk, const std::string& name) {
+  // A sync that was cut short left a file that ends with the same record, and may begin earlier.
+  if (const auto earlier = disk.Open(name, Disk::Mode::kRead); earlier.ok()) {
+    LAPSE_ASSIGN_OR_RETURN(const uint64_t bytes, (*earlier)->Size());
+    if (bytes >= FileHeading("log").size() + files.end().byte - byte) return disk.Sync();
+  }
+  if (absl::Status written = WriteDraft(files, byte, disk); !written.ok()) {
+    disk.Remove(kDraftName).IgnoreError();  // The disk may be full.
+    return written;
+  }
+  LAPSE_RETURN_IF_ERROR(disk.Rename(kDraftName, name));
   return disk.Sync();
 }
 
@@ -40,18 +55,19 @@ absl::Status SetAside(Journal& journal, const v1::History& history) {
   if (last <= shared) return absl::OkStatus();
 
   const uint64_t kept_after = std::max(shared, files.start().sequence);
-  LAPSE_ASSIGN_OR_RETURN(const LogFiles::Found first, files.FindAfter(kept_after));
-  // If the sync is cut short by a crash, the same records get the same name.
-  const std::string name = absl::StrCat("set-aside-", FormatToken(AuthorIn(own, last)), ".lapse");
-  LAPSE_RETURN_IF_ERROR(WithContext(CopyLog(files, first.place.byte, journal.disk(), name),
-                                    "cannot set aside the writes that the primary lacks"));
-  journal.CountSetAside(last - shared);
-  spdlog::warn("The primary lacks records {} to {}. See them with: lapsed --dump-log {}/{}",
-               shared + 1, last, Printable(journal.disk().path()), name);
-  if (kept_after > shared) {
-    spdlog::warn("Those up to {} are not in that file, since the log no longer reaches them",
-                 kept_after);
+  if (kept_after < last) {
+    LAPSE_ASSIGN_OR_RETURN(const LogFiles::Found first, files.FindAfter(kept_after));
+    const std::string name = absl::StrCat("set-aside-", FormatToken(AuthorIn(own, last)), ".lapse");
+    LAPSE_RETURN_IF_ERROR(WithContext(CopyLog(files, first.place.byte, journal.disk(), name),
+                                      "cannot set aside the writes that the primary lacks"));
+    spdlog::warn("The primary lacks records {} to {}. See them with: lapsed --dump-log {}/{}",
+                 kept_after + 1, last, Printable(journal.disk().path()), name);
   }
+  if (kept_after > shared) {
+    spdlog::warn("The primary lacks records {} to {}, and the log no longer reaches them",
+                 shared + 1, kept_after);
+  }
+  journal.CountSetAside(last - shared);
   return absl::OkStatus();
 }
 

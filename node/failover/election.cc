@@ -37,7 +37,7 @@ class Count {
     }
     for (const v1::EpochMember& member : roster.epoch.members()) {
       if (roster.At(member.address()) != nullptr) continue;
-      absent_.push_back(member.address());
+      if (!member.former()) absent_.push_back(member.address());
       if (member.durable()) absent_with_data_.push_back(member.address());
     }
     std::ranges::stable_sort(candidates_, [this](const Member* one, const Member* other) {
@@ -69,8 +69,8 @@ class Count {
                         (bars.empty() ? "none is registered" : absl::StrJoin(bars, "; "))};
     }
     const Member& best = *eligible.front();
-    if (SequenceOf(best) == 0 && !best.ballot().was_live()) {
-      if (const std::vector<std::string> holders = DataHolders(); !holders.empty()) {
+    if (SequenceOf(best) == 0) {
+      if (const std::vector<std::string> holders = DataHolders(live); !holders.empty()) {
         return {.reason =
                     absl::StrCat(best.address(), " is empty, and may not win over the data of ",
                                  absl::StrJoin(holders, ", "), ": ", kOverride)};
@@ -112,10 +112,13 @@ class Count {
     return member.ballot().trouble();
   }
 
-  std::vector<std::string> DataHolders() const {
-    std::vector<std::string> holders = absent_with_data_;
+  // An empty node that was live shows that the cluster was empty, as far as anyone can tell.
+  std::vector<std::string> DataHolders(bool live) const {
+    std::vector<std::string> holders = live ? std::vector<std::string>() : absent_with_data_;
     for (const Member* member : candidates_) {
-      if (SequenceOf(*member) > 0 && !IsStranger(*member)) holders.push_back(member->address());
+      const bool has_data = SequenceOf(*member) > 0 && !IsStranger(*member);
+      const bool failed_to_load = member->registration.loading() && member->registration.durable();
+      if (has_data || (failed_to_load && !live)) holders.push_back(member->address());
     }
     return holders;
   }
@@ -162,7 +165,7 @@ class Count {
   // Addresses. These two are registered, and have no ballot in this election.
   std::vector<std::string> silent_;
   std::vector<std::string> loading_;
-  // These two were in the last epoch, and are not registered.
+  // These two are not registered. The first were in the last epoch, and the second in any.
   std::vector<std::string> absent_;
   std::vector<std::string> absent_with_data_;
 };

@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "common/check.h"
@@ -52,6 +53,9 @@ Elector::Elector(Node& node, Etcd& etcd)
 
 absl::Duration Elector::Step() {
   const absl::Duration began = clock_.Monotonic();
+  // While etcd is away, absent members have no chance to return.
+  if (!in_touch_) standing_since_ += began - stepped_at_;
+  stepped_at_ = began;
   if (board_.TakePoke() || membership_.outdated() || began >= refresh_at_) {
     const absl::Status refreshed = membership_.Refresh();
     in_touch_ = refreshed.ok();
@@ -102,13 +106,22 @@ void Elector::KeepLease() {
 }
 
 void Elector::NoteLiveness() {
-  if (roster().has_primary()) saw_primary_under_ = membership_.lease();
+  if (const Roster::Member* primary = roster().primary()) {
+    last_primary_id_ = primary->registration.node_id();
+    saw_primary_under_ = membership_.lease();
+  }
   if (!node_.serving()) {
     live_under_ = 0;
-  } else if (saw_primary_under_ == membership_.lease() &&
-             (node_.links().upstream().heard_at || (appointed() && !node_.is_replica()))) {
+  } else if (saw_primary_under_ == membership_.lease() && HasKeptUpWith(last_primary_id_)) {
     live_under_ = membership_.lease();
   }
+}
+
+// A stream from its address is not enough, since it may have restarted there as a replica.
+bool Elector::HasKeptUpWith(uint64_t primary_id) const {
+  if (!node_.is_replica()) return primary_id == node_.id();
+  return node_.links().upstream().heard_at &&
+         node_.journal().lineage().chain() == std::vector{primary_id};
 }
 
 bool Elector::has_tried_role() const {
@@ -148,7 +161,9 @@ v1::Registration Elector::Describe() const {
   registration.mutable_member()->set_priority(node_.options().replica_priority);
   registration.mutable_member()->set_serving(node_.serving());
   const bool candidate = !roster().has_primary();
-  registration.set_loading(!node_.started() || (candidate && node_.loading()));
+  // A disk that hangs must not hold up the election for as long as this thread renews the lease.
+  const bool stuck = changing_role() && clock_.Monotonic() >= changed_at_ + ttl_;
+  registration.set_loading(!node_.started() || (candidate && (node_.loading() || stuck)));
   registration.set_wish(board_.wish());
   if (candidate && has_tried_role()) *registration.mutable_ballot() = MakeBallot();
   return registration;

@@ -47,6 +47,7 @@ class Elector {
   absl::Status Act();
   void KeepLease();
   void NoteLiveness();
+  bool HasKeptUpWith(uint64_t primary_id) const;
   void TakeRole();
   std::function<absl::Status()> ChangeOfRole();
   v1::Registration Describe() const;
@@ -64,6 +65,7 @@ class Elector {
   const v1::Registration identity_;
   Membership membership_;
   absl::Duration refresh_at_ = -absl::InfiniteDuration();
+  absl::Duration stepped_at_;
   bool in_touch_ = false;
   FailoverBoard::News news_;
 
@@ -76,7 +78,8 @@ class Elector {
   uint64_t led_epoch_ = 0;
   // It is not to take writes in this epoch again, since a late commit may yet appoint another.
   uint64_t resigned_epoch_ = 0;
-  // The leases under which it last saw a primary, and last followed one.
+  uint64_t last_primary_id_ = 0;
+  // The leases under which it saw that primary, and last followed or was one.
   int64_t saw_primary_under_ = 0;
   int64_t live_under_ = 0;
   // After a failed promotion it lets others win.

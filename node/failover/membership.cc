@@ -40,7 +40,7 @@ absl::Status Membership::Refresh() {
   }
   if (lease_ == 0) return absl::UnavailableError("a new lease in etcd lapsed before its first use");
   LAPSE_ASSIGN_OR_RETURN(const Etcd::Contents contents, etcd_.Read());
-  LAPSE_ASSIGN_OR_RETURN(roster_, Roster::Parse(contents));
+  LAPSE_ASSIGN_OR_RETURN(roster_, Roster::Parse(contents, roster_));
   // A leader of etcd that does not yet know it is deposed renews leases, though not reads.
   if (renewal.term == contents.term) {
     valid_until_ = sent_at + renewal.ttl - renewal.ttl / kUnusedShare;

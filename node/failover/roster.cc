@@ -48,21 +48,33 @@ void List(const Roster::Member& member, v1::EpochRecord& epoch) {
   v1::EpochMember& entry = found == listed.end() ? *listed.Add() : *found;
   entry.set_address(member.address());
   entry.set_durable(member.registration.durable());
+  entry.set_former(false);
 }
 
 }  // namespace
 
-absl::StatusOr<Roster> Roster::Parse(const Etcd::Contents& contents) {
+absl::StatusOr<Roster> Roster::Parse(const Etcd::Contents& contents, const Roster& earlier) {
   Roster roster{.revision = contents.revision};
   for (const Etcd::Entry& entry : contents.entries) {
     if (entry.key == kEpochKey) {
-      LAPSE_RETURN_IF_ERROR(FromJson(entry, roster.epoch));
+      if (!entry.value.empty() && entry.value == earlier.epoch_json) {
+        roster.epoch = earlier.epoch;
+      } else {
+        LAPSE_RETURN_IF_ERROR(FromJson(entry, roster.epoch));
+      }
+      roster.epoch_json = entry.value;
     } else if (entry.key == kPrimaryKey) {
       if (entry.lease == 0) return NotOurs(entry);
       roster.primary_lease = entry.lease;
     } else if (entry.key.starts_with(kMemberPrefix)) {
       Member& member = roster.members.emplace_back();
-      LAPSE_RETURN_IF_ERROR(FromJson(entry, member.registration));
+      const auto known = std::ranges::find(earlier.members, entry.value, &Member::json);
+      if (known != earlier.members.end()) {
+        member = *known;
+      } else {
+        LAPSE_RETURN_IF_ERROR(FromJson(entry, member.registration));
+      }
+      member.json = entry.value;
       member.lease = entry.lease;
       if (entry.lease == 0 || !IsHost(member.registration.peer_host()) ||
           !IsHost(member.member().host())) {
@@ -100,6 +112,12 @@ Etcd::Change Roster::Appoint(const Member& winner, const v1::Election& election,
   auto& elections = *next.mutable_elections() = epoch.elections();
   *elections.Add() = election;
   elections.DeleteSubrange(0, std::max(elections.size() - kElectionsKept, 0));
+  // Their disks may come to hold the only data. Who forces an election gives up on them.
+  if (election.cause() != v1::ELECTION_CAUSE_FORCED) {
+    for (const v1::EpochMember& member : epoch.members()) {
+      if (member.durable()) (*next.add_members() = member).set_former(true);
+    }
+  }
   for (const Member& member : members) List(member, next);
   next.set_origin(origin);
   return {revision, {{kPrimaryKey, winner.address(), winner.lease}, {kEpochKey, ToJson(next)}}};

@@ -19,9 +19,11 @@ struct Roster {
 
     v1::Registration registration;
     int64_t lease = 0;
+    std::string json;
   };
 
-  static absl::StatusOr<Roster> Parse(const Etcd::Contents& contents);
+  // JSON is slow to parse, so values that `earlier` has are taken from there.
+  static absl::StatusOr<Roster> Parse(const Etcd::Contents& contents, const Roster& earlier);
 
   // 0 before the first election.
   uint64_t epoch_number() const;
@@ -42,6 +44,7 @@ struct Roster {
   int64_t revision = 0;
   std::vector<Member> members;  // In the order of their addresses.
   v1::EpochRecord epoch;
+  std::string epoch_json;
   int64_t primary_lease = 0;
 };
 
