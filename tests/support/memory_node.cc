@@ -76,6 +76,11 @@ absl::Status MemoryNode::Restart(Role role, Words flags) {
 }
 
 absl::Status MemoryNode::Restart() {
+  LAPSE_RETURN_IF_ERROR(Reopen());
+  return node_->Load({});
+}
+
+absl::Status MemoryNode::Reopen() {
   expirer_.reset();
   client_.reset();
   Words flags = {"--loglevel", "nothing", "--io-threads", "2"};
@@ -87,8 +92,7 @@ absl::Status MemoryNode::Restart() {
   client_ = std::make_unique<NodeClient>(*node_);
   expirer_ =
       std::make_unique<Expirer>(client_->gate().accessor(), clock_, AllStripesOf(node_->store()));
-  LAPSE_RETURN_IF_ERROR(node_->Open());
-  return node_->Load({});
+  return node_->Open();
 }
 
 void MemoryNode::Maintain() {

@@ -50,6 +50,8 @@ class MemoryNode {
   // Starts it again as after a kill, which loses what was not flushed. Cut its links first.
   absl::Status Restart();
   absl::Status Restart(Role role, Words flags);
+  // The first half of that, which leaves it loading until Node::Load().
+  absl::Status Reopen();
 
   std::string Run(const Words& command) { return client_->Run(command); }
   std::string RunWithoutFlush(const Words& command) { return client_->RunWithoutFlush(command); }

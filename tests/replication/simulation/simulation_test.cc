@@ -10,23 +10,22 @@
 #include <csignal>
 #include <cstdlib>
 #include <optional>
+#include <span>
 
 #include "tests/replication/simulation/cluster.h"
+#include "tests/replication/simulation/failover/elected_cluster.h"
 
 namespace lapse::simulation {
 namespace {
 
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-constexpr uint64_t kSeeds = 40;
+constexpr uint64_t kSlowdown = 25;
 #else
-constexpr uint64_t kSeeds = 1'000;
+constexpr uint64_t kSlowdown = 1;
 #endif
-// Fewer seeds may miss the rare events.
-constexpr uint64_t kSeedsForEveryEvent = 1'000;
-constexpr int kSteps = 1'500;
 
 // clang-format off
-constexpr std::array kEvents{
+constexpr std::array kReplicationEvents{
     "write acknowledged", "reply held for the log", "write refused by a failing log",
     "write parked", "read parked", "token met", "staleness limit met", "WAIT confirmed",
     "LOST", "STALE", "BEHIND", "LOADING", "expiry", "eviction", "apply delay", "step while paused",
@@ -36,7 +35,33 @@ constexpr std::array kEvents{
     "compaction", "compaction in slices", "failed compaction", "rotation", "log trimmed",
     "unnamed backlog trimmed", "verification under faults", "planned promotion",
     "unplanned promotion", "promotion during a full sync", "demotion", "failed change of role"};
+constexpr std::array kFailoverEvents{
+    "first election", "election on a lapse", "election on a resignation", "election on a restart",
+    "planned switch", "forced election", "empty node elected", "write acknowledged",
+    "write confirmed by every live replica", "write refused for want of a lease",
+    "write left unanswered", "write held by a switch", "write acknowledged after a handover",
+    "acknowledged write lost", "acknowledged write set aside", "resume", "full sync",
+    "full sync dropped", "wipe refused", "kill", "power loss", "wipe", "stop", "restart of all",
+    "freeze", "freeze inside a call to etcd", "cut from etcd", "cut from peers", "cut from both",
+    "etcd outage", "answer of etcd lost", "failed commit made late", "commit refused",
+    "renewal by a deposed leader", "failing disk", "hung disk",
+    "disk hangs throughout an election"};
 // clang-format on
+
+using Scenario = void(Run&);
+
+void SetRolesByHand(Run& run) {
+  constexpr int kSteps = 1'500;
+  Cluster cluster(run);
+  for (int step = 0; step < kSteps && run.failure().empty(); ++step) cluster.Step();
+  if (run.failure().empty()) cluster.Converge();
+}
+
+void ElectThroughEtcd(Run& run) {
+  ElectedCluster cluster(run);
+  cluster.Play(absl::Seconds(25));
+  if (run.failure().empty()) cluster.Converge();
+}
 
 std::optional<uint64_t> FromEnvironment(const char* name) {
   const char* text = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): there is one thread.
@@ -53,47 +78,57 @@ void PrintReplayHint(int /*signal*/) {
   std::ignore = write(STDERR_FILENO, ReplayHint().data(), ReplayHint().size());
 }
 
-Run Simulate(uint64_t seed, bool traced) {
-  ReplayHint() = absl::StrCat("Replay it with: LAPSE_SEED=", seed, " simulation_test\n");
+Run Simulate(Scenario& scenario, uint64_t seed, bool traced) {
+  ReplayHint() =
+      absl::StrCat("Replay it with: LAPSE_SEED=", seed, " simulation_test --gtest_filter='*.",
+                   testing::UnitTest::GetInstance()->current_test_info()->name(), "'\n");
   const auto old_handler = std::signal(SIGABRT, PrintReplayHint);
   constexpr unsigned kHangSeconds = 120;
   std::ignore = std::signal(SIGALRM, [](int) { std::abort(); });
   alarm(kHangSeconds);
   Run run(seed, traced);
-  {
-    Cluster cluster(run);
-    for (int step = 0; step < kSteps && run.failure().empty(); ++step) cluster.Step();
-    if (run.failure().empty()) cluster.Converge();
-  }
+  scenario(run);
   alarm(0);
   std::ignore = std::signal(SIGABRT, old_handler);
   return run;
 }
 
-TEST(SimulationTest, EveryPromiseHoldsWhateverTheSeed) {
+// Between them, the first `seeds` must lead to each of `events`.
+void Explore(Scenario& scenario, uint64_t seeds, std::span<const char* const> events) {
   constexpr int kMostFailures = 20;
   const std::optional<uint64_t> only = FromEnvironment("LAPSE_SEED");
-  const uint64_t count = only ? 1 : FromEnvironment("LAPSE_SEEDS").value_or(kSeeds);
+  const uint64_t count = only ? 1 : FromEnvironment("LAPSE_SEEDS").value_or(seeds / kSlowdown);
   Tally total;
   int failures = 0;
   for (uint64_t i = 0; i < count; ++i) {
     const uint64_t seed = only.value_or(i);
-    const auto run = Simulate(seed, only.has_value());
+    const auto run = Simulate(scenario, seed, only.has_value());
     EXPECT_TRUE(run.failure().empty()) << "Seed " << seed << ": " << run.failure() << "\n"
                                        << ReplayHint();
     if (!run.failure().empty() && ++failures == kMostFailures) return;
     for (const auto& [event, times] : run.tally()) total[event] += times;
   }
-  if (count < kSeedsForEveryEvent) return;
-  for (const char* event : kEvents) {
+  if (count < seeds) return;
+  for (const char* event : events) {
     std::cout << total[event] << " x " << event << "\n";
     EXPECT_GT(total[event], 0) << "no seed led to this: " << event;
   }
 }
 
+TEST(SimulationTest, EveryPromiseHoldsWhateverTheSeed) {
+  Explore(SetRolesByHand, 1'000, kReplicationEvents);
+}
+
+TEST(SimulationTest, ElectionsKeepTheirPromisesWhateverTheSeed) {
+  Explore(ElectThroughEtcd, 200, kFailoverEvents);
+}
+
 TEST(SimulationTest, SeedReplaysTheSameEvents) {
-  for (uint64_t seed = 0; seed < 3; ++seed) {
-    EXPECT_EQ(Simulate(seed, false).tally(), Simulate(seed, false).tally()) << seed;
+  for (Scenario* scenario : {SetRolesByHand, ElectThroughEtcd}) {
+    for (uint64_t seed = 0; seed < 3; ++seed) {
+      EXPECT_EQ(Simulate(*scenario, seed, false).tally(), Simulate(*scenario, seed, false).tally())
+          << seed;
+    }
   }
 }
 
