@@ -1,0 +1,265 @@
+// The rules of failover, one at a time. The simulation runs them together.
+
+#include "node/failover/election.h"
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <sstream>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "replication/dump.h"
+#include "replication/history.h"
+#include "replication/lease.h"
+#include "replication/set_aside.h"
+#include "tests/support/manual_clock.h"
+#include "tests/support/memory_node.h"
+#include "tests/support/statuses.h"
+
+namespace lapse {
+namespace {
+
+using testing::AllOf;
+using testing::HasSubstr;
+using testing::IsEmpty;
+using testing::Not;
+
+// The primary of epoch 3 is gone, and was durable.
+class ElectionTest : public testing::Test {
+ protected:
+  static constexpr uint64_t kOrigin = 77;
+
+  ElectionTest() {
+    roster_.members.reserve(8);  // So that references last.
+    v1::Election& last = *roster_.epoch.add_elections();
+    last.set_epoch_number(3);
+    last.set_winner("old");
+    roster_.epoch.set_origin(kOrigin);
+    v1::EpochMember& old = *roster_.epoch.add_members();
+    old.set_address("old");
+    old.set_durable(true);
+  }
+
+  Roster::Member& Live(const std::string& address, uint64_t sequence, uint64_t epoch = 3) {
+    Roster::Member& member = roster_.members.emplace_back();
+    member.lease = static_cast<int64_t>(roster_.members.size());
+    member.registration.set_peer_host(address);
+    member.registration.mutable_member()->set_host(address);
+    member.registration.mutable_member()->set_address(address);
+    member.registration.mutable_member()->set_priority(100);
+    v1::Ballot& ballot = *member.registration.mutable_ballot();
+    ballot.set_after_epoch(roster_.epoch_number());
+    ballot.mutable_received()->set_epoch_number(epoch);
+    ballot.mutable_received()->set_sequence(sequence);
+    ballot.set_newest_epoch(epoch);
+    ballot.set_origin(kOrigin);
+    ballot.set_was_live(true);
+    return member;
+  }
+
+  Roster::Member& Restarted(const std::string& address, uint64_t sequence) {
+    Roster::Member& member = Live(address, sequence);
+    member.registration.mutable_ballot()->set_was_live(false);
+    return member;
+  }
+
+  // The winner, or why there is none.
+  std::string Outcome(bool waited = false) const {
+    const Verdict verdict = Decide(roster_, waited);
+    return verdict.winner == nullptr ? verdict.reason : verdict.winner->address();
+  }
+
+  Roster roster_;
+};
+
+TEST_F(ElectionTest, LaterEpochCountsBeforeLongerLogAndThatBeforePriority) {
+  Live("a", 90, 2);
+  Live("b", 50).registration.mutable_member()->set_priority(1);
+  Live("c", 51);
+  EXPECT_EQ(Outcome(), "c");
+  Live("d", 51).registration.mutable_member()->set_priority(99);
+  EXPECT_EQ(Outcome(), "d");
+}
+
+TEST_F(ElectionTest, PriorityZeroTroubleAndAnotherClustersDataNeverWin) {
+  Live("a", 90).registration.mutable_member()->set_priority(0);
+  Live("b", 90).registration.mutable_ballot()->set_trouble("has a full disk");
+  Live("c", 90, 8).registration.mutable_ballot()->set_origin(kOrigin + 1);
+  EXPECT_THAT(Outcome(true), AllOf(HasSubstr("a has replica-priority 0"),
+                                   HasSubstr("b has a full disk"), HasSubstr("c holds another")));
+  Live("d", 1);
+  EXPECT_EQ(Outcome(), "d");
+  EXPECT_EQ(Decide(roster_, false).epoch_number, 9);
+}
+
+TEST_F(ElectionTest, BallotOfAnEarlierElectionIsWaitedForUnlessItsNodeIsLoading) {
+  Live("a", 5);
+  Roster::Member& late = Live("b", 9);
+  late.registration.mutable_ballot()->set_after_epoch(2);
+  EXPECT_EQ(Outcome(true), "waiting for b to publish a position");
+  late.registration.set_loading(true);
+  EXPECT_EQ(Outcome(), "a");
+}
+
+TEST_F(ElectionTest, RestartedNodesWaitAWhileForTheAbsentAndAlwaysForTheLoading) {
+  Restarted("a", 5);
+  EXPECT_THAT(Outcome(), HasSubstr("waiting for old to return"));
+  EXPECT_EQ(Outcome(true), "a");
+  Roster::Member& old = Restarted("old", 0);
+  old.registration.clear_ballot();
+  old.registration.set_loading(true);
+  EXPECT_EQ(Outcome(true), "waiting for old to finish loading");
+}
+
+TEST_F(ElectionTest, EmptyNodeWinsOverAnAbsentDiskOnlyByForce) {
+  Roster::Member& empty = Restarted("a", 0);
+  EXPECT_THAT(Outcome(true), HasSubstr("a is empty, and may not win over the data of old"));
+  empty.registration.set_wish(v1::WISH_FORCE);
+  EXPECT_EQ(Outcome(), "a");
+}
+
+TEST_F(ElectionTest, EmptyNodeDoesNotWinOverOneThatFailedToReadItsFiles) {
+  Restarted("a", 0);
+  Roster::Member& old = Restarted("old", 0);
+  old.registration.set_durable(true);
+  old.registration.set_loading(true);
+  old.registration.mutable_ballot()->set_trouble("has a full disk");
+  EXPECT_THAT(Outcome(true), HasSubstr("may not win over the data of old"));
+}
+
+TEST_F(ElectionTest, ReplicaOfAnEmptyClusterWinsUnlessACandidateHasData) {
+  Restarted("a", 0);
+  Live("b", 0);
+  EXPECT_EQ(Outcome(), "a");
+  Live("c", 4).registration.mutable_member()->set_priority(0);
+  EXPECT_THAT(Outcome(true), HasSubstr("may not win over the data of c"));
+}
+
+TEST_F(ElectionTest, DiskOfAnEarlierEpochIsWaitedForOnlyByAnEmptyNode) {
+  v1::Election election;
+  election.set_epoch_number(4);
+  roster_ = ValueOf(Roster::Parse({roster_.Appoint(Live("a", 5), election, kOrigin).puts}, {}));
+  Roster::Member& restarted = Restarted("a", 5);
+  EXPECT_EQ(Outcome(), "a");
+  restarted.registration.mutable_ballot()->clear_received();
+  EXPECT_THAT(Outcome(true), HasSubstr("may not win over the data of old"));
+}
+
+TEST(LeaseTest, CoversItsOwnEpochUntilItRunsOut) {
+  ManualClock clock;
+  Lease lease(clock);
+  EXPECT_TRUE(lease.Covers(1));
+  lease.Hold(2, absl::Seconds(3));
+  clock.Advance(absl::Seconds(3) - absl::Microseconds(1));
+  EXPECT_TRUE(lease.Covers(2));
+  EXPECT_FALSE(lease.Covers(1));
+  clock.Advance(absl::Microseconds(1));
+  EXPECT_FALSE(lease.Covers(2));
+
+  clock.Advance(absl::Seconds(1));
+  lease.End();
+  EXPECT_EQ(lease.until(), absl::Seconds(3));
+}
+
+TEST(LeaseTest, CoversAnEpochForGoodOnlyIfItWasHandedOverInTime) {
+  ManualClock clock;
+  Lease lease(clock);
+  lease.Hold(2, absl::Seconds(3));
+  lease.HandOver();
+  EXPECT_FALSE(lease.held());
+  lease.Hold(4, absl::Seconds(3));
+  clock.Advance(absl::Seconds(3));
+  lease.HandOver();
+  EXPECT_TRUE(lease.Covers(2));
+  EXPECT_FALSE(lease.Covers(4));
+}
+
+// Each pair is an epoch's id and where it begins.
+v1::History HistoryOfEpochs(const std::vector<std::pair<uint64_t, uint64_t>>& epochs) {
+  v1::History history;
+  for (const auto& [id, start] : epochs) {
+    v1::Epoch& epoch = *history.add_epochs();
+    epoch.set_id(id);
+    epoch.set_start_sequence(start);
+  }
+  return history;
+}
+
+TEST(SharedRecordsTest, EndWhereTheFirstOfTwoHistoriesBranches) {
+  const v1::History history = HistoryOfEpochs({{1, 0}, {2, 10}, {3, 30}});
+  EXPECT_EQ(SharedRecords(history, history), UINT64_MAX);
+  EXPECT_EQ(SharedRecords(history, HistoryOfEpochs({{1, 0}})), 10);
+  EXPECT_EQ(SharedRecords(history, HistoryOfEpochs({{1, 0}, {2, 10}, {4, 20}})), 20);
+  EXPECT_EQ(SharedRecords(history, HistoryOfEpochs({{1, 0}, {2, 10}, {4, 40}})), 30);
+  EXPECT_EQ(SharedRecords(history, HistoryOfEpochs({{5, 0}})), 0);
+  EXPECT_EQ(SharedRecords(history, {}), 0);
+}
+
+class SetAsideTest : public testing::Test {
+ protected:
+  void Write() {
+    for (const char* key : {"first", "second", "third"}) old_.Run({"SET", key, "value"});
+  }
+
+  // As for a winner that had that many records.
+  absl::Status SetAsideAfter(uint64_t sequence) {
+    v1::History history = old_->journal().lineage().history();
+    *history.add_epochs() = HistoryOfEpochs({{2, sequence}}).epochs(0);
+    return SetAside(old_->journal(), history);
+  }
+
+  Words Files() {
+    Words names = ValueOf(old_.disk().List());
+    std::erase_if(names, [](const auto& name) { return name.find("set-aside") == name.npos; });
+    return names;
+  }
+
+  std::string Dump() {
+    std::ostringstream out;
+    for (const std::string& name : Files()) {
+      EXPECT_OK(DumpLogFile(*ValueOf(old_.disk().Open(name, Disk::Mode::kRead)), out));
+    }
+    return out.str();
+  }
+
+  ManualClock clock_;
+  MemoryNode old_{clock_, kPrimary};
+};
+
+TEST_F(SetAsideTest, FileHasJustWhatTheWinnerLacksAndOutlastsAPowerCut) {
+  Write();
+  ASSERT_OK(SetAsideAfter(3));
+  EXPECT_THAT(Files(), IsEmpty());
+  ASSERT_OK(SetAsideAfter(1));
+  old_.disk().LosePower();
+  ASSERT_OK(old_.Restart());
+  EXPECT_THAT(Dump(), AllOf(Not(HasSubstr("first")), HasSubstr("second"), HasSubstr("third")));
+}
+
+TEST_F(SetAsideTest, SecondTryNeverShortensTheFile) {
+  Write();
+  ASSERT_OK(SetAsideAfter(1));
+  ASSERT_OK(SetAsideAfter(2));
+  EXPECT_THAT(Dump(), HasSubstr("second"));
+
+  old_.disk().FailWrites();
+  EXPECT_THAT(SetAsideAfter(0), IsError(absl::StatusCode::kResourceExhausted, "cannot set aside"));
+  EXPECT_THAT(Dump(), HasSubstr("second"));
+  old_.disk().Mend();
+  ASSERT_OK(SetAsideAfter(0));
+  EXPECT_THAT(Dump(), HasSubstr("first"));
+  EXPECT_EQ(Files().size(), 1);
+}
+
+TEST_F(SetAsideTest, NoFileIsMadeOfRecordsThatNoLogKept) {
+  ASSERT_OK(old_.Restart(kPrimary, {"--appendonly", "no"}));
+  Write();
+  ASSERT_OK(old_->journal().KeepBacklog());
+  ASSERT_OK(SetAsideAfter(1));
+  EXPECT_THAT(Files(), IsEmpty());
+}
+
+}  // namespace
+}  // namespace lapse
