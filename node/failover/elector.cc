@@ -90,7 +90,11 @@ absl::Status Elector::Act() {
   LAPSE_RETURN_IF_ERROR(membership_.Register(Describe()));
   if (membership_.outdated()) return absl::OkStatus();
   if (!roster().has_primary()) return Vote();
-  return appointed() && has_tried_role() ? Lead() : absl::OkStatus();
+  if (!appointed()) return absl::OkStatus();
+  if (has_tried_role()) return Lead();
+  // Taking over may mean applying a long backlog, so this is more patient than an election is.
+  const absl::Duration patience = std::max(ttl_, absl::Seconds(node_.options().election_wait_s));
+  return IsStuckFor(patience) ? Resign("it took too long to begin its epoch") : absl::OkStatus();
 }
 
 void Elector::KeepLease() {
@@ -129,6 +133,10 @@ bool Elector::has_tried_role() const {
          role_ == Role{roster().epoch_number(), roster().primary_lease};
 }
 
+bool Elector::IsStuckFor(absl::Duration time) const {
+  return changing_role() && clock_.Monotonic() >= changed_at_ + time;
+}
+
 void Elector::TakeRole() {
   const absl::Duration now = clock_.Monotonic();
   if (!has_tried_role()) {
@@ -162,7 +170,7 @@ v1::Registration Elector::Describe() const {
   registration.mutable_member()->set_serving(node_.serving());
   const bool candidate = !roster().has_primary();
   // A disk that hangs must not hold up the election for as long as this thread renews the lease.
-  const bool stuck = changing_role() && clock_.Monotonic() >= changed_at_ + ttl_;
+  const bool stuck = IsStuckFor(ttl_);
   registration.set_loading(!node_.started() || (candidate && (node_.loading() || stuck)));
   registration.set_wish(board_.wish());
   if (candidate && has_tried_role()) *registration.mutable_ballot() = MakeBallot();

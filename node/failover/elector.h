@@ -43,6 +43,8 @@ class Elector {
   bool changing_role() const { return change_ != nullptr && !change_->done; }
   // Whether the node has tried the roster's role, so that `change_` has the result.
   bool has_tried_role() const;
+  // Whether a change of role has been under way for that long.
+  bool IsStuckFor(absl::Duration time) const;
 
   absl::Status Act();
   void KeepLease();
