@@ -45,7 +45,7 @@ constexpr std::array kFailoverEvents{
     "freeze", "freeze inside a call to etcd", "cut from etcd", "cut from peers", "cut from both",
     "etcd outage", "answer of etcd lost", "failed commit made late", "commit refused",
     "renewal by a deposed leader", "failing disk", "hung disk",
-    "disk hangs throughout an election"};
+    "disk hangs throughout an election", "disk of the winner hangs"};
 // clang-format on
 
 using Scenario = void(Run&);
@@ -120,7 +120,7 @@ TEST(SimulationTest, EveryPromiseHoldsWhateverTheSeed) {
 }
 
 TEST(SimulationTest, ElectionsKeepTheirPromisesWhateverTheSeed) {
-  Explore(ElectThroughEtcd, 200, kFailoverEvents);
+  Explore(ElectThroughEtcd, 300, kFailoverEvents);
 }
 
 TEST(SimulationTest, SeedReplaysTheSameEvents) {

@@ -44,14 +44,6 @@ void ElectedCluster::Step() {
   ledger_.CheckWriters(etcd_.roster());
 }
 
-void ElectedCluster::WaitInCall(Host& host, absl::Duration time) {
-  if (calm_) return;
-  const absl::Duration until = run_.now() + time;
-  if (run_.OneIn(8)) Step();
-  if (run_.now() < host.faults.frozen) run_.Count(host.name, "freeze inside a call to etcd");
-  while (run_.now() < std::max(until, host.faults.frozen)) Step();
-}
-
 void ElectedCluster::OnEtcdChange(const Roster& before, const Roster& after) {
   ledger_.OnChange(before, after);
   for (Host& host : hosts_) {
@@ -74,7 +66,7 @@ void ElectedCluster::TakeTurn(Host& host) {
   if (node.started()) {
     const bool was_primary = !node.is_replica();
     const uint64_t sequence = node.log().last_sequence();
-    if (host.connections.size() < 2) host.connections.emplace_back(node);
+    if (host.connections.size() < 3) host.connections.emplace_back(node);
     Serve(host, run_.Pick(host.connections));
     if (disk_answers && run_.OneIn(6)) Upkeep(host);
     run_.Require(!was_primary || host.leads() || node.log().last_sequence() == sequence, host.name,
@@ -161,13 +153,21 @@ void ElectedCluster::Deliver(Host& replica) {
   const absl::StatusOr<bool> delivered = link.Deliver();
   if (!delivered.ok()) run_.Trace(replica.name, delivered.status());
   if (begins) ledger_.OnFullSync(replica, at_stake);
+  // These syncs are too short to be broken off by chance.
+  if (begins && replica.node().journal().syncing() && !calm_ && run_.OneIn(8)) {
+    link.Cut();
+    replica.faults.cut_from_peers = run_.now() + DrawDuration();
+  }
   const Node& upstream = replica.upstream->node();
-  // The winner takes streams from when it has begun its epoch.
   replica.has_served = replica.has_served || (delivered.value_or(false) && !upstream.is_replica());
 }
 
 void ElectedCluster::Serve(Host& host, Host::Connection& connection) {
-  if (connection.unanswered) return Answer(host, connection);
+  if (connection.unanswered) {
+    host.node().log().Flush().IgnoreError();
+    if (calm_ || run_.OneIn(3)) Answer(host, connection);
+    return;
+  }
   Words request = std::exchange(connection.parked, {});
   if (request.empty()) {
     if (calm_ || !run_.OneIn(host.node().is_replica() ? 20 : 2)) return;
@@ -255,7 +255,9 @@ void ElectedCluster::Converge() {
     host.faults = {};
     host.line.faults() = {};
     host.wish_until = {};
-    SetPriority(host, std::max(host.priority, 1));
+    host.priority = std::max(host.priority, 1);
+    host.Configure("replica-priority", host.priority);
+    host.Configure("replica-apply-delay-ms", 0);
   }
   // It must last, since a commit may still be on its way.
   absl::Duration differed_at = run_.now();
@@ -272,14 +274,29 @@ void ElectedCluster::Converge() {
                  primary.name);
     ledger_.CheckSetAside(host);
   }
+  ReplacePrimary(primary);
+}
 
+void ElectedCluster::ReplacePrimary(Host& primary) {
+  const auto has_leader = [&] { return Leader() != nullptr; };
+  const char* failure = "does not replace its primary";
+  const uint64_t epoch = etcd_.roster().epoch_number();
   Crash(primary, true, absl::InfiniteDuration());
-  if (Host& replica = run_.Pick(hosts_); hosts_.size() > 2 && replica.running) {
+  Host& replica = run_.Pick(hosts_);
+  if (hosts_.size() == 2) return StepUntil(3 * kLeaseTime, has_leader, failure);
+  if (replica.running) {
     run_.Count(replica.name, "disk hangs throughout an election");
     replica.faults.hung_disk = absl::InfiniteDuration();
+    // One lease for the primary and one for the disk, which is less than the longer election-wait.
+    return StepUntil(3 * kLeaseTime, has_leader, failure);
   }
-  // One lease for the primary, one for the disk, and less than election-wait in all.
-  StepUntil(3 * kLeaseTime, [&] { return Leader() != nullptr; }, "does not replace its primary");
+  StepUntil(3 * kLeaseTime, [&] { return etcd_.roster().epoch_number() > epoch; }, failure);
+  if (!run_.failure().empty()) return;
+  const int64_t port = etcd_.roster().primary()->registration.peer_grpc_port();
+  Host& winner = *std::ranges::find(hosts_, port, &Host::grpc_port);
+  run_.Count(winner.name, "disk of the winner hangs");
+  winner.faults.hung_disk = absl::InfiniteDuration();
+  StepUntil(2 * kLeaseTime + election_wait_, has_leader, failure);
 }
 
 }  // namespace lapse::simulation

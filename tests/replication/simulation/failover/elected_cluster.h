@@ -30,7 +30,6 @@ class ElectedCluster {
   enum class Fault : uint8_t;
 
   void Step();
-  void WaitInCall(Host& host, absl::Duration time);
   void OnEtcdChange(const Roster& before, const Roster& after);
   // Whether a thread gets its turn.
   bool Likely() { return calm_ || !run_.OneIn(3); }
@@ -44,17 +43,18 @@ class ElectedCluster {
   void Answer(Host& host, Host::Connection& connection);
   Host* Leader();
   bool Agree();
+  void ReplacePrimary(Host& primary);
   void StepUntil(absl::Duration patience, const std::function<bool()>& done, const char* failure);
 
   // These are in elected_faults.cc.
   void DrawFaults();
   void InjectSomeFault();
+  void WaitInCall(Host& host, absl::Duration time);
   void Inject(Fault fault, Host& host);
   void Interrupt(Fault fault, Host& host, absl::Duration until);
   void Crash(Host& host, bool loses_power, absl::Duration until);
   void Stop(Host& host, absl::Duration until);
   void CutLinksTo(const Host& host);
-  void SetPriority(Host& host, int priority);
   absl::Duration DrawDuration();
 
   Run& run_;

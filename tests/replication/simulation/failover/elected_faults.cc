@@ -1,5 +1,7 @@
 // The parts of ElectedCluster that make trouble: what breaks, and what an operator does.
 
+#include <algorithm>
+
 #include "tests/replication/simulation/failover/elected_cluster.h"
 
 namespace lapse::simulation {
@@ -59,6 +61,17 @@ void ElectedCluster::InjectSomeFault() {
   }
 }
 
+void ElectedCluster::WaitInCall(Host& host, absl::Duration time) {
+  if (calm_) return;
+  const absl::Duration until = run_.now() + time;
+  if (run_.OneIn(8)) Step();
+  if (run_.OneIn(2'000)) {
+    run_.Count(host.name, "freeze inside a call to etcd");
+    Inject(Fault::kFreeze, host);
+  }
+  while (run_.now() < std::max(until, host.faults.frozen)) Step();
+}
+
 void ElectedCluster::Inject(Fault fault, Host& host) {
   const absl::Duration time = DrawDuration();
   const absl::Duration until = run_.now() + time;
@@ -105,11 +118,11 @@ void ElectedCluster::Inject(Fault fault, Host& host) {
       host.clock_rate = run_.Pick(kClockRates);
       break;
     case Fault::kPriority:
-      return SetPriority(host, static_cast<int>(run_.Below(4)));
+      host.priority = static_cast<int>(run_.Below(4));
+      return host.Configure("replica-priority", host.priority);
     case Fault::kApplyDelay:
-      if (host.running)
-        host.memory.RunWithoutFlush({"CONFIG", "SET", "replica-apply-delay-ms", "400"});
-      break;
+      return host.Configure("replica-apply-delay-ms",
+                            run_.OneIn(4) ? 0 : absl::ToInt64Milliseconds(time));
     default:
       // It asks more than `lapse promote` would let through, which must do no harm either.
       if (!host.running) break;
@@ -178,14 +191,6 @@ void ElectedCluster::CutLinksTo(const Host& host) {
   for (Host& replica : hosts_) {
     if (replica.upstream == &host) replica.link->Cut();
   }
-}
-
-void ElectedCluster::SetPriority(Host& host, int priority) {
-  host.priority = priority;
-  if (!host.running) return;
-  const std::string reply =
-      host.memory.RunWithoutFlush({"CONFIG", "SET", "replica-priority", absl::StrCat(priority)});
-  run_.Require(reply == "+OK", host.name, "refuses a priority: ", reply);
 }
 
 }  // namespace lapse::simulation

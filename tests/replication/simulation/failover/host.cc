@@ -67,11 +67,11 @@ std::string Host::DumpSetAside() {
 void Host::Start() {
   run.Trace(name, "starts");
   memory.disk().Mend();
-  absl::Status opened = memory.Reopen();
-  opened.Update(node().SetOptions({{"replica-priority", absl::StrCat(priority)}}));
+  const absl::Status opened = memory.Reopen();
   run.Require(opened.ok(), name, "cannot start: ", opened.ToString());
   elector.emplace(node(), line);
   running = true;
+  Configure("replica-priority", priority);
   WakeElector();
 }
 
@@ -98,6 +98,13 @@ void Host::Stop() {
   elector->Leave();
   node().log().Sync().IgnoreError();
   Kill();
+}
+
+void Host::Configure(const std::string& option, int64_t value) {
+  if (!running) return;
+  run.Trace(name, option, " ", value);
+  const absl::Status status = node().SetOptions({{option, absl::StrCat(value)}});
+  run.Require(status.ok(), name, "refuses an option: ", status.ToString());
 }
 
 void Host::WakeElector() {

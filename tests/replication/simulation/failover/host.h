@@ -68,6 +68,8 @@ struct Host {
   void Kill();
   // As on SIGTERM, once the replicas have been sent the rest of the log. It requires the same.
   void Stop();
+  // Does nothing while it is down.
+  void Configure(const std::string& option, int64_t value);
   void WakeElector();
   void StepElector();
   // Updates `stored_origin`.
