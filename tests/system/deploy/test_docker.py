@@ -206,7 +206,7 @@ def test_prometheus_sees_the_load_and_its_delayed_replica(cluster):
     try:
         served = 'lapse_due_reads_total{outcome="served"} > 0'
         assert list(wait_until(lambda: prometheus.by_instance(served))) == ["replica-2"]
-        late = 'lapse_replication_lag_seconds{instance="replica-2"} >= 0.8'
+        late = 'lapse_replication_lag_seconds{instance="replica-2"} >= 2'
         wait_until(lambda: prometheus.values(late), "the delay showed")
         wait_until(lambda: prometheus.by_instance("up") == dict.fromkeys(NODES, 1))
         assert "LapseReplicaLagging" in {rule["name"] for rule in prometheus.rules()}
@@ -303,6 +303,6 @@ def test_the_newer_compose_runs_it_too(stack, checkout, cluster):
     labels = other.inspect("primary")["Config"]["Labels"]
     assert not labels["com.docker.compose.version"].startswith("1.")
     assert other.password != cluster.password
+    wait_until(lambda: other.run("replica-2", "INFO")["keyspace_misses"] > 0, "the load ran")
     assert_replicates(other, "newer")
-    wait_until(lambda: other.run("replica-2", "INFO")["keyspace_hits"] > 10, "the load ran")
     assert other.compose("run", "--rm", "-T", "cli", "get", "newer") == '"yes"\n'

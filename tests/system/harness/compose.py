@@ -35,6 +35,7 @@ class Cluster:
             "LAPSE_IMAGE": images.LAPSE,
             "LAPSE_PROMETHEUS_IMAGE": images.PROMETHEUS,
             "LAPSE_GRAFANA_IMAGE": images.GRAFANA_STAND_IN,
+            "LAPSE_LOAD_DELAY_MS": 2000,
         }
         # Only if need be: another `docker` beside it would not share this one's build cache.
         if (program := Path(command[0])).is_absolute():
