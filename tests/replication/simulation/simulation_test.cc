@@ -120,7 +120,7 @@ TEST(SimulationTest, EveryPromiseHoldsWhateverTheSeed) {
 }
 
 TEST(SimulationTest, ElectionsKeepTheirPromisesWhateverTheSeed) {
-  Explore(ElectThroughEtcd, 300, kFailoverEvents);
+  Explore(ElectThroughEtcd, 400, kFailoverEvents);
 }
 
 TEST(SimulationTest, SeedReplaysTheSameEvents) {

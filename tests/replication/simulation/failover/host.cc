@@ -22,6 +22,7 @@ Words DrawHostFlags(Run& run, int number, bool durable, absl::Duration election_
           "--databases", "1",
           "--appendonly", durable ? "yes" : "no",
           "--appendfsync", run.OneIn(3) ? "always" : "everysec",
+          "--replica-apply-delay-ms", run.OneIn(5) ? "4000" : "0",
           "--repl-backlog-size", trims ? "1kb" : "1mb",
           "--auto-aof-rewrite-min-size", trims ? "2kb" : "64mb"};
   // clang-format on

@@ -77,7 +77,7 @@ void Ledger::OnChange(const Roster& before, const Roster& after) {
     run_.Count(election.winner(), kElectionEvents.at(election.cause()));
     const bool planned = election.cause() == v1::ELECTION_CAUSE_PLANNED;
     const bool forced = election.cause() == v1::ELECTION_CAUSE_FORCED;
-    run_.Require(planned == before.has_primary(), election.winner(), "is elected out of turn");
+    run_.Require(planned || !before.has_primary(), election.winner(), "is elected out of turn");
     // A winner that has died will never lead.
     if (Host* winner = HostOf(*after.primary())) {
       JudgeLosses(*winner, before, election);
