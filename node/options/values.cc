@@ -130,7 +130,10 @@ absl::StatusOr<EtcdEndpoint> ReadEndpoint(absl::string_view text) {
     host = host.substr(0, colon);
   }
   const absl::StatusOr<std::string> name = ReadHost(host);
-  if (!name.ok() || endpoint.port < 1 || endpoint.port > kMaxPort) {
+  // A port alone, a broken scheme, or an IPv6 address without its brackets.
+  const bool garbled = ParseInteger(ToStd(host)).has_value() ||
+                       (absl::StrContains(host, ':') && !absl::StartsWith(host, "["));
+  if (!name.ok() || garbled || endpoint.port < 1 || endpoint.port > kMaxPort) {
     return absl::InvalidArgumentError(Quoted(ToStd(text)) +
                                       " is not http://HOST:PORT or https://HOST:PORT");
   }
@@ -314,11 +317,13 @@ OptionValue EtcdEndpointsValue() {
   return {[](std::string_view text, Options& options) {
             options.etcd_endpoints.clear();
             for (const absl::string_view word :
-                 absl::StrSplit(ToAbsl(text), absl::ByAnyChar(", \t"), absl::SkipEmpty())) {
+                 absl::StrSplit(ToAbsl(text), absl::ByAnyChar(", \t\r\n"), absl::SkipEmpty())) {
               LAPSE_ASSIGN_OR_RETURN(const EtcdEndpoint endpoint, ReadEndpoint(word));
               options.etcd_endpoints.push_back(endpoint);
             }
-            return absl::OkStatus();
+            // Commas alone are a list gone wrong, and must not make the node a primary.
+            const bool garbled = options.etcd_endpoints.empty() && text.find(',') != text.npos;
+            return garbled ? ReadEndpoint(ToAbsl(text)).status() : absl::OkStatus();
           },
           [](const Options& options) {
             return absl::StrJoin(options.etcd_endpoints, ",",
