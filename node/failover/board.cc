@@ -11,6 +11,11 @@
 #include "node/pubsub/broker.h"
 
 namespace lapse {
+namespace {
+
+constexpr size_t kMostErrorsRemembered = 64;
+
+}  // namespace
 
 FailoverBoard::Request::Request(FailoverBoard& board, v1::Wish wish) : board_(board) {
   const std::lock_guard lock(board_.mutex_);
@@ -48,9 +53,11 @@ void FailoverBoard::Post(const Roster& roster, const News& news) {
   const std::lock_guard lock(mutex_);
   lease_until_ = news.lease_until;
   if (const std::string error = Printable(news.etcd_error); error != report_.etcd_error()) {
+    // Several endpoints may fail in turn, each in its own way.
+    if (error.empty() || logged_errors_.size() >= kMostErrorsRemembered) logged_errors_.clear();
     if (error.empty()) {
       spdlog::info("In touch with etcd, in cluster {}", report_.cluster_name());
-    } else {
+    } else if (logged_errors_.insert(error).second) {
       spdlog::warn("Cannot take part in elections, and retrying: {}", error);
     }
     report_.set_etcd_error(error);

@@ -68,6 +68,7 @@ class FailoverBoard {
 
   mutable std::mutex mutex_;  // Guards the rest.
   v1::Failover report_;
+  std::set<std::string> logged_errors_;  // Since the node was last in touch with etcd.
   int64_t revision_ = 0;
   absl::Duration lease_until_ = -absl::InfiniteDuration();
   uint64_t announced_epoch_ = 0;

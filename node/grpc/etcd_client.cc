@@ -26,6 +26,8 @@ constexpr int kTimeoutsPerTtl = 3;
 constexpr absl::Duration kLongestTimeout = absl::Seconds(3);
 constexpr absl::Duration kWatchRetryInterval = absl::Seconds(1);
 constexpr absl::Duration kDiagnosisInterval = absl::Seconds(5);
+// Each login costs etcd a slow hash of the password.
+constexpr absl::Duration kPauseAfterDenial = absl::Seconds(1);
 
 constexpr TlsAdvice kTlsAdvice{.if_unexpected = "give it as https:// in etcd-endpoints",
                                .if_missing = "give it as http:// in etcd-endpoints",
@@ -33,6 +35,21 @@ constexpr TlsAdvice kTlsAdvice{.if_unexpected = "give it as https:// in etcd-end
                                .authorities_option = "etcd-ca-cert-file",
                                .identity_options = "etcd-cert-file and etcd-key-file",
                                .peer_authorities = "its --trusted-ca-file"};
+
+bool Says(const grpc::Status& status, const char* words) {
+  return absl::StrContains(status.error_message(), words);
+}
+
+// The token has expired, etcd's users have changed, or it has only now begun to ask for one.
+bool NeedsLogin(const grpc::Status& status) {
+  return Says(status, "invalid auth token") || Says(status, "revision in header is old") ||
+         Says(status, "revision of auth store is old") || Says(status, "user name is empty");
+}
+
+bool IsDenial(const grpc::Status& status) {
+  return Says(status, "etcdserver: authentication failed") ||
+         Says(status, "etcdserver: permission denied");
+}
 
 // A channel to one endpoint, logged in. It is dropped after any failure.
 struct Connection {
@@ -85,6 +102,8 @@ class Client final : public EtcdClient {
       if (answered) return grpc::Status::OK;
       return ended.ok() ? grpc::Status(grpc::UNAVAILABLE, "it ignored a renewal") : ended;
     }));
+    // Every round of calls begins with this one.
+    LAPSE_RETURN_IF_ERROR(CheckCluster(response.header().cluster_id()));
     return Renewal{absl::Seconds(response.ttl_s()), response.header().raft_term()};
   }
 
@@ -163,6 +182,7 @@ class Client final : public EtcdClient {
   struct Target {
     EtcdEndpoint endpoint;
     std::string error;  // The last, unless some endpoint has worked since.
+    uint64_t cluster_id = 0;
     std::optional<std::string> diagnosis;
     absl::Duration diagnose_at = -absl::InfiniteDuration();
   };
@@ -203,29 +223,52 @@ class Client final : public EtcdClient {
     });
     connection.token = response.token();
     // Nodes can be given their user before etcd begins to ask for it.
-    const bool needless = absl::StrContains(status.error_message(), "is not enabled");
-    return needless ? grpc::Status::OK : status;
+    return Says(status, "is not enabled") ? grpc::Status::OK : status;
+  }
+
+  grpc::Status ConnectAndAttempt(const Target& target, const Rpc& rpc) {
+    if (const std::shared_ptr<Connection> open = connection()) {
+      grpc::Status status = Attempt(*open, rpc);
+      if (user_.empty() || !NeedsLogin(status)) return status;
+    }
+    const auto fresh = std::make_shared<Connection>();
+    fresh->channel = Dial(JoinHostPort(target.endpoint.host, target.endpoint.port), TlsOf(target));
+    if (grpc::Status status = LogIn(*fresh); !status.ok()) return status;
+    SetConnection(fresh);
+    return Attempt(*fresh, rpc);
   }
 
   absl::Status Call(const Rpc& rpc) {
+    if (clock_.Monotonic() < paused_until_) return Errors();
     Target& target = targets_[current_];
-    std::shared_ptr<Connection> used = connection();
-    grpc::Status status;
-    if (used == nullptr) {
-      used = std::make_shared<Connection>();
-      used->channel = Dial(JoinHostPort(target.endpoint.host, target.endpoint.port), TlsOf(target));
-      status = LogIn(*used);
-      if (status.ok()) SetConnection(used);
-    }
-    if (status.ok()) status = Attempt(*used, rpc);
+    const grpc::Status status = ConnectAndAttempt(target, rpc);
     // A lease that has lapsed is no fault of etcd's, and the next roster shows it.
-    if (status.ok() || status.error_code() == grpc::NOT_FOUND) {
+    if (status.ok() || Says(status, "etcdserver: requested lease not found")) {
       for (Target& each : targets_) each.error.clear();
       return absl::OkStatus();
     }
-    target.error = Explain(status, target);
+    if (IsDenial(status)) paused_until_ = clock_.Monotonic() + kPauseAfterDenial;
+    return GiveUpOnTarget(Explain(status, target));
+  }
+
+  // Two etcds would elect two primaries. One that was set up anew in its old place is the same.
+  absl::Status CheckCluster(uint64_t id) {
+    Target& target = targets_[current_];
+    if (id != cluster_id_ && target.cluster_id != cluster_id_) {
+      return GiveUpOnTarget("is in another etcd cluster than the endpoint that answered first");
+    }
+    target.cluster_id = cluster_id_ = id;
+    return absl::OkStatus();
+  }
+
+  absl::Status GiveUpOnTarget(std::string error) {
+    targets_[current_].error = std::move(error);
     SetConnection(nullptr);
     current_ = (current_ + 1) % targets_.size();
+    return Errors();
+  }
+
+  absl::Status Errors() const {
     // With all of them in it, the message stays the same from one try to the next.
     std::string errors;
     for (const Target& each : targets_) {
@@ -239,10 +282,10 @@ class Client final : public EtcdClient {
   // What comes after the endpoint in a sentence.
   std::string Explain(const grpc::Status& status, Target& target) const {
     const std::string& message = status.error_message();
-    const auto says = [&](const char* words) { return absl::StrContains(message, words); };
+    const auto says = [&](const char* words) { return Says(status, words); };
     if (says("user name is empty")) return "wants a user: set etcd-user and etcd-password";
     if (says("authentication failed")) return "refuses etcd-user or etcd-password";
-    if (says("etcdserver:") && status.error_code() == grpc::PERMISSION_DENIED) {
+    if (IsDenial(status)) {
       return "denies this user: it needs a role with readwrite on the prefix " + prefix_;
     }
     if (says("etcdserver:")) return "answers: " + message;
@@ -270,6 +313,8 @@ class Client final : public EtcdClient {
   api::RangeRequest keys_;
   std::vector<Target> targets_;
   size_t current_ = 0;
+  uint64_t cluster_id_ = 0;
+  absl::Duration paused_until_ = -absl::InfiniteDuration();
 
   Wakeup connected_;
   std::mutex mutex_;
