@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/text.h"
 #include "node/commands/unknown.h"
+#include "node/connected_client.h"
 #include "node/read_bounds.h"
 #include "node/transactions/multi.h"
 #include "node/transactions/plan.h"
@@ -27,6 +28,16 @@ bool DenyArity(const Call& call) {
 // Clients take READONLY as the sign to look for another primary.
 constexpr std::string_view kNoLease =
     "READONLY This primary takes no writes, since it could not renew its lease in etcd.";
+
+// Many of Sentinel's clients look for the new primary only when the old one hangs up.
+bool DenyReadOnly(const Call& call, std::string_view error) {
+  const Lease& lease = call.node.lease();
+  const ConnectedClient* client = call.session.client;
+  if (client != nullptr && !lease.endless() && client->created_at < lease.until()) {
+    call.session.closing = true;
+  }
+  return call.Deny(error);
+}
 
 bool IsFenced(const Node& node) { return node.lacks_lease() && !node.holds_writes(); }
 
@@ -198,7 +209,7 @@ bool Gate::Admit(const Call& call) {
   const Command& command = call.command;
   if (command.access <= Command::Access::kAlways) return true;
   const bool replica = node_.is_replica();
-  if (replica && command.writes()) return call.Deny(kReadOnly);
+  if (replica && command.writes()) return DenyReadOnly(call, kReadOnly);
   if (replica && !node_.live_options().serve_stale_data && !node_.links().upstream_connected()) {
     return call.Deny(
         "MASTERDOWN Link with MASTER is down and replica-serve-stale-data is set to 'no'.");
@@ -216,7 +227,7 @@ bool Gate::Admit(const Call& call) {
 
 bool Gate::AdmitWrite(const Call& call) {
   if (node_.log().failing()) return DenyWhileLogFails(call);
-  if (IsFenced(node_)) return call.Deny(kNoLease);
+  if (IsFenced(node_)) return DenyReadOnly(call, kNoLease);
   if (call.transaction != nullptr && ParkIfPaused(call)) return false;
   if (!node_.HasEnoughReplicas()) return call.Deny("NOREPLICAS Not enough good replicas to write.");
   return call.has_room || call.command.access != Command::Access::kGrow || call.Deny(kOutOfMemory);
