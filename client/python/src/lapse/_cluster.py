@@ -99,6 +99,8 @@ class Cluster:
                 return node.why_down()
             if node.info.header.role == ROLE_PRIMARY:
                 return f"{node.address} answered too late"
+            if not node.info.upstream_address:
+                return f"{node.address} is a replica, and knows no primary"
             return f"{node.address} is a replica of {node.info.upstream_address}"
 
         return "; ".join(map(state, list(self._nodes.values())[:_CAUSES_SHOWN]))

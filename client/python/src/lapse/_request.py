@@ -191,6 +191,7 @@ class Request(Generic[T]):
             self._give_up_on_replica(node, f"{node.address}: {error.message}")
         elif error is not None:
             self._cause = f"{node.address}: {error.message}"
+            self._cluster.refresh()  # A primary without its lease still calls itself one.
             await self._pause()
         return False
 
