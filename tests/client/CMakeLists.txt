@@ -27,3 +27,7 @@ foreach(program sdk_example sdk_tour)
   target_link_libraries(${program} PRIVATE Lapse::client)
   target_compile_options(${program} PRIVATE -O0)
 endforeach()
+
+add_executable(sdk_writer sdk_writer.cc)
+target_link_libraries(sdk_writer PRIVATE Lapse::client)
+target_compile_options(sdk_writer PRIVATE -O0)

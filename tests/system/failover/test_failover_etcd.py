@@ -1,0 +1,250 @@
+"""Reaching etcd, and what a node says when it cannot."""
+
+import pytest
+import redis
+
+from harness.certificates import Authority
+from harness.cluster import Cluster, Member, await_state, refusal_of
+from harness.etcd import Etcd
+from harness.ports import reserve_ports
+from harness.relay import Link, Relay
+
+pytestmark = pytest.mark.release_only
+
+
+def expect_complaint(cluster, words, *flags):
+    """The node keeps running, and names the cause in its status and its log."""
+    node = cluster.add(*flags)
+    error = node.await_report("etcd_error", words)
+    assert error in node.output()
+    assert node.stop() == 0
+    cluster.nodes.remove(node)
+    return node.output()
+
+
+def expect_failover(cluster, *flags):
+    old, new = cluster.begin(*flags, size=2).nodes
+    old.run("SET", "key", "value")
+    assert old.stop() == 0
+    assert cluster.settle() is new
+    assert new.run("GET", "key") == b"value"
+    return old.output() + new.output()
+
+
+def test_a_node_waits_for_an_etcd_that_is_not_yet_there(stack, tmp_path):
+    cluster = Cluster(stack, tmp_path, Etcd(stack, tmp_path / "etcd"))
+    node = cluster.add()
+    error = node.await_report("etcd_error", "refuses")
+    assert error == f"etcd at {cluster.etcd.url} refuses the connection"
+    assert refusal_of(node.promote) == f"UNAVAILABLE: {error}"
+    cluster.etcd.start()
+    cluster.begin(size=1)
+    assert node.run("SET", "key", "value")
+    assert node.output().count("refuses the connection") == 1
+
+
+def test_dead_endpoints_are_passed_over(stack, tmp_path):
+    members = [Etcd(stack, tmp_path / f"etcd-{number}") for number in range(3)]
+    for member in members:
+        member.launch(members=members)
+    for member in members:
+        member.await_ready()
+    cluster = Cluster(stack, tmp_path, members[2])
+    endpoints = [f"127.0.0.1:{reserve_ports(stack)}", *(member.url for member in members)]
+    old, new = cluster.begin("--etcd-endpoints", ",".join(endpoints), size=2).nodes
+
+    members[0].kill()
+    for node in (old, new):
+        await_state(lambda n=node: f"etcd at {members[0].url}" in n.output(), "it had noticed")
+    members[2].ctl("endpoint", "health")
+    old.run("SET", "key", "value")
+    cluster.settle()
+    cluster.crash(old)
+    assert cluster.settle() is new
+
+    members[1].kill()
+    new.await_report("etcd_error", f"{members[2].url} answers: etcdserver: no leader")
+
+
+def test_an_endpoint_of_another_etcd_cluster_is_not_used(lone_cluster, etcd):
+    cluster = lone_cluster
+    node = cluster.add("--etcd-endpoints", f"{cluster.etcd.url},{etcd.url}")
+    cluster.begin(size=1)
+    cluster.etcd.kill()
+    node.await_report("etcd_error", f"{etcd.url} is in another etcd cluster")
+    assert etcd.ctl("get", "--prefix", f"/lapse/{cluster.name}/") == ""
+    cluster.etcd.start()
+    await_state(lambda: not node.status().failover.etcd_error, "etcd was back")
+    assert node.leads()
+
+
+def test_a_silent_endpoint_is_passed_over(cluster, stack):
+    port = reserve_ports(stack)
+    Relay(stack, ("127.0.0.1", port), cluster.etcd.port).set(Link.SILENT)
+    node = cluster.add("--etcd-endpoints", f"127.0.0.1:{port},{cluster.etcd.url}", lease_s=3)
+    node.await_registration()
+    assert f"etcd at http://127.0.0.1:{port} does not answer within 1s" in node.output()
+
+
+def test_a_wrong_port_or_scheme_is_named(cluster, primary, new_node):
+    guarded = new_node().start("--requirepass", "hunter2")
+    for port in (primary.port, primary.grpc_port, primary.http_port, guarded.grpc_port):
+        url = f"http://127.0.0.1:{port}"
+        words = f"etcd at {url} is not the client port of an etcd"
+        expect_complaint(cluster, words, "--etcd-endpoints", url)
+    url = f"https://127.0.0.1:{cluster.etcd.port}"
+    expect_complaint(cluster, "does not speak TLS: give it as http://", "--etcd-endpoints", url)
+
+
+def test_tls(stack, tmp_path, authority):
+    cluster = Cluster(stack, tmp_path, Etcd(stack, tmp_path / "etcd", authority).start())
+    plain = cluster.etcd.url.replace("https", "http")
+    expect_complaint(cluster, "speaks TLS: give it as https://", "--etcd-endpoints", plain)
+    stranger = Authority(tmp_path / "stranger")
+    expect_complaint(cluster, "see etcd-ca-cert-file", "--etcd-ca-cert-file", stranger.ca)
+    expect_complaint(cluster, "see etcd-ca-cert-file")
+    expect_failover(cluster, "--etcd-ca-cert-file", authority.ca)
+
+
+def test_a_certificate_for_another_host_is_named(stack, tmp_path):
+    elsewhere = Authority(tmp_path / "elsewhere", names="DNS:elsewhere.test")
+    cluster = Cluster(stack, tmp_path, Etcd(stack, tmp_path / "etcd", elsewhere).start())
+    words = "not for 127.0.0.1: give etcd-endpoints a name"
+    expect_complaint(cluster, words, "--etcd-ca-cert-file", elsewhere.ca)
+
+
+def test_mutual_tls(stack, tmp_path, authority):
+    def showing(signer):
+        identity = ("--etcd-cert-file", signer.cert, "--etcd-key-file", signer.key)
+        return "--etcd-ca-cert-file", authority.ca, *identity
+
+    etcd = Etcd(stack, tmp_path / "etcd", authority)
+    etcd.start("--client-cert-auth", f"--trusted-ca-file={authority.ca}")
+    cluster = Cluster(stack, tmp_path, etcd)
+    words = "wants a certificate from this node: set etcd-cert-file and etcd-key-file"
+    expect_complaint(cluster, words, "--etcd-ca-cert-file", authority.ca)
+    stranger = Authority(tmp_path / "stranger")
+    expect_complaint(cluster, "refuses this node's certificate", *showing(stranger))
+    expect_failover(cluster, *showing(authority))
+
+
+def test_authentication(lone_cluster, tmp_path):
+    cluster, etcd = lone_cluster, lone_cluster.etcd
+    prefix = f"/lapse/{cluster.name}/"
+    etcd.ctl("user", "add", "root:root")
+    for name, right in (("cache", "readwrite"), ("viewer", "read")):
+        etcd.ctl("user", "add", f"{name}:hunter2")
+        etcd.ctl("role", "add", name)
+        etcd.ctl("role", "grant-permission", name, "--prefix", right, prefix)
+        etcd.ctl("user", "grant-role", name, name)
+    (tmp_path / "password").write_text("hunter2\n")
+    login = ("--etcd-user", "cache", "--etcd-password-file", tmp_path / "password")
+    early = cluster.add(*login)
+    early.await_registration()
+    etcd.ctl("auth", "enable")
+
+    expect_complaint(cluster, "wants a user: set etcd-user and etcd-password")
+    output = ""
+    for user, password, words in (
+        ("cache", "hunter3", "refuses etcd-user or etcd-password"),
+        ("nobody", "hunter2", "refuses etcd-user or etcd-password"),
+        ("viewer", "hunter2", f"needs a role with readwrite on the prefix {prefix}"),
+    ):
+        output += expect_complaint(cluster, words, "--etcd-user", user, "--etcd-password", password)
+    expect_complaint(cluster, "on the prefix /lapse/other/", *login, "--cluster-name", "other")
+
+    # This makes etcd forget the user's tokens.
+    etcd.ctl("--user=root:root", "user", "delete", "viewer")
+    output += expect_failover(cluster, *login)
+    assert "hunter" not in output
+    assert "wants a user" not in early.output()
+
+
+@pytest.mark.parametrize("key", ["epoch", "primary", "members/other"])
+def test_a_foreign_key_is_named_and_left_alone(cluster, key):
+    path = f"/lapse/{cluster.name}/{key}"
+    cluster.etcd.ctl("put", path, "someone else's")
+    node = cluster.add()
+    assert key in node.await_report("etcd_error", "was not written by Lapse")
+    assert cluster.etcd.ctl("get", path, "--print-value-only") == "someone else's\n"
+    cluster.etcd.ctl("del", path)
+    cluster.begin(size=1)
+
+
+def test_clusters_with_like_names_stay_apart(cluster):
+    first = cluster.begin(size=1).nodes[0]
+    second = cluster.add("--cluster-name", cluster.name + "0")
+    second.await_registration()
+    second.promote(force=True)
+    for node in (first, second):
+        assert [member.address for member in node.status().failover.members] == [node.address]
+        assert node.leads()
+
+
+def test_a_second_node_with_one_address_is_kept_out(cluster):
+    first = cluster.begin(size=1).nodes[0]
+    twin = cluster.add("--replica-announce-grpc-port", first.grpc_port, lease_s=2)
+    error = twin.await_report("etcd_error", f"announces the same address, {first.address}")
+    assert error in twin.output()
+    assert first.run("SET", "key", "value")
+    with pytest.raises(redis.ReadOnlyError):
+        twin.run("SET", "key", "value")
+    assert [each.run_id for each in first.status().failover.members] == [first.status().run_id]
+
+
+def test_endpoints_are_read_as_people_type_them(cluster):
+    port = cluster.etcd.port
+    for typed, meant in (
+        (f"127.0.0.1:{port}", f"http://127.0.0.1:{port}"),
+        (f"HTTP://LocalHost:{port}/", f"http://localhost:{port}"),
+        (f" localhost:{port}, 127.0.0.1:{port},", f"http://localhost:{port},{cluster.etcd.url}"),
+        (f"{cluster.etcd.url} {cluster.etcd.url}\r\n", f"{cluster.etcd.url},{cluster.etcd.url}"),
+    ):
+        node = cluster.add("--etcd-endpoints", typed)
+        assert node.redis().config_get("etcd-endpoints") == {"etcd-endpoints": meant}
+        node.await_registration()
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        (["--replicaof", "127.0.0.1", "PORT"], "replicaof and etcd-endpoints are both set"),
+        (["--etcd-endpoints", "ftp://127.0.0.1:PORT"], "is not http://HOST:PORT"),
+        (["--etcd-endpoints", "http://127.0.0.1:PORT/v3"], "is not http://HOST:PORT"),
+        (["--etcd-endpoints", "http://127.0.0.1:65536"], "is not http://HOST:PORT"),
+        (["--etcd-endpoints", "127.0.0.1:PORT;127.0.0.1:PORT"], "is not http://HOST:PORT"),
+        (["--etcd-endpoints", "http://"], "is not http://HOST:PORT"),
+        (["--etcd-endpoints", ","], "is not http://HOST:PORT"),
+        (["--etcd-endpoints", "http://me:hunter2@127.0.0.1:PORT"], "see etcd-password"),
+        (["--cluster-name", "a/b"], "a name is 1 to 255 letters"),
+        (["--etcd-lease-seconds", "1"], "between 2 and 3600"),
+        (["--etcd-user", "me"], "etcd-user and etcd-password must be set together"),
+        (["--etcd-ca-cert-file", "missing.crt"], "etcd-ca-cert-file"),
+        (["--etcd-cert-file", "alone.crt"], "etcd-cert-file and etcd-key-file must be set"),
+        (["--bind", "0.0.0.0"], "set replica-announce-ip or peer-host"),
+    ],
+)
+def test_a_bad_option_stops_the_start(new_node, etcd, flags, words):
+    flags = [flag.replace("PORT", str(etcd.port)) for flag in flags]
+    message = new_node().refusal("--etcd-endpoints", etcd.url, *flags)
+    assert words in message
+    assert "hunter2" not in message
+
+
+def test_a_rewritten_file_starts_the_node_in_its_cluster_again(cluster, stack, tmp_path):
+    primary = cluster.begin(size=1).nodes[0]
+    file = tmp_path / "lapse.conf"
+    file.write_bytes(f"etcd-endpoints 127.0.0.1:{cluster.etcd.port}\r\n".encode())
+    node = Member(stack, tmp_path / "configured")
+    cluster.nodes.append(node)
+    node.start(file, "--cluster-name", cluster.name, "--etcd-lease-seconds", 600)
+    cluster.settle()
+    node.run("CONFIG", "SET", "replica-priority", 7)
+    node.run("CONFIG", "REWRITE")
+    assert "replicaof" not in file.read_text()
+    with pytest.raises(redis.ResponseError, match="etcd-endpoints"):
+        node.run("CONFIG", "SET", "etcd-endpoints", "")
+    node.stop()
+    node.start(file)
+    assert cluster.settle() is primary
+    assert node.info()["slave_priority"] == 7

@@ -1,0 +1,72 @@
+"""An etcd process for one test, or for several that use different cluster names."""
+
+import os
+import subprocess
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Self
+
+from harness.certificates import Authority
+from harness.ports import reserve_ports
+from harness.waiting import PATIENCE_S, wait_until
+
+
+class Etcd:
+    """It keeps its ports and its data across restarts. With an authority it speaks TLS."""
+
+    def __init__(self, stack: ExitStack, home: Path, authority: Authority | None = None) -> None:
+        self.port = reserve_ports(stack)
+        self.url = f"{'https' if authority else 'http'}://127.0.0.1:{self.port}"
+        self._peer_url = f"http://127.0.0.1:{self.port + 1000}"
+        self._home = home
+        self._authority = authority
+        self._process: subprocess.Popen[bytes] | None = None
+        home.mkdir(parents=True, exist_ok=True)
+        stack.callback(self.kill)
+
+    def launch(self, *flags: str, members: Sequence["Etcd"] = ()) -> Self:
+        """`members` are all of its own cluster, if it is not alone."""
+        peers = ",".join(f"{each.port}={each._peer_url}" for each in members or [self])
+        command = ["setpriv", "--pdeathsig", "KILL", "etcd", *flags, f"--name={self.port}"]
+        command += [f"--data-dir={self._home / 'data'}", f"--initial-cluster={peers}"]
+        command += [f"--{name}-client-urls={self.url}" for name in ("listen", "advertise")]
+        command += [f"--{n}-peer-urls={self._peer_url}" for n in ("listen", "initial-advertise")]
+        command += ["--bcrypt-cost=4", "--enable-grpc-gateway=false"]
+        if authority := self._authority:
+            command += [f"--cert-file={authority.cert}", f"--key-file={authority.key}"]
+        with (self._home / "output").open("wb") as output:
+            self._process = subprocess.Popen(command, stdout=output, stderr=output, env=_env())
+        return self
+
+    def start(self, *flags: str) -> Self:
+        return self.launch(*flags).await_ready()
+
+    def await_ready(self) -> Self:
+        def is_ready() -> bool:
+            output = (self._home / "output").read_text()
+            if self._process is None or self._process.poll() is not None:
+                raise RuntimeError(f"etcd did not start: {output}")
+            return "ready to serve client requests" in output
+
+        wait_until(is_ready, "etcd was ready")
+        return self
+
+    def kill(self) -> None:
+        if self._process is not None:
+            self._process.kill()
+            self._process.wait()
+
+    def ctl(self, *words: str) -> str:
+        """Runs etcdctl."""
+        command = ["etcdctl", f"--endpoints={self.url}"]
+        command += [f"--{name}-timeout={PATIENCE_S}s" for name in ("dial", "command")]
+        if authority := self._authority:
+            command += [f"--cacert={authority.ca}"]
+            command += [f"--cert={authority.cert}", f"--key={authority.key}"]
+        return subprocess.check_output([*command, *words], text=True, env=_env())
+
+
+def _env() -> dict[str, str]:
+    """None of the user's own settings or proxies."""
+    return {"PATH": os.environ["PATH"]}
