@@ -301,7 +301,9 @@ class Client final : public EtcdClient {
           DiagnoseTls(target.endpoint.host, target.endpoint.port, TlsOf(target), kTlsAdvice, {});
       target.diagnose_at = clock_.Monotonic() + kDiagnosisInterval;
     }
-    return target.diagnosis.value_or("cannot be reached, or is no etcd client port: " + message);
+    if (target.diagnosis) return *target.diagnosis;
+    if (says("Failed parsing HTTP/2")) return "is not the client port of an etcd: it has no gRPC";
+    return "cannot be reached, or is no etcd client port: " + message;
   }
 
   const Clock& clock_;
