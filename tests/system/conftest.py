@@ -1,10 +1,16 @@
 import itertools
+import subprocess
+import sys
 from contextlib import ExitStack
 
 import pytest
 
 from harness.certificates import Authority
 from harness.node import Node
+from harness.paths import ROOT
+
+# Tests import the Python SDK from the checkout, which lacks its compiled protocol.
+subprocess.run([sys.executable, ROOT / "client/python/hatch_build.py"], check=True)
 
 
 @pytest.fixture

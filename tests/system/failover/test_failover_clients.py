@@ -162,7 +162,12 @@ def test_without_a_primary_clients_are_told_why(cluster, stack, primary):
     assert Talk(stack, node.port)("SENTINEL", "GET-MASTER-ADDR-BY-NAME", cluster.name) == (
         "-IDONTKNOW the cluster has no primary: waiting a moment for other nodes"
     )
-    with lapse.Client(node.url, timeout=2) as client, pytest.raises(lapse.UnavailableError) as no:
-        client.set("key", "value")
-    assert f"{node.address} is a replica, and knows no primary" in str(no.value)
+    client = stack.enter_context(lapse.Client(node.url, timeout=0.5))
+
+    def names_the_cause():
+        with pytest.raises(lapse.UnavailableError) as failure:
+            client.set("key", "value")
+        return f"{node.address} is a replica, and knows no primary" in str(failure.value)
+
+    await_state(names_the_cause, "the SDK had heard from the node in time")
     assert Talk(stack, primary.port)("SENTINEL", "MASTERS").endswith("has no etcd-endpoints")

@@ -84,8 +84,8 @@ def test_a_primary_that_is_cut_from_etcd_alone_stops_and_is_replaced(cluster, st
     old.to_etcd.set(link)
     history.await_write(*cluster.others(old))
     assert try_to_write(stack, old).startswith("-READONLY")
-    assert old.run("SENTINEL", "MASTERS") == []
-    assert "etcd at http://127.0.0.1:" in old.status().failover.etcd_error
+    old.await_report("etcd_error", "etcd at http://127.0.0.1:")
+    await_state(lambda: old.run("SENTINEL", "MASTERS") == [], "it named no primary")
     new = cluster.settle(cluster.others(old))
     assert new.cause() == "LEASE_LAPSED"
     assert f"the lease of {old.address} lapsed" in new.election().reason
