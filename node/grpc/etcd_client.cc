@@ -302,6 +302,11 @@ class Client final : public EtcdClient {
       target.diagnose_at = clock_.Monotonic() + kDiagnosisInterval;
     }
     if (target.diagnosis) return *target.diagnosis;
+    // An etcd without TLS answers the handshake with nothing that a diagnosis could read.
+    if (target.endpoint.tls && says("failed to connect") &&
+        (says("Socket closed") || says("reset by peer"))) {
+      return absl::StrCat("hangs up on TLS: if it has none, ", kTlsAdvice.if_missing);
+    }
     if (says("Failed parsing HTTP/2")) return "is not the client port of an etcd: it has no gRPC";
     return "cannot be reached, or is no etcd client port: " + message;
   }

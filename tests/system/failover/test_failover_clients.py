@@ -87,7 +87,7 @@ def test_redis_py_follows_through_sentinel(cluster, stack, flags, protocol):
     old, new, other = cluster.begin(*flags).nodes
     options = {"password": old.password, "protocol": protocol, "socket_timeout": PATIENCE_S}
     addresses = [("127.0.0.1", node.port) for node in cluster.nodes]
-    sentinel = Sentinel(addresses, min_other_sentinels=1, sentinel_kwargs=options, **options)
+    sentinel = Sentinel(addresses, sentinel_kwargs=options, **options)
     stack.enter_context(sentinel)
     writer = stack.enter_context(sentinel.master_for(cluster.name))
     reader = stack.enter_context(sentinel.slave_for(cluster.name))

@@ -93,7 +93,7 @@ def test_a_wrong_port_or_scheme_is_named(cluster, primary, new_node):
         words = f"etcd at {url} is not the client port of an etcd"
         expect_complaint(cluster, words, "--etcd-endpoints", url)
     url = f"https://127.0.0.1:{cluster.etcd.port}"
-    expect_complaint(cluster, "does not speak TLS: give it as http://", "--etcd-endpoints", url)
+    expect_complaint(cluster, "if it has none, give it as http://", "--etcd-endpoints", url)
 
 
 def test_tls(stack, tmp_path, authority):
