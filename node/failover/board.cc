@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
+#include <memory>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -89,8 +90,9 @@ void FailoverBoard::Announce(const Roster& roster) {
   const std::string old = std::exchange(announced_primary_, primary);
   if (old == primary) return;
   // Sentinel's message. A node that started during the election knows no old primary.
-  broker_.Deliver("+switch-master", absl::StrCat(report_.cluster_name(), " ",
-                                                 old.empty() ? "? 0" : old, " ", primary));
+  const std::string text =
+      absl::StrCat(report_.cluster_name(), " ", old.empty() ? "? 0" : old, " ", primary);
+  broker_.Publish(std::make_shared<Message>("+switch-master", text, false, 0), /*forward=*/false);
 }
 
 v1::Wish FailoverBoard::wish() const {

@@ -272,8 +272,8 @@ absl::Status Elector::Resign(const std::string& reason) {
 }
 
 void Elector::Leave() {
+  node_.HoldWrites(true);
   node_.lease().End();
-  node_.RefreshDuePolicy();
   if (!in_touch_) return;
   absl::Status status;
   if (appointed()) status = Resign("it was stopped");

@@ -83,6 +83,7 @@ class OneNodeTest : public ::testing::Test {
 
 TEST_F(OneNodeTest, EachOfManyConcurrentCallsGetsItsOwnAnswer) {
   std::vector<Future<int64_t>> sums;
+  sums.reserve(3000);
   for (int i = 0; i < 3000; ++i) {
     sums.push_back(client_.WithDatabase(i % 3).Async().Increment(absl::StrCat(i / 3), i));
   }
@@ -97,8 +98,8 @@ TEST_F(OneNodeTest, TheLastCopyWaitsForItsCallsAndMayEndInACallback) {
   std::promise<absl::Status> waited;
   {
     const Client client = Connect(node_->address());
-    client.Async().Get("k",
-                       [&waited, client](auto) { waited.set_value(client.Get("k").status()); });
+    client.Async().Get(
+        "k", [&waited, client](const auto&) { waited.set_value(client.Get("k").status()); });
   }
   EXPECT_TRUE(Fails(waited.get_future().get(), kFailedPrecondition, "a callback cannot wait"));
 }
@@ -108,6 +109,7 @@ TEST_F(OneNodeTest, AnOversizedValueFailsAloneAndLargeRepliesDoNotCrowdEachOther
   ASSERT_TRUE(Must(client_.Set("large", std::string(1'500'000, 'x'))));
   auto oversized = async.Set("k", std::string(3 << 20, 'x'));
   std::vector<Future<std::optional<std::string>>> reads;
+  reads.reserve(6);
   for (int i = 0; i < 6; ++i) reads.push_back(async.Get("large"));
   const absl::Status refusal = oversized.get().status();
   EXPECT_TRUE(Fails(refusal, kResourceExhausted, "grpc-max-message-size"));
@@ -275,6 +277,7 @@ TEST_F(OneNodeTest, AHundredCallersOnFourClientsRunTheLoaderOnce) {
   };
   {
     std::vector<std::jthread> callers;
+    callers.reserve(100);
     for (int i = 0; i < 100; ++i) {
       callers.emplace_back([&, i] {
         const auto value = clients[i % 4].GetOrLoad("hot", kHour, loader, {.lease = kHour});
@@ -373,6 +376,7 @@ TEST_F(ClusterTest, EachReadChoiceGetsWhatItAsksOfAReplicaThatIsBehind) {
       {client_.WithRead(MaxStaleness{absl::ZeroDuration()}), "new"}};
   // Together, so that reads with different bounds share batches.
   std::vector<Future<std::optional<std::string>>> reads;
+  reads.reserve(700);
   for (size_t i = 0; i < 700; ++i) reads.push_back(cases[i % cases.size()].first.Async().Get("k"));
   size_t stale = 0;
   for (size_t i = 0; i < reads.size(); ++i) {
@@ -414,6 +418,7 @@ TEST_F(ClusterTest, TenThousandPairsSeeNoStaleAnswerFromADelayedReplica) {
   std::atomic<int> fresh = 0;
   {
     std::vector<std::jthread> users;
+    users.reserve(20);
     for (int user = 0; user < 20; ++user) {
       users.emplace_back([&, key = absl::StrCat("user:", user), own = client_.NewSession()] {
         for (int i = 0; i < 500; ++i) {

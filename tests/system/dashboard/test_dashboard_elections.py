@@ -1,0 +1,93 @@
+"""What an operator is shown of elections: on the page, by `lapse` and in the metrics."""
+
+import re
+
+import pytest
+
+from harness import web
+from harness.cli import Cli
+from harness.cluster import Cluster
+from harness.etcd import Etcd
+from harness.waiting import wait_until
+
+pytestmark = pytest.mark.release_only
+
+
+@pytest.fixture
+def cluster(stack, tmp_path):
+    return Cluster(stack, tmp_path, Etcd(stack, tmp_path / "etcd").start())
+
+
+def await_metric(node, series, value):
+    wait_until(lambda: web.scrape(node.http_port)[series] == value, f"{series} was {value}")
+
+
+def test_each_election_shows_with_its_reason(stack, tmp_path, cluster, open_dashboard):
+    first, second, third = cluster.begin("--election-wait", 0).nodes
+    first.run("SET", "key", "value")
+    page = open_dashboard(third)
+    lapse = Cli(stack, tmp_path, second.url)
+
+    lines = lapse.output("promote", "--wait", "1m").splitlines()
+    assert lines[0] == f"{second.address} is the primary, in epoch 2"
+    assert set(lines[1:]) == {f"{node.address} follows it" for node in (first, third)}
+    planned = f"an operator had {first.address} hand over, and nothing was lost"
+    wait_until(lambda: f"Epoch 2 · {second.address} {planned}" in page.text("#elections"))
+    await_metric(third, 'elections_total{cause="planned"}', 1)
+
+    for node in (first, third):
+        node.run("CONFIG", "SET", "replica-priority", 0)
+    cluster.crash(second)
+    barred = "no node can be the primary: .*has replica-priority 0"
+    wait_until(lambda: re.match(f"There is no primary: {barred}", page.text("#verdict h2")))
+    wait_until(lambda: [page.state(n.address) for n in (first, third)] == ["no primary"] * 2)
+    await_metric(third, "primary_missing", 1)
+    lapse = Cli(stack, tmp_path, third.url)
+    status = lapse.output("status")
+    assert re.search(f"Cluster {cluster.name} has no primary: {barred}", status)
+    assert re.search(rf"{first.address} +replica .* no primary", status)
+    refused = lapse.run("promote", "--force")
+    assert (refused.code != 0, "it has replica-priority 0" in refused.error) == (True, True)
+
+    first.run("CONFIG", "SET", "replica-priority", 1)
+    assert cluster.settle() is first
+    lapsed = f"the lease of {second.address} lapsed, and this was the only candidate"
+    wait_until(lambda: lapsed in page.text("#elections li:first-child"))
+    assert f"epoch 3  {first.address}: {lapsed}\n" in lapse.output("status")
+    assert lapsed in lapse.run("top", "--count", 1).out.decode()
+    view = lapse.json("status")["nodes"][0]["failover"]
+    assert view["primary"] == first.address
+    assert [each["cause"] for each in view["elections"]] == ["forced", "planned", "lease_lapsed"]
+    await_metric(third, 'elections_total{cause="lease_lapsed"}', 1)
+    await_metric(third, "primary_missing", 0)
+
+
+def test_a_primary_without_etcd_shows_that_it_takes_no_writes(
+    stack, tmp_path, cluster, open_dashboard
+):
+    node = cluster.add("--replica-max-staleness-ms", 100, lease_s=2)
+    cluster.settle()
+    page = open_dashboard(node)
+    cluster.etcd.kill()
+
+    wait_until(lambda: page.state(node.address) == "no lease")
+    cause = f"etcd at {cluster.etcd.url} refuses the connection"
+    wait_until(lambda: cause in page.cell(node.address, ".note"))
+    await_metric(node, "primary_missing", 1)
+    await_metric(node, "etcd_failing", 1)
+    wait_until(lambda: "the primary has no lease" in web.get(node.http_port, "/readyz").text)
+    status = Cli(stack, tmp_path, node.url).output("status")
+    assert re.search(r"primary .* no lease\n", status)
+    assert f"{node.address} is out of elections: {cause}" in status
+
+
+def test_without_etcd_there_is_nothing_to_show_or_force(
+    stack, tmp_path, primary, replica, open_dashboard
+):
+    page = open_dashboard(primary)
+    wait_until(lambda: page.state(replica.address) == "streaming")
+    assert not page.page.locator("#elections").is_visible()
+    lapse = Cli(stack, tmp_path, replica.url)
+    assert "Cluster" not in lapse.output("status")
+    assert "--force is for a cluster with etcd" in lapse.run("promote", "--force").error
+    assert web.scrape(replica.http_port)["primary_missing"] == 0
