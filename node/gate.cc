@@ -6,7 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/text.h"
 #include "node/commands/unknown.h"
-#include "node/connected_client.h"
+#include "node/failover/refusal.h"
 #include "node/read_bounds.h"
 #include "node/transactions/multi.h"
 #include "node/transactions/plan.h"
@@ -28,16 +28,6 @@ bool DenyArity(const Call& call) {
 // Clients take READONLY as the sign to look for another primary.
 constexpr std::string_view kNoLease =
     "READONLY This primary takes no writes, since it could not renew its lease in etcd.";
-
-// Many of Sentinel's clients look for the new primary only when the old one hangs up.
-bool DenyReadOnly(const Call& call, std::string_view error) {
-  const Lease& lease = call.node.lease();
-  const ConnectedClient* client = call.session.client;
-  if (client != nullptr && !lease.endless() && client->created_at < lease.until()) {
-    call.session.closing = true;
-  }
-  return call.Deny(error);
-}
 
 bool IsFenced(const Node& node) { return node.lacks_lease() && !node.holds_writes(); }
 

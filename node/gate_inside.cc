@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/text.h"
 #include "node/commands/unknown.h"
+#include "node/failover/refusal.h"
 #include "node/gate.h"
 #include "node/transactions/multi.h"
 
@@ -77,7 +78,10 @@ bool Gate::AdmitFirstWrite(const Call& outer, const Call& call) {
     return call.Deny("ERR Write commands are not allowed from read-only scripts.");
   }
   const bool may_append = call.transaction->due_policy() == DuePolicy::kExpire;
-  if (node_.is_replica() || (!may_append && !node_.log().failing())) return call.Deny(kReadOnly);
+  if (node_.is_replica() || (!may_append && !node_.log().failing())) {
+    if (HasOutlastedTheLease(outer)) outer.session.closing = true;
+    return call.Deny(kReadOnly);
+  }
   if (!may_append) return DenyWhileLogFails(call);
   return AdmitWrite(call);
 }

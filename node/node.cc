@@ -153,6 +153,7 @@ void Node::ApplyOptions() {
   live_options_.min_replicas = options_.min_replicas_max_lag_s > 0 ? options_.min_replicas : 0;
   live_options_.slow_us = options_.slow_us;
   live_options_.track_latency = options_.track_latency;
+  failover_->Configure(options_.replica_priority, absl::Seconds(options_.election_wait_s));
   slow_log_.SetCapacity(options_.slow_log_entries);
   links_.ForgetGoodReplicas();
   compactor_.Configure({options_.compaction_percent, options_.compaction_min_bytes});

@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/text.h"
 #include "node/commands/connections.h"
+#include "node/failover/refusal.h"
 #include "node/node.h"
 #include "node/pubsub/broker.h"
 #include "node/pubsub/pattern.h"
@@ -119,6 +120,11 @@ void Unsubscribe(Call& call) {
 
 void Publish(Call& call) {
   if (!CheckChannel(call, call.arguments[1])) return;
+  if (HasOutlastedTheLease(call)) {
+    DenyReadOnly(call,
+                 "READONLY This node is no longer the primary, so few would hear the message.");
+    return;
+  }
   Node& node = call.node;
   const bool forward = !node.is_replica() && node.applier().relay().has_outlets();
   if (!forward && !node.broker().has_subscribers()) return call.reply.Count(0);

@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/text.h"
 #include "node/commands/command.h"
+#include "node/failover/refusal.h"
 #include "node/gate.h"
 #include "node/grpc/value_reply.h"
 #include "node/node.h"
@@ -113,8 +114,8 @@ bool AdmitDeclared(Call& call, const scripts::Declaration& declaration) {
   if (!call.command.Has(Command::kMayWrite)) {
     return call.Deny("ERR Can not execute a script with write flag using *_ro command.");
   }
-  if (call.node.is_replica()) {
-    return call.Deny("READONLY Can't run script with write flag on readonly replica");
+  if (!call.node.has_latest_writes()) {
+    return DenyReadOnly(call, "READONLY Can't run script with write flag on readonly replica");
   }
   call.has_room = call.has_room || declaration.allow_oom;
   return call.has_room || call.Deny(kOutOfMemory);

@@ -43,6 +43,14 @@ class FailoverBoard {
   FailoverBoard(const std::string& cluster_name, const Clock& clock, Broker& broker);
 
   bool enabled() const { return enabled_; }
+  // The options that may change. The node's own are behind a lock that a long command can hold up.
+  void Configure(int64_t priority, absl::Duration election_wait) {
+    priority_ = priority;
+    election_wait_s_ = absl::ToInt64Seconds(election_wait);
+  }
+  int64_t priority() const { return priority_; }
+  absl::Duration election_wait() const { return absl::Seconds(election_wait_s_.load()); }
+
   v1::Failover Read() const;
   // How many the node has seen since the one that was in force when it started.
   uint64_t CountElections(v1::ElectionCause cause) const;
@@ -65,6 +73,8 @@ class FailoverBoard {
   Broker& broker_;
   Wakeup wakeup_;
   std::atomic<bool> poked_ = false;
+  std::atomic<int64_t> priority_ = 0;
+  std::atomic<int64_t> election_wait_s_ = 0;
 
   mutable std::mutex mutex_;  // Guards the rest.
   v1::Failover report_;

@@ -93,7 +93,7 @@ absl::Status Elector::Act() {
   if (!appointed()) return absl::OkStatus();
   if (has_tried_role()) return Lead();
   // Taking over may mean applying a long backlog, so this is more patient than an election is.
-  const absl::Duration patience = std::max(ttl_, absl::Seconds(node_.options().election_wait_s));
+  const absl::Duration patience = std::max(ttl_, board_.election_wait());
   return IsStuckFor(patience) ? Resign("it took too long to begin its epoch") : absl::OkStatus();
 }
 
@@ -106,7 +106,8 @@ void Elector::KeepLease() {
   } else {
     node_.lease().End();
   }
-  node_.RefreshDuePolicy();
+  // Only on a change, since this may wait for a long command, and the next renewal with it.
+  if (node_.lease().held() == node_.lacks_lease()) node_.RefreshDuePolicy();
 }
 
 void Elector::NoteLiveness() {
@@ -166,7 +167,7 @@ std::function<absl::Status()> Elector::ChangeOfRole() {
 
 v1::Registration Elector::Describe() const {
   v1::Registration registration = identity_;
-  registration.mutable_member()->set_priority(node_.options().replica_priority);
+  registration.mutable_member()->set_priority(board_.priority());
   registration.mutable_member()->set_serving(node_.serving());
   const bool candidate = !roster().has_primary();
   // A disk that hangs must not hold up the election for as long as this thread renews the lease.
@@ -199,8 +200,7 @@ v1::Ballot Elector::MakeBallot() const {
 }
 
 absl::Status Elector::Vote() {
-  const absl::Duration patience =
-      roster().epoch_number() == 0 ? ttl_ : absl::Seconds(node_.options().election_wait_s);
+  const absl::Duration patience = roster().epoch_number() == 0 ? ttl_ : board_.election_wait();
   const Verdict verdict = Decide(roster(), clock_.Monotonic() >= standing_since_ + patience);
   if (verdict.winner == nullptr) {
     news_.obstacle = verdict.reason;

@@ -144,16 +144,36 @@ def test_every_node_answers_as_a_sentinel_and_tells_of_a_switch(cluster, stack):
 
 def test_a_replaced_primary_hangs_up_on_the_writers_that_it_had(cluster, stack):
     old, new = cluster.begin(size=2).nodes
-    early = Talk(stack, old.port)
-    assert early("SET", "key", "value") == "+OK"
+    script = "return redis.call('SET', 'key', 'value')"
+    writes = [("SET", "key", "value"), ("PUBLISH", "news", "hello")]
+    writes += [("EVAL", script, 0), ("EVAL", "#!lua\n" + script, 0)]
+    early = {write: Talk(stack, old.port) for write in writes}
+    assert [talk(*write) for write, talk in early.items()] == ["+OK", 0, "+OK", "+OK"]
     new.promote()
     cluster.settle()
-    assert early("GET", "key") == "value"
-    assert early("SET", "key", "again").startswith("-READONLY")
-    assert early.rest() == b""
+    for write, talk in early.items():
+        assert talk("GET", "key") == "value"
+        assert talk(*write).startswith("-READONLY")
+        assert talk.rest() == b""
     late = Talk(stack, old.port)
+    assert late("PUBLISH", "news", "hello") == 0
     assert late("SET", "key", "again").startswith("-READONLY")
     assert late("GET", "key") == "value"
+
+
+def test_a_script_that_outlasts_the_lease_deposes_no_one(cluster):
+    node = cluster.add("--lua-time-limit", 8000, lease_s=6)
+    cluster.begin(size=1)
+    runaway, operator = node.redis().connection_pool.get_connection(), node.redis()
+    operator.ping()
+    runaway.send_command("EVAL", "while true do end", 0)
+    # It waits for the script while it holds the lock of the options.
+    while not runaway.can_read():
+        operator.config_set("hz", 10)
+    with pytest.raises(redis.ResponseError, match="lua-time-limit"):
+        runaway.read_response()
+    assert node.run("SET", "key", "value")
+    assert node.election().epoch_number == 1
 
 
 def test_without_a_primary_clients_are_told_why(cluster, stack, primary):
