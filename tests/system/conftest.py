@@ -1,4 +1,5 @@
 import itertools
+import signal
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -11,6 +12,8 @@ from harness.paths import ROOT
 
 # Tests import the Python SDK from the checkout, which lacks its compiled protocol.
 subprocess.run([sys.executable, ROOT / "client/python/hatch_build.py"], check=True)
+# A shell starts a background job with Ctrl-C ignored, which the programs would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

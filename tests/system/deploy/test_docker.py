@@ -253,7 +253,7 @@ def test_the_failover_cluster_elects_another_primary_and_takes_the_old_one_back(
 ):
     # The other tests have both kinds of Compose read the file that this one extends.
     newer = [str(NEWER_COMPOSE)] if NEWER_COMPOSE.exists() else compose_command
-    assert "--peer-host node-3" in FailoverCluster(stack, checkout, newer).compose("config")
+    assert "--etcd-endpoints" in FailoverCluster(stack, checkout, newer).compose("config")
     cluster = FailoverCluster(stack, checkout, compose_command).up()
 
     def writes(node, value):
