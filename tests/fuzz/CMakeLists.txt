@@ -13,19 +13,24 @@ endif()
 # The layers are compiled as one library, without what no input reaches, so that they can share
 # a precompiled header. Parsing library headers would otherwise be most of the build.
 set(sources ${harness})
-foreach(layer common storage replication node)
+set(unreached
+  backup disk receiver set_aside listener resp/io_loop resp/resp_server tls/.* grpc/announcement
+  grpc/operations failover/elect.* failover/membership failover/promotion)
+list(JOIN unreached "|" unreached)
+foreach(layer common storage replication node scripts)
   get_target_property(layer_sources lapse_${layer} SOURCES)
-  list(FILTER layer_sources EXCLUDE REGEX
-    "^(grpc/.*|tls/.*|resp/io_loop|resp/resp_server|listener|backup|disk|receiver)\\.cc$")
-  list(TRANSFORM layer_sources PREPEND ${PROJECT_SOURCE_DIR}/${layer}/)
+  get_target_property(layer_dir lapse_${layer} SOURCE_DIR)
+  list(FILTER layer_sources EXCLUDE REGEX "^(${unreached})\\.cc$")
+  list(TRANSFORM layer_sources PREPEND ${layer_dir}/)
   list(APPEND sources ${layer_sources})
 endforeach()
 add_library(lapse_fuzzed STATIC ${sources})
 pkg_check_modules(isal REQUIRED IMPORTED_TARGET libisal)
+pkg_check_modules(lua REQUIRED IMPORTED_TARGET lua5.1 lua5.1-bitop lua5.1-cjson)
 find_package(OpenSSL 3 REQUIRED)
 target_link_libraries(lapse_fuzzed PUBLIC
   $<TARGET_PROPERTY:lapse_common,INTERFACE_LINK_LIBRARIES>
-  absl::flat_hash_map lapse_messages OpenSSL::Crypto PkgConfig::isal spdlog::spdlog)
+  absl::flat_hash_map lapse_messages OpenSSL::Crypto PkgConfig::isal PkgConfig::lua spdlog::spdlog)
 target_compile_definitions(lapse_fuzzed PUBLIC
   $<TARGET_PROPERTY:lapse_common,INTERFACE_COMPILE_DEFINITIONS>)
 target_precompile_headers(lapse_fuzzed PRIVATE
