@@ -90,7 +90,7 @@ void EtcdModel::Heal() {
 }
 
 template <typename Call>
-auto EtcdLine::Send(Call call) -> decltype(call()) {
+auto EtcdLine::Send(const Call& call) -> decltype(call()) {
   constexpr uint64_t kTimeoutMs = 666;
   const auto up_to = [&](uint64_t ms) { return absl::Milliseconds(run_.Below(ms)); };
   const auto fail = [&] {

@@ -87,7 +87,7 @@ class EtcdLine final : public Etcd {
 
  private:
   template <typename Call>
-  auto Send(Call call) -> decltype(call());
+  auto Send(const Call& call) -> decltype(call());
 
   Run& run_;
   EtcdModel& etcd_;
