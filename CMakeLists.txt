@@ -17,6 +17,12 @@ if(PROJECT_IS_TOP_LEVEL)
   set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 endif()
 
+# Library headers are most of the work in a source, so a target's sources compile as one unit.
+set(CMAKE_UNITY_BUILD ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+# A unit names its sources by absolute path, which would otherwise end up in the programs.
+add_compile_options(-fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
+
 if(LAPSE_SANITIZE)
   add_compile_options(-fsanitize=${LAPSE_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
@@ -36,6 +42,8 @@ add_subdirectory(proto)
 if(PROJECT_IS_TOP_LEVEL)
   add_compile_options(-Wall -Wextra -Wshadow -Werror -Wno-missing-field-initializers)
 endif()
+# g++ takes the sources of a unit for headers.
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 # Ahead of an enclosing project's, which may have a common/ or a client/ too.
 include_directories(BEFORE ${PROJECT_SOURCE_DIR})
 

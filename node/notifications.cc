@@ -43,7 +43,7 @@ constexpr auto kLetters = std::to_array<Letter>({
     {'m', BitOf(EventClass::kMiss)},
 });
 
-absl::Status Parse(std::string_view text, Options& options) {
+absl::Status ParseEventLetters(std::string_view text, Options& options) {
   uint16_t setting = 0;
   for (const char letter : text) {
     const auto* known = std::ranges::find(kLetters, letter, &Letter::letter);
@@ -56,7 +56,7 @@ absl::Status Parse(std::string_view text, Options& options) {
   return absl::OkStatus();
 }
 
-std::string Format(const Options& options) {
+std::string FormatEventLetters(const Options& options) {
   std::string text;
   uint16_t rest = options.notifications;
   for (const auto [letter, bits] : kLetters) {
@@ -67,7 +67,7 @@ std::string Format(const Options& options) {
   return text;
 }
 
-void Publish(uint16_t setting, const KeyEvent& event, Broker& broker) {
+void PublishEvent(uint16_t setting, const KeyEvent& event, Broker& broker) {
   if ((setting & kOnKeyChannels) != 0) {
     broker.Deliver(absl::StrCat("__keyspace@", event.database, "__:", event.key), event.name);
   }
@@ -79,14 +79,17 @@ void Publish(uint16_t setting, const KeyEvent& event, Broker& broker) {
 
 }  // namespace
 
-OptionValue NotificationsValue() { return {Parse, Format, "letters of KEAg$lshzxenm"}; }
+OptionValue NotificationsValue() {
+  return {ParseEventLetters, FormatEventLetters, "letters of KEAg$lshzxenm"};
+}
 
 void ApplyNotifications(uint16_t setting, Store& store, Broker& broker) {
   const bool has_channels = (setting & (kOnKeyChannels | kOnEventChannels)) != 0;
   store.SetEventListener(has_channels ? setting & (kStreams - 1) : 0,
                          [setting, &broker](std::span<const KeyEvent> events) {
                            if (!broker.has_subscribers()) return;
-                           for (const KeyEvent& event : events) Publish(setting, event, broker);
+                           for (const KeyEvent& event : events)
+                             PublishEvent(setting, event, broker);
                          });
 }
 

@@ -10,18 +10,19 @@
 namespace lapse {
 namespace {
 
-enum class Verdict : uint8_t { kMet, kNotYet, kLost };
+enum class TokenState : uint8_t { kMet, kNotYet, kLost };
 
 std::string TextOf(const Token& token) { return FormatToken(token.As<v1::Position>()); }
 
 // `informed` says that the node has heard from the primary that it follows now, whose history may
 // not be the last one's, and `current` that it holds all that primary had when the read arrived.
-Verdict Judge(Node& node, const Token& token, bool informed, bool current) {
-  if (token.empty()) return Verdict::kMet;
+TokenState Judge(Node& node, const Token& token, bool informed, bool current) {
+  if (token.empty()) return TokenState::kMet;
   const Lineage::Fit fit = node.journal().lineage().FitOf(token.As<v1::Position>());
-  if (fit == Lineage::Fit::kPastItsEpoch && informed) return Verdict::kLost;
-  if (fit == Lineage::Fit::kOn && token.sequence <= node.applied_sequence()) return Verdict::kMet;
-  return current ? Verdict::kLost : Verdict::kNotYet;
+  if (fit == Lineage::Fit::kPastItsEpoch && informed) return TokenState::kLost;
+  if (fit == Lineage::Fit::kOn && token.sequence <= node.applied_sequence())
+    return TokenState::kMet;
+  return current ? TokenState::kLost : TokenState::kNotYet;
 }
 
 std::optional<absl::Duration> StalenessLimit(const Call& call) {
@@ -64,11 +65,11 @@ bool MeetsReadBound(const Call& call) {
 
   const absl::Duration arrived_at = call.ArrivedAt();
   const std::optional<absl::Duration> fresh_as_of = node.fresh_as_of();
-  const Verdict verdict =
+  const TokenState verdict =
       Judge(node, bound.after, latest || fresh_as_of, latest || fresh_as_of > arrived_at);
   const bool fresh = !limit || fresh_as_of >= arrived_at - *limit;
-  if (verdict == Verdict::kMet && fresh) return true;
-  if (verdict == Verdict::kLost) {
+  if (verdict == TokenState::kMet && fresh) return true;
+  if (verdict == TokenState::kLost) {
     FailLost(call, bound.after);
     return false;
   }

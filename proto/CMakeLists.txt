@@ -12,6 +12,8 @@ function(lapse_proto_library target)
     set(flags --cpp_out=${out})
   endif()
   add_library(${target} STATIC)
+  # protoc repeats file-local names in the sources of messages.
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${arg_GRPC})
   foreach(name IN LISTS arg_FILES)
     add_custom_command(
       OUTPUT ${out}/${name}.${suffix}.cc ${out}/${name}.${suffix}.h

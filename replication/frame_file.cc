@@ -9,7 +9,7 @@
 namespace lapse {
 namespace {
 
-constexpr size_t kReadBytes = size_t{256} << 10;
+constexpr size_t kFileReadBytes = size_t{256} << 10;
 
 std::string HeadingPrefix(std::string_view type) {
   return absl::StrCat("lapse ", ToAbsl(type), " ");
@@ -85,8 +85,8 @@ absl::StatusOr<bool> FrameFileReader::AtTornTail() const {
   const std::optional<FrameHeader> bad = ReadFrameHeader(buffer_.view());
   std::string block;
   for (uint64_t start = offset() + (bad ? bad->frame_bytes() : 1); start < file_bytes_;
-       start += kReadBytes) {
-    block.resize(std::min<uint64_t>(kReadBytes + sizeof(FrameHeader), file_bytes_ - start));
+       start += kFileReadBytes) {
+    block.resize(std::min<uint64_t>(kFileReadBytes + sizeof(FrameHeader), file_bytes_ - start));
     LAPSE_RETURN_IF_ERROR(file_->ReadAt(start, block));
     for (size_t at = block.find(letters); at != std::string::npos;
          at = block.find(letters, at + 1)) {
@@ -102,7 +102,7 @@ absl::Status FrameFileReader::Damage(uint64_t offset, std::string_view cause) co
 }
 
 absl::Status FrameFileReader::ReadMore() {
-  const size_t count = std::min<uint64_t>(kReadBytes, file_bytes_ - read_bytes_);
+  const size_t count = std::min<uint64_t>(kFileReadBytes, file_bytes_ - read_bytes_);
   LAPSE_RETURN_IF_ERROR(file_->ReadAt(read_bytes_, {buffer_.Room(count), count}));
   buffer_.Commit(count);
   read_bytes_ += count;

@@ -12,7 +12,7 @@
 namespace lapse {
 namespace {
 
-constexpr size_t kKeptBufferBytes = size_t{2} << 20;
+constexpr size_t kKeptInputBytes = size_t{2} << 20;
 
 }  // namespace
 
@@ -136,7 +136,7 @@ absl::Status Receiver::ReceiveLog(std::string_view bytes) {
     }
     log.AppendFrame(*frame);
   }
-  log_bytes_.Trim(kKeptBufferBytes);
+  log_bytes_.Trim(kKeptInputBytes);
   LAPSE_RETURN_IF_ERROR(log.Flush());
   return log.failing() ? log.error() : absl::OkStatus();
 }

@@ -9,7 +9,7 @@
 namespace lapse {
 namespace {
 
-constexpr size_t kReadBytes = size_t{128} << 10;
+constexpr size_t kReplayReadBytes = size_t{128} << 10;
 constexpr size_t kPrefetchedRecords = 32;
 
 }  // namespace
@@ -63,7 +63,7 @@ absl::StatusOr<size_t> Replayer::ApplyGroups(uint64_t through, size_t max_groups
     if (count == rest.size()) applied_frames_ = {read_byte_ - input_.size(), applied_sequence()};
     for (size_t i = 0; visit && i < count; ++i) visit(first_sequence + i, rest[i].change);
   }
-  if (next_record_ == records_.size()) input_.Trim(4 * kReadBytes);
+  if (next_record_ == records_.size()) input_.Trim(4 * kReplayReadBytes);
   return groups;
 }
 
@@ -78,7 +78,7 @@ absl::StatusOr<bool> Replayer::ReadFrame() {
       }
       return true;
     }
-    const size_t count = std::min<uint64_t>(kReadBytes, files_.end().byte - read_byte_);
+    const size_t count = std::min<uint64_t>(kReplayReadBytes, files_.end().byte - read_byte_);
     if (count == 0) return false;
     LAPSE_RETURN_IF_ERROR(files_.Read(read_byte_, {input_.Room(count), count}));
     input_.Commit(count);

@@ -16,7 +16,7 @@
 namespace lapse::cli {
 namespace {
 
-constexpr int kColumns = 64;
+constexpr int kChartColumns = 64;
 
 struct Mode {
   const char* name;
@@ -33,13 +33,13 @@ BarChart ChartOf(const lab::ExpiryCurve& curve, const lab::ExpiryLoad& load) {
   BarChart chart{.maximum = load.due_keys,
                  .left_label = "deadline",
                  .right_label = "+" + absl::FormatDuration(load.duration)};
-  for (int column = 0; column < kColumns; ++column) {
-    chart.values.push_back(curve.HeldAt(load.duration * column / (kColumns - 1)));
+  for (int column = 0; column < kChartColumns; ++column) {
+    chart.values.push_back(curve.HeldAt(load.duration * column / (kChartColumns - 1)));
   }
   return chart;
 }
 
-absl::Status PrintJson(const Arguments& arguments) {
+absl::Status PrintExpiryJson(const Arguments& arguments) {
   const lab::ExpiryLoad& load = arguments.load;
   for (const Mode& mode : kModes) {
     LAPSE_ASSIGN_OR_RETURN(const auto curve, lab::MeasureExpiry(arguments.lapsed, mode.name, load));
@@ -59,7 +59,7 @@ absl::Status PrintJson(const Arguments& arguments) {
 
 absl::Status RunExpiryLab(const Arguments& arguments) {
   lab::DeferInterrupts();
-  if (arguments.json()) return PrintJson(arguments);
+  if (arguments.json()) return PrintExpiryJson(arguments);
   const lab::ExpiryLoad& load = arguments.load;
   std::cout << "Due keys still held, of " << load.due_keys << " that fall due together among "
             << load.live_keys << " live ones.\nNo key is read.\n\n";

@@ -87,7 +87,7 @@ void PrintCsv(const Results& results, const lab::Trace& trace) {
   }
 }
 
-void PrintJson(const Results& results, const lab::Trace& trace) {
+void PrintHitRatioJson(const Results& results, const lab::Trace& trace) {
   for (const auto& group : results) {
     for (const auto& [percent, replay, score] : group) {
       std::cout << FieldsAsJson({{"capacity_percent", percent},
@@ -145,7 +145,7 @@ absl::Status RunHitRatioLab(const Arguments& arguments) {
   if (arguments.comparison.csv) {
     PrintCsv(results, trace);
   } else if (arguments.json()) {
-    PrintJson(results, trace);
+    PrintHitRatioJson(results, trace);
   } else {
     PrintPlot(results, trace);
     PrintTable(results, trace);

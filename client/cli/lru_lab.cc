@@ -63,7 +63,7 @@ absl::Status WriteFile(const std::string& path, const std::string& contents) {
   return SystemError("write", path);
 }
 
-absl::Status PrintJson(const Arguments& arguments) {
+absl::Status PrintBandsJson(const Arguments& arguments) {
   LAPSE_ASSIGN_OR_RETURN(const auto panels, MeasurePanels(arguments));
   for (const BandPanel& panel : panels) {
     const auto [first, last, added] = panel.bands.CountEvictions();
@@ -79,7 +79,7 @@ absl::Status PrintJson(const Arguments& arguments) {
 
 absl::Status RunLruLab(const Arguments& arguments) {
   lab::DeferInterrupts();
-  if (arguments.json()) return PrintJson(arguments);
+  if (arguments.json()) return PrintBandsJson(arguments);
   const lab::BandLoad& load = arguments.bands;
   std::cout << "A cache is full with " << load.keys << " keys. Each is read once, "
             << (load.reverse ? "newest" : "oldest") << " first,\nand then " << load.keys / 2

@@ -7,7 +7,7 @@
 namespace lapse::cli {
 namespace {
 
-const char* NameOf(sdk::LinkState state) {
+const char* InWords(sdk::LinkState state) {
   if (state == sdk::LinkState::kStreaming) return "streaming";
   if (state == sdk::LinkState::kSyncing) return "syncing";
   return state == sdk::LinkState::kDown ? "link down" : "link unknown";
@@ -28,7 +28,7 @@ std::string StateOf(const Member& member) {
     return node.writes_paused ? "writes paused" : "ready";
   }
   const sdk::Upstream& link = *node.upstream;
-  std::string state = link.address.empty() ? "no primary" : NameOf(link.state);
+  std::string state = link.address.empty() ? "no primary" : InWords(link.state);
   if (node.loading) state += ", " + loading;
   if (!node.log_error.empty()) state += ", log failing";
   if (link.paused) state += ", paused";

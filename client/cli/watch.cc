@@ -16,23 +16,23 @@
 namespace lapse::cli {
 namespace {
 
-using Kind = sdk::Event::Kind;
+using EventKind = sdk::Event::Kind;
 
 std::string FormatUtc(absl::Time time) {
   return absl::FormatTime("%Y-%m-%dT%H:%M:%E3SZ", time, absl::UTCTimeZone());
 }
 
-Color ColorOf(Kind kind) {
-  if (kind == Kind::kWritten) return Color::kGreen;
-  if (kind == Kind::kDeadlineChanged) return Color::kCyan;
-  return kind == Kind::kExpired || kind == Kind::kEvicted ? Color::kYellow : Color::kRed;
+Color ColorOf(EventKind kind) {
+  if (kind == EventKind::kWritten) return Color::kGreen;
+  if (kind == EventKind::kDeadlineChanged) return Color::kCyan;
+  return kind == EventKind::kExpired || kind == EventKind::kEvicted ? Color::kYellow : Color::kRed;
 }
 
 std::string FormatEvent(const sdk::Event& event) {
   std::string line = absl::StrCat(
       Paint(Color::kDim, FormatUtc(event.logged_at) + " " + sdk::FormatToken(event.position)), " ",
       Paint(ColorOf(event.kind), NameOfChange(event.kind)));
-  if (event.kind != Kind::kFlushed) absl::StrAppend(&line, " ", QuotedInFull(event.key));
+  if (event.kind != EventKind::kFlushed) absl::StrAppend(&line, " ", QuotedInFull(event.key));
   if (event.key_truncated) line += "...";
   if (event.deadline.has_value()) absl::StrAppend(&line, " deadline ", FormatUtc(*event.deadline));
   return line + '\n';

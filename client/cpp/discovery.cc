@@ -21,7 +21,7 @@ constexpr std::chrono::milliseconds kMinProbeTimeout = 1s;
 constexpr std::chrono::milliseconds kMaxProbeTimeout = 8s;
 constexpr auto kIntervalInUse = 1s;
 constexpr auto kIntervalIdle = 30s;
-constexpr std::chrono::milliseconds kMinBackoff = 10ms;
+constexpr std::chrono::milliseconds kMinSearchBackoff = 10ms;
 constexpr std::chrono::milliseconds kMaxBackoff = 250ms;
 constexpr auto kSettleTime = 100ms;
 // How long a primary that has gone silent still outranks one of an older epoch.
@@ -62,7 +62,7 @@ class Discovery::Prober final : Exchange::Listener {
 
   void Start(Instant now) {
     const bool again = urgent && now - started_at_ < 2 * kMaxBackoff;
-    backoff_ = again ? std::min(2 * backoff_, kMaxBackoff) : kMinBackoff;
+    backoff_ = again ? std::min(2 * backoff_, kMaxBackoff) : kMinSearchBackoff;
     started_at_ = now;
     urgent = used = false;
     v1::DiscoverRequest request;
@@ -101,7 +101,7 @@ class Discovery::Prober final : Exchange::Listener {
 
   Discovery& discovery_;
   Instant started_at_;
-  std::chrono::milliseconds backoff_ = kMinBackoff;
+  std::chrono::milliseconds backoff_ = kMinSearchBackoff;
   std::chrono::milliseconds timeout_ = kMinProbeTimeout;
   std::optional<Exchange> exchange_;
 };

@@ -15,7 +15,7 @@ namespace lapse::lab {
 namespace {
 
 constexpr std::string_view kKey = "session";
-constexpr absl::Duration kPollInterval = absl::Milliseconds(1);
+constexpr absl::Duration kReadInterval = absl::Milliseconds(1);
 
 absl::StatusOr<uint64_t> SequenceOf(const LocalNode& node) {
   LAPSE_ASSIGN_OR_RETURN(const sdk::NodeStatus status, node.admin().Status());
@@ -95,7 +95,7 @@ class TrialRun {
                                                         record.sequence, " after ",
                                                         absl::FormatDuration(time_limit_)));
       }
-      absl::SleepFor(kPollInterval);
+      absl::SleepFor(kReadInterval);
     }
   }
 

@@ -229,7 +229,7 @@ constexpr const char* kWeighted =
 constexpr const char* kWeightedStore =
     "target numkeys key... [WEIGHTS weight...] [AGGREGATE SUM|MIN|MAX]";
 
-constexpr auto kCommands = std::to_array<Command>({
+constexpr auto kAlgebraCommands = std::to_array<Command>({
     {"sunion", -2, kRead, kAll, OfSets<kUnion, kReply>, "key...",
      "Returns the members of any of the sets."},
     {"sinter", -2, kRead, kAll, OfSets<kIntersection, kReply>, "key...",
@@ -260,6 +260,6 @@ constexpr auto kCommands = std::to_array<Command>({
 
 }  // namespace
 
-std::span<const Command> AlgebraCommands() { return kCommands; }
+std::span<const Command> AlgebraCommands() { return kAlgebraCommands; }
 
 }  // namespace lapse

@@ -15,7 +15,6 @@
 namespace lapse {
 namespace {
 
-constexpr ValueType kString = ValueType::kString;
 constexpr std::string_view kBadOffset = "ERR bit offset is not an integer or out of range";
 
 struct Field {
@@ -83,7 +82,7 @@ void GetBit(Call& call) {
   const std::optional<uint64_t> offset = OffsetAt(call, 2);
   if (!offset) return;
   const Item item = call.Read();
-  if (call.Expect(item, kString)) call.reply.Integer(Field{*offset}.Read(item.string()));
+  if (call.Expect(item, ValueType::kString)) call.reply.Integer(Field{*offset}.Read(item.string()));
 }
 
 void SetBit(Call& call) {
@@ -93,7 +92,7 @@ void SetBit(Call& call) {
   if (bit != "0" && bit != "1") return call.Fail("ERR bit is not an integer or out of range");
   const Field field{*offset};
   Item item = call.FindToWrite();
-  if (!call.Expect(item, kString) || !MayGrowTo(call, item, field.end_byte())) return;
+  if (!call.Expect(item, ValueType::kString) || !MayGrowTo(call, item, field.end_byte())) return;
   call.reply.Integer(field.Read(item.string()));
   if (WriteField(call, item, field, bit == "1" ? 1 : 0)) {
     call.Announce(EventClass::kString, "setbit", item);
@@ -149,7 +148,7 @@ void BitCount(Call& call) {
     return;
   }
   const Item item = call.Read();
-  if (!call.Expect(item, kString)) return;
+  if (!call.Expect(item, ValueType::kString)) return;
   if (range.start < 0 && range.start > range.stop) return call.reply.Integer(0);
   const std::string_view text = item.string();
   auto [next, end] = range.BitsOf(text);
@@ -171,7 +170,7 @@ void BitPos(Call& call) {
     return;
   }
   const Item item = call.Read();
-  if (!call.Expect(item, kString)) return;
+  if (!call.Expect(item, ValueType::kString)) return;
   if (!item) return call.reply.Integer(-*bit);
   const std::string_view text = item.string();
   const auto [first, end] = range.BitsOf(text);
@@ -217,7 +216,7 @@ void BitOp(Call& call) {
   size_t size = 0;
   for (size_t i = 3; i < call.arguments.size(); ++i) {
     const Item source = call.Read(i);
-    if (!call.Expect(source, kString)) return;
+    if (!call.Expect(source, ValueType::kString)) return;
     size = std::max(size, source.string().size());
   }
   if (!call.CheckValueSize(call.arguments[2].size() + size)) return;
@@ -317,7 +316,7 @@ void BitField(Call& call) {
     return call.Fail("ERR BITFIELD_RO only supports the GET subcommand");
   }
   Item item = written_end > 0 ? call.FindToWrite() : call.Read();
-  if (!call.Expect(item, kString) || !MayGrowTo(call, item, written_end) ||
+  if (!call.Expect(item, ValueType::kString) || !MayGrowTo(call, item, written_end) ||
       !call.CheckArraySize(steps.size(), steps.size() * sizeof(int64_t))) {
     return;
   }
@@ -342,7 +341,7 @@ void BitField(Call& call) {
 using enum Command::Access;
 using enum Command::Keys;
 
-constexpr auto kCommands = std::to_array<Command>({
+constexpr auto kBitCommands = std::to_array<Command>({
     {"getbit", 3, kRead, kFirst, GetBit, "key offset",
      "Returns one bit of a string. Bit 0 is the highest of the first byte."},
     {"setbit", 4, kGrow, kFirst, SetBit, "key offset bit",
@@ -362,6 +361,6 @@ constexpr auto kCommands = std::to_array<Command>({
 
 }  // namespace
 
-std::span<const Command> BitCommands() { return kCommands; }
+std::span<const Command> BitCommands() { return kBitCommands; }
 
 }  // namespace lapse

@@ -69,7 +69,7 @@ void Id(const Call& call) {
   if (const ConnectedClient* client = ConnectionOf(call)) call.reply.Count(client->id);
 }
 
-void Info(const Call& call) {
+void ClientInfo(const Call& call) {
   const ConnectedClient* client = ConnectionOf(call);
   if (client == nullptr) return;
   std::string text;
@@ -77,7 +77,7 @@ void Info(const Call& call) {
   call.reply.Verbatim(text);
 }
 
-void List(const Call& call) {
+void ListClients(const Call& call) {
   ClientFilter filter;
   if (!filter.Read(call)) return;
   const absl::Duration now = call.node.clock().Monotonic();
@@ -153,8 +153,9 @@ void SetReplies(const Call& call) {
 void Client(Call& call) {
   constexpr auto kSubcommands = std::to_array<Subcommand>({
       {"id", 2, 2, Id, "returns the connection's number."},
-      {"info", 2, 2, Info, "describes the connection."},
-      {"list", 2, SIZE_MAX, List, "[filter value...]: describes each connection that matches."},
+      {"info", 2, 2, ClientInfo, "describes the connection."},
+      {"list", 2, SIZE_MAX, ListClients,
+       "[filter value...]: describes each connection that matches."},
       {"kill", 3, SIZE_MAX, Kill, "address|filter value...: closes the connections that match."},
       {"getname", 2, 2, GetName, "returns the connection's name."},
       {"setname", 3, 3, SetName, "name: names the connection, for CLIENT LIST and SLOWLOG."},
@@ -166,7 +167,7 @@ void Client(Call& call) {
   call.RunSubcommand(kSubcommands);
 }
 
-constexpr auto kCommands = std::to_array<Command>({
+constexpr auto kClientCommands = std::to_array<Command>({
     {"client", -2, Command::Access::kAlways, Command::Keys::kNone, Client,
      "ID|INFO|LIST [filter value...]|KILL filter value...|GETNAME|SETNAME name|SETINFO field "
      "value|REPLY mode|HELP",
@@ -187,6 +188,6 @@ bool CheckClientName(const Call& call, size_t index, std::string_view what) {
                                 " cannot contain spaces, newlines or special characters."));
 }
 
-std::span<const Command> ClientCommands() { return kCommands; }
+std::span<const Command> ClientCommands() { return kClientCommands; }
 
 }  // namespace lapse

@@ -10,16 +10,16 @@
 namespace lapse {
 namespace {
 
-using Type = ClientFilter::Type;
+using ClientType = ClientFilter::Type;
 
-constexpr auto kTypes = std::to_array<std::pair<const char*, Type>>({
-    {"normal", Type::kNormal},
-    {"pubsub", Type::kSubscriber},
+constexpr auto kTypes = std::to_array<std::pair<const char*, ClientType>>({
+    {"normal", ClientType::kNormal},
+    {"pubsub", ClientType::kSubscriber},
     // Replication has no RESP connection, so these match none.
-    {"master", Type::kReplication},
-    {"primary", Type::kReplication},
-    {"replica", Type::kReplication},
-    {"slave", Type::kReplication},
+    {"master", ClientType::kReplication},
+    {"primary", ClientType::kReplication},
+    {"replica", ClientType::kReplication},
+    {"slave", ClientType::kReplication},
 });
 
 using Text = std::optional<std::string_view>;
@@ -108,7 +108,8 @@ bool ClientFilter::Read(const Call& call) {
 
 bool ClientFilter::Matches(const ConnectedClient& client, absl::Duration now) const {
   if (&client == skipped || !(ids.empty() || ids.contains(client.id))) return false;
-  if (type && type != (client.subscribed() ? Type::kSubscriber : Type::kNormal)) return false;
+  if (type && type != (client.subscribed() ? ClientType::kSubscriber : ClientType::kNormal))
+    return false;
   if (database && *database != client.database) return false;
   if (client.AgeSeconds(now) < least_age_s || client.IdleSeconds(now) < least_idle_s) return false;
   const ConnectedClient::Names names = client.names();

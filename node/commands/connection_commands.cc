@@ -104,7 +104,7 @@ using enum Command::Access;
 using enum Command::Keys;
 using enum Command::Flag;
 
-constexpr auto kCommands = std::to_array<Command>({
+constexpr auto kConnectionCommands = std::to_array<Command>({
     {"hello", -1, kBeforeLogin, kNone, Hello, "[protocol [AUTH user password] [SETNAME name]]",
      "Chooses RESP2 or RESP3, and describes the node.", kNoScript | kNoMulti},
     {"reset", 1, kBeforeLogin, kNone, Reset, "", "Makes the connection as it was when new.",
@@ -123,6 +123,6 @@ ConnectedClient* ConnectionOf(const Call& call) {
   return call.session.client;
 }
 
-std::span<const Command> ConnectionCommands() { return kCommands; }
+std::span<const Command> ConnectionCommands() { return kConnectionCommands; }
 
 }  // namespace lapse

@@ -81,7 +81,7 @@ void Persist(Call& call) {
 using enum Command::Access;
 using enum Command::Keys;
 
-constexpr auto kCommands = std::to_array<Command>({
+constexpr auto kDeadlineCommands = std::to_array<Command>({
     {"expire", -3, kWrite, kFirst, Expire<kSeconds>, "key seconds [NX|XX|GT|LT]",
      "Gives the key a deadline. One that is not in the future expires it at once."},
     {"pexpire", -3, kWrite, kFirst, Expire<kMilliseconds>, "key ms [NX|XX|GT|LT]",
@@ -100,6 +100,6 @@ constexpr auto kCommands = std::to_array<Command>({
 
 }  // namespace
 
-std::span<const Command> DeadlineCommands() { return kCommands; }
+std::span<const Command> DeadlineCommands() { return kDeadlineCommands; }
 
 }  // namespace lapse

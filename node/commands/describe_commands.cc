@@ -243,7 +243,7 @@ std::optional<std::vector<const Command*>> NamedCommands(const Call& call) {
   return commands;
 }
 
-void Info(const Call& call) {
+void CommandInfo(const Call& call) {
   const auto commands = NamedCommands(call);
   if (!commands) return;
   call.reply.Array(commands->size());
@@ -252,7 +252,7 @@ void Info(const Call& call) {
   }
 }
 
-void Docs(const Call& call) {
+void CommandDocs(const Call& call) {
   auto commands = NamedCommands(call);
   if (!commands) return;
   std::erase(*commands, nullptr);
@@ -260,7 +260,7 @@ void Docs(const Call& call) {
   for (const Command* command : *commands) ReplyDocs(call.reply, *command);
 }
 
-void Count(const Call& call) { call.reply.Count(AllCommands().size()); }
+void CommandCount(const Call& call) { call.reply.Count(AllCommands().size()); }
 
 bool PassesFilter(const Call& call, const Command& command) {
   if (call.arguments.size() == 2) return true;
@@ -270,7 +270,7 @@ bool PassesFilter(const Call& call, const Command& command) {
          std::ranges::count(CategoriesOf(command), Labels::value_type("@" + wanted, true)) > 0;
 }
 
-void List(const Call& call) {
+void CommandList(const Call& call) {
   const bool filters = call.arguments.size() == 5 && call.Is(2, "filterby") &&
                        (call.Is(3, "pattern") || call.Is(3, "aclcat") || call.Is(3, "module"));
   if (call.arguments.size() > 2 && !filters) return call.Fail(kSyntaxError);
@@ -297,7 +297,7 @@ std::vector<std::string_view> KeysIn(Arguments arguments, const KeyPlaces& place
 }
 
 template <bool kWithFlags>
-void GetKeys(const Call& call) {
+void CommandGetKeys(const Call& call) {
   const Arguments arguments = call.arguments.subspan(2);
   const Command* command = FindCommand(arguments[0]);
   if (command == nullptr) return call.Fail("ERR Invalid command specified");
@@ -321,17 +321,20 @@ void GetKeys(const Call& call) {
 
 void Describe(Call& call) {
   constexpr auto kSubcommands = std::to_array<Subcommand>({
-      {"count", 2, 2, Count, "counts the commands."},
-      {"info", 2, SIZE_MAX, Info, "[name...]: returns arity, flags and the places of keys."},
-      {"docs", 2, SIZE_MAX, Docs, "[name...]: returns summaries and arguments."},
-      {"list", 2, SIZE_MAX, List, "[FILTERBY PATTERN pattern|ACLCAT category]: returns names."},
-      {"getkeys", 3, SIZE_MAX, GetKeys<false>, "name [argument...]: returns a command's keys."},
-      {"getkeysandflags", 3, SIZE_MAX, GetKeys<true>, "name [argument...]: adds how each is used."},
+      {"count", 2, 2, CommandCount, "counts the commands."},
+      {"info", 2, SIZE_MAX, CommandInfo, "[name...]: returns arity, flags and the places of keys."},
+      {"docs", 2, SIZE_MAX, CommandDocs, "[name...]: returns summaries and arguments."},
+      {"list", 2, SIZE_MAX, CommandList,
+       "[FILTERBY PATTERN pattern|ACLCAT category]: returns names."},
+      {"getkeys", 3, SIZE_MAX, CommandGetKeys<false>,
+       "name [argument...]: returns a command's keys."},
+      {"getkeysandflags", 3, SIZE_MAX, CommandGetKeys<true>,
+       "name [argument...]: adds how each is used."},
   });
-  call.arguments.size() == 1 ? Info(call) : call.RunSubcommand(kSubcommands);
+  call.arguments.size() == 1 ? CommandInfo(call) : call.RunSubcommand(kSubcommands);
 }
 
-constexpr auto kCommands = std::to_array<Command>({
+constexpr auto kDescribeCommands = std::to_array<Command>({
     {"command", -1, Command::Access::kAlways, Command::Keys::kNone, Describe,
      "[COUNT|INFO [name...]|DOCS [name...]|LIST [FILTERBY filter value]|GETKEYS word...|HELP]",
      "Describes commands: their arity, flags, keys and arguments."},
@@ -339,6 +342,6 @@ constexpr auto kCommands = std::to_array<Command>({
 
 }  // namespace
 
-std::span<const Command> DescribeCommands() { return kCommands; }
+std::span<const Command> DescribeCommands() { return kDescribeCommands; }
 
 }  // namespace lapse

@@ -113,7 +113,7 @@ void HIncrByFloat(Call& call) {
 using enum Command::Access;
 using enum Command::Keys;
 
-constexpr auto kCommands = std::to_array<Command>({
+constexpr auto kHashCommands = std::to_array<Command>({
     {"hset", -4, kGrow, kFirst, HSet<false>, "key field value...",
      "Writes fields, and returns how many are new."},
     {"hmset", -4, kGrow, kFirst, HSet<true>, "key field value...", "HSET that answers OK."},
@@ -139,6 +139,6 @@ constexpr auto kCommands = std::to_array<Command>({
 
 }  // namespace
 
-std::span<const Command> HashCommands() { return kCommands; }
+std::span<const Command> HashCommands() { return kHashCommands; }
 
 }  // namespace lapse

@@ -122,7 +122,7 @@ void SwapDb(Call& call) {
 using enum Command::Access;
 using enum Command::Keys;
 
-constexpr auto kCommands = std::to_array<Command>({
+constexpr auto kKeyCommands = std::to_array<Command>({
     {"del", -2, kWrite, kAll, Del, "key...", "Removes keys, and returns how many there were."},
     {"unlink", -2, kWrite, kAll, Del, "key...",
      "The same as DEL: both free large values in the background."},
@@ -147,6 +147,6 @@ constexpr auto kCommands = std::to_array<Command>({
 
 }  // namespace
 
-std::span<const Command> KeyCommands() { return kCommands; }
+std::span<const Command> KeyCommands() { return kKeyCommands; }
 
 }  // namespace lapse

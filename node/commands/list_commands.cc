@@ -275,7 +275,7 @@ void LPos(Call& call) {
 using enum Command::Access;
 using enum Command::Keys;
 
-constexpr auto kCommands = std::to_array<Command>({
+constexpr auto kListCommands = std::to_array<Command>({
     {"lpush", -3, kGrow, kFirst, Push<kFront, true>, "key item...",
      "Adds each item at the front, and returns the length."},
     {"rpush", -3, kGrow, kFirst, Push<kBack, true>, "key item...", "LPUSH at the back."},
@@ -305,6 +305,6 @@ constexpr auto kCommands = std::to_array<Command>({
 
 }  // namespace
 
-std::span<const Command> ListCommands() { return kCommands; }
+std::span<const Command> ListCommands() { return kListCommands; }
 
 }  // namespace lapse

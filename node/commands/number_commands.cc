@@ -55,7 +55,7 @@ void IncrByFloat(Call& call) {
 using enum Command::Access;
 using enum Command::Keys;
 
-constexpr auto kCommands = std::to_array<Command>({
+constexpr auto kNumberCommands = std::to_array<Command>({
     {"incr", 2, kGrow, kFirst, Incr, "key", "Adds 1 to an integer. A missing key counts as 0."},
     {"decr", 2, kGrow, kFirst, Decr, "key", "Subtracts 1 from an integer."},
     {"incrby", 3, kGrow, kFirst, IncrBy, "key amount", "Adds to an integer."},
@@ -65,6 +65,6 @@ constexpr auto kCommands = std::to_array<Command>({
 
 }  // namespace
 
-std::span<const Command> NumberCommands() { return kCommands; }
+std::span<const Command> NumberCommands() { return kNumberCommands; }
 
 }  // namespace lapse

@@ -182,7 +182,7 @@ using enum Command::Keys;
 // These answer once for each name, which EXEC's one item for each command could not hold.
 constexpr uint8_t kSubscribing = Command::kNoScript | Command::kNoMulti | Command::kWhileSubscribed;
 
-constexpr auto kCommands = std::to_array<Command>({
+constexpr auto kPubSubCommands = std::to_array<Command>({
     {"subscribe", -2, kAlways, kNone, Subscribe<Topic::kChannel>, "channel...",
      "Has the channels' messages sent to the connection.", kSubscribing},
     {"psubscribe", -2, kAlways, kNone, Subscribe<Topic::kPattern>, "pattern...",
@@ -205,6 +205,6 @@ void EndSubscriptions(const Call& call) {
   WriteLastLetters(call);
 }
 
-std::span<const Command> PubSubCommands() { return kCommands; }
+std::span<const Command> PubSubCommands() { return kPubSubCommands; }
 
 }  // namespace lapse

@@ -12,8 +12,6 @@
 namespace lapse {
 namespace {
 
-constexpr ValueType kSortedSet = ValueType::kSortedSet;
-
 enum class By : uint8_t { kRank, kScore, kName };
 
 struct Bound {
@@ -62,14 +60,14 @@ struct Query {
 };
 
 // Looks the key up, and finds the ranks that the two bounds after it select.
-std::optional<Span> Select(const Call& call, const Query& query, Lookup lookup, Item& item) {
+std::optional<Span> SelectRange(const Call& call, const Query& query, Lookup lookup, Item& item) {
   const By by = query.by.value_or(By::kRank);
   const bool reversed = query.reversed.value_or(false);
   std::optional<Bound> low = BoundAt(call, query.key_index + 1, by);
   std::optional<Bound> high = low ? BoundAt(call, query.key_index + 2, by) : std::nullopt;
   if (!high) return std::nullopt;
   item = call.Find(query.key_index, lookup);
-  if (!call.Expect(item, kSortedSet)) return std::nullopt;
+  if (!call.Expect(item, ValueType::kSortedSet)) return std::nullopt;
   const MemberView members = item.members();
   if (by == By::kRank) {
     Span span = SpanOf(low->rank, high->rank, members.size());
@@ -119,13 +117,13 @@ bool ParseOptions(const Call& call, Query& query) {
 void RunRange(const Call& call, Query query) {
   if (!ParseOptions(call, query)) return;
   Item item;
-  const std::optional<Span> span = Select(call, query, Lookup::kRead, item);
+  const std::optional<Span> span = SelectRange(call, query, Lookup::kRead, item);
   if (!span) return;
   std::vector<Member> members = item.members().Range(span->first, span->count);
   if (query.key_index == 2) {
     std::string packed;
-    for (const Member& member : members) PackMember(packed, kSortedSet, member);
-    return StoreResult(call, kSortedSet, packed);
+    for (const Member& member : members) PackMember(packed, ValueType::kSortedSet, member);
+    return StoreResult(call, ValueType::kSortedSet, packed);
   }
   if (query.reversed.value_or(false)) std::ranges::reverse(members);
   ReplyMembers(call, members, query.with_scores ? Shown::kNameAndScore : Shown::kName);
@@ -143,14 +141,14 @@ void ZRangeBy(Call& call) {
 template <By kBy>
 void ZCount(Call& call) {
   Item item;
-  const std::optional<Span> span = Select(call, {.by = kBy}, Lookup::kRead, item);
+  const std::optional<Span> span = SelectRange(call, {.by = kBy}, Lookup::kRead, item);
   if (span) call.reply.Count(span->count);
 }
 
 template <By kBy>
 void ZRemRange(Call& call) {
   Item item;
-  const std::optional<Span> span = Select(call, {.by = kBy}, Lookup::kWrite, item);
+  const std::optional<Span> span = SelectRange(call, {.by = kBy}, Lookup::kWrite, item);
   if (!span) return;
   if (item && span->count == item.members().size()) {
     call.transaction->Erase(item);
@@ -164,7 +162,7 @@ void ZRemRange(Call& call) {
 using enum Command::Access;
 using enum Command::Keys;
 
-constexpr auto kCommands = std::to_array<Command>({
+constexpr auto kRangeCommands = std::to_array<Command>({
     {"zrange", -4, kRead, kFirst, ZRange,
      "key start stop [BYSCORE|BYLEX] [REV] [LIMIT offset count] [WITHSCORES]",
      "Returns members by rank, score or name. A bound that begins with `(` is left out."},
@@ -192,6 +190,6 @@ constexpr auto kCommands = std::to_array<Command>({
 
 }  // namespace
 
-std::span<const Command> RangeCommands() { return kCommands; }
+std::span<const Command> RangeCommands() { return kRangeCommands; }
 
 }  // namespace lapse

@@ -111,13 +111,13 @@ void Position(Call& call) {
                       : written.As<v1::Position>()));
 }
 
-bool CheckStateful(const Call& call) {
+bool CheckKeepsBounds(const Call& call) {
   return !call.session.stateless ||
          call.Deny("ERR a gRPC call keeps no state: set `bound` in the request instead");
 }
 
 void After(Call& call) {
-  if (!CheckStateful(call)) return;
+  if (!CheckKeepsBounds(call)) return;
   const std::optional<v1::Position> position =
       call.Is(1, "none") ? v1::Position() : ParseToken(call.arguments[1]);
   if (!position) {
@@ -129,7 +129,7 @@ void After(Call& call) {
 }
 
 void Staleness(Call& call) {
-  if (!CheckStateful(call)) return;
+  if (!CheckKeepsBounds(call)) return;
   std::optional<absl::Duration> limit;
   if (call.Is(1, "none")) {
     limit = absl::InfiniteDuration();
@@ -147,7 +147,7 @@ using enum Command::Access;
 using enum Command::Keys;
 using enum Command::Flag;
 
-constexpr auto kCommands = std::to_array<Command>({
+constexpr auto kReplicationCommands = std::to_array<Command>({
     {"role", 1, kAlways, kNone, Role, "", "Reports the role, the position and the links.",
      kNoScript | kRunsLast},
     {"replicaof", -2, kAlways, kNone, ReplicaOf, "host port|grpc://host:port|NO ONE",
@@ -169,6 +169,6 @@ constexpr auto kCommands = std::to_array<Command>({
 
 }  // namespace
 
-std::span<const Command> ReplicationCommands() { return kCommands; }
+std::span<const Command> ReplicationCommands() { return kReplicationCommands; }
 
 }  // namespace lapse

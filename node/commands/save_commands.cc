@@ -51,7 +51,7 @@ using enum Command::Access;
 using enum Command::Keys;
 using enum Command::Flag;
 
-constexpr auto kCommands = std::to_array<Command>({
+constexpr auto kSaveCommands = std::to_array<Command>({
     {"save", 1, kRead, kNone, Save, "",
      "Compacts the log, and answers when that is on disk. Other clients are served meanwhile.",
      kNoScript | kNoMulti},
@@ -65,6 +65,6 @@ constexpr auto kCommands = std::to_array<Command>({
 
 }  // namespace
 
-std::span<const Command> SaveCommands() { return kCommands; }
+std::span<const Command> SaveCommands() { return kSaveCommands; }
 
 }  // namespace lapse

@@ -220,7 +220,7 @@ using enum Command::Access;
 using enum Command::Keys;
 using enum Command::Flag;
 
-constexpr auto kCommands = std::to_array<Command>({
+constexpr auto kScriptCommands = std::to_array<Command>({
     {"eval", -3, kRead, kKeyspace, Eval, "script numkeys [key...] [argument...]",
      "Runs a Lua script, while all other commands on keys wait.", kNoScript | kMayWrite},
     {"evalsha", -3, kRead, kKeyspace, EvalSha, "sha1 numkeys [key...] [argument...]",
@@ -236,6 +236,6 @@ constexpr auto kCommands = std::to_array<Command>({
 
 }  // namespace
 
-std::span<const Command> ScriptCommands() { return kCommands; }
+std::span<const Command> ScriptCommands() { return kScriptCommands; }
 
 }  // namespace lapse

@@ -144,7 +144,7 @@ void Sentinel(Call& call) {
   call.RunSubcommand(kSubcommands);
 }
 
-constexpr auto kCommands = std::to_array<Command>({
+constexpr auto kSentinelCommands = std::to_array<Command>({
     {"sentinel", -2, Command::Access::kAlways, Command::Keys::kNone, Sentinel,
      "MASTERS|MASTER name|GET-MASTER-ADDR-BY-NAME name|REPLICAS name|SENTINELS name|MYID|HELP",
      "Tells a client where the elected primary and its replicas are. It needs etcd-endpoints.",
@@ -153,6 +153,6 @@ constexpr auto kCommands = std::to_array<Command>({
 
 }  // namespace
 
-std::span<const Command> SentinelCommands() { return kCommands; }
+std::span<const Command> SentinelCommands() { return kSentinelCommands; }
 
 }  // namespace lapse

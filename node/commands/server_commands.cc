@@ -162,7 +162,7 @@ using enum Command::Access;
 using enum Command::Keys;
 using enum Command::Flag;
 
-constexpr auto kCommands = std::to_array<Command>({
+constexpr auto kServerCommands = std::to_array<Command>({
     {"ping", -1, kRead, kNone, Ping, "[message]", "Answers PONG once the node has loaded.",
      kWhileSubscribed},
     {"echo", 2, kAlways, kNone, Echo, "message", "Returns the message."},
@@ -184,6 +184,6 @@ constexpr auto kCommands = std::to_array<Command>({
 
 }  // namespace
 
-std::span<const Command> ServerCommands() { return kCommands; }
+std::span<const Command> ServerCommands() { return kServerCommands; }
 
 }  // namespace lapse

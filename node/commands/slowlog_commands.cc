@@ -23,7 +23,7 @@ bool CheckSize(const Call& call, const std::vector<SlowLog::Entry>& entries) {
   return call.CheckArraySize(items, bytes);
 }
 
-void Get(const Call& call) {
+void SlowlogGet(const Call& call) {
   const std::optional<int64_t> count =
       call.arguments.size() == 2
           ? kDefaultCount
@@ -48,16 +48,17 @@ void Get(const Call& call) {
 
 void Length(const Call& call) { call.reply.Count(call.node.slow_log().size()); }
 
-void Reset(const Call& call) {
+void SlowlogReset(const Call& call) {
   call.node.slow_log().Clear();
   call.reply.Ok();
 }
 
 void Slowlog(Call& call) {
   constexpr auto kSubcommands = std::to_array<Subcommand>({
-      {"get", 2, 3, Get, "[count]: returns the latest entries, 10 by default, or all for -1."},
+      {"get", 2, 3, SlowlogGet,
+       "[count]: returns the latest entries, 10 by default, or all for -1."},
       {"len", 2, 2, Length, "returns the number of entries."},
-      {"reset", 2, 2, Reset, "removes the entries."},
+      {"reset", 2, 2, SlowlogReset, "removes the entries."},
   });
   call.RunSubcommand(kSubcommands);
 }
@@ -72,7 +73,7 @@ void Latency(Call& call) {
   call.RunSubcommand(kSubcommands);
 }
 
-constexpr auto kCommands = std::to_array<Command>({
+constexpr auto kSlowlogCommands = std::to_array<Command>({
     {"slowlog", -2, Command::Access::kAlways, Command::Keys::kNone, Slowlog,
      "GET [count]|LEN|RESET|HELP",
      "Reads or clears the list of commands that reached slowlog-log-slower-than."},
@@ -82,6 +83,6 @@ constexpr auto kCommands = std::to_array<Command>({
 
 }  // namespace
 
-std::span<const Command> SlowlogCommands() { return kCommands; }
+std::span<const Command> SlowlogCommands() { return kSlowlogCommands; }
 
 }  // namespace lapse

@@ -180,7 +180,7 @@ void ZMPop(Call& call) {
 using enum Command::Access;
 using enum Command::Keys;
 
-constexpr auto kCommands = std::to_array<Command>({
+constexpr auto kSortedSetCommands = std::to_array<Command>({
     {"zadd", -4, kGrow, kFirst, ZAdd<false>, "key [NX|XX] [GT|LT] [CH] [INCR] score member...",
      "Writes members' scores, and returns how many members are new."},
     {"zincrby", 4, kGrow, kFirst, ZAdd<true>, "key amount member", "Adds to a member's score."},
@@ -205,6 +205,6 @@ constexpr auto kCommands = std::to_array<Command>({
 
 }  // namespace
 
-std::span<const Command> SortedSetCommands() { return kCommands; }
+std::span<const Command> SortedSetCommands() { return kSortedSetCommands; }
 
 }  // namespace lapse

@@ -229,7 +229,7 @@ void GetRange(Call& call) {
 using enum Command::Access;
 using enum Command::Keys;
 
-constexpr auto kCommands = std::to_array<Command>({
+constexpr auto kStringCommands = std::to_array<Command>({
     {"get", 2, kRead, kFirst, Get, "key", "Returns the value, or nil."},
     {"set", -3, kGrow, kFirst, Set,
      "key value [NX|XX|IFEQ old] [GET] [EX s|PX ms|EXAT unix-s|PXAT unix-ms|KEEPTTL]",
@@ -255,6 +255,6 @@ constexpr auto kCommands = std::to_array<Command>({
 
 }  // namespace
 
-std::span<const Command> StringCommands() { return kCommands; }
+std::span<const Command> StringCommands() { return kStringCommands; }
 
 }  // namespace lapse

@@ -6,7 +6,7 @@
 namespace lapse {
 namespace {
 
-using Kind = SyntaxPart::Kind;
+using PartKind = SyntaxPart::Kind;
 
 // Splits at the separators that stand outside brackets.
 std::vector<std::string_view> Split(std::string_view text, char separator) {
@@ -33,7 +33,7 @@ SyntaxPart Parse(std::string_view text, bool in_brackets);
 SyntaxPart ParseWord(std::string_view word) {
   const bool repeats = word.ends_with("...");
   if (repeats) word.remove_suffix(3);
-  SyntaxPart part{.kind = IsToken(word) ? Kind::kToken : Kind::kValue, .word = word};
+  SyntaxPart part{.kind = IsToken(word) ? PartKind::kToken : PartKind::kValue, .word = word};
   if (word.starts_with('[')) {
     part = Parse(word.substr(1, word.size() - 2), true);
     part.optional = true;
@@ -57,7 +57,7 @@ void JoinRepeatedPair(std::vector<SyntaxPart>& parts) {
   if (parts.size() < 2 || !parts.back().repeats) return;
   SyntaxPart& first = parts[parts.size() - 2];
   SyntaxPart& second = parts.back();
-  if (first.kind != Kind::kValue || (second.word != "value" && first.word != "score")) return;
+  if (first.kind != PartKind::kValue || (second.word != "value" && first.word != "score")) return;
   second.repeats = false;
   first = {.repeats = true, .parts = {first, second}};
   parts.pop_back();
@@ -67,7 +67,7 @@ SyntaxPart Parse(std::string_view text, bool in_brackets) {
   std::vector<std::string_view> words = Split(text, ' ');
   const bool is_choice = BarsPartPhrases(words, in_brackets);
   if (!is_choice && words.size() == 1) return ParseWord(words[0]);
-  SyntaxPart whole{.kind = is_choice ? Kind::kChoice : Kind::kSequence};
+  SyntaxPart whole{.kind = is_choice ? PartKind::kChoice : PartKind::kSequence};
   if (is_choice) words = Split(text, '|');
   for (const std::string_view piece : words) whole.parts.push_back(Parse(piece, false));
   if (!is_choice) JoinRepeatedPair(whole.parts);
@@ -78,7 +78,7 @@ SyntaxPart Parse(std::string_view text, bool in_brackets) {
 
 std::vector<SyntaxPart> ParseSyntax(std::string_view syntax) {
   SyntaxPart whole = Parse(syntax, false);
-  if (whole.kind != Kind::kSequence || whole.optional || whole.repeats) return {whole};
+  if (whole.kind != PartKind::kSequence || whole.optional || whole.repeats) return {whole};
   return std::move(whole.parts);
 }
 

@@ -59,7 +59,7 @@ using enum Command::Access;
 using enum Command::Keys;
 using enum Command::Flag;
 
-constexpr auto kCommands = std::to_array<Command>({
+constexpr auto kTransactionCommands = std::to_array<Command>({
     {"multi", 1, kAlways, kNone, Begin, "",
      "Begins a transaction: the commands that follow are queued.",
      kNoScript | kNoMulti | kNotQueued},
@@ -76,6 +76,6 @@ constexpr auto kCommands = std::to_array<Command>({
 
 }  // namespace
 
-std::span<const Command> TransactionCommands() { return kCommands; }
+std::span<const Command> TransactionCommands() { return kTransactionCommands; }
 
 }  // namespace lapse

@@ -139,7 +139,7 @@ void MemoryCommand(Call& call) {
 using enum Command::Access;
 using enum Command::Keys;
 
-constexpr auto kCommands = std::to_array<Command>({
+constexpr auto kValueCommands = std::to_array<Command>({
     {"rename", 3, kWrite, kFirstTwo, Rename<true>, "source target",
      "Moves a value and its deadline to another key. The whole value is logged."},
     {"renamenx", 3, kWrite, kFirstTwo, Rename<false>, "source target",
@@ -155,6 +155,6 @@ constexpr auto kCommands = std::to_array<Command>({
 
 }  // namespace
 
-std::span<const Command> ValueCommands() { return kCommands; }
+std::span<const Command> ValueCommands() { return kValueCommands; }
 
 }  // namespace lapse

@@ -25,7 +25,7 @@ namespace api = etcdserverpb;
 constexpr int kTimeoutsPerTtl = 3;
 constexpr absl::Duration kLongestTimeout = absl::Seconds(3);
 constexpr absl::Duration kWatchRetryInterval = absl::Seconds(1);
-constexpr absl::Duration kDiagnosisInterval = absl::Seconds(5);
+constexpr absl::Duration kEtcdDiagnosisInterval = absl::Seconds(5);
 // Each login costs etcd a slow hash of the password.
 constexpr absl::Duration kPauseAfterDenial = absl::Seconds(1);
 
@@ -299,7 +299,7 @@ class Client final : public EtcdClient {
     if (clock_.Monotonic() >= target.diagnose_at) {
       target.diagnosis =
           DiagnoseTls(target.endpoint.host, target.endpoint.port, TlsOf(target), kTlsAdvice, {});
-      target.diagnose_at = clock_.Monotonic() + kDiagnosisInterval;
+      target.diagnose_at = clock_.Monotonic() + kEtcdDiagnosisInterval;
     }
     if (target.diagnosis) return *target.diagnosis;
     // An etcd without TLS answers the handshake with nothing that a diagnosis could read.

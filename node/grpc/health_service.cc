@@ -17,7 +17,7 @@ using grpc::health::v1::HealthCheckResponse;
 
 constexpr std::chrono::milliseconds kWatchInterval{200};
 // Each holds a thread.
-constexpr int kMaxWatches = 128;
+constexpr int kMaxHealthWatches = 128;
 
 class HealthService final : public grpc::health::v1::Health::Service {
  public:
@@ -33,9 +33,9 @@ class HealthService final : public grpc::health::v1::Health::Service {
   grpc::Status Watch(grpc::ServerContext* context, const HealthCheckRequest* request,
                      grpc::ServerWriter<HealthCheckResponse>* writer) override {
     const absl::Cleanup leave = [this] { --watches_; };
-    if (++watches_ > kMaxWatches) {
-      return {grpc::RESOURCE_EXHAUSTED,
-              absl::StrCat("a node takes ", kMaxWatches, " health watches: poll Check instead")};
+    if (++watches_ > kMaxHealthWatches) {
+      return {grpc::RESOURCE_EXHAUSTED, absl::StrCat("a node takes ", kMaxHealthWatches,
+                                                     " health watches: poll Check instead")};
     }
     for (HealthCheckResponse sent; !context->IsCancelled();
          std::this_thread::sleep_for(kWatchInterval)) {

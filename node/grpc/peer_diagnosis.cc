@@ -21,7 +21,7 @@ namespace {
 
 constexpr std::chrono::milliseconds kPatience{500};
 constexpr std::chrono::milliseconds kStopCheckInterval{10};
-constexpr size_t kMaxAnswerBytes = size_t{16} << 10;
+constexpr size_t kMaxProbeBytes = size_t{16} << 10;
 // A web server waits for the blank line, which a RESP server skips.
 constexpr std::string_view kQuestion = "INFO server\r\n\r\n";
 
@@ -37,7 +37,7 @@ using Addresses = std::unique_ptr<addrinfo, decltype(&freeaddrinfo)>;
 // Whether more would tell nothing new. Only a RESP string may come in parts that matter.
 bool IsComplete(std::string_view answer) {
   return !answer.starts_with('$') || answer.ends_with("\r\n\r\n") ||
-         answer.size() >= kMaxAnswerBytes;
+         answer.size() >= kMaxProbeBytes;
 }
 
 // One question to one host and port.

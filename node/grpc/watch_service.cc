@@ -16,7 +16,7 @@ namespace {
 constexpr int kMaxWatches = 256;
 constexpr absl::Duration kHeartbeat = absl::Milliseconds(500);
 // A watcher that has caught up rests this long, or every write would wake its thread.
-constexpr std::chrono::milliseconds kGatherTime{1};
+constexpr std::chrono::milliseconds kEventGatherTime{1};
 
 }  // namespace
 
@@ -45,7 +45,7 @@ absl::Status WatchService::Serve(const grpc::ServerContext& context,
       heartbeat_at = node_.clock().Monotonic() + kHeartbeat;
     }
     if (!behind) {
-      std::this_thread::sleep_for(kGatherTime);
+      std::this_thread::sleep_for(kEventGatherTime);
       feed.wakeup().Wait(heartbeat_at - node_.clock().Monotonic());
     }
     LAPSE_ASSIGN_OR_RETURN(behind, feed.Next(response));

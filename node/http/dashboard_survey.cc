@@ -35,7 +35,7 @@ constexpr absl::Duration kFailureStands = absl::Seconds(10);
 constexpr size_t kMaxAnswerBytes = 256 << 10;
 constexpr int kMostSamples = 700;
 
-std::string_view HostOf(std::string_view address) {
+std::string_view HostOfAddress(std::string_view address) {
   const std::string_view host = address.substr(0, address.rfind(':'));
   return host.starts_with('[') && host.ends_with(']') ? host.substr(1, host.size() - 2) : host;
 }
@@ -44,7 +44,7 @@ bool IsAddress(std::string_view address) {
   const size_t colon = address.rfind(':');
   if (colon == std::string_view::npos) return false;
   const int64_t port = ParseInteger(address.substr(colon + 1)).value_or(0);
-  return port > 0 && port <= UINT16_MAX && IsHost(HostOf(address));
+  return port > 0 && port <= UINT16_MAX && IsHost(HostOfAddress(address));
 }
 
 // The addresses to try in turn.
@@ -54,8 +54,8 @@ std::vector<std::string> RoutesTo(const v1::Neighbour& neighbour) {
   std::vector<std::string> routes;
   if (IsAddress(link)) routes.push_back(link);
   // A container announces a loopback address to its host. From another, that is a different node.
-  const bool misleads = IsAddress(link) && IsLoopback(std::string(HostOf(announced))) &&
-                        !IsLoopback(std::string(HostOf(link)));
+  const bool misleads = IsAddress(link) && IsLoopback(std::string(HostOfAddress(announced))) &&
+                        !IsLoopback(std::string(HostOfAddress(link)));
   if (IsAddress(announced) && announced != link && !misleads) routes.push_back(announced);
   return routes;
 }

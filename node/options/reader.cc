@@ -57,7 +57,7 @@ size_t FlagLength(std::span<const std::string> arguments) {
 
 // A line or a flag, for a message. An unknown name may be a misspelt `requirepass`, so its value
 // is left out as a secret's is. So is what may be a URL with a password.
-std::string Shown(std::string_view line) {
+std::string ShownLine(std::string_view line) {
   const std::string_view name = OptionIn(line);
   const bool safe =
       IsKnown(name) && !IsSecretOption(name) && line.find('@') == std::string_view::npos;
@@ -153,7 +153,7 @@ void OptionReader::ReadText(const std::string& path, std::string_view text) {
     // A file whose lines end in CR alone must not pass as one long comment.
     const bool is_comment = line.starts_with('#') && line.find('\r') == std::string_view::npos;
     if (line.empty() || is_comment) continue;
-    const std::string origin = absl::StrCat(path, " line ", number, ", ", Shown(line));
+    const std::string origin = absl::StrCat(path, " line ", number, ", ", ShownLine(line));
     Note(WithContext(ReadLine(line, origin), origin));
   }
   open_paths_.pop_back();
@@ -187,7 +187,7 @@ void OptionReader::ReadFlag(std::span<const std::string> flag_and_values) {
   if (!IsFlag(flag)) {
     return Note(absl::InvalidArgumentError("expected an --option, not " + Quoted(flag)));
   }
-  const std::string origin = Shown(absl::StrJoin(flag_and_values, " "));
+  const std::string origin = ShownLine(absl::StrJoin(flag_and_values, " "));
   const size_t name_end = std::min(flag.find_first_of("= "), flag.size());
   std::vector<std::string> words{flag.substr(2, name_end - 2)};
   if (flag[name_end] == '=') {

@@ -189,7 +189,7 @@ class Unpacker {
   std::string_view rest_;
 };
 
-int Pack(lua_State* lua) {
+int MsgpackPack(lua_State* lua) {
   const int count = lua_gettop(lua);
   if (count == 0) return luaL_argerror(lua, 0, "MessagePack pack needs input.");
   Packer packer(lua);
@@ -220,7 +220,7 @@ int UnpackSome(lua_State* lua, int limit, int offset) {
   return count + 1;
 }
 
-int Unpack(lua_State* lua) { return UnpackSome(lua, 0, 0); }
+int MsgpackUnpack(lua_State* lua) { return UnpackSome(lua, 0, 0); }
 
 int UnpackOne(lua_State* lua) { return UnpackSome(lua, 1, luaL_optint(lua, 2, 0)); }
 
@@ -232,8 +232,8 @@ int UnpackLimit(lua_State* lua) {
 
 void PushMsgpackLibrary(lua_State* lua) {
   lua_newtable(lua);
-  SetFunctions(lua, {{"pack", Pack},
-                     {"unpack", Unpack},
+  SetFunctions(lua, {{"pack", MsgpackPack},
+                     {"unpack", MsgpackUnpack},
                      {"unpack_one", UnpackOne},
                      {"unpack_limit", UnpackLimit}});
 }

@@ -109,7 +109,7 @@ double NumberIn(const Field& field, std::string_view bytes) {
   return static_cast<double>(static_cast<int64_t>(bits << unused_bits) >> unused_bits);
 }
 
-int Pack(lua_State* lua) {
+int StructPack(lua_State* lua) {
   Format format(lua);
   Sandbox& sandbox = Sandbox::Of(lua);
   std::string& out = sandbox.state().text;
@@ -138,7 +138,7 @@ int Pack(lua_State* lua) {
 }
 
 // Returns the values, and then the position after them.
-int Unpack(lua_State* lua) {
+int StructUnpack(lua_State* lua) {
   Format format(lua);
   const std::string_view bytes = CheckString(lua, 2);
   const lua_Integer position = luaL_optinteger(lua, 3, 1);
@@ -191,7 +191,7 @@ int Size(lua_State* lua) {
 
 void PushStructLibrary(lua_State* lua) {
   lua_newtable(lua);
-  SetFunctions(lua, {{"pack", Pack}, {"unpack", Unpack}, {"size", Size}});
+  SetFunctions(lua, {{"pack", StructPack}, {"unpack", StructUnpack}, {"size", Size}});
 }
 
 }  // namespace lapse::scripts

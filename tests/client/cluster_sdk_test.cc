@@ -27,7 +27,7 @@ using ::testing::HasSubstr;
 using ::testing::Not;
 using enum absl::StatusCode;
 
-constexpr absl::Duration kHour = absl::Hours(1);
+constexpr absl::Duration kLongTtl = absl::Hours(1);
 constexpr absl::Duration kBrief = absl::Milliseconds(300);
 
 Client Connect(const std::string& url) {
@@ -119,7 +119,7 @@ TEST_F(OneNodeTest, AnOversizedValueFailsAloneAndLargeRepliesDoNotCrowdEachOther
 }
 
 TEST_F(OneNodeTest, ACommandThatWaitsHoldsUpNoOtherCall) {
-  auto waiting = client_.WithTimeout(kHour).Async().Command({"WAIT", "1", "0"});
+  auto waiting = client_.WithTimeout(kLongTtl).Async().Command({"WAIT", "1", "0"});
   EXPECT_TRUE(Must(client_.Set("k", "v")));
   EXPECT_EQ(Must(client_.Get("k")), "v");
   const auto replica = StartNode(node_->ReplicaFlags());
@@ -128,7 +128,7 @@ TEST_F(OneNodeTest, ACommandThatWaitsHoldsUpNoOtherCall) {
 
 TEST_F(OneNodeTest, AWriteThatWasSentAndNotAnsweredSaysSoAndIsNotRepeated) {
   ASSERT_EQ(Must(client_.Increment("n")), 1);
-  Must(node_->admin().PauseWrites(kHour));
+  Must(node_->admin().PauseWrites(kLongTtl));
   auto cut_off = client_.Async().Increment("n");
   const absl::Status late = client_.WithTimeout(kBrief).Increment("n").status();
   EXPECT_TRUE(Fails(late, kDeadlineExceeded, node_->address()));
@@ -280,7 +280,7 @@ TEST_F(OneNodeTest, AHundredCallersOnFourClientsRunTheLoaderOnce) {
     callers.reserve(100);
     for (int i = 0; i < 100; ++i) {
       callers.emplace_back([&, i] {
-        const auto value = clients[i % 4].GetOrLoad("hot", kHour, loader, {.lease = kHour});
+        const auto value = clients[i % 4].GetOrLoad("hot", kLongTtl, loader, {.lease = kLongTtl});
         EXPECT_EQ(value.value_or("failed"), "loaded") << value.status();
       });
     }
@@ -296,30 +296,31 @@ TEST_F(OneNodeTest, ALeaseIsRenewedWhileItsLoaderLivesAndPassesOnWhenItFailsOrDi
     EXPECT_TRUE(WaitUntil([&] { return deadline().integer > first; }));
     return absl::NotFoundError("no such row");
   };
-  EXPECT_TRUE(Fails(client_.GetOrLoad("k", kHour, renewing, {.lease = absl::Seconds(3)}), kNotFound,
-                    "row"));
+  EXPECT_TRUE(Fails(client_.GetOrLoad("k", kLongTtl, renewing, {.lease = absl::Seconds(3)}),
+                    kNotFound, "row"));
   EXPECT_EQ(Must(client_.Get("lapse:lease:k")), std::nullopt);
 
   const auto loader = [] { return "loaded"; };
-  Must(client_.Set("lapse:lease:k", "a dead process", {.expiry = kHour}));
-  EXPECT_TRUE(Fails(client_.GetOrLoad("k", kHour, loader, {.max_wait = absl::Milliseconds(20)}),
+  Must(client_.Set("lapse:lease:k", "a dead process", {.expiry = kLongTtl}));
+  EXPECT_TRUE(Fails(client_.GetOrLoad("k", kLongTtl, loader, {.max_wait = absl::Milliseconds(20)}),
                     kDeadlineExceeded, "another caller"));
   Must(client_.Expire("lapse:lease:k", absl::Milliseconds(50)));
-  EXPECT_EQ(Must(client_.GetOrLoad("k", kHour, loader)), "loaded");
+  EXPECT_EQ(Must(client_.GetOrLoad("k", kLongTtl, loader)), "loaded");
 }
 
 TEST_F(OneNodeTest, JitterSpreadsDeadlinesBelowTheTtl) {
   const auto loader = [] { return "v"; };
   std::set<int64_t> hours;
   for (int i = 0; i < 20; ++i) {
-    Must(client_.GetOrLoad(absl::StrCat(i), 100 * kHour, loader, {.jitter = 0.5}));
-    hours.insert(absl::ToInt64Hours(absl::Ceil(Must(client_.Ttl(absl::StrCat(i))).value(), kHour)));
+    Must(client_.GetOrLoad(absl::StrCat(i), 100 * kLongTtl, loader, {.jitter = 0.5}));
+    hours.insert(
+        absl::ToInt64Hours(absl::Ceil(Must(client_.Ttl(absl::StrCat(i))).value(), kLongTtl)));
   }
   EXPECT_GT(hours.size(), 3);
   EXPECT_GE(*hours.begin(), 50);
   EXPECT_LE(*hours.rbegin(), 100);
   EXPECT_TRUE(
-      Fails(client_.GetOrLoad("k", kHour, loader, {.jitter = 1}), kInvalidArgument, "jitter"));
+      Fails(client_.GetOrLoad("k", kLongTtl, loader, {.jitter = 1}), kInvalidArgument, "jitter"));
 }
 
 TEST_F(OneNodeTest, AWatcherMissesNothingAcrossARestart) {
@@ -372,7 +373,7 @@ TEST_F(ClusterTest, EachReadChoiceGetsWhatItAsksOfAReplicaThatIsBehind) {
       {Must(Connect(primary_->address()).WithToken(client_.Token())), "new"},
       {client_.WithRead(FromAny{}), std::nullopt},
       {client_.NewSession().WithRead(FromPrimary{}), "new"},
-      {client_.WithRead(MaxStaleness{kHour}), std::nullopt},
+      {client_.WithRead(MaxStaleness{kLongTtl}), std::nullopt},
       {client_.WithRead(MaxStaleness{absl::ZeroDuration()}), "new"}};
   // Together, so that reads with different bounds share batches.
   std::vector<Future<std::optional<std::string>>> reads;
@@ -505,7 +506,7 @@ TEST_F(ClusterTest, ReadsAndAWatcherLeaveADeposedPrimaryAndItsReplica) {
   Must(heir->client().Command({"REPLICAOF", "NO", "ONE"}));
   Must(heir->client().Set("k", "new"));
   EXPECT_EQ(NextEvent(watcher).key, "k");
-  const Client bounded = client.WithRead(MaxStaleness{kHour});
+  const Client bounded = client.WithRead(MaxStaleness{kLongTtl});
   for (int i = 0; i < 10; ++i) EXPECT_EQ(Must(bounded.Get("k")), "new");
 }
 

@@ -7,6 +7,7 @@ if(NOT LAPSE_SANITIZE MATCHES "fuzzer")
   add_library(lapse_fuzz_sources OBJECT EXCLUDE_FROM_ALL
     ${fuzzers} fuzzed_files.cc fuzzed_node.cc write_seeds.cc)
   target_link_libraries(lapse_fuzz_sources PRIVATE lapse_node)
+  set_target_properties(lapse_fuzz_sources PROPERTIES UNITY_BUILD OFF)
   return()
 endif()
 

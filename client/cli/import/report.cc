@@ -15,7 +15,7 @@
 namespace lapse::cli {
 namespace {
 
-constexpr size_t kMostLines = 10;
+constexpr size_t kMostReportLines = 10;
 constexpr int64_t kProgressSteps = 20;
 constexpr size_t kFirstSkipped = static_cast<size_t>(Fate::kChanging);
 
@@ -56,7 +56,7 @@ void ImportReport::Count(Fate fate, int64_t keys, std::string line) {
   Tally& tally = tallies_.at(static_cast<size_t>(fate));
   tally.keys += keys;
   keys_ += keys;
-  if (line.empty() || tally.lines.size() == kMostLines) return;
+  if (line.empty() || tally.lines.size() == kMostReportLines) return;
   tally.lines.push_back(std::move(line));
   tally.keys_in_lines += keys;
 }

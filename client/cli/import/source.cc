@@ -11,7 +11,7 @@
 namespace lapse::cli {
 namespace {
 
-using Kind = RedisReply::Kind;
+using ReplyKind = RedisReply::Kind;
 
 constexpr const char* kKeysPerPage = "1000";
 // What is kept of the replies to one request, however wrong the estimates were.
@@ -212,7 +212,7 @@ absl::Status Source::Describe(std::span<Key> keys) {
     const RedisReply& usage = *reply++;
     LAPSE_RETURN_IF_ERROR(Check(type, key));
     if (!key.settled()) SetType(type.text, key);
-    key.bytes = usage.kind == Kind::kInteger ? usage.integer : kAssumedKeyBytes;
+    key.bytes = usage.kind == ReplyKind::kInteger ? usage.integer : kAssumedKeyBytes;
   }
   // A field may have got the first deadline since the last page.
   const bool has_hash = std::ranges::count(keys, &kHashType, &Key::type) > 0;
