@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from bench import contenders, report, scenarios
-from bench.contenders import LAPSE, LAPSE_WITH_LOG, REQUIRED_PEERS, Contender
+from bench.contenders import FLOOR, LAPSE, LAPSE_WITH_LOG, REQUIRED_PEERS, Contender
 from bench.errors import BenchError
 from bench.figures import Figure, Verdict
 from bench.plan import Plan
@@ -34,7 +34,7 @@ def parse_arguments(known: Sequence[Scenario]) -> argparse.Namespace:
     add = parser.add_argument
     add("names", nargs="*", default=["core"], metavar="NAME", help="scenario, suite or all (core)")
     add("--quick", action="store_true", help="small, with few peers, to see that it works")
-    add("--servers", metavar="A,B", help="only these, such as lapse,valkey-9 (all installed)")
+    add("--servers", metavar="A,B", help="only these, such as lapse,valkey-9,floor (all)")
     add("--rounds", type=int, metavar="N", help="samples of each figure (1 to 5, by scenario)")
     lapsed = contenders.BUILD / "release/bin/lapsed"
     add("--lapsed", type=Path, default=lapsed, metavar="PATH", help="(the release build's)")
@@ -51,17 +51,18 @@ def choose_scenarios(known: Sequence[Scenario], names: Sequence[str]) -> list[Sc
     return [s for s in known if {s.name, s.suite, "all"} & set(names)]
 
 
-def choose_contenders(lapsed: Path, wanted: str | None, *, quick: bool) -> list[Contender]:
+def choose_contenders(lapsed: Path, wanted: list[str] | None, *, quick: bool) -> list[Contender]:
     ours = [contenders.lapse(lapsed.resolve(), log=log) for log in (False, True)]
     peers = contenders.installed_peers()
     known = {contender.name: contender for contender in ours + peers}
     if quick:  # The first of each protocol.
         peers = list({peer.protocol: peer for peer in reversed(peers)}.values())
     usual = [contender.name for contender in ours + peers]
-    names = list(dict.fromkeys(wanted.split(",") if wanted else usual))
+    names = [name for name in dict.fromkeys(wanted or usual) if name != FLOOR]
     for name in names:
         if name not in known:
-            raise BenchError(f"there is no server '{name}'; choose from {', '.join(known)}")
+            choices = ", ".join([*known, FLOOR])
+            raise BenchError(f"there is no server '{name}'; choose from {choices}")
         if name in (LAPSE, LAPSE_WITH_LOG) and not lapsed.is_file():
             raise BenchError(f"{lapsed} is missing; run tests/run build, or name it with --lapsed")
     return [known[name] for name in names]
@@ -102,12 +103,14 @@ def main() -> int:
     cores = sorted(os.sched_getaffinity(0))
     if len(cores) < 2 and not arguments.quick:
         raise BenchError("it takes two cores, one for the server and one for the load")
+    wanted = arguments.servers.split(",") if arguments.servers else None
     plan = Plan(
-        contenders=choose_contenders(arguments.lapsed, arguments.servers, quick=arguments.quick),
+        contenders=choose_contenders(arguments.lapsed, wanted, quick=arguments.quick),
         server_core=cores[-1],
         load_core=cores[0],
         quick=arguments.quick,
         rounds=arguments.rounds,
+        with_floor=wanted is None or FLOOR in wanted,
     )
     os.sched_setaffinity(0, cores[:1])
     gc.disable()  # A collection would be timed as the server's stall.

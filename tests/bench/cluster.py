@@ -18,9 +18,9 @@ NODES = 3
 RETRY_S = 0.001
 
 
-def subjects(plan: Plan) -> list[Contender]:
+def subjects(plan: Plan) -> Sequence[Contender]:
     """Lapse as it is by default, unless it was left out."""
-    return [contender for contender in plan.contenders if contender.name == LAPSE_WITH_LOG]
+    return plan.only(LAPSE_WITH_LOG).contenders
 
 
 def etcd_command(port: int) -> list[str]:

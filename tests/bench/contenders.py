@@ -15,6 +15,7 @@ BUILD = Path(__file__).resolve().parents[2] / "build"
 
 LAPSE = "lapse"
 LAPSE_WITH_LOG = "lapse-log"
+FLOOR = "floor"
 # Older peers are slower, so a lead over the best peer proves nothing without these.
 REQUIRED_PEERS = ("valkey-9", "redis-8")
 
@@ -29,11 +30,16 @@ class Contender:
 
 
 def is_peer(name: str) -> bool:
-    return name not in (LAPSE, LAPSE_WITH_LOG)
+    return name not in (LAPSE, LAPSE_WITH_LOG, FLOOR)
 
 
 def durable_flags(_: Contender) -> list[str]:
     return ["--appendonly", "yes", "--appendfsync", "everysec"]
+
+
+def uncompacted_flags(contender: Contender) -> list[str]:
+    """A log on disk that is compacted only on request."""
+    return [*durable_flags(contender), "--auto-aof-rewrite-percentage", "0"]
 
 
 def lapse(program: Path, *, log: bool) -> Contender:

@@ -1,5 +1,6 @@
 """Makes requests and sends them, checking every byte of every reply."""
 
+import functools
 import itertools
 import random
 import time
@@ -86,38 +87,68 @@ def bulk(exchanges: Iterable[Exchange]) -> Iterator[Exchange]:
     return pipelined(exchanges, 128)
 
 
-def fill(server: Server, batches: Iterable[Exchange]) -> None:
-    """Sends a load that is not itself measured."""
+def fill(server: Server, batches: Iterable[Exchange], connections: int = 4) -> None:
+    """Sends a load on connections of its own."""
     with ExitStack() as stack:
-        drive(connect(stack, server, 4), batches)
+        drive(connect(stack, server, connections), batches)
+
+
+def filler(count: int, ttl_s: int | None) -> Callable[[Server], None]:
+    """Gives an empty server the first `count` keys. The requests are made once for all servers."""
+
+    @functools.cache
+    def batches(protocol: Protocol) -> list[Exchange]:
+        return list(bulk(writes(protocol, range(count), ttl_s)))
+
+    def fill_empty(server: Server) -> None:
+        fill(server, batches(server.protocol))
+        server.expect_keys(count)
+
+    return fill_empty
 
 
 class Cost(NamedTuple):
     cpu_s: float
     elapsed_s: float
 
+    def cpu_us(self, calls: int) -> float:
+        return self.cpu_s / calls * 1e6
 
-def measure(server: Server, batches: Sequence[Exchange]) -> Cost:
-    """What `batches` cost the server, with any work that it puts off until just after."""
+
+def cost_of(server: Server, *steps: Callable[[], object]) -> Cost:
+    """What a load costs the server, with any work that it puts off until just after."""
+    server.meter.settle()
+    cpu_before_s, started = server.meter.cpu_s(), time.perf_counter()
+    for step in steps:
+        step()
+    elapsed_s = time.perf_counter() - started
+    server.meter.settle()
+    return Cost(server.meter.cpu_s() - cpu_before_s, elapsed_s)
+
+
+def measure(server: Server, batches: Sequence[Exchange], connections: int = CONNECTIONS) -> Cost:
     with ExitStack() as stack:
-        connections = connect(stack, server, CONNECTIONS)
-        server.meter.settle()
-        cpu_before_s, started = server.meter.cpu_s(), time.perf_counter()
-        drive(connections, batches)
-        elapsed_s = time.perf_counter() - started
-        server.meter.settle()
-        return Cost(server.meter.cpu_s() - cpu_before_s, elapsed_s)
+        connected = connect(stack, server, connections)
+        return cost_of(server, lambda: drive(connected, batches))
 
 
 def connect(stack: ExitStack, server: Server, count: int) -> list[Connection]:
     return [stack.enter_context(closing(Connection.open(server.port))) for _ in range(count)]
 
 
-def expect_expiring(server: Server, count: int, version: int = 0) -> None:
+def expect_expiring(server: Server, count: int) -> None:
     """Checks that just the first `count` keys are held, and a sample's values and deadlines."""
     server.expect_keys(count)
     indexes = sample(range(count))
-    drive([server.control], pipelined(reads(server.protocol, indexes, version)))
+    expect_values(server, indexes)
+    expect_deadlines(server, indexes)
+
+
+def expect_values(server: Server, indexes: Iterable[int]) -> None:
+    drive([server.control], pipelined(reads(server.protocol, indexes)))
+
+
+def expect_deadlines(server: Server, indexes: Sequence[int]) -> None:
     for index in indexes[:50]:
         ttl_s = server.protocol.ttl_s(server.control, key(index))
         if not LONG_TTL_S / 2 < ttl_s <= 2 * LONG_TTL_S:

@@ -9,8 +9,8 @@ from bench.server import Server
 
 
 def scrape(server: Server) -> str:
-    port = server.port + 2000
-    with closing(http.client.HTTPConnection("127.0.0.1", port, TIMEOUT_S)) as connection:
+    connection = http.client.HTTPConnection("127.0.0.1", server.http_port, TIMEOUT_S)
+    with closing(connection):
         connection.request("GET", "/metrics")
         response = connection.getresponse()
         expect("the status of /metrics", response.status, 200)

@@ -30,7 +30,7 @@ def browser(core: int) -> Iterator[ReadPage]:
         assert requests and answers
 
         def read(host: Server, replica: Server) -> tuple[float, float]:
-            requests.write(b"%d 127.0.0.1:%d\n" % (host.port + 2000, replica.port + 1000))
+            requests.write(b"%d 127.0.0.1:%d\n" % (host.http_port, replica.grpc_port))
             ready, _, _ = select.select([answers], [], [], PATIENCE_S)
             if not ready or not (line := answers.readline()):
                 raise BenchError("Chromium did not draw the dashboard")

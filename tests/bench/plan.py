@@ -19,6 +19,7 @@ class Plan:
     load_core: int
     quick: bool
     rounds: int | None  # None leaves it to each scenario.
+    with_floor: bool = False
 
     def scaled(self, size: int) -> int:
         return size // 100 if self.quick else size
@@ -26,12 +27,18 @@ class Plan:
     def protocols(self) -> set[Protocol]:
         return {contender.protocol for contender in self.contenders}
 
+    def only(self, *names: str) -> Self:
+        return replace(self, contenders=[c for c in self.contenders if c.name in names])
+
+    def without(self, name: str) -> Self:
+        return replace(self, contenders=[c for c in self.contenders if c.name != name])
+
     def resp_only(self) -> Self:
         return replace(self, contenders=[c for c in self.contenders if c.protocol is RESP])
 
     def durable_only(self) -> Self:
         """Those that can keep their data on disk, which `durable_flags` makes them do."""
-        return replace(self, contenders=[c for c in self.resp_only().contenders if c.name != LAPSE])
+        return self.resp_only().without(LAPSE)
 
     def round_count(self, usual: int) -> int:
         return self.rounds or (1 if self.quick else usual)

@@ -12,6 +12,7 @@ class Counts(NamedTuple):
 
     keys: int
     hits: int
+    sets: int
     evicted: int
 
 
@@ -124,10 +125,12 @@ class Resp(Protocol):
         return True
 
     def counts(self, connection: Connection) -> Counts:
+        set_stats = self.info(connection, "commandstats").get("cmdstat_set", "calls=0")
         connection.send(self.encode("DBSIZE"))
         return Counts(
             keys=self.read_integer(connection),
             hits=self.statistic(connection, "keyspace_hits"),
+            sets=int(set_stats.partition(",")[0].removeprefix("calls=")),
             evicted=self.statistic(connection, "evicted_keys"),
         )
 
@@ -164,6 +167,7 @@ class MemcachedText(Protocol):
         return Counts(
             keys=int(stats[b"curr_items"]),
             hits=int(stats[b"get_hits"]),
+            sets=int(stats[b"cmd_set"]),
             evicted=int(stats[b"evictions"]),
         )
 

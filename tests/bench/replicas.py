@@ -44,3 +44,14 @@ def expect_same(primary: Server, replica: Server, indexes: Sequence[int]) -> Non
     for name in map(load.key, load.sample(indexes)):
         theirs, ours = (RESP.get(server.control, name) for server in (replica, primary))
         expect(f"{name!r} on the replica", theirs, ours)
+
+
+def full_sync_ms(plan: Plan, primary: Server, keys: int) -> float:
+    """From the start of a new replica until it has the keys and a new write."""
+    primary.meter.settle()
+    started = time.perf_counter()
+    with following(plan, primary) as replica:
+        catch_up(primary, replica)
+        took_ms = (time.perf_counter() - started) * 1000
+        expect_same(primary, replica, range(keys))
+    return took_ms

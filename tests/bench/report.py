@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from bench.contenders import LAPSE, LAPSE_WITH_LOG
+from bench.contenders import FLOOR, LAPSE, LAPSE_WITH_LOG
 from bench.figures import AtMost, Figure, Lead
 
 
@@ -45,7 +45,8 @@ def print_figure(figure: Figure) -> None:
 
 def print_targets(figures: Sequence[tuple[str, Figure]]) -> None:
     """The table of docs/performance.md. Each figure comes with the name of its scenario."""
-    heads = ("Figure", "Method", "Target", "Lapse", "With its log", "Best peer", "Lead", "Result")
+    columns = {LAPSE: "Lapse", LAPSE_WITH_LOG: "With its log", FLOOR: "Floor"}
+    heads = ("Figure", "Method", "Target", *columns.values(), "Best peer", "Lead", "Result")
     print_row(*heads)
     print_row(*["---"] * len(heads))
     for scenario, figure in figures:
@@ -54,7 +55,7 @@ def print_targets(figures: Sequence[tuple[str, Figure]]) -> None:
             f"{figure.title}, {figure.unit}",
             f"`{scenario}`: {figure.method}",
             target(figure),
-            *(cell(figure, name) for name in (LAPSE, LAPSE_WITH_LOG)),
+            *(cell(figure, name) for name in columns),
             f"{number(figure.median(peer))}, {peer}" if peer else "",
             lead(figure, figure.subject),
             figure.verdict().value,

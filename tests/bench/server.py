@@ -32,6 +32,10 @@ class Server:
         self.name = contender.name
         self.protocol = contender.protocol
         self.port = port
+        # These three are Lapse's alone.
+        self.grpc_port = port + 1000
+        self.http_port = port + 2000
+        self.url = f"lapse://127.0.0.1:{self.grpc_port}"
         self._command = command
         self._directory = home / "data"
         self._directory.mkdir()
@@ -64,6 +68,14 @@ class Server:
 
     def kill(self) -> None:
         self._running.close()
+
+    def restart_ms(self) -> float:
+        """Kills it, and returns the time from its new start until it is ready."""
+        self.kill()
+        started = time.perf_counter()
+        self.launch()
+        self.wait_until_ready()
+        return (time.perf_counter() - started) * 1000
 
     def last_words(self) -> str | None:
         """None while it runs."""

@@ -98,5 +98,11 @@ def is_compacting(info: dict[str, str]) -> bool:
     return "1" in (info.get("aof_rewrite_in_progress"), info.get("aof_rewrite_scheduled"))
 
 
+def compact(server: Server) -> None:
+    wait_for_compaction(server)
+    RESP.call(server.control, "BGREWRITEAOF")
+    wait_for_compaction(server)
+
+
 def wait_for_compaction(server: Server) -> None:
     wait_until("compaction", lambda: not is_compacting(RESP.info(server.control, "persistence")))

@@ -6,7 +6,7 @@ import socket
 import unittest
 from dataclasses import replace
 
-from bench import contenders, load
+from bench import contenders, floor, load, uniform
 from bench.connection import Connection
 from bench.errors import BenchError
 from bench.figures import AtMost, Figure, Lead, Verdict
@@ -47,6 +47,10 @@ class VerdictTest(unittest.TestCase):
         verdict = judge(Lead(1.5), lapse=[1], lapse_log=[1], valkey_9=[2], redis_8=[2])
         self.assertEqual(verdict, Verdict.MET)
 
+    def test_the_floor_is_no_peer(self):
+        verdict = judge(Lead(1.5), lapse=[1], floor=[0.5], valkey_9=[2], redis_8=[2])
+        self.assertEqual(verdict, Verdict.MET)
+
     def test_a_lead_is_not_judged_without_the_newest_peers(self):
         self.assertEqual(judge(Lead(1.5), lapse=[1], redis_7=[9]), Verdict.NOT_JUDGED)
 
@@ -68,6 +72,15 @@ class ReplyTest(unittest.TestCase):
                 self.read_two_keys(first + wrong)
 
 
+class FloorTest(unittest.TestCase):
+    def test_it_answers_each_request_of_a_pipeline_once(self):
+        plan = Plan([], CORE, CORE, quick=True, rounds=1, with_floor=True)
+        with floor.answering(plan, RESP.OK) as (server,):
+            load.drive([server.control], load.pipelined(load.writes(RESP, range(1000), 60), 500))
+            server.meter.settle()
+            self.assertFalse(server.control.is_readable())
+
+
 class BrokenServerTest(unittest.TestCase):
     def test_one_that_drops_keys_gets_no_figure(self):
         forgetful = redis_with("--maxmemory", "1600kb", "--maxmemory-policy", "allkeys-random")
@@ -84,6 +97,25 @@ class BrokenServerTest(unittest.TestCase):
             load.fill(server, load.writes(RESP, range(10), ttl_s=None))
             with self.assertRaisesRegex(BenchError, "TTL"):
                 load.expect_expiring(server, 10)
+
+    def test_one_that_lacks_keys_under_redis_benchmark_is_caught(self):
+        with start(redis_with(), CORE) as server:
+            load.filler(50, ttl_s=None)(server)
+            with self.assertRaisesRegex(BenchError, "hits"):
+                uniform.measure_gets(server, uniform.Shape(keys=100, calls=1600))
+
+    def test_one_that_refuses_redis_benchmark_is_caught(self):
+        with start(redis_with(), CORE) as server:
+            load.filler(100, ttl_s=None)(server)
+            RESP.configure(server.control, "maxmemory", 1)
+            with self.assertRaisesRegex(BenchError, "OOM"):
+                uniform.measure_sets(server, uniform.Shape(keys=100, calls=1600), version=1)
+
+    def test_one_that_keeps_its_old_values_is_caught(self):
+        with start(redis_with(), CORE) as server:
+            load.filler(100, load.LONG_TTL_S)(server)
+            with self.assertRaisesRegex(BenchError, "new value"):
+                uniform.expect_overwritten(server, uniform.Shape(100, 1600), load.value(0, 1))
 
     def test_one_that_cannot_start_is_quoted(self):
         with self.assertRaises(BenchError) as caught:

@@ -23,9 +23,7 @@ def run(plan: Plan) -> list[Figure]:
         wait_for_compaction(server)
         keys = server.counts().keys
         watch.watch(server, compaction)
-        server.kill()
-        server.launch()
-        server.wait_until_ready()
+        server.restart_ms()
         server.expect_keys(keys)
         watch.expect_whole_set(server)
 

@@ -1,12 +1,9 @@
 """How long a new replica takes to get 2M keys."""
 
-import time
-
 from bench import load, replicas
 from bench.contenders import LAPSE_WITH_LOG
 from bench.figures import Figure, Lead
 from bench.plan import Plan
-from bench.protocols import RESP
 from bench.server import Server
 from bench.snapshots import wait_for_compaction
 
@@ -17,17 +14,12 @@ def run(plan: Plan) -> list[Figure]:
     count = plan.scaled(2_000_000)
     method = "from starting the replica until it has a new write; peers keep no files"
     took = Figure(f"Full sync of {count:,} keys", "ms", Lead(3), method, LAPSE_WITH_LOG)
-    fill = list(load.bulk(load.writes(RESP, range(count), load.LONG_TTL_S)))
+    fill = load.filler(count, load.LONG_TTL_S)
 
     def step(primary: Server) -> None:
-        load.fill(primary, fill)
+        fill(primary)
         wait_for_compaction(primary)
-        primary.meter.settle()
-        started = time.perf_counter()
-        with replicas.following(plan, primary) as replica:
-            replicas.catch_up(primary, replica)
-            took.add(primary.name, (time.perf_counter() - started) * 1000)
-            replicas.expect_same(primary, replica, range(count))
+        took.add(primary.name, replicas.full_sync_ms(plan, primary, count))
 
     plan.resp_only().on_fresh_servers(3, step)
     return [took]

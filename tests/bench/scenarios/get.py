@@ -1,33 +1,31 @@
-"""Server CPU for a GET that hits, at pipeline 16 over 1M keys."""
+"""Server CPU for a GET that hits, over 1M keys: with no pipeline, at 16 and at 64."""
 
-from bench import load
-from bench.errors import expect
+from bench import floor, load, uniform
 from bench.figures import Figure, Lead
 from bench.plan import Plan
-from bench.server import Server, blaming
+from bench.protocols import RESP
+from bench.server import blaming
 
-SUITE = "core"
+SUITE = "speed"
+
+# The depth of the pipeline, the calls that take about a second, and the lead to reach.
+LOADS = ((1, 160_000, 1.05), (16, 1_600_000, 1.5), (64, 1_920_000, 2.3))
 
 
 def run(plan: Plan) -> list[Figure]:
-    count = plan.scaled(1_000_000)
-    cpu = Figure("CPU a GET", "µs", Lead(1.2), "hits on 1M keys in random order")
-    elapsed = Figure("Elapsed time a GET, which the load may limit", "µs")
-    order = load.shuffled(count)
-    # No TTL, which is the peers' best case: some look a deadline up in a second table.
-    fills = {p: list(load.bulk(load.writes(p, range(count), None))) for p in plan.protocols()}
-    reads = {p: list(load.pipelined(load.reads(p, order))) for p in plan.protocols()}
-
-    def prepare(server: Server) -> None:
-        load.fill(server, fills[server.protocol])
-        server.expect_keys(count)
-
-    with plan.standing_servers(prepare) as servers:
-        for _, server in plan.turns(servers, rounds=5):
-            with blaming(server.name):
-                hits_before = server.counts().hits
-                cost = load.measure(server, reads[server.protocol])
-                expect("the number of hits", server.counts().hits - hits_before, count)
-            cpu.add(server.name, cost.cpu_s / count * 1e6)
-            elapsed.add(server.name, cost.elapsed_s / count * 1e6)
-    return [cpu, elapsed]
+    keys = plan.scaled(1_000_000)
+    figures = []
+    with (
+        # No TTL, which is the peers' best case: some look a deadline up in a second table.
+        plan.standing_servers(load.filler(keys, ttl_s=None)) as servers,
+        floor.answering(plan, next(load.reads(RESP, [0])).reply) as floors,
+    ):
+        for depth, calls, lead in LOADS:
+            shape = uniform.Shape(keys, plan.scaled(calls), depth)
+            title = f"CPU a GET, pipeline {depth}" if depth > 1 else "CPU a GET, no pipeline"
+            cpu = Figure(title, "µs", Lead(lead), "hits on 1M keys drawn uniformly")
+            for _, server in plan.turns(servers + floors, rounds=3):
+                with blaming(server.name):
+                    cpu.add(server.name, uniform.measure_gets(server, shape).cpu_us(shape.calls))
+            figures.append(cpu)
+    return figures

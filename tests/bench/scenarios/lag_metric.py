@@ -37,7 +37,7 @@ class Trial(enum.Enum):
 
 
 def run(plan: Plan) -> list[Figure]:
-    ours = replace(plan, contenders=[c for c in plan.contenders if c.name == LAPSE_WITH_LOG])
+    ours = plan.only(LAPSE_WITH_LOG)
     if not ours.contenders:
         return []
     figures = judge(ours, "Lag metric", read_metric)
@@ -66,7 +66,7 @@ def measure(plan: Plan, primary: Server, hours_off: int, gauge: Gauge) -> dict[T
     watch = partial(worst_error_ms, 0.1 if plan.quick else WATCH_S)
     errors_ms = {}
     with (
-        relay_to(primary.port + 1000) as link,
+        relay_to(primary.grpc_port) as link,
         following(plan, primary, link.port, hours_off) as replica,
     ):
         from_primary, from_replica = (partial(gauge, node, replica) for node in (primary, replica))

@@ -37,7 +37,7 @@ def run(plan: Plan) -> list[Figure]:
     }
     scrapes = plan.scaled(300)
 
-    for contender in (each for each in plan.contenders if each.name == LAPSE):
+    for contender in plan.only(LAPSE).contenders:
         with (
             start(contender, plan.server_core) as small,
             start(contender, plan.server_core) as large,

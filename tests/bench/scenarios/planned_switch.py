@@ -5,8 +5,8 @@ import subprocess
 import time
 from statistics import median
 
-from bench import cluster
-from bench.contenders import BUILD, LAPSE_WITH_LOG
+from bench import cluster, programs
+from bench.contenders import LAPSE_WITH_LOG
 from bench.errors import BenchError, expect
 from bench.figures import AtMost, Figure
 from bench.plan import Plan
@@ -41,8 +41,7 @@ def run(plan: Plan) -> list[Figure]:
 
 def switch_under_load(successor: Server, client: cluster.Client) -> float:
     times = write_for_a_while(client)
-    url = f"lapse://127.0.0.1:{successor.port + 1000}"
-    command = [str(BUILD / "release/bin/lapse"), "--url", url, "promote"]
+    command = [programs.built("lapse"), "--url", successor.url, "promote"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as promote:
         while promote.poll() is None:
             times.append(client.write())

@@ -10,7 +10,7 @@ from bench.plan import Plan
 from bench.protocols import RESP
 from bench.server import Server, blaming
 
-SUITE = "core"
+SUITE = "speed"
 
 # A rate limiter whose limit is never reached.
 LIMITER = b"""
@@ -36,10 +36,10 @@ def run(plan: Plan) -> list[Figure]:
         server.expect_keys(count)
 
     with plan.resp_only().standing_servers(prepare) as servers:
-        for number, server in plan.turns(servers, rounds=5):
+        for number, server in plan.turns(servers, rounds=3):
             with blaming(server.name):
                 cost = load.measure(server, batches)
                 used = RESP.call(server.control, "GET", load.key(0))
                 expect("a key's count", used, b"%d" % (number + 2))
-            cpu.add(server.name, cost.cpu_s / count * 1e6)
+            cpu.add(server.name, cost.cpu_us(count))
     return [cpu]

@@ -40,5 +40,5 @@ def run(plan: Plan) -> list[Figure]:
                 evicted = after.evicted - before.evicted
                 if evicted < count / 2 or after.keys + evicted != before.keys + count:
                     raise BenchError(f"{count} new keys took it from {before} to {after}")
-            cpu.add(server.name, cost.cpu_s / count * 1e6)
+            cpu.add(server.name, cost.cpu_us(count))
     return [cpu]

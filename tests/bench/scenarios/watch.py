@@ -1,13 +1,11 @@
 """How soon after a key's deadline a watcher hears that it expired."""
 
-from dataclasses import replace
 from statistics import median, quantiles
 
 from bench import load, sdk_load
-from bench.contenders import LAPSE_WITH_LOG, is_peer
+from bench.contenders import LAPSE, LAPSE_WITH_LOG
 from bench.figures import AtMost, Figure
 from bench.plan import Plan
-from bench.protocols import RESP
 from bench.server import Server
 
 SUITE = "sdk"
@@ -18,16 +16,15 @@ def run(plan: Plan) -> list[Figure]:
     method = f"{due:,} keys among {live:,} fall due over {span_ms:,} ms"
     p99 = Figure("From a deadline to its event, p99", "ms", AtMost(20), method, LAPSE_WITH_LOG)
     p50 = Figure("From a deadline to its event, median", "ms")
-    fill = list(load.bulk(load.writes(RESP, range(live), load.LONG_TTL_S)))
+    fill = load.filler(live, load.LONG_TTL_S)
 
     def step(server: Server) -> None:
-        load.fill(server, fill)
+        fill(server)
         server.meter.settle()
         delays_ms = sdk_load.figures(server, "watch", due, span_ms)
         server.expect_keys(live)
         p99.add(server.name, quantiles(delays_ms, n=100, method="inclusive")[-1])
         p50.add(server.name, median(delays_ms))
 
-    own = replace(plan, contenders=[c for c in plan.contenders if not is_peer(c.name)])
-    own.on_fresh_servers(3, step)
+    plan.only(LAPSE, LAPSE_WITH_LOG).on_fresh_servers(3, step)
     return [p99, p50]
