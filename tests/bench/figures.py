@@ -20,6 +20,11 @@ class AtMost:
 
 
 @dataclass(frozen=True)
+class AtLeast:
+    limit: float
+
+
+@dataclass(frozen=True)
 class Lead:
     """At least this many times as good as the best peer."""
 
@@ -28,11 +33,11 @@ class Lead:
 
 @dataclass(eq=False)
 class Figure:
-    """Lower is better, always. Infinity stands for what never happened."""
+    """Where there are peers, lower is better. Infinity stands for what never happened."""
 
     title: str
     unit: str
-    target: AtMost | Lead | None = None
+    target: AtMost | AtLeast | Lead | None = None
     # For the table of targets.
     method: str = ""
     # The one that must meet the target.
@@ -64,6 +69,8 @@ class Figure:
         match self.target:
             case AtMost(limit) if subject in self.samples:
                 return Verdict.MET if self.median(subject) <= limit else Verdict.MISSED
+            case AtLeast(limit) if subject in self.samples:
+                return Verdict.MET if self.median(subject) >= limit else Verdict.MISSED
             case Lead(factor) if {subject, *REQUIRED_PEERS} <= self.samples.keys():
                 return Verdict.MET if (self.lead(subject) or 0) >= factor else Verdict.MISSED
         return Verdict.NOT_JUDGED

@@ -1,6 +1,7 @@
 """The same few operations in RESP and in Memcached's text protocol."""
 
 import abc
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from bench.connection import Connection, Exchange
@@ -25,6 +26,10 @@ class Protocol(abc.ABC):
         """A read that must find `value`."""
 
     @abc.abstractmethod
+    def hits(self, pairs: Sequence[tuple[bytes, bytes]]) -> Exchange:
+        """One read of several keys, which must find their values."""
+
+    @abc.abstractmethod
     def get(self, connection: Connection, key: bytes) -> bytes | None:
         """A read that may miss."""
 
@@ -46,6 +51,10 @@ class Resp(Protocol):
     def encode(*words: bytes | str | int) -> bytes:
         parts = [word if isinstance(word, bytes) else str(word).encode() for word in words]
         return b"*%d\r\n" % len(parts) + b"".join(b"$%d\r\n%b\r\n" % (len(p), p) for p in parts)
+
+    @staticmethod
+    def bulk(value: bytes) -> bytes:
+        return b"$%d\r\n%b\r\n" % (len(value), value)
 
     @staticmethod
     def read(connection: Connection) -> bytes | int | None:
@@ -104,7 +113,11 @@ class Resp(Protocol):
 
     def hit(self, key: bytes, value: bytes) -> Exchange:
         request = b"*2\r\n$3\r\nGET\r\n$%d\r\n%b\r\n" % (len(key), key)
-        return Exchange(request, b"$%d\r\n%b\r\n" % (len(value), value))
+        return Exchange(request, self.bulk(value))
+
+    def hits(self, pairs: Sequence[tuple[bytes, bytes]]) -> Exchange:
+        keys, values = zip(*pairs, strict=True)
+        return Exchange(self.encode("MGET", *keys), self.encode(*values))
 
     def get(self, connection: Connection, key: bytes) -> bytes | None:
         reply = self.call(connection, "GET", key)
@@ -143,6 +156,11 @@ class MemcachedText(Protocol):
     def hit(self, key: bytes, value: bytes) -> Exchange:
         # Memcached sends each reply to the classic `get` on its own, at several times the cost.
         return Exchange(b"mg %b v\r\n" % key, b"VA %d\r\n%b\r\n" % (len(value), value))
+
+    def hits(self, pairs: Sequence[tuple[bytes, bytes]]) -> Exchange:
+        request = b"get %b\r\n" % b" ".join(key for key, _ in pairs)
+        found = (b"VALUE %b 0 %d\r\n%b\r\n" % (key, len(value), value) for key, value in pairs)
+        return Exchange(request, b"".join(found) + b"END\r\n")
 
     def get(self, connection: Connection, key: bytes) -> bytes | None:
         connection.send(b"mg %b v\r\n" % key)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from bench.contenders import FLOOR, LAPSE, LAPSE_WITH_LOG
-from bench.figures import AtMost, Figure, Lead
+from bench.figures import AtLeast, AtMost, Figure, Lead
 
 
 def number(value: float) -> str:
@@ -31,6 +31,8 @@ def target(figure: Figure) -> str:
     match figure.target:
         case AtMost(limit):
             return f"at most {number(limit)}"
+        case AtLeast(limit):
+            return f"at least {number(limit)}"
         case Lead(factor):
             return f"lead of {factor}x"
     return ""

@@ -6,13 +6,13 @@ import socket
 import unittest
 from dataclasses import replace
 
-from bench import contenders, floor, load, uniform
+from bench import contenders, contention, floor, load, uniform
 from bench.connection import Connection
 from bench.errors import BenchError
-from bench.figures import AtMost, Figure, Lead, Verdict
+from bench.figures import AtLeast, AtMost, Figure, Lead, Verdict
 from bench.plan import Plan
 from bench.protocols import RESP
-from bench.scenarios import all_due, get, memory, set_ex
+from bench.scenarios import all_due, common_cases, get, memory, set_ex
 from bench.server import blaming, start
 
 CORE = max(os.sched_getaffinity(0))
@@ -37,6 +37,8 @@ class VerdictTest(unittest.TestCase):
         self.assertEqual(judge(AtMost(5), lapse=[4, 5, 9]), Verdict.MET)
         self.assertEqual(judge(AtMost(5), lapse=[1, 6, 6]), Verdict.MISSED)
         self.assertEqual(judge(AtMost(5), lapse=[math.inf]), Verdict.MISSED)
+        self.assertEqual(judge(AtLeast(1.8), lapse=[1, 1.8, 2]), Verdict.MET)
+        self.assertEqual(judge(AtLeast(1.8), lapse=[1.7, 1.7, 9]), Verdict.MISSED)
 
     def test_a_lead_is_over_the_best_of_all_peers(self):
         newest = {"valkey_9": [2], "redis_8": [3]}
@@ -53,6 +55,22 @@ class VerdictTest(unittest.TestCase):
 
     def test_a_lead_is_not_judged_without_the_newest_peers(self):
         self.assertEqual(judge(Lead(1.5), lapse=[1], redis_7=[9]), Verdict.NOT_JUDGED)
+
+
+class ContentionTest(unittest.TestCase):
+    def speedup(self, held_ns, cores, copies=1):
+        return contention.speedup(contention.Lock("", held_ns, copies), 100, cores)
+
+    def test_a_lock_that_is_never_held_limits_nothing(self):
+        self.assertAlmostEqual(self.speedup(0, cores=64), 64)
+
+    def test_many_threads_keep_a_lock_busy(self):
+        self.assertAlmostEqual(self.speedup(10, cores=1), 1)
+        self.assertAlmostEqual(self.speedup(10, cores=64), 10)
+
+    def test_threads_meet_on_copies_of_a_lock_by_chance(self):
+        # Two threads that always hold one of two: together on the first, on the second, or apart.
+        self.assertAlmostEqual(self.speedup(100, cores=2, copies=2), (1 + 1 + 2) / 3)
 
 
 class ReplyTest(unittest.TestCase):
@@ -84,7 +102,7 @@ class FloorTest(unittest.TestCase):
 class BrokenServerTest(unittest.TestCase):
     def test_one_that_drops_keys_gets_no_figure(self):
         forgetful = redis_with("--maxmemory", "1600kb", "--maxmemory-policy", "allkeys-random")
-        for scenario in (get, set_ex, memory, all_due):
+        for scenario in (get, set_ex, memory, all_due, common_cases):
             with self.subTest(scenario), self.assertRaisesRegex(BenchError, "keys|answered"):
                 run(scenario, forgetful)
 
