@@ -16,7 +16,7 @@ add_executable(lapse
   elections.cc
   errors.cc expiry_lab.cc grammar.cc history.cc hit_ratio_lab.cc json.cc line_editor.cc lru_lab.cc
   main.cc member_state.cc monitor.cc promote.cc prompt.cc replica.cc script.cc stale_read_lab.cc
-  status.cc top.cc verify.cc watch.cc ${PROJECT_SOURCE_DIR}/node/words.cc)
+  status.cc top.cc verify.cc watch.cc)
 target_include_directories(lapse PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(lapse PRIVATE
   lapse_cli_text CLI11::CLI11 nlohmann_json::nlohmann_json OpenSSL::Crypto PkgConfig::libedit)

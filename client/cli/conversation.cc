@@ -15,7 +15,7 @@
 #include "client/cli/json.h"
 #include "common/check.h"
 #include "common/text.h"
-#include "node/words.h"
+#include "common/words.h"
 
 namespace lapse::cli {
 namespace {

@@ -16,7 +16,7 @@
 #include "absl/strings/str_split.h"
 #include "common/descriptor.h"
 #include "common/text.h"
-#include "node/words.h"
+#include "common/words.h"
 
 namespace lapse::cli {
 namespace {

@@ -16,10 +16,10 @@
 #include "common/check.h"
 #include "common/descriptor.h"
 #include "common/text.h"
+#include "common/words.h"
 #include "node/options/nearest_name.h"
 #include "node/options/option_table.h"
 #include "node/options/secrets.h"
-#include "node/words.h"
 
 namespace lapse {
 namespace {

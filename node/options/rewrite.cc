@@ -16,10 +16,10 @@
 #include "absl/strings/str_split.h"
 #include "common/check.h"
 #include "common/text.h"
+#include "common/words.h"
 #include "node/options/option_table.h"
 #include "node/options/reader.h"
 #include "node/options/replace_file.h"
-#include "node/words.h"
 
 namespace lapse {
 namespace {

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "common/text.h"
-#include "node/words.h"
+#include "common/words.h"
 
 namespace lapse {
 namespace {

@@ -8,7 +8,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "common/text.h"
-#include "node/words.h"
+#include "common/words.h"
 
 namespace lapse::scripts {
 namespace {

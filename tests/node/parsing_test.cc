@@ -10,9 +10,9 @@
 #include <vector>
 
 #include "common/random.h"
+#include "common/words.h"
 #include "node/glob.h"
 #include "node/resp/parser.h"
-#include "node/words.h"
 
 namespace lapse {
 namespace {

@@ -1,4 +1,4 @@
-#include "node/words.h"
+#include "common/words.h"
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
