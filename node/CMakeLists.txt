@@ -5,7 +5,7 @@ pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
 
 # Everything but gRPC, which the thread sanitizer cannot see into.
 add_library(lapse_node STATIC
-  authorization.cc counters.cc gate.cc glob.cc links.cc listener.cc node.cc node_roles.cc
+  address.cc authorization.cc counters.cc gate.cc glob.cc links.cc listener.cc node.cc node_roles.cc
   password.cc read_bounds.cc
   commands/algebra_commands.cc commands/call.cc commands/collections.cc commands/command.cc
   commands/deadline_commands.cc commands/floats.cc commands/hash_commands.cc commands/info.cc

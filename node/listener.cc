@@ -24,6 +24,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/check.h"
 #include "common/text.h"
+#include "node/address.h"
 #include "node/options/options.h"
 
 namespace lapse {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "node/address.h"
 #include "node/commands/command.h"
 #include "node/failover/board.h"
 #include "node/node.h"

@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/check.h"
 #include "common/text.h"
+#include "node/address.h"
 
 namespace lapse {
 namespace {

@@ -11,6 +11,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "lapse/v1/admin.grpc.pb.h"
+#include "node/address.h"
 #include "node/commands/command.h"
 #include "node/failover/board.h"
 #include "node/failover/promotion.h"

@@ -1,9 +1,8 @@
 #include "node/grpc/announcement.h"
 
-#include <cstdint>
+#include <optional>
 
-#include "absl/strings/strip.h"
-#include "common/text.h"
+#include "node/address.h"
 
 namespace lapse {
 
@@ -22,13 +21,10 @@ void Announce(const Options& options, v1::FollowResponse& first) {
 }
 
 std::string AnnouncedAddress(const v1::FollowResponse& first, const PrimaryAddress& primary) {
-  const absl::string_view address = first.announced_address();
-  const size_t colon = address.rfind(':');
-  if (colon == absl::string_view::npos) return "";
-  std::string host(absl::StripSuffix(absl::StripPrefix(address.substr(0, colon), "["), "]"));
-  if (host.empty()) host = primary.host;
-  const int64_t port = ParseInteger(ToStd(address.substr(colon + 1))).value_or(0);
-  return IsHost(host) && port > 0 && port <= UINT16_MAX ? JoinHostPort(host, port) : "";
+  const std::optional<HostPort> address = SplitHostPort(first.announced_address());
+  if (!address) return "";
+  const std::string& host = address->host.empty() ? primary.host : address->host;
+  return IsHost(host) ? JoinHostPort(host, address->port) : "";
 }
 
 }  // namespace lapse

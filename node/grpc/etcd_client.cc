@@ -13,6 +13,7 @@
 #include "common/check.h"
 #include "common/wakeup.h"
 #include "etcd/etcd.grpc.pb.h"
+#include "node/address.h"
 #include "node/grpc/dial.h"
 #include "node/grpc/peer_diagnosis.h"
 

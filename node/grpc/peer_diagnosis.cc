@@ -15,6 +15,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/descriptor.h"
 #include "common/text.h"
+#include "node/address.h"
 
 namespace lapse {
 namespace {

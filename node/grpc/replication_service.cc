@@ -10,6 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "common/check.h"
+#include "node/address.h"
 #include "node/grpc/announcement.h"
 #include "node/grpc/status.h"
 #include "node/threads.h"

@@ -12,6 +12,7 @@
 #include "common/check.h"
 #include "common/text.h"
 #include "lapse/v1/replication.grpc.pb.h"
+#include "node/address.h"
 #include "node/authorization.h"
 #include "node/grpc/announcement.h"
 #include "node/grpc/dial.h"

@@ -10,8 +10,8 @@
 #include <string_view>
 #include <utility>
 
-#include "common/text.h"
 #include "lapse/v1/admin.grpc.pb.h"
+#include "node/address.h"
 #include "node/authorization.h"
 #include "node/grpc/admin_service.h"
 #include "node/grpc/dial.h"
@@ -35,35 +35,29 @@ constexpr absl::Duration kFailureStands = absl::Seconds(10);
 constexpr size_t kMaxAnswerBytes = 256 << 10;
 constexpr int kMostSamples = 700;
 
-std::string_view HostOfAddress(std::string_view address) {
-  const std::string_view host = address.substr(0, address.rfind(':'));
-  return host.starts_with('[') && host.ends_with(']') ? host.substr(1, host.size() - 2) : host;
-}
-
-bool IsAddress(std::string_view address) {
-  const size_t colon = address.rfind(':');
-  if (colon == std::string_view::npos) return false;
-  const int64_t port = ParseInteger(address.substr(colon + 1)).value_or(0);
-  return port > 0 && port <= UINT16_MAX && IsHost(HostOfAddress(address));
+// Empty if it is no address.
+std::string HostIn(std::string_view address) {
+  return SplitHostPort(address).value_or(HostPort()).host;
 }
 
 // The addresses to try in turn.
 std::vector<std::string> RoutesTo(const v1::Neighbour& neighbour) {
   const std::string& announced = neighbour.address();
   const std::string& link = neighbour.link_address();
+  const std::string announced_host = HostIn(announced);
+  const std::string link_host = HostIn(link);
   std::vector<std::string> routes;
-  if (IsAddress(link)) routes.push_back(link);
+  if (IsHost(link_host)) routes.push_back(link);
   // A container announces a loopback address to its host. From another, that is a different node.
-  const bool misleads = IsAddress(link) && IsLoopback(std::string(HostOfAddress(announced))) &&
-                        !IsLoopback(std::string(HostOfAddress(link)));
-  if (IsAddress(announced) && announced != link && !misleads) routes.push_back(announced);
+  const bool misleads = IsHost(link_host) && IsLoopback(announced_host) && !IsLoopback(link_host);
+  if (IsHost(announced_host) && announced != link && !misleads) routes.push_back(announced);
   return routes;
 }
 
 std::string OwnAddress(const Options& options) {
   std::string host = options.announced_host.empty() ? options.bind.front() : options.announced_host;
   if (options.uses_etcd()) host = options.cluster_host();
-  if (!IsHost(host) || host == "0.0.0.0" || host == "::" || host.starts_with('-')) {
+  if (!NamesOneHost(host) || host.starts_with('-')) {
     std::array<char, HOST_NAME_MAX + 1> name{};
     gethostname(name.data(), HOST_NAME_MAX);
     host = name.data();

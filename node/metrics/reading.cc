@@ -9,6 +9,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
+#include "node/address.h"
 #include "node/commands/command.h"
 #include "node/failover/board.h"
 #include "node/node.h"

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <utility>
 
+#include "node/address.h"
 #include "node/grpc/times.h"
 #include "node/node.h"
 #include "node/threads.h"

@@ -1,30 +1,12 @@
 #include "node/options/options.h"
+#include "node/address.h"
 
-#include <arpa/inet.h>
 #include <sched.h>
 
 #include <algorithm>
 #include <filesystem>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/str_cat.h"
-#include "common/text.h"
-
 namespace lapse {
-
-bool IsLoopback(const std::string& bound) {
-  const std::string host = bound.substr(bound.starts_with('-') ? 1 : 0);
-  in_addr ipv4{};
-  in6_addr ipv6{};
-  if (inet_pton(AF_INET, host.c_str(), &ipv4) == 1) return host.starts_with("127.");
-  if (inet_pton(AF_INET6, host.c_str(), &ipv6) == 1) return IN6_IS_ADDR_LOOPBACK(&ipv6);
-  return EqualsIgnoreCase(host, "localhost");
-}
-
-std::string JoinHostPort(const std::string& host, int64_t port) {
-  const bool ipv6 = host.find(':') != std::string::npos;
-  return ipv6 ? absl::StrCat("[", host, "]:", port) : absl::StrCat(host, ":", port);
-}
 
 std::string PrimaryAddress::ToString() const {
   return host.empty() ? "" : JoinHostPort(host, grpc_port);
@@ -41,16 +23,7 @@ std::string Options::cluster_host() const {
   const auto found = std::ranges::find_if_not(bind, IsLoopback);
   const std::string& bound = found == bind.end() ? bind.front() : *found;
   const std::string host = bound.substr(bound.starts_with('-') ? 1 : 0);
-  return IsHost(host) && host != "0.0.0.0" && host != "::" ? host : "";
-}
-
-bool IsHost(std::string_view host) {
-  constexpr size_t kMaxHostBytes = 255;
-  const auto fits = [](char letter) {
-    return absl::ascii_isalnum(letter) ||
-           std::string_view(".-_:").find(letter) != std::string::npos;
-  };
-  return !host.empty() && host.size() <= kMaxHostBytes && std::ranges::all_of(host, fits);
+  return NamesOneHost(host) ? host : "";
 }
 
 std::string PathFrom(const std::string& dir, const std::string& path) {

@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "node/output_limit.h"
@@ -37,14 +36,6 @@ struct EtcdEndpoint {
 
   std::string url() const;
 };
-
-// HOST:PORT, with an IPv6 address in brackets.
-std::string JoinHostPort(const std::string& host, int64_t port);
-
-// Whether it can go into a URI, INFO and the log, since it holds nothing that they would interpret.
-bool IsHost(std::string_view host);
-// `bound` is a host, or an address as `bind` takes it.
-bool IsLoopback(const std::string& bound);
 
 // A relative `path` starts at `dir`, since Redis makes that its working directory.
 std::string PathFrom(const std::string& dir, const std::string& path);

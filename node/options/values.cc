@@ -14,6 +14,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "common/check.h"
+#include "node/address.h"
 #include "node/options/secrets.h"
 
 namespace lapse {

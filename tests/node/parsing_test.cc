@@ -1,4 +1,4 @@
-// RESP requests, quoted words and globs.
+// RESP requests, quoted words, addresses and globs.
 
 #include <fnmatch.h>
 #include <gmock/gmock.h>
@@ -11,6 +11,7 @@
 
 #include "common/random.h"
 #include "common/words.h"
+#include "node/address.h"
 #include "node/glob.h"
 #include "node/resp/parser.h"
 
@@ -148,6 +149,21 @@ TEST(SplitWordsTest, FollowsRedissQuoting) {
       {R"("a\)", std::nullopt},
   };
   for (const auto& [line, words] : cases) EXPECT_EQ(SplitWords(line), words) << line;
+}
+
+TEST(AddressTest, SplitsWhatWasJoined) {
+  for (const char* host : {"cache-1.example", "10.0.0.1", "::1", ""}) {
+    const std::optional<HostPort> split = SplitHostPort(JoinHostPort(host, 65535));
+    ASSERT_TRUE(split.has_value()) << host;
+    EXPECT_EQ(split->host, host);
+    EXPECT_EQ(split->port, 65535);
+  }
+}
+
+TEST(AddressTest, NeedsAPort) {
+  for (const char* address : {"", "host", "host:", "host:0", "host:65536", "host:1x", "[::1]"}) {
+    EXPECT_FALSE(SplitHostPort(address).has_value()) << address;
+  }
 }
 
 TEST(GlobTest, HasRedissClassesAndEscapes) {
