@@ -15,7 +15,7 @@ add_library(lapse_node STATIC
   commands/sorted_set_commands.cc commands/string_commands.cc commands/time_argument.cc
   commands/slowlog_commands.cc commands/value_commands.cc
   commands/client_commands.cc commands/client_filter.cc commands/connection_commands.cc
-  commands/pubsub_commands.cc
+  commands/pubsub_commands.cc commands/connections.cc
   connected_client.cc pubsub/broker.cc pubsub/pattern.cc pubsub/subscriber.cc
   commands/transaction_commands.cc commands/unknown.cc gate_inside.cc notifications.cc
   commands/sentinel_commands.cc failover/board.cc failover/election.cc failover/elector.cc

@@ -1,8 +1,6 @@
-#include <algorithm>
 #include <array>
 #include <string>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "common/text.h"
 #include "node/commands/client_filter.h"
@@ -175,18 +173,6 @@ constexpr auto kClientCommands = std::to_array<Command>({
 });
 
 }  // namespace
-
-bool CheckClientName(const Call& call, size_t index, std::string_view what) {
-  constexpr size_t kMaxBytes = 1024;
-  const std::string_view name = call.arguments[index];
-  if (name.size() > kMaxBytes) {
-    return call.Deny(
-        absl::StrCat("ERR ", ToAbsl(what), " cannot be longer than ", kMaxBytes, " bytes."));
-  }
-  return std::ranges::all_of(name, absl::ascii_isgraph) ||
-         call.Deny(absl::StrCat("ERR ", ToAbsl(what),
-                                " cannot contain spaces, newlines or special characters."));
-}
 
 std::span<const Command> ClientCommands() { return kClientCommands; }
 

@@ -116,13 +116,6 @@ constexpr auto kConnectionCommands = std::to_array<Command>({
 
 }  // namespace
 
-ConnectedClient* ConnectionOf(const Call& call) {
-  if (call.session.client == nullptr) {
-    call.Fail("ERR a gRPC call keeps no state: this command needs a Redis client's connection");
-  }
-  return call.session.client;
-}
-
 std::span<const Command> ConnectionCommands() { return kConnectionCommands; }
 
 }  // namespace lapse

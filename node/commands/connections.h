@@ -7,7 +7,7 @@
 #include "node/commands/command.h"
 #include "node/connected_client.h"
 
-// The commands about RESP connections, and what they share.
+// For the commands that read or change the state of the caller's connection.
 namespace lapse {
 
 // Each is in the file of its name.
@@ -15,14 +15,17 @@ std::span<const Command> ConnectionCommands();
 std::span<const Command> ClientCommands();
 std::span<const Command> PubSubCommands();
 
+// Fails the call if it came over gRPC. `remedy` ends the error.
+bool CheckStateful(const Call& call, std::string_view remedy);
+
 // The caller's connection. Over gRPC it fails the call and returns null.
 ConnectedClient* ConnectionOf(const Call& call);
 
 // Fails the call unless the argument can stand as a field of CLIENT LIST. `what` begins the error.
 bool CheckClientName(const Call& call, size_t index, std::string_view what = "Client names");
 
-// Ends all of the caller's subscriptions, after the messages that it is owed.
-// Requires: it has a connection, and holds no stripe.
+// In pubsub_commands.cc. Ends all of the caller's subscriptions, after the messages that it is
+// owed. Requires: it has a connection, and holds no stripe.
 void EndSubscriptions(const Call& call);
 
 }  // namespace lapse

@@ -2,11 +2,13 @@
 #include <array>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "common/text.h"
 #include "node/commands/command.h"
+#include "node/commands/connections.h"
 #include "node/node.h"
 #include "node/read_bounds.h"
 #include "replication/history.h"
@@ -111,13 +113,10 @@ void Position(Call& call) {
                       : written.As<v1::Position>()));
 }
 
-bool CheckKeepsBounds(const Call& call) {
-  return !call.session.stateless ||
-         call.Deny("ERR a gRPC call keeps no state: set `bound` in the request instead");
-}
+constexpr std::string_view kUseBound = "set `bound` in the request instead";
 
 void After(Call& call) {
-  if (!CheckKeepsBounds(call)) return;
+  if (!CheckStateful(call, kUseBound)) return;
   const std::optional<v1::Position> position =
       call.Is(1, "none") ? v1::Position() : ParseToken(call.arguments[1]);
   if (!position) {
@@ -129,7 +128,7 @@ void After(Call& call) {
 }
 
 void Staleness(Call& call) {
-  if (!CheckKeepsBounds(call)) return;
+  if (!CheckStateful(call, kUseBound)) return;
   std::optional<absl::Duration> limit;
   if (call.Is(1, "none")) {
     limit = absl::InfiniteDuration();

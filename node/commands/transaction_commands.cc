@@ -1,16 +1,15 @@
 #include <array>
 #include <memory>
+#include <string_view>
 
 #include "node/commands/command.h"
+#include "node/commands/connections.h"
 #include "node/transactions/multi.h"
 
 namespace lapse {
 namespace {
 
-bool CheckStateful(const Call& call) {
-  return !call.session.stateless ||
-         call.Deny("ERR a gRPC call keeps no state: use an `atomic` operation of a batch instead");
-}
+constexpr std::string_view kUseAtomicBatch = "use an `atomic` operation of a batch instead";
 
 Multi& MultiOf(const Call& call) {
   if (call.session.multi == nullptr) call.session.multi = std::make_shared<Multi>(call.node);
@@ -18,14 +17,14 @@ Multi& MultiOf(const Call& call) {
 }
 
 void Begin(Call& call) {
-  if (!CheckStateful(call)) return;
+  if (!CheckStateful(call, kUseAtomicBatch)) return;
   MultiOf(call);
   call.session.queueing = true;
   call.reply.Ok();
 }
 
 void Exec(Call& call) {
-  if (!CheckStateful(call)) return;
+  if (!CheckStateful(call, kUseAtomicBatch)) return;
   const std::shared_ptr<Multi> multi = call.session.multi;
   if (multi == nullptr || !(call.session.queueing || multi->begun())) {
     return call.Fail("ERR EXEC without MULTI");
@@ -39,18 +38,18 @@ void Exec(Call& call) {
 }
 
 void Discard(Call& call) {
-  if (!CheckStateful(call)) return;
+  if (!CheckStateful(call, kUseAtomicBatch)) return;
   if (!call.session.queueing) return call.Fail("ERR DISCARD without MULTI");
   EndTransaction(call.session);
   call.reply.Ok();
 }
 
 void Watch(Call& call) {
-  if (CheckStateful(call) && MultiOf(call).Watch(call)) call.reply.Ok();
+  if (CheckStateful(call, kUseAtomicBatch) && MultiOf(call).Watch(call)) call.reply.Ok();
 }
 
 void Unwatch(Call& call) {
-  if (!CheckStateful(call)) return;
+  if (!CheckStateful(call, kUseAtomicBatch)) return;
   if (!call.inside) EndTransaction(call.session);
   call.reply.Ok();
 }
