@@ -24,7 +24,7 @@ add_library(lapse_node STATIC
   metrics/command_timer.cc metrics/reading.cc metrics/slow_log.cc
   options/foreign_options.cc options/nearest_name.cc options/option_table.cc options/options.cc
   options/reader.cc options/replace_file.cc options/rewrite.cc options/secrets.cc
-  options/startup.cc options/values.cc
+  options/startup.cc options/notification_letters.cc options/values.cc
   resp/conversation.cc resp/io_loop.cc resp/parser.cc resp/resp_server.cc
   commands/bit_commands.cc commands/describe_commands.cc commands/recorded_reply.cc
   commands/script_commands.cc commands/syntax.cc transactions/multi.cc
@@ -46,7 +46,7 @@ add_executable(lapsed
   grpc/health_service.cc grpc/peer_diagnosis.cc grpc/replication_service.cc grpc/upstream_link.cc
   grpc/etcd_client.cc grpc/watch_service.cc
   http/dashboard.cc http/dashboard_json.cc http/dashboard_survey.cc http/http_server.cc
-  metrics/exposition.cc metrics/recorder.cc)
+  metrics/exposition.cc metrics/recorder.cc metrics/reports.cc)
 target_link_libraries(lapsed PRIVATE
   lapse_node lapse_services lapse_etcd_services lapse_health_service
   gRPC::grpc++_reflection PkgConfig::httplib

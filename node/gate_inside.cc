@@ -5,8 +5,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/text.h"
+#include "node/commands/lease_refusal.h"
 #include "node/commands/unknown.h"
-#include "node/failover/refusal.h"
 #include "node/gate.h"
 #include "node/transactions/multi.h"
 

@@ -4,8 +4,8 @@
 #include "absl/strings/str_cat.h"
 #include "common/text.h"
 #include "node/commands/connections.h"
-#include "node/commands/info.h"
 #include "node/node.h"
+#include "node/redis_version.h"
 
 namespace lapse {
 namespace {

@@ -17,6 +17,7 @@
 #include "node/connected_client.h"
 #include "node/metrics/reading.h"
 #include "node/pubsub/broker.h"
+#include "node/redis_version.h"
 #include "node/scripts/engine.h"
 
 namespace lapse {

@@ -9,7 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/text.h"
 #include "node/commands/connections.h"
-#include "node/failover/refusal.h"
+#include "node/commands/lease_refusal.h"
 #include "node/node.h"
 #include "node/pubsub/broker.h"
 #include "node/pubsub/pattern.h"

@@ -7,7 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/text.h"
 #include "node/commands/command.h"
-#include "node/failover/refusal.h"
+#include "node/commands/lease_refusal.h"
 #include "node/gate.h"
 #include "node/grpc/value_reply.h"
 #include "node/node.h"

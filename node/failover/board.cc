@@ -8,7 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/text.h"
-#include "node/grpc/times.h"
+#include "node/proto_times.h"
 #include "node/pubsub/broker.h"
 
 namespace lapse {

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
-#include <optional>
 #include <string>
 #include <thread>
 
@@ -16,9 +15,9 @@
 #include "node/failover/board.h"
 #include "node/failover/promotion.h"
 #include "node/grpc/status.h"
-#include "node/grpc/times.h"
-#include "node/metrics/reading.h"
 #include "node/metrics/recorder.h"
+#include "node/metrics/reports.h"
+#include "node/proto_times.h"
 #include "replication/record.h"
 
 namespace lapse {
@@ -27,55 +26,6 @@ namespace {
 constexpr int kSteppedRecordsShown = 100;
 constexpr std::chrono::milliseconds kVerifyPollInterval{10};
 constexpr absl::Duration kDefaultPromotionWait = absl::Seconds(10);
-
-void ReportUpstream(Node& node, const PrimaryAddress& primary, const StoreCounters& counters,
-                    v1::Upstream& report) {
-  const Links::Upstream link = node.links().upstream();
-  const Applier::State applier = node.applier().state();
-  const v1::LinkState if_up = node.loading() ? v1::LINK_STATE_SYNCING : v1::LINK_STATE_STREAMING;
-  report.set_address(link.AddressOf(primary));
-  report.set_state(link.connected ? if_up : v1::LINK_STATE_DOWN);
-  report.set_error(link.error);
-  *report.mutable_received() =
-      node.journal().lineage().PositionAt(node.log().files().end().sequence);
-  if (applier.lag) *report.mutable_lag() = ToProto(*applier.lag);
-  report.set_paused(applier.paused);
-  *report.mutable_apply_delay() = ToProto(applier.delay);
-  report.set_due_reads_served(counters.due_reads_served);
-  report.set_due_reads_hidden(counters.due_reads_hidden);
-}
-
-void ReportDownstream(const Links::Replica& replica, v1::Downstream& report) {
-  report.set_address(JoinHostPort(replica.host, replica.grpc_port));
-  report.set_state(replica.progress.loading ? v1::LINK_STATE_SYNCING : v1::LINK_STATE_STREAMING);
-  report.set_resp_port(replica.resp_port);
-  report.set_applied_sequence(replica.progress.applied_sequence);
-  *report.mutable_lag() = ToProto(replica.progress.lag);
-}
-
-void ReportStatus(Node& node, v1::StatusResponse& response) {
-  // The header comes first, so that the figures are no older than its position.
-  *response.mutable_header() = node.Header();
-  const StoreStats stats = node.store().Stats();
-  response.set_version(LAPSE_VERSION);
-  response.set_loading(node.loading());
-  if (response.loading()) response.set_loaded_percent(node.journal().load_progress().percent());
-  response.set_writes_paused(node.writes_paused());
-  response.set_resp_port(node.options().resp_port());
-  response.set_run_id(node.run_id());
-  response.set_keys(stats.total.keys);
-  response.set_keys_with_deadline(stats.total.with_deadline);
-  response.set_expired_keys(stats.counters.expired());
-  response.set_used_memory_bytes(node.store().used_bytes());
-  response.set_log_error(Printable(MessageOf(node.log().error())));
-  if (const std::optional<PrimaryAddress> primary = node.options().primary) {
-    ReportUpstream(node, *primary, stats.counters, *response.mutable_upstream());
-  }
-  if (node.failover().enabled()) *response.mutable_failover() = node.failover().Read();
-  for (const Links::Replica& replica : node.links().replicas()) {
-    ReportDownstream(replica, *response.add_replicas());
-  }
-}
 
 void ListCommands(v1::DiscoverResponse& response) {
   for (const CommandFamily& family : CommandFamilies()) {
@@ -242,22 +192,6 @@ class AdminService final : public v1::AdminService::Service {
 
 std::unique_ptr<grpc::Service> MakeAdminService(Node& node, const Recorder& recorder) {
   return std::make_unique<AdminService>(node, recorder);
-}
-
-v1::ActivityResponse ReportActivity(Node& node, const Recorder& recorder, absl::Duration span) {
-  v1::ActivityResponse report;
-  ReportStatus(node, *report.mutable_status());
-  *report.mutable_header() = report.status().header();
-  report.set_ready(CheckReady(node).ok());
-  const Options options = node.options();
-  report.set_memory_limit_bytes(options.max_memory_bytes);
-  if (options.primary && !options.primary->host.empty()) {
-    v1::Neighbour& upstream = *report.mutable_upstream();
-    upstream.set_address(node.links().upstream().AddressOf(*options.primary));
-    upstream.set_link_address(options.primary->ToString());
-  }
-  recorder.Report(span, report);
-  return report;
 }
 
 }  // namespace lapse

@@ -14,7 +14,4 @@ class Recorder;
 
 std::unique_ptr<grpc::Service> MakeAdminService(Node& node, const Recorder& recorder);
 
-// What the Activity RPC answers.
-v1::ActivityResponse ReportActivity(Node& node, const Recorder& recorder, absl::Duration span);
-
 }  // namespace lapse

@@ -13,8 +13,8 @@
 #include "common/check.h"
 #include "common/text.h"
 #include "node/commands/unknown.h"
-#include "node/grpc/times.h"
 #include "node/grpc/value_reply.h"
+#include "node/proto_times.h"
 #include "node/transactions/plan.h"
 
 namespace lapse {

@@ -13,11 +13,11 @@
 #include "lapse/v1/admin.grpc.pb.h"
 #include "node/address.h"
 #include "node/authorization.h"
-#include "node/grpc/admin_service.h"
 #include "node/grpc/dial.h"
-#include "node/grpc/times.h"
 #include "node/metrics/recorder.h"
+#include "node/metrics/reports.h"
 #include "node/node.h"
+#include "node/proto_times.h"
 
 namespace lapse {
 namespace {

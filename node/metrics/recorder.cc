@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "node/address.h"
-#include "node/grpc/times.h"
 #include "node/node.h"
+#include "node/proto_times.h"
 #include "node/threads.h"
 
 namespace lapse {

@@ -6,8 +6,8 @@
 #include "absl/strings/str_cat.h"
 #include "common/text.h"
 #include "node/glob.h"
-#include "node/notifications.h"
 #include "node/options/foreign_options.h"
+#include "node/options/notification_letters.h"
 #include "node/options/secrets.h"
 
 namespace lapse {

@@ -107,7 +107,7 @@ struct Options {
   ExpireMode expire_mode = ExpireMode::kExact;
   int64_t hz = 10;
 
-  uint16_t notifications = 0;  // As in node/notifications.h.
+  uint16_t notifications = 0;  // As in notification_letters.h.
 
   int64_t max_memory_bytes = 0;
   EvictionPolicy eviction_policy;

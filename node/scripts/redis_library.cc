@@ -6,7 +6,7 @@
 
 #include "common/text.h"
 #include "node/commands/command.h"
-#include "node/commands/info.h"
+#include "node/redis_version.h"
 #include "node/scripts/conversions.h"
 #include "node/scripts/libraries.h"
 #include "node/scripts/sandbox.h"

@@ -1,0 +1,8 @@
+#pragma once
+
+namespace lapse {
+
+// Clients choose what to send by it: the commands that Lapse has behave as in this release.
+inline constexpr const char* kRedisVersion = "7.2.4";
+
+}  // namespace lapse
