@@ -23,7 +23,7 @@ add_library(lapse_node STATIC
   grpc/announcement.cc grpc/operations.cc grpc/value_reply.cc
   metrics/command_timer.cc metrics/reading.cc metrics/slow_log.cc
   options/foreign_options.cc options/nearest_name.cc options/option_table.cc options/options.cc
-  options/reader.cc options/replace_file.cc options/rewrite.cc options/secrets.cc
+  options/reader.cc options/replace_file.cc options/rewrite.cc options/secrets.cc options/small_file.cc
   options/startup.cc options/notification_letters.cc options/values.cc
   resp/conversation.cc resp/io_loop.cc resp/parser.cc resp/resp_server.cc
   commands/bit_commands.cc commands/describe_commands.cc commands/recorded_reply.cc
@@ -34,7 +34,7 @@ target_link_libraries(lapse_node PUBLIC lapse_replication PRIVATE absl::flat_has
 pkg_check_modules(lua REQUIRED IMPORTED_TARGET lua5.1 lua5.1-bitop lua5.1-cjson)
 # Apart, so that only these see Lua's headers.
 add_library(lapse_scripts OBJECT
-  scripts/conversions.cc scripts/engine.cc scripts/environment.cc scripts/json_library.cc
+  scripts/conversions.cc scripts/declaration.cc scripts/engine.cc scripts/environment.cc scripts/json_library.cc
   scripts/msgpack_library.cc scripts/patterns.cc scripts/redis_library.cc
   scripts/sandbox.cc scripts/script_cache.cc scripts/standard_library.cc scripts/struct_library.cc
   scripts/watchdog.cc)

@@ -3,8 +3,6 @@
 #include <glob.h>
 
 #include <algorithm>
-#include <climits>
-#include <fstream>
 #include <optional>
 
 #include "absl/strings/ascii.h"
@@ -14,17 +12,16 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "common/check.h"
-#include "common/descriptor.h"
 #include "common/text.h"
 #include "common/words.h"
 #include "node/options/nearest_name.h"
 #include "node/options/option_table.h"
 #include "node/options/secrets.h"
+#include "node/options/small_file.h"
 
 namespace lapse {
 namespace {
 
-constexpr size_t kMaxFileBytes = size_t{1} << 20;
 constexpr size_t kMaxFiles = 256;
 constexpr size_t kLineBytesShown = 120;
 
@@ -83,20 +80,6 @@ std::vector<std::string> PathsMatching(const std::string& pattern) {
 
 }  // namespace
 
-absl::StatusOr<std::string> ReadSmallFile(const std::string& path, const std::string& what) {
-  std::ifstream file(path, std::ios::binary);
-  std::string text(kMaxFileBytes + 1, '\0');
-  file.read(text.data(), static_cast<std::streamsize>(text.size()));
-  if (!file.is_open() || file.bad()) {
-    return SystemError("read " + what, Quoted(path, PATH_MAX));
-  }
-  if (file.gcount() > std::streamsize{kMaxFileBytes}) {
-    return absl::InvalidArgumentError(
-        absl::StrCat(path, " is longer than the 1 MiB that ", what, " may be"));
-  }
-  return text.substr(0, file.gcount());
-}
-
 absl::StatusOr<std::string> ReadConfigText(const std::string& path) {
   return ReadSmallFile(path, "the config file");
 }
@@ -135,7 +118,7 @@ absl::Status OptionReader::TryFile(const std::string& path) {
 }
 
 void OptionReader::ReadText(const std::string& path, std::string_view text) {
-  if (text.size() > kMaxFileBytes) {
+  if (text.size() > kMaxSmallFileBytes) {
     return Note(absl::InvalidArgumentError(path + " would be longer than 1 MiB"));
   }
   if (text.find('\0') != std::string_view::npos) {

@@ -13,8 +13,6 @@
 
 namespace lapse {
 
-// The bytes of a file that configures the node. Errors call it `what`.
-absl::StatusOr<std::string> ReadSmallFile(const std::string& path, const std::string& what);
 absl::StatusOr<std::string> ReadConfigText(const std::string& path);
 
 // The flags with each password overwritten by as many asterisks, for the process list.

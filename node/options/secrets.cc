@@ -12,7 +12,7 @@
 #include "common/text.h"
 #include "node/options/foreign_options.h"
 #include "node/options/option_table.h"
-#include "node/options/reader.h"
+#include "node/options/small_file.h"
 
 namespace lapse {
 namespace {

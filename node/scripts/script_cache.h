@@ -8,18 +8,10 @@
 #include <unordered_map>
 
 #include "absl/functional/function_ref.h"
-#include "absl/status/statusor.h"
+#include "node/scripts/declaration.h"
 #include "node/scripts/sha1.h"
 
 namespace lapse::scripts {
-
-// What a first line such as `#!lua flags=no-writes` declares.
-struct Declaration {
-  bool no_writes = false;
-  bool allow_oom = false;
-};
-// Empty if the script has no such line.
-absl::StatusOr<std::optional<Declaration>> ReadDeclaration(std::string_view body);
 
 struct Script {
   std::string body;

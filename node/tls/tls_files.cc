@@ -6,7 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/check.h"
 #include "common/text.h"
-#include "node/options/reader.h"
+#include "node/options/small_file.h"
 #include "node/tls/openssl.h"
 
 namespace lapse {
