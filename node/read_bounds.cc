@@ -14,15 +14,25 @@ enum class TokenState : uint8_t { kMet, kNotYet, kLost };
 
 std::string TextOf(const Token& token) { return FormatToken(token.As<v1::Position>()); }
 
-// `informed` says that the node has heard from the primary that it follows now, whose history may
-// not be the last one's, and `current` that it holds all that primary had when the read arrived.
-TokenState Judge(Node& node, const Token& token, bool informed, bool current) {
-  if (token.empty()) return TokenState::kMet;
+// How much a node can tell of the primary's history.
+enum class Knowledge : uint8_t {
+  kNone,    // It has yet to hear from its present primary, whose history may not be the last one's.
+  kEpochs,  // It knows where that primary's epochs began.
+  kComplete,  // It also holds all that the primary had when the read arrived.
+};
+
+Knowledge KnowledgeOf(std::optional<absl::Duration> fresh_as_of, absl::Duration arrived_at) {
+  if (!fresh_as_of) return Knowledge::kNone;
+  return *fresh_as_of > arrived_at ? Knowledge::kComplete : Knowledge::kEpochs;
+}
+
+TokenState JudgeToken(Node& node, const Token& token, Knowledge knowledge) {
+  using enum TokenState;
+  if (token.empty()) return kMet;
   const Lineage::Fit fit = node.journal().lineage().FitOf(token.As<v1::Position>());
-  if (fit == Lineage::Fit::kPastItsEpoch && informed) return TokenState::kLost;
-  if (fit == Lineage::Fit::kOn && token.sequence <= node.applied_sequence())
-    return TokenState::kMet;
-  return current ? TokenState::kLost : TokenState::kNotYet;
+  if (fit == Lineage::Fit::kPastItsEpoch && knowledge != Knowledge::kNone) return kLost;
+  if (fit == Lineage::Fit::kOn && token.sequence <= node.applied_sequence()) return kMet;
+  return knowledge == Knowledge::kComplete ? kLost : kNotYet;
 }
 
 std::optional<absl::Duration> StalenessLimit(const Call& call) {
@@ -65,8 +75,8 @@ bool MeetsReadBound(const Call& call) {
 
   const absl::Duration arrived_at = call.ArrivedAt();
   const std::optional<absl::Duration> fresh_as_of = node.fresh_as_of();
-  const TokenState verdict =
-      Judge(node, bound.after, latest || fresh_as_of, latest || fresh_as_of > arrived_at);
+  const TokenState verdict = JudgeToken(
+      node, bound.after, latest ? Knowledge::kComplete : KnowledgeOf(fresh_as_of, arrived_at));
   const bool fresh = !limit || fresh_as_of >= arrived_at - *limit;
   if (verdict == TokenState::kMet && fresh) return true;
   if (verdict == TokenState::kLost) {
