@@ -23,14 +23,13 @@ constexpr absl::Duration kLongSilence = absl::Seconds(1);
 // Between two regular probes the lag of a healthy replica rises to half of this.
 constexpr absl::Duration kLeastLagThatIsStale = absl::Milliseconds(100);
 
-Reading::Upstream ReadUpstream(Node& node, const PrimaryAddress& primary) {
+Reading::Upstream ReadUpstream(Node& node) {
   const Links::Upstream link = node.links().upstream();
   const Applier::State applier = node.applier().state();
-  Reading::Upstream upstream{.address = link.AddressOf(primary),
-                             .link_up = link.connected && !node.loading(),
-                             .link_error = link.error,
+  Reading::Upstream upstream{.link_up = link.connected && !node.loading(),
+
                              .paused = applier.paused,
-                             .apply_delay = applier.delay,
+
                              .lag = {.time = applier.lag}};
   // Only the other end can say how much there is.
   if (upstream.link_up && link.heard_at > node.clock().Monotonic() - kLongSilence) {
@@ -121,7 +120,7 @@ Reading ReadNode(Node& node) {
       .log_writable = !log.failing(),
       .log_fsync = log.fsync_durations(),
       .connected_clients = node.connected_clients()};
-  if (options.primary) reading.upstream = ReadUpstream(node, *options.primary);
+  if (options.primary) reading.upstream = ReadUpstream(node);
   ReadCommands(counters, reading);
   ReadFailover(node, reading);
   return reading;

@@ -27,13 +27,9 @@ struct Reading {
   };
   // A replica's view of the node that it follows. Its lag is behind the primary, also in a chain.
   struct Upstream {
-    std::string address;
     // Connected, and not in a full sync.
     bool link_up = false;
-    // Why it is not connected, or empty.
-    std::string link_error;
     bool paused = false;
-    absl::Duration apply_delay;
     Lag lag;
   };
   // This node's view of a replica that follows it. Its lag is unknown during a full sync.

@@ -13,9 +13,9 @@ Broker::Broker(MessageRelay& relay, const Clock& clock) : relay_(relay), clock_(
   relay.set_listener([this](const SharedMessage& message) { Publish(message, false); });
 }
 
-size_t Broker::Deliver(std::string_view channel, std::string_view payload) {
+void Broker::Deliver(std::string_view channel, std::string_view payload) {
   const std::lock_guard lock(mutex_);
-  return Post(channel, payload, nullptr);
+  Post(channel, payload, nullptr);
 }
 
 size_t Broker::Publish(const SharedMessage& message, bool forward) {

@@ -32,10 +32,10 @@ class Broker {
 
   bool has_subscribers() const { return has_subscribers_.load(std::memory_order_relaxed); }
 
-  // Posts to this node's subscribers alone, and returns how many. They hear it once the log has
-  // all that the caller has written, even if its transaction is still open.
-  size_t Deliver(std::string_view channel, std::string_view payload);
-  // The same, and to the replicas too if `forward`.
+  // Posts to this node's subscribers alone. They hear it once the log has all that the caller has
+  // written, even if its transaction is still open.
+  void Deliver(std::string_view channel, std::string_view payload);
+  // The same, and to the replicas too if `forward`. Returns how many subscribers here get it.
   size_t Publish(const SharedMessage& message, bool forward);
 
   void set_limit(const OutputLimit& limit);
