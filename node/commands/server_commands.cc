@@ -11,6 +11,7 @@
 #include "node/connected_client.h"
 #include "node/node.h"
 #include "node/options/rewrite.h"
+#include "node/scripts/engine.h"
 
 namespace lapse {
 namespace {
@@ -113,6 +114,7 @@ void ConfigResetStat(const Call& call) {
   call.node.counters().Reset();
   call.node.store().ResetCounters();
   call.node.applier().relay().ResetDropped();
+  call.node.scripts().ResetStoppedScripts();
   call.reply.Ok();
 }
 

@@ -41,11 +41,12 @@ class Engine {
   explicit Engine(const Clock& clock);
   ~Engine();
 
-  // These four are thread-safe, and do not wait for a script.
+  // These five are thread-safe, and do not wait for a script.
   void Configure(const Settings& settings);
   size_t cached_scripts() const { return cached_scripts_; }
   size_t memory_bytes() const { return memory_bytes_; }
   uint64_t stopped_scripts() const { return stopped_scripts_; }
+  void ResetStoppedScripts() { stopped_scripts_ = 0; }
 
   // The rest require this lock, which is taken after any stripe.
   [[nodiscard]] std::unique_lock<std::mutex> Lock() { return std::unique_lock(mutex_); }

@@ -80,6 +80,8 @@ def test_nothing_escapes_the_memory_limit(lapse, primary):
         assert lapse.eval(script).startswith(TOO_LARGE), script
         assert lapse.eval("return #('x'):rep(1e6)") == b":1000000\r\n"
     assert primary.info()["stopped_scripts"] == len(scripts)
+    assert lapse("CONFIG", "RESETSTAT") == b"+OK\r\n"
+    assert primary.info()["stopped_scripts"] == 0
 
 
 def test_garbage_does_not_add_up_to_the_limit_or_stay_behind(lapse, primary):
