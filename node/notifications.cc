@@ -28,8 +28,9 @@ void ApplyNotifications(uint16_t setting, Store& store, Broker& broker) {
   store.SetEventListener(has_channels ? setting & (kStreamEvents - 1) : 0,
                          [setting, &broker](std::span<const KeyEvent> events) {
                            if (!broker.has_subscribers()) return;
-                           for (const KeyEvent& event : events)
+                           for (const KeyEvent& event : events) {
                              PublishEvent(setting, event, broker);
+                           }
                          });
 }
 

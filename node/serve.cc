@@ -46,8 +46,9 @@ constexpr absl::Duration kMaintenanceInterval = absl::Seconds(1);
 // Blocks them in this thread and so in all later ones, for sigwait().
 sigset_t TakeOverStopSignals() {
   // A write that fails must come back as an error, not end the process.
-  for (const int number : {SIGPIPE, SIGXFSZ, SIGHUP})
+  for (const int number : {SIGPIPE, SIGXFSZ, SIGHUP}) {
     static_cast<void>(std::signal(number, SIG_IGN));
+  }
   sigset_t signals;
   sigemptyset(&signals);
   sigaddset(&signals, SIGTERM);

@@ -139,8 +139,9 @@ bool ParseOptions(const Call& call, size_t first, Operation operation, Output ou
       ++i;
       algebra.aggregate = call.Is(i, "min") ? Aggregate::kMin : Aggregate::kSum;
       if (call.Is(i, "max")) algebra.aggregate = Aggregate::kMax;
-      if (algebra.aggregate == Aggregate::kSum && !call.Is(i, "sum"))
+      if (algebra.aggregate == Aggregate::kSum && !call.Is(i, "sum")) {
         return call.Deny(kSyntaxError);
+      }
     } else if (output == Output::kReply && call.Is(i, "withscores")) {
       algebra.with_scores = true;
     } else if (output == Output::kCount && after > 0 && call.Is(i, "limit")) {

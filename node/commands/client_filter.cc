@@ -108,8 +108,9 @@ bool ClientFilter::Read(const Call& call) {
 
 bool ClientFilter::Matches(const ConnectedClient& client, absl::Duration now) const {
   if (&client == skipped || !(ids.empty() || ids.contains(client.id))) return false;
-  if (type && type != (client.subscribed() ? ClientType::kSubscriber : ClientType::kNormal))
+  if (type && type != (client.subscribed() ? ClientType::kSubscriber : ClientType::kNormal)) {
     return false;
+  }
   if (database && *database != client.database) return false;
   if (client.AgeSeconds(now) < least_age_s || client.IdleSeconds(now) < least_idle_s) return false;
   const ConnectedClient::Names names = client.names();

@@ -160,8 +160,9 @@ std::optional<MultiPop> PrepareMultiPop(const Call& call, ValueType type, std::s
   MultiPop pop{.from_back = call.Is(end_index, back)};
   if (!pop.from_back && !call.Is(end_index, front)) return call.Refuse(kSyntaxError);
   if (end_index + 1 < count) {
-    if (end_index + 2 == count || !call.Is(end_index + 1, "count"))
+    if (end_index + 2 == count || !call.Is(end_index + 1, "count")) {
       return call.Refuse(kSyntaxError);
+    }
     const std::optional<int64_t> most =
         call.IntegerAt(end_index + 2, 1, "ERR count should be greater than 0");
     if (!most) return std::nullopt;
@@ -182,8 +183,9 @@ void CountMembersOf(const Call& call, ValueType type) {
 
 void HasMember(const Call& call, ValueType type) {
   const Item item = call.Read();
-  if (call.Expect(item, type))
+  if (call.Expect(item, type)) {
     call.reply.Boolean(item.members().Find(call.arguments[2]).has_value());
+  }
 }
 
 void RemoveNamed(const Call& call, ValueType type) {

@@ -11,8 +11,9 @@ namespace {
 void SAdd(Call& call) {
   Item item = call.FindToWrite();
   const std::string members = PackArguments(call, 2);
-  if (!call.Expect(item, ValueType::kSet) || !CheckGrowth(call, item, ValueType::kSet, members))
+  if (!call.Expect(item, ValueType::kSet) || !CheckGrowth(call, item, ValueType::kSet, members)) {
     return;
+  }
   const size_t added = call.transaction->AddMembers(item, ValueType::kSet, members);
   if (added > 0) call.AnnounceCommand(EventClass::kSet, item);
   call.reply.Count(added);
@@ -20,8 +21,9 @@ void SAdd(Call& call) {
 
 void SMIsMember(Call& call) {
   const Item item = call.Read();
-  if (!call.Expect(item, ValueType::kSet) || !call.CheckArraySize(call.arguments.size() - 2, 0))
+  if (!call.Expect(item, ValueType::kSet) || !call.CheckArraySize(call.arguments.size() - 2, 0)) {
     return;
+  }
   call.reply.Array(call.arguments.size() - 2);
   for (const std::string_view name : call.arguments.subspan(2)) {
     call.reply.Boolean(item.members().Find(name).has_value());

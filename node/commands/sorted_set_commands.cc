@@ -85,8 +85,9 @@ void AddChecked(const Call& call, Item& item, const AddOptions& options, std::st
   }
   if (!CheckGrowth(call, item, kSortedSet, allowed)) return;
   const size_t added = changed > 0 ? call.transaction->AddMembers(item, kSortedSet, allowed) : 0;
-  if (changed > 0)
+  if (changed > 0) {
     call.Announce(EventClass::kSortedSet, options.increment ? "zincr" : "zadd", item);
+  }
   if (!options.increment) return call.reply.Count(options.count_changes ? changed : added);
   last_score ? call.reply.Double(*last_score) : call.reply.Nil();
 }

@@ -229,8 +229,9 @@ absl::Status Elector::Lead() {
   if (number == resigned_epoch_ && !handover_) return Resign("a planned switch was broken off");
 
   const uint64_t origin = OriginOf(node_.journal().lineage().history());
-  if (successor != nullptr && !handover_)
+  if (successor != nullptr && !handover_) {
     handover_.emplace(node_, successor->registration.node_id());
+  }
   if (number == resigned_epoch_ || (handover_ && handover_->Advance())) {
     node_.lease().HandOver();
     resigned_epoch_ = number;

@@ -134,8 +134,9 @@ class AdminService final : public v1::AdminService::Service {
     if (!duration.ok()) return ToGrpc(duration.status());
     if (*duration > absl::Hours(1)) return {grpc::INVALID_ARGUMENT, "a pause is an hour at most"};
     if (!node_.started()) return ToGrpc(absl::UnavailableError("the node is loading"));
-    if (const absl::Status paused = node_.PauseWrites(*duration); !paused.ok())
+    if (const absl::Status paused = node_.PauseWrites(*duration); !paused.ok()) {
       return ToGrpc(paused);
+    }
     spdlog::info("Writes are paused for {}", absl::FormatDuration(*duration));
     return Done(*response);
   }

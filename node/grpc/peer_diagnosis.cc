@@ -72,8 +72,9 @@ class Inquiry {
       const bool dialled =
           connect(peer.get(), address->ai_addr, address->ai_addrlen) == 0 || errno == EINPROGRESS;
       // Sending nothing fails if the connection was refused.
-      if (dialled && Await(peer, POLLOUT) && send(peer.get(), "", 0, MSG_NOSIGNAL) == 0)
+      if (dialled && Await(peer, POLLOUT) && send(peer.get(), "", 0, MSG_NOSIGNAL) == 0) {
         return peer;
+      }
     }
     return {};
   }

@@ -253,8 +253,9 @@ Survey::Result Survey::Trace() {
   std::map<std::string, std::unique_ptr<Peer>> reached;
   // With no `neighbour`, it keeps the routes that it has.
   const auto reach = [&](const std::string& address, const v1::Neighbour* neighbour) {
-    if (address.empty() || address == result.members[0].address || reached.contains(address))
+    if (address.empty() || address == result.members[0].address || reached.contains(address)) {
       return;
+    }
     if (result.members.size() == kMostMembers) {
       result.truncated = true;
       return;

@@ -136,8 +136,9 @@ absl::Status CheckReady(Node& node) {
   }
   const int64_t limit_ms = options.max_staleness_ms;
   const absl::Duration limit = std::max(absl::Milliseconds(limit_ms), kLeastLagThatIsStale);
-  if (limit_ms == 0 || node.fresh_as_of() >= node.clock().Monotonic() - limit)
+  if (limit_ms == 0 || node.fresh_as_of() >= node.clock().Monotonic() - limit) {
     return absl::OkStatus();
+  }
   return absl::UnavailableError(
       absl::StrCat(DescribeStaleness(node), ", and replica-max-staleness-ms is ", limit_ms));
 }

@@ -380,8 +380,9 @@ absl::Status ChangeOptions(const OptionPairs& changes, Options& options) {
   for (const auto& [name, text] : changes) {
     const Option* option = FindOption(name);
     if (option == nullptr) {
-      if (FindForeignOption(name) != nullptr)
+      if (FindForeignOption(name) != nullptr) {
         return SetFailed(name, "Lapse lacks this Redis option");
+      }
       return absl::InvalidArgumentError(
           absl::StrCat("Unknown option or number of arguments for CONFIG SET - '",
                        name.substr(0, kNameBytesShown), "'"));

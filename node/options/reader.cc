@@ -63,8 +63,9 @@ std::string ShownLine(std::string_view line) {
 
 absl::Status UnknownOption(std::string_view word) {
   const std::string_view name = NameIn(word);
-  if (IsKnown(name))
+  if (IsKnown(name)) {
     return absl::InvalidArgumentError("only blanks may part a name from its value");
+  }
   return absl::InvalidArgumentError(
       absl::StrCat("unknown option ", Quoted(name), ": the nearest is ",
                    ToAbsl(NearestOptionName(name)), ", and lapsed --help lists Lapse's"));

@@ -358,8 +358,9 @@ OptionValue SaveRulesValue() {
   return {.parse =
               [](std::string_view text, Options& options) {
                 const std::vector<std::string> words = WordsOf(text);
-                if (!AreSaveRules(words))
+                if (!AreSaveRules(words)) {
                   return absl::InvalidArgumentError("Invalid save parameters");
+                }
                 options.save_rules = absl::StrJoin(words, " ");
                 return absl::OkStatus();
               },

@@ -131,8 +131,9 @@ int TableInsert(lua_State* lua) {
   luaL_checktype(lua, 1, LUA_TTABLE);
   CheckWritable(lua, 1);
   const int arguments = lua_gettop(lua);
-  if (arguments < 2 || arguments > 3)
+  if (arguments < 2 || arguments > 3) {
     return luaL_error(lua, "wrong number of arguments to 'insert'");
+  }
   const int end = static_cast<int>(std::min<size_t>(lua_objlen(lua, 1) + 1, INT_MAX));
   const int position = arguments == 3 ? luaL_checkint(lua, 2) : end;
   for (int i = end; i > position; --i) {

@@ -32,8 +32,9 @@ absl::StatusOr<PrivateKey> ReadKey(const PemFile& file, const Secret* secret) {
   LAPSE_ASSIGN_OR_RETURN(const std::string text, ReadSmallFile(file.path, file.option));
   absl::StatusOr<PrivateKey> key = ParseKey(text, passphrase);
   if (absl::IsUnauthenticated(key.status())) {
-    if (secret == nullptr)
+    if (secret == nullptr) {
       return absl::InvalidArgumentError(file.name() + " must not be encrypted");
+    }
     return absl::InvalidArgumentError(
         absl::StrCat(file.name(), " is encrypted, and ", file.option, "-pass ",
                      passphrase.empty() ? "is not set" : "does not open it"));
