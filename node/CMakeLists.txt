@@ -5,46 +5,47 @@ pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
 
 # Everything but gRPC, which the thread sanitizer cannot see into.
 add_library(lapse_node STATIC
-  address.cc authorization.cc counters.cc gate.cc glob.cc links.cc listener.cc node.cc node_roles.cc
-  password.cc read_bounds.cc
-  commands/algebra_commands.cc commands/call.cc commands/collections.cc commands/command.cc
-  commands/deadline_commands.cc commands/floats.cc commands/hash_commands.cc commands/info.cc
+  address.cc authorization.cc connected_client.cc counters.cc gate.cc gate_inside.cc glob.cc
+  links.cc listener.cc node.cc node_roles.cc notifications.cc password.cc read_bounds.cc
+  commands/algebra_commands.cc commands/bit_commands.cc commands/call.cc
+  commands/client_commands.cc commands/client_filter.cc commands/collections.cc commands/command.cc
+  commands/connection_commands.cc commands/connections.cc commands/deadline_commands.cc
+  commands/describe_commands.cc commands/floats.cc commands/hash_commands.cc commands/info.cc
   commands/key_commands.cc commands/list_commands.cc commands/number_commands.cc
-  commands/range_commands.cc commands/replication_commands.cc commands/save_commands.cc
-  commands/scan_options.cc commands/server_commands.cc commands/set_commands.cc
-  commands/sorted_set_commands.cc commands/string_commands.cc commands/time_argument.cc
-  commands/slowlog_commands.cc commands/value_commands.cc
-  commands/client_commands.cc commands/client_filter.cc commands/connection_commands.cc
-  commands/pubsub_commands.cc commands/connections.cc
-  connected_client.cc pubsub/broker.cc pubsub/pattern.cc pubsub/subscriber.cc
-  commands/transaction_commands.cc commands/unknown.cc gate_inside.cc notifications.cc
-  commands/sentinel_commands.cc failover/board.cc failover/election.cc failover/elector.cc
-  failover/membership.cc failover/promotion.cc failover/roster.cc
+  commands/pubsub_commands.cc commands/range_commands.cc commands/recorded_reply.cc
+  commands/replication_commands.cc commands/save_commands.cc commands/scan_options.cc
+  commands/script_commands.cc commands/sentinel_commands.cc commands/server_commands.cc
+  commands/set_commands.cc commands/slowlog_commands.cc commands/sorted_set_commands.cc
+  commands/string_commands.cc commands/syntax.cc commands/time_argument.cc
+  commands/transaction_commands.cc commands/unknown.cc commands/value_commands.cc
+  failover/board.cc failover/election.cc failover/elector.cc failover/membership.cc
+  failover/promotion.cc failover/roster.cc
   grpc/announcement.cc grpc/operations.cc grpc/value_reply.cc
   metrics/command_timer.cc metrics/reading.cc metrics/slow_log.cc
-  options/foreign_options.cc options/nearest_name.cc options/option_table.cc options/options.cc
-  options/reader.cc options/replace_file.cc options/rewrite.cc options/secrets.cc options/small_file.cc
-  options/startup.cc options/notification_letters.cc options/values.cc
+  options/foreign_options.cc options/nearest_name.cc options/notification_letters.cc
+  options/option_table.cc options/options.cc options/reader.cc options/replace_file.cc
+  options/rewrite.cc options/secrets.cc options/small_file.cc options/startup.cc options/values.cc
+  pubsub/broker.cc pubsub/pattern.cc pubsub/subscriber.cc
   resp/conversation.cc resp/io_loop.cc resp/parser.cc resp/resp_server.cc
-  commands/bit_commands.cc commands/describe_commands.cc commands/recorded_reply.cc
-  commands/script_commands.cc commands/syntax.cc transactions/multi.cc
-  tls/handshake_diagnosis.cc tls/openssl.cc tls/tls_files.cc tls/tls_stream.cc)
+  tls/handshake_diagnosis.cc tls/openssl.cc tls/tls_files.cc tls/tls_stream.cc
+  transactions/multi.cc)
 target_link_libraries(lapse_node PUBLIC lapse_replication PRIVATE absl::flat_hash_map OpenSSL::SSL)
 
 pkg_check_modules(lua REQUIRED IMPORTED_TARGET lua5.1 lua5.1-bitop lua5.1-cjson)
 # Apart, so that only these see Lua's headers.
 add_library(lapse_scripts OBJECT
-  scripts/conversions.cc scripts/declaration.cc scripts/engine.cc scripts/environment.cc scripts/json_library.cc
-  scripts/msgpack_library.cc scripts/patterns.cc scripts/redis_library.cc
+  scripts/conversions.cc scripts/declaration.cc scripts/engine.cc scripts/environment.cc
+  scripts/json_library.cc scripts/msgpack_library.cc scripts/patterns.cc scripts/redis_library.cc
   scripts/sandbox.cc scripts/script_cache.cc scripts/standard_library.cc scripts/struct_library.cc
   scripts/watchdog.cc)
 target_link_libraries(lapse_scripts PRIVATE lapse_replication PkgConfig::lua)
 target_link_libraries(lapse_node PRIVATE lapse_scripts)
 
 add_executable(lapsed
-  main.cc serve.cc grpc/admin_service.cc grpc/cache_service.cc grpc/grpc_server.cc grpc/guard.cc
+  main.cc serve.cc
+  grpc/admin_service.cc grpc/cache_service.cc grpc/etcd_client.cc grpc/grpc_server.cc grpc/guard.cc
   grpc/health_service.cc grpc/peer_diagnosis.cc grpc/replication_service.cc grpc/upstream_link.cc
-  grpc/etcd_client.cc grpc/watch_service.cc
+  grpc/watch_service.cc
   http/dashboard.cc http/dashboard_json.cc http/dashboard_survey.cc http/http_server.cc
   metrics/exposition.cc metrics/recorder.cc metrics/reports.cc)
 target_link_libraries(lapsed PRIVATE

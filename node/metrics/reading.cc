@@ -27,9 +27,7 @@ Reading::Upstream ReadUpstream(Node& node) {
   const Links::Upstream link = node.links().upstream();
   const Applier::State applier = node.applier().state();
   Reading::Upstream upstream{.link_up = link.connected && !node.loading(),
-
                              .paused = applier.paused,
-
                              .lag = {.time = applier.lag}};
   // Only the other end can say how much there is.
   if (upstream.link_up && link.heard_at > node.clock().Monotonic() - kLongSilence) {
