@@ -16,8 +16,8 @@ std::string TextOf(const Token& token) { return FormatToken(token.As<v1::Positio
 
 // How much a node can tell of the primary's history.
 enum class Knowledge : uint8_t {
-  kNone,    // It has yet to hear from its present primary, whose history may not be the last one's.
-  kEpochs,  // It knows where that primary's epochs began.
+  kNone,      // It has not heard from its present primary, whose history may differ.
+  kEpochs,    // It knows where that primary's epochs began.
   kComplete,  // It also holds all that the primary had when the read arrived.
 };
 
