@@ -17,9 +17,14 @@ def run(program, url):
     return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_S, check=False)
 
 
-def error_of(url):
-    outcome = run("sdk_example", url + ("&" if "?" in url else "?") + "timeout=2")
-    assert outcome.returncode == 1, outcome
+def expect_error(url, words):
+    """Some take the whole timeout, and a loaded machine needs a longer one to learn the cause."""
+    for timeout_s in (0.25, 2, 20):
+        outcome = run("sdk_example", f"{url}{'&' if '?' in url else '?'}timeout={timeout_s}")
+        assert outcome.returncode == 1, outcome
+        if words in outcome.stderr:
+            break
+    assert words in outcome.stderr
     return outcome.stderr
 
 
@@ -42,40 +47,39 @@ def test_a_guarded_cluster_is_reached_through_its_replica(new_node, authority, m
 
 def test_a_missing_or_wrong_password_is_named_and_not_shown(new_node):
     node = new_node().start(*GUARDED)
-    assert "UNAUTHENTICATED: NOAUTH" in error_of(node.url)
-    wrong = error_of(f"lapse://:hunter3@{node.address}")
-    assert "UNAUTHENTICATED: WRONGPASS" in wrong
+    expect_error(node.url, "UNAUTHENTICATED: NOAUTH")
+    wrong = expect_error(f"lapse://:hunter3@{node.address}", "UNAUTHENTICATED: WRONGPASS")
     assert "hunter" not in wrong
 
 
 def test_a_certificate_from_another_authority_is_named(new_node, authority, tmp_path):
     node = new_node().start(*authority.node_flags())
     stranger = Authority(tmp_path / "stranger")
-    assert "not signed by the CA" in error_of(f"lapses://{node.address}?{stranger.url_query()}")
+    expect_error(f"lapses://{node.address}?{stranger.url_query()}", "not signed by the CA")
 
 
 def test_a_certificate_for_another_host_is_named(new_node, tmp_path):
     elsewhere = Authority(tmp_path / "elsewhere", names="DNS:elsewhere.test")
     node = new_node().start(*elsewhere.node_flags())
-    assert "not for this host" in error_of(f"lapses://{node.address}?{elsewhere.url_query()}")
+    expect_error(f"lapses://{node.address}?{elsewhere.url_query()}", "not for this host")
 
 
 def test_a_mismatch_about_tls_is_named(new_node, primary, authority, tmp_path):
     node = new_node().start(*authority.node_flags(mutual=True))
     query = authority.url_query()
     stranger = Authority(tmp_path / "stranger")
-    assert "lapses://" in error_of(node.url)
-    assert "no TLS" in error_of(f"lapses://{primary.address}?{query}")
-    assert "client certificate" in error_of(f"lapses://{node.address}?{query}")
+    expect_error(node.url, "lapses://")
+    expect_error(f"lapses://{primary.address}?{query}", "no TLS")
+    expect_error(f"lapses://{node.address}?{query}", "client certificate")
     untrusted = f"{query}&tls_cert={stranger.cert}&tls_key={stranger.key}"
-    assert "client certificate" in error_of(f"lapses://{node.address}?{untrusted}")
+    expect_error(f"lapses://{node.address}?{untrusted}", "client certificate")
     mismatched = f"{query}&tls_cert={authority.cert}&tls_key={stranger.key}"
-    assert "not the certificate's" in error_of(f"lapses://{node.address}?{mismatched}")
-    assert "absent.crt" in error_of(f"lapses://{node.address}?tls_ca={tmp_path}/absent.crt")
+    expect_error(f"lapses://{node.address}?{mismatched}", "not the certificate's")
+    expect_error(f"lapses://{node.address}?tls_ca={tmp_path}/absent.crt", "absent.crt")
 
 
 def test_a_node_that_is_dead_frozen_or_on_another_port_is_named(new_node, primary):
-    assert "Connection refused" in error_of(new_node().url)
-    assert "grpc-port" in error_of(f"lapse://127.0.0.1:{primary.port}")
+    expect_error(new_node().url, "Connection refused")
+    expect_error(f"lapse://127.0.0.1:{primary.port}", "grpc-port")
     primary.freeze()
-    assert primary.address in error_of(primary.url)
+    expect_error(primary.url, primary.address)

@@ -8,11 +8,10 @@ import redis
 from redis.sentinel import Sentinel
 
 import lapse
-from harness.cluster import await_state
 from harness.paths import BUILD
 from harness.relay import Link
 from harness.talk import Talk
-from harness.waiting import PATIENCE_S
+from harness.waiting import PATIENCE_S, wait_until
 
 pytestmark = pytest.mark.release_only
 
@@ -65,7 +64,7 @@ def test_the_sdks_follow_given_only_the_first_primary(cluster, stack):
 
     write_all("first")
     fenced.to_etcd.set(Link.SILENT)
-    await_state(lambda: not fenced.leads(), "its lease ran out")
+    wait_until(lambda: not fenced.leads(), "its lease ran out")
     write_all("fenced")
     survivors = cluster.others(fenced)
     expect_keys(cluster.settle(survivors), "fenced")
@@ -96,20 +95,20 @@ def test_redis_py_follows_through_sentinel(cluster, stack, flags, protocol):
         with suppress(redis.ConnectionError):
             return writer.set("key", value)
 
-    await_state(lambda: len(sentinel.discover_slaves(cluster.name)) == 2, "both were listed")
+    wait_until(lambda: len(sentinel.discover_slaves(cluster.name)) == 2, "both were listed")
     assert sentinel.discover_master(cluster.name) == addresses[0]
     assert write("first")
-    await_state(lambda: reader.get("key") == b"first", "a replica had it")
+    wait_until(lambda: reader.get("key") == b"first", "a replica had it")
     assert reader.info()["role"] == "slave"
 
     new.promote()
-    await_state(lambda: write("second"), "it had followed")
+    wait_until(lambda: write("second"), "it had followed")
     assert new.run("GET", "key") == b"second"
 
     old.stop()
     cluster.settle()
     cluster.crash(new)
-    await_state(lambda: write("third"), "it had followed")
+    wait_until(lambda: write("third"), "it had followed")
     assert other.run("GET", "key") == b"third"
 
 
@@ -189,5 +188,5 @@ def test_without_a_primary_clients_are_told_why(cluster, stack, primary):
             client.set("key", "value")
         return f"{node.address} is a replica, and knows no primary" in str(failure.value)
 
-    await_state(names_the_cause, "the SDK had heard from the node in time")
+    wait_until(names_the_cause, "the SDK had heard from the node in time")
     assert Talk(stack, primary.port)("SENTINEL", "MASTERS").endswith("has no etcd-endpoints")

@@ -4,9 +4,10 @@ import shutil
 
 import pytest
 
-from harness.cluster import await_state, refusal_of
+from harness.cluster import refusal_of
 from harness.history import History, keys_set_aside
 from harness.talk import Talk
+from harness.waiting import wait_until
 
 pytestmark = pytest.mark.release_only
 
@@ -17,7 +18,7 @@ def set_priority(node, priority):
         return any(each.address == node.address and each.priority == priority for each in members)
 
     node.run("CONFIG", "SET", "replica-priority", priority)
-    await_state(is_known, "etcd had the priority")
+    wait_until(is_known, "etcd had the priority")
 
 
 def write(cluster, key):
@@ -61,7 +62,7 @@ def test_history_counts_before_priority_whether_it_is_applied_or_not(cluster):
     ahead.run("CONFIG", "SET", "replica-apply-delay-ms", 600_000)
     old.run("SET", "late", "value")
     end = old.info()["master_repl_offset"]
-    await_state(lambda: ahead.info()["slave_read_repl_offset"] == end, "it had the record")
+    wait_until(lambda: ahead.info()["slave_read_repl_offset"] == end, "it had the record")
     assert ahead.run("GET", "late") is None
     old.kill()
     behind.restart().await_registration()
@@ -146,7 +147,7 @@ def test_an_empty_node_wins_only_by_force(cluster, stack):
     assert empty.cause() == "FORCED"
     empty.run("SET", "new", "value")
     holder.restart()
-    await_state(lambda: "refusing to be wiped" in holder.output(), "it refused")
+    wait_until(lambda: "refusing to be wiped" in holder.output(), "it refused")
     assert holder.run("KEYS", "*") == [b"write:1"]
     talk = Talk(stack, holder.port)
     assert talk("REPLICAOF", "NO", "ONE").endswith(f"REPLICAOF grpc://{empty.address}")

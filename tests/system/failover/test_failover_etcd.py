@@ -4,10 +4,11 @@ import pytest
 import redis
 
 from harness.certificates import Authority
-from harness.cluster import Cluster, Member, await_state, refusal_of
+from harness.cluster import Cluster, Member, refusal_of
 from harness.etcd import Etcd
 from harness.ports import reserve_ports
 from harness.relay import Link, Relay
+from harness.waiting import wait_until
 
 pytestmark = pytest.mark.release_only
 
@@ -55,7 +56,7 @@ def test_dead_endpoints_are_passed_over(stack, tmp_path):
 
     members[0].kill()
     for node in (old, new):
-        await_state(lambda n=node: f"etcd at {members[0].url}" in n.output(), "it had noticed")
+        wait_until(lambda n=node: f"etcd at {members[0].url}" in n.output(), "it had noticed")
     members[2].ctl("endpoint", "health")
     old.run("SET", "key", "value")
     cluster.settle()
@@ -74,7 +75,7 @@ def test_an_endpoint_of_another_etcd_cluster_is_not_used(lone_cluster, etcd):
     node.await_report("etcd_error", f"{etcd.url} is in another etcd cluster")
     assert etcd.ctl("get", "--prefix", f"/lapse/{cluster.name}/") == ""
     cluster.etcd.start()
-    await_state(lambda: not node.status().failover.etcd_error, "etcd was back")
+    wait_until(lambda: not node.status().failover.etcd_error, "etcd was back")
     assert node.leads()
 
 

@@ -2,10 +2,10 @@
 
 import pytest
 
-from harness.cluster import await_state
 from harness.history import History, keys_set_aside
 from harness.relay import Link
 from harness.talk import Talk
+from harness.waiting import wait_until
 
 
 def check(cluster, history):
@@ -85,7 +85,7 @@ def test_a_primary_that_is_cut_from_etcd_alone_stops_and_is_replaced(cluster, st
     history.await_write(*cluster.others(old))
     assert try_to_write(stack, old).startswith("-READONLY")
     old.await_report("etcd_error", "etcd at http://127.0.0.1:")
-    await_state(lambda: old.run("SENTINEL", "MASTERS") == [], "it named no primary")
+    wait_until(lambda: old.run("SENTINEL", "MASTERS") == [], "it named no primary")
     new = cluster.settle(cluster.others(old))
     assert new.cause() == "LEASE_LAPSED"
     assert f"the lease of {old.address} lapsed" in new.election().reason
@@ -102,7 +102,7 @@ def test_a_primary_without_replicas_goes_on_and_its_last_writes_are_set_aside(cl
     epoch = history.await_write(confirmed=True).epoch
     old.from_replicas.set(Link.REFUSING)
     for replica in cluster.others(old):
-        await_state(lambda r=replica: r.info()["master_link_status"] == "down", "it was cut off")
+        wait_until(lambda r=replica: r.info()["master_link_status"] == "down", "it was cut off")
     alone = history.await_write(old)
     assert alone.epoch == epoch
 
@@ -133,7 +133,7 @@ def test_a_restart_of_etcd_within_the_lease_changes_nothing(lone_cluster, stack)
     history.await_write(primary, confirmed=True)
     cluster.etcd.start()
     for node in cluster.nodes:
-        await_state(lambda n=node: not n.status().failover.etcd_error, "etcd was back")
+        wait_until(lambda n=node: not n.status().failover.etcd_error, "etcd was back")
     assert history.await_write(primary).epoch == epoch
     assert "errorstat_READONLY" not in primary.run("INFO", "errorstats")
 
@@ -154,7 +154,7 @@ def test_while_etcd_is_down_writes_stop_and_reads_and_replication_go_on(lone_clu
         last = history.await_write(confirmed=True)
         cluster.etcd.kill()
         for node in cluster.nodes:
-            await_state(lambda n=node: not n.status().failover.HasField("lease_left"), "it ran out")
+            wait_until(lambda n=node: not n.status().failover.HasField("lease_left"), "it ran out")
         if primary.info()["connected_slaves"] == 2:
             break
         cluster.etcd.start()  # An election had just begun.
@@ -171,7 +171,7 @@ def test_while_etcd_is_down_writes_stop_and_reads_and_replication_go_on(lone_clu
         reader = Talk(stack, node.port)
         assert reader("GET", last.key) == "value"
         reader("LAPSE.STALENESS", 1)
-        await_state(lambda r=reader: r("GET", last.key).startswith("-STALE"), "it was stale")
+        wait_until(lambda r=reader: r("GET", last.key).startswith("-STALE"), "it was stale")
 
     cluster.etcd.start()
     cluster.settle()

@@ -3,11 +3,10 @@
 import itertools
 import json
 import os
-import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import grpc  # type: ignore[import-untyped, unused-ignore]
 
@@ -23,19 +22,6 @@ LONG_LEASE_S = 600
 _PEER_HOST = "127.0.0.2"
 
 _numbers = itertools.count(1)
-
-T = TypeVar("T")
-
-
-def await_state(condition: Callable[[], T | None], what: str) -> T:
-    """As wait_until, for a condition that takes seconds and is dear to check."""
-
-    def paced() -> T | None:
-        if not (result := condition()):
-            time.sleep(0.04)
-        return result
-
-    return wait_until(paced, what)
 
 
 class Member(Node):
@@ -66,7 +52,7 @@ class Member(Node):
             return words in seen
 
         try:
-            await_state(has_words, f"{field} had {words!r}")
+            wait_until(has_words, f"{field} had {words!r}")
         except TimeoutError as error:
             error.add_note(f"It was {seen!r}")
             raise
@@ -77,7 +63,7 @@ class Member(Node):
             status = self.status()
             return any(each.run_id == status.run_id for each in status.failover.members)
 
-        await_state(is_listed, f"{self.address} was registered")
+        wait_until(is_listed, f"{self.address} was registered")
 
     def leads(self) -> bool:
         status = self.status()
@@ -146,7 +132,7 @@ class Cluster:
                     return None
             return primary
 
-        return await_state(settled, "the cluster had settled")
+        return wait_until(settled, "the cluster had settled")
 
     def crash(self, *nodes: Member) -> None:
         """Kills them, and then ends their leases, as if their time had passed."""

@@ -10,10 +10,10 @@ from collections.abc import Collection, Iterable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 
-from harness.cluster import await_state
 from harness.node import Node
 from harness.paths import LAPSED
 from harness.talk import Talk
+from harness.waiting import wait_until
 
 _PAUSE_S = 0.01
 _WAIT_MS = 50
@@ -92,7 +92,7 @@ class History:
             from_node = write.node in (nodes or self._nodes)
             return write.sent_at > since and from_node and write.confirmed >= confirmed
 
-        return await_state(lambda: next(filter(fits, self.writes[count:]), None), "writes went on")
+        return wait_until(lambda: next(filter(fits, self.writes[count:]), None), "writes went on")
 
     def lost(self, primary: Node) -> list[Write]:
         """The acknowledged writes that it lacks."""

@@ -11,9 +11,11 @@ T = TypeVar("T")
 
 def wait_until(condition: Callable[[], T | None], what: str = "the condition held") -> T:
     """Returns the first result that is true."""
-    give_up_at = time.monotonic() + PATIENCE_S
+    began = time.monotonic()
     while not (result := condition()):
-        if time.monotonic() > give_up_at:
+        waited_s = time.monotonic() - began
+        if waited_s > PATIENCE_S:
             raise TimeoutError(f"waited in vain until {what}")
-        time.sleep(0.01)
+        # A short wait ends promptly, and a long one leaves the CPU to the other tests.
+        time.sleep(min(0.002 + waited_s / 10, 0.05))
     return result
