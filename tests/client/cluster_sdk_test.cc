@@ -19,7 +19,6 @@ namespace {
 
 using lab::Fails;
 using lab::LocalNode;
-using lab::Must;
 using lab::StartNode;
 using lab::WaitUntil;
 using ::testing::ElementsAre;

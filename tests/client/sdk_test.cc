@@ -18,7 +18,6 @@ namespace lapse::sdk {
 namespace {
 
 using lab::Fails;
-using lab::Must;
 using lab::StartNode;
 using enum absl::StatusCode;
 

@@ -9,7 +9,6 @@
 #include <csignal>
 #include <cstdint>
 #include <memory>
-#include <stdexcept>
 #include <string>
 #include <utility>
 #include <vector>
@@ -17,22 +16,12 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "client/lab/local_node.h"
+#include "tests/support/must.h"
 
 namespace lapse::lab {
 
 inline constexpr const char* kLapsed = LAPSE_BIN_DIR "/lapsed";
 inline constexpr const char* kLapse = LAPSE_BIN_DIR "/lapse";
-
-// These fail the test by an exception, which unlike an abort lets destructors stop the nodes.
-inline void Must(const absl::Status& status) {
-  if (!status.ok()) throw std::runtime_error(status.ToString());
-}
-
-template <typename T>
-T Must(absl::StatusOr<T> result) {
-  Must(result.status());
-  return *std::move(result);
-}
 
 // Whether `status` has `code`, and `text` in its message.
 inline ::testing::AssertionResult Fails(const absl::Status& status, absl::StatusCode code,

@@ -9,7 +9,6 @@
 #include <map>
 #include <memory>
 #include <optional>
-#include <stdexcept>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -17,6 +16,7 @@
 #include "absl/status/statusor.h"
 #include "client/lab/local_node.h"
 #include "tests/cluster/resp_client.h"
+#include "tests/support/must.h"
 
 // Ends the test unless `condition` comes to hold.
 #define AWAIT(condition) ASSERT_TRUE(::lapse::lab::WaitUntil([&] { return (condition); }))
@@ -24,16 +24,6 @@
 namespace lapse::cluster {
 
 inline constexpr size_t kMiB = size_t{1} << 20;
-
-// An error ends the test, by an exception, so that these also work inside expressions.
-inline void Must(const absl::Status& status) {
-  if (!status.ok()) throw std::runtime_error(status.ToString());
-}
-template <typename T>
-T Must(absl::StatusOr<T> result) {
-  Must(result.status());
-  return *std::move(result);
-}
 
 // For each database and key, a digest of the value and the deadline.
 using Contents = std::map<std::string, std::string>;

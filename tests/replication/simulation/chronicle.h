@@ -21,7 +21,7 @@ struct KeyState {
 
   auto operator<=>(const KeyState&) const = default;
 };
-// Sorted. Due keys are included.
+// Sorted. Due keys are included. One is kept for every step, for which a Keyspace is too large.
 using Fingerprint = std::vector<KeyState>;
 Fingerprint FingerprintOf(Store& store);
 
