@@ -51,14 +51,8 @@ absl::StatusOr<uint64_t> CopyListedFiles(Disk& source, const v1::Manifest& manif
 // Returns the last sequence. It builds no store, which would compete with the node for memory.
 absl::StatusOr<uint64_t> Check(Disk& disk, const v1::Manifest& manifest) {
   const uint64_t first_sequence = manifest.log_files(0).start_sequence();
-  uint64_t last_sequence = first_sequence;
-  const auto note_end = [&](const Frame& frame) {
-    last_sequence = frame.header.end_sequence();
-    return absl::OkStatus();
-  };
-  LAPSE_RETURN_IF_ERROR(
-      ScanLog(disk, Disk::Mode::kRead, manifest, {[](const auto&, uint64_t) {}, note_end})
-          .status());
+  LAPSE_ASSIGN_OR_RETURN(const ScannedLog log, ScanLog(disk, manifest));
+  const uint64_t last_sequence = log.end_sequence;
   if (manifest.snapshot_number() == 0) return last_sequence;
   const auto check_sequence = [&](const Frame& frame) {
     const uint64_t sequence = frame.header.sequence;

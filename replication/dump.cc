@@ -11,6 +11,13 @@
 #include "replication/record.h"
 
 namespace lapse {
+namespace {
+
+absl::Status CheckOutput(const std::ostream& out) {
+  return out ? absl::OkStatus() : absl::UnavailableError("cannot write the output");
+}
+
+}  // namespace
 
 absl::Status DumpFrame(const Frame& frame, std::ostream& out, uint64_t max_records) {
   std::vector<Record> records;
@@ -32,7 +39,7 @@ absl::Status DumpLogFile(const File& file, std::ostream& out) {
     if (!frame) break;
     LAPSE_RETURN_IF_ERROR(DumpFrame(*frame, out));
   }
-  return out.flush() ? absl::OkStatus() : absl::UnavailableError("cannot write the output");
+  return CheckOutput(out.flush());
 }
 
 absl::Status DumpLog(Disk& disk, std::ostream& out) {
@@ -51,16 +58,14 @@ absl::Status DumpLog(Disk& disk, std::ostream& out) {
   const auto print_frame = [&](const Frame& frame) {
     print_epochs_through(frame.header.sequence);
     LAPSE_RETURN_IF_ERROR(DumpFrame(frame, out));
-    return out ? absl::OkStatus() : absl::UnavailableError("cannot write the output");
+    return CheckOutput(out);
   };
-  LAPSE_ASSIGN_OR_RETURN(
-      const ScannedLog scanned,
-      ScanLog(disk, Disk::Mode::kRead, manifest, {[](const auto&, uint64_t) {}, print_frame}));
+  LAPSE_ASSIGN_OR_RETURN(const ScannedLog scanned, ScanLog(disk, manifest, print_frame));
   print_epochs_through(UINT64_MAX);
   if (scanned.torn_bytes > 0) {
     out << "# The last " << scanned.torn_bytes << " bytes are an unfinished write\n";
   }
-  return out.flush() ? absl::OkStatus() : absl::UnavailableError("cannot write the output");
+  return CheckOutput(out.flush());
 }
 
 }  // namespace lapse

@@ -53,7 +53,13 @@ absl::StatusOr<ScannedLog> ScanLog(Disk& disk, Disk::Mode mode, const v1::Manife
       return reader.Damage(reader.offset(), "it does not end where the next log file starts");
     }
   }
+  scanned.end_sequence = sequence;
   return scanned;
+}
+
+absl::StatusOr<ScannedLog> ScanLog(Disk& disk, const v1::Manifest& manifest,
+                                   FrameVisitor on_frame) {
+  return ScanLog(disk, Disk::Mode::kRead, manifest, {[](const auto&, uint64_t) {}, on_frame});
 }
 
 }  // namespace lapse

@@ -11,13 +11,19 @@
 
 namespace lapse {
 
+using FrameVisitor = absl::FunctionRef<absl::Status(const Frame&)>;
+
+inline absl::Status AcceptFrame(const Frame& /*frame*/) { return absl::OkStatus(); }
+
 struct LogScanVisitor {
   // A file's frames begin at `offset`.
   absl::FunctionRef<void(const std::shared_ptr<File>& file, uint64_t offset)> on_file;
-  absl::FunctionRef<absl::Status(const Frame&)> on_frame;
+  FrameVisitor on_frame;
 };
 
 struct ScannedLog {
+  // That of the last record that counts, or with none, the one at which the log starts.
+  uint64_t end_sequence = 0;
   // What follows the last record that counts: a write that a crash cut short.
   uint64_t torn_bytes = 0;
   // The manifest does not know this of a file that is unconfirmed.
@@ -27,5 +33,9 @@ struct ScannedLog {
 // Reads and checks the log files that `manifest` lists, and changes none.
 absl::StatusOr<ScannedLog> ScanLog(Disk& disk, Disk::Mode mode, const v1::Manifest& manifest,
                                    LogScanVisitor visitor);
+
+// The same, for a caller that keeps no file.
+absl::StatusOr<ScannedLog> ScanLog(Disk& disk, const v1::Manifest& manifest,
+                                   FrameVisitor on_frame = AcceptFrame);
 
 }  // namespace lapse

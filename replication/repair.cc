@@ -34,8 +34,6 @@ struct Kept {
   }
 };
 
-absl::Status Accept(const Frame& /*frame*/) { return absl::OkStatus(); }
-
 std::string Records(uint64_t after, uint64_t through) {
   return through == after + 1 ? absl::StrCat("record ", through)
                               : absl::StrCat("records ", after + 1, " to ", through);
@@ -49,14 +47,8 @@ absl::Status BeyondRepair(const absl::Status& status) {
 // Why a start would refuse the log, short of replaying it.
 absl::Status FindDamage(Disk& disk, const v1::Manifest& manifest, SnapshotSpan needed) {
   const uint64_t start = manifest.log_files(0).start_sequence();
-  uint64_t end = start;
-  const auto note_end = [&](const Frame& frame) {
-    end = frame.header.end_sequence();
-    return absl::OkStatus();
-  };
-  LAPSE_RETURN_IF_ERROR(
-      ScanLog(disk, Disk::Mode::kRead, manifest, {[](const auto&, uint64_t) {}, note_end})
-          .status());
+  LAPSE_ASSIGN_OR_RETURN(const ScannedLog log, ScanLog(disk, manifest));
+  const uint64_t end = log.end_sequence;
   if (start <= needed.first_sequence && needed.last_sequence <= end) return absl::OkStatus();
   return absl::DataLossError(absl::StrCat("the log runs from sequence ", start, " to ", end,
                                           ", and the snapshot from ", needed.first_sequence, " to ",
@@ -237,7 +229,7 @@ absl::Status RepairLog(Disk& disk, uint32_t databases, std::ostream& out) {
   const uint64_t old_start = manifest->log_files(0).start_sequence();
   absl::StatusOr<SnapshotSpan> needed = SnapshotSpan{old_start, old_start};
   if (manifest->snapshot_number() != 0) {
-    needed = ScanSnapshot(disk, manifest->snapshot_number(), Accept);
+    needed = ScanSnapshot(disk, manifest->snapshot_number(), AcceptFrame);
   }
   LAPSE_RETURN_IF_ERROR(BeyondRepair(needed.status()));
   LAPSE_ASSIGN_OR_RETURN(const SalvagedLog log, SalvageLog(disk, *manifest));

@@ -3,11 +3,13 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
+#include <span>
 #include <string>
 
 #include "absl/strings/str_cat.h"
 #include "common/check.h"
 #include "common/text.h"
+#include "replication/file_copy.h"
 #include "replication/frame_file.h"
 #include "replication/history.h"
 
@@ -16,28 +18,15 @@ namespace {
 
 constexpr const char* kDraftName = "unfinished-set-aside.lapse";
 
-absl::Status WriteDraft(const LogFiles& files, uint64_t byte, Disk& disk) {
-  constexpr uint64_t kBlockBytes = uint64_t{1} << 20;
-  LAPSE_ASSIGN_OR_RETURN(FrameFileWriter copy, FrameFileWriter::Create(disk, kDraftName, "log"));
-  const uint64_t end_byte = files.end().byte;
-  for (std::string block; byte < end_byte; byte += block.size()) {
-    block.resize(std::min(kBlockBytes, end_byte - byte));
-    LAPSE_RETURN_IF_ERROR(files.Read(byte, block));
-    LAPSE_RETURN_IF_ERROR(copy.Append(block));
-  }
-  return copy.Sync();
-}
-
 absl::Status CopyLog(const LogFiles& files, uint64_t byte, Disk& disk, const std::string& name) {
   // A sync that was cut short left a file that ends with the same record, and may begin earlier.
   if (const auto earlier = disk.Open(name, Disk::Mode::kRead); earlier.ok()) {
     LAPSE_ASSIGN_OR_RETURN(const uint64_t bytes, (*earlier)->Size());
     if (bytes >= FileHeading("log").size() + files.end().byte - byte) return disk.Sync();
   }
-  if (absl::Status written = WriteDraft(files, byte, disk); !written.ok()) {
-    disk.Remove(kDraftName).IgnoreError();  // The disk may be full.
-    return written;
-  }
+  const auto read = [&](uint64_t at, std::span<char> bytes) { return files.Read(at, bytes); };
+  LAPSE_RETURN_IF_ERROR(
+      CopyToFile(read, byte, files.end().byte, disk, kDraftName, FileHeading("log")));
   LAPSE_RETURN_IF_ERROR(disk.Rename(kDraftName, name));
   return disk.Sync();
 }

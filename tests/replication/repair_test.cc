@@ -218,6 +218,17 @@ TEST_F(RepairTest, RepairThatIsCutShortAtAnyStepCanBeRunAgain) {
   }
 }
 
+TEST_F(RepairTest, RepairOnAFullDiskLeavesNoCopyThatIsCutShort) {
+  Write(3);
+  Image damaged = disk_.image();
+  Damage(damaged, 2);
+  disk_.Restore(damaged);
+  disk_.FailWrites();
+  std::ostringstream out;
+  EXPECT_THAT(RepairLog(disk_, 16, out), IsError(StatusCode::kResourceExhausted, "before-repair"));
+  EXPECT_TRUE(disk_.image() == damaged);
+}
+
 TEST_F(RepairTest, RepairedPrimaryIsNotMistakenForOneThatHasTheDroppedRecords) {
   Write(3);
   ASSERT_OK(node_.Restart());  // The damage will be before this epoch, and that token.
