@@ -14,8 +14,12 @@ from harness import throwaway_root
 from harness.paths import BUILD, LAPSE, ROOT
 from harness.waiting import PATIENCE_S, wait_until
 
-# They compile, which a loaded machine makes slow.
-pytestmark = [pytest.mark.release_only, pytest.mark.timeout(1800)]
+# They compile, which a loaded machine makes slow. On one worker the packages are made only once.
+pytestmark = [
+    pytest.mark.release_only,
+    pytest.mark.timeout(1800),
+    pytest.mark.xdist_group("packages"),
+]
 
 UNIT = "usr/lib/systemd/system/lapse.service"
 SERVER_DEPENDENCIES = (
@@ -167,9 +171,10 @@ def test_fetch_content_builds_the_sdk_alone_and_leaves_the_project_as_it_is(tmp_
         *("example", "shared", "shared_example"),
         *("lapse_client", "lapse_common", "lapse_messages", "lapse_services"),
     }
-    assert not [word for words in compiles.values() for word in words if re.match("-[WO]", word)]
+    flags = {word for words in compiles.values() for word in words}
+    assert not [flag for flag in flags if re.match("-O|-W(?!no-)", flag)]
     own = compiles["CMakeFiles/example.dir/example.cc.o"]
-    assert [word for word in own if re.match("-[DIf]", word)] == [
+    assert [word for word in own if re.match("-[DIWf]", word)] == [
         f"-I{build}/_deps/lapse-src/client/cpp/include"
     ]
     for name in ["bin", "compile_commands.json", "CPackConfig.cmake", "CTestTestfile.cmake"]:

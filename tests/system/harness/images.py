@@ -105,8 +105,10 @@ def build(name: str, recipe: str, **files: bytes) -> None:
 
 
 def lent_objects() -> list[Path]:
-    paths = (path for layer in LENT_LAYERS for path in (BUILD / layer).rglob("*.o"))
-    return [path.relative_to(BUILD) for path in paths]
+    """Ninja is asked, since a build directory also keeps the objects of earlier builds."""
+    command = ["ninja", "-C", str(BUILD), "-t", "inputs", "lapsed", "lapse"]
+    paths = map(Path, subprocess.check_output(command, text=True).splitlines())
+    return [path for path in paths if path.suffix == ".o" and path.parts[0] in LENT_LAYERS]
 
 
 def prepare(checkout: Path) -> None:
