@@ -47,7 +47,7 @@ def small_values(plan: Plan) -> DataSet:
 
     cases = [
         Case(f"an MGET of {MGET_KEYS} keys", get_several, plan.scaled(40_000), depth=1),
-        Case(f"a GET among {many:,} connections", get, plan.scaled(50_000), 1, many),
+        Case(f"a GET among {many:,} connections", get, plan.scaled(100_000), 1, many),
         Case("a MULTI with SET EX and GET", transaction, plan.scaled(100_000), 4, resp_only=True),
     ]
     return DataSet(f"{keys:,} keys", keys, keys, fill, cases)

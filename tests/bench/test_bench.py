@@ -12,7 +12,7 @@ from bench.errors import BenchError
 from bench.figures import AtLeast, AtMost, Figure, Lead, Verdict
 from bench.plan import Plan
 from bench.protocols import RESP
-from bench.scenarios import all_due, common_cases, get, memory, set_ex
+from bench.scenarios import all_due, common_cases, get, memory, set_ex, threads
 from bench.server import blaming, start
 
 CORE = max(os.sched_getaffinity(0))
@@ -71,6 +71,16 @@ class ContentionTest(unittest.TestCase):
     def test_threads_meet_on_copies_of_a_lock_by_chance(self):
         # Two threads that always hold one of two: together on the first, on the second, or apart.
         self.assertAlmostEqual(self.speedup(100, cores=2, copies=2), (1 + 1 + 2) / 3)
+
+    def test_the_estimate_names_the_lock_that_limits_most(self):
+        result = {
+            "one_thread_ns": 100,
+            "held_ns": {"the stripes": 60, "the queue": 20},
+            "most_copies": {"the stripes": 64, "the queue": 1},
+        }
+        figure = threads.estimate("Writes", [result], cores=64)
+        self.assertIn("the queue", figure.title)
+        self.assertAlmostEqual(figure.median("lapse"), 5)
 
 
 class ReplyTest(unittest.TestCase):

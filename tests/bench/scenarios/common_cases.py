@@ -35,14 +35,14 @@ def data_sets(plan: Plan) -> Iterator[DataSet]:
     yield Collections(count=1, size=scaled(160_000)).data_set(calls=scaled(150_000))
 
 
-def flags(contender: Contender) -> list[str]:
-    return [] if contender.protocol is RESP else ["--conn-limit=10000"]  # The others' default.
-
-
 def measure_all(plan: Plan, data: DataSet) -> list[Figure]:
     @functools.cache
     def batches(protocol: Protocol) -> list[Exchange]:
         return list(data.fill(protocol))
+
+    def flags(contender: Contender) -> list[str]:
+        most = max(case.connections for case in data.cases)
+        return [] if contender.protocol is RESP else [f"--conn-limit={most + 100}"]
 
     def prepare(server: Server) -> None:
         load.fill(server, batches(server.protocol))

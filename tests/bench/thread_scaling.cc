@@ -1,0 +1,208 @@
+// One round of the scenario `threads`: GET and then SET EX on a node with its log in DIR, from one
+// thread and from two. It does what an I/O thread does, but for the sockets, and prints JSON.
+//
+//   thread_scaling DIR KEYS TURN_MS CORE OTHER_CORE
+
+#include <sched.h>
+#include <spdlog/spdlog.h>
+
+#include <cstdint>
+#include <deque>
+#include <iostream>
+#include <memory>
+#include <nlohmann/json.hpp>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "common/check.h"
+#include "common/random.h"
+#include "common/text.h"
+#include "node/resp/conversation.h"
+#include "node/threads.h"
+#include "tests/bench/lock_sampler.h"
+
+namespace lapse {
+namespace {
+
+constexpr size_t kPipeline = 16;
+// The log is flushed once for all of a thread's. It is half of redis-benchmark's 50.
+constexpr size_t kConnectionsPerThread = 25;
+// Turns of one thread and of two alternate, since a machine's speed drifts.
+constexpr int kTurns = 4;
+constexpr const char* kBulkValue = "$32\r\nvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvvv\r\n";
+
+std::string BulkKey(uint64_t index) {
+  return absl::StrCat("$16\r\nkey:", absl::Dec(index, absl::kZeroPad12), "\r\n");
+}
+
+struct Operation {
+  std::string (*request)(uint64_t index);
+  const char* reply;
+  uint64_t records;  // That it adds to the log.
+};
+
+constexpr Operation kGet{[](uint64_t index) { return "*2\r\n$3\r\nGET\r\n" + BulkKey(index); },
+                         kBulkValue, 0};
+constexpr Operation kSetEx{[](uint64_t index) {
+                             return absl::StrCat("*5\r\n$3\r\nSET\r\n", BulkKey(index), kBulkValue,
+                                                 "$2\r\nEX\r\n$4\r\n3600\r\n");
+                           },
+                           "+OK\r\n", 1};
+
+// One thread's connections, and the requests that they send round and round.
+class alignas(64) Worker {
+ public:
+  Worker(Node& node, int core) : node_(node), core_(core), workspace_(node) {
+    for (size_t i = 0; i < kConnectionsPerThread; ++i) conversations_.emplace_back(workspace_);
+  }
+
+  int core() const { return core_; }
+
+  // Makes at least `count` requests, each for the key that `next_index` names.
+  void Prepare(const Operation& operation, uint64_t count,
+               absl::FunctionRef<uint64_t()> next_index) {
+    requests_.clear();
+    replies_.clear();
+    for (uint64_t i = 0; i < count || i % kPipeline != 0; ++i) {
+      requests_ += operation.request(next_index());
+    }
+    for (size_t i = 0; i < kPipeline; ++i) replies_ += operation.reply;
+    batch_bytes_ = kPipeline * operation.request(0).size();
+    offset_ = 0;
+  }
+
+  // Returns how many commands it ran.
+  uint64_t RunUntil(absl::Duration end) {
+    uint64_t commands = Serve();
+    while (node_.clock().Monotonic() < end) commands += Serve();
+    return commands;
+  }
+
+  // Runs a batch on each connection, and returns how many commands that was.
+  uint64_t Serve() {
+    for (Conversation& conversation : conversations_) {
+      conversation.Received(requests_.copy(conversation.InputRoom().data(), batch_bytes_, offset_));
+      offset_ = (offset_ + batch_bytes_) % requests_.size();
+    }
+    workspace_.gate.Evict();
+    LAPSE_CHECK(node_.log().Flush().ok());
+    for (Conversation& conversation : conversations_) {
+      LAPSE_CHECK(conversation.output() == replies_);
+      conversation.Sent(replies_.size());
+    }
+    return kConnectionsPerThread * kPipeline;
+  }
+
+ private:
+  Node& node_;
+  const int core_;
+  Conversation::Workspace workspace_;
+  std::deque<Conversation> conversations_;
+  std::string requests_;
+  std::string replies_;  // To one batch.
+  size_t batch_bytes_ = 0;
+  size_t offset_ = 0;
+};
+
+struct Throughput {
+  uint64_t commands = 0;
+  absl::Duration elapsed;
+
+  double ns_each() const {
+    return absl::ToDoubleNanoseconds(elapsed) / static_cast<double>(commands);
+  }
+};
+
+void MoveToCore(int core) {
+  cpu_set_t cores{};
+  CPU_SET(core, &cores);
+  LAPSE_CHECK(sched_setaffinity(0, sizeof(cores), &cores) == 0);
+}
+
+// `first` runs on the calling thread, and `second`, if there is one, on another.
+void TakeTurn(Worker& first, Worker* second, absl::Duration length, Throughput& total) {
+  const absl::Duration began = SystemClock().Monotonic();
+  uint64_t of_second = 0;
+  std::jthread other;
+  if (second != nullptr) {
+    MoveToCore(second->core());  // The new thread inherits it.
+    other = std::jthread([&] { of_second = second->RunUntil(began + length); });
+  }
+  MoveToCore(first.core());
+  total.commands += first.RunUntil(began + length);
+  other = {};
+  total.commands += of_second;
+  total.elapsed += SystemClock().Monotonic() - began;
+}
+
+nlohmann::json Measure(Node& node, Worker& first, Worker& second, const Operation& operation,
+                       uint64_t keys, absl::Duration turn) {
+  Random random(1);
+  for (Worker* worker : {&first, &second}) {
+    worker->Prepare(operation, keys, [&] { return random.Below(keys); });
+  }
+  const uint64_t sequence_before = node.log().last_sequence();
+  Throughput one;
+  Throughput two;
+  Throughput sampled;
+  for (int i = 0; i < kTurns; ++i) {
+    TakeTurn(first, nullptr, turn, one);
+    TakeTurn(first, &second, turn, two);
+  }
+  // With two threads, since a hold is longer when its data comes from the other core.
+  const std::vector<LockUse> locks =
+      SampleLocks(node, [&] { TakeTurn(first, &second, 2 * turn, sampled); });
+  const uint64_t records = (one.commands + two.commands + sampled.commands) * operation.records;
+  LAPSE_CHECK(node.log().active() && node.log().committed().sequence == sequence_before + records);
+
+  nlohmann::json result{{"one_thread_ns", one.ns_each()}, {"two_threads_ns", two.ns_each()}};
+  for (const LockUse& lock : locks) {
+    result["held_ns"][lock.name] = lock.share_held * two.ns_each();
+    result["most_copies"][lock.name] = lock.most_copies;
+  }
+  return result;
+}
+
+absl::Status MeasureAll(const std::vector<std::string>& words) {
+  const auto number = [&](size_t place) {
+    return words.size() == 5 ? ParseInteger(words[place]).value_or(-1) : -1;
+  };
+  const int64_t keys = number(1);
+  const absl::Duration turn = absl::Milliseconds(number(2));
+  if (keys <= 0 || number(2) <= 0 || number(3) < 0 || number(4) < 0) {
+    return absl::InvalidArgumentError("usage: thread_scaling DIR KEYS TURN_MS CORE OTHER_CORE");
+  }
+  LAPSE_ASSIGN_OR_RETURN(const std::unique_ptr<Disk> disk, OpenDirectory(words[0]));
+  Options options;
+  options.io_threads = 2;
+  Node node(options, *disk, SystemClock(), {.epoch_id = 1, .hash = 2});
+  LAPSE_RETURN_IF_ERROR(node.Open());
+  LAPSE_RETURN_IF_ERROR(node.Load({}));
+  const std::jthread syncer =
+      StartSteps("sync", node.log().wakeup(), [&] { return node.log().Maintain(); });
+
+  Worker first(node, number(3));
+  Worker second(node, number(4));
+  int64_t filled = 0;
+  first.Prepare(kSetEx, keys, [&] { return filled++ % keys; });
+  for (int64_t sent = 0; sent < keys;) sent += first.Serve();
+  LAPSE_RETURN_IF_ERROR(node.log().Sync());
+
+  nlohmann::json results;
+  results["Reads"] = Measure(node, first, second, kGet, keys, turn);
+  results["Logged writes"] = Measure(node, first, second, kSetEx, keys, turn);
+  std::cout << results << '\n';
+  return absl::OkStatus();
+}
+
+}  // namespace
+}  // namespace lapse
+
+int main(int argc, char** argv) {
+  spdlog::set_level(spdlog::level::off);
+  const absl::Status status = lapse::MeasureAll({argv + 1, argv + argc});
+  if (!status.ok()) std::cerr << status.message() << '\n';
+  return status.ok() ? 0 : 1;
+}
