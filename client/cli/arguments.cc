@@ -9,6 +9,7 @@
 #include "absl/strings/str_split.h"
 #include "client/cli/access.h"
 #include "client/cli/actions.h"
+#include "client/cli/bench/resolve.h"
 #include "client/cli/command_help.h"
 #include "client/cli/completion.h"
 #include "client/cli/conversation.h"
@@ -142,6 +143,7 @@ absl::Status Interpret(const CLI::App& app, const AccessOptions& access, Argumen
     return Print(CompletionScript(arguments.shell, PlacesOf(app)), arguments);
   }
   if (app.got_subcommand("lab")) return absl::OkStatus();  // It has nodes of its own.
+  if (app.got_subcommand("bench")) return bench::Resolve(access, arguments);
   if (arguments.action == nullptr) {
     LAPSE_ASSIGN_OR_RETURN(arguments.action, ChooseAction(arguments.command));
   }

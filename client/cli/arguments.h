@@ -1,4 +1,4 @@
-// The command line. Its source file is the only one that includes CLI11.
+// The command line.
 #pragma once
 
 #include <cstddef>
@@ -9,6 +9,7 @@
 
 #include "absl/status/status.h"
 #include "absl/time/time.h"
+#include "client/cli/bench/options.h"
 #include "client/cli/import/options.h"
 #include "client/lab/expiry.h"
 #include "client/lab/three_bands.h"
@@ -65,6 +66,7 @@ struct Arguments {
   std::optional<int64_t> most_frames;
 
   ImportOptions import;
+  bench::Options bench;
 
   absl::Duration promote_wait = absl::Seconds(10);
   bool force = false;

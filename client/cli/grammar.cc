@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <functional>
 #include <limits>
+#include <map>
 #include <optional>
 
 #include "absl/strings/ascii.h"
@@ -12,6 +13,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "client/cli/actions.h"
+#include "client/cli/bench/bench.h"
 #include "client/lab/trace.h"
 #include "common/text.h"
 
@@ -23,7 +25,7 @@ constexpr absl::Duration kLongestLabTime = absl::Minutes(10);
 constexpr int64_t kFewestBandKeys = 100;
 constexpr int64_t kMostLabKeys = 10'000'000;
 
-constexpr const char* kFooter =
+constexpr const char* kMainFooter =
     R"(Any other words are sent to the node as a command. Options go before them.
 With no words, commands are read from a prompt or from standard input.
 A TIME is written like 250ms or 1.5s. A bare number counts milliseconds.
@@ -37,6 +39,17 @@ Examples:
   lapse --url lapses://cache.example --tls-ca ca.crt --askpass status
   lapse watch session:
   lapse help set)";
+
+constexpr const char* kBenchFooter =
+    R"(It OVERWRITES the keys made of --prefix and ten digits, and leaves them there.
+--url chooses the protocol: lapse:// is the gRPC stream, redis:// is RESP, and
+memcached:// is Memcached's text protocol. Ctrl-C ends the run with its report.
+Every reply is checked, and the exit code is 1 if any is an error or wrong.
+
+Examples:
+  lapse bench --depth 128
+  lapse bench --url redis://127.0.0.1:6379 --keys 1000000 --writes 50 --ttl 10m
+  lapse bench --url redis://127.0.0.1:6379 --rate 20000 --depth 1 --json)";
 
 CLI::Option* AddTime(CLI::App& app, const std::string& name,
                      const std::function<void(absl::Duration)>& store, absl::Duration least,
@@ -261,6 +274,55 @@ void AddReplicaActions(CLI::App& app, Arguments& arguments) {
             {"lapse --url 127.0.0.1:7380 replica resume"});
 }
 
+void AddBenchKeyOptions(CLI::App& app, bench::Options& options) {
+  using enum bench::Distribution;
+  const std::map<std::string, bench::Distribution> distributions = {
+      {"uniform", kUniform}, {"power-law", kPowerLaw}, {"sequential", kSequential}};
+  bench::Load& load = options.load;
+  bench::Data& data = options.data;
+  app.add_option("--prefix", data.prefix, "How its keys begin")->capture_default_str();
+  AddInteger(app, "--keys", load.keys, 1, bench::kMostKeys, "Keys that the load draws on");
+  app.add_option_function<std::string>(
+         "--distribution",
+         [=, &load](const std::string& name) { load.distribution = distributions.at(name); },
+         "How they are drawn")
+      ->type_name("NAME")
+      ->check(CLI::IsMember(distributions))
+      ->default_str("uniform");
+  AddInteger(app, "--seed", load.seed, 0, std::numeric_limits<int64_t>::max(),
+             "The same seed gives the same requests");
+  AddInteger(app, "--writes", load.write_percent, 0, 100,
+             "The percentage of SETs; the rest are GETs");
+  AddInteger(app, "--value-size", data.value_bytes, 0, bench::kLargestValueBytes,
+             "Bytes in a value");
+  // Memcached takes a longer one for a date.
+  AddTime(
+      app, "--ttl", [&data](absl::Duration time) { data.ttl = time; }, kMillisecond,
+      absl::Hours(30 * 24), "The TTL of each SET");
+  app.add_flag("--no-fill", options.skip_fill, "Do not write every key before the run");
+}
+
+void AddBench(CLI::App& app, Arguments& arguments) {
+  constexpr int64_t kMostConnections = 50'000;
+  constexpr int64_t kDeepestBatch = 100'000;
+  constexpr int64_t kHighestRate = 1'000'000'000;
+  CLI::App& command = AddAction(app, "bench", bench::Bench, arguments,
+                                "Measure a server under GETs and SETs, which overwrite keys", {});
+  command.footer(kBenchFooter);
+  AddBenchKeyOptions(command, arguments.bench);
+  bench::Load& load = arguments.bench.load;
+  AddInteger(command, "--connections", load.connections, 1, kMostConnections,
+             "Each has one batch under way at a time");
+  AddInteger(command, "--depth", load.depth, 1, kDeepestBatch, "Requests in a batch or pipeline");
+  CLI::Option* duration = AddTime(command, "--duration", load.duration, kMillisecond,
+                                  absl::Hours(24), "How long the run lasts");
+  AddInteger(command, "--requests", load.requests, 1, std::numeric_limits<int64_t>::max(),
+             "Stop after this many instead")
+      ->excludes(duration);
+  AddInteger(command, "--rate", load.rate, 1, kHighestRate,
+             "Requests a second, timed from when they are due (default: no limit)");
+}
+
 void AddComparisonOptions(CLI::App& app, Comparison& comparison) {
   CLI::Option* trace = app.add_option_function<std::string>(
       "--trace", [&comparison](const std::string& path) { comparison.trace = path; },
@@ -347,13 +409,14 @@ void DefineGrammar(CLI::App& app, Arguments& arguments, AccessOptions& access) {
   AddClusterActions(app, arguments);
   AddReplicaActions(app, arguments);
   AddImport(app, arguments, access);
+  AddBench(app, arguments);
   AddLabs(app, arguments);
   AddCompletion(app, arguments);
 
   AddAccessOptions(app, access);
   AddInputAndOutputOptions(app, arguments);
   AddBoundOptions(app, arguments);
-  app.prefix_command()->footer(kFooter);
+  app.prefix_command()->footer(kMainFooter);
 }
 
 }  // namespace lapse::cli

@@ -1,0 +1,165 @@
+"""p99.9 at a fixed rate during table growth, mass expiry, eviction, compaction and full sync.
+
+Each load lasts only as long as its event, so that no calm spell thins out the slow requests.
+"""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+
+from bench import generator, load, replicas
+from bench.contenders import LAPSE, LAPSE_WITH_LOG, Contender, uncompacted_flags
+from bench.due_keys import attempts_to_write
+from bench.errors import BenchError, expect
+from bench.figures import Figure, Lead
+from bench.generator import Report, Running
+from bench.limit import Limit
+from bench.plan import Plan
+from bench.protocols import RESP
+from bench.server import Server, start, wait_until
+from bench.snapshots import is_compacting, wait_for_compaction
+
+SUITE = "speed"
+
+ROUNDS = 3
+PACE = {"rate": 100_000, "depth": 10}
+POLL_S = 0.05  # Seldom, since asking takes the core from the load.
+LEAD_IN_S = 0.15  # For the load to connect before the keys fall due.
+
+
+def run(plan: Plan) -> list[Figure]:
+    resp, limit = plan.resp_only(), Limit(plan)
+    figures = []
+
+    def measure(
+        event: str,
+        method: str,
+        among: Plan,
+        during: Callable[[Plan, Server], Report],
+        flags: Callable[[Contender], Sequence[str]] = lambda _: (),
+        subject: str = LAPSE,
+    ) -> None:
+        tail = Figure(f"p99.9 during {event}", "ms", Lead(1), method, subject)
+        among.on_fresh_servers(
+            ROUNDS, lambda server: tail.add(server.name, during(plan, server).p999_ms), flags
+        )
+        figures.append(tail)
+
+    pace = "100,000 requests a second in batches of 10"
+    measure("table growth", f"{pace}, all new keys, from 600,000 to 1.2M", plan, growth)
+    # Memcached keeps time in whole seconds, and has neither files nor replicas.
+    measure("mass expiry", "half of them writes, while 1M other keys go", resp, expiry)
+    measure("eviction", f"half of them writes, at {limit.mib} MiB", plan, eviction, limit.flags)
+    method = "half of them writes, on 2M keys"
+    durable = plan.durable_only()
+    measure("compaction", method, durable, compaction, uncompacted_flags, LAPSE_WITH_LOG)
+    measure("full sync", f"{method}; peers keep no files", resp, full_sync, subject=LAPSE_WITH_LOG)
+    return figures
+
+
+def growth(plan: Plan, server: Server) -> Report:
+    """Every table grows somewhere on the way to twice as many keys."""
+    keys = plan.scaled(600_000)
+    generator.fill(server, keys)
+    report = generator.write_each(server, keys, prefix="new:00", **PACE)
+    server.expect_keys(2 * keys)
+    return report
+
+
+def expiry(plan: Plan, server: Server) -> Report:
+    live = plan.scaled(100_000)
+    due = range(live, live + plan.scaled(1_000_000))
+    generator.fill(server, live)
+    for deadline in attempts_to_write(server, due):
+        if time.time() > deadline - LEAD_IN_S:
+            continue
+        expired_before = RESP.statistic(server.control, "expired_keys")
+        time.sleep(max(0, deadline - LEAD_IN_S - time.time()))
+        with steady_load(server, live) as running:
+            if server.counts().keys != due.stop:  # They began to go before the load did.
+                continue
+            report = stop_when(running, "the expiry", lambda: server.counts().keys <= live)
+        expired = RESP.statistic(server.control, "expired_keys") - expired_before
+        expect("the number of expired keys", expired, len(due))
+        server.expect_keys(live)
+        return report
+    raise BenchError("it took too long to write the keys that fall due")
+
+
+def eviction(plan: Plan, server: Server) -> Report:
+    limit = Limit(plan)
+    too_many = limit.most_keys(load.VALUE_BYTES)
+    generator.write_each(server, too_many)
+    limit.expect_full(server, load.VALUE_BYTES)
+    server.meter.settle()
+    evicted_before = server.counts().evicted
+    mix = {"keys": 10 * too_many, "writes": 50, "requests": plan.scaled(400_000)}
+    report = generator.run(generator.url_of(server), **mix, **PACE)
+    evicted = server.counts().evicted - evicted_before
+    if evicted < report.sets / 4:
+        raise BenchError(f"{report.sets} writes evicted only {evicted} keys")
+    return report
+
+
+def compaction(plan: Plan, server: Server) -> Report:
+    keys = plan.scaled(2_000_000)
+    generator.fill(server, keys)
+    state = partial(RESP.info, server.control, "persistence")
+    rewrites_before = int(state()["aof_rewrites"])
+    with steady_load(server, keys) as running:
+        RESP.call(server.control, "BGREWRITEAOF")
+        report = stop_when(running, "the compaction", lambda: not is_compacting(state()))
+    expect("the number of compactions", int(state()["aof_rewrites"]) - rewrites_before, 1)
+    expect("aof_last_bgrewrite_status", state()["aof_last_bgrewrite_status"], "ok")
+    return report
+
+
+def full_sync(plan: Plan, primary: Server) -> Report:
+    keys = plan.scaled(2_000_000)
+    generator.fill(primary, keys)
+    wait_for_compaction(primary)
+    # On the load's core the replica must give way at once, or its turns are timed as stalls.
+    usual = primary.contender
+    meek = replace(usual, command=lambda port: ["chrt", "--idle", "0", *usual.command(port)])
+    with start(meek, plan.load_core) as replica:
+
+        def has_synced() -> bool:
+            info = RESP.info(replica.control, "default")
+            return replicas.is_linked(info) and info["loading"] == "0"
+
+        with steady_load(primary, keys) as running:
+            RESP.call(replica.control, "REPLICAOF", "127.0.0.1", primary.port)
+            report = stop_when(running, "the sync", has_synced)
+        expect("the number of full syncs", RESP.statistic(primary.control, "sync_full"), 1)
+        replicas.expect_same(primary, replica, range(keys))
+    return report
+
+
+@contextmanager
+def steady_load(server: Server, keys: int) -> Iterator[Running]:
+    """Reads and overwrites the first keys. It is under way when this yields."""
+    hits_before = server.counts().hits
+    url = generator.url_of(server)
+    with generator.started(url, keys=keys, writes=50, duration="10m", **PACE) as running:
+        poll("the load's start", running, lambda: server.counts().hits > hits_before)
+        yield running
+
+
+def stop_when(running: Running, event: str, is_over: Callable[[], bool]) -> Report:
+    poll(event, running, is_over)
+    report = running.stop()
+    expect("the number of misses", report.misses, 0)
+    return report
+
+
+def poll(what: str, running: Running, condition: Callable[[], bool]) -> None:
+    def holds() -> bool:
+        time.sleep(POLL_S)
+        if running.has_ended():
+            running.finish()
+            raise BenchError(f"the load did not outlast {what}")
+        return condition()
+
+    wait_until(what, holds)
