@@ -28,8 +28,6 @@ DOES_WITHOUT = {
     "replication": f"{GRPC}|sys/socket.h|thread|future",
     "client/cpp/include": f"{GRPC}|{PROTOBUF}",
 }
-# The prompt splits a line exactly as a node does, and links that one file.
-EXCEPTIONS = {("client/cli", "node/words.h")}
 
 
 def part_of(path):
@@ -48,8 +46,6 @@ def forbidden_includes(path, text):
     part = part_of(path)
 
     def is_forbidden(header):
-        if (part, header) in EXCEPTIONS:
-            return False
         unwanted = ".." in header or re.fullmatch(DOES_WITHOUT.get(part, ""), header)
         return unwanted or owner_of(header) not in {None, part, *MAY_INCLUDE[part]}
 

@@ -10,7 +10,8 @@ from harness.cluster import Cluster
 from harness.etcd import Etcd
 from harness.waiting import wait_until
 
-pytestmark = pytest.mark.release_only
+# On one worker, Chromium starts only once.
+pytestmark = [pytest.mark.release_only, pytest.mark.xdist_group("dashboard-elections")]
 
 
 @pytest.fixture

@@ -8,7 +8,8 @@ import redis
 from harness.impostor import start_impostor
 from harness.waiting import wait_until
 
-pytestmark = pytest.mark.release_only
+# On one worker, Chromium starts only once.
+pytestmark = [pytest.mark.release_only, pytest.mark.xdist_group("dashboard-page")]
 
 HOSTILE = "<img src=x onerror=alert(1)><script>alert(2)</script>'&amp;"
 
