@@ -1,15 +1,10 @@
 """Keyspace notifications."""
 
-import subprocess
-
 import pytest
 import redis
 
-from harness.paths import ROOT
-from harness.ports import reserve_ports
+from harness.peers import start_peer
 from harness.waiting import PATIENCE_S, wait_until
-
-VALKEY = ROOT / "build" / "peers" / "valkey" / "bin" / "valkey-server"
 
 # Each command in turn, and its events under AE. One is on the first key unless it names another.
 EVENTS = """
@@ -157,13 +152,8 @@ def test_each_command_has_its_events(primary):
 
 
 @pytest.mark.release_only
-@pytest.mark.skipif(not VALKEY.exists(), reason="Valkey is not installed")
 def test_those_are_the_events_of_valkey(stack, tmp_path):
-    port = reserve_ports(stack)
-    command = [VALKEY, "--port", str(port), "--bind", "127.0.0.1", "--save", "", "--dir", tmp_path]
-    server = stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE))
-    stack.callback(server.terminate)
-    assert any(b"Ready to accept" in line for line in server.stdout)
+    port = start_peer(stack, tmp_path, "Valkey 9")
     client = stack.enter_context(redis.Redis("127.0.0.1", port, protocol=2))
     check_events(EVENTS, client, Listener(client, "AE"))
 

@@ -15,6 +15,7 @@ LABEL = "lapse-test"
 DEBIAN = "lapse-test-debian"
 BASE = "lapse-test-base"
 TOOLCHAIN = "lapse-test-toolchain"
+BUILD_STAGE = "lapse-test-build-stage"
 LAPSE = "lapse-test-lapse"
 PROMETHEUS = "lapse-test-prometheus"
 GRAFANA_STAND_IN = "lapse-test-grafana-stand-in"
@@ -124,9 +125,10 @@ def prepare(checkout: Path) -> None:
         (checkout / "lent" / path).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(BUILD / path, checkout / "lent" / path)
 
-    # The name keeps this slow stage from `prune`.
-    stage = ["--build-arg", f"BASE={BASE}", "--target", "toolchain", "--tag", TOOLCHAIN]
-    docker("build", "--force-rm", *stage, "--file", checkout / "deploy/Dockerfile", checkout)
+    # The names keep these slow stages from `prune`.
+    for target, name in ("toolchain", TOOLCHAIN), ("build", BUILD_STAGE):
+        stage = ["--build-arg", f"BASE={BASE}", "--target", target, "--tag", name]
+        docker("build", "--force-rm", *stage, "--file", checkout / "deploy/Dockerfile", checkout)
 
 
 def prune() -> None:

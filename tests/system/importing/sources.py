@@ -15,13 +15,13 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from harness import raw
-from harness.paths import ROOT
+from harness.peers import NEWER
 from harness.ports import reserve_ports
 from harness.waiting import PATIENCE_S, wait_until
 
 REDIS_7 = Path("/usr/bin/redis-server")
-REDIS_8 = ROOT / "build/peers/redis/bin/redis-server"
-VALKEY_9 = ROOT / "build/peers/valkey/bin/valkey-server"
+REDIS_8 = NEWER["Redis 8"]
+VALKEY_9 = NEWER["Valkey 9"]
 
 every_server = pytest.mark.parametrize(
     "program", [REDIS_7, REDIS_8, VALKEY_9], ids=["redis-7", "redis-8", "valkey-9"]

@@ -47,19 +47,20 @@ def repository(tmp_path):
     return copy
 
 
-@pytest.mark.parametrize("kind", ["wheel", "sdist", "git"])
+@pytest.mark.parametrize("kind", ["sdist", "git"])
 def test_the_examples_run_from_an_installation(kind, repository, replica, tmp_path):
     requirements = [f"git+{repository.as_uri()}#subdirectory=client/python"]
-    if kind != "git":
-        build = [sys.executable, "-m", "build", "--no-isolation", f"--{kind}", "--outdir", "dist"]
+    if kind == "sdist":
+        # It makes the wheel from the sdist, where pip makes one from the repository.
+        build = [sys.executable, "-m", "build", "--no-isolation", "--outdir", "dist"]
         run(*build, repository / "client/python", cwd=tmp_path)
-        requirements = list((tmp_path / "dist").iterdir())
         shutil.rmtree(repository)
-    if kind == "wheel":
-        requirements.append("protobuf==4.22.*")  # The oldest that it claims to work with.
+        (wheel,) = (tmp_path / "dist").glob("*.whl")
+        requirements = [wheel, "protobuf==4.22.*"]  # The oldest that it claims to work with.
     python = tmp_path / "venv/bin/python"
     run(sys.executable, "-m", "venv", "--without-pip", "venv", cwd=tmp_path)
     pip = [sys.executable, "-m", "pip", "--python", python, "install", "--no-compile"]
+    pip.append("--disable-pip-version-check")
     run(*pip, *requirements, cwd=tmp_path)
 
     (tmp_path / "examples.py").write_text(EXAMPLES.replace("lapse://127.0.0.1:7379", replica.url))
