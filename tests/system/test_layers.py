@@ -17,7 +17,16 @@ MAY_INCLUDE = {
     "client/cpp/include": set(),
     "client/cpp": {"common", "proto", "client/cpp/include"},
     "client/lab": {"common", "client/cpp/include"},
-    "client/cli": {"common", "client/cpp/include", "client/lab"},
+    "client/cli": {"common", "client/cpp/include", "client/lab", "client/cli/bench"},
+    # It makes its own batches, so it alone reaches below the SDK's public headers.
+    "client/cli/bench": {
+        "common",
+        "proto",
+        "client/cpp",
+        "client/cpp/include",
+        "client/lab",
+        "client/cli",
+    },
 }
 # The headers of libraries that each must do without.
 GRPC = r"grpc(pp|\+\+)?/.*|.*\.grpc\.pb\.h"
