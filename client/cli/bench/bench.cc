@@ -42,7 +42,7 @@ absl::Status Fill(Transport& transport, const Options& options, absl::Duration t
                   .requests = options.load.keys};
   Run run(load, options.data, timeout, SystemClock());
   LAPSE_RETURN_IF_ERROR(run.Drive(transport));
-  const absl::Status verdict = run.tally().Verdict();
+  absl::Status verdict = run.tally().Verdict();
   if (verdict.ok()) return verdict;
   return WithAdvice(WithContext(verdict, "cannot write the keys"), "--no-fill skips this step");
 }
@@ -65,10 +65,10 @@ absl::Status Bench(const Arguments& arguments) {
   lab::DeferInterrupts();
   std::signal(SIGPIPE, SIG_IGN);
   Run run(options.load, options.data, client.timeout, SystemClock());
-  const absl::Status ended = run.Drive(*transport);
+  absl::Status ended = run.Drive(*transport);
   const auto report = arguments.json() ? ReportAsJson : ReportAsText;
   std::cout << report(arguments.address, options.protocol, run);
-  const absl::Status verdict = run.tally().Verdict();
+  absl::Status verdict = run.tally().Verdict();
   if (ended.ok()) return verdict;
   return verdict.ok() ? ended : WithAdvice(ended, verdict.message());
 }

@@ -37,7 +37,7 @@ absl::Status Greet(Socket& socket, const Greeting& greeting, const std::string& 
   if (absl::IsUnauthenticated(line.status())) return line.status();
   if (!line.ok()) return WithAdvice(line.status(), kAdvice);
   if (*line == greeting.answer) return absl::OkStatus();
-  if (!line->starts_with('-')) {
+  if (!line->starts_with('-') || line->starts_with("-ERR unknown command")) {
     return absl::UnavailableError(absl::StrCat(address, " gave a strange answer; ", kAdvice));
   }
   // What it quotes may be the password.

@@ -72,11 +72,12 @@ def expiry(plan: Plan, server: Server) -> Report:
     live = plan.scaled(100_000)
     due = range(live, live + plan.scaled(1_000_000))
     generator.fill(server, live)
-    for deadline in attempts_to_write(server, due):
-        if time.time() > deadline - LEAD_IN_S:
+    for attempt, deadline in enumerate(attempts_to_write(server, due), 1):
+        begin_at = deadline - attempt * LEAD_IN_S
+        if time.time() > begin_at:
             continue
         expired_before = RESP.statistic(server.control, "expired_keys")
-        time.sleep(max(0, deadline - LEAD_IN_S - time.time()))
+        time.sleep(max(0, begin_at - time.time()))
         with steady_load(server, live) as running:
             if server.counts().keys != due.stop:  # They began to go before the load did.
                 continue

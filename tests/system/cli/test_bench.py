@@ -248,6 +248,9 @@ def test_a_port_with_no_server_or_another_protocol_is_named(lapse, node):
         assert "cannot reach" in failure(lapse.run("-u", url_of(node, protocol), "bench"), 3)
     node.start()
     assert "this protocol" in failure(lapse.run("-u", f"redis://{node.address}", "bench"), 3)
+    assert "this protocol" in failure(
+        lapse.run("-u", f"memcached://127.0.0.1:{node.port}", "bench"), 3
+    )
     assert "grpc-port" in failure(lapse.run("-u", f"127.0.0.1:{node.port}", "bench"), 3)
 
 
