@@ -9,10 +9,8 @@ target_link_libraries(lapse_cli_text PUBLIC lapse_lab)
 
 add_library(lapse_cli_bench OBJECT
   bench/bench.cc bench/dialect.cc bench/grpc_transport.cc bench/latencies.cc bench/report.cc
-  bench/requests.cc bench/resolve.cc bench/run.cc bench/socket.cc bench/tally.cc
-  bench/text_transport.cc)
-target_link_libraries(lapse_cli_bench PRIVATE
-  lapse_lab lapse_messages absl::random_distributions OpenSSL::SSL PkgConfig::hiredis)
+  bench/requests.cc bench/resolve.cc bench/run.cc bench/tally.cc bench/text_transport.cc)
+target_link_libraries(lapse_cli_bench PRIVATE lapse_lab lapse_messages absl::random_distributions)
 
 # Help and completion need no node: they read the page that is made from its table of commands.
 set(page ${PROJECT_SOURCE_DIR}/docs/commands.md)
@@ -28,10 +26,9 @@ target_link_libraries(lapse_cli_grammar PRIVATE lapse_lab CLI11::CLI11)
 add_executable(lapse
   access.cc cluster.cc command.cc command_help.cc completion.cc conversation.cc elections.cc
   errors.cc expiry_lab.cc history.cc hit_ratio_lab.cc json.cc line_editor.cc lru_lab.cc main.cc
-  member_state.cc monitor.cc promote.cc prompt.cc replica.cc script.cc stale_read_lab.cc status.cc
-  top.cc verify.cc watch.cc
-  import/endpoint.cc import/import.cc import/redis_connection.cc import/report.cc import/source.cc
-  import/target.cc)
+  member_state.cc monitor.cc promote.cc prompt.cc redis_endpoint.cc replica.cc script.cc socket.cc
+  stale_read_lab.cc status.cc top.cc verify.cc watch.cc
+  import/import.cc import/redis_connection.cc import/report.cc import/source.cc import/target.cc)
 target_include_directories(lapse PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(lapse PRIVATE
   lapse_cli_bench lapse_cli_grammar lapse_cli_text nlohmann_json::nlohmann_json OpenSSL::Crypto

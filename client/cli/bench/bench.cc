@@ -33,7 +33,7 @@ void PrepareProcess() {
 }
 
 absl::Status Fill(Transport& transport, const Options& options, absl::Duration timeout) {
-  const size_t request_bytes = options.data.prefix.size() + kKeyDigits + options.data.value_bytes;
+  const size_t request_bytes = options.data.key_and_value_bytes();
   const Load load{.keys = options.load.keys,
                   .distribution = Distribution::kSequential,
                   .write_percent = 100,
@@ -61,7 +61,7 @@ absl::Status Bench(const Arguments& arguments) {
     LAPSE_RETURN_IF_ERROR(Fill(*transport, options, client.timeout));
   }
 
-  // So that the report is printed.
+  // So that the report is printed. That catches SIGPIPE too, but a hang-up is no interrupt.
   lab::DeferInterrupts();
   std::signal(SIGPIPE, SIG_IGN);
   Run run(options.load, options.data, client.timeout, SystemClock());

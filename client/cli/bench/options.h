@@ -7,7 +7,7 @@
 #include <string>
 
 #include "absl/time/time.h"
-#include "client/cli/import/options.h"
+#include "client/cli/redis_endpoint.h"
 
 namespace lapse::cli::bench {
 
@@ -38,6 +38,8 @@ struct Load {
 
 // What the keys and values look like.
 struct Data {
+  size_t key_and_value_bytes() const { return prefix.size() + kKeyDigits + value_bytes; }
+
   std::string prefix = "bench:";
   size_t value_bytes = 32;
   std::optional<absl::Duration> ttl;

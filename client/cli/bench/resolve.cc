@@ -1,14 +1,13 @@
 #include "client/cli/bench/resolve.h"
 
 #include <algorithm>
+#include <optional>
 #include <string>
-#include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "absl/strings/str_replace.h"
-#include "absl/strings/str_split.h"
-#include "client/cli/import/endpoint.h"
+#include "absl/strings/str_cat.h"
+#include "client/cli/redis_endpoint.h"
 #include "common/check.h"
 
 namespace lapse::cli::bench {
@@ -18,44 +17,45 @@ constexpr size_t kMostBytesUnderWay = size_t{1} << 30;
 constexpr uint16_t kMemcachedPort = 11211;
 constexpr size_t kLongestMemcachedKey = 250;
 
-absl::StatusOr<Protocol> ProtocolOf(const std::string& scheme) {
-  if (scheme == "lapse" || scheme == "lapses") return Protocol::kGrpc;
-  if (scheme == "memcached") return Protocol::kMemcached;
-  for (const char* each : {"redis", "rediss", "valkey", "valkeys"}) {
-    if (scheme == each) return Protocol::kResp;
-  }
+absl::StatusOr<Protocol> ProtocolOf(const SplitUrl& url) {
+  if (url.scheme == "lapse" || url.scheme == "lapses") return Protocol::kGrpc;
+  if (url.scheme == "memcached") return Protocol::kMemcached;
+  if (url.is_redis()) return Protocol::kResp;
   return absl::InvalidArgumentError(
       "bad URL: it does not begin with lapse[s]://, redis[s]:// or memcached://");
 }
 
-// Reads the URL as `lapse import` does, and leaves in `access` what the URL said.
-absl::Status ReadEndpoint(const std::string& after_scheme, AccessOptions& access,
-                          Options& options) {
+// Fills in `options.endpoint`, and leaves in `access` what the URL said.
+absl::Status ResolveEndpoint(const SplitUrl& url, AccessOptions& access, Options& options) {
+  RedisEndpoint& endpoint = options.endpoint;
+  const bool memcached = options.protocol == Protocol::kMemcached;
+  if (memcached) endpoint.port = kMemcachedPort;
+  std::optional<uint32_t> database;
+  if (const absl::Status read = ReadEndpoint(url.rest, endpoint, database); !read.ok()) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("bad URL: ", read.message(), "; write ",
+                     memcached ? "memcached://HOST[:PORT]" : kRedisUrlForm));
+  }
+  const bool has_password_option = access.password || access.password_file || access.ask_password;
+  if (memcached && (has_password_option || absl::StrContains(url.rest, '@'))) {
+    return absl::InvalidArgumentError("a password cannot be sent to Memcached");
+  }
   const sdk::TlsOptions& files = access.tls_files;
-  const bool secure = access.tls || !(files.ca_file + files.cert_file + files.key_file).empty();
-  ImportOptions read;
-  if (options.protocol == Protocol::kMemcached) read.source.port = kMemcachedPort;
-  const absl::Status status =
-      ResolveSource((secure ? "rediss://" : "redis://") + after_scheme, files, read);
-  if (!status.ok()) {
-    return {status.code(),
-            absl::StrReplaceAll(status.message(), {{"bad source", "bad"}, {"--source-", "--"}})};
+  access.tls = access.tls || url.is_redis_over_tls();
+  if (access.tls || !(files.ca_file + files.cert_file + files.key_file).empty()) {
+    LAPSE_ASSIGN_OR_RETURN(endpoint.tls, MakeTlsContext(files, "--"));
   }
-  options.endpoint = std::move(read.source);
-  access.url = options.endpoint.address();
-  if (!access.database.has_value()) access.database = read.source_database;
-  const bool overridden = access.password || access.password_file || access.ask_password;
-  if (!overridden && !options.endpoint.password.empty()) {
-    access.password = options.endpoint.password;
-  }
+  access.url = endpoint.address();
+  if (!access.database.has_value()) access.database = database;
+  if (!has_password_option && !endpoint.password.empty()) access.password = endpoint.password;
   return absl::OkStatus();
 }
 
 absl::Status CheckLoad(const Options& options) {
   const Data& data = options.data;
   if (data.prefix.empty()) return absl::InvalidArgumentError("--prefix cannot be empty");
-  const size_t request_bytes = data.prefix.size() + kKeyDigits + data.value_bytes;
-  if (request_bytes * options.load.depth > kMostBytesUnderWay / options.load.connections) {
+  if (data.key_and_value_bytes() * options.load.depth >
+      kMostBytesUnderWay / options.load.connections) {
     return absl::InvalidArgumentError(
         "over 1 GiB would be under way at once; lower --connections, --depth or --value-size");
   }
@@ -78,13 +78,10 @@ absl::Status Resolve(AccessOptions access, Arguments& arguments) {
   Options& options = arguments.bench;
   LAPSE_RETURN_IF_ERROR(CheckLoad(options));
   if (absl::StrContains(access.url, "://")) {
-    auto [scheme, rest] = std::pair<std::string, std::string>(
-        absl::StrSplit(absl::StripAsciiWhitespace(access.url), absl::MaxSplits("://", 1)));
-    absl::AsciiStrToLower(&scheme);
-    LAPSE_ASSIGN_OR_RETURN(options.protocol, ProtocolOf(scheme));
-    access.tls = access.tls || scheme == "rediss" || scheme == "valkeys";
+    const SplitUrl url(access.url);
+    LAPSE_ASSIGN_OR_RETURN(options.protocol, ProtocolOf(url));
     if (options.protocol != Protocol::kGrpc) {
-      LAPSE_RETURN_IF_ERROR(ReadEndpoint(rest, access, options));
+      LAPSE_RETURN_IF_ERROR(ResolveEndpoint(url, access, options));
     }
   }
   LAPSE_ASSIGN_OR_RETURN(arguments.address, ResolveAccess(access, arguments.client));

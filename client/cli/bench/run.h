@@ -48,9 +48,11 @@ class Run final : Transport::Listener {
   // All times count from the start of the run.
   absl::Duration Now() const { return clock_.Monotonic() - start_; }
   int64_t NextDepth() const;
+  // At a fixed rate, a batch is due with its last request, so it never runs ahead of the rate.
   // Infinite while there is no batch to send, or no connection for it.
   absl::Duration NextDue() const;
   absl::Status SendBatch(Transport& transport);
+  // Leaves to be sent only what is due by `time`, which without a rate is nothing more.
   void StopAt(absl::Duration time);
   absl::Status CheckTimeouts(absl::Duration now) const;
 
@@ -62,7 +64,7 @@ class Run final : Transport::Listener {
   std::deque<size_t> idle_;
   absl::Duration start_;
   int64_t sent_ = 0;
-  int64_t total_;
+  int64_t total_;  // The requests to send in all.
 
   Tally tally_;
   Latencies latencies_;

@@ -8,9 +8,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "client/cli/bench/dialect.h"
-#include "client/cli/bench/socket.h"
 #include "client/cli/bench/transport.h"
 #include "client/cli/errors.h"
+#include "client/cli/socket.h"
 #include "common/check.h"
 #include "common/text.h"
 
@@ -18,6 +18,8 @@ namespace lapse::cli::bench {
 namespace {
 
 constexpr size_t kLongestGreeting = 4096;
+// More than a TLS record, so that OpenSSL keeps back no bytes of which epoll cannot tell.
+constexpr size_t kSocketReadBytes = size_t{64} << 10;
 
 absl::StatusOr<std::string> AskForLine(Socket& socket, const std::string& request) {
   ByteBuffer bytes;
@@ -26,7 +28,7 @@ absl::StatusOr<std::string> AskForLine(Socket& socket, const std::string& reques
     LAPSE_RETURN_IF_ERROR(socket.Write(bytes));
   }
   while (bytes.view().find('\n') == std::string_view::npos && bytes.size() < kLongestGreeting) {
-    LAPSE_RETURN_IF_ERROR(socket.Read(bytes));
+    LAPSE_RETURN_IF_ERROR(socket.Read(bytes, kSocketReadBytes));
   }
   return std::string(bytes.view().substr(0, bytes.view().find("\r\n")));
 }
@@ -55,9 +57,10 @@ class TextTransport final : public Transport {
         }) {}
 
   absl::Status AddLink(const RedisEndpoint& endpoint, const sdk::ClientOptions& client) {
-    LAPSE_ASSIGN_OR_RETURN(Socket socket, Socket::Connect(endpoint, client.timeout));
+    const Socket::Names names{.server = endpoint.address(), .trust_options = "--tls-ca"};
+    LAPSE_ASSIGN_OR_RETURN(Socket socket, Socket::Connect(endpoint, client.timeout, names));
     for (const Greeting& greeting : dialect_.greetings(endpoint, client.database)) {
-      LAPSE_RETURN_IF_ERROR(Greet(socket, greeting, endpoint.address()));
+      LAPSE_RETURN_IF_ERROR(Greet(socket, greeting, names.server));
     }
     socket.StopWaiting();
     links_.push_back({.socket = std::move(socket)});
@@ -117,7 +120,7 @@ class TextTransport final : public Transport {
   }
 
   absl::Status Receive(Link& link, Listener& listener) {
-    LAPSE_RETURN_IF_ERROR(link.socket.Read(link.input));
+    LAPSE_RETURN_IF_ERROR(link.socket.Read(link.input, kSocketReadBytes));
     while (!link.input.empty()) {
       if (link.unanswered.empty()) {
         return absl::InternalError("the server sent " + Quoted(link.input.view()) + " unasked");

@@ -4,8 +4,9 @@
 #include <memory>
 #include <string>
 
+#include "absl/strings/str_cat.h"
 #include "client/cli/actions.h"
-#include "client/cli/import/endpoint.h"
+#include "client/cli/redis_endpoint.h"
 #include "common/check.h"
 #include "lapse/url.h"
 
@@ -28,8 +29,28 @@ struct Typed {
   sdk::TlsOptions tls_files;
 };
 
+absl::Status BadSourceUrl(absl::string_view reason) {
+  return absl::InvalidArgumentError(
+      absl::StrCat("bad source URL: ", reason, "; write ", kRedisUrlForm));
+}
+
+absl::Status ResolveSource(const Typed& typed, ImportOptions& options) {
+  const SplitUrl url(typed.url);
+  if (!url.is_redis()) return BadSourceUrl("it does not begin with redis:// or rediss://");
+  RedisEndpoint& source = options.source;
+  const absl::Status read = ReadEndpoint(url.rest, source, options.source_database);
+  if (!read.ok()) return BadSourceUrl(read.message());
+  const sdk::TlsOptions& files = typed.tls_files;
+  if (url.is_redis_over_tls()) {
+    LAPSE_ASSIGN_OR_RETURN(source.tls, MakeTlsContext(files, "--source-"));
+  } else if (!(files.ca_file + files.cert_file + source.tls_name).empty()) {
+    return absl::InvalidArgumentError("the --source-tls options need the scheme rediss://");
+  }
+  return absl::OkStatus();
+}
+
 absl::Status Resolve(const Typed& typed, const AccessOptions& access, ImportOptions& options) {
-  LAPSE_RETURN_IF_ERROR(ResolveSource(typed.url, typed.tls_files, options));
+  LAPSE_RETURN_IF_ERROR(ResolveSource(typed, options));
   LAPSE_ASSIGN_OR_RETURN(const sdk::Url target, sdk::ParseUrl(access.url));
   options.target_database = access.database.has_value() ? access.database : target.database;
   return absl::OkStatus();
@@ -41,9 +62,7 @@ void AddImport(CLI::App& app, Arguments& arguments, const AccessOptions& access)
   const auto typed = std::make_shared<Typed>();
   ImportOptions& options = arguments.import;
   CLI::App& command = *app.add_subcommand("import", "Copy the keys of a running Redis or Valkey");
-  command.add_option("source", typed->url, "redis[s]://[[USER:]PASSWORD@]HOST[:PORT][/DB]")
-      ->type_name("URL")
-      ->required();
+  command.add_option("source", typed->url, kRedisUrlForm)->type_name("URL")->required();
   command.add_flag("--replace", options.replace, "Overwrite the keys that the node has");
   command.add_flag("--shard", options.shard, "Copy the keys of one node of a Redis cluster");
 

@@ -1,17 +1,14 @@
 #include "client/cli/import/redis_connection.h"
 
 #include <hiredis/hiredis.h>
-#include <openssl/err.h>
-#include <openssl/ssl.h>
-#include <openssl/x509v3.h>
 
-#include <array>
-#include <cerrno>
-#include <cstring>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "client/cli/errors.h"
+#include "client/cli/socket.h"
 #include "client/lab/interrupt.h"
+#include "common/byte_buffer.h"
 #include "common/check.h"
 #include "common/text.h"
 
@@ -21,7 +18,7 @@ namespace {
 // The reader shifts all that it holds after each reply, so more at once would be slower.
 constexpr size_t kReadBytes = size_t{16} << 10;
 
-void Append(const RedisCommand& command, std::string& request) {
+void Append(const RedisCommand& command, ByteBuffer& request) {
   std::vector<const char*> words;
   std::vector<size_t> sizes;
   for (const std::string& word : command) {
@@ -31,7 +28,7 @@ void Append(const RedisCommand& command, std::string& request) {
   char* bytes = nullptr;
   const auto size = redisFormatCommandArgv(&bytes, std::ssize(words), words.data(), sizes.data());
   LAPSE_CHECK(size > 0);
-  request.append(bytes, size);
+  request.Append(std::string_view(bytes, size));
   redisFreeCommand(bytes);
 }
 
@@ -51,50 +48,32 @@ RedisReply Convert(const redisReply& reply) {
 
 }  // namespace
 
-// Debian's hiredis has no TLS. So it connects, encodes and parses, and OpenSSL moves the bytes.
 class RedisConnection::State {
  public:
-  State(std::string address, absl::Duration timeout)
-      : address_(std::move(address)), timeout_(timeout) {}
-
-  absl::Status Connect(const RedisEndpoint& endpoint) {
-    const timeval timeout = absl::ToTimeval(timeout_);
-    context_.reset(redisConnectWithTimeout(endpoint.host.c_str(), endpoint.port, timeout));
-    LAPSE_RETURN_IF_ERROR(lab::CheckInterrupted());
-    LAPSE_CHECK(context_ != nullptr);
-    if (context_->err != 0 || redisSetTimeout(context_.get(), timeout) != REDIS_OK) {
-      return absl::UnavailableError(
-          absl::StrCat("cannot reach the source ", address_, ": ", context_->errstr));
-    }
-    stream_.reset(BIO_new_socket(context_->fd, BIO_NOCLOSE));
-    if (endpoint.tls != nullptr) {
-      UseTls(endpoint.tls.get(), endpoint.tls_name.empty() ? endpoint.host : endpoint.tls_name);
-    }
+  State(Socket socket, std::string name) : socket_(std::move(socket)), name_(std::move(name)) {
+    LAPSE_CHECK(reader_ != nullptr);
     LimitStrings();
-    return absl::OkStatus();
   }
 
-  absl::Status Send(std::string_view request) {
+  absl::Status Send(ByteBuffer& request) {
     while (!request.empty()) {
-      size_t sent = 0;
-      LAPSE_RETURN_IF_ERROR(Transfer(
-          [&] { return BIO_write_ex(stream_.get(), request.data(), request.size(), &sent); }));
-      request.remove_prefix(sent);
+      LAPSE_RETURN_IF_ERROR(lab::CheckInterrupted());
+      LAPSE_RETURN_IF_ERROR(Advised(socket_.Write(request)));
     }
     return absl::OkStatus();
   }
 
   absl::StatusOr<RedisReply> Receive() {
     void* parsed = nullptr;
-    while (redisReaderGetReply(context_->reader, &parsed) == REDIS_OK && parsed == nullptr) {
-      size_t size = 0;
-      LAPSE_RETURN_IF_ERROR(
-          Transfer([&] { return BIO_read_ex(stream_.get(), buffer_.data(), kReadBytes, &size); }));
-      redisReaderFeed(context_->reader, buffer_.data(), size);
+    while (redisReaderGetReply(reader_.get(), &parsed) == REDIS_OK && parsed == nullptr) {
+      LAPSE_RETURN_IF_ERROR(lab::CheckInterrupted());
+      LAPSE_RETURN_IF_ERROR(Advised(socket_.Read(input_, kReadBytes)));
+      redisReaderFeed(reader_.get(), input_.data(), input_.size());
+      input_.Clear();
     }
     if (parsed == nullptr) {
-      return absl::UnavailableError(absl::StrCat(
-          "the source ", address_, " does not answer as a Redis does: ", context_->reader->errstr));
+      return absl::UnavailableError(
+          absl::StrCat(name_, " does not answer as a Redis does: ", reader_->errstr));
     }
     answered_ = true;
     RedisReply reply = Convert(*static_cast<redisReply*>(parsed));
@@ -106,19 +85,9 @@ class RedisConnection::State {
   void set_room_bytes(size_t bytes) { room_bytes_ = bytes; }
 
  private:
-  // The handshake is part of the first write.
-  void UseTls(SSL_CTX* context, std::string name) {
-    stream_.reset(BIO_push(BIO_new_ssl(context, /*client=*/1), stream_.release()));
-    BIO_ctrl(stream_.get(), BIO_C_GET_SSL, 0, static_cast<void*>(&tls_));
-    if (X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(tls_), name.c_str()) == 1) return;
-    SSL_set1_host(tls_, name.c_str());
-    SSL_ctrl(tls_, SSL_CTRL_SET_TLSEXT_HOSTNAME, TLSEXT_NAMETYPE_host_name, name.data());
-  }
-
   // No command reads a collection by bytes, so a reply can be far larger than was planned.
   void LimitStrings() {
-    redisReader& reader = *context_->reader;
-    usual_ = limited_ = *reader.fn;
+    usual_ = limited_ = *reader_->fn;
     limited_.createString = [](const redisReadTask* task, char* bytes, size_t size) {
       State& state = *static_cast<State*>(task->privdata);
       if (task->type == REDIS_REPLY_STRING) {
@@ -128,52 +97,26 @@ class RedisConnection::State {
       }
       return state.usual_.createString(task, bytes, size);
     };
-    reader.fn = &limited_;
-    reader.privdata = this;
+    reader_->fn = &limited_;
+    reader_->privdata = this;
   }
 
-  absl::Status Transfer(const auto& move_bytes) {
-    do {
-      LAPSE_RETURN_IF_ERROR(lab::CheckInterrupted());
-      ERR_clear_error();
-      errno = 0;
-      if (move_bytes() == 1) return absl::OkStatus();
-    } while (errno == EINTR);
-    return Failure(errno);
+  // A failure before the first answer is often a mistake about TLS.
+  absl::Status Advised(absl::Status status) const {
+    if (status.ok() || answered_ || absl::IsUnauthenticated(status)) return status;
+    return WithAdvice(status, socket_.uses_tls()
+                                  ? "it may use no TLS, or want another --source-tls-cert"
+                                  : "if it uses TLS, write rediss://");
   }
 
-  absl::Status Failure(int error) const {
-    const std::string source = "the source " + address_;
-    if (const auto verdict = tls_ == nullptr ? X509_V_OK : SSL_get_verify_result(tls_);
-        verdict != X509_V_OK) {
-      return absl::UnauthenticatedError(absl::StrCat(
-          "the certificate of ", source, " is not trusted: ",
-          X509_verify_cert_error_string(verdict), "; see --source-tls-ca and --source-tls-name"));
-    }
-    const char* advice = "";
-    if (!answered_) {
-      advice = tls_ == nullptr ? "; if it uses TLS, write rediss://"
-                               : "; it may use no TLS, or want another --source-tls-cert";
-    }
-    if (error == EAGAIN) {
-      return absl::DeadlineExceededError(
-          absl::StrCat(source, " did not answer within ", absl::FormatDuration(timeout_), advice));
-    }
-    const char* cause = ERR_reason_error_string(ERR_get_error());
-    if (cause == nullptr) cause = error == 0 ? "it hung up" : std::strerror(error);
-    return absl::UnavailableError(
-        absl::StrCat("lost the connection to ", source, ": ", cause, advice));
-  }
-
-  const std::string address_;
-  const absl::Duration timeout_;
+  Socket socket_;
+  const std::string name_;
   // The reader uses these until it is freed.
   redisReplyObjectFunctions usual_{};
   redisReplyObjectFunctions limited_{};
-  std::unique_ptr<redisContext, decltype(&redisFree)> context_{nullptr, redisFree};
-  std::unique_ptr<BIO, decltype(&BIO_free_all)> stream_{nullptr, BIO_free_all};
-  SSL* tls_ = nullptr;  // Part of `stream_`.
-  std::array<char, kReadBytes> buffer_{};
+  std::unique_ptr<redisReader, decltype(&redisReaderFree)> reader_{redisReaderCreate(),
+                                                                   redisReaderFree};
+  ByteBuffer input_;
   size_t room_bytes_ = 0;
   bool cut_ = false;
   bool answered_ = false;
@@ -185,14 +128,18 @@ RedisConnection::~RedisConnection() = default;
 
 absl::StatusOr<RedisConnection> RedisConnection::Open(const RedisEndpoint& endpoint,
                                                       absl::Duration timeout) {
-  auto state = std::make_unique<State>(endpoint.address(), timeout);
-  LAPSE_RETURN_IF_ERROR(state->Connect(endpoint));
-  return RedisConnection(std::move(state));
+  const std::string name = "the source " + endpoint.address();
+  absl::StatusOr<Socket> socket =
+      Socket::Connect(endpoint, timeout,
+                      {.server = name, .trust_options = "--source-tls-ca and --source-tls-name"});
+  LAPSE_RETURN_IF_ERROR(lab::CheckInterrupted());
+  LAPSE_RETURN_IF_ERROR(socket.status());
+  return RedisConnection(std::make_unique<State>(*std::move(socket), name));
 }
 
 absl::StatusOr<std::vector<RedisReply>> RedisConnection::Run(
     const std::vector<RedisCommand>& commands, size_t most_bytes) {
-  std::string request;
+  ByteBuffer request;
   for (const RedisCommand& command : commands) Append(command, request);
   LAPSE_RETURN_IF_ERROR(state_->Send(request));
   state_->set_room_bytes(most_bytes);

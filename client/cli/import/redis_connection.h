@@ -1,4 +1,4 @@
-// A connection to a Redis. Its source file is the only one that includes hiredis.
+// A connection to a Redis.
 #pragma once
 
 #include <cstddef>
@@ -9,7 +9,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
-#include "client/cli/import/options.h"
+#include "client/cli/redis_endpoint.h"
 
 namespace lapse::cli {
 
