@@ -16,6 +16,7 @@ namespace {
 
 // So that a response stays small whatever the keys are.
 constexpr size_t kKeyBytesShown = 256;
+constexpr int kDigestsPerResponse = 16;
 
 class Digester {
  public:
@@ -122,6 +123,22 @@ v1::Digest DigestAll(Store& store, HashInterval interval, bool with_keys) {
     next = last + 1;
   }
   return digester.Finish(interval);
+}
+
+v1::Digests DigestCursor::Next(Journal& journal, const Applier& applier) {
+  v1::Digests digests;
+  digests.set_request_id(request_.id());
+  const int most = request_.with_keys() ? 1 : kDigestsPerResponse;
+  while (digests.digests_size() < most && !done()) {
+    v1::HashInterval& rest = *request_.mutable_intervals(next_interval_);
+    const HashInterval wanted{rest.first(), std::max(rest.first(), rest.last())};
+    v1::Digest& digest = *digests.add_digests();
+    digest = DigestSome(journal, applier, wanted, request_.with_keys());
+    rest.set_first(digest.hashes().last() + 1);
+    if (digest.hashes().last() == wanted.last) ++next_interval_;
+  }
+  digests.set_last(done());
+  return digests;
 }
 
 }  // namespace lapse

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <utility>
+
 #include "lapse/v1/replication.pb.h"
 #include "replication/journal.h"
 #include "storage/key_hasher.h"
@@ -16,5 +18,20 @@ v1::Digest DigestSome(Journal& journal, const Applier& applier, HashInterval wan
 
 // Of all of `interval`. Requires: the store is not changing.
 v1::Digest DigestAll(Store& store, HashInterval interval, bool with_keys);
+
+// Answers one request for digests, a few at a time.
+class DigestCursor {
+ public:
+  DigestCursor() = default;
+  explicit DigestCursor(v1::DigestRequest request) : request_(std::move(request)) {}
+
+  bool done() const { return next_interval_ == request_.intervals_size(); }
+  // As many as suit one response. Requires: it is not done.
+  v1::Digests Next(Journal& journal, const Applier& applier);
+
+ private:
+  v1::DigestRequest request_;  // Each interval shrinks to what is left of it.
+  int next_interval_ = 0;
+};
 
 }  // namespace lapse

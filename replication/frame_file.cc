@@ -22,10 +22,11 @@ std::string FileHeading(std::string_view type) {
 }
 
 absl::StatusOr<FrameFileWriter> FrameFileWriter::Create(Disk& disk, const std::string& name,
-                                                        std::string_view type) {
+                                                        std::string_view type, bool sync) {
   LAPSE_ASSIGN_OR_RETURN(std::unique_ptr<File> file, disk.Open(name, Disk::Mode::kReplace));
   FrameFileWriter writer(std::move(file));
   absl::Status begun = writer.Append(FileHeading(type));
+  if (begun.ok() && sync) begun = writer.Sync();
   if (begun.ok()) return writer;
   disk.Remove(name).IgnoreError();  // Or each retry on a full disk would leave one.
   return begun;

@@ -21,8 +21,9 @@ std::string FileHeading(std::string_view type);
 // Writes a new file from its start to its end.
 class FrameFileWriter {
  public:
+  // Writes the first line, and syncs it if asked to. If either fails, it removes the file.
   static absl::StatusOr<FrameFileWriter> Create(Disk& disk, const std::string& name,
-                                                std::string_view type);
+                                                std::string_view type, bool sync = false);
 
   absl::Status Append(std::string_view frames);
   absl::Status Sync() { return file_->Sync(); }

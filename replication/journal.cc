@@ -124,12 +124,7 @@ absl::Status Journal::FinishSync() {
 }
 
 absl::StatusOr<FrameFileWriter> Journal::CreateLogFile() {
-  LAPSE_ASSIGN_OR_RETURN(FrameFileWriter writer,
-                         FrameFileWriter::Create(disk_, LogFileName(++last_file_number_), "log"));
-  absl::Status synced = writer.Sync();
-  if (synced.ok()) return writer;
-  disk_.Remove(LogFileName(last_file_number_)).IgnoreError();
-  return synced;
+  return FrameFileWriter::Create(disk_, LogFileName(++last_file_number_), "log", /*sync=*/true);
 }
 
 absl::Status Journal::RestartLog(uint64_t sequence) {

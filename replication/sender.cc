@@ -6,7 +6,6 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/check.h"
-#include "replication/digest.h"
 #include "replication/history.h"
 
 namespace lapse {
@@ -18,7 +17,6 @@ constexpr size_t kChunkBatchBytes = size_t{256} << 10;
 // strides. It then needs only the log up to that moment, and so ends however fast writes come.
 constexpr uint64_t kHurryBytes = uint64_t{8} << 20;
 constexpr uint64_t kHurriedStrideBytes = uint64_t{16} << 20;
-constexpr int kDigestsPerResponse = 16;
 
 absl::Status LineageChanged() {
   return absl::UnavailableError("the node that it follows changed its role or its history");
@@ -200,10 +198,7 @@ absl::Status Sender::Fill(v1::FollowResponse& response) {
   uint64_t limit_byte = UINT64_MAX;
   if (!echoes_.empty()) limit_byte = echoes_.front().barrier.byte.value_or(limit_byte);
   if (std::exchange(must_ask_, false)) response.set_confirm_sequence(confirm_sequence_);
-  if (digest_request_) {
-    digesting_ = *std::exchange(digest_request_, std::nullopt);
-    next_interval_ = 0;
-  }
+  if (digest_request_) digests_ = DigestCursor(*std::exchange(digest_request_, std::nullopt));
   lock.unlock();
 
   // Chunks go before newer records, or a busy log would starve them.
@@ -270,21 +265,10 @@ absl::Status Sender::AddLog(uint64_t limit_byte, v1::FollowResponse& response) {
 
 // Each is of a sequence no lower than what has been sent, so the replica has it in time.
 void Sender::AddDigests(v1::FollowResponse& response) {
-  if (next_interval_ == digesting_.intervals_size()) return;
+  if (digests_.done()) return;
   // A replica may resume from beyond what this node has applied.
   if (applier_.passable().byte < sent_byte_) return;
-  v1::Digests& digests = *response.mutable_digests();
-  digests.set_request_id(digesting_.id());
-  const int most = digesting_.with_keys() ? 1 : kDigestsPerResponse;
-  while (digests.digests_size() < most && next_interval_ < digesting_.intervals_size()) {
-    v1::HashInterval& rest = *digesting_.mutable_intervals(next_interval_);
-    const HashInterval wanted{rest.first(), std::max(rest.first(), rest.last())};
-    v1::Digest& digest = *digests.add_digests();
-    digest = DigestSome(journal_, applier_, wanted, digesting_.with_keys());
-    rest.set_first(digest.hashes().last() + 1);
-    if (digest.hashes().last() == wanted.last) ++next_interval_;
-  }
-  digests.set_last(next_interval_ == digesting_.intervals_size());
+  *response.mutable_digests() = digests_.Next(journal_, applier_);
   log_.progress().Notify();  // Pins have been dropped.
 }
 

@@ -13,6 +13,7 @@
 #include "common/wakeup.h"
 #include "lapse/v1/replication.pb.h"
 #include "replication/applier.h"
+#include "replication/digest.h"
 #include "replication/journal.h"
 #include "replication/message_relay.h"
 #include "replication/snapshot_writer.h"
@@ -109,8 +110,7 @@ class Sender {
   LogFiles::Hold hold_;
   std::optional<uint64_t> most_bytes_behind_;
 
-  v1::DigestRequest digesting_;
-  int next_interval_ = 0;
+  DigestCursor digests_;
 
   mutable std::mutex mutex_;  // Guards the rest.
   std::deque<PendingEcho> echoes_;
