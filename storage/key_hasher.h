@@ -28,10 +28,10 @@ struct HashInterval {
   bool contains(uint64_t hash) const { return first <= hash && hash <= last; }
 };
 
-// A scan's cursor is the top of the next hash. It stays below 2^48, so clients
-// that keep numbers as doubles can hold it.
+// A scan's cursor is the top of the next hash. It stays below 2^46, so it
+// survives as a double, and in the 14 digits with which Lua prints one.
 struct ScanCursor {
-  static constexpr int kDroppedBits = 16;
+  static constexpr int kDroppedBits = 18;
   static constexpr uint64_t kMax = UINT64_MAX >> kDroppedBits;
 
   static uint64_t ToHash(uint64_t cursor) { return cursor << kDroppedBits; }

@@ -102,7 +102,7 @@ TEST_F(StoreTest, ScanReturnsEachLastingKeyOnceWhileTheTableGrowsAndShrinks) {
 
 TEST_F(StoreTest, ScanFromAnyCursorEnds) {
   PutRange(0, 500, 8);
-  for (uint64_t cursor : {uint64_t{1}, (uint64_t{1} << 48) - 1, uint64_t{1} << 48, UINT64_MAX}) {
+  for (uint64_t cursor : {uint64_t{1}, ScanCursor::kMax, ScanCursor::kMax + 1, UINT64_MAX}) {
     for (int page = 0; page < 5'000 && cursor != 0; ++page) client_.Scan(cursor, 1);
     EXPECT_EQ(cursor, 0);
   }

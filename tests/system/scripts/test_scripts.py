@@ -169,3 +169,18 @@ def test_nothing_invites_an_sdk_to_run_a_script_twice(new_node):
         assert grpc_error(node, ending).details().startswith("TOOBIG "), ending
     node.run("CONFIG", "SET", "min-replicas-to-write", 1)
     assert grpc_error(node, "redis.call('incr', 'n')").details().startswith("NOREPLICAS ")
+
+
+@pytest.mark.parametrize("scan", ["'scan'", "'sscan', 'set'"])
+@pytest.mark.parametrize("given", ["page[1]", "tonumber(page[1])", "tostring(tonumber(page[1]))"])
+def test_a_scan_cursor_survives_being_a_lua_number(lapse, scan, given):
+    lapse.eval("for i = 1, 1000 do redis.call('sadd', 'set', i) end")
+    lapse.eval("for i = 2, 1000 do redis.call('set', i, '') end")
+    script = f"""
+        local cursor, found = 0, 0
+        repeat
+            local page = redis.call({scan}, cursor)
+            cursor, found = {given}, found + #page[2]
+        until tonumber(cursor) == 0
+        return found"""
+    assert lapse.eval(script) == b":1000\r\n"
