@@ -1,10 +1,8 @@
-"""Runs clang-tidy for tests/lint, skipping each source that has passed exactly as it is now.
+"""Runs clang-tidy for tests/lint, skipping each unit that has passed exactly as it is now.
 
-A pass is an empty file in the user's cache directory, named by a digest of all that decides the
-outcome. The digest leaves out where the project lies, so that clones share their passes.
-
-Most of clang-tidy's time goes to library headers, so sources with the same flags are checked as
-one batch. Only a source checked alone can fail, since those of a batch may clash in their names.
+A unit is what the build compiles at once, mostly all sources of a target. A pass is an empty file
+in the user's cache directory, named by a digest of all that decides the outcome. The digest leaves
+out where the project lies, so that clones share their passes.
 """
 
 import argparse
@@ -14,8 +12,7 @@ import os
 import shlex
 import subprocess
 import sys
-import tempfile
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -28,19 +25,19 @@ CLANG_TIDY = ("clang-tidy-19", "--quiet", f"--config-file={ROOT / '.clang-tidy'}
 
 
 @dataclass(frozen=True)
-class Source:
+class Unit:
     path: Path
     build_dir: Path
     compiler: str
     flags: tuple[str, ...]
 
 
-def read_sources(database: Path) -> list[Source]:
-    sources = []
+def read_units(database: Path) -> list[Unit]:
+    units = []
     for entry in json.loads(database.read_text()):
         compiler, *flags, _o, _output, _c, path = shlex.split(entry["command"])
-        sources.append(Source(Path(path).resolve(), database.parent, compiler, tuple(flags)))
-    return [source for source in sources if not source.path.is_relative_to(database.parent)]
+        units.append(Unit(Path(path).resolve(), database.parent, compiler, tuple(flags)))
+    return [unit for unit in units if not unit.path.is_relative_to(database.parent / "proto")]
 
 
 def run(command: Sequence[str | Path], directory: Path) -> subprocess.CompletedProcess[str]:
@@ -48,13 +45,13 @@ def run(command: Sequence[str | Path], directory: Path) -> subprocess.CompletedP
 
 
 @cache
-def inputs_of(source: Source) -> tuple[Path, ...]:
-    """The source and every header it includes; nothing if it cannot be preprocessed."""
-    rule = run([source.compiler, *source.flags, "-M", source.path], source.build_dir)
+def inputs_of(unit: Unit) -> tuple[Path, ...]:
+    """The unit and all that it includes."""
+    rule = run([unit.compiler, *unit.flags, "-M", unit.path], unit.build_dir)
     if rule.returncode != 0:
-        return ()
+        sys.exit(rule.stderr)
     _target, *names = shlex.split(rule.stdout.replace("\\\n", " "))
-    return tuple(resolved(source.build_dir / name) for name in names)
+    return tuple(resolved(unit.build_dir / name) for name in names)
 
 
 @cache
@@ -67,65 +64,36 @@ def clang_tidy_version() -> str:
     return subprocess.check_output([CLANG_TIDY[0], "--version"], text=True).splitlines()[0]
 
 
-def pass_of(source: Source) -> Path:
-    """The file that exists if `source` has passed as it is now."""
-    inputs = (ROOT / ".clang-tidy", *inputs_of(source))
-    names = "\0".join(map(str, (clang_tidy_version(), *CLANG_TIDY, *source.flags, *inputs)))
-    names = names.replace(str(source.build_dir), "@").replace(str(ROOT), "")
+def pass_of(unit: Unit) -> Path:
+    """The file that exists if `unit` has passed as it is now."""
+    inputs = (ROOT / ".clang-tidy", *inputs_of(unit))
+    names = "\0".join(map(str, (clang_tidy_version(), *CLANG_TIDY, *unit.flags, *inputs)))
+    names = names.replace(str(unit.build_dir), "@").replace(str(ROOT), "")
     digest = hashlib.sha256(names.encode())
     for path in inputs:
-        digest.update(hashlib.sha256(path.read_bytes()).digest())
+        digest.update(hashlib.sha256(path.read_bytes().replace(bytes(ROOT), b"")).digest())
     return PASSES / digest.hexdigest()
 
 
-def findings_in(batch: Sequence[Source]) -> str | None:
-    """Requires: the sources have the same flags."""
-    with tempfile.NamedTemporaryFile("w", suffix=".cc") as unit:
-        unit.writelines(f'#include "{source.path}"  // NOLINT\n' for source in batch)
-        unit.flush()
-        main_file = unit.name if len(batch) > 1 else batch[0].path
-        command = [*CLANG_TIDY, main_file, "--", *batch[0].flags, "-ferror-limit=0"]
-        result = run(command, batch[0].build_dir)
-    return None if result.returncode == 0 else result.stdout + result.stderr
-
-
-def count_failures(batch: Sequence[Source]) -> int:
-    """Prints the findings of each source that fails, and records each that passes."""
-    passes = [pass_of(source) for source in batch]
-    findings = findings_in(batch)
-    if findings is None:
+def passes(unit: Unit) -> bool:
+    """Prints its findings, or records that it has none."""
+    mark = pass_of(unit)
+    result = run([*CLANG_TIDY, unit.path, "--", *unit.flags, "-ferror-limit=0"], unit.build_dir)
+    if result.returncode != 0:
+        print(result.stdout + result.stderr, end="", flush=True)
+    # A file edited meanwhile leaves it unknown which version passed.
+    elif mark == pass_of(unit):
         PASSES.mkdir(parents=True, exist_ok=True)
-        for source, mark in zip(batch, passes, strict=True):
-            # A file edited meanwhile leaves it unknown which version passed.
-            if inputs_of(source) and mark == pass_of(source):
-                mark.touch()
-        return 0
-    if len(batch) == 1:
-        print(findings, end="", flush=True)
-        return 1
-    blamed = {line.partition(":")[0] for line in findings.splitlines() if ": error: " in line}
-    suspects = [source for source in batch if str(source.path) in blamed] or batch
-    rest = [source for source in batch if source not in suspects]
-    return sum(count_failures(part) for part in [*([source] for source in suspects), rest] if part)
+        mark.touch()
+    return result.returncode == 0
 
 
-def in_batches(sources: Sequence[Source]) -> list[list[Source]]:
-    """The largest first, so that the cores finish together."""
-    by_flags = defaultdict(list)
-    for source in sources:
-        by_flags[source.path.parent, source.flags].append(source)
-    return sorted(by_flags.values(), key=len, reverse=True)
-
-
-def source_for(file: Path, sources: Sequence[Source]) -> Source | None:
-    """The source through which `file` is checked: itself, or for a header one that includes it."""
-    if file.suffix != ".h":
-        return next((source for source in sources if source.path == file), None)
-    nearest_first = sorted(
-        sources,
-        key=lambda source: (source.path.parent != file.parent, source.path.stem != file.stem),
-    )
-    return next((source for source in nearest_first if file in inputs_of(source)), None)
+def unit_for(file: Path, inputs: dict[Unit, set[Path]]) -> Unit | None:
+    """The unit that compiles `file`, or for a header its source, or else any that includes it."""
+    for wanted in (file.with_suffix(".cc"), file):
+        if found := [unit for unit, paths in inputs.items() if {wanted, file} <= paths]:
+            return found[0]
+    return None
 
 
 def main() -> int:
@@ -136,16 +104,17 @@ def main() -> int:
     database = args.build_dir.resolve() / "compile_commands.json"
     if not database.exists():
         sys.exit(f"{database} is missing; run tests/run build, or name another build with -p")
-    sources = read_sources(database)
+    units = read_units(database)
 
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        found = list(pool.map(lambda file: source_for(file.resolve(), sources), args.files))
-        chosen = list(dict.fromkeys(source for source in found if source))
-        marks = pool.map(pass_of, chosen)
-        changed = [source for source, mark in zip(chosen, marks, strict=True) if not mark.exists()]
-        failures = sum(pool.map(count_failures, in_batches(changed)))
-    for file, source in zip(args.files, found, strict=True):
-        if source is None:
+        inputs = dict(zip(units, map(set, pool.map(inputs_of, units)), strict=True))
+        found = [unit_for(file.resolve(), inputs) for file in args.files]
+        # The largest first, so that the cores finish together.
+        chosen = [unit for unit, _ in Counter(filter(None, found)).most_common()]
+        changed = [unit for unit in chosen if not pass_of(unit).exists()]
+        failures = list(pool.map(passes, changed)).count(False)
+    for file, unit in zip(args.files, found, strict=True):
+        if unit is None:
             print(f"{file}: error: nothing in {database} compiles or includes it")
             failures += 1
     unchanged = len(chosen) - len(changed)
