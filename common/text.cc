@@ -42,10 +42,6 @@ std::string Quoted(std::string_view bytes, size_t max_bytes) {
 
 std::string Printable(std::string_view text) { return Escaped(text, ""); }
 
-bool EqualsIgnoreCase(std::string_view a, std::string_view b) {
-  return a.size() == b.size() && absl::EqualsIgnoreCase(ToAbsl(a), ToAbsl(b));
-}
-
 std::string FormatDouble(double number) {
   if (std::isnan(number)) return "nan";
   if (std::isinf(number)) return number > 0 ? "inf" : "-inf";
@@ -71,15 +67,6 @@ std::string FormatDouble(double number) {
     digits = absl::StrCat(mantissa, exponent < 0 ? "e" : "e+", exponent);
   }
   return absl::StrCat(number < 0 ? "-" : "", digits);
-}
-
-std::optional<int64_t> ParseInteger(std::string_view text) {
-  if (text.size() > 1 && (text.starts_with('0') || text.starts_with("-0"))) return std::nullopt;
-  int64_t value = 0;
-  const char* end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, value);
-  if (error != std::errc() || stop != end) return std::nullopt;
-  return value;
 }
 
 }  // namespace lapse

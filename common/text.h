@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <charconv>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -7,6 +9,7 @@
 #include <string_view>
 
 #include "absl/status/status.h"
+#include "absl/strings/ascii.h"
 #include "absl/strings/string_view.h"
 
 namespace lapse {
@@ -27,12 +30,23 @@ std::string Quoted(std::string_view bytes, size_t max_bytes = 64);
 // A message that may quote any bytes, as one line of ASCII.
 std::string Printable(std::string_view text);
 
-bool EqualsIgnoreCase(std::string_view a, std::string_view b);
+// These two are inline, since most commands with options call them.
+inline bool EqualsIgnoreCase(std::string_view a, std::string_view b) {
+  return std::ranges::equal(a, b, {}, absl::ascii_tolower, absl::ascii_tolower);
+}
+
+// Reads an integer as strictly as Redis: no plus sign, blank or leading zero.
+inline std::optional<int64_t> ParseInteger(std::string_view text) {
+  if (text.size() > 1 && (text[0] == '0' || (text[0] == '-' && text[1] == '0')))
+    return std::nullopt;
+  int64_t value = 0;
+  const char* end = text.data() + text.size();
+  const auto [stop, error] = std::from_chars(text.data(), end, value);
+  if (error != std::errc() || stop != end) return std::nullopt;
+  return value;
+}
 
 // The fewest digits that read back as `number`, laid out as Redis does.
 std::string FormatDouble(double number);
-
-// Reads an integer as strictly as Redis: no plus sign, blank or leading zero.
-std::optional<int64_t> ParseInteger(std::string_view text);
 
 }  // namespace lapse

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <string>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "common/text.h"
@@ -40,6 +41,12 @@ bool ParkIfPaused(const Call& call) {
   return true;
 }
 
+// The usual case, of which Gate::Admit() would find the same more slowly.
+inline bool IsPlainRead(const Call& call) {
+  return call.command.access == Command::Access::kRead && !call.command.Has(Command::kMayWrite) &&
+         call.node.has_latest_writes() && !call.node.loading() && call.session.bound.after.empty();
+}
+
 // No two gates are made in the same nanosecond, unless a test holds the clock still.
 uint64_t SeedFor(const Node& node) {
   return Random(node.id() + absl::ToInt64Nanoseconds(node.uptime())).Next();
@@ -60,15 +67,17 @@ void Gate::BeginBatch(size_t commands) {
   node_.CheckLease(now);
   node_.store().use_clock().Advance(now);
   timer_.BeginBatch(now, commands);
+  brief_time_ms_ = Transaction::kUnknownTime;
 }
 
-void Gate::Run(Session& session, Arguments arguments, Reply& reply) {
+void Gate::Run(Session& session, Arguments arguments, Reply& reply, const HashedKey* first_key) {
   if (!timer_.in_batch()) BeginBatch();
-  Run(session, FindCommand(arguments[0]), arguments, reply);
+  Run(session, FindCommand(arguments[0]), arguments, reply, first_key);
   if (Evict()) node_.hooks().wake_expiry();
 }
 
-void Gate::Run(Session& session, const Command* command, Arguments arguments, Reply& reply) {
+void Gate::Run(Session& session, const Command* command, Arguments arguments, Reply& reply,
+               const HashedKey* first_key) {
   if (command == nullptr) {
     counters_.AddError("ERR");
     timer_.OnNotRun();
@@ -77,15 +86,18 @@ void Gate::Run(Session& session, const Command* command, Arguments arguments, Re
     return reply.Error(UnknownCommand(node_.LocksOut(session) ? arguments.first(1) : arguments));
   }
   Call call{node_, session, *command, arguments, reply, counters_, *this};
-  Count(call, session.queueing ? DispatchInMulti(call) : Dispatch(call));
+  Count(call, session.queueing ? DispatchInMulti(call) : Dispatch(call, first_key));
   if (session.parking && !call.parked) session.parking.reset();
 }
 
-bool Gate::Dispatch(Call& call) {
+inline bool Gate::Dispatch(Call& call, const HashedKey* first_key) {
   const Command& command = call.command;
   if (!FitsArity(command, call.arguments.size())) return DenyArity(call);
   if (node_.LocksOut(call.session) && command.access != Command::Access::kBeforeLogin) {
     return call.Deny(kNoAuth);
+  }
+  if (command.keys == Command::Keys::kFirst && first_key != nullptr) {
+    return RunWithOneKey(call, *first_key);
   }
   if (command.keys != Command::Keys::kNone) return RunWithKeys(call);
   if (!Admit(call)) return false;
@@ -110,11 +122,22 @@ bool Gate::MakeRoom(Arguments arguments) {
 
 bool Gate::MakeRoom(size_t bytes) {
   return node_.store().limit().Admits(bytes) &&
-         evictor_.MakeRoom(absl::InfiniteDuration()) == Evictor::Room::kEnough;
+         (!node_.store().over_limit() ||
+          EvictFor(absl::InfiniteDuration()) == Evictor::Room::kEnough);
+}
+
+Evictor::Room Gate::EvictFor(absl::Duration budget) {
+  brief_time_ms_ = Transaction::kUnknownTime;
+  return evictor_.MakeRoom(budget);
+}
+
+bool Gate::Evict() {
+  if (node_.store().over_limit()) brief_time_ms_ = Transaction::kUnknownTime;
+  return evictor_.RunSlice(kEvictionSlice) == Evictor::Room::kNotYet;
 }
 
 template <typename Growth, typename Lock, typename Work>
-bool Gate::Transact(Call& call, Growth growth, Lock lock, Work work) {
+[[gnu::always_inline]] inline bool Gate::Transact(Call& call, Growth growth, Lock lock, Work work) {
   const Command& command = call.command;
   const bool may_write = command.Has(Command::kMayWrite);
   call.writing = command.writes();
@@ -127,7 +150,7 @@ bool Gate::Transact(Call& call, Growth growth, Lock lock, Work work) {
   {
     Transaction transaction = lock();
     call.transaction = &transaction;
-    if (!Admit(call) || !work()) return false;
+    if (!(IsPlainRead(call) || Admit(call)) || !work()) return false;
     const Lineage& lineage = node_.journal().lineage();
     if (call.writing && lineage_version_ != lineage.version()) {
       lineage_version_ = lineage.version();
@@ -159,6 +182,16 @@ bool Gate::RunWithKeys(Call& call) {
   };
   return Transact(call, call.arguments, lock, [&] {
     call.command.run(call);
+    return true;
+  });
+}
+
+[[gnu::always_inline]] inline bool Gate::RunWithOneKey(Call& call, const HashedKey& key) {
+  const auto lock = [&] { return Transaction(accessor_, key, brief_time_ms_); };
+  return Transact(call, call.arguments, lock, [&] {
+    call.command.run(call);
+    brief_ = call.command.Has(Command::kBrief) && call.transaction->brief();
+    brief_time_ms_ = call.transaction->known_time_ms();
     return true;
   });
 }
@@ -228,15 +261,11 @@ bool Gate::DenyWhileLogFails(const Call& call) {
       absl::StrCat("MISCONF Errors writing to the AOF file: ", node_.log().error().message()));
 }
 
-void Gate::CountUntimed(const Call& call, bool ran) {
-  const size_t command = call.command.number;
-  if (call.failed) counters_.Add(command, ran ? Tally::kFailed : Tally::kRejected);
-  if (ran && !call.parked) counters_.Add(command, Tally::kCalls);
-}
-
-void Gate::Count(const Call& call, bool ran) {
+inline void Gate::Count(const Call& call, bool ran) {
+  const bool brief = std::exchange(brief_, false);
+  if (!brief) brief_time_ms_ = Transaction::kUnknownTime;
   CountUntimed(call, ran);
-  ran && !call.parked ? timer_.OnRan(call) : timer_.OnNotRun();
+  ran && !call.parked ? timer_.OnRan(call, brief) : timer_.OnNotRun();
 }
 
 }  // namespace lapse

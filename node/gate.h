@@ -1,7 +1,7 @@
 #pragma once
 
 #include "absl/functional/function_ref.h"
-#include "node/commands/command.h"
+#include "node/commands/call.h"
 #include "node/counters.h"
 #include "node/metrics/command_timer.h"
 #include "node/node.h"
@@ -21,18 +21,23 @@ class Gate {
 
   // Requires: `arguments` is not empty. If it leaves the session parked, call it again
   // later. Otherwise flush the log, and send the reply once Node::MayTell() allows.
-  void Run(Session& session, Arguments arguments, Reply& reply);
+  void Run(Session& session, Arguments arguments, Reply& reply,
+           const HashedKey* first_key = nullptr);
 
   // For a caller that runs commands in batches, looks them up itself, and calls
-  // Evict() in between. A null `command` is an unknown one.
+  // Evict() in between. A null `command` is an unknown one. `first_key` is the first argument
+  // after the name, if the caller has it from a Lookahead.
   void BeginBatch(size_t commands = 1);
   // Call it if fewer commands were run than that.
   void EndBatch() { timer_.EndBatch(); }
-  void Run(Session& session, const Command* command, Arguments arguments, Reply& reply);
+  void Run(Session& session, const Command* command, Arguments arguments, Reply& reply,
+           const HashedKey* first_key = nullptr);
   // Evicts for a moment. While it returns false, running a kGrow command would take longer.
-  bool TryMakeRoom() { return evictor_.MakeRoom(kEvictionSlice) != Evictor::Room::kNotYet; }
+  bool TryMakeRoom() {
+    return !node_.store().over_limit() || EvictFor(kEvictionSlice) != Evictor::Room::kNotYet;
+  }
   // Evicts for a moment, and says whether there is more to do.
-  bool Evict() { return evictor_.RunSlice(kEvictionSlice) == Evictor::Room::kNotYet; }
+  bool Evict();
 
   // Admits the planned commands together, and has `body` run them by Call::RunInside(). False if
   // it has parked the session instead, or has written an error to `refusal`.
@@ -55,10 +60,12 @@ class Gate {
 
   bool MakeRoom(Arguments arguments);
   bool MakeRoom(size_t bytes);
-  // These four say whether the command's handler ran.
-  bool Dispatch(Call& call);
+  Evictor::Room EvictFor(absl::Duration budget);
+  // These five say whether the command's handler ran.
+  bool Dispatch(Call& call, const HashedKey* first_key = nullptr);
   bool DispatchInMulti(Call& call);
   bool RunWithKeys(Call& call);
+  bool RunWithOneKey(Call& call, const HashedKey& key);
   template <typename Growth, typename Lock, typename Work>
   bool Transact(Call& call, Growth growth, Lock lock, Work work);
   // These six are false if they have failed or parked the call.
@@ -70,7 +77,11 @@ class Gate {
   bool DenyWhileLogFails(const Call& call);
   void Count(const Call& call, bool ran);
   // For a command whose time is part of another's.
-  void CountUntimed(const Call& call, bool ran);
+  void CountUntimed(const Call& call, bool ran) {
+    const size_t command = call.command.number;
+    if (call.failed) counters_.Add(command, ran ? Tally::kFailed : Tally::kRejected);
+    if (ran && !call.parked) counters_.Add(command, Tally::kCalls);
+  }
 
   Node& node_;
   LogSink sink_;
@@ -78,6 +89,9 @@ class Gate {
   Evictor evictor_;
   Counters::Set& counters_;
   CommandTimer timer_;
+  // Whether the running command has proved brief, and the time that the last brief ones went by.
+  bool brief_ = false;
+  int64_t brief_time_ms_ = Transaction::kUnknownTime;
   // The epoch in which this node writes, as of that version of its lineage.
   Token epoch_;
   uint64_t lineage_version_ = 0;

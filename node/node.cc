@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <utility>
 
 #include "absl/strings/str_format.h"
@@ -20,11 +19,9 @@ namespace {
 
 Store::Shape ShapeFor(const Options& options) {
   // Enough that threads seldom meet. Each stripe costs some part-filled pages.
-  constexpr size_t kStripesPerThread = 8;
-  constexpr size_t kMinStripes = 16;
-  const size_t stripes = std::bit_ceil(kStripesPerThread * options.io_threads);
+  constexpr size_t kStripesForOneThread = 16;
   return {static_cast<uint32_t>(options.databases),
-          std::clamp(stripes, kMinStripes, Store::kMaxStripes)};
+          options.io_threads == 1 ? kStripesForOneThread : Store::kMaxStripes};
 }
 
 spdlog::level::level_enum LevelOf(LogLevel level) {

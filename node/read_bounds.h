@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "node/commands/command.h"
+#include "node/commands/call.h"
 
 namespace lapse {
 

@@ -33,7 +33,7 @@ void Log::Restart(uint64_t sequence, std::shared_ptr<File> file, uint64_t offset
   queue_.Clear();
   outgoing_.Clear();
   sealed_bytes_ = 0;
-  open_frame_ = {};
+  open_records_ = 0;
   files_.Reset(sequence);
   files_.AddFile(std::move(file), offset);
   StartAtEnd();
@@ -65,15 +65,13 @@ LogPlace Log::SwitchTo(std::shared_ptr<File> file, uint64_t offset) {
 uint64_t Log::Append(std::string_view batch, uint32_t records) {
   if (!active()) return last_sequence_.fetch_add(records, std::memory_order_acq_rel) + records;
   const std::lock_guard lock(queue_mutex_);
-  if (open_frame_.records == 0) {
-    open_frame_ = {.kind = FrameKind::kLog,
-                   .sequence = last_sequence(),
-                   .detail = static_cast<uint64_t>(clock_.UnixMillis())};
+  if (open_records_ == 0) {
+    open_frame_unix_ms_ = clock_.UnixMillis();
     open_frame_offset_ = BeginFrame(queue_);
   }
   queue_.Append(batch);
-  open_frame_.records += records;
-  const uint64_t sequence = open_frame_.end_sequence();
+  open_records_ += records;
+  const uint64_t sequence = last_sequence() + records;
   last_sequence_.store(sequence, std::memory_order_release);
   if (queue_.size() - open_frame_offset_ >= kFrameBytes) EndOpenFrame();
   return sequence;
@@ -88,9 +86,12 @@ void Log::AppendFrame(const Frame& frame) {
 }
 
 void Log::EndOpenFrame() {
-  if (open_frame_.records == 0) return;
-  EndFrame(open_frame_, open_frame_offset_, queue_);
-  open_frame_.records = 0;
+  if (open_records_ == 0) return;
+  FrameHeader header{.kind = FrameKind::kLog,
+                     .sequence = last_sequence() - open_records_,
+                     .detail = static_cast<uint64_t>(open_frame_unix_ms_)};
+  header.records = std::exchange(open_records_, 0);
+  EndFrame(header, open_frame_offset_, queue_);
 }
 
 absl::Status Log::FlushQueue() {
@@ -254,6 +255,7 @@ void Log::SetWriteError(const absl::Status& status) {
 }
 
 void LogSink::Add(const Change& change) {
+  log_.PrefetchQueue();
   if (log_.active()) EncodeRecord({change, records_ > 0}, batch_);
   ++records_;
 }

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "common/brief_mutex.h"
 #include "common/broadcast.h"
 #include "common/byte_buffer.h"
 #include "common/clock.h"
@@ -18,6 +19,7 @@
 #include "replication/frame.h"
 #include "replication/log_files.h"
 #include "storage/change.h"
+#include "storage/prefetch.h"
 
 namespace lapse {
 
@@ -51,6 +53,8 @@ class Log {
 
   // Queues one group of encoded records, and returns the sequence of its last.
   uint64_t Append(std::string_view batch, uint32_t records);
+  // For a thread that is about to append.
+  void PrefetchQueue() const { PrefetchLineToWrite(&queue_mutex_); }
   // Queues a frame of another node's log. Requires: it begins at last_sequence().
   void AppendFrame(const Frame& frame);
 
@@ -116,12 +120,14 @@ class Log {
   std::atomic<FsyncPolicy> fsync_policy_ = FsyncPolicy::kEverySecond;
   std::atomic<uint64_t> backlog_bytes_ = uint64_t{256} << 20;
 
-  alignas(64) std::mutex queue_mutex_;
+  // All that an append changes lies in one cache line.
+  alignas(64) BriefMutex queue_mutex_;
+  uint32_t open_records_ = 0;  // Of the frame at the queue's end, if that is not yet ended.
   std::atomic<uint64_t> last_sequence_ = 0;
   ByteBuffer queue_;
-  size_t sealed_bytes_ = 0;  // Of the queue: frames that came with their checksums.
-  FrameHeader open_frame_;   // It has no records if there is none.
   size_t open_frame_offset_ = 0;
+  int64_t open_frame_unix_ms_ = 0;
+  size_t sealed_bytes_ = 0;  // Of the queue: frames that came with their checksums.
 
   // Taken before queue_mutex_.
   alignas(64) std::mutex write_mutex_;

@@ -59,13 +59,17 @@ struct Field {
 // Requires: `input` is not empty.
 [[gnu::always_inline]] inline bool TakeField(std::string_view& input, Field& field) {
   field.tag = input[0];
-  field.number = 0;
-  size_t used = 1;
-  for (int shift = 0;; shift += 7) {
-    if (used == input.size() || shift > 63) return false;
-    const uint8_t byte = input[used++];
-    field.number |= static_cast<uint64_t>(byte & 0x7f) << shift;
-    if (byte < 0x80) break;
+  if (input.size() < 2) return false;
+  field.number = static_cast<uint8_t>(input[1]);
+  size_t used = 2;
+  if (field.number >= 0x80) {
+    field.number &= 0x7f;
+    for (int shift = 7;; shift += 7) {
+      if (used == input.size() || shift > 63) return false;
+      const uint8_t byte = input[used++];
+      field.number |= static_cast<uint64_t>(byte & 0x7f) << shift;
+      if (byte < 0x80) break;
+    }
   }
   input.remove_prefix(used);
   if (field.tag != BytesTag(field.tag >> 3)) return true;

@@ -1,7 +1,6 @@
 #include "replication/replayer.h"
 
 #include <algorithm>
-#include <array>
 
 #include "absl/strings/str_cat.h"
 #include "common/check.h"
@@ -10,7 +9,6 @@ namespace lapse {
 namespace {
 
 constexpr size_t kReplayReadBytes = size_t{128} << 10;
-constexpr size_t kPrefetchedRecords = 32;
 
 }  // namespace
 
@@ -21,6 +19,7 @@ void Replayer::Seek(LogPlace place) {
   input_.Clear();
   records_.clear();
   next_record_ = 0;
+  lookahead_.Clear();
 }
 
 void Replayer::StartAt(LogPlace place) {
@@ -37,7 +36,10 @@ void Replayer::StartLoadingAt(LogPlace place) {
 absl::StatusOr<size_t> Replayer::ApplyLog(uint64_t through, size_t max_groups,
                                           const Visitor& visit) {
   absl::StatusOr<size_t> groups = ApplyGroups(through, max_groups, visit);
-  if (!groups.ok()) loading_ = true;
+  if (!groups.ok()) {
+    loading_ = true;
+    lookahead_.Clear();
+  }
   return groups;
 }
 
@@ -50,15 +52,15 @@ absl::StatusOr<size_t> Replayer::ApplyGroups(uint64_t through, size_t max_groups
       if (!more) break;
     }
     const std::span<const Record> rest = std::span(records_).subspan(next_record_);
-    if (next_record_ >= prefetched_records_) {
-      Prefetch(rest);
-      prefetched_records_ = next_record_ + kPrefetchedRecords;
-    }
     size_t count = 1;
     while (count < rest.size() && rest[count].joins_previous) ++count;
     const uint64_t first_sequence = applied_sequence() + 1;
-    LAPSE_ASSIGN_OR_RETURN(const bool applied, ApplyGroup(rest.first(count)));
-    if (!applied) break;
+    LAPSE_ASSIGN_OR_RETURN(const bool applied, ApplyGroup(rest.first(count), TakeKey(rest)));
+    if (!applied) {
+      lookahead_.Clear();
+      break;
+    }
+    for (size_t i = 1; i < count && lookahead_.keys_left() > 0; ++i) lookahead_.Take();
     next_record_ += count;
     if (count == rest.size()) applied_frames_ = {read_byte_ - input_.size(), applied_sequence()};
     for (size_t i = 0; visit && i < count; ++i) visit(first_sequence + i, rest[i].change);
@@ -71,7 +73,7 @@ absl::StatusOr<bool> Replayer::ReadFrame() {
   while (true) {
     LAPSE_ASSIGN_OR_RETURN(const std::optional<Frame> frame, TakeFrame(input_));
     if (frame) {
-      next_record_ = prefetched_records_ = 0;
+      next_record_ = 0;
       LAPSE_RETURN_IF_ERROR(DecodeBatch(frame->payload(), records_));
       if (records_.empty() || records_.size() != frame->header.records) {
         return absl::DataLossError("a frame does not hold as many records as it says");
@@ -86,13 +88,30 @@ absl::StatusOr<bool> Replayer::ReadFrame() {
   }
 }
 
-absl::StatusOr<bool> Replayer::ApplyGroup(std::span<const Record> group) {
+const HashedKey& Replayer::TakeKey(std::span<const Record> rest) {
+  if (lookahead_.keys_left() == 0) {
+    lookahead_.Clear();
+    for (const Record& record : rest.first(std::min(rest.size(), Lookahead::kCapacity))) {
+      lookahead_.Add(record.change.database, record.change.key);
+    }
+    lookahead_.LoadEntries();
+  }
+  return lookahead_.Take();
+}
+
+inline Transaction Replayer::Lock(std::span<const Record> group, const HashedKey& first_key) {
+  if (group.size() == 1 && group[0].change.has_key()) return {accessor_, first_key};
   keys_.clear();
   for (const Record& record : group) {
-    if (record.change.has_key()) keys_.push_back(record.change.key);
+    if (!record.change.has_key()) return {accessor_, kAllStripes};
+    keys_.push_back(record.change.key);
   }
-  Transaction transaction = keys_.size() == group.size() ? Transaction(accessor_, KeyList{keys_})
-                                                         : Transaction(accessor_, kAllStripes);
+  return {accessor_, KeyList{keys_}};
+}
+
+inline absl::StatusOr<bool> Replayer::ApplyGroup(std::span<const Record> group,
+                                                 const HashedKey& first_key) {
+  Transaction transaction = Lock(group, first_key);
   const auto edits_pinned = [&](const Record& record) {
     const Change& change = record.change;
     return change.edits_in_place() && change.database < store_.databases() &&
@@ -133,16 +152,6 @@ absl::Status Replayer::ApplyChunk(const Frame& frame) {
     loading_ = header.detail != UINT64_MAX;
   }
   return absl::OkStatus();
-}
-
-void Replayer::Prefetch(std::span<const Record> records) {
-  std::array<Store::KeyHint, kPrefetchedRecords> hints{};
-  size_t count = 0;
-  for (const Record& record : records.first(std::min(records.size(), hints.size()))) {
-    const Change& change = record.change;
-    if (change.database < store_.databases()) hints[count++] = {change.database, change.key};
-  }
-  if (count > 1) store_.Prefetch(std::span(hints).first(count));
 }
 
 // A later chunk already holds the effect of a record whose key is not yet in.

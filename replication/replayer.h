@@ -14,6 +14,7 @@
 #include "replication/frame.h"
 #include "replication/log_files.h"
 #include "replication/record.h"
+#include "storage/lookahead.h"
 #include "storage/transaction.h"
 
 namespace lapse {
@@ -25,7 +26,7 @@ class Replayer {
   using Visitor = std::function<void(uint64_t sequence, const Change&)>;
 
   Replayer(Store& store, const LogFiles& files)
-      : store_(store), accessor_(Accessor::ForReplay(store)), files_(files) {}
+      : store_(store), accessor_(Accessor::ForReplay(store)), lookahead_(store), files_(files) {}
 
   // Goes on from `place`, up to which the store holds everything.
   void StartAt(LogPlace place);
@@ -61,13 +62,16 @@ class Replayer {
   // False at the end of the log.
   absl::StatusOr<bool> ReadFrame();
   // False if it must wait.
-  absl::StatusOr<bool> ApplyGroup(std::span<const Record> group);
-  void Prefetch(std::span<const Record> records);
+  absl::StatusOr<bool> ApplyGroup(std::span<const Record> group, const HashedKey& first_key);
+  Transaction Lock(std::span<const Record> group, const HashedKey& first_key);
+  // Requires: `rest` is not empty, and begins at next_record_.
+  const HashedKey& TakeKey(std::span<const Record> rest);
   bool IsLoaded(const Change& change) const;
   absl::Status Misfit(const Change& change) const;
 
   Store& store_;
   Accessor accessor_;
+  Lookahead lookahead_;  // Has a key for each record from next_record_ on, as far as it goes.
   const LogFiles& files_;
   std::atomic<bool> loading_ = false;
   std::atomic<uint64_t> applied_sequence_ = 0;
@@ -80,7 +84,6 @@ class Replayer {
   ByteBuffer input_;
   std::vector<Record> records_;  // Of one frame, whose bytes are still in input_.
   size_t next_record_ = 0;
-  size_t prefetched_records_ = 0;
   std::vector<Record> chunk_records_;
   std::vector<std::string_view> keys_;
 };

@@ -1,6 +1,6 @@
 add_library(lapse_storage STATIC
-  expirer.cc heap.cc key_hasher.cc large_string.cc minima_tree.cc reclaimer.cc segment.cc shard.cc
-  store.cc table.cc transaction.cc transaction_collections.cc transaction_eviction.cc
+  expirer.cc heap.cc key_hasher.cc large_string.cc lookahead.cc minima_tree.cc reclaimer.cc
+  segment.cc shard.cc store.cc table.cc transaction.cc transaction_collections.cc transaction_eviction.cc
   transaction_events.cc transaction_walks.cc watches.cc
   eviction/evictor.cc eviction/hit_density.cc eviction/upkeep.cc
   values/block_list.cc values/collection.cc values/member_table.cc values/packed.cc
@@ -8,5 +8,5 @@ add_library(lapse_storage STATIC
 target_link_libraries(lapse_storage PUBLIC lapse_common)
 if(LAPSE_SANITIZE)
   # At -Og, g++ cannot inline all that xxHash demands.
-  set_source_files_properties(key_hasher.cc PROPERTIES COMPILE_DEFINITIONS XXH_NO_INLINE_HINTS=1)
+  target_compile_definitions(lapse_storage PRIVATE XXH_NO_INLINE_HINTS=1)
 endif()

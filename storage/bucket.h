@@ -4,8 +4,10 @@
 #include <bit>
 #include <cstdint>
 #include <cstring>
+#include <utility>
 
 #include "storage/entry.h"
+#include "storage/prefetch.h"
 
 namespace lapse {
 
@@ -108,5 +110,53 @@ class alignas(64) Bucket {
 };
 
 static_assert(sizeof(Bucket) == 64);
+
+// A segment's buckets, and all that it takes to find a hash among them, in one word. It owns none.
+class BucketArray {
+ public:
+  static constexpr size_t kMaxSize = UINT8_MAX;
+
+  BucketArray() = default;
+  // For the hashes that share their first `prefix_bits` bits.
+  BucketArray(Bucket* first, size_t size, int prefix_bits)
+      : word_(reinterpret_cast<uintptr_t>(first) << 16 | size << 8 | prefix_bits) {}
+  bool operator==(const BucketArray&) const = default;
+
+  size_t size() const { return word_ >> 8 & UINT8_MAX; }
+  int prefix_bits() const { return word_ & UINT8_MAX; }
+  size_t HomeIndex(uint64_t hash) const { return (hash << prefix_bits() >> 32) * size() >> 32; }
+  size_t After(size_t index) const { return index + 1 == size() ? 0 : index + 1; }
+
+  // The buckets need not exist any more.
+  void PrefetchHome(uint64_t hash) const {
+    const uintptr_t home = (word_ >> 16) + HomeIndex(hash) * sizeof(Bucket);
+    PrefetchLine(reinterpret_cast<const void*>(home));
+    // A full bucket spills into the next.
+    PrefetchLine(reinterpret_cast<const void*>(home + sizeof(Bucket)));
+  }
+
+  // The bucket and the slot of the first entry with this hash's tag that `matches`, or null.
+  template <typename Predicate>
+  [[gnu::always_inline]] std::pair<Bucket*, int> Find(uint64_t hash, Predicate matches) const {
+    const uint8_t tag = Bucket::TagOf(hash);
+    size_t index = HomeIndex(hash);
+    for (size_t probes = size(); probes > 0; --probes, index = After(index)) {
+      Bucket& bucket = reinterpret_cast<Bucket*>(word_ >> 16)[index];
+      for (const int slot : bucket.Matching(tag)) {
+        if (matches(bucket.entry(slot))) return {&bucket, slot};
+      }
+      if (!bucket.overflowed()) break;
+    }
+    return {};
+  }
+  // The first entry that a search for a key would read, or null. It reads only buckets.
+  const Entry* LikelyEntry(uint64_t hash) const {
+    const auto [bucket, slot] = Find(hash, [](const Entry*) { return true; });
+    return bucket != nullptr ? bucket->entry(slot) : nullptr;
+  }
+
+ private:
+  uint64_t word_ = 0;
+};
 
 }  // namespace lapse

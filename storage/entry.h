@@ -8,6 +8,7 @@
 #include "storage/change.h"
 #include "storage/large_string.h"
 #include "storage/object.h"
+#include "storage/prefetch.h"
 
 namespace lapse {
 
@@ -62,6 +63,12 @@ class alignas(8) Entry {
     sizes_ = static_cast<uint32_t>(key_size() | value.bytes.size() << 16);
     if (value.bytes.empty()) return;
     std::memmove(At(key_offset() + key_size()), value.bytes.data(), value.bytes.size());
+  }
+
+  // One of up to 64 bytes may straddle two lines.
+  void Prefetch() const {
+    PrefetchLine(this);
+    PrefetchLine(At(56));
   }
 
   std::string_view key() const { return {At(key_offset()), key_size()}; }

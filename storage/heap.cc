@@ -4,6 +4,8 @@
 #include <cstring>
 #include <new>
 
+#include "storage/prefetch.h"
+
 namespace lapse {
 namespace {
 
@@ -77,7 +79,10 @@ struct Heap::SizeClass {
       }
       pages.push_back(std::make_unique_for_overwrite<Page>());
     }
-    return Slot(slots++);
+    Entry* slot = Slot(slots++);
+    // It is memory that nothing has touched lately.
+    PrefetchLineToWrite(reinterpret_cast<char*>(slot) + 2 * slot_bytes);
+    return slot;
   }
 
   void DropTrailingHoles() {

@@ -20,6 +20,12 @@ class KeyHasher {
   std::array<uint64_t, 24> secret_;
 };
 
+struct HashedKey {
+  std::string_view name;
+  uint64_t hash = 0;
+  const KeyHasher* hasher = nullptr;  // A store may have taken another since.
+};
+
 // The hash values from `first` to `last`, both included.
 struct HashInterval {
   uint64_t first = 0;

@@ -32,8 +32,20 @@ void Segment::Rebuild(uint64_t hash, int prefix_bits, std::span<const HashedEntr
   bucket_count_ = BucketsFor(std::max(entries.size(), expected));
   buckets_ = std::make_unique<Bucket[]>(bucket_count_);
   group_earliest_ms_.fill(kNever);
+  // NoteDeadline() would do, but its branches are unpredictable while the buckets fill.
+  std::array<int64_t, kMaxBuckets> earliest_ms;
+  std::fill_n(earliest_ms.begin(), bucket_count_, kNever);
   for (const HashedEntry& hashed : entries) {
-    NoteDeadline(Insert(hashed.hash, hashed.entry), hashed.deadline_ms);
+    const Slot slot = Insert(hashed.hash, hashed.entry);
+    if (hashed.deadline_ms == kNoDeadline) continue;
+    slot.bucket->SetHasDeadline(slot.index, true);
+    int64_t& earliest = earliest_ms[slot.bucket - buckets_.get()];
+    earliest = std::min(earliest, SummaryOf(hashed.deadline_ms));
+  }
+  for (size_t index = 0; index < bucket_count_; ++index) {
+    buckets_[index].set_earliest_ms(earliest_ms[index]);
+    int64_t& group = group_earliest_ms_[index / kGroupBuckets];
+    group = std::min(group, earliest_ms[index]);
   }
 }
 
@@ -44,11 +56,12 @@ void Segment::CollectInto(std::vector<HashedEntry>& entries, const KeyHasher& ha
       entries.push_back({.entry = buckets_[index].entry(slot)});
     }
   }
-  constexpr size_t kLookAhead = 24;
-  for (size_t index = first; index < entries.size(); ++index) {
-    PrefetchLine(entries[std::min(index + kLookAhead, entries.size() - 1)].entry);
-    entries[index].hash = hasher(entries[index].entry->key());
-    entries[index].deadline_ms = entries[index].entry->deadline_ms();
+  // Misses of the address cache overlap only if they are close together.
+  const std::span added = std::span(entries).subspan(first);
+  for (const HashedEntry& hashed : added) PrefetchLine(hashed.entry);
+  for (HashedEntry& hashed : added) {
+    hashed.hash = hasher(hashed.entry->key());
+    hashed.deadline_ms = hashed.entry->deadline_ms();
   }
 }
 

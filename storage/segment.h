@@ -39,6 +39,7 @@ struct HashedEntry {
 class Segment {
  public:
   static constexpr size_t kMaxBuckets = 192;
+  static_assert(kMaxBuckets <= BucketArray::kMaxSize);
   static constexpr size_t kEntriesPerBucket = 7;
   static constexpr size_t kMaxEntries = kMaxBuckets * kEntriesPerBucket;
   // Buckets that share one earliest deadline.
@@ -61,23 +62,9 @@ class Segment {
   size_t bucket_count() const { return bucket_count_; }
   size_t memory_bytes() const { return sizeof(Segment) + bucket_count_ * sizeof(Bucket); }
 
+  BucketArray buckets() const { return {buckets_.get(), bucket_count_, prefix_bits_}; }
   Bucket& bucket(size_t index) const { return buckets_[index]; }
   Bucket& Home(uint64_t hash) const { return buckets_[HomeIndex(hash)]; }
-
-  // The first entry with this hash's tag that `matches`.
-  template <typename Predicate>
-  Slot Find(uint64_t hash, Predicate matches) {
-    const uint8_t tag = Bucket::TagOf(hash);
-    size_t index = HomeIndex(hash);
-    for (size_t probes = bucket_count_; probes > 0; --probes, index = After(index)) {
-      Bucket& bucket = buckets_[index];
-      for (const int slot : bucket.Matching(tag)) {
-        if (matches(bucket.entry(slot))) return {this, &bucket, slot};
-      }
-      if (!bucket.overflowed()) break;
-    }
-    return {};
-  }
 
   // Requires: not full().
   Slot Insert(uint64_t hash, Entry* entry);
@@ -99,10 +86,8 @@ class Segment {
   uint32_t number = 0;
 
  private:
-  size_t HomeIndex(uint64_t hash) const {
-    return (hash << prefix_bits_ >> 32) * bucket_count_ >> 32;
-  }
-  size_t After(size_t index) const { return index + 1 == bucket_count_ ? 0 : index + 1; }
+  size_t HomeIndex(uint64_t hash) const { return buckets().HomeIndex(hash); }
+  size_t After(size_t index) const { return buckets().After(index); }
   size_t GroupEnd(size_t index) const;
 
   uint32_t size_ = 0;

@@ -1,6 +1,15 @@
 #include "storage/shard.h"
 
 namespace lapse {
+namespace {
+
+inline bool FitsInPlace(const Entry& entry, const Payload& value, int64_t deadline_ms) {
+  const size_t size = Entry::SizeFor(entry.key(), value, deadline_ms);
+  return entry.HasLayoutOf(value, deadline_ms) &&
+         (size == entry.size() || Heap::SlotBytes(size) == Heap::SlotBytes(entry.size()));
+}
+
+}  // namespace
 
 Shard::~Shard() {
   table_.ForEach(table_.hashes(), [this](const Entry& entry) {
@@ -27,9 +36,7 @@ ObjectRef Shard::Replace(Slot slot, const Payload& value, int64_t deadline_ms) {
   Entry* entry = slot.entry();
   Object* old_object = entry->object();
   Count(*entry, -1);
-  const size_t size = Entry::SizeFor(entry->key(), value, deadline_ms);
-  if (entry->HasLayoutOf(value, deadline_ms) &&
-      (size == entry->size() || Heap::SlotBytes(size) == Heap::SlotBytes(entry->size()))) {
+  if (FitsInPlace(*entry, value, deadline_ms)) {
     entry->Overwrite(value, deadline_ms);
   } else {
     Entry* old = entry;
@@ -40,6 +47,16 @@ ObjectRef Shard::Replace(Slot slot, const Payload& value, int64_t deadline_ms) {
   Count(*entry, +1);
   table_.Update(slot, entry);
   return ObjectRef::Adopt(old_object == value.object ? nullptr : old_object);
+}
+
+bool Shard::TryOverwrite(Slot slot, std::string_view value, int64_t deadline_ms) {
+  Entry* entry = slot.entry();
+  const Payload payload{.bytes = value};
+  if (!FitsInPlace(*entry, payload, deadline_ms)) return false;
+  deadline_sum_ms_ += deadline_ms - entry->deadline_ms();
+  entry->Overwrite(payload, deadline_ms);
+  table_.Update(slot, entry);
+  return true;
 }
 
 ObjectRef Shard::Erase(Slot slot, uint64_t hash) {

@@ -7,6 +7,7 @@
 #include "absl/numeric/int128.h"
 #include "storage/entry.h"
 #include "storage/heap.h"
+#include "storage/prefetch.h"
 #include "storage/table.h"
 
 namespace lapse {
@@ -35,7 +36,14 @@ class Shard {
   // Returns the old object, unless `value` has the same one.
   [[nodiscard]] ObjectRef Replace(Slot slot, const Payload& value, int64_t deadline_ms);
 
+  // As Replace() for a string, if that would move nothing and leave used_bytes() and the counts as
+  // they are. Otherwise it returns false.
+  bool TryOverwrite(Slot slot, std::string_view value, int64_t deadline_ms);
+
   [[nodiscard]] ObjectRef Erase(Slot slot, uint64_t hash);
+
+  // Every write changes them, so with several threads they are often in another core's cache.
+  void PrefetchCounts() const { PrefetchLineToWrite(&deadline_sum_ms_); }
 
   // Call it when an object has changed in place.
   void NoteResize(size_t old_bytes, size_t new_bytes) { object_bytes_ += new_bytes - old_bytes; }

@@ -1,12 +1,11 @@
 #include "storage/store.h"
 
 #include <algorithm>
-#include <array>
 #include <bit>
+#include <mutex>
 #include <utility>
 
 #include "common/check.h"
-#include "storage/prefetch.h"
 #include "storage/transaction.h"
 
 namespace lapse {
@@ -80,36 +79,6 @@ size_t Store::Keys(bool with_deadline) const {
   size_t keys = 0;
   for (size_t stripe = 0; stripe < stripes_.size(); ++stripe) keys += KeysIn(stripe, with_deadline);
   return keys;
-}
-
-void Store::Prefetch(std::span<const KeyHint> keys) {
-  constexpr size_t kBatch = 32;
-  std::array<uint64_t, kBatch> hashes;
-  for (; !keys.empty(); keys = keys.subspan(std::min(kBatch, keys.size()))) {
-    const size_t count = std::min(kBatch, keys.size());
-    // Taking a lock waits for the prefetches before it, so they all come after the last lock.
-    const auto prefetch_each = [&](auto address_in, size_t second_line_offset) {
-      std::array<const char*, kBatch> addresses;
-      size_t found = 0;
-      for (size_t index = 0; index < count; ++index) {
-        Stripe& stripe = stripes_[StripeOf(hashes[index])];
-        const std::unique_lock lock(stripe.mutex, std::try_to_lock);
-        if (!lock || keys[index].database >= databases_) continue;
-        const Shard* shard = stripe.shards[keys[index].database].get();
-        const void* address = shard ? address_in(shard->table(), hashes[index]) : nullptr;
-        if (address != nullptr) addresses[found++] = static_cast<const char*>(address);
-      }
-      for (size_t index = 0; index < found; ++index) {
-        PrefetchLine(addresses[index]);
-        PrefetchLine(addresses[index] + second_line_offset);
-      }
-    };
-    const KeyHasher& hash = hasher();
-    for (size_t index = 0; index < count; ++index) hashes[index] = hash(keys[index].key);
-    // A full bucket spills into the next, and an entry of up to 64 bytes may straddle two lines.
-    prefetch_each([](const Table& table, uint64_t of) { return &table.Home(of); }, sizeof(Bucket));
-    prefetch_each([](const Table& table, uint64_t of) { return table.LikelyEntry(of); }, 56);
-  }
 }
 
 StoreStats Store::Stats() {

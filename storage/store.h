@@ -8,12 +8,10 @@
 #include <functional>
 #include <map>
 #include <memory>
-#include <mutex>
-#include <span>
-#include <string_view>
 #include <vector>
 
 #include "absl/numeric/int128.h"
+#include "common/brief_mutex.h"
 #include "common/histogram.h"
 #include "storage/eviction/hit_density.h"
 #include "storage/eviction/memory_limit.h"
@@ -104,14 +102,6 @@ class Store {
   void SetDuePolicy(DuePolicy policy);
   DuePolicy due_policy() const { return due_policy_.load(std::memory_order_relaxed); }
 
-  // Starts loading the keys' buckets and entries into the CPU's cache, so that
-  // the waits for memory overlap. Only a hint.
-  struct KeyHint {
-    uint32_t database;
-    std::string_view key;
-  };
-  void Prefetch(std::span<const KeyHint> keys);
-
   // No later than any deadline in the stripe.
   int64_t EarliestMs(size_t stripe) const { return stripes_[stripe].earliest_ms.load(); }
   // `listener` is called, under the stripe's lock, when EarliestMs() falls. Set it before use.
@@ -148,6 +138,7 @@ class Store {
   Reclaimer& reclaimer() { return reclaimer_; }
 
  private:
+  friend class Lookahead;
   friend class Transaction;
   friend class Watches;
 
@@ -160,14 +151,15 @@ class Store {
   // `bytes` wraps around to subtract.
   void AddUsedBytes(size_t bytes);
 
+  // What a read needs comes first, so that one cache line moves between cores for it.
   struct alignas(64) Stripe {
-    std::mutex mutex;                            // Guards the rest, and writes to the atomics.
+    BriefMutex mutex;                            // Guards the rest, and writes to the atomics.
     std::vector<std::unique_ptr<Shard>> shards;  // By database; null until it has had a key.
+    std::unique_ptr<WatchedKeys> watched;        // Null while there are none.
     std::atomic<int64_t> earliest_ms = kNever;
+    StoreCounters counters;
     std::atomic<size_t> keys = 0;
     std::atomic<size_t> deadline_keys = 0;
-    std::unique_ptr<WatchedKeys> watched;  // Null while there are none.
-    StoreCounters counters;
     LiveHistogram expiry_delay;
 
     // They wrap around to subtract.

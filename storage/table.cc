@@ -44,8 +44,7 @@ void Table::Update(Slot slot, Entry* entry) {
 
 void Table::Move(const Entry* from, Entry* to) {
   const uint64_t hash = hasher_(to->key());
-  const Slot slot =
-      SegmentOf(hash).Find(hash, [from](const Entry* entry) { return entry == from; });
+  const Slot slot = FindIf(hash, [from](const Entry* entry) { return entry == from; });
   LAPSE_CHECK(slot);
   slot.bucket->set_entry(slot.index, to);
 }
@@ -109,11 +108,12 @@ void Table::Rebuild(Segment& segment, uint64_t hash, int prefix_bits,
 
   minima_.Set(segment.number, segment.EarliestMs());
   std::fill(directory_.begin() + DirectoryIndex(segment.hashes().first),
-            directory_.begin() + DirectoryIndex(segment.hashes().last) + 1, &segment);
+            directory_.begin() + DirectoryIndex(segment.hashes().last) + 1,
+            Place{&segment, segment.buckets()});
 }
 
 void Table::ResizeDirectory(int bits) {
-  std::vector<Segment*> resized(size_t{1} << (bits - prefix_bits_));
+  std::vector<Place> resized(size_t{1} << (bits - prefix_bits_));
   const bool doubles = resized.size() > directory_.size();
   for (size_t index = 0; index < resized.size(); ++index) {
     resized[index] = directory_[doubles ? index / 2 : index * 2];
@@ -136,9 +136,15 @@ size_t Table::Forecast(const Segment& segment, std::span<const HashedEntry> entr
   constexpr double kCrowdedShare = 0.6;
   // The rest may never come, so what is set aside stays small beside what has.
   if (entries.size() < kEnoughEntries || size_ <= Segment::kMaxEntries) return entries.size();
-  const auto [lowest, highest] = std::ranges::minmax(entries, {}, &HashedEntry::hash);
+  uint64_t lowest = UINT64_MAX;
+  uint64_t highest = 0;
+  // std::ranges::minmax() branches on each pair.
+  for (const HashedEntry& hashed : entries) {
+    lowest = std::min(lowest, hashed.hash);
+    highest = std::max(highest, hashed.hash);
+  }
   const double share =
-      std::ldexp(static_cast<double>(highest.hash - lowest.hash) + 1, segment.prefix_bits() - 64);
+      std::ldexp(static_cast<double>(highest - lowest) + 1, segment.prefix_bits() - 64);
   if (share >= kCrowdedShare) return entries.size();
 
   const size_t max_directory = size_ / 4;

@@ -30,28 +30,20 @@ class Table {
   Table(const KeyHasher& hasher, uint64_t hash, int prefix_bits);
 
   HashInterval hashes() const {
-    return {directory_.front()->hashes().first, directory_.back()->hashes().last};
+    return {directory_.front().segment->hashes().first, directory_.back().segment->hashes().last};
   }
   size_t size() const { return size_; }
-  size_t memory_bytes() const { return segment_bytes_ + directory_.size() * sizeof(Segment*); }
+  size_t memory_bytes() const { return segment_bytes_ + directory_.size() * sizeof(Place); }
   // Changes whenever slots may have become invalid.
   uint32_t version() const { return version_; }
 
-  Bucket& Home(uint64_t hash) const { return SegmentOf(hash).Home(hash); }
+  BucketArray BucketsOf(uint64_t hash) const { return directory_[DirectoryIndex(hash)].buckets; }
 
-  Slot Find(std::string_view key, uint64_t hash) const {
-    return SegmentOf(hash).Find(hash, [key](const Entry* entry) { return entry->key() == key; });
+  [[gnu::always_inline]] Slot Find(std::string_view key, uint64_t hash) const {
+    return FindIf(hash, [key](const Entry* entry) { return entry->key() == key; });
   }
-
   Slot FindByHash(uint64_t hash) const {
-    return SegmentOf(hash).Find(hash,
-                                [&](const Entry* entry) { return hasher_(entry->key()) == hash; });
-  }
-
-  // The first entry that Find() would read, or null. It reads only buckets.
-  const Entry* LikelyEntry(uint64_t hash) const {
-    const Slot slot = SegmentOf(hash).Find(hash, [](const Entry*) { return true; });
-    return slot ? slot.entry() : nullptr;
+    return FindIf(hash, [&](const Entry* entry) { return hasher_(entry->key()) == hash; });
   }
 
   // Requires: the key is not in the table.
@@ -95,11 +87,24 @@ class Table {
               absl::FunctionRef<void(const Entry&)> visit) const;
 
  private:
+  // It repeats where the buckets are, so that a lookup need not wait for the segment's own memory.
+  struct Place {
+    Segment* segment = nullptr;
+    BucketArray buckets;
+  };
+
+  template <typename Predicate>
+  [[gnu::always_inline]] Slot FindIf(uint64_t hash, Predicate matches) const {
+    const Place& place = directory_[DirectoryIndex(hash)];
+    const auto [bucket, slot] = place.buckets.Find(hash, matches);
+    return {place.segment, bucket, slot};
+  }
+
   // A shift of 64 goes with a directory of one.
   size_t DirectoryIndex(uint64_t hash) const {
     return (hash >> (shift_ % 64)) & (directory_.size() - 1);
   }
-  Segment& SegmentOf(uint64_t hash) const { return *directory_[DirectoryIndex(hash)]; }
+  Segment& SegmentOf(uint64_t hash) const { return *directory_[DirectoryIndex(hash)].segment; }
   int directory_bits() const { return 64 - shift_; }
 
   Segment& AddSegment();
@@ -114,7 +119,7 @@ class Table {
               size_t expected);
   bool MergeWithSibling(Segment& segment);
 
-  std::vector<Segment*> directory_;
+  std::vector<Place> directory_;
   int shift_;  // Leaves the bits that the directory goes by, the table's prefix included.
   uint32_t version_ = 0;
   size_t size_ = 0;

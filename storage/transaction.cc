@@ -1,6 +1,7 @@
 #include "storage/transaction.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <utility>
 
@@ -18,8 +19,7 @@ uint64_t BitsWithin(const Store& store, StripeSet stripes) {
 
 }  // namespace
 
-Transaction::Transaction(Accessor& accessor, KeyList keys, StripeSet others)
-    : accessor_(accessor), store_(accessor.store_) {
+void Transaction::LockKeys(KeyList keys, StripeSet others) {
   while (true) {
     hasher_ = &store_.hasher();
     stripes_ = others.bits != 0 ? BitsWithin(store_, others) : 0;
@@ -41,13 +41,6 @@ Transaction::Transaction(Accessor& accessor, StripeSet stripes)
   hasher_ = &store_.hasher();
 }
 
-Transaction::~Transaction() {
-  EndGroup();
-  if (!accessor_.changed_.empty()) TidyShards();
-  if (added_bytes_ != 0) store_.AddUsedBytes(added_bytes_);
-  Unlock();
-}
-
 void Transaction::EndGroup() {
   if (std::exchange(reported_, false)) accessor_.sink_->Commit();
   if (std::exchange(announced_, false)) SendEvents();
@@ -60,10 +53,12 @@ void Transaction::Lock() {
   }
 }
 
-void Transaction::Unlock() {
-  for (uint64_t rest = stripes_; rest != 0; rest &= rest - 1) {
-    store_.stripes_[std::countr_zero(rest)].mutex.unlock();
-  }
+inline void Transaction::PublishEarliest(size_t stripe, const Shard& shard) {
+  std::atomic<int64_t>& published = store_.stripes_[stripe].earliest_ms;
+  const int64_t earliest_ms = shard.table().earliest_ms();
+  if (earliest_ms >= published.load(std::memory_order_relaxed)) return;
+  published = earliest_ms;
+  if (store_.listener_) store_.listener_(stripe, earliest_ms);
 }
 
 void Transaction::TidyShards() {
@@ -73,19 +68,27 @@ void Transaction::TidyShards() {
     added_bytes_ -= shard->used_bytes();
     shard->Tidy();
     added_bytes_ += shard->used_bytes();
-    std::atomic<int64_t>& published = store_.stripes_[stripe].earliest_ms;
-    if (const int64_t earliest_ms = shard->table().earliest_ms();
-        earliest_ms < published.load(std::memory_order_relaxed)) {
-      published = earliest_ms;
-      if (store_.listener_) store_.listener_(stripe, earliest_ms);
-    }
+    PublishEarliest(stripe, *shard);
   }
   accessor_.changed_.clear();
 }
 
-uint64_t Transaction::Hash(std::string_view key) const {
-  const bool same = key.data() == last_key_.data() && key.size() == last_key_.size();
-  return same && !key.empty() ? last_hash_ : (*hasher_)(key);
+void Transaction::Prefetch(uint32_t database, KeyList keys) const {
+  // More would push the first out of the cache.
+  constexpr size_t kMostKeys = 128;
+  std::array<std::pair<BucketArray, uint64_t>, kMostKeys> places;
+  size_t count = 0;
+  for (size_t index = 0; index < keys.names.size() && count < kMostKeys; index += keys.step) {
+    const uint64_t hash = Hash(keys.names[index]);
+    const Shard* holder = StripeFor(hash).shards[database].get();
+    if (holder == nullptr) continue;
+    const BucketArray buckets = holder->table().BucketsOf(hash);
+    buckets.PrefetchHome(hash);
+    places[count++] = {buckets, hash};
+  }
+  for (const auto& [buckets, hash] : std::span(places).first(count)) {
+    if (const Entry* entry = buckets.LikelyEntry(hash)) entry->Prefetch();
+  }
 }
 
 Item Transaction::Find(uint32_t database, std::string_view key, Lookup lookup) {
@@ -101,6 +104,7 @@ Item Transaction::Find(uint32_t database, std::string_view key, Lookup lookup) {
     if (item.slot_) {
       item.entry_ = item.slot_.entry();
       item.table_version_ = shard->table().version();
+      if (item.entry_->boxed()) brief_ = false;
       if (IsDue(*item.entry_)) [[unlikely]] {
         HandleDue(item, counted);
       }
@@ -156,6 +160,20 @@ void Transaction::EndChange(const Shard& shard, ObjectRef garbage) {
   if (garbage) store_.reclaimer_.Add(std::move(garbage));
 }
 
+// Most writes replace a small value by one of its size, and so need no bookkeeping.
+inline bool Transaction::TryOverwrite(const Item& item, std::string_view value,
+                                      int64_t deadline_ms) {
+  if (!item) return false;
+  const size_t stripe = store_.StripeOf(item.hash_);
+  Shard& shard = *store_.stripes_[stripe].shards[item.database_];
+  if (item.table_version_ != shard.table().version() ||
+      !shard.TryOverwrite(item.slot_, value, deadline_ms)) {
+    return false;
+  }
+  PublishEarliest(stripe, shard);
+  return true;
+}
+
 void Transaction::Write(Item& item, const Payload& value, int64_t deadline_ms) {
   Shard& shard = BeginChange(item);
   ObjectRef garbage;
@@ -178,7 +196,7 @@ void Transaction::Report(const Change& change) {
   reported_ = true;
 }
 
-void Transaction::Report(const Item& item, Change change) {
+void Transaction::Report(const Item& item, Change&& change) {
   change.database = item.database_;
   change.key = item.key_;
   if (change.effect != Effect::kDelete) NoteWrite(item);
@@ -210,8 +228,9 @@ void Transaction::ChangeObject(Item& item, absl::FunctionRef<void()> change) {
 void Transaction::PutString(Item& item, std::string_view value, int64_t deadline_ms) {
   Report(item, {.effect = Effect::kPut, .value = value, .deadline_ms = deadline_ms});
   if (Entry::FitsUnboxed(item.key_, value.size())) {
-    Write(item, {.bytes = value}, deadline_ms);
+    if (!TryOverwrite(item, value, deadline_ms)) Write(item, {.bytes = value}, deadline_ms);
   } else {
+    brief_ = false;
     Write(item, {.object = new LargeString(value)}, deadline_ms);
   }
 }

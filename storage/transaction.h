@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -71,6 +72,8 @@ class Item {
   bool CanBe(ValueType wanted) const { return entry_ == nullptr || entry_->type() == wanted; }
   ValueType type() const { return entry_ != nullptr ? entry_->type() : ValueType::kString; }
   bool boxed() const { return entry_ != nullptr && entry_->boxed(); }
+  // Null unless it is boxed.
+  Object* object() const { return entry_ != nullptr ? entry_->object() : nullptr; }
   bool pinned() const { return boxed() && entry_->object()->pinned(); }
   size_t memory_bytes() const { return entry_ != nullptr ? MemoryOf(*entry_) : 0; }
 
@@ -122,21 +125,57 @@ inline constexpr StripeSet kAllStripes{UINT64_MAX};
 // back. Time stands still inside: the clock is read once at most.
 class Transaction {
  public:
-  Transaction(Accessor& accessor, KeyList keys, StripeSet others = {});
+  static constexpr int64_t kUnknownTime = INT64_MIN;
+
+  Transaction(Accessor& accessor, KeyList keys, StripeSet others = {})
+      : accessor_(accessor), store_(accessor.store_) {
+    LockKeys(keys, others);
+  }
   Transaction(Accessor& accessor, StripeSet stripes);
+  // `now_ms` stands in for the clock, unless the stripe has to be waited for.
+  Transaction(Accessor& accessor, const HashedKey& key, int64_t now_ms = kUnknownTime)
+      : accessor_(accessor),
+        store_(accessor.store_),
+        hasher_(key.hasher),
+        last_key_(key.name),
+        last_hash_(key.hash) {
+    if (StripeFor(key.hash).mutex.try_lock()) [[likely]] {
+      stripes_ = StripeSet::Of(store_.StripeOf(key.hash)).bits;
+      if (hasher_ == &store_.hasher()) [[likely]] {
+        now_ms_ = now_ms;
+        brief_ = Entry::FitsUnboxed(key.name, 0);
+        return;
+      }
+      Unlock();
+    }
+    LockKeys({{&key.name, 1}}, {});
+  }
   Transaction(const Transaction&) = delete;
   Transaction& operator=(const Transaction&) = delete;
-  ~Transaction();
+  [[gnu::always_inline]] ~Transaction() {
+    if (reported_ || announced_) EndGroup();
+    if (!accessor_.changed_.empty()) TidyShards();
+    if (added_bytes_ != 0) store_.AddUsedBytes(added_bytes_);
+    Unlock();
+  }
 
   int64_t now_ms() {
-    if (!now_ms_) now_ms_ = accessor_.clock_->UnixMillis();
-    return *now_ms_;
+    if (now_ms_ == kUnknownTime) now_ms_ = accessor_.clock_->UnixMillis();
+    return now_ms_;
   }
+  // The time that it has gone by, or kUnknownTime.
+  int64_t known_time_ms() const { return now_ms_; }
+  // Whether it is for one HashedKey, and has waited for no lock, met no large key or value, and
+  // announced nothing.
+  bool brief() const { return brief_ && !announced_; }
 
   Random& random() { return accessor_.random_; }
 
   // Applies the store's DuePolicy. Requires: the key's stripe is held.
   Item Find(uint32_t database, std::string_view key, Lookup lookup);
+
+  // Overlaps the waits for memory of looking these up. Requires: their stripes are held.
+  void Prefetch(uint32_t database, KeyList keys) const;
 
   // Makes the key a string, whatever it was.
   void PutString(Item& item, std::string_view value, int64_t deadline_ms);
@@ -231,9 +270,17 @@ class Transaction {
   DuePolicy due_policy() const { return store_.due_policy(); }
 
  private:
+  void LockKeys(KeyList keys, StripeSet others);
   void Lock();
-  void Unlock();
-  uint64_t Hash(std::string_view key) const;
+  void Unlock() {
+    for (uint64_t rest = stripes_; rest != 0; rest &= rest - 1) {
+      store_.stripes_[std::countr_zero(rest)].mutex.unlock();
+    }
+  }
+  uint64_t Hash(std::string_view key) const {
+    const bool same = key.data() == last_key_.data() && key.size() == last_key_.size();
+    return same && !key.empty() ? last_hash_ : (*hasher_)(key);
+  }
   Store::Stripe& StripeFor(uint64_t hash) const { return store_.stripes_[store_.StripeOf(hash)]; }
   bool IsDue(const Entry& entry) {
     return entry.has_deadline() && accessor_.clock_ != nullptr && now_ms() > entry.deadline_ms();
@@ -250,14 +297,16 @@ class Transaction {
   // The item's shard, with the item's slot valid. The caller then calls EndChange().
   Shard& BeginChange(Item& item);
   void EndChange(const Shard& shard, ObjectRef garbage);
+  bool TryOverwrite(const Item& item, std::string_view value, int64_t deadline_ms);
   void Write(Item& item, const Payload& value, int64_t deadline_ms);
   void Remove(Item& item, DeleteReason reason, int64_t deadline_ms);
   // Requires: the item's object is not shared.
   void ChangeObject(Item& item, absl::FunctionRef<void()> change);
   void Report(const Change& change);
-  void Report(const Item& item, Change change);
+  void Report(const Item& item, Change&& change);
   void EndGroup();
   void TidyShards();
+  void PublishEarliest(size_t stripe, const Shard& shard);
   void DropShards(uint32_t database);
   void CountWrite(Store::KeyId key);
   bool ApplyTo(Item& item, const Change& change);
@@ -280,10 +329,11 @@ class Transaction {
   // Most commands have one key, and this saves hashing it twice.
   std::string_view last_key_;
   uint64_t last_hash_ = 0;
-  std::optional<int64_t> now_ms_;
+  int64_t now_ms_ = kUnknownTime;
   size_t added_bytes_ = 0;  // Wraps around when memory is freed.
   bool reported_ = false;
   bool announced_ = false;
+  bool brief_ = false;
 };
 
 }  // namespace lapse

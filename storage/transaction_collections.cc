@@ -100,7 +100,7 @@ size_t Transaction::Edit(Item& item, const Change& change) {
     Erase(item);
     return edited.members;
   }
-  Report(item, change);
+  Report(item, Change(change));
   const bool fits = CanPack(item.key_, change.type, packed);
   Write(item, fits ? Payload{.bytes = packed, .type = change.type} : Box(change.type, packed),
         item.deadline_ms());
@@ -120,7 +120,7 @@ size_t Transaction::EditBoxed(Item& item, const Change& change) {
     Erase(item);
     return edited.members;
   }
-  if (edited.changed) Report(item, change);
+  if (edited.changed) Report(item, Change(change));
   if (change.effect != Effect::kAdd && collection.size() <= kRepackedMembers &&
       collection.memory_bytes() <= kRepackedBytes) {
     TryPack(item, change.type, collection.PackAll(), item.deadline_ms());

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "absl/numeric/int128.h"
-#include "node/commands/command.h"
+#include "node/commands/call.h"
 #include "node/node.h"
 
 // Bit 0 is the highest bit of the first byte.

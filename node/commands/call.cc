@@ -1,21 +1,21 @@
+#include "node/commands/call.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "common/text.h"
-#include "node/commands/command.h"
 #include "node/connected_client.h"
 #include "node/gate.h"
 #include "node/node.h"
 
 namespace lapse {
 
-bool Call::Is(size_t index, std::string_view word) const {
-  return arguments[index].size() == word.size() && EqualsIgnoreCase(arguments[index], word);
-}
-
 void Call::Fail(std::string_view error) const {
   failed = true;
   counters.AddError(error);
   reply.Error(error);
+}
+
+bool Call::DenyType() const {
+  return Deny("WRONGTYPE Operation against a key holding the wrong kind of value");
 }
 
 void Call::FailArity() const {
@@ -154,8 +154,14 @@ bool Call::ReplyStrings(std::span<const std::string_view> strings) const {
 }
 
 bool Call::ReplyValue(const Item& item) const {
-  if (item) return Expect(item, ValueType::kString) && ReplyBulk(item.string());
-  reply.Nil();
+  if (!item) {
+    reply.Nil();
+    return true;
+  }
+  if (!Expect(item, ValueType::kString)) return false;
+  const std::string_view value = item.string();
+  if (!CheckReplySize(value.size())) return false;
+  item.boxed() && !inside ? reply.SharedBulk(value, *item.object()) : reply.Bulk(value);
   return true;
 }
 

@@ -6,7 +6,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/time/time.h"
-#include "node/commands/command.h"
+#include "node/commands/call.h"
 #include "node/connected_client.h"
 
 namespace lapse {

@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "node/commands/command.h"
+#include "node/commands/call.h"
 #include "storage/values/packed.h"
 
 // What the commands of several collection types share. A function that returns

@@ -2,51 +2,57 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <initializer_list>
 #include <vector>
 
 #include "common/check.h"
 #include "common/text.h"
-#include "node/commands/connections.h"
+#include "node/counters.h"
 
 namespace lapse {
 namespace {
 
-// An open-addressed table that ignores case, so that a lookup copies nothing.
+// An open-addressed table that ignores case. Most names fit one word, and so take one comparison.
 class CommandIndex {
  public:
   CommandIndex() {
-    for (const CommandFamily& family : CommandFamilies()) {
-      for (const Command& command : family.commands) slots_[SlotOf(command.name)] = &command;
+    for (const Command& command : AllCommands()) {
+      slots_[SlotOf(command.name)] = {WordOf(command.name), &command};
     }
   }
 
-  const Command* Find(std::string_view name) const {
-    return name.size() <= kMaxNameBytes ? slots_[SlotOf(name)] : nullptr;
-  }
+  const Command* Find(std::string_view name) const { return slots_[SlotOf(name)].command; }
 
  private:
-  static constexpr size_t kMaxNameBytes = 32;
+  static constexpr size_t kWordLetters = 7;
+  static constexpr int kSlotBits = std::bit_width(kMaxCommands);
 
-  static char Lower(char letter) {
-    return letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter | ' ') : letter;
-  }
+  struct Place {
+    uint64_t word = 0;
+    const Command* command = nullptr;
+  };
 
-  static bool Names(const Command& command, std::string_view name) {
-    return std::equal(name.begin(), name.end(), command.name.begin(), command.name.end(),
-                      [](char given, char known) { return Lower(given) == known; });
-  }
-
-  size_t SlotOf(std::string_view name) const {
-    size_t slot = 0;
-    for (const char letter : name) slot = slot * 31 + (letter | ' ');
-    for (;; ++slot) {
-      const Command* command = slots_[slot % slots_.size()];
-      if (command == nullptr || Names(*command, name)) return slot % slots_.size();
+  // The length, and the first letters in lower case.
+  static uint64_t WordOf(std::string_view name) {
+    uint64_t word = std::min(name.size(), kWordLetters + 1);
+    for (const char letter : name.substr(0, kWordLetters)) {
+      word = word << 8 | static_cast<unsigned char>(absl::ascii_tolower(letter));
     }
+    return word;
   }
 
-  std::array<const Command*, 2 * kMaxCommands> slots_{};
+  [[gnu::always_inline]] size_t SlotOf(std::string_view name) const {
+    const uint64_t word = WordOf(name);
+    size_t slot = word * 0x9e3779b97f4a7c15 >> (64 - kSlotBits);
+    for (; slots_[slot].command != nullptr; slot = (slot + 1) % slots_.size()) {
+      if (slots_[slot].word != word) continue;
+      if (name.size() <= kWordLetters || EqualsIgnoreCase(name, slots_[slot].command->name)) break;
+    }
+    return slot;
+  }
+
+  std::array<Place, 1 << kSlotBits> slots_{};
 };
 
 // Copies the families' rows, to give them their numbers.
@@ -105,6 +111,11 @@ std::span<const CommandFamily> CommandFamilies() {
       {"Slow commands", SlowlogCommands()},
   });
   return numbered.families();
+}
+
+std::span<const Command> AllCommands() {
+  const std::span<const CommandFamily> families = CommandFamilies();
+  return {families.front().commands.data(), std::to_address(families.back().commands.end())};
 }
 
 const Command* FindCommand(std::string_view name) {

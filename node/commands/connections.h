@@ -1,19 +1,13 @@
 #pragma once
 
 #include <cstddef>
-#include <span>
 #include <string_view>
 
-#include "node/commands/command.h"
+#include "node/commands/call.h"
 #include "node/connected_client.h"
 
 // For the commands that read or change the state of the caller's connection.
 namespace lapse {
-
-// Each is in the file of its name.
-std::span<const Command> ConnectionCommands();
-std::span<const Command> ClientCommands();
-std::span<const Command> PubSubCommands();
 
 // Fails the call if it came over gRPC. `remedy` ends the error.
 bool CheckStateful(const Call& call, std::string_view remedy);

@@ -2,7 +2,7 @@
 #include <array>
 #include <optional>
 
-#include "node/commands/command.h"
+#include "node/commands/call.h"
 #include "node/commands/time_argument.h"
 
 namespace lapse {

@@ -7,7 +7,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "common/text.h"
-#include "node/commands/command.h"
+#include "node/commands/call.h"
 #include "node/commands/connections.h"
 #include "node/commands/syntax.h"
 #include "node/glob.h"
@@ -218,14 +218,6 @@ void ReplyDocs(Reply& reply, const Command& command) {
   if (!parts.empty()) ReplyArguments(reply, parts);
 }
 
-std::vector<const Command*> AllCommands() {
-  std::vector<const Command*> commands;
-  for (const CommandFamily& family : CommandFamilies()) {
-    for (const Command& command : family.commands) commands.push_back(&command);
-  }
-  return commands;
-}
-
 // All if none is named. An unknown name gives a null.
 std::optional<std::vector<const Command*>> NamedCommands(const Call& call) {
   // A short name asks for a long answer.
@@ -238,7 +230,9 @@ std::optional<std::vector<const Command*>> NamedCommands(const Call& call) {
   for (size_t i = 2; i < call.arguments.size(); ++i) {
     commands.push_back(FindCommand(call.arguments[i]));
   }
-  if (commands.empty()) commands = AllCommands();
+  if (commands.empty()) {
+    for (const Command& command : AllCommands()) commands.push_back(&command);
+  }
   if (!call.CheckReplySize(commands.size() * kMostBytesEach)) return std::nullopt;
   return commands;
 }
@@ -275,8 +269,8 @@ void CommandList(const Call& call) {
                        (call.Is(3, "pattern") || call.Is(3, "aclcat") || call.Is(3, "module"));
   if (call.arguments.size() > 2 && !filters) return call.Fail(kSyntaxError);
   std::vector<std::string_view> names;
-  for (const Command* command : AllCommands()) {
-    if (PassesFilter(call, *command)) names.push_back(command->name);
+  for (const Command& command : AllCommands()) {
+    if (PassesFilter(call, command)) names.push_back(command.name);
   }
   call.ReplyStrings(names);
 }

@@ -249,21 +249,19 @@ void Cpu(Report& report) {
 }
 
 void CommandStats(Report& report) {
-  for (const CommandFamily& family : CommandFamilies()) {
-    for (const Command& command : family.commands) {
-      const auto total = [&](Tally tally) {
-        return report.node.counters().Total(command.number, tally);
-      };
-      const uint64_t calls = total(Tally::kCalls);
-      const uint64_t rejected = total(Tally::kRejected);
-      if (calls + rejected == 0) continue;
-      const uint64_t nanoseconds = total(Tally::kNanoseconds);
-      const double each_us =
-          calls == 0 ? 0 : static_cast<double>(nanoseconds) / static_cast<double>(calls) / 1000;
-      report.Add(absl::StrCat("cmdstat_", ToAbsl(command.name)), "calls=", calls,
-                 ",usec=", nanoseconds / 1000, absl::StrFormat(",usec_per_call=%.2f", each_us),
-                 ",rejected_calls=", rejected, ",failed_calls=", total(Tally::kFailed));
-    }
+  for (const Command& command : AllCommands()) {
+    const auto total = [&](Tally tally) {
+      return report.node.counters().Total(command.number, tally);
+    };
+    const uint64_t calls = total(Tally::kCalls);
+    const uint64_t rejected = total(Tally::kRejected);
+    if (calls + rejected == 0) continue;
+    const uint64_t nanoseconds = total(Tally::kNanoseconds);
+    const double each_us =
+        calls == 0 ? 0 : static_cast<double>(nanoseconds) / static_cast<double>(calls) / 1000;
+    report.Add(absl::StrCat("cmdstat_", ToAbsl(command.name)), "calls=", calls,
+               ",usec=", nanoseconds / 1000, absl::StrFormat(",usec_per_call=%.2f", each_us),
+               ",rejected_calls=", rejected, ",failed_calls=", total(Tally::kFailed));
   }
 }
 

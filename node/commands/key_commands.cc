@@ -4,7 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/text.h"
-#include "node/commands/command.h"
+#include "node/commands/call.h"
 #include "node/commands/scan_options.h"
 #include "node/glob.h"
 #include "node/node.h"

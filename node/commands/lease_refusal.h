@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "node/commands/command.h"
+#include "node/commands/call.h"
 #include "node/connected_client.h"
 #include "node/node.h"
 

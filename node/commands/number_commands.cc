@@ -5,7 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/text.h"
-#include "node/commands/command.h"
+#include "node/commands/call.h"
 #include "node/commands/floats.h"
 
 namespace lapse {

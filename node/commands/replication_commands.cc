@@ -7,7 +7,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/text.h"
-#include "node/commands/command.h"
+#include "node/commands/call.h"
 #include "node/commands/connections.h"
 #include "node/node.h"
 #include "node/read_bounds.h"

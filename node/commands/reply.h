@@ -8,6 +8,8 @@
 
 namespace lapse {
 
+class Object;
+
 // Where a command writes its one answer. Each protocol implements it.
 class Reply {
  public:
@@ -21,6 +23,8 @@ class Reply {
   virtual void Error(std::string_view text) = 0;
   virtual void Integer(int64_t number) = 0;
   virtual void Bulk(std::string_view bytes) = 0;
+  // The same for bytes that lie in `owner`, of which it may keep a reference for a moment.
+  virtual void SharedBulk(std::string_view bytes, Object& /*owner*/) { Bulk(bytes); }
   virtual void Nil() = 0;
   virtual void NilArray() { Nil(); }
   virtual void Double(double number) { Bulk(FormatDouble(number)); }

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string_view>
 
-#include "node/commands/command.h"
+#include "node/commands/call.h"
 
 // The arguments of SCAN, HSCAN, SSCAN and ZSCAN. An empty result has failed the call.
 namespace lapse {

@@ -8,7 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "node/address.h"
-#include "node/commands/command.h"
+#include "node/commands/call.h"
 #include "node/failover/board.h"
 #include "node/node.h"
 

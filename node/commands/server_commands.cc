@@ -6,7 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/text.h"
-#include "node/commands/command.h"
+#include "node/commands/call.h"
 #include "node/commands/info.h"
 #include "node/connected_client.h"
 #include "node/node.h"

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "node/commands/command.h"
+#include "node/commands/call.h"
 #include "node/node.h"
 
 namespace lapse {

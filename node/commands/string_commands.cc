@@ -2,7 +2,7 @@
 #include <array>
 #include <optional>
 
-#include "node/commands/command.h"
+#include "node/commands/call.h"
 #include "node/commands/time_argument.h"
 #include "node/node.h"
 
@@ -90,7 +90,7 @@ void SetWith(const Call& call, std::string_view value, const SetOptions& options
   if (!options.get) call.reply.Ok();
 }
 
-void Set(Call& call) {
+[[gnu::flatten]] void Set(Call& call) {
   SetOptions options;
   if (!ParseSetOptions(call, options)) return call.Fail(kSyntaxError);
   SetWith(call, call.arguments[2], options);
@@ -103,7 +103,7 @@ void SetWithTime(Call& call) {
 
 void GetSet(Call& call) { SetWith(call, call.arguments[2], {.get = true}); }
 
-void Get(Call& call) { call.ReplyValue(call.Read()); }
+[[gnu::flatten]] void Get(Call& call) { call.ReplyValue(call.Read()); }
 
 void GetDel(Call& call) {
   Item item = call.Read();
@@ -141,6 +141,7 @@ void GetEx(Call& call) {
 }
 
 void MGet(Call& call) {
+  call.transaction->Prefetch(call.session.database, KeysOf(call.command, call.arguments));
   // A short request can name one long value many times, so the size is known first.
   size_t bytes = 0;
   for (size_t i = 1; i < call.arguments.size(); ++i) {
@@ -150,7 +151,7 @@ void MGet(Call& call) {
   call.reply.Array(call.arguments.size() - 1);
   for (size_t i = 1; i < call.arguments.size(); ++i) {
     const Item item = call.Read(i);
-    item&& item.type() == kString ? call.reply.Bulk(item.string()) : call.reply.Nil();
+    (item && item.type() == kString) ? call.reply.Bulk(item.string()) : call.reply.Nil();
   }
 }
 
@@ -163,6 +164,7 @@ void PutPairs(const Call& call) {
 }
 
 void MSet(Call& call) {
+  call.transaction->Prefetch(call.session.database, KeysOf(call.command, call.arguments));
   PutPairs(call);
   call.reply.Ok();
 }
@@ -230,12 +232,14 @@ using enum Command::Access;
 using enum Command::Keys;
 
 constexpr auto kStringCommands = std::to_array<Command>({
-    {"get", 2, kRead, kFirst, Get, "key", "Returns the value, or nil."},
+    {"get", 2, kRead, kFirst, Get, "key", "Returns the value, or nil.", Command::kBrief},
     {"set", -3, kGrow, kFirst, Set,
      "key value [NX|XX|IFEQ old] [GET] [EX s|PX ms|EXAT unix-s|PXAT unix-ms|KEEPTTL]",
-     "Writes a value, and replaces the deadline."},
-    {"setex", 4, kGrow, kFirst, SetWithTime<kSeconds>, "key seconds value", "SET with EX."},
-    {"psetex", 4, kGrow, kFirst, SetWithTime<kMilliseconds>, "key ms value", "SET with PX."},
+     "Writes a value, and replaces the deadline.", Command::kBrief},
+    {"setex", 4, kGrow, kFirst, SetWithTime<kSeconds>, "key seconds value", "SET with EX.",
+     Command::kBrief},
+    {"psetex", 4, kGrow, kFirst, SetWithTime<kMilliseconds>, "key ms value", "SET with PX.",
+     Command::kBrief},
     {"setnx", 3, kGrow, kFirst, MSetNx, "key value", "Writes a key that is missing."},
     {"getset", 3, kGrow, kFirst, GetSet, "key value", "SET with GET."},
     {"getdel", 2, kWrite, kFirst, GetDel, "key", "Returns the value, and removes the key."},

@@ -4,6 +4,14 @@
 #include "common/text.h"
 
 namespace lapse {
+namespace {
+
+[[gnu::noinline]] std::nullopt_t RefuseTime(const Call& call) {
+  return call.Refuse(
+      absl::StrCat("ERR invalid expire time in '", ToAbsl(call.command.name), "' command"));
+}
+
+}  // namespace
 
 std::optional<TimeUnit> TimeUnitAt(const Call& call, size_t index) {
   if (call.Is(index, "ex")) return kSeconds;
@@ -20,8 +28,7 @@ std::optional<int64_t> DeadlineAt(const Call& call, size_t index, TimeUnit unit,
   int64_t deadline_ms = 0;
   if (*amount < least || __builtin_mul_overflow(*amount, unit.milliseconds, &deadline_ms) ||
       __builtin_add_overflow(deadline_ms, origin_ms, &deadline_ms)) {
-    call.Fail(absl::StrCat("ERR invalid expire time in '", ToAbsl(call.command.name), "' command"));
-    return std::nullopt;
+    return RefuseTime(call);
   }
   return deadline_ms;
 }

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "node/commands/command.h"
+#include "node/commands/call.h"
 
 namespace lapse {
 

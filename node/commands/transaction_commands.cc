@@ -2,7 +2,7 @@
 #include <memory>
 #include <string_view>
 
-#include "node/commands/command.h"
+#include "node/commands/call.h"
 #include "node/commands/connections.h"
 #include "node/transactions/multi.h"
 

@@ -3,7 +3,7 @@
 #include <array>
 #include <optional>
 
-#include "node/commands/command.h"
+#include "node/commands/call.h"
 #include "node/node.h"
 
 namespace lapse {

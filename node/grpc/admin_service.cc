@@ -28,13 +28,11 @@ constexpr std::chrono::milliseconds kVerifyPollInterval{10};
 constexpr absl::Duration kDefaultPromotionWait = absl::Seconds(10);
 
 void ListCommands(v1::DiscoverResponse& response) {
-  for (const CommandFamily& family : CommandFamilies()) {
-    for (const Command& command : family.commands) {
-      if (command.writes() || command.Has(Command::kMayWrite)) {
-        response.add_write_commands(std::string(command.name));
-      } else if (command.access == Command::Access::kRead && command.keys != Command::Keys::kNone) {
-        response.add_read_commands(std::string(command.name));
-      }
+  for (const Command& command : AllCommands()) {
+    if (command.writes() || command.Has(Command::kMayWrite)) {
+      response.add_write_commands(std::string(command.name));
+    } else if (command.access == Command::Access::kRead && command.keys != Command::Keys::kNone) {
+      response.add_read_commands(std::string(command.name));
     }
   }
 }

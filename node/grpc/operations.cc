@@ -20,7 +20,7 @@
 namespace lapse {
 namespace {
 
-constexpr int kPrefetchedOperations = 16;
+constexpr int kBatchOperations = Lookahead::kCapacity;
 constexpr uint32_t kDefaultScanCount = 100;
 // What a result takes besides its values, at most.
 constexpr size_t kResultBytes = 32;
@@ -29,12 +29,17 @@ constexpr size_t kShortMessageBytes = 16;
 // A client that has gone is not noticed, so its call must end by itself.
 constexpr absl::Duration kLongestWait = absl::Minutes(1);
 
+struct KeyHint {
+  uint32_t database;
+  std::string_view key;
+};
+
 template <typename Request>
-Store::KeyHint HintOf(const Request& request) {
+KeyHint HintOf(const Request& request) {
   return {request.database(), request.key()};
 }
 
-std::optional<Store::KeyHint> KeyOf(const v1::Operation& operation) {
+std::optional<KeyHint> KeyOf(const v1::Operation& operation) {
   if (operation.has_get()) return HintOf(operation.get());
   if (operation.has_set()) return HintOf(operation.set());
   if (operation.has_delete_()) return HintOf(operation.delete_());
@@ -45,7 +50,9 @@ std::optional<Store::KeyHint> KeyOf(const v1::Operation& operation) {
 }  // namespace
 
 Operations::Operations(Node& node)
-    : gate_(node), max_message_bytes_(node.options().grpc_message_bytes) {}
+    : gate_(node),
+      lookahead_(node.store()),
+      max_message_bytes_(node.options().grpc_message_bytes) {}
 
 absl::Status Operations::Execute(uint32_t database, v1::Value& value) {
   Node& node = gate_.node();
@@ -61,7 +68,7 @@ absl::Status Operations::Execute(uint32_t database, v1::Value& value) {
   if (outer_ != nullptr) {
     outer_->RunInside(*session_, arguments_, reply);
   } else {
-    gate_.Run(*session_, arguments_, reply);
+    gate_.Run(*session_, arguments_, reply, key_);
     if (session_->parking) return absl::AbortedError("parked");
   }
   if (std::exchange(session_->awaiting_exit, false)) reply.Ok();
@@ -216,13 +223,18 @@ absl::Status Operations::RunAll(const OperationList& operations, ResultList& res
     session_->reply_room -= operations.size() * kResultBytes;
   }
   results.Reserve(operations.size());
-  for (int i = results.size(); i < operations.size(); ++i) {
-    if (i % kPrefetchedOperations == 0) {
-      Prefetch(operations, i);
-      gate_.BeginBatch(std::min(operations.size() - i, kPrefetchedOperations));
+  const int first = results.size();
+  for (int i = first; i < operations.size(); ++i) {
+    if ((i - first) % kBatchOperations == 0) {
+      LookAhead(operations, i);
+      gate_.BeginBatch(std::min(operations.size() - i, kBatchOperations));
     }
     v1::Result& result = *results.Add();
-    if (const absl::Status status = RunOne(operations[i], result); !status.ok()) {
+    // An atomic operation may have emptied it.
+    if (lookahead_.keys_left() > 0 && KeyOf(operations[i])) key_ = &lookahead_.Take();
+    const absl::Status status = RunOne(operations[i], result);
+    key_ = nullptr;
+    if (!status.ok()) {
       if (session_->parking) {
         results.RemoveLast();
         return status;
@@ -289,7 +301,8 @@ absl::Status Operations::Run(const v1::AtomicRequest& request, v1::AtomicRespons
   LAPSE_RETURN_IF_ERROR(CheckRoomForResults(operations));
   LAPSE_RETURN_IF_ERROR(Bind(request));
   LAPSE_RETURN_IF_ERROR(MakePlan(operations, plan));
-  Prefetch(operations, 0);
+  LookAhead(operations, 0);
+  lookahead_.Clear();
   ValueReply refusal(value_);
   gate_.RunAtomicBatch(*session_, plan, refusal, [&](const Call& outer) {
     outer_ = &outer;
@@ -332,15 +345,14 @@ absl::Status Operations::AddToPlan() {
   return absl::CancelledError();
 }
 
-void Operations::Prefetch(const OperationList& operations, int first) {
-  Store& store = gate_.node().store();
-  std::array<Store::KeyHint, kPrefetchedOperations> hints{};
-  size_t count = 0;
-  for (int i = first; i < std::min(operations.size(), first + kPrefetchedOperations); ++i) {
-    const std::optional<Store::KeyHint> hint = KeyOf(operations[i]);
-    if (hint && hint->database < store.databases()) hints[count++] = *hint;
+void Operations::LookAhead(const OperationList& operations, int first) {
+  lookahead_.Clear();
+  for (int i = first; i < std::min(operations.size(), first + kBatchOperations); ++i) {
+    if (const std::optional<KeyHint> hint = KeyOf(operations[i])) {
+      lookahead_.Add(hint->database, hint->key, !operations[i].has_get());
+    }
   }
-  if (count > 1) store.Prefetch(std::span(hints).first(count));
+  lookahead_.LoadEntries();
 }
 
 }  // namespace lapse

@@ -9,6 +9,7 @@
 #include "absl/status/status.h"
 #include "lapse/v1/cache.pb.h"
 #include "node/gate.h"
+#include "storage/lookahead.h"
 
 namespace lapse {
 
@@ -75,12 +76,15 @@ class Operations {
   // Checks the operations as far as that can be done without running them.
   absl::Status MakePlan(const OperationList& operations, Plan& plan);
   absl::Status AddToPlan();
-  void Prefetch(const OperationList& operations, int first);
+  // Puts the keys of some operations from `first` on in the lookahead.
+  void LookAhead(const OperationList& operations, int first);
   // Runs arguments_. While there is a plan_ it only adds them to that, and returns CANCELLED.
   absl::Status Execute(uint32_t database, v1::Value& value);
   absl::Status CheckSize(size_t response_bytes) const;
 
   Gate gate_;
+  Lookahead lookahead_;
+  const HashedKey* key_ = nullptr;  // Of the running operation, if it came through the lookahead.
   Session* session_ = nullptr;
   const v1::ReadBound* batch_bound_ = nullptr;
   bool waited_in_vain_ = false;

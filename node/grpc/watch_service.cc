@@ -5,7 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/check.h"
-#include "node/commands/command.h"
+#include "node/commands/call.h"
 #include "node/grpc/status.h"
 #include "node/grpc/value_reply.h"
 #include "replication/change_feed.h"

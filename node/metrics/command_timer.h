@@ -6,7 +6,7 @@
 #include <ctime>
 
 #include "absl/time/time.h"
-#include "node/commands/command.h"
+#include "node/commands/call.h"
 #include "node/counters.h"
 
 namespace lapse {
@@ -27,19 +27,21 @@ class CommandTimer {
   // For a batch that ends early.
   void EndBatch();
 
-  // Call one of these after each command of the batch.
-  void OnRan(const Call& call) {
+  // Call one of these after each command of the batch. One that is known to have been `brief`
+  // needs no look at the clock.
+  void OnRan(const Call& call, bool brief) {
     if (commands_left_ > 0) --commands_left_;
     if (!timing_) return;
     lap_[lap_size_++] = call.command.number;
-    if (commands_left_ == 0 || lap_size_ >= lap_limit_ || CoarseTime() != lap_began_coarse_) {
+    if (commands_left_ == 0 || lap_size_ >= lap_limit_ ||
+        (!brief && CoarseTime() != lap_began_coarse_)) {
       EndLapWith(call);
     }
   }
   void OnNotRun();
 
  private:
-  static constexpr size_t kMaxLapCommands = 16;
+  static constexpr size_t kMaxLapCommands = 32;
 
   // It is only compared for equality.
   static int64_t CoarseTime() {

@@ -59,12 +59,10 @@ std::vector<Reading::Replica> ReadReplicas(Node& node) {
 }
 
 void ReadCommands(const Counters& counters, Reading& reading) {
-  for (const CommandFamily& family : CommandFamilies()) {
-    for (const Command& command : family.commands) {
-      const uint64_t calls = counters.Total(command.number, Tally::kCalls);
-      reading.commands.push_back({command.name, calls});
-      reading.command_calls += calls;
-    }
+  for (const Command& command : AllCommands()) {
+    const uint64_t calls = counters.Total(command.number, Tally::kCalls);
+    reading.commands.push_back({command.name, calls});
+    reading.command_calls += calls;
   }
   reading.command_errors = counters.Total(Counter::kErrorReplies);
   reading.command_duration = counters.command_durations();

@@ -16,22 +16,27 @@ namespace lapse {
 namespace {
 
 constexpr size_t kReadBytes = size_t{32} << 10;
+// The thread has one such room, and a request that fits it is not copied.
+constexpr size_t kSharedReadBytes = size_t{128} << 10;
 constexpr size_t kMaxReadBytes = size_t{1} << 20;
 constexpr size_t kKeptOutputBytes = size_t{64} << 10;
 constexpr size_t kUncongestedBytes = size_t{1} << 20;
 constexpr size_t kUncongestedBytesBeforeLogin = size_t{16} << 10;
 // The largest request that the parser then takes fits.
 constexpr size_t kMaxInputBytesBeforeLogin = size_t{192} << 10;
+// A longer read is likely to be a pipeline, whose own requests hide their waits for memory.
+constexpr size_t kMaxDeferredBytes = 256;
 // Their keys are fetched from memory together.
-constexpr size_t kBatchRequests = 16;
+constexpr size_t kBatchRequests = Lookahead::kCapacity;
 // Then other clients have their turn.
-constexpr size_t kBatchesPerTurn = 128;
+constexpr size_t kBatchesPerTurn = 64;
 
 struct Request {
   const Command* command;
   size_t first_argument;
   size_t argument_count;
   size_t bytes_left;  // Of the input, from its own start.
+  bool has_key;       // It is in the lookahead.
 };
 
 bool HasKey(const Command* command) {
@@ -65,14 +70,36 @@ Conversation::Conversation(Workspace& workspace, ClientSocket socket) : workspac
 }
 
 std::span<char> Conversation::InputRoom() {
-  const size_t bytes = std::clamp(input_.size(), kReadBytes, kMaxReadBytes);
+  const size_t least = input_.empty() && !locked_out() ? kSharedReadBytes : kReadBytes;
+  const size_t bytes = std::clamp(input_.size(), least, kMaxReadBytes);
   return {(input_.empty() ? workspace_.input : input_).Room(bytes), bytes};
 }
 
-void Conversation::Received(size_t bytes) {
+void Conversation::CountReceived(size_t bytes) {
   workspace_.gate.counters().Add(Counter::kInputBytes, bytes);
   client_->received_bytes += bytes;
   client_->active_at_ms = workspace_.now_ms;
+}
+
+bool Conversation::ReceivedOrDeferred(size_t bytes, Lookahead& keys) {
+  if (bytes > kMaxDeferredBytes || !input_.empty() || finished() || awaiting_exit()) {
+    Received(bytes);
+    return false;
+  }
+  CountReceived(bytes);
+  input_.Append({workspace_.input.data(), bytes});
+  backlog_ = true;
+  std::string_view request = input_.view();
+  workspace_.arguments.Clear();
+  // The words of an inline request would not last.
+  if (request.starts_with('*')) RequestParser().Parse(request, bytes, workspace_.arguments);
+  const std::vector<std::string_view>& views = workspace_.arguments.views;
+  if (views.size() > 1) keys.Add(session_.database, views[1]);
+  return true;
+}
+
+void Conversation::Received(size_t bytes) {
+  CountReceived(bytes);
   if (finished() || awaiting_exit()) return;
   ByteBuffer& input = input_.empty() ? workspace_.input : input_;
   input.Commit(bytes);
@@ -116,15 +143,15 @@ bool Conversation::RunBatch(std::string_view& input) {
   const std::vector<std::string_view>& views = workspace_.arguments.views;
   const size_t max_bulk_bytes = gate.node().live_options().max_bulk_bytes;
   workspace_.arguments.Clear();
+  Lookahead& lookahead = workspace_.lookahead;
+  lookahead.Clear();
   const bool before_login = locked_out();
   parser_.set_before_login(before_login);
   // Any request may log in, and so lift the limits on the next.
   const size_t most_requests = before_login ? 1 : kBatchRequests;
 
   std::array<Request, kBatchRequests> requests;
-  std::array<Store::KeyHint, kBatchRequests> hints;
   size_t request_count = 0;
-  size_t hint_count = 0;
   auto outcome = RequestParser::Outcome::kComplete;
   while (request_count < most_requests) {
     const size_t first = views.size();
@@ -134,10 +161,11 @@ bool Conversation::RunBatch(std::string_view& input) {
     const size_t count = views.size() - first;
     if (count == 0) continue;
     const Command* command = FindCommand(views[first]);
-    requests[request_count++] = {command, first, count, bytes_left};
-    if (count > 1 && HasKey(command)) hints[hint_count++] = {session_.database, views[first + 1]};
+    const bool has_key = count > 1 && HasKey(command);
+    requests[request_count++] = {command, first, count, bytes_left, has_key};
+    if (has_key) lookahead.Add(session_.database, views[first + 1], command->writes());
   }
-  if (hint_count > 1) gate.node().store().Prefetch(std::span(hints).first(hint_count));
+  if (lookahead.keys_left() > 1) lookahead.LoadEntries();
 
   // The rest of the batch is parsed again when the wait is over.
   const auto put_back = [&](const Request& first) {
@@ -146,7 +174,7 @@ bool Conversation::RunBatch(std::string_view& input) {
     return true;
   };
   gate.BeginBatch(request_count);
-  RespReply reply(output_, session_.protocol);
+  RespReply reply(output_, session_.protocol, &loan_);
   for (size_t i = 0; i < request_count; ++i) {
     const Request& request = requests[i];
     const bool congested = i > 0 && Congested(request.bytes_left);
@@ -158,7 +186,7 @@ bool Conversation::RunBatch(std::string_view& input) {
       DropOutput();
       session_.closing = true;
     } else {
-      RunCommand(request.command, arguments, reply);
+      RunCommand(request.command, arguments, reply, request.has_key ? &lookahead.Take() : nullptr);
     }
     if (finished() || awaiting_exit()) return false;
     parked_ = session_.parking.has_value();
@@ -171,7 +199,8 @@ bool Conversation::RunBatch(std::string_view& input) {
   return outcome == RequestParser::Outcome::kComplete && !input.empty();
 }
 
-void Conversation::RunCommand(const Command* command, Arguments arguments, RespReply& reply) {
+inline void Conversation::RunCommand(const Command* command, Arguments arguments, RespReply& reply,
+                                     const HashedKey* first_key) {
   using enum ConnectedClient::Replies;
   ConnectedClient& client = *client_;
   const bool subscribed = client.subscriber != nullptr;
@@ -181,11 +210,12 @@ void Conversation::RunCommand(const Command* command, Arguments arguments, RespR
   const size_t pushes_before = reply.pushes();
   client.last_command = command;
   if (!subscribed || AdmitWhileSubscribed(command, arguments, reply)) {
-    workspace_.gate.Run(session_, command, arguments, reply);
+    workspace_.gate.Run(session_, command, arguments, reply, first_key);
   }
   if (session_.parking) return;
   client.commands += 1;
   if (client.replies == kOn) return;
+  loan_.End(output_);
   if (reply.pushes() == pushes_before) output_.Truncate(bytes_before);
   if (client.replies != kOff) client.replies = client.replies == kSkipNext ? kSkipThis : kOn;
 }
@@ -261,6 +291,7 @@ void Conversation::End() {
 }
 
 void Conversation::DropOutput() {
+  loan_ = {};
   output_ = {};
   released_bytes_ = 0;
   held_.reset();
@@ -268,7 +299,7 @@ void Conversation::DropOutput() {
 
 bool Conversation::wants_input() const { return !parked_ || input_.size() < kMaxReadBytes; }
 
-std::string_view Conversation::output() {
+std::string_view Conversation::Released() {
   const Node& node = workspace_.gate.node();
   const bool may_tell = node.MayTell(session_.owed);
   if (node.Disowns(session_.owed)) {
@@ -288,6 +319,7 @@ std::string_view Conversation::output() {
 
 void Conversation::Sent(size_t bytes) {
   workspace_.gate.counters().Add(Counter::kOutputBytes, bytes);
+  loan_.End(output_, bytes);
   output_.Consume(bytes);
   released_bytes_ -= bytes;
   if (held_) held_->bytes -= bytes;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -10,7 +11,9 @@
 #include "common/byte_buffer.h"
 #include "node/connected_client.h"
 #include "node/gate.h"
+#include "node/resp/loan.h"
 #include "node/resp/parser.h"
+#include "storage/lookahead.h"
 
 namespace lapse {
 
@@ -26,9 +29,10 @@ class Conversation {
  public:
   // What the conversations of one thread share.
   struct Workspace {
-    explicit Workspace(Node& node) : gate(node) {}
+    explicit Workspace(Node& node) : gate(node), lookahead(node.store()) {}
 
     Gate gate;
+    Lookahead lookahead;
     ByteBuffer input;
     ParsedArguments arguments;
     int64_t now_ms = 0;  // On the monotonic clock. The thread keeps it fresh.
@@ -40,6 +44,9 @@ class Conversation {
   std::span<char> InputRoom();
   // Takes the first `bytes` of the room, and runs some requests.
   void Received(size_t bytes);
+  // The same, unless they are a short start of a request. Then it only puts the first key in
+  // `keys`, and returns true. Call Continue() once that has had time to load, and is out of `keys`.
+  bool ReceivedOrDeferred(size_t bytes, Lookahead& keys);
   // Runs some of the requests that wait.
   void Continue() { Run(input_); }
   // Acts on what other clients have done to it: takes in some messages, or ends it.
@@ -72,8 +79,14 @@ class Conversation {
   bool awaiting_exit() const { return session_.awaiting_exit; }
 
   // The replies that the log has committed.
-  std::string_view output();
+  std::string_view output() {
+    loan_.End(output_);
+    return Released();
+  }
+  // The same, end to end, which may save copying a large value.
+  std::array<std::string_view, 3> OutputParts() { return loan_.PartsOf(Released()); }
   bool has_output() const { return !output_.empty(); }
+  size_t output_bytes() const { return output_.size(); }
   void Sent(size_t bytes);
 
   size_t buffer_bytes() const { return input_.capacity() + output_.capacity(); }
@@ -83,10 +96,12 @@ class Conversation {
   // Messages beyond this wait outside the output, where subscribers share them.
   static constexpr size_t kMailBytes = size_t{1} << 20;
 
+  void CountReceived(size_t bytes);
   void Run(ByteBuffer& input);
   // Takes what it runs from `input`, and says whether there may be more to run.
   bool RunBatch(std::string_view& input);
-  void RunCommand(const Command* command, Arguments arguments, RespReply& reply);
+  void RunCommand(const Command* command, Arguments arguments, RespReply& reply,
+                  const HashedKey* first_key);
   // False if it has refused the command.
   bool AdmitWhileSubscribed(const Command* command, Arguments arguments, Reply& reply);
   void AttendToOthers();
@@ -95,6 +110,7 @@ class Conversation {
   bool Congested(size_t waiting_bytes) const;
   // Drops all that waits, in and out.
   void End();
+  std::string_view Released();
   void DropOutput();
   void Fail(std::string_view error);
   void CheckLimits();
@@ -106,6 +122,7 @@ class Conversation {
   RequestParser parser_;
   ByteBuffer input_;  // Usually empty: what is read and run in one turn stays in the workspace.
   ByteBuffer output_;
+  Loan loan_;
   size_t released_bytes_ = 0;  // Of the output.
   // A first part of the rest. Waiting for all of it could starve a client that keeps writing.
   struct Held {

@@ -20,10 +20,24 @@ constexpr absl::Duration kExpirySlice = absl::Microseconds(250);
 constexpr absl::Duration kLongestExpiryWait = absl::Seconds(1);
 constexpr absl::Duration kLingerTime = absl::Seconds(5);
 constexpr absl::Duration kIdleCheckInterval = absl::Seconds(1);
+constexpr size_t kLargeOutputBytes = size_t{16} << 10;
 constexpr size_t kMaxWriteBytes = size_t{4} << 20;
 constexpr std::string_view kPlainRefusal = "-ERR this port speaks TLS\r\n";
 
 bool WouldBlock() { return errno == EAGAIN || errno == EINTR; }
+
+ssize_t SendParts(int socket, const std::array<std::string_view, 3>& parts) {
+  // The kernel takes longer over a list.
+  if (parts[1].empty() || parts[0].size() >= kMaxWriteBytes) {
+    return send(socket, parts[0].data(), std::min(parts[0].size(), kMaxWriteBytes), MSG_NOSIGNAL);
+  }
+  std::array<iovec, 3> list{};
+  std::ranges::transform(parts, list.begin(), [](std::string_view part) {
+    return iovec{const_cast<char*>(part.data()), std::min(part.size(), kMaxWriteBytes)};
+  });
+  const msghdr message{.msg_iov = list.data(), .msg_iovlen = list.size()};
+  return sendmsg(socket, &message, MSG_NOSIGNAL);
+}
 
 }  // namespace
 
@@ -79,11 +93,13 @@ void IoLoop::Run(const std::stop_token& stop) {
       }
       AddToTurn(*connection);
       if ((event.events & EPOLLIN) != 0 || connection->must_flush()) {
-        Read(*connection);
+        Read(*connection, count > 1);
+        WriteIfLarge(*connection);
       } else if ((event.events & (EPOLLERR | EPOLLHUP | EPOLLRDHUP)) != 0) {
         connection->broken = true;
       }
     }
+    RunDeferred();
     // Expiry wakes the loop often enough for this.
     for (Connection* connection : lingering_) {
       if (turn_began < connection->lingers_until) break;
@@ -167,14 +183,36 @@ void IoLoop::AddToTurn(Connection& connection) {
   if (!std::exchange(connection.in_turn, true)) turn_.push_back(&connection);
 }
 
-void IoLoop::Read(Connection& connection) {
+void IoLoop::RunDeferred() {
+  deferred_keys_.LoadEntries();
+  deferred_keys_.Clear();
+  for (Connection* connection : deferred_) {
+    connection->conversation.Continue();
+    WriteIfLarge(*connection);
+  }
+  deferred_.clear();
+}
+
+// By the end of the turn it would have left the CPU's cache, and the next one can use its memory.
+void IoLoop::WriteIfLarge(Connection& connection) {
+  if (connection.conversation.output_bytes() < kLargeOutputBytes) return;
+  node_.log().Flush().IgnoreError();
+  Write(connection);
+}
+
+void IoLoop::Read(Connection& connection, bool among_others) {
   // It is not reading more that holds back a client who sends faster than its commands run.
   if (connection.conversation.runnable()) return;
   const std::span<char> room = connection.conversation.InputRoom();
   const ssize_t count = connection.tls != nullptr
                             ? connection.tls->Receive(room)
                             : recv(connection.socket.get(), room.data(), room.size(), 0);
-  if (count > 0) {
+  if (count > 0 && among_others) {
+    if (connection.conversation.ReceivedOrDeferred(count, deferred_keys_)) {
+      deferred_.push_back(&connection);
+    }
+    if (deferred_.size() == Lookahead::kCapacity) RunDeferred();
+  } else if (count > 0) {
     connection.conversation.Received(count);
   } else if (count == 0) {
     connection.input_ended = true;
@@ -186,13 +224,16 @@ void IoLoop::Read(Connection& connection) {
 }
 
 void IoLoop::Write(Connection& connection) {
-  const std::string_view bytes = connection.conversation.output().substr(0, kMaxWriteBytes);
-  if (bytes.empty()) return;
-  const ssize_t count = connection.tls != nullptr ? connection.tls->Send(bytes)
-                                                  : send(connection.socket.get(), bytes.data(),
-                                                         bytes.size(), MSG_NOSIGNAL);
+  Conversation& conversation = connection.conversation;
+  const std::array<std::string_view, 3> parts =
+      connection.tls != nullptr ? std::array<std::string_view, 3>{conversation.output()}
+                                : conversation.OutputParts();
+  if (parts[0].empty()) return;
+  const ssize_t count = connection.tls != nullptr
+                            ? connection.tls->Send(parts[0].substr(0, kMaxWriteBytes))
+                            : SendParts(connection.socket.get(), parts);
   if (count >= 0) {
-    connection.conversation.Sent(count);
+    conversation.Sent(count);
   } else if (!WouldBlock()) {
     connection.broken = true;
   }

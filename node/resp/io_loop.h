@@ -66,7 +66,9 @@ class IoLoop {
   void TakeNotices();
   void CloseIdle(absl::Duration now);
   void AddToTurn(Connection& connection);
-  void Read(Connection& connection);
+  void Read(Connection& connection, bool among_others);
+  void RunDeferred();
+  void WriteIfLarge(Connection& connection);
   static void Write(Connection& connection);
   void RetryParked();
   void FinishTurn();
@@ -83,6 +85,9 @@ class IoLoop {
   std::unordered_map<int, Connection> connections_;
   // Those with work in this turn. Between turns: those that are runnable.
   std::vector<Connection*> turn_;
+  // Those whose short request waits for the other reads of this turn, while its key is loading.
+  std::vector<Connection*> deferred_;
+  Lookahead deferred_keys_{node_.store()};
   // Those whose command or replies wait for the node to move on.
   std::unordered_set<Connection*> parked_;
   absl::Duration retry_parked_at_ = absl::InfiniteDuration();

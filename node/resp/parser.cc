@@ -1,5 +1,6 @@
 #include "node/resp/parser.h"
 
+#include <cstring>
 #include <optional>
 #include <utility>
 
@@ -15,6 +16,36 @@ constexpr size_t kMaxLengthLineBytes = 23;
 constexpr size_t kKeptViews = 4096;
 constexpr int64_t kMaxItemsBeforeLogin = 10;
 constexpr size_t kMaxBulkBytesBeforeLogin = 16384;
+
+// A line such as "$3". One that holds no number has the length INT64_MAX.
+struct LengthLine {
+  const char* end;  // Null if it has not all arrived.
+  int64_t length;
+};
+
+bool IsLineEnd(const char* at) { return std::memcmp(at, "\r\n", 2) == 0; }
+
+[[gnu::noinline]] LengthLine ReadAnyLength(std::string_view input) {
+  const size_t newline = input.substr(0, kMaxLengthLineBytes).find('\n');
+  if (newline == std::string_view::npos) {
+    return {input.size() < kMaxLengthLineBytes ? nullptr : input.data(), INT64_MAX};
+  }
+  if (input[newline - 1] != '\r') return {input.data(), INT64_MAX};
+  return {input.data() + newline + 1,
+          ParseInteger(input.substr(1, newline - 2)).value_or(INT64_MAX)};
+}
+
+// Nearly every length has one or two digits.
+[[gnu::always_inline]] inline LengthLine ReadLength(const char* line, const char* end) {
+  const auto digit = [&](size_t at) { return static_cast<unsigned char>(line[at] - '0'); };
+  if (end - line >= 5 && digit(1) <= 9) {
+    if (IsLineEnd(line + 2)) return {line + 4, digit(1)};
+    if (digit(1) != 0 && digit(2) <= 9 && IsLineEnd(line + 3)) {
+      return {line + 5, 10 * digit(1) + digit(2)};
+    }
+  }
+  return ReadAnyLength({line, end});
+}
 
 }  // namespace
 
@@ -63,61 +94,44 @@ RequestParser::Outcome RequestParser::ParseInline(std::string_view& input,
   return Outcome::kComplete;
 }
 
-inline RequestParser::Outcome RequestParser::TakeLength(std::string_view& input, int64_t& length) {
-  // Nearly every length has one or two digits.
-  const auto digit = [&](size_t at) { return static_cast<unsigned char>(input[at] - '0'); };
-  if (input.size() >= 5 && digit(1) <= 9) {
-    const size_t end = digit(1) != 0 && digit(2) <= 9 ? 3 : 2;
-    if (input[end] == '\r' && input[end + 1] == '\n') {
-      length = end == 2 ? digit(1) : 10 * digit(1) + digit(2);
-      input.remove_prefix(end + 2);
-      return Outcome::kComplete;
-    }
-  }
-  const size_t newline = input.substr(0, kMaxLengthLineBytes).find('\n');
-  if (newline == std::string_view::npos && input.size() < kMaxLengthLineBytes) {
-    return Outcome::kIncomplete;
-  }
-  length = INT64_MAX;
-  if (newline != std::string_view::npos && input[newline - 1] == '\r') {
-    length = ParseInteger(input.substr(1, newline - 2)).value_or(INT64_MAX);
-    input.remove_prefix(newline + 1);
-  }
-  return Outcome::kComplete;
-}
-
 RequestParser::Outcome RequestParser::ScanArray(std::string_view input, size_t max_bulk_bytes,
                                                 std::vector<std::string_view>* views) {
-  std::string_view rest = input.substr(scanned_bytes_);
+  // Members would be stored and loaded again around each read of the input.
+  const char* next = input.data() + scanned_bytes_;
+  const char* const end = input.data() + input.size();
+  int64_t items_left = items_left_;
   if (scanned_bytes_ == 0) {
-    if (TakeLength(rest, items_left_) == Outcome::kIncomplete) return Outcome::kIncomplete;
-    if (items_left_ > INT32_MAX) return Malformed("invalid multibulk length");
-    if (items_left_ > kMaxItemsBeforeLogin && before_login_) {
+    const LengthLine line = ReadLength(next, end);
+    if (line.end == nullptr) return Outcome::kIncomplete;
+    if (line.length > INT32_MAX) return Malformed("invalid multibulk length");
+    if (line.length > kMaxItemsBeforeLogin && before_login_) {
       return Malformed("unauthenticated multibulk length");
     }
+    items_left = line.length;
+    next = line.end;
   }
-  for (;; --items_left_) {
-    scanned_bytes_ = input.size() - rest.size();
-    if (items_left_ <= 0) return Outcome::kComplete;
-    if (rest.empty()) return Outcome::kIncomplete;
-    if (rest[0] != '$') return Malformed(std::string("expected '$', got '") + rest[0] + "'");
-    int64_t length = 0;
-    if (TakeLength(rest, length) == Outcome::kIncomplete) return Outcome::kIncomplete;
-    if (length < 0 || length == INT64_MAX) return Malformed("invalid bulk length");
-    const size_t bytes = length;
+  for (; items_left > 0 && next != end; --items_left) {
+    if (*next != '$') return Malformed(std::string("expected '$', got '") + *next + "'");
+    const LengthLine line = ReadLength(next, end);
+    if (line.end == nullptr) break;
+    if (line.length < 0 || line.length == INT64_MAX) return Malformed("invalid bulk length");
+    const size_t bytes = line.length;
     if (bytes > max_bulk_bytes) return Malformed("invalid bulk length (above proto-max-bulk-len)");
     if (bytes > kMaxBulkBytesBeforeLogin && before_login_) {
       return Malformed("unauthenticated bulk length");
     }
-    if (rest.size() < bytes + 2) return Outcome::kIncomplete;
-    if (rest[bytes] != '\r' || rest[bytes + 1] != '\n') return Malformed("invalid CRLF in request");
-    if (views != nullptr) views->emplace_back(rest.data(), bytes);
-    rest.remove_prefix(bytes + 2);
+    if (static_cast<size_t>(end - line.end) < bytes + 2) break;
+    if (!IsLineEnd(line.end + bytes)) return Malformed("invalid CRLF in request");
+    if (views != nullptr) views->emplace_back(line.end, bytes);
+    next = line.end + bytes + 2;
   }
+  scanned_bytes_ = next - input.data();
+  items_left_ = items_left;
+  return items_left > 0 ? Outcome::kIncomplete : Outcome::kComplete;
 }
 
-RequestParser::Outcome RequestParser::Malformed(std::string error) {
-  error_ = std::move(error);
+RequestParser::Outcome RequestParser::Malformed(std::string_view error) {
+  error_ = error;
   return Outcome::kMalformed;
 }
 

@@ -38,9 +38,7 @@ class RequestParser {
   // Goes on from scanned_bytes_. With null `views` it only checks.
   Outcome ScanArray(std::string_view input, size_t max_bulk_bytes,
                     std::vector<std::string_view>* views);
-  // Takes a line such as "$3". One that holds no number gives INT64_MAX.
-  static Outcome TakeLength(std::string_view& input, int64_t& length);
-  Outcome Malformed(std::string error);
+  [[gnu::cold]] Outcome Malformed(std::string_view error);
 
   // How far an incomplete request has been checked.
   size_t scanned_bytes_ = 0;

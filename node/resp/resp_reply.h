@@ -8,6 +8,7 @@
 
 #include "common/byte_buffer.h"
 #include "node/commands/reply.h"
+#include "node/resp/loan.h"
 
 namespace lapse {
 
@@ -15,8 +16,9 @@ namespace lapse {
 class RespReply final : public Reply {
  public:
   explicit RespReply(ByteBuffer& out) : RespReply(out, kResp2) {}
-  // It follows `protocol`, which HELLO changes before it answers.
-  RespReply(ByteBuffer& out, const uint8_t& protocol) : out_(out), protocol_(protocol) {}
+  // It follows `protocol`, which HELLO changes before it answers. It may begin `loan`.
+  RespReply(ByteBuffer& out, const uint8_t& protocol, Loan* loan = nullptr)
+      : out_(out), protocol_(protocol), loan_(loan) {}
 
   void Status(std::string_view text) override { Line('+', text); }
   void Error(std::string_view text) override { Line('-', text); }
@@ -51,6 +53,13 @@ class RespReply final : public Reply {
     out_.CommitUpTo(EndLine(std::copy(bytes.begin(), bytes.end(), next)));
   }
 
+  void SharedBulk(std::string_view bytes, Object& owner) override {
+    if (loan_ == nullptr || *loan_ || bytes.size() > Loan::kMaxBytes) return Bulk(bytes);
+    Open('$', bytes.size());
+    loan_->Begin(bytes, owner, 2, out_);
+    out_.Append("\r\n");
+  }
+
  private:
   static constexpr uint8_t kResp2 = 2;
   static constexpr size_t kNumberLineBytes = 23;
@@ -79,6 +88,7 @@ class RespReply final : public Reply {
 
   ByteBuffer& out_;
   const uint8_t& protocol_;
+  Loan* loan_;
   size_t pushes_ = 0;
 };
 

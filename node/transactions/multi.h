@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "common/byte_buffer.h"
-#include "node/commands/command.h"
+#include "node/commands/call.h"
 #include "node/commands/recorded_reply.h"
 #include "storage/watches.h"
 

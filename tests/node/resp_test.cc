@@ -78,6 +78,81 @@ TEST_F(ConversationTest, ClientsOfOneThreadKeepTheirOwnHalfRequestsAndDatabases)
   EXPECT_EQ(ReadAll(other_), ":1\r\n:11\r\n*2\r\n$2\r\n11\r\n$-1\r\n");
 }
 
+TEST_F(ConversationTest, ShortRequestsWaitForContinueAndLongOnesRunAtOnce) {
+  Lookahead keys(node_->store());
+  const auto defers = [&](Conversation& conversation, const std::string& bytes) {
+    return conversation.ReceivedOrDeferred(
+        bytes.copy(conversation.InputRoom().data(), bytes.size()), keys);
+  };
+  EXPECT_TRUE(defers(client_, "*2\r\n$4\r\nINCR\r\n$1\r\nk\r\n*2\r\n$3\r\nGET"));
+  EXPECT_FALSE(defers(other_, Repeated("INCR k\r\n", 100)));
+  EXPECT_EQ(keys.Take().name, "k");
+  client_.Continue();
+  EXPECT_FALSE(defers(client_, "\r\n$1\r\nk\r\n"));
+  EXPECT_EQ(ReadAll(client_), ":101\r\n" + Bulk("101"));
+}
+
+TEST_F(ConversationTest, LargeValueGoesOutAsItWasReadWhereverTheSocketStopsTakingIt) {
+  const std::string value = Repeated("0123456789", 2000);
+  const std::string expected = "+PONG\r\n" + Bulk(value) + Bulk(value) + ":20000\r\n";
+  for (const size_t taken : {0, 3, 15, 16, 9000, 20'015, 20'016, 30'000, 40'035}) {
+    node_.Run({"SET", "k", value});
+    Send(client_, "PING\r\nGET k\r\nGET k\r\nSTRLEN k\r\n");
+    node_.Run({"SETRANGE", "k", "10000", "changed"});
+    node_.Run({"DEL", "k"});
+    std::string offered;
+    for (const std::string_view part : client_.OutputParts()) offered += part;
+    EXPECT_EQ(client_.OutputParts()[1].size(), value.size());
+    client_.Sent(taken);
+    EXPECT_TRUE(offered == expected);
+    EXPECT_TRUE(ReadAll(client_) == expected.substr(taken)) << taken;
+  }
+}
+
+TEST_F(ConversationTest, LargeValueThatIsNotToBeAnsweredLeavesNothingBehind) {
+  node_.Run({"SET", "k", std::string(20'000, 'v')});
+  Send(client_, "CLIENT REPLY SKIP\r\nGET k\r\nPING\r\n");
+  EXPECT_EQ(ReadAll(client_), "+PONG\r\n");
+}
+
+TEST_F(ConversationTest, NamesThatBeginAlikeAreToldApart) {
+  Send(client_, "rpush l a\r\nZREMRANGEBYrank z 0 1\r\nrpushx m a\r\n");
+  EXPECT_EQ(ReadAll(client_), ":1\r\n:0\r\n:0\r\n");
+  for (const std::string name : {"zremrangebyrant", "zremran", "zremrang", "ge", "\"\\x00get\""}) {
+    Send(client_, name + " z 0 1\r\n");
+    EXPECT_THAT(ReadAll(client_), StartsWith("-ERR unknown command")) << name;
+  }
+}
+
+// Its wall clock gains a second each time that it is read.
+class HastyClock final : public Clock {
+ public:
+  int64_t UnixMicros() const override { return now_us_ += 1'000'000; }
+  absl::Duration Monotonic() const override { return absl::ZeroDuration(); }
+
+ private:
+  mutable int64_t now_us_ = ManualClock::kStartMs * 1000;
+};
+
+TEST_F(ConversationTest, OnlyBriefCommandsOfOneBatchShareAReadingOfTheClock) {
+  const HastyClock clock;
+  MemoryNode node(clock, kPrimary, {"--appendonly", "no"});
+  node.Run({"SET", "large", std::string(20'000, 'v')});
+  Conversation::Workspace workspace(node.node());
+  Conversation client(workspace);
+  const auto outlives = [&](const std::string& between, const std::string& next_read) {
+    Send(client, "SET k v PX 500\r\n" + between);
+    Send(client, next_read);
+    return ReadAll(client).ends_with(Bulk("v"));
+  };
+  EXPECT_TRUE(outlives("GET other\r\nGET k\r\n", ""));
+  EXPECT_FALSE(outlives("", "GET k\r\n"));
+  EXPECT_FALSE(outlives("KEYS other\r\nGET k\r\n", ""));
+  EXPECT_FALSE(outlives("SRANDMEMBER other -1000\r\nGET k\r\n", ""));
+  EXPECT_FALSE(outlives("GET large\r\nGET k\r\n", ""));
+  EXPECT_FALSE(outlives("SET other " + std::string(20'000, 'v') + "\r\nGET k\r\n", ""));
+}
+
 TEST_F(ConversationTest, WriteIsAnsweredOnlyOnceTheLogHoldsIt) {
   node_.disk().FailWrites();
   Send(client_, "SET k v\r\n");

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "common/random.h"
+#include "storage/lookahead.h"
 #include "tests/support/keyspace.h"
 #include "tests/support/test_store.h"
 
@@ -244,11 +245,13 @@ int SumOfBalances(StoreClient& client) {
 void UseStoreAtRandom(TestStore& store, uint64_t seed) {
   StoreClient client(store, seed);
   Random random(seed);
+  Lookahead lookahead(client.accessor().store());
   uint64_t cursor = 0;
   for (int step = 1; step <= 5'000; ++step) {
     const std::string key = Key(random.Below(3'000));
-    const std::array<Store::KeyHint, 1> hints{{{0, key}}};
-    store->Prefetch(hints);
+    lookahead.Clear();
+    lookahead.Add(0, key);
+    lookahead.LoadEntries();
     client.Put(key, std::string(random.Below(step % 50 == 0 ? 20'000 : 100), 'v'),
                store.now_ms() + static_cast<int64_t>(random.Below(100)));
     client.Patch(Key(random.Below(3'000)), random.Below(100), "patch");
@@ -277,6 +280,22 @@ TEST(StoreThreadsTest, TransactionsAreAtomicAndReportedInTheOrderThatTheyTookEff
   TestStore mirror;
   ASSERT_TRUE(mirror.Replay(store.TakeGroups()));
   EXPECT_TRUE(SameKeyspace(ContentsOf(mirror.store()), ContentsOf(store.store())));
+}
+
+TEST(LookaheadTest, KeyThatWasHashedBeforeAResetIsStillFound) {
+  TestStore store;
+  StoreClient client(store);
+  for (int i = 0; i < 20; ++i) {
+    const std::string key = Key(i);
+    Lookahead lookahead(store.store());
+    lookahead.Add(0, key);
+    lookahead.Add(UINT32_MAX, key);
+    store->Reset(100 + i);
+    client.Put(key, "value");
+    lookahead.LoadEntries();
+    Transaction transaction(client.accessor(), lookahead.Take());
+    EXPECT_EQ(transaction.Find(0, key, Lookup::kRead).string(), "value");
+  }
 }
 
 TEST(StoreThreadsTest, ResetToAnotherSeedLeavesNoKeyUnderTheOldOne) {

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+namespace lapse {
+
+// A mutex for locks that each command takes, and mostly holds for under a microsecond. Unlike
+// std::mutex it is inlined, and a waiter spins a little before it sleeps: a sleep and its wakeup
+// cost as much as a hundred commands.
+class BriefMutex {
+ public:
+  bool try_lock() {
+    uint32_t expected = kFree;
+    return state_.compare_exchange_strong(expected, kHeld, std::memory_order_acquire);
+  }
+  void lock() {
+    if (!try_lock()) [[unlikely]] {
+      AwaitLock();
+    }
+  }
+  void unlock() {
+    if (state_.exchange(kFree, std::memory_order_release) == kAwaited) [[unlikely]] {
+      WakeOne();
+    }
+  }
+
+ private:
+  static constexpr uint32_t kFree = 0;
+  static constexpr uint32_t kHeld = 1;
+  static constexpr uint32_t kAwaited = 2;  // Held, and a thread may be asleep.
+
+  void AwaitLock();
+  void WakeOne();
+
+  std::atomic<uint32_t> state_ = kFree;
+};
+
+}  // namespace lapse
