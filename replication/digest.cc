@@ -15,7 +15,7 @@ namespace lapse {
 namespace {
 
 // So that a response stays small whatever the keys are.
-constexpr size_t kKeyBytesShown = 256;
+constexpr size_t kKeyBytesInDigest = 256;
 constexpr int kDigestsPerResponse = 16;
 
 class Digester {
@@ -27,7 +27,7 @@ class Digester {
     ForEachEntry(transaction, store_, interval, [this](uint32_t database, const Entry& entry) {
       v1::KeyDigest key;
       key.set_database(database);
-      if (with_keys_) key.set_key(std::string(entry.key().substr(0, kKeyBytesShown)));
+      if (with_keys_) key.set_key(std::string(entry.key().substr(0, kKeyBytesInDigest)));
       key.set_key_hash(Hash(entry.key()));
       key.set_deadline_ms(entry.deadline_ms());
       if (entry.boxed()) return boxed_.push_back({key, Pin(entry.object()), entry.type()});

@@ -10,7 +10,7 @@ namespace {
 constexpr absl::Duration kLongestWait = absl::Seconds(1);
 
 // How many entries are looked at under one hold of a lock.
-constexpr size_t kBatchEntries = 128;
+constexpr size_t kExpiryBatchEntries = 128;
 
 // Redis's figures.
 constexpr size_t kSampleKeys = 20;
@@ -63,9 +63,11 @@ void Expirer::ExpireDueBatch(size_t stripe) {
   size_t work = 0;
   for (uint32_t database = 0; database < accessor_.store().databases(); ++database) {
     const Shard* shard = transaction.shard(stripe, database);
-    while (shard != nullptr && shard->table().earliest_ms() < now_ms && work < kBatchEntries) {
+    while (shard != nullptr && shard->table().earliest_ms() < now_ms &&
+           work < kExpiryBatchEntries) {
       Table::SweepCursor& cursor = CursorOf(stripe, database);
-      work += 1 + transaction.ExpireSome(stripe, database, cursor, now_ms, kBatchEntries).visited;
+      work +=
+          1 + transaction.ExpireSome(stripe, database, cursor, now_ms, kExpiryBatchEntries).visited;
     }
   }
   transaction.RefreshEarliest(stripe);
@@ -105,7 +107,7 @@ bool Expirer::SampleRound(uint32_t database) {
     const Shard* shard = transaction.shard(stripe, database);
     if (shard == nullptr) continue;
     const size_t wanted = std::min(kSampleKeys, round.visited + shard->deadline_count());
-    for (size_t sweeps = 0; sweeps < kBatchEntries && round.visited < wanted; ++sweeps) {
+    for (size_t sweeps = 0; sweeps < kExpiryBatchEntries && round.visited < wanted; ++sweeps) {
       const Transaction::Swept swept = transaction.ExpireSome(
           stripe, database, CursorOf(stripe, database), kNever, wanted - round.visited);
       round.visited += swept.visited;

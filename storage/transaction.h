@@ -165,7 +165,7 @@ class Transaction {
   }
   // The time that it has gone by, or kUnknownTime.
   int64_t known_time_ms() const { return now_ms_; }
-  // Whether it is for one HashedKey, and has waited for no lock, met no large key or value, and
+  // Whether it is for one HashedKey, and has waited for no stripe, met no large key or value, and
   // announced nothing.
   bool brief() const { return brief_ && !announced_; }
 

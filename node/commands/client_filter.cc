@@ -12,7 +12,7 @@ namespace {
 
 using ClientType = ClientFilter::Type;
 
-constexpr auto kTypes = std::to_array<std::pair<const char*, ClientType>>({
+constexpr auto kClientTypes = std::to_array<std::pair<const char*, ClientType>>({
     {"normal", ClientType::kNormal},
     {"pubsub", ClientType::kSubscriber},
     // Replication has no RESP connection, so these match none.
@@ -35,7 +35,7 @@ constexpr auto kTexts = std::to_array<std::pair<const char*, Text ClientFilter::
 // Each of these reads the value at `index`, and is false if it has failed the call.
 
 bool ReadType(const Call& call, size_t index, ClientFilter& filter) {
-  for (const auto& [word, type] : kTypes) {
+  for (const auto& [word, type] : kClientTypes) {
     if (!call.Is(index, word)) continue;
     filter.type = type;
     return true;
