@@ -144,6 +144,7 @@ template <typename Growth, typename Lock, typename Work>
   if ((call.writing || may_write) && node_.store().due_policy() != DuePolicy::kExpire &&
       !node_.is_replica()) {
     node_.RefreshDuePolicy();
+    brief_time_ms_ = Transaction::kUnknownTime;
   }
   if (command.access == Command::Access::kGrow || may_write) call.has_room = MakeRoom(growth);
   const uint64_t groups_before = sink_.groups();
@@ -187,13 +188,18 @@ bool Gate::RunWithKeys(Call& call) {
 }
 
 [[gnu::always_inline]] inline bool Gate::RunWithOneKey(Call& call, const HashedKey& key) {
+  // SET's options may be repeated without end.
+  constexpr size_t kMostBriefArguments = 8;
   const auto lock = [&] { return Transaction(accessor_, key, brief_time_ms_); };
-  return Transact(call, call.arguments, lock, [&] {
+  const bool ran = Transact(call, call.arguments, lock, [&] {
     call.command.run(call);
-    brief_ = call.command.Has(Command::kBrief) && call.transaction->brief();
+    brief_ = call.command.Has(Command::kBrief) && call.transaction->brief() &&
+             call.arguments.size() <= kMostBriefArguments;
     brief_time_ms_ = call.transaction->known_time_ms();
     return true;
   });
+  if (sink_.TakeWaited()) brief_ = false;
+  return ran;
 }
 
 bool Gate::RunAsOne(Session& session, const Plan& plan, Reply& refusal, Body body) {

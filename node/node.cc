@@ -18,7 +18,7 @@ namespace lapse {
 namespace {
 
 Store::Shape ShapeFor(const Options& options) {
-  // Enough that threads seldom meet. Each stripe costs some part-filled pages.
+  // More stripes let threads meet less, but each costs some part-filled pages.
   constexpr size_t kStripesForOneThread = 16;
   return {static_cast<uint32_t>(options.databases),
           options.io_threads == 1 ? kStripesForOneThread : Store::kMaxStripes};

@@ -62,9 +62,13 @@ LogPlace Log::SwitchTo(std::shared_ptr<File> file, uint64_t offset) {
   return files_.end();
 }
 
-uint64_t Log::Append(std::string_view batch, uint32_t records) {
+uint64_t Log::Append(std::string_view batch, uint32_t records, bool& waited) {
   if (!active()) return last_sequence_.fetch_add(records, std::memory_order_acq_rel) + records;
-  const std::lock_guard lock(queue_mutex_);
+  if (!queue_mutex_.try_lock()) [[unlikely]] {
+    waited = true;
+    queue_mutex_.lock();
+  }
+  const std::lock_guard lock(queue_mutex_, std::adopt_lock);
   if (open_records_ == 0) {
     open_frame_unix_ms_ = clock_.UnixMillis();
     open_frame_offset_ = BeginFrame(queue_);
@@ -261,7 +265,7 @@ void LogSink::Add(const Change& change) {
 }
 
 void LogSink::Commit() {
-  last_sequence_ = log_.Append(batch_.view(), std::exchange(records_, 0));
+  last_sequence_ = log_.Append(batch_.view(), std::exchange(records_, 0), waited_);
   ++groups_;
   batch_.Clear();
   batch_.Trim(kKeptBufferBytes);

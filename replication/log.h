@@ -6,6 +6,7 @@
 #include <memory>
 #include <mutex>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -51,8 +52,9 @@ class Log {
   LogPlace SwitchTo(std::shared_ptr<File> file, uint64_t offset);
   bool active() const { return active_.load(std::memory_order_relaxed); }
 
-  // Queues one group of encoded records, and returns the sequence of its last.
-  uint64_t Append(std::string_view batch, uint32_t records);
+  // Queues one group of encoded records, and returns the sequence of its last. Sets `waited` if
+  // another thread held the queue.
+  uint64_t Append(std::string_view batch, uint32_t records, bool& waited);
   // For a thread that is about to append.
   void PrefetchQueue() const { PrefetchLineToWrite(&queue_mutex_); }
   // Queues a frame of another node's log. Requires: it begins at last_sequence().
@@ -161,11 +163,14 @@ class LogSink final : public ChangeSink {
   uint64_t groups() const { return groups_; }
   // Of the group that it is gathering.
   size_t pending_bytes() const { return batch_.size(); }
+  // Whether it has waited for another thread since the last call.
+  bool TakeWaited() { return std::exchange(waited_, false); }
 
  private:
   Log& log_;
   ByteBuffer batch_;
   uint32_t records_ = 0;
+  bool waited_ = false;
   uint64_t last_sequence_ = 0;
   uint64_t groups_ = 0;
 };

@@ -45,7 +45,7 @@ struct Command {
     // It has no keys, and waits or takes a lock that comes before the stripes, such as that of the
     // options. So EXEC runs it once they are released, and a script cannot.
     kRunsLast = 1 << 5,
-    // On a small value it takes about a microsecond at most, whatever its arguments say. A run of
+    // On a small value it takes about a microsecond at most, given a few arguments. A run of
     // such commands in one batch shares one reading of the clock, which costs a fifth of a GET.
     kBrief = 1 << 6,
   };

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <optional>
-#include <span>
 #include <string>
 #include <utility>
 
@@ -297,12 +296,14 @@ absl::Status Operations::Run(const v1::AtomicRequest& request, v1::AtomicRespons
         "TOOBIG the operations before this one have taken half of grpc-max-message-size");
   }
   const OperationList& operations = request.operations();
+  lookahead_
+      .Clear();  // This takes time even if it fails, so what follows must read the clock anew.
   Plan plan;
   LAPSE_RETURN_IF_ERROR(CheckRoomForResults(operations));
   LAPSE_RETURN_IF_ERROR(Bind(request));
   LAPSE_RETURN_IF_ERROR(MakePlan(operations, plan));
   LookAhead(operations, 0);
-  lookahead_.Clear();
+  lookahead_.Clear();  // It only prefetches.
   ValueReply refusal(value_);
   gate_.RunAtomicBatch(*session_, plan, refusal, [&](const Call& outer) {
     outer_ = &outer;

@@ -205,7 +205,10 @@ inline void Conversation::RunCommand(const Command* command, Arguments arguments
   ConnectedClient& client = *client_;
   const bool subscribed = client.subscriber != nullptr;
   // An answer follows all that was published before its request came.
-  if (subscribed) client.subscriber->WriteLetters(SIZE_MAX, reply, session_.owed);
+  if (subscribed) {
+    client.subscriber->WriteLetters(SIZE_MAX, reply, session_.owed);
+    first_key = nullptr;  // That took time, so the command must read the clock anew.
+  }
   const size_t bytes_before = output_.size();
   const size_t pushes_before = reply.pushes();
   client.last_command = command;

@@ -44,8 +44,8 @@ class Conversation {
   std::span<char> InputRoom();
   // Takes the first `bytes` of the room, and runs some requests.
   void Received(size_t bytes);
-  // The same, unless they are a short start of a request. Then it only puts the first key in
-  // `keys`, and returns true. Call Continue() once that has had time to load, and is out of `keys`.
+  // The same, unless they are few and begin a request. Then it only puts the first key in `keys`,
+  // and returns true. Call Continue() once that has had time to load, and is out of `keys`.
   bool ReceivedOrDeferred(size_t bytes, Lookahead& keys);
   // Runs some of the requests that wait.
   void Continue() { Run(input_); }

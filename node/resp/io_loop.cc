@@ -93,8 +93,9 @@ void IoLoop::Run(const std::stop_token& stop) {
       }
       AddToTurn(*connection);
       if ((event.events & EPOLLIN) != 0 || connection->must_flush()) {
+        const size_t output_before = connection->conversation.output_bytes();
         Read(*connection, count > 1);
-        WriteIfLarge(*connection);
+        WriteIfLarge(*connection, output_before);
       } else if ((event.events & (EPOLLERR | EPOLLHUP | EPOLLRDHUP)) != 0) {
         connection->broken = true;
       }
@@ -187,15 +188,16 @@ void IoLoop::RunDeferred() {
   deferred_keys_.LoadEntries();
   deferred_keys_.Clear();
   for (Connection* connection : deferred_) {
+    const size_t output_before = connection->conversation.output_bytes();
     connection->conversation.Continue();
-    WriteIfLarge(*connection);
+    WriteIfLarge(*connection, output_before);
   }
   deferred_.clear();
 }
 
 // By the end of the turn it would have left the CPU's cache, and the next one can use its memory.
-void IoLoop::WriteIfLarge(Connection& connection) {
-  if (connection.conversation.output_bytes() < kLargeOutputBytes) return;
+void IoLoop::WriteIfLarge(Connection& connection, size_t output_before) {
+  if (connection.conversation.output_bytes() < output_before + kLargeOutputBytes) return;
   node_.log().Flush().IgnoreError();
   Write(connection);
 }

@@ -68,7 +68,7 @@ class IoLoop {
   void AddToTurn(Connection& connection);
   void Read(Connection& connection, bool among_others);
   void RunDeferred();
-  void WriteIfLarge(Connection& connection);
+  void WriteIfLarge(Connection& connection, size_t output_before);
   static void Write(Connection& connection);
   void RetryParked();
   void FinishTurn();

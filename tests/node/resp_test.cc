@@ -6,6 +6,8 @@
 #include <sys/socket.h>
 
 #include <array>
+#include <atomic>
+#include <fstream>
 #include <memory>
 #include <string>
 #include <thread>
@@ -150,7 +152,58 @@ TEST_F(ConversationTest, OnlyBriefCommandsOfOneBatchShareAReadingOfTheClock) {
   EXPECT_FALSE(outlives("KEYS other\r\nGET k\r\n", ""));
   EXPECT_FALSE(outlives("SRANDMEMBER other -1000\r\nGET k\r\n", ""));
   EXPECT_FALSE(outlives("GET large\r\nGET k\r\n", ""));
+  EXPECT_FALSE(outlives("SET other v" + Repeated(" NX", 100) + "\r\nGET k\r\n", ""));
   EXPECT_FALSE(outlives("SET other " + std::string(20'000, 'v') + "\r\nGET k\r\n", ""));
+}
+
+// It can keep its next reader waiting.
+class StickyClock final : public Clock {
+ public:
+  int64_t UnixMicros() const override {
+    if (sticks.exchange(false)) released.wait(false);
+    return time.UnixMicros();
+  }
+  absl::Duration Monotonic() const override { return time.Monotonic(); }
+
+  ManualClock time;
+  mutable std::atomic<bool> sticks = false;
+  std::atomic<bool> released = false;
+};
+
+bool Sleeps(pid_t thread) {
+  std::ifstream file("/proc/self/task/" + std::to_string(thread) + "/stat");
+  std::string status;
+  return std::getline(file, status) && status.find(") S ") != std::string::npos;
+}
+
+TEST_F(ConversationTest, ClockIsReadAnewAfterAWriteHasWaitedForTheLog) {
+  StickyClock clock;
+  MemoryNode node(clock, kPrimary);
+  node.Run({"SET", "k", "v", "PX", "500"});
+  Conversation::Workspace workspace(node.node());
+  Conversation client(workspace);
+
+  // The log reads the clock while it holds its queue.
+  clock.sticks = true;
+  std::jthread other_writer([&] {
+    LogSink sink(node->log());
+    sink.Add({.effect = Effect::kDelete, .key = "absent"});
+    sink.Commit();
+  });
+  EXPECT_TRUE(lab::WaitUntil([&] { return !clock.sticks; }));
+  std::atomic<pid_t> waiter = 0;
+  std::jthread io_thread([&] {
+    waiter = gettid();
+    Send(client, "SET other v EX 10\r\nGET k\r\n");
+  });
+  EXPECT_TRUE(lab::WaitUntil([&] { return Sleeps(waiter); }));
+  clock.time.Advance(absl::Seconds(1));
+  clock.released = true;
+  clock.released.notify_all();
+  io_thread.join();
+
+  ASSERT_TRUE(node->log().Flush().ok());
+  EXPECT_EQ(client.output(), "+OK\r\n$-1\r\n");
 }
 
 TEST_F(ConversationTest, WriteIsAnsweredOnlyOnceTheLogHoldsIt) {
