@@ -270,6 +270,7 @@ def test_bad_options_are_named_before_anything_is_sent(lapse, primary):
         (["-u", f"redis://{address}", "--tls-ca", "missing.crt"], "as --tls-ca"),
         (["-u", f"memcached://{address}", "--prefix", "a b"], "no blank"),
         (["-u", f"memcached://{address}/1"], "no databases"),
+        (["-u", f"memcached://:secret@{address}"], "password cannot be sent"),
     ]:
         assert cause in failure(lapse.run("bench", *words), 2), words
     assert primary.run("DBSIZE") == 0
