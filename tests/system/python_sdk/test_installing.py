@@ -65,7 +65,9 @@ def test_the_examples_run_from_an_installation(kind, repository, replica, tmp_pa
 
     (tmp_path / "examples.py").write_text(EXAMPLES.replace("lapse://127.0.0.1:7379", replica.url))
     done = run(python, "-I", "-X", "dev", "examples.py", cwd=tmp_path)
-    assert (done.stdout, done.stderr) in [("b'1'\n", ""), ("None\n", "")]
+    assert done.stdout in ("b'1'\n", "None\n")
+    # asyncio also warns of each step that a busy machine has slowed.
+    assert re.sub(r"(?m)^Executing <.* took \S+ seconds\n", "", done.stderr) == ""
     if kind == "git":
         (tmp_path / "typed.py").write_text(TYPES)
         mypy = [sys.executable, "-m", "mypy", "--strict", "--python-executable", python]
