@@ -19,9 +19,10 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[1]
+ROOT = Path(__file__).resolve().parents[2]
 PASSES = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "lapse/clang-tidy"
 CLANG_TIDY = ("clang-tidy-19", "--quiet", f"--config-file={ROOT / '.clang-tidy'}")
+PLUGIN = Path("tests/tidy/libtidy_scope.so")  # In the build directory.
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ def clang_tidy_version() -> str:
 
 def pass_of(unit: Unit) -> Path:
     """The file that exists if `unit` has passed as it is now."""
-    inputs = (ROOT / ".clang-tidy", *inputs_of(unit))
+    inputs = (ROOT / ".clang-tidy", ROOT / "tests/tidy/scope.cc", *inputs_of(unit))
     names = "\0".join(map(str, (clang_tidy_version(), *CLANG_TIDY, *unit.flags, *inputs)))
     names = names.replace(str(unit.build_dir), "@").replace(str(ROOT), "")
     digest = hashlib.sha256(names.encode())
@@ -78,7 +79,8 @@ def pass_of(unit: Unit) -> Path:
 def passes(unit: Unit) -> bool:
     """Prints its findings, or records that it has none."""
     mark = pass_of(unit)
-    result = run([*CLANG_TIDY, unit.path, "--", *unit.flags, "-ferror-limit=0"], unit.build_dir)
+    tidy = [*CLANG_TIDY, f"--load={unit.build_dir / PLUGIN}"]
+    result = run([*tidy, unit.path, "--", *unit.flags, "-ferror-limit=0"], unit.build_dir)
     if result.returncode != 0:
         print(result.stdout + result.stderr, end="", flush=True)
     # A file edited meanwhile leaves it unknown which version passed.
@@ -102,8 +104,9 @@ def main() -> int:
     parser.add_argument("files", type=Path, nargs="+")
     args = parser.parse_args()
     database = args.build_dir.resolve() / "compile_commands.json"
-    if not database.exists():
-        sys.exit(f"{database} is missing; run tests/run build, or name another build with -p")
+    for needed in (database, args.build_dir / PLUGIN):
+        if not needed.exists():
+            sys.exit(f"{needed} is missing; run tests/run lint, or name another build with -p")
     units = read_units(database)
 
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
