@@ -54,10 +54,12 @@ if(LAPSE_BUILD_PROGRAMS)
   add_subdirectory(storage)
   add_subdirectory(replication)
   add_subdirectory(node)
-endif()
-if(LAPSE_SANITIZE)
-  # With a sanitizer, optimizing the rest would take longer than it saves.
-  add_compile_options(-O0)
+  if(LAPSE_SANITIZE AND NOT LAPSE_SANITIZE MATCHES "fuzzer")
+    # Tests spend their time in these. Optimizing the rest would take longer than it saves.
+    foreach(layer common storage replication)
+      target_compile_options(lapse_${layer} PRIVATE -O1)
+    endforeach()
+  endif()
 endif()
 add_subdirectory(client)
 

@@ -6,7 +6,3 @@ add_library(lapse_storage STATIC
   values/block_list.cc values/collection.cc values/member_table.cc values/packed.cc
   values/score_tree.cc values/views.cc)
 target_link_libraries(lapse_storage PUBLIC lapse_common)
-if(LAPSE_SANITIZE)
-  # At -Og, g++ cannot inline all that xxHash demands.
-  target_compile_definitions(lapse_storage PRIVATE XXH_NO_INLINE_HINTS=1)
-endif()

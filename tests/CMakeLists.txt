@@ -1,6 +1,10 @@
 find_package(GTest CONFIG REQUIRED)
 include(GoogleTest)
 
+if(LAPSE_SANITIZE)
+  add_compile_definitions(LAPSE_SANITIZED)
+endif()
+
 # Adds the test program `name`. Its tests get `name` as their CTest label.
 function(lapse_test name)
   cmake_parse_arguments(arg "" "" "SOURCES;LIBRARIES" ${ARGN})
@@ -19,3 +23,4 @@ add_subdirectory(cluster)
 add_subdirectory(bench)
 add_subdirectory(fuzz)
 add_subdirectory(reference)
+add_subdirectory(tidy)

@@ -221,7 +221,7 @@ testing::AssertionResult Converges(const TestNode& replica, const TestNode& prim
 
 testing::AssertionResult GrewLessThan(const TestNode& node, int64_t before_bytes,
                                       int64_t limit_bytes) {
-#ifdef __SANITIZE_ADDRESS__
+#ifdef LAPSE_SANITIZED
   limit_bytes = INT64_MAX;
 #endif
   const int64_t growth = node.MemoryBytes() - before_bytes;

@@ -24,7 +24,7 @@ constexpr std::array kPolicies{"allkeys-lru",      "allkeys-lfu",  "allkeys-rand
                                "allkeys-adaptive", "volatile-lru", "volatile-lfu",
                                "volatile-random",  "volatile-ttl", "volatile-adaptive"};
 
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#ifdef LAPSE_SANITIZED
 constexpr int kManyKeys = 50'000;
 #else
 constexpr int kManyKeys = 1'000'000;

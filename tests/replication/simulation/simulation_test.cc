@@ -18,7 +18,7 @@
 namespace lapse::simulation {
 namespace {
 
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#ifdef LAPSE_SANITIZED
 constexpr uint64_t kSlowdown = 25;
 #else
 constexpr uint64_t kSlowdown = 1;
