@@ -147,7 +147,8 @@ void Sentinel(Call& call) {
 
 constexpr auto kSentinelCommands = std::to_array<Command>({
     {"sentinel", -2, Command::Access::kAlways, Command::Keys::kNone, Sentinel,
-     "MASTERS|MASTER name|GET-MASTER-ADDR-BY-NAME name|REPLICAS name|SENTINELS name|MYID|HELP",
+     "MASTERS|MASTER name|GET-MASTER-ADDR-BY-NAME name|REPLICAS name|SLAVES name|SENTINELS name|"
+     "MYID|HELP",
      "Tells a client where the elected primary and its replicas are. It needs etcd-endpoints.",
      Command::kNoScript},
 });

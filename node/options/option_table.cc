@@ -35,7 +35,8 @@ std::vector<Option> ProcessOptions() {
        "", "port + 1000"},
       {"http-port", kAtStart, HttpPortValue(),
        "The port for metrics, health checks and the dashboard, which need no password. 0 means "
-       "none. If the default is taken, the node warns and goes without.",
+       "none. The default follows `tls-port` if `port` is 0. If it is taken, the node warns and "
+       "goes without.",
        "", "port + 2000"},
       {"io-threads", kAtStart, IntegerValue(&Options::io_threads, 1, 128),
        "Threads that run commands, for RESP and for gRPC each.", "", "usable cores"},
