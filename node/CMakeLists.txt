@@ -10,7 +10,8 @@ add_library(lapse_node STATIC
   commands/algebra_commands.cc commands/bit_commands.cc commands/call.cc
   commands/client_commands.cc commands/client_filter.cc commands/collections.cc commands/command.cc
   commands/connection_commands.cc commands/connections.cc commands/deadline_commands.cc
-  commands/describe_commands.cc commands/floats.cc commands/hash_commands.cc commands/info.cc
+  commands/describe_commands.cc commands/error_status.cc commands/floats.cc
+  commands/hash_commands.cc commands/info.cc
   commands/key_commands.cc commands/list_commands.cc commands/number_commands.cc
   commands/pubsub_commands.cc commands/range_commands.cc commands/recorded_reply.cc
   commands/replication_commands.cc commands/save_commands.cc commands/scan_options.cc

@@ -7,9 +7,9 @@
 #include "absl/strings/str_cat.h"
 #include "common/text.h"
 #include "node/commands/call.h"
+#include "node/commands/error_status.h"
 #include "node/commands/lease_refusal.h"
 #include "node/gate.h"
-#include "node/grpc/value_reply.h"
 #include "node/node.h"
 #include "node/scripts/engine.h"
 

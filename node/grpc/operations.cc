@@ -11,6 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/check.h"
 #include "common/text.h"
+#include "node/commands/error_status.h"
 #include "node/commands/unknown.h"
 #include "node/grpc/value_reply.h"
 #include "node/proto_times.h"

@@ -1,24 +1,9 @@
 #include "node/grpc/value_reply.h"
 
 #include "common/text.h"
+#include "node/commands/error_status.h"
 
 namespace lapse {
-
-absl::Status StatusOfError(std::string_view text) {
-  const std::string_view word = text.substr(0, text.find(' '));
-  auto code = absl::StatusCode::kInvalidArgument;
-  if (word == "READONLY") code = absl::StatusCode::kFailedPrecondition;
-  if (word == "LOADING" || word == "MISCONF" || word == "NOREPLICAS" || word == "MASTERDOWN") {
-    code = absl::StatusCode::kUnavailable;
-  }
-  if (word == "STALE" || word == "BEHIND") code = absl::StatusCode::kOutOfRange;
-  if (word == "LOST") code = absl::StatusCode::kDataLoss;
-  // Redis gives no code of its own to a string that would grow too long.
-  if (word == "OOM" || word == "TOOBIG" || text.starts_with("ERR string exceeds")) {
-    code = absl::StatusCode::kResourceExhausted;
-  }
-  return {code, Printable(text)};
-}
 
 void ValueReply::Status(std::string_view text) {
   Next().set_status(text.data(), text.size());

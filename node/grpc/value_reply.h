@@ -11,9 +11,6 @@
 
 namespace lapse {
 
-// The status of a call that got this error reply, with Redis's text.
-absl::Status StatusOfError(std::string_view text);
-
 // Writes a reply as a Value.
 class ValueReply final : public Reply {
  public:

@@ -6,8 +6,8 @@
 #include "absl/strings/str_cat.h"
 #include "common/check.h"
 #include "node/commands/call.h"
+#include "node/commands/error_status.h"
 #include "node/grpc/status.h"
-#include "node/grpc/value_reply.h"
 #include "replication/change_feed.h"
 
 namespace lapse {

@@ -1,4 +1,4 @@
-"""Includes point one way between the layers that docs/development.md describes."""
+"""Includes point one way between the layers that docs/architecture.md describes."""
 
 import re
 

@@ -62,7 +62,7 @@ def test_a_quiet_stream_outlasts_many_keepalive_pings(primary, replica):
     assert (info["connected_slaves"], info["sync_full"] + info["sync_partial_ok"]) == (1, 1)
 
 
-@pytest.mark.release_only  # AddressSanitizer must be the first library to load.
+@pytest.mark.release_only  # A sanitizer wraps the same clock calls as libfaketime.
 def test_a_step_of_the_wall_clock_ends_keys_and_no_connection(new_node, tmp_path):
     offset = tmp_path / "offset"
     offset.write_text("+0")
