@@ -68,6 +68,16 @@ def choose_contenders(lapsed: Path, wanted: list[str] | None, *, quick: bool) ->
     return [known[name] for name in names]
 
 
+def require_all_peers(plan: Plan) -> None:
+    """Or a run would pass with no lead judged."""
+    names = {contender.name for contender in plan.contenders}
+    if missing := [name for name in (*REQUIRED_PEERS, "memcached") if name not in names]:
+        raise BenchError(
+            f"not installed: {', '.join(missing)}; run deploy/install-packages test with micromamba"
+            " on PATH, or choose with --servers"
+        )
+
+
 def print_setting(plan: Plan) -> None:
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     print(f"{model[1] if model else platform.machine()}, Linux {platform.release()}")
@@ -115,6 +125,8 @@ def main() -> int:
     os.sched_setaffinity(0, cores[:1])
     gc.disable()  # A collection would be timed as the server's stall.
 
+    if not (wanted or plan.quick):
+        require_all_peers(plan)
     print_setting(plan)
     targets: list[tuple[str, Figure]] = []
     broken = []

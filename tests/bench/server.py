@@ -1,9 +1,7 @@
 """A running server: started empty on one core, and gone with its files afterwards."""
 
 import os
-import random
 import signal
-import socket
 import subprocess
 import tempfile
 import time
@@ -16,6 +14,7 @@ from bench.contenders import Contender
 from bench.errors import BenchError, expect
 from bench.process import Meter
 from bench.protocols import Counts
+from harness.ports import reserve_ports
 
 POLL_S = 0.005
 PATIENCE_S = 120
@@ -128,8 +127,8 @@ def launched(
     contender: Contender, core: int, flags: Sequence[str], *, niceness: int = 0
 ) -> Iterator[Server]:
     """A server that answers, though perhaps only to say that it is loading."""
-    with tempfile.TemporaryDirectory(prefix="lapse-bench-") as home:
-        port = free_port()
+    with tempfile.TemporaryDirectory(prefix="lapse-bench-") as home, ExitStack() as stack:
+        port = reserve_ports(stack)
         # With the death signal, a benchmark that is killed leaves no server behind.
         wrappers = ["setpriv", "--pdeathsig", "KILL", "taskset", "--cpu-list", str(core)]
         wrappers += ["nice", f"--adjustment={niceness}"] if niceness else []
@@ -153,15 +152,3 @@ def wait_until(what: str, condition: Callable[[], bool]) -> None:
         if time.monotonic() > give_up_at:
             raise BenchError(f"{what} took over {PATIENCE_S} s")
         time.sleep(POLL_S)
-
-
-def free_port() -> int:
-    """A port that is free, as are the two that Lapse derives from it."""
-    for _ in range(100):
-        # Below the range from which the kernel gives ports to clients.
-        port = random.randrange(20_000, 30_000)
-        with suppress(OSError), ExitStack() as stack:
-            for offset in (0, 1000, 2000):
-                stack.enter_context(socket.socket()).bind(("127.0.0.1", port + offset))
-            return port
-    raise BenchError("found no free port on 127.0.0.1")

@@ -106,7 +106,7 @@ def main() -> int:
     database = args.build_dir.resolve() / "compile_commands.json"
     for needed in (database, args.build_dir / PLUGIN):
         if not needed.exists():
-            sys.exit(f"{needed} is missing; run tests/run lint, or name another build with -p")
+            sys.exit(f"{needed} is missing; run tests/run lint, or give -p an unsanitized build")
     units = read_units(database)
 
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:

@@ -4,7 +4,7 @@ import enum
 import signal
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -15,8 +15,9 @@ from bench.errors import BenchError, expect
 from bench.figures import AtMost, Figure
 from bench.plan import Plan
 from bench.protocols import RESP
-from bench.relay import relay_to
 from bench.server import Server, launched, wait_until
+from harness.ports import reserve_ports
+from harness.relay import Link, Relay
 
 SUITE = "metrics"
 
@@ -65,10 +66,10 @@ def judge(plan: Plan, name: str, gauge: Gauge) -> list[Figure]:
 def measure(plan: Plan, primary: Server, hours_off: int, gauge: Gauge) -> dict[Trial, float]:
     watch = partial(worst_error_ms, 0.1 if plan.quick else WATCH_S)
     errors_ms = {}
-    with (
-        relay_to(primary.grpc_port) as link,
-        following(plan, primary, link.port, hours_off) as replica,
-    ):
+    with ExitStack() as stack:
+        relay_port = reserve_ports(stack)
+        relay = Relay(stack, ("127.0.0.1", relay_port), primary.grpc_port)
+        replica = stack.enter_context(following(plan, primary, relay_port, hours_off))
         from_primary, from_replica = (partial(gauge, node, replica) for node in (primary, replica))
         replicas.catch_up(primary, replica)
 
@@ -81,9 +82,9 @@ def measure(plan: Plan, primary: Server, hours_off: int, gauge: Gauge) -> dict[T
         settle(from_primary)
         errors_ms[Trial.IDLE] = watch(from_primary, lambda _: 0)
 
-        link.cut = True
+        relay.set(Link.SILENT)
         errors_ms[Trial.CUT] = watch(from_primary, lambda since_ms: since_ms)
-        link.cut = False
+        relay.set(Link.OPEN)
 
         def write_and_read() -> tuple[float, float]:
             primary.control.perform(RESP.set(b"key", b"value", 1))

@@ -27,5 +27,5 @@ def run(plan: Plan) -> list[Figure]:
 
 
 def python(*arguments: str) -> str:
-    environment = {**os.environ, "PYTHONPATH": "tests:client/python/src"}
+    environment = {**os.environ, "PYTHONPATH": "tests:tests/system:client/python/src"}
     return programs.output_of([str(BUILD / "venv/bin/python"), *arguments], environment)

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 from bench import load, replicas, uniform
 from bench.contenders import LAPSE_WITH_LOG, uncompacted_flags
-from bench.errors import expect
+from bench.errors import BenchError, expect
 from bench.figures import Figure, Lead
 from bench.plan import Plan
 from bench.protocols import RESP
@@ -15,6 +15,10 @@ from bench.snapshots import wait_for_compaction
 SUITE = "speed"
 
 FSYNC_INTERVAL_S = 1
+
+
+def log_bytes(server: Server) -> int:
+    return RESP.statistic(server.control, "aof_current_size", "persistence")
 
 
 def run(plan: Plan) -> list[Figure]:
@@ -33,12 +37,16 @@ def run(plan: Plan) -> list[Figure]:
 
     def measure(primary: Server, version: int) -> None:
         replica = replica_of[primary]
+        bytes_before = {server: log_bytes(server) for server in (primary, replica)}
         before_s = replica.meter.cpu_s()
         cost = uniform.measure_sets(primary, shape, version, finish=come_to_rest)
         on_primary.add(primary.name, cost.cpu_us(shape.calls))
         on_replica.add(primary.name, (replica.meter.cpu_s() - before_s) / shape.calls * 1e6)
         replicas.expect_same(primary, replica, range(shape.keys))
         expect("the number of full syncs", RESP.statistic(primary.control, "sync_full"), 1)
+        for server, before in bytes_before.items():
+            if (grown := log_bytes(server) - before) < shape.calls * load.VALUE_BYTES:
+                raise BenchError(f"{shape.calls} SETs added only {grown} bytes to a log")
 
     durable = plan.durable_only()
     with durable.standing_servers(fill, uncompacted_flags) as primaries, ExitStack() as stack:
@@ -49,9 +57,6 @@ def run(plan: Plan) -> list[Figure]:
                 replica_of[primary] = replica
                 come_to_rest(primary)
                 wait_for_compaction(replica)  # A peer begins its log with one.
-                for server in (primary, replica):
-                    logs = RESP.statistic(server.control, "aof_enabled", "persistence")
-                    expect("aof_enabled", logs, 1)
         for number, primary in plan.turns(primaries, rounds=3):
             with blaming(primary.name):
                 measure(primary, version=number + 1)

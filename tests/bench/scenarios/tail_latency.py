@@ -1,6 +1,6 @@
 """p99.9 at a fixed rate during table growth, mass expiry, eviction, compaction and full sync.
 
-Each load lasts only as long as its event, so that no calm spell thins out the slow requests.
+Each load outlasts its event by little, since a calm spell thins out the slow requests.
 """
 
 import time
@@ -24,9 +24,10 @@ from bench.snapshots import is_compacting, wait_for_compaction
 SUITE = "speed"
 
 ROUNDS = 3
+BELOW_EVERY_PEER = Lead(1.01)  # Latencies are counted in buckets, and a tie is no lead.
 PACE = {"rate": 100_000, "depth": 10}
-POLL_S = 0.05  # Seldom, since asking takes the core from the load.
-LEAD_IN_S = 0.15  # For the load to connect before the keys fall due.
+POLL_S = 0.1  # Seldom, since asking takes the core from the load.
+LEAD_IN_S = 0.2  # For the load to connect before the keys fall due.
 
 
 def run(plan: Plan) -> list[Figure]:
@@ -41,7 +42,7 @@ def run(plan: Plan) -> list[Figure]:
         flags: Callable[[Contender], Sequence[str]] = lambda _: (),
         subject: str = LAPSE,
     ) -> None:
-        tail = Figure(f"p99.9 during {event}", "ms", Lead(1), method, subject)
+        tail = Figure(f"p99.9 during {event}", "ms", BELOW_EVERY_PEER, method, subject)
         among.on_fresh_servers(
             ROUNDS, lambda server: tail.add(server.name, during(plan, server).p999_ms), flags
         )
@@ -52,7 +53,7 @@ def run(plan: Plan) -> list[Figure]:
     # Memcached keeps time in whole seconds, and has neither files nor replicas.
     measure("mass expiry", "half of them writes, while 1M other keys go", resp, expiry)
     measure("eviction", f"half of them writes, at {limit.mib} MiB", plan, eviction, limit.flags)
-    method = "half of them writes, on 2M keys"
+    method = "half of them writes, on 2M keys; a peer's child shares its core"
     durable = plan.durable_only()
     measure("compaction", method, durable, compaction, uncompacted_flags, LAPSE_WITH_LOG)
     measure("full sync", f"{method}; peers keep no files", resp, full_sync, subject=LAPSE_WITH_LOG)
@@ -72,16 +73,19 @@ def expiry(plan: Plan, server: Server) -> Report:
     live = plan.scaled(100_000)
     due = range(live, live + plan.scaled(1_000_000))
     generator.fill(server, live)
-    for attempt, deadline in enumerate(attempts_to_write(server, due), 1):
-        begin_at = deadline - attempt * LEAD_IN_S
+    count_keys = partial(RESP.call, server.control, "DBSIZE")
+    lead_in_s = LEAD_IN_S
+    for deadline in attempts_to_write(server, due):
+        begin_at = deadline - lead_in_s
         if time.time() > begin_at:
             continue
         expired_before = RESP.statistic(server.control, "expired_keys")
         time.sleep(max(0, begin_at - time.time()))
         with steady_load(server, live) as running:
-            if server.counts().keys != due.stop:  # They began to go before the load did.
+            if count_keys() != due.stop:  # They began to go before the load did.
+                lead_in_s += LEAD_IN_S
                 continue
-            report = stop_when(running, "the expiry", lambda: server.counts().keys <= live)
+            report = stop_when(running, "the expiry", lambda: count_keys() == live)
         expired = RESP.statistic(server.control, "expired_keys") - expired_before
         expect("the number of expired keys", expired, len(due))
         server.expect_keys(live)
