@@ -6,8 +6,8 @@
 namespace lapse {
 
 // A mutex for locks that each command takes, and mostly holds for under a microsecond. Unlike
-// std::mutex it is inlined, and a waiter spins a little before it sleeps: a sleep and its wakeup
-// cost as much as a hundred commands.
+// std::mutex and absl::Mutex it is inlined. A waiter spins a little before it sleeps, since a sleep
+// and its wakeup cost as much as a hundred commands. ThreadSanitizer does not check its lock order.
 class BriefMutex {
  public:
   bool try_lock() {

@@ -37,8 +37,9 @@ inline bool EqualsIgnoreCase(std::string_view a, std::string_view b) {
 
 // Reads an integer as strictly as Redis: no plus sign, blank or leading zero.
 inline std::optional<int64_t> ParseInteger(std::string_view text) {
-  if (text.size() > 1 && (text[0] == '0' || (text[0] == '-' && text[1] == '0')))
+  if (text.size() > 1 && (text[0] == '0' || (text[0] == '-' && text[1] == '0'))) {
     return std::nullopt;
+  }
   int64_t value = 0;
   const char* end = text.data() + text.size();
   const auto [stop, error] = std::from_chars(text.data(), end, value);

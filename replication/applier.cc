@@ -227,8 +227,9 @@ absl::StatusOr<size_t> Applier::Step(size_t groups, const Replayer::Visitor& vis
 Applier::State Applier::state() const {
   const std::lock_guard lock(state_mutex_);
   State state{.paused = paused_, .delay = delay_line_.delay(), .error = error_};
-  if (const std::optional<absl::Duration> fresh = fresh_as_of())
+  if (const std::optional<absl::Duration> fresh = fresh_as_of()) {
     state.lag = clock_.Monotonic() - *fresh;
+  }
   return state;
 }
 

@@ -153,8 +153,9 @@ std::string DescribeMembers(const Change& change) {
     if (type == ValueType::kHash) absl::StrAppend(&text, "=", Quoted(member.value));
     if (type == ValueType::kSortedSet) absl::StrAppend(&text, "=", FormatDouble(member.score()));
   }
-  if (!reader.done())
+  if (!reader.done()) {
     absl::StrAppend(&text, " ... (", CountMembers(type, change.value), " in all)");
+  }
   return text;
 }
 

@@ -134,8 +134,9 @@ void Sender::OnProbe(const v1::Probe& probe) {
   if (applier_.following()) {
     const std::optional<absl::Duration> fresh_as_of = applier_.fresh_as_of();
     pending.echo.set_lag_unknown(!fresh_as_of);
-    if (fresh_as_of)
+    if (fresh_as_of) {
       pending.echo.set_lag_ns(absl::ToInt64Nanoseconds(clock_.Monotonic() - *fresh_as_of));
+    }
     if (probe.urgent()) applier_.ProbeUrgently();
   }
   // Without its lease a primary cannot say that it has the latest writes.

@@ -73,8 +73,9 @@ absl::Status Verify(const Arguments& arguments) {
     }
     std::cout.flush();
   }
-  if (differing > 0)
+  if (differing > 0) {
     return absl::DataLossError("found differences on " + CountOf(differing, "replica"));
+  }
   if (unchecked > 0) {
     return {first_error.code(), CountOf(unchecked, "node") + " could not be checked"};
   }

@@ -167,8 +167,9 @@ absl::Status Operations::Run(const v1::TtlRequest& request, v1::TtlResponse& res
   arguments_ = {"pttl", request.key()};
   LAPSE_RETURN_IF_ERROR(Execute(request.database(), value_));
   response.set_found(value_.integer() != kNoKey);
-  if (value_.integer() >= 0)
+  if (value_.integer() >= 0) {
     *response.mutable_ttl() = ToProto(absl::Milliseconds(value_.integer()));
+  }
   return absl::OkStatus();
 }
 
@@ -192,8 +193,9 @@ absl::Status Operations::Run(const v1::ScanRequest& request, v1::ScanResponse& r
   uint64_t next = 0;
   LAPSE_CHECK(absl::SimpleAtoi(page.array().values(0).bulk(), &next));
   response.set_cursor(next);
-  for (const v1::Value& key : page.array().values(1).array().values())
+  for (const v1::Value& key : page.array().values(1).array().values()) {
     response.add_keys(key.bulk());
+  }
   return absl::OkStatus();
 }
 
@@ -297,8 +299,8 @@ absl::Status Operations::Run(const v1::AtomicRequest& request, v1::AtomicRespons
         "TOOBIG the operations before this one have taken half of grpc-max-message-size");
   }
   const OperationList& operations = request.operations();
-  lookahead_
-      .Clear();  // This takes time even if it fails, so what follows must read the clock anew.
+  // This takes time even if it fails, so what follows must read the clock anew.
+  lookahead_.Clear();
   Plan plan;
   LAPSE_RETURN_IF_ERROR(CheckRoomForResults(operations));
   LAPSE_RETURN_IF_ERROR(Bind(request));

@@ -296,8 +296,9 @@ TEST_F(UpTest, ShowsAStaleReadAndLeavesANormalClusterUntilItIsStopped) {
 
   up->Signal(SIGTERM);
   EXPECT_EQ(Must(up->Wait()), 0) << up->standard_error();
-  for (const int offset : {0, 1})
+  for (const int offset : {0, 1}) {
     EXPECT_EQ(Lapse(AddressAt(offset), {"ping"}).exit_code, kNoAnswer);
+  }
 }
 
 TEST_F(UpTest, ASecondClusterTakesOtherPortsAndLeavesTheFirstAlone) {

@@ -449,8 +449,9 @@ TEST_F(ClusterTest, WritersAndAWatcherFollowAPromotionAndLoseNothing) {
     std::vector<std::jthread> writers(3);
     for (std::jthread& writer : writers) {
       writer = std::jthread([&](const std::stop_token& stop) {
-        for (; !stop.stop_requested(); ++made)
+        for (; !stop.stop_requested(); ++made) {
           EXPECT_EQ(client_.Increment("n").status(), absl::OkStatus());
+        }
       });
     }
     ASSERT_TRUE(WaitUntil([&] { return made > 50; }));

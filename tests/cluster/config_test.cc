@@ -63,8 +63,9 @@ class ConfigTest : public testing::Test {
 
 TEST_F(ConfigTest, DebiansStockFileStartsANodeAndSurvivesARewrite) {
   constexpr const char* kStock = "/etc/redis/redis.conf";
-  if (access(kStock, R_OK) != 0)
+  if (access(kStock, R_OK) != 0) {
     GTEST_SKIP() << "Only root and the group redis can read " << kStock;
+  }
   const std::string stock = ReadFile(kStock);
   WriteFile(file(), stock);
   WriteFile(dir() / "dump.rdb", "REDIS0010");

@@ -135,8 +135,9 @@ TEST_F(StaleReadTest, CutOffReplicaHoldsEveryDueKeyHoweverLongItWaitsAndHoweverO
     for (int i = 1; i <= kKeys; ++i) {
       const std::string key = std::to_string(i);
       ASSERT_EQ(replica_.Run({"GET", key}), serves ? "v" : "(nil)");
-      for (const char* read : {"TTL", "EXISTS", "TYPE", "STRLEN", "MGET"})
+      for (const char* read : {"TTL", "EXISTS", "TYPE", "STRLEN", "MGET"}) {
         replica_.Run({read, key});
+      }
       replica_.Run({"RANDOMKEY"});
     }
     replica_.Run({"SCAN", "0", "COUNT", "1000"});

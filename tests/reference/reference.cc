@@ -21,11 +21,10 @@ std::string Code(const std::string& text) {
 }
 
 void PrintCommands() {
-  std::cout
-      << "# Commands\n\n"
-         "They work over RESP and, unless they need a connection of their own, through the\n"
-         "`Command` RPC and in `lapse`. Replicas refuse the writes. Some\n"
-         "[differ from Redis's](redis.md).\n";
+  std::cout << "# Commands\n\n"
+               "They work over RESP and, unless they need a connection of their own, through the\n"
+               "`Command` RPC and in `lapse`. Replicas refuse the writes. Some\n"
+               "[differ from Redis's](redis.md).\n";
   for (const CommandFamily& family : CommandFamilies()) {
     std::cout << "\n## " << family.title
               << "\n\n| Command | Writes | What it does |\n|---|---|---|\n";

@@ -72,8 +72,9 @@ class RepairTest : public FilesTest {
     Journal::Compaction compaction = ValueOf(node_->journal().BeginCompaction());
     Write(spans_a_record ? 3 : 2);
     ByteBuffer frames;
-    if (spans_a_record)
+    if (spans_a_record) {
       EndFrame({.kind = FrameKind::kChunkEnd, .sequence = 5}, BeginFrame(frames), frames);
+    }
     const size_t offset = BeginFrame(frames);
     for (const auto& [name, value] : states_.back()) {
       EncodeRecord({{.effect = Effect::kPut, .key = name.second, .value = value.bytes}}, frames);

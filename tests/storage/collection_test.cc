@@ -123,8 +123,9 @@ class CollectionModelTest : public testing::TestWithParam<uint64_t> {
   void CompareRanks(const MemberView& view) {
     std::vector<std::pair<double, std::string_view>> ranked;
     ranked.reserve(members_.size());
-    for (const auto& [name, value] : members_)
+    for (const auto& [name, value] : members_) {
       ranked.emplace_back(Member{name, value}.score(), name);
+    }
     std::ranges::sort(ranked);
     size_t rank = random_.Below(ranked.size());
     for (const Member& member : view.Range(rank, ranked.size() - rank)) {

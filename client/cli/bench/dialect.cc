@@ -1,6 +1,7 @@
 #include "client/cli/bench/dialect.h"
 
 #include "absl/strings/str_cat.h"
+#include "client/cli/redis_command.h"
 #include "common/text.h"
 
 namespace lapse::cli::bench {
@@ -9,30 +10,23 @@ namespace {
 constexpr std::string_view kLineEnd = "\r\n";
 constexpr size_t kLongestReplyLine = 4096;
 
-std::string RespCommand(const std::vector<std::string>& words) {
-  std::string bytes = absl::StrCat("*", words.size(), "\r\n");
-  for (const std::string& word : words)
-    absl::StrAppend(&bytes, "$", word.size(), "\r\n", word, "\r\n");
-  return bytes;
-}
-
 std::vector<Greeting> RespGreetings(const RedisEndpoint& endpoint, uint32_t database) {
   std::vector<Greeting> greetings;
   if (!endpoint.user.empty()) {
-    greetings.push_back({RespCommand({"AUTH", endpoint.user, endpoint.password}), "+OK"});
+    greetings.push_back({Encode({"AUTH", endpoint.user, endpoint.password}), "+OK"});
   } else if (!endpoint.password.empty()) {
-    greetings.push_back({RespCommand({"AUTH", endpoint.password}), "+OK"});
+    greetings.push_back({Encode({"AUTH", endpoint.password}), "+OK"});
   }
-  greetings.push_back({RespCommand({"PING"}), "+PONG"});
-  if (database != 0) greetings.push_back({RespCommand({"SELECT", absl::StrCat(database)}), "+OK"});
+  greetings.push_back({Encode({"PING"}), "+PONG"});
+  if (database != 0) greetings.push_back({Encode({"SELECT", absl::StrCat(database)}), "+OK"});
   return greetings;
 }
 
 std::string FormatResp(const std::string& key, const std::optional<std::string>& value,
                        std::optional<absl::Duration> ttl) {
-  if (!value.has_value()) return RespCommand({"GET", key});
-  if (!ttl.has_value()) return RespCommand({"SET", key, *value});
-  return RespCommand({"SET", key, *value, "PX", absl::StrCat(absl::ToInt64Milliseconds(*ttl))});
+  if (!value.has_value()) return Encode({"GET", key});
+  if (!ttl.has_value()) return Encode({"SET", key, *value});
+  return Encode({"SET", key, *value, "PX", absl::StrCat(absl::ToInt64Milliseconds(*ttl))});
 }
 
 std::vector<Greeting> MemcachedGreetings(const RedisEndpoint& /*endpoint*/, uint32_t /*database*/) {

@@ -18,20 +18,6 @@ namespace {
 // The reader shifts all that it holds after each reply, so more at once would be slower.
 constexpr size_t kReadBytes = size_t{16} << 10;
 
-void Append(const RedisCommand& command, ByteBuffer& request) {
-  std::vector<const char*> words;
-  std::vector<size_t> sizes;
-  for (const std::string& word : command) {
-    words.push_back(word.data());
-    sizes.push_back(word.size());
-  }
-  char* bytes = nullptr;
-  const auto size = redisFormatCommandArgv(&bytes, std::ssize(words), words.data(), sizes.data());
-  LAPSE_CHECK(size > 0);
-  request.Append(std::string_view(bytes, size));
-  redisFreeCommand(bytes);
-}
-
 RedisReply Convert(const redisReply& reply) {
   using enum RedisReply::Kind;
   if (reply.type == REDIS_REPLY_NIL) return {};
@@ -140,7 +126,7 @@ absl::StatusOr<RedisConnection> RedisConnection::Open(const RedisEndpoint& endpo
 absl::StatusOr<std::vector<RedisReply>> RedisConnection::Run(
     const std::vector<RedisCommand>& commands, size_t most_bytes) {
   ByteBuffer request;
-  for (const RedisCommand& command : commands) Append(command, request);
+  for (const RedisCommand& command : commands) request.Append(Encode(command));
   LAPSE_RETURN_IF_ERROR(state_->Send(request));
   state_->set_room_bytes(most_bytes);
   std::vector<RedisReply> replies(commands.size());

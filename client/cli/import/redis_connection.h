@@ -9,11 +9,10 @@
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "client/cli/redis_command.h"
 #include "client/cli/redis_endpoint.h"
 
 namespace lapse::cli {
-
-using RedisCommand = std::vector<std::string>;
 
 struct RedisReply {
   enum class Kind : uint8_t { kNil, kError, kText, kInteger, kArray };

@@ -223,8 +223,9 @@ Host* ElectedCluster::Leader() {
 
 bool ElectedCluster::Agree() {
   Host* primary = Leader();
-  if (primary == nullptr || primary->node().store().due_policy() != DuePolicy::kExpire)
+  if (primary == nullptr || primary->node().store().due_policy() != DuePolicy::kExpire) {
     return false;
+  }
   const Roster& roster = etcd_.roster();
   const auto is_settled = [&](const Roster::Member& member) {
     return member.member().serving() && member.registration.wish() == v1::WISH_UNSPECIFIED;
