@@ -37,7 +37,8 @@ absl::Status ResolveEndpoint(const SplitUrl& url, AccessOptions& access, Options
                      memcached ? "memcached://HOST[:PORT]" : kRedisUrlForm));
   }
   const bool has_password_option = access.password || access.password_file || access.ask_password;
-  if (memcached && (has_password_option || absl::StrContains(url.rest, '@'))) {
+  const bool wants_password = has_password_option && access.password != "";
+  if (memcached && (wants_password || absl::StrContains(url.rest, '@'))) {
     return absl::InvalidArgumentError("a password cannot be sent to Memcached");
   }
   const sdk::TlsOptions& files = access.tls_files;

@@ -92,11 +92,11 @@ def test_every_key_is_written_first_at_any_size(lapse, primary, protocol, size):
 
 
 def test_memcached_is_loaded_and_its_refusals_are_named(lapse, memcached_url):
-    words = ("--url", memcached_url, "bench", *SMALL)
+    words = ("--url", memcached_url, "--password", "", "bench", *SMALL)
     assert lapse.json(*words, "--no-fill", "--writes", 0)["misses"] == 1000
     report = lapse.json(*words, "--ttl", "1h")
     assert (report["protocol"], report["hits"] + report["sets"]) == ("memcached", 1000)
-    large = lapse.run(*words[:3], "--keys", 3, "--connections", 1, "--value-size", 9_000_000)
+    large = lapse.run(*words[:5], "--keys", 3, "--connections", 1, "--value-size", 9_000_000)
     assert "3 of 3 requests failed: object too large for cache (3)" in failure(large, 1)
 
 
