@@ -1,7 +1,8 @@
 // One round of the scenario `threads`: GET and then SET EX on a node with its log in DIR, from one
 // thread and from two. It does what an I/O thread does, but for the sockets, and prints JSON.
+// Two threads with a node each share nothing, and so show what the machine allows.
 //
-//   thread_scaling DIR KEYS TURN_MS CORE OTHER_CORE
+//   thread_scaling DIR OTHER_DIR KEYS TURN_MS CORE OTHER_CORE
 
 #include <sched.h>
 #include <spdlog/spdlog.h>
@@ -13,6 +14,7 @@
 #include <nlohmann/json.hpp>
 #include <string>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -59,6 +61,15 @@ class alignas(64) Worker {
   }
 
   int core() const { return core_; }
+  // That its commands should have added to the log.
+  uint64_t records() const { return records_; }
+
+  absl::Status Fill(uint64_t keys) {
+    uint64_t filled = 0;
+    Prepare(kSetEx, keys, [&] { return filled++ % keys; });
+    for (uint64_t sent = 0; sent < keys;) sent += Serve();
+    return node_.log().Sync();
+  }
 
   // Makes at least `count` requests, each for the key that `next_index` names.
   void Prepare(const Operation& operation, uint64_t count,
@@ -71,6 +82,7 @@ class alignas(64) Worker {
     for (size_t i = 0; i < kPipeline; ++i) replies_ += operation.reply;
     batch_bytes_ = kPipeline * operation.request(0).size();
     offset_ = 0;
+    records_each_ = operation.records;
   }
 
   // Returns how many commands it ran.
@@ -92,7 +104,9 @@ class alignas(64) Worker {
       LAPSE_CHECK(conversation.output() == replies_);
       conversation.Sent(replies_.size());
     }
-    return kConnectionsPerThread * kPipeline;
+    constexpr uint64_t kCommands = kConnectionsPerThread * kPipeline;
+    records_ += kCommands * records_each_;
+    return kCommands;
   }
 
  private:
@@ -104,6 +118,8 @@ class alignas(64) Worker {
   std::string replies_;  // To one batch.
   size_t batch_bytes_ = 0;
   size_t offset_ = 0;
+  uint64_t records_each_ = 0;
+  uint64_t records_ = 0;
 };
 
 struct Throughput {
@@ -137,27 +153,38 @@ void TakeTurn(Worker& first, Worker* second, absl::Duration length, Throughput& 
   total.elapsed += SystemClock().Monotonic() - began;
 }
 
-nlohmann::json Measure(Node& node, Worker& first, Worker& second, const Operation& operation,
-                       uint64_t keys, absl::Duration turn) {
+// `first` and `second` are on `node`, and `apart` is on another.
+struct Workers {
+  Worker first;
+  Worker second;
+  Worker apart;
+};
+
+nlohmann::json Measure(Node& node, Workers& workers, const Operation& operation, uint64_t keys,
+                       absl::Duration turn) {
+  auto& [first, second, apart] = workers;
   Random random(1);
-  for (Worker* worker : {&first, &second}) {
+  for (Worker* worker : {&first, &second, &apart}) {
     worker->Prepare(operation, keys, [&] { return random.Below(keys); });
   }
-  const uint64_t sequence_before = node.log().last_sequence();
   Throughput one;
   Throughput two;
+  Throughput two_apart;
   Throughput sampled;
   for (int i = 0; i < kTurns; ++i) {
     TakeTurn(first, nullptr, turn, one);
     TakeTurn(first, &second, turn, two);
+    TakeTurn(first, &apart, turn, two_apart);
   }
   // With two threads, since a hold is longer when its data comes from the other core.
   const std::vector<LockUse> locks =
-      SampleLocks(node, [&] { TakeTurn(first, &second, 2 * turn, sampled); });
-  const uint64_t records = (one.commands + two.commands + sampled.commands) * operation.records;
-  LAPSE_CHECK(node.log().active() && node.log().committed().sequence == sequence_before + records);
+      SampleLocks(node, [&] { TakeTurn(workers.first, &workers.second, 2 * turn, sampled); });
+  const uint64_t records = first.records() + second.records();
+  LAPSE_CHECK(node.log().active() && node.log().committed().sequence == records);
 
-  nlohmann::json result{{"one_thread_ns", one.ns_each()}, {"two_threads_ns", two.ns_each()}};
+  nlohmann::json result{{"one_thread_ns", one.ns_each()},
+                        {"two_threads_ns", two.ns_each()},
+                        {"two_nodes_ns", two_apart.ns_each()}};
   for (const LockUse& lock : locks) {
     result["held_ns"][lock.name] = lock.share_held * two.ns_each();
     result["most_copies"][lock.name] = lock.most_copies;
@@ -165,34 +192,54 @@ nlohmann::json Measure(Node& node, Worker& first, Worker& second, const Operatio
   return result;
 }
 
-absl::Status MeasureAll(const std::vector<std::string>& words) {
-  const auto number = [&](size_t place) {
-    return words.size() == 5 ? ParseInteger(words[place]).value_or(-1) : -1;
-  };
-  const int64_t keys = number(1);
-  const absl::Duration turn = absl::Milliseconds(number(2));
-  if (keys <= 0 || number(2) <= 0 || number(3) < 0 || number(4) < 0) {
-    return absl::InvalidArgumentError("usage: thread_scaling DIR KEYS TURN_MS CORE OTHER_CORE");
+// A primary, with the thread that syncs its log.
+struct LoggingNode {
+  explicit LoggingNode(std::unique_ptr<Disk> opened)
+      : disk(std::move(opened)),
+        node(TwoThreads(), *disk, SystemClock(), {.epoch_id = 1, .hash = 2}) {}
+
+  static Options TwoThreads() {
+    Options options;
+    options.io_threads = 2;
+    return options;
   }
-  LAPSE_ASSIGN_OR_RETURN(const std::unique_ptr<Disk> disk, OpenDirectory(words[0]));
-  Options options;
-  options.io_threads = 2;
-  Node node(options, *disk, SystemClock(), {.epoch_id = 1, .hash = 2});
+
+  std::unique_ptr<Disk> disk;
+  Node node;
+  std::jthread syncer;
+};
+
+absl::StatusOr<std::unique_ptr<LoggingNode>> StartNode(const std::string& directory) {
+  LAPSE_ASSIGN_OR_RETURN(std::unique_ptr<Disk> disk, OpenDirectory(directory));
+  auto started = std::make_unique<LoggingNode>(std::move(disk));
+  Node& node = started->node;
   LAPSE_RETURN_IF_ERROR(node.Open());
   LAPSE_RETURN_IF_ERROR(node.Load({}));
-  const std::jthread syncer =
-      StartSteps("sync", node.log().wakeup(), [&] { return node.log().Maintain(); });
+  started->syncer =
+      StartSteps("sync", node.log().wakeup(), [&node] { return node.log().Maintain(); });
+  return started;
+}
 
-  Worker first(node, number(3));
-  Worker second(node, number(4));
-  int64_t filled = 0;
-  first.Prepare(kSetEx, keys, [&] { return filled++ % keys; });
-  for (int64_t sent = 0; sent < keys;) sent += first.Serve();
-  LAPSE_RETURN_IF_ERROR(node.log().Sync());
+absl::Status MeasureAll(const std::vector<std::string>& words) {
+  const auto number = [&](size_t place) {
+    return words.size() == 6 ? ParseInteger(words[place]).value_or(-1) : -1;
+  };
+  const int64_t keys = number(2);
+  const absl::Duration turn = absl::Milliseconds(number(3));
+  if (keys <= 0 || number(3) <= 0 || number(4) < 0 || number(5) < 0) {
+    return absl::InvalidArgumentError(
+        "usage: thread_scaling DIR OTHER_DIR KEYS TURN_MS CORE OTHER_CORE");
+  }
+  LAPSE_ASSIGN_OR_RETURN(const auto shared, StartNode(words[0]));
+  LAPSE_ASSIGN_OR_RETURN(const auto other, StartNode(words[1]));
+  Node& node = shared->node;
+  Workers workers{Worker(node, number(4)), Worker(node, number(5)), Worker(other->node, number(5))};
+  LAPSE_RETURN_IF_ERROR(workers.first.Fill(keys));
+  LAPSE_RETURN_IF_ERROR(workers.apart.Fill(keys));
 
   nlohmann::json results;
-  results["Reads"] = Measure(node, first, second, kGet, keys, turn);
-  results["Logged writes"] = Measure(node, first, second, kSetEx, keys, turn);
+  results["Reads"] = Measure(node, workers, kGet, keys, turn);
+  results["Logged writes"] = Measure(node, workers, kSetEx, keys, turn);
   std::cout << results << '\n';
   return absl::OkStatus();
 }

@@ -2,6 +2,7 @@
 
 import json
 import tempfile
+from functools import partial
 from statistics import median
 from typing import Any
 
@@ -34,8 +35,9 @@ def run(plan: Plan) -> list[Figure]:
 def measure(plan: Plan) -> dict[str, Result]:
     cores = [str(plan.server_core), str(plan.load_core)]
     keys, turn_ms = plan.scaled(1_000_000), 10 if plan.quick else 250
-    with tempfile.TemporaryDirectory(prefix="lapse-bench-") as home:
-        words = [programs.built("thread_scaling"), home, str(keys), str(turn_ms), *cores]
+    new_home = partial(tempfile.TemporaryDirectory, prefix="lapse-bench-")
+    with new_home() as home, new_home() as other:
+        words = [programs.built("thread_scaling"), home, other, str(keys), str(turn_ms), *cores]
         output = programs.output_of(["taskset", "--cpu-list", ",".join(cores), *words])
     results: dict[str, Result] = json.loads(output)
     return results
@@ -45,6 +47,7 @@ def measured(load: str, target: float, results: list[Result]) -> list[Figure]:
     alone = Figure(f"{load} of one thread", "ns each")
     method = "in process, from RESP's bytes to the reply's; 1M keys, pipeline 16"
     speedup = Figure(f"{load} of two threads", "times one's", AtLeast(target), method)
+    apart = Figure(f"{load} of two threads with a node each", "times one's")
     held = {
         lock: Figure(f"{load} of two threads hold {lock}", "ns each")
         for lock in results[0]["held_ns"]
@@ -52,9 +55,10 @@ def measured(load: str, target: float, results: list[Result]) -> list[Figure]:
     for result in results:
         alone.add(LAPSE, result["one_thread_ns"])
         speedup.add(LAPSE, result["one_thread_ns"] / result["two_threads_ns"])
+        apart.add(LAPSE, result["one_thread_ns"] / result["two_nodes_ns"])
         for lock, figure in held.items():
             figure.add(LAPSE, result["held_ns"][lock])
-    return [alone, speedup, *(figure for figure in held.values() if figure.median(LAPSE) > 0)]
+    return [alone, speedup, apart, *(each for each in held.values() if each.median(LAPSE) > 0)]
 
 
 def estimate(load: str, results: list[Result], cores: int) -> Figure:
