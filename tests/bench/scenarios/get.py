@@ -1,31 +1,64 @@
 """Server CPU for a GET that hits, over 1M keys: with no pipeline, at 16 and at 64."""
 
-from bench import floor, load, uniform
+from collections.abc import Sequence
+from functools import partial
+
+from bench import floor, generator, load, uniform
+from bench.errors import expect
 from bench.figures import Figure, Lead
 from bench.plan import Plan
 from bench.protocols import RESP
-from bench.server import blaming
+from bench.server import Server, blaming
 
 SUITE = "speed"
 
-# The depth of the pipeline, the calls that take about a second, and the lead to reach.
-LOADS = ((1, 160_000, 1.05), (16, 1_600_000, 1.5), (64, 1_920_000, 2.3))
+METHOD = "hits on 1M keys drawn uniformly"
+# The calls take about a second.
+LONE_CALLS, LONE_LEAD = 160_000, Lead(1.05)
+PIPELINES = ((16, 1_600_000, Lead(1.5)), (64, 1_920_000, Lead(2.3)))
 
 
 def run(plan: Plan) -> list[Figure]:
     keys = plan.scaled(1_000_000)
-    figures = []
     with (
         # No TTL, which is the peers' best case: some look a deadline up in a second table.
         plan.standing_servers(load.filler(keys, ttl_s=None)) as servers,
         floor.answering(plan, next(load.reads(RESP, [0])).reply) as floors,
     ):
-        for depth, calls, lead in LOADS:
+        # With no pipeline the client's rhythm decides how often a server wakes, which is most of
+        # the cost. So a server is compared only with those that the same client drives.
+        lone = uniform.Shape(keys, plan.scaled(LONE_CALLS), depth=1)
+        speak_resp = [server for server in servers + floors if server.protocol is RESP]
+        figures = [measure(plan, speak_resp, lone, "no pipeline", LONE_LEAD)]
+        for depth, calls, lead in PIPELINES:
             shape = uniform.Shape(keys, plan.scaled(calls), depth)
-            title = f"CPU a GET, pipeline {depth}" if depth > 1 else "CPU a GET, no pipeline"
-            cpu = Figure(title, "µs", Lead(lead), "hits on 1M keys drawn uniformly")
-            for _, server in plan.turns(servers + floors, rounds=3):
-                with blaming(server.name):
-                    cpu.add(server.name, uniform.measure_gets(server, shape).cpu_us(shape.calls))
-            figures.append(cpu)
-    return figures
+            figures.append(measure(plan, servers + floors, shape, f"pipeline {depth}", lead))
+        return [*figures, measure_under_lapse_bench(plan, servers, lone)]
+
+
+def measure(
+    plan: Plan, servers: Sequence[Server], shape: uniform.Shape, title: str, lead: Lead
+) -> Figure:
+    cpu = Figure(f"CPU a GET, {title}", "µs", lead, METHOD)
+    for _, server in plan.turns(servers, rounds=3):
+        with blaming(server.name):
+            cpu.add(server.name, uniform.measure_gets(server, shape).cpu_us(shape.calls))
+    return cpu
+
+
+def measure_under_lapse_bench(
+    plan: Plan, servers: Sequence[Server], shape: uniform.Shape
+) -> Figure:
+    """Overwrites the keys with the values that `lapse bench` expects."""
+    cpu = Figure("CPU a GET, no pipeline, from `lapse bench`", "µs", LONE_LEAD, METHOD)
+    for server in servers:
+        with blaming(server.name):
+            generator.write_each(server, shape.keys, depth=128)
+    reads = {"keys": shape.keys, "requests": shape.calls, "depth": shape.depth, "writes": 0}
+    for number, server in plan.turns(servers, rounds=3):
+        with blaming(server.name):
+            hits_before = server.counts().hits
+            send = partial(generator.run, generator.url_of(server), seed=number, **reads)
+            cpu.add(server.name, load.cost_of(server, send).cpu_us(shape.calls))
+            expect("the number of hits", server.counts().hits - hits_before, shape.calls)
+    return cpu
