@@ -1,6 +1,7 @@
 #include "node/grpc/cache_service.h"
 
 #include <google/protobuf/arena.h>
+#include <grpc/slice.h>
 #include <grpcpp/alarm.h>
 #include <grpcpp/server_builder.h>
 
@@ -24,7 +25,7 @@ namespace {
 
 using google::protobuf::Arena;
 // Of bytes, since a typed stream reports a message that it cannot parse as the end of the requests.
-using PipelineStream = grpc::ServerAsyncReaderWriter<v1::PipelineResponse, grpc::ByteBuffer>;
+using PipelineStream = grpc::ServerAsyncReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer>;
 
 class Service final : public v1::CacheService::AsyncService {
  public:
@@ -42,6 +43,14 @@ constexpr absl::Duration kLongestPark = absl::Milliseconds(100);
 // From a peer such as ipv4:10.0.0.1:5000 or ipv6:%5B::1%5D:5000.
 std::string AddressOf(const std::string& peer) {
   return absl::StrReplaceAll(peer.substr(peer.find(':') + 1), {{"%5B", "["}, {"%5D", "]"}});
+}
+
+// gRPC would measure it again. Requires: it has not changed since ByteSizeLong().
+grpc::ByteBuffer SerializeMeasured(const google::protobuf::MessageLite& message) {
+  grpc_slice bytes = grpc_slice_malloc(message.GetCachedSize());
+  message.SerializeWithCachedSizesToArray(GRPC_SLICE_START_PTR(bytes));
+  const grpc::Slice slice(bytes, grpc::Slice::STEAL_REF);
+  return {&slice, 1};
 }
 
 class Rpc;
@@ -223,7 +232,7 @@ class PipelineRpc final : public Rpc {
   void Answer(const grpc::Status& status) override {
     if (!status.ok()) return End(status);
     step_ = Step::kWriting;
-    stream_.Write(*response_, tag());
+    stream_.Write(SerializeMeasured(*response_), tag());
     arena_.Reset();
   }
 

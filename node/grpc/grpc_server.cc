@@ -20,6 +20,7 @@
 #include <thread>
 #include <utility>
 
+#include "absl/synchronization/mutex.h"
 #include "common/check.h"
 #include "common/text.h"
 #include "node/grpc/admin_service.h"
@@ -95,6 +96,8 @@ class Server final : public GrpcServer {
 
   absl::Status Listen(const TlsFiles& tls) {
     LogLibrariesWhenVerbose();
+    // Debian's Abseil is a debug build, which notes each lock that gRPC takes under a global one.
+    absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
 
     grpc::ServerBuilder builder;
