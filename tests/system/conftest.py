@@ -7,6 +7,7 @@ from contextlib import ExitStack
 import pytest
 
 from harness.certificates import Authority
+from harness.cli import Cli
 from harness.node import Node
 from harness.paths import ROOT
 
@@ -30,8 +31,20 @@ def new_node(stack, tmp_path):
 
 
 @pytest.fixture
-def primary(new_node):
-    return new_node().start()
+def node(new_node):
+    """The primary, not yet started."""
+    return new_node()
+
+
+@pytest.fixture
+def primary(node):
+    return node.start()
+
+
+@pytest.fixture
+def lapse(stack, tmp_path, node):
+    """The command. It calls `node` unless it is told otherwise."""
+    return Cli(stack, tmp_path, node.url)
 
 
 @pytest.fixture

@@ -26,6 +26,12 @@ def node(new_node):
     return new_node().start("--requirepass", PASSWORD)
 
 
+@pytest.fixture
+def primary(new_node):
+    """It has no password."""
+    return new_node().start()
+
+
 def talk(node, *requests):
     """The replies to `requests` on one connection that has not logged in."""
     replies = raw.last_words(raw.connect(node.port), b"".join(requests) + b"QUIT\r\n")

@@ -32,6 +32,7 @@ class Cli:
         self._stack = stack
         self._home = home
         self.env = {name: value for name, value in os.environ.items() if "LAPSE_" not in name}
+        self.env.pop("REDISCLI_AUTH", None)
         self.env |= {"HOME": str(home), "TERM": "xterm", "NO_COLOR": "", "LC_ALL": "C"}
         self.env |= {"LAPSE_URL": url, "PATH": f"{LAPSE.parent}:{os.environ['PATH']}"}
 
