@@ -26,6 +26,8 @@ class ByteBuffer {
   bool empty() const { return begin_ == end_; }
   size_t capacity() const { return capacity_; }
   std::string_view view() const { return {storage_ + begin_, size()}; }
+  // From the start of its allocation.
+  std::string_view with_consumed() const { return {storage_, end_}; }
 
   // Room for `bytes` at the back, which Commit() then adds. May move the contents.
   char* Room(size_t bytes) {

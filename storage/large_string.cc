@@ -20,9 +20,9 @@ void PatchBytes(ByteBuffer& text, size_t offset, std::string_view bytes) {
 size_t LargeString::memory_bytes() const {
   // Pages past the end were never touched, and are not resident.
   constexpr size_t kKernelPageBytes = 4096;
-  const size_t touched =
-      (view().size() + kKernelPageBytes - 1) / kKernelPageBytes * kKernelPageBytes;
-  return sizeof(*this) + std::min(touched, malloc_usable_size(const_cast<char*>(view().data())));
+  const std::string_view used = bytes_.with_consumed();
+  const size_t touched = (used.size() + kKernelPageBytes - 1) / kKernelPageBytes * kKernelPageBytes;
+  return sizeof(*this) + std::min(touched, malloc_usable_size(const_cast<char*>(used.data())));
 }
 
 }  // namespace lapse

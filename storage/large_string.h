@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <string_view>
+#include <utility>
 
 #include "common/byte_buffer.h"
 #include "storage/object.h"
@@ -14,6 +15,7 @@ void PatchBytes(ByteBuffer& text, size_t offset, std::string_view bytes);
 class LargeString final : public Object {
  public:
   explicit LargeString(std::string_view bytes) { bytes_.Append(bytes); }
+  explicit LargeString(ByteBuffer bytes) : bytes_(std::move(bytes)) {}
 
   std::string_view view() const { return bytes_.view(); }
   void Patch(size_t offset, std::string_view bytes) { PatchBytes(bytes_, offset, bytes); }

@@ -231,7 +231,7 @@ void Transaction::PutString(Item& item, std::string_view value, int64_t deadline
     if (!TryOverwrite(item, value, deadline_ms)) Write(item, {.bytes = value}, deadline_ms);
   } else {
     brief_ = false;
-    Write(item, {.object = new LargeString(value)}, deadline_ms);
+    Write(item, {.object = accessor_.donor_.StringOf(value).Release()}, deadline_ms);
   }
 }
 

@@ -13,6 +13,7 @@
 #include "common/clock.h"
 #include "common/random.h"
 #include "storage/change.h"
+#include "storage/donor.h"
 #include "storage/store.h"
 #include "storage/values/views.h"
 
@@ -31,6 +32,7 @@ class Accessor {
 
   Store& store() const { return store_; }
   Random& random() { return random_; }
+  Donor& donor() { return donor_; }
   // Whether the store's listener hears of its events. For replay it does not at first.
   void set_announces(bool announces) { announces_ = announces; }
 
@@ -52,6 +54,7 @@ class Accessor {
   bool announces_ = false;
   Random random_{0};
   size_t uses_since_tick_ = 0;
+  Donor donor_;
   // Kept here so that transactions allocate nothing.
   std::vector<ChangedShard> changed_;
   std::string packed_;

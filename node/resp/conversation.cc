@@ -19,6 +19,10 @@ constexpr size_t kReadBytes = size_t{32} << 10;
 // The thread has one such room, and a request that fits it is not copied.
 constexpr size_t kSharedReadBytes = size_t{128} << 10;
 constexpr size_t kMaxReadBytes = size_t{1} << 20;
+// A smaller value is copied in less time than a second read takes.
+constexpr size_t kMinFittedBytes = size_t{32} << 10;
+// For the options that may follow it.
+constexpr size_t kTailBytes = 128;
 constexpr size_t kKeptOutputBytes = size_t{64} << 10;
 constexpr size_t kUncongestedBytes = size_t{1} << 20;
 constexpr size_t kUncongestedBytesBeforeLogin = size_t{16} << 10;
@@ -75,6 +79,33 @@ std::span<char> Conversation::InputRoom() {
   return {(input_.empty() ? workspace_.input : input_).Room(bytes), bytes};
 }
 
+std::span<char> Conversation::FittedInputRoom() {
+  if (!sends_large_values_ || finished()) [[likely]] {
+    return InputRoom();
+  }
+  const size_t capacity = FittedCapacity();
+  if (capacity == 0) {
+    return {(input_.empty() ? workspace_.input : input_).Room(kHeadBytes), kHeadBytes};
+  }
+  if (input_.capacity() != capacity) {
+    ByteBuffer fitted;
+    fitted.Room(capacity);
+    fitted.Append(input_.view());
+    input_.swap(fitted);
+  }
+  const size_t bytes = capacity - input_.size();
+  return {input_.Room(bytes), bytes};
+}
+
+size_t Conversation::FittedCapacity() const {
+  const auto [bytes, end] = parser_.partial();
+  const size_t capacity = end + kTailBytes;
+  // A length that is only declared must not claim more than the client has ever sent.
+  const size_t most = std::min<size_t>(kMaxReadBytes, client_->received_bytes);
+  const bool fits = bytes >= kMinFittedBytes && capacity <= most && Donor::Suits(capacity, bytes);
+  return fits && !backlog_ && !input_.empty() ? capacity : 0;
+}
+
 void Conversation::CountReceived(size_t bytes) {
   workspace_.gate.counters().Add(Counter::kInputBytes, bytes);
   client_->received_bytes += bytes;
@@ -103,11 +134,19 @@ void Conversation::Received(size_t bytes) {
   if (finished() || awaiting_exit()) return;
   ByteBuffer& input = input_.empty() ? workspace_.input : input_;
   input.Commit(bytes);
+  const uint64_t commands_before = client_->commands;
+  const bool was_fitted = FittedCapacity() > 0;
   Run(input);
+  if (bytes < kHeadBytes || was_fitted) return;
+  const bool one_large_request =
+      bytes >= kMinFittedBytes && input_.empty() && client_->commands == commands_before + 1;
+  sends_large_values_ = one_large_request || FittedCapacity() > 0;
 }
 
 void Conversation::Run(ByteBuffer& input) {
   std::string_view rest = input.view();
+  Donor& donor = workspace_.gate.accessor().donor();
+  if (&input == &input_) donor.Offer(input_);
   backlog_ = true;
   awaiting_room_ = awaiting_room_ && !workspace_.gate.TryMakeRoom();
   for (size_t i = 0; i < kBatchesPerTurn; ++i) {
@@ -117,7 +156,9 @@ void Conversation::Run(ByteBuffer& input) {
     workspace_.gate.EndBatch();
   }
   if (finished() || awaiting_exit()) rest = {};
-  if (&input == &input_) {
+  if (donor.taken()) {
+    input_.Append(rest);
+  } else if (&input == &input_) {
     const size_t taken = input_.size() - rest.size();
     input_.Consume(taken);
     // Or each connection with the start of a request would hold a whole read's room.
@@ -126,6 +167,7 @@ void Conversation::Run(ByteBuffer& input) {
     input_.Append(rest);
     input.Clear();
   }
+  donor.End();
   if (!input_.empty()) CheckLimits();
   Report();
 }

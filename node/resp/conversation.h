@@ -42,6 +42,13 @@ class Conversation {
 
   // Room to read into. Call Received() before another conversation's turn.
   std::span<char> InputRoom();
+  // The same, for a reader that can take any number of bytes. A large value gets a buffer of its
+  // own size, which the store can keep.
+  std::span<char> FittedInputRoom();
+  // Whether it has only just learnt the length of such a value, whose bytes are likely to be there.
+  bool has_only_head() const {
+    return sends_large_values_ && input_.size() <= kHeadBytes && FittedCapacity() > 0;
+  }
   // Takes the first `bytes` of the room, and runs some requests.
   void Received(size_t bytes);
   // The same, unless they are few and begin a request. Then it only puts the first key in `keys`,
@@ -95,7 +102,11 @@ class Conversation {
  private:
   // Messages beyond this wait outside the output, where subscribers share them.
   static constexpr size_t kMailBytes = size_t{1} << 20;
+  // Enough of a request to learn its value's length.
+  static constexpr size_t kHeadBytes = 1024;
 
+  // The capacity for the request that is arriving, or 0 if it is to have no buffer of its own.
+  size_t FittedCapacity() const;
   void CountReceived(size_t bytes);
   void Run(ByteBuffer& input);
   // Takes what it runs from `input`, and says whether there may be more to run.
@@ -133,6 +144,7 @@ class Conversation {
   bool backlog_ = false;
   bool parked_ = false;
   bool failed_ = false;
+  bool sends_large_values_ = false;
   bool awaiting_room_ = false;  // Its next write waits for eviction, and other clients do not.
 };
 

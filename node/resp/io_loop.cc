@@ -95,6 +95,9 @@ void IoLoop::Run(const std::stop_token& stop) {
       if ((event.events & EPOLLIN) != 0 || connection->must_flush()) {
         const size_t output_before = connection->conversation.output_bytes();
         Read(*connection, count > 1);
+        if (connection->tls == nullptr && connection->conversation.has_only_head()) {
+          Read(*connection, false);
+        }
         WriteIfLarge(*connection, output_before);
       } else if ((event.events & (EPOLLERR | EPOLLHUP | EPOLLRDHUP)) != 0) {
         connection->broken = true;
@@ -205,7 +208,9 @@ void IoLoop::WriteIfLarge(Connection& connection, size_t output_before) {
 void IoLoop::Read(Connection& connection, bool among_others) {
   // It is not reading more that holds back a client who sends faster than its commands run.
   if (connection.conversation.runnable()) return;
-  const std::span<char> room = connection.conversation.InputRoom();
+  const std::span<char> room = connection.tls != nullptr
+                                   ? connection.conversation.InputRoom()
+                                   : connection.conversation.FittedInputRoom();
   const ssize_t count = connection.tls != nullptr
                             ? connection.tls->Receive(room)
                             : recv(connection.socket.get(), room.data(), room.size(), 0);

@@ -60,6 +60,7 @@ RequestParser::Outcome RequestParser::Parse(std::string_view& input, size_t max_
   if (input.empty()) return Outcome::kIncomplete;
   if (input[0] != '*') return ParseInline(input, arguments);
   if (scanned_bytes_ > 0) {
+    partial_ = {};
     const Outcome outcome = ScanArray(input, max_bulk_bytes, nullptr);
     if (outcome != Outcome::kComplete) return outcome;
     scanned_bytes_ = 0;
@@ -120,7 +121,10 @@ RequestParser::Outcome RequestParser::ScanArray(std::string_view input, size_t m
     if (bytes > kMaxBulkBytesBeforeLogin && before_login_) {
       return Malformed("unauthenticated bulk length");
     }
-    if (static_cast<size_t>(end - line.end) < bytes + 2) break;
+    if (static_cast<size_t>(end - line.end) < bytes + 2) {
+      partial_ = {bytes, line.end - input.data() + bytes};
+      break;
+    }
     if (!IsLineEnd(line.end + bytes)) return Malformed("invalid CRLF in request");
     if (views != nullptr) views->emplace_back(line.end, bytes);
     next = line.end + bytes + 2;

@@ -30,6 +30,13 @@ class RequestParser {
   // While set, a request may be only about as large as a login.
   void set_before_login(bool before_login) { before_login_ = before_login; }
 
+  // After kIncomplete: the argument of which only a part has come. It is all zero if there is none.
+  struct Partial {
+    size_t bytes = 0;
+    size_t end = 0;  // From the request's start.
+  };
+  Partial partial() const { return partial_; }
+
   // After kMalformed.
   const std::string& error() const { return error_; }
 
@@ -43,6 +50,7 @@ class RequestParser {
   // How far an incomplete request has been checked.
   size_t scanned_bytes_ = 0;
   int64_t items_left_ = 0;
+  Partial partial_;
   bool before_login_ = false;
   std::string error_;
 };

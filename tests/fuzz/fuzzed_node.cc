@@ -36,7 +36,7 @@ std::string FuzzedNode::Converse(std::string_view requests, size_t piece_bytes) 
   Conversation conversation(workspace);
   std::string replies;
   while (!requests.empty() && !conversation.finished()) {
-    const std::span<char> room = conversation.InputRoom();
+    const std::span<char> room = conversation.FittedInputRoom();
     const size_t count = requests.copy(room.data(), std::min(room.size(), piece_bytes));
     requests.remove_prefix(count);
     conversation.Received(count);

@@ -37,13 +37,17 @@ std::string Bulk(const std::string& bytes) {
   return "$" + std::to_string(bytes.size()) + "\r\n" + bytes + "\r\n";
 }
 
+std::string SetEx(const std::string& key, const std::string& value) {
+  return "*5\r\n" + Bulk("SET") + Bulk(key) + Bulk(value) + Bulk("EX") + Bulk("60");
+}
+
 class ConversationTest : public testing::Test {
  protected:
   // As an I/O thread does, for a client that is not reading.
-  static void Send(Conversation& conversation, std::string_view bytes) {
+  static void Send(Conversation& conversation, std::string_view bytes, size_t piece = SIZE_MAX) {
     while (!bytes.empty()) {
-      const std::span<char> room = conversation.InputRoom();
-      const size_t count = bytes.copy(room.data(), room.size());
+      const std::span<char> room = conversation.FittedInputRoom();
+      const size_t count = bytes.copy(room.data(), std::min(room.size(), piece));
       bytes.remove_prefix(count);
       conversation.Received(count);
       while (conversation.runnable()) conversation.Continue();
@@ -109,6 +113,43 @@ TEST_F(ConversationTest, LargeValueGoesOutAsItWasReadWhereverTheSocketStopsTakin
     EXPECT_TRUE(offered == expected);
     EXPECT_TRUE(ReadAll(client_) == expected.substr(taken)) << taken;
   }
+}
+
+TEST_F(ConversationTest, LargeValueIsKeptWhereItWasRead) {
+  const std::string value = Repeated("0123456789", 10'000);
+  const std::string request = SetEx("k", value);
+  Send(client_, request + request.substr(0, 5000));
+  const char* const rest_read_to = client_.FittedInputRoom().data();
+  Send(client_, request.substr(5000));
+  Send(other_, "GET k\r\n");
+  const std::string_view stored = other_.OutputParts()[1];
+  EXPECT_TRUE(stored == value);
+  EXPECT_EQ(rest_read_to - stored.data(), 5000 - request.find(value));
+}
+
+TEST_F(ConversationTest, RequestsRightBehindALargeValueMayChangeOrDeleteIt) {
+  for (const size_t size : {32'768, 40'000, 65'400, 65'536, 100'000, 300'000}) {
+    for (const size_t piece : {200, 1024, 65'000, 1 << 20}) {
+      SCOPED_TRACE(testing::Message() << size << " bytes in pieces of " << piece);
+      const std::string value = Repeated("01234567", size / 8);
+      Send(client_,
+           SetEx("a", value) + SetEx("a", value) + "APPEND a z\r\n" + SetEx("b", value) +
+               "DEL b\r\nECHO x\r\n" + SetEx("c", value),
+           piece);
+      Send(client_, "SETRANGE c " + std::to_string(size + 2) + " z\r\n");
+      EXPECT_EQ(ReadAll(client_), "+OK\r\n+OK\r\n:" + std::to_string(size + 1) +
+                                      "\r\n+OK\r\n:1\r\n" + Bulk("x") +
+                                      "+OK\r\n:" + std::to_string(size + 3) + "\r\n");
+      Send(other_, "GET a\r\nGET c\r\n");
+      EXPECT_TRUE(ReadAll(other_) == Bulk(value + "z") + Bulk(value + std::string("\0\0z", 3)));
+    }
+  }
+}
+
+TEST_F(ConversationTest, DeclaredLengthClaimsNoMoreThanTheClientHasSent) {
+  Send(client_, SetEx("k", std::string(40'000, 'v')));
+  Send(client_, SetEx("k", std::string(900'000, 'v')).substr(0, 100));
+  EXPECT_LT(client_.FittedInputRoom().size(), 40'000);
 }
 
 TEST_F(ConversationTest, LargeValueThatIsNotToBeAnsweredLeavesNothingBehind) {

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstddef>
+#include <string_view>
+
+#include "common/byte_buffer.h"
+#include "storage/object.h"
+
+namespace lapse {
+
+// Offers a buffer of input to a large string that lies in it, which saves copying the string.
+class Donor {
+ public:
+  // Whether a string may keep a buffer of `capacity`: it would be allocated as much anyway.
+  static bool Suits(size_t capacity, size_t string_bytes);
+
+  void Offer(ByteBuffer& buffer) { offered_ = &buffer; }
+  // Whether a string has left the buffer empty. All its bytes stay where they were until End().
+  bool taken() const { return static_cast<bool>(taker_); }
+  void End() {
+    offered_ = nullptr;
+    taker_ = {};
+  }
+
+  // A new LargeString.
+  ObjectRef StringOf(std::string_view bytes);
+
+ private:
+  ByteBuffer* offered_ = nullptr;
+  ObjectRef taker_;
+};
+
+}  // namespace lapse
