@@ -25,6 +25,8 @@ ObjectRef Donor::StringOf(std::string_view bytes) {
       return ObjectRef::Share(taker_.get());
     }
   }
+  ++copies_;
+  last_copy_bytes_ = bytes.size();
   return ObjectRef::Make<LargeString>(bytes);
 }
 

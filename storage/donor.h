@@ -14,7 +14,12 @@ class Donor {
   // Whether a string may keep a buffer of `capacity`: it would be allocated as much anyway.
   static bool Suits(size_t capacity, size_t string_bytes);
 
-  void Offer(ByteBuffer& buffer) { offered_ = &buffer; }
+  void Begin(ByteBuffer* offered) {
+    offered_ = offered;
+    copies_ = 0;
+  }
+  // The size of the string that was copied since then, or 0 unless there was exactly one.
+  size_t sole_copy_bytes() const { return copies_ == 1 ? last_copy_bytes_ : 0; }
   // Whether a string has left the buffer empty. All its bytes stay where they were until End().
   bool taken() const { return static_cast<bool>(taker_); }
   void End() {
@@ -28,6 +33,8 @@ class Donor {
  private:
   ByteBuffer* offered_ = nullptr;
   ObjectRef taker_;
+  size_t copies_ = 0;
+  size_t last_copy_bytes_ = 0;
 };
 
 }  // namespace lapse

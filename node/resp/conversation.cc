@@ -52,6 +52,11 @@ bool Grows(const Command* command) {
   return command != nullptr && command->access == Command::Access::kGrow;
 }
 
+bool MayHaveOwnBuffer(size_t value_bytes, size_t capacity) {
+  return value_bytes >= kMinFittedBytes && capacity <= kMaxReadBytes &&
+         Donor::Suits(capacity, value_bytes);
+}
+
 // A web page can make a browser post lines to this port.
 bool IsHttp(const Command* command, Arguments arguments) {
   // GET is the one method that is also a command, and it takes one word fewer.
@@ -100,10 +105,9 @@ std::span<char> Conversation::FittedInputRoom() {
 size_t Conversation::FittedCapacity() const {
   const auto [bytes, end] = parser_.partial();
   const size_t capacity = end + kTailBytes;
+  if (!sends_large_values_ || backlog_ || input_.empty()) return 0;
   // A length that is only declared must not claim more than the client has ever sent.
-  const size_t most = std::min<size_t>(kMaxReadBytes, client_->received_bytes);
-  const bool fits = bytes >= kMinFittedBytes && capacity <= most && Donor::Suits(capacity, bytes);
-  return fits && !backlog_ && !input_.empty() ? capacity : 0;
+  return capacity <= client_->received_bytes && MayHaveOwnBuffer(bytes, capacity) ? capacity : 0;
 }
 
 void Conversation::CountReceived(size_t bytes) {
@@ -134,19 +138,16 @@ void Conversation::Received(size_t bytes) {
   if (finished() || awaiting_exit()) return;
   ByteBuffer& input = input_.empty() ? workspace_.input : input_;
   input.Commit(bytes);
-  const uint64_t commands_before = client_->commands;
-  const bool was_fitted = FittedCapacity() > 0;
+  const bool filled_head = bytes == kHeadBytes && FittedCapacity() == 0;
   Run(input);
-  if (bytes < kHeadBytes || was_fitted) return;
-  const bool one_large_request =
-      bytes >= kMinFittedBytes && input_.empty() && client_->commands == commands_before + 1;
-  sends_large_values_ = one_large_request || FittedCapacity() > 0;
+  if (filled_head && FittedCapacity() == 0) sends_large_values_ = false;
 }
 
 void Conversation::Run(ByteBuffer& input) {
   std::string_view rest = input.view();
   Donor& donor = workspace_.gate.accessor().donor();
-  if (&input == &input_) donor.Offer(input_);
+  const size_t fitted = FittedCapacity();
+  donor.Begin(fitted > 0 && fitted == input_.capacity() ? &input_ : nullptr);
   backlog_ = true;
   awaiting_room_ = awaiting_room_ && !workspace_.gate.TryMakeRoom();
   for (size_t i = 0; i < kBatchesPerTurn; ++i) {
@@ -167,6 +168,8 @@ void Conversation::Run(ByteBuffer& input) {
     input_.Append(rest);
     input.Clear();
   }
+  const size_t copied = donor.sole_copy_bytes();
+  if (MayHaveOwnBuffer(copied, copied + kHeadBytes)) sends_large_values_ = true;
   donor.End();
   if (!input_.empty()) CheckLimits();
   Report();

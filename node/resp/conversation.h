@@ -144,8 +144,8 @@ class Conversation {
   bool backlog_ = false;
   bool parked_ = false;
   bool failed_ = false;
-  bool sends_large_values_ = false;
-  bool awaiting_room_ = false;  // Its next write waits for eviction, and other clients do not.
+  bool sends_large_values_ = false;  // So a request's head is read alone.
+  bool awaiting_room_ = false;       // Its next write waits for eviction, and other clients do not.
 };
 
 }  // namespace lapse

@@ -146,6 +146,19 @@ TEST_F(ConversationTest, RequestsRightBehindALargeValueMayChangeOrDeleteIt) {
   }
 }
 
+TEST_F(ConversationTest, RequestsWhoseValuesCannotKeepABufferAreReadWhole) {
+  const std::string value(40'000, 'v');
+  for (const std::string& request :
+       {SetEx("k", std::string(65'536, 'v')), "*3\r\n" + Bulk("RPUSH") + Bulk("l") + Bulk(value),
+        "*5\r\n" + Bulk("MSET") + Bulk("a") + Bulk(value) + Bulk("b") + Bulk(value)}) {
+    Send(client_, request);
+    EXPECT_GE(client_.FittedInputRoom().size(), request.size());
+  }
+  Send(client_, SetEx("k", value) + Repeated("PING\r\n", 1000));
+  Send(client_, Repeated("PING\r\n", 1000));
+  EXPECT_GE(client_.FittedInputRoom().size(), value.size());
+}
+
 TEST_F(ConversationTest, DeclaredLengthClaimsNoMoreThanTheClientHasSent) {
   Send(client_, SetEx("k", std::string(40'000, 'v')));
   Send(client_, SetEx("k", std::string(900'000, 'v')).substr(0, 100));
