@@ -21,7 +21,7 @@ add_library(lapse_node STATIC
   commands/transaction_commands.cc commands/unknown.cc commands/value_commands.cc
   failover/board.cc failover/election.cc failover/elector.cc failover/membership.cc
   failover/promotion.cc failover/roster.cc
-  grpc/announcement.cc grpc/operations.cc grpc/value_reply.cc
+  grpc/announcement.cc grpc/encoded_results.cc grpc/operations.cc grpc/value_reply.cc
   metrics/command_timer.cc metrics/reading.cc metrics/slow_log.cc
   options/foreign_options.cc options/nearest_name.cc options/notification_letters.cc
   options/option_table.cc options/options.cc options/reader.cc options/replace_file.cc

@@ -1,20 +1,22 @@
 #include "node/grpc/cache_service.h"
 
 #include <google/protobuf/arena.h>
-#include <grpc/slice.h>
 #include <grpcpp/alarm.h>
 #include <grpcpp/server_builder.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <chrono>
 #include <string>
 #include <thread>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
 #include "absl/strings/str_replace.h"
 #include "lapse/v1/cache.grpc.pb.h"
+#include "node/grpc/encoded_results.h"
 #include "node/grpc/operations.h"
 #include "node/grpc/status.h"
 #include "node/grpc/unsent_bytes.h"
@@ -31,9 +33,19 @@ class Service final : public v1::CacheService::AsyncService {
  public:
   void RequestRawPipeline(grpc::ServerContext* context, PipelineStream* stream,
                           grpc::ServerCompletionQueue* queue, void* tag) {
-    const auto* service = v1::PipelineRequest::descriptor()->file()->service(0);
-    const int method = service->FindMethodByName("Pipeline")->index();
-    RequestAsyncBidiStreaming(method, context, stream, queue, queue, tag);
+    RequestAsyncBidiStreaming(IndexOf("Pipeline"), context, stream, queue, queue, tag);
+  }
+
+  void RequestRawBatch(grpc::ServerContext* context, v1::BatchRequest* request,
+                       grpc::ServerAsyncResponseWriter<grpc::ByteBuffer>* responder,
+                       grpc::CompletionQueue* call_queue, grpc::ServerCompletionQueue* queue,
+                       void* tag) {
+    RequestAsyncUnary(IndexOf("Batch"), context, request, responder, call_queue, queue, tag);
+  }
+
+ private:
+  static int IndexOf(const std::string& method) {
+    return v1::BatchRequest::descriptor()->file()->service(0)->FindMethodByName(method)->index();
   }
 };
 
@@ -45,12 +57,32 @@ std::string AddressOf(const std::string& peer) {
   return absl::StrReplaceAll(peer.substr(peer.find(':') + 1), {{"%5B", "["}, {"%5D", "]"}});
 }
 
-// gRPC would measure it again. Requires: it has not changed since ByteSizeLong().
-grpc::ByteBuffer SerializeMeasured(const google::protobuf::MessageLite& message) {
-  grpc_slice bytes = grpc_slice_malloc(message.GetCachedSize());
-  message.SerializeWithCachedSizesToArray(GRPC_SLICE_START_PTR(bytes));
-  const grpc::Slice slice(bytes, grpc::Slice::STEAL_REF);
-  return {&slice, 1};
+template <typename Response>
+Response* CreateResponse(Arena& arena) {
+  if constexpr (std::is_same_v<Response, EncodedResults>) {
+    return Arena::Create<Response>(&arena);
+  } else {
+    return Arena::CreateMessage<Response>(&arena);
+  }
+}
+
+// What gRPC is given to send.
+template <typename Message>
+const Message& ToSend(const Message& response) {
+  return response;
+}
+grpc::ByteBuffer ToSend(EncodedResults& response) {
+  auto* results = new ByteBuffer(response.TakeResults());
+  const auto free_results = [](void* sent) { delete static_cast<ByteBuffer*>(sent); };
+  const std::array slices{grpc::Slice(response.EncodeHeader()),
+                          grpc::Slice(results->data(), results->size(), free_results, results)};
+  return {slices.data(), slices.size()};
+}
+
+// One that is `whole` has been measured already. A parked batch holds part of one.
+template <typename Response>
+size_t SizeOf(const Response& response, bool whole) {
+  return whole ? response.GetCachedSize() : response.ByteSizeLong();
 }
 
 class Rpc;
@@ -104,8 +136,7 @@ class Rpc {
                        "client-reply-buffer-limit"});
       }
       status_ = Run(worker_.operations, session_);
-      // A whole response has been measured already. A parked batch holds part of one.
-      unsent_.Set(status_.ok() ? response().GetCachedSize() : response().ByteSizeLong());
+      unsent_.Set(ResponseBytes(/*whole=*/status_.ok()));
     }
     // Once the node is stopping, no other thread is sure to sync what this call wrote.
     (worker_.stopping ? node.log().Sync() : node.log().Flush()).IgnoreError();
@@ -125,7 +156,7 @@ class Rpc {
 
  protected:
   virtual absl::Status Run(Operations& operations, Session& session) = 0;
-  virtual const google::protobuf::MessageLite& response() const = 0;
+  virtual size_t ResponseBytes(bool whole) const = 0;
   // Frees the request and the response, of which gRPC keeps a serialized copy.
   virtual void Answer(const grpc::Status& status) = 0;
 
@@ -151,10 +182,10 @@ class Rpc {
   absl::Status status_;
 };
 
-template <typename Request, typename Response>
+template <typename Request, typename Response, typename Sent = Response>
 class UnaryRpc final : public Rpc {
  public:
-  using Responder = grpc::ServerAsyncResponseWriter<Response>;
+  using Responder = grpc::ServerAsyncResponseWriter<Sent>;
   using Await = void (Service::*)(grpc::ServerContext*, Request*, Responder*,
                                   grpc::CompletionQueue*, grpc::ServerCompletionQueue*, void*);
 
@@ -174,18 +205,18 @@ class UnaryRpc final : public Rpc {
     return operations.Handle(*request_, *response_, session);
   }
 
-  const Response& response() const override { return *response_; }
+  size_t ResponseBytes(bool whole) const override { return SizeOf(*response_, whole); }
 
   void Answer(const grpc::Status& status) override {
     answered_ = true;
-    responder_.Finish(*response_, status, tag());
+    responder_.Finish(ToSend(*response_), status, tag());
     arena_.Reset();
   }
 
   Await await_;
   Arena arena_;
   Request* request_ = Arena::CreateMessage<Request>(&arena_);
-  Response* response_ = Arena::CreateMessage<Response>(&arena_);
+  Response* response_ = CreateResponse<Response>(arena_);
   Responder responder_{context()};
   bool answered_ = false;
 };
@@ -219,7 +250,7 @@ class PipelineRpc final : public Rpc {
     step_ = Step::kReading;
     ResponseSent();
     request_ = Arena::CreateMessage<v1::PipelineRequest>(&arena_);
-    response_ = Arena::CreateMessage<v1::PipelineResponse>(&arena_);
+    response_ = CreateResponse<EncodedResults>(arena_);
     stream_.Read(&bytes_, tag());
   }
 
@@ -227,12 +258,12 @@ class PipelineRpc final : public Rpc {
     return operations.Handle(*request_, *response_, session);
   }
 
-  const v1::PipelineResponse& response() const override { return *response_; }
+  size_t ResponseBytes(bool whole) const override { return SizeOf(*response_, whole); }
 
   void Answer(const grpc::Status& status) override {
     if (!status.ok()) return End(status);
     step_ = Step::kWriting;
-    stream_.Write(SerializeMeasured(*response_), tag());
+    stream_.Write(ToSend(*response_), tag());
     arena_.Reset();
   }
 
@@ -245,7 +276,7 @@ class PipelineRpc final : public Rpc {
   Step step_ = Step::kAwaiting;
   Arena arena_;
   v1::PipelineRequest* request_ = nullptr;
-  v1::PipelineResponse* response_ = nullptr;
+  EncodedResults* response_ = nullptr;
   grpc::ByteBuffer bytes_;
   PipelineStream stream_{context()};
 };
@@ -282,7 +313,8 @@ void Serve(Worker& worker) {
   AwaitUnary(worker, &Service::RequestIncrement);
   AwaitUnary(worker, &Service::RequestScan);
   AwaitUnary(worker, &Service::RequestCommand);
-  AwaitUnary(worker, &Service::RequestBatch);
+  new UnaryRpc<v1::BatchRequest, EncodedResults, grpc::ByteBuffer>(worker,
+                                                                   &Service::RequestRawBatch);
   new PipelineRpc(worker);
   void* tag = nullptr;
   bool ok = false;

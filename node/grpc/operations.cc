@@ -1,11 +1,14 @@
 #include "node/grpc/operations.h"
 
+#include <google/protobuf/arena.h>
+
 #include <algorithm>
 #include <array>
 #include <optional>
 #include <string>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
@@ -45,6 +48,17 @@ std::optional<KeyHint> KeyOf(const v1::Operation& operation) {
   if (operation.has_delete_()) return HintOf(operation.delete_());
   if (operation.has_increment()) return HintOf(operation.increment());
   return std::nullopt;
+}
+
+// Clear() would drop the inner message too, which the next operation is likely to need again.
+void Recycle(v1::Result& result) {
+  if (result.has_get()) {
+    result.mutable_get()->Clear();
+  } else if (result.has_set()) {
+    result.mutable_set()->Clear();
+  } else {
+    result.Clear();
+  }
 }
 
 }  // namespace
@@ -209,41 +223,43 @@ absl::Status Operations::Run(const v1::CommandRequest& request, v1::CommandRespo
   return Execute(request.database(), *response.mutable_value());
 }
 
-absl::Status Operations::Run(const v1::BatchRequest& request, v1::BatchResponse& response) {
+absl::Status Operations::Run(const v1::BatchRequest& request, EncodedResults& response) {
   if (request.has_bound()) batch_bound_ = &request.bound();
-  return RunAll(request.operations(), *response.mutable_results());
+  return RunAll(request.operations(), response);
 }
 
-absl::Status Operations::Run(const v1::PipelineRequest& request, v1::PipelineResponse& response) {
+absl::Status Operations::Run(const v1::PipelineRequest& request, EncodedResults& response) {
   if (request.has_bound()) batch_bound_ = &request.bound();
-  return RunAll(request.operations(), *response.mutable_results());
+  return RunAll(request.operations(), response);
 }
 
-absl::Status Operations::RunAll(const OperationList& operations, ResultList& results) {
+absl::Status Operations::RunAll(const OperationList& operations, EncodedResults& results) {
   if (!session_->parking) {
     LAPSE_RETURN_IF_ERROR(CheckRoomForResults(operations));
     session_->reply_room -= operations.size() * kResultBytes;
   }
-  results.Reserve(operations.size());
-  const int first = results.size();
+  const int first = results.count();
+  results.Reserve((operations.size() - first) * kResultBytes);
+  google::protobuf::Arena arena;
+  v1::Result& result = *google::protobuf::Arena::CreateMessage<v1::Result>(&arena);
+  // A GET swaps its string with the result's, which may have held a large value.
+  const absl::Cleanup free_value = [this] { value_.Clear(); };
   for (int i = first; i < operations.size(); ++i) {
     if ((i - first) % kBatchOperations == 0) {
       LookAhead(operations, i);
       gate_.BeginBatch(std::min(operations.size() - i, kBatchOperations));
     }
-    v1::Result& result = *results.Add();
     // An atomic operation may have emptied it.
     if (lookahead_.keys_left() > 0 && KeyOf(operations[i])) key_ = &lookahead_.Take();
     const absl::Status status = RunOne(operations[i], result);
     key_ = nullptr;
     if (!status.ok()) {
-      if (session_->parking) {
-        results.RemoveLast();
-        return status;
-      }
+      if (session_->parking) return status;
       waited_in_vain_ = waited_in_vain_ || absl::IsOutOfRange(status);
       SetError(status, result);
     }
+    results.Add(result);
+    Recycle(result);
   }
   return absl::OkStatus();
 }

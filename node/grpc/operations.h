@@ -9,6 +9,7 @@
 #include "absl/status/status.h"
 #include "lapse/v1/cache.pb.h"
 #include "node/gate.h"
+#include "node/grpc/encoded_results.h"
 #include "storage/lookahead.h"
 
 namespace lapse {
@@ -41,7 +42,6 @@ class Operations {
 
  private:
   using OperationList = google::protobuf::RepeatedPtrField<v1::Operation>;
-  using ResultList = google::protobuf::RepeatedPtrField<v1::Result>;
 
   // Room for a header, and for what surrounds a value.
   static constexpr size_t kEnvelopeBytes = 64;
@@ -55,8 +55,8 @@ class Operations {
   absl::Status Run(const v1::IncrementRequest& request, v1::IncrementResponse& response);
   absl::Status Run(const v1::ScanRequest& request, v1::ScanResponse& response);
   absl::Status Run(const v1::CommandRequest& request, v1::CommandResponse& response);
-  absl::Status Run(const v1::BatchRequest& request, v1::BatchResponse& response);
-  absl::Status Run(const v1::PipelineRequest& request, v1::PipelineResponse& response);
+  absl::Status Run(const v1::BatchRequest& request, EncodedResults& response);
+  absl::Status Run(const v1::PipelineRequest& request, EncodedResults& response);
 
   absl::Status Run(const v1::AtomicRequest& request, v1::AtomicResponse& response);
 
@@ -69,7 +69,7 @@ class Operations {
     return SetBound(request.has_bound() ? &request.bound() : batch_bound_);
   }
   absl::Status SetBound(const v1::ReadBound* bound);
-  absl::Status RunAll(const OperationList& operations, ResultList& results);
+  absl::Status RunAll(const OperationList& operations, EncodedResults& results);
   absl::Status RunOne(const v1::Operation& operation, v1::Result& result);
   void SetError(const absl::Status& status, v1::Result& result);
   absl::Status CheckRoomForResults(const OperationList& operations) const;

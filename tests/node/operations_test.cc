@@ -33,18 +33,33 @@ absl::Status ErrorOf(const v1::Result& result) {
   return {static_cast<StatusCode>(result.error().code()), result.error().message()};
 }
 
+v1::BatchResponse Decode(EncodedResults& encoded) {
+  const size_t bytes = encoded.GetCachedSize();
+  const std::string wire = encoded.EncodeHeader().append(encoded.TakeResults().view());
+  v1::BatchResponse response;
+  EXPECT_TRUE(response.ParseFromString(wire));
+  EXPECT_EQ(wire.size(), bytes);
+  return response;
+}
+
 class OperationsTest : public testing::Test {
  protected:
   template <typename Request, typename Response>
   absl::Status Handle(const Request& request, Response& response) {
     return operations_.Handle(request, response, session_);
   }
+  absl::Status Handle(const v1::BatchRequest& request, v1::BatchResponse& response) {
+    EncodedResults encoded;
+    LAPSE_RETURN_IF_ERROR(Handle(request, encoded));
+    response = Decode(encoded);
+    return absl::OkStatus();
+  }
 
   static v1::Result RunOn(Operations& operations, const std::string& operation) {
-    v1::BatchResponse response;
+    EncodedResults response;
     Session session;
     LAPSE_CHECK(operations.Handle(BatchOf({operation}), response, session).ok());
-    return response.results(0);
+    return Decode(response).results(0);
   }
   v1::Result Run(const std::string& operation) { return RunOn(operations_, operation); }
 
@@ -204,6 +219,28 @@ TEST_F(OperationsTest, StateOfTheNodeShowsInTheStatusCode) {
   EXPECT_THAT(ErrorOf(Run("set { }")), IsError(StatusCode::kUnavailable, "MISCONF"));
 }
 
+TEST_F(OperationsTest, ResultInABatchKeepsNothingOfTheOneBefore) {
+  const std::vector<std::pair<std::string, std::string>> steps{
+      {"set { value: 'longer than a string holds in place' }", "set { applied: true }"},
+      {"set { value: 'b' if_absent: true }", "set { }"},
+      {"get { }", R"(get { value: "longer than a string holds in place" })"},
+      {"get { key: 'missing' }", "get { }"},
+      {"set { value: 'b' }", "set { applied: true }"},
+      {"get { }", R"(get { value: "b" })"},
+      {"", R"(error { code: 3 message: "the operation is empty" })"},
+      {"atomic { operations { delete { } } }", "atomic { results { delete { deleted: true } } }"},
+      {"atomic { operations { delete { } } }", "atomic { results { delete { } } }"},
+  };
+  Words operations;
+  for (const auto& step : steps) operations.push_back(step.first);
+  v1::BatchResponse response;
+  ASSERT_OK(Handle(BatchOf(operations), response));
+  ASSERT_EQ(response.results_size(), steps.size());
+  for (size_t i = 0; i < steps.size(); ++i) {
+    EXPECT_EQ(response.results(i).ShortDebugString(), steps[i].second) << i;
+  }
+}
+
 TEST_F(OperationsTest, ResponseSaysWhereTheNodeIsAndWhichWriteItWaitsFor) {
   v1::BatchResponse response;
   ASSERT_OK(Handle(BatchOf({"set { }", "set { key: 'b' }", "get { }"}), response));
@@ -237,7 +274,7 @@ TEST_F(OperationsTest, RequestPastALimitIsRefusedBeforeItChangesAnything) {
 
   v1::PipelineRequest many;
   for (int i = 0; i < 100'000; ++i) many.add_operations()->mutable_increment();
-  v1::PipelineResponse response;
+  EncodedResults response;
   EXPECT_THAT(Handle(many, response),
               IsError(StatusCode::kResourceExhausted, "grpc-max-message-size"));
   EXPECT_EQ(node_->log().last_sequence(), 0);
