@@ -36,6 +36,7 @@ class Service final : public v1::CacheService::AsyncService {
     RequestAsyncBidiStreaming(IndexOf("Pipeline"), context, stream, queue, queue, tag);
   }
 
+  // Only the response is raw, as its results are encoded already.
   void RequestRawBatch(grpc::ServerContext* context, v1::BatchRequest* request,
                        grpc::ServerAsyncResponseWriter<grpc::ByteBuffer>* responder,
                        grpc::CompletionQueue* call_queue, grpc::ServerCompletionQueue* queue,
@@ -71,18 +72,18 @@ template <typename Message>
 const Message& ToSend(const Message& response) {
   return response;
 }
+// It takes the results out of `response`, to save copying them.
 grpc::ByteBuffer ToSend(EncodedResults& response) {
-  auto* results = new ByteBuffer(response.TakeResults());
-  const auto free_results = [](void* sent) { delete static_cast<ByteBuffer*>(sent); };
+  auto* results = new lapse::ByteBuffer(response.TakeResults());
+  const auto free_results = [](void* sent) { delete static_cast<lapse::ByteBuffer*>(sent); };
   const std::array slices{grpc::Slice(response.EncodeHeader()),
                           grpc::Slice(results->data(), results->size(), free_results, results)};
   return {slices.data(), slices.size()};
 }
 
-// One that is `whole` has been measured already. A parked batch holds part of one.
 template <typename Response>
-size_t SizeOf(const Response& response, bool whole) {
-  return whole ? response.GetCachedSize() : response.ByteSizeLong();
+size_t SizeOf(const Response& response, bool measured) {
+  return measured ? response.GetCachedSize() : response.ByteSizeLong();
 }
 
 class Rpc;
@@ -136,7 +137,8 @@ class Rpc {
                        "client-reply-buffer-limit"});
       }
       status_ = Run(worker_.operations, session_);
-      unsent_.Set(ResponseBytes(/*whole=*/status_.ok()));
+      // A whole response has been measured already. A parked batch holds part of one.
+      unsent_.Set(ResponseBytes(/*measured=*/status_.ok()));
     }
     // Once the node is stopping, no other thread is sure to sync what this call wrote.
     (worker_.stopping ? node.log().Sync() : node.log().Flush()).IgnoreError();
@@ -156,7 +158,7 @@ class Rpc {
 
  protected:
   virtual absl::Status Run(Operations& operations, Session& session) = 0;
-  virtual size_t ResponseBytes(bool whole) const = 0;
+  virtual size_t ResponseBytes(bool measured) const = 0;
   // Frees the request and the response, of which gRPC keeps a serialized copy.
   virtual void Answer(const grpc::Status& status) = 0;
 
@@ -205,7 +207,7 @@ class UnaryRpc final : public Rpc {
     return operations.Handle(*request_, *response_, session);
   }
 
-  size_t ResponseBytes(bool whole) const override { return SizeOf(*response_, whole); }
+  size_t ResponseBytes(bool measured) const override { return SizeOf(*response_, measured); }
 
   void Answer(const grpc::Status& status) override {
     answered_ = true;
@@ -258,7 +260,7 @@ class PipelineRpc final : public Rpc {
     return operations.Handle(*request_, *response_, session);
   }
 
-  size_t ResponseBytes(bool whole) const override { return SizeOf(*response_, whole); }
+  size_t ResponseBytes(bool measured) const override { return SizeOf(*response_, measured); }
 
   void Answer(const grpc::Status& status) override {
     if (!status.ok()) return End(status);

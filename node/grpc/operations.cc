@@ -29,6 +29,8 @@ constexpr uint32_t kDefaultScanCount = 100;
 constexpr size_t kResultBytes = 32;
 // How much of an error's message those bytes have room for.
 constexpr size_t kShortMessageBytes = 16;
+// Encoding a result of this size takes far longer than a common command.
+constexpr size_t kLargeResultBytes = 64 << 10;
 // A client that has gone is not noticed, so its call must end by itself.
 constexpr absl::Duration kLongestWait = absl::Minutes(1);
 
@@ -242,7 +244,7 @@ absl::Status Operations::RunAll(const OperationList& operations, EncodedResults&
   results.Reserve((operations.size() - first) * kResultBytes);
   google::protobuf::Arena arena;
   v1::Result& result = *google::protobuf::Arena::CreateMessage<v1::Result>(&arena);
-  // A GET swaps its string with the result's, which may have held a large value.
+  // A GET swaps strings with the result, so `value_` could keep a large buffer after the batch.
   const absl::Cleanup free_value = [this] { value_.Clear(); };
   for (int i = first; i < operations.size(); ++i) {
     if ((i - first) % kBatchOperations == 0) {
@@ -259,6 +261,8 @@ absl::Status Operations::RunAll(const OperationList& operations, EncodedResults&
       SetError(status, result);
     }
     results.Add(result);
+    // Or else the next command would be timed as having done that.
+    if (static_cast<size_t>(result.GetCachedSize()) >= kLargeResultBytes) gate_.EndBatch();
     Recycle(result);
   }
   return absl::OkStatus();

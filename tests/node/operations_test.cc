@@ -227,6 +227,8 @@ TEST_F(OperationsTest, ResultInABatchKeepsNothingOfTheOneBefore) {
       {"get { key: 'missing' }", "get { }"},
       {"set { value: 'b' }", "set { applied: true }"},
       {"get { }", R"(get { value: "b" })"},
+      {"get { database: 99 }", R"(error { code: 3 message: "ERR DB index is out of range" })"},
+      {"get { }", R"(get { value: "b" })"},
       {"", R"(error { code: 3 message: "the operation is empty" })"},
       {"atomic { operations { delete { } } }", "atomic { results { delete { deleted: true } } }"},
       {"atomic { operations { delete { } } }", "atomic { results { delete { } } }"},
@@ -239,6 +241,29 @@ TEST_F(OperationsTest, ResultInABatchKeepsNothingOfTheOneBefore) {
   for (size_t i = 0; i < steps.size(); ++i) {
     EXPECT_EQ(response.results(i).ShortDebugString(), steps[i].second) << i;
   }
+}
+
+TEST_F(OperationsTest, EmptyBatchIsAnsweredWithAHeaderAlone) {
+  v1::BatchResponse response;
+  ASSERT_OK(Handle(BatchOf({}), response));
+  EXPECT_TRUE(response.has_header());
+  EXPECT_EQ(response.results_size(), 0);
+}
+
+TEST_F(OperationsTest, EncodingALargeResultDoesNotMakeTheNextCommandSlow) {
+  // Each byte encoded takes a microsecond.
+  struct EncodingClock final : Clock {
+    int64_t UnixMicros() const override { return ManualClock::kStartMs * 1000; }
+    absl::Duration Monotonic() const override { return absl::Microseconds(results.ByteSizeLong()); }
+    EncodedResults results;
+  } clock;
+  MemoryNode node(clock, kPrimary, {"--slowlog-log-slower-than", "500"});
+  Operations operations(node.node());
+  v1::BatchRequest request = BatchOf({"set { }", "get { }", "get { key: 'next' }"});
+  request.mutable_operations(0)->mutable_set()->set_value(std::string(100'000, 'v'));
+  ASSERT_OK(operations.Handle(request, clock.results, session_));
+  EXPECT_EQ(RunOn(operations, "command { arguments: ['SLOWLOG', 'LEN'] }").ShortDebugString(),
+            "command { value { integer: 0 } }");
 }
 
 TEST_F(OperationsTest, ResponseSaysWhereTheNodeIsAndWhichWriteItWaitsFor) {
