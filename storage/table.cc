@@ -124,6 +124,8 @@ void Table::ResizeDirectory(int bits) {
 
 void Table::Grow(Segment& segment) {
   std::vector<HashedEntry> entries = EntriesOf(segment, hasher_);
+  // A large table's segments all grow at about the same time, so none reuses another's buckets.
+  if (segments_.size() > 1) segment.ReleaseBuckets();
   Spread(segment, segment.hashes().first, segment.prefix_bits(), entries,
          Forecast(segment, entries));
 }
