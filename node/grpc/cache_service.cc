@@ -69,7 +69,7 @@ Response* CreateResponse(Arena& arena) {
 
 // What gRPC is given to send.
 template <typename Message>
-const Message& ToSend(const Message& response) {
+Message& ToSend(Message& response) {
   return response;
 }
 // It takes the results out of `response`, to save copying them.
