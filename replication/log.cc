@@ -12,9 +12,6 @@
 namespace lapse {
 namespace {
 
-// A reader holds a whole frame in memory. Only one large group makes it longer.
-constexpr size_t kFrameBytes = size_t{64} << 10;
-constexpr size_t kKeptBufferBytes = size_t{1} << 20;
 // A backlog is trimmed by whole files, so it overshoots by this share of its size.
 constexpr uint64_t kFilesPerBacklog = 8;
 constexpr uint64_t kMinBacklogFileBytes = uint64_t{1} << 20;
@@ -24,16 +21,13 @@ constexpr absl::Duration kRetryInterval = absl::Milliseconds(100);
 }  // namespace
 
 void Log::Activate() {
-  const std::scoped_lock lock(write_mutex_, queue_mutex_);
+  const std::lock_guard lock(write_mutex_);
   StartAtEnd();
 }
 
 void Log::Restart(uint64_t sequence, std::shared_ptr<File> file, uint64_t offset) {
-  const std::scoped_lock lock(sync_mutex_, write_mutex_, queue_mutex_);
-  queue_.Clear();
+  const std::scoped_lock lock(sync_mutex_, write_mutex_);
   outgoing_.Clear();
-  sealed_bytes_ = 0;
-  open_records_ = 0;
   files_.Reset(sequence);
   files_.AddFile(std::move(file), offset);
   StartAtEnd();
@@ -42,11 +36,12 @@ void Log::Restart(uint64_t sequence, std::shared_ptr<File> file, uint64_t offset
 void Log::StartAtEnd() {
   ended_unsynced_.clear();
   synced_ = files_.end();
+  queue_.Reset(synced_.sequence);
   const std::lock_guard lock(state_mutex_);
   committed_ = synced_;
   write_error_ = sync_error_ = absl::OkStatus();
   failing_ = false;
-  last_sequence_ = written_sequence_ = committed_sequence_ = synced_.sequence;
+  written_sequence_ = committed_sequence_ = synced_.sequence;
   active_ = true;
 }
 
@@ -62,64 +57,18 @@ LogPlace Log::SwitchTo(std::shared_ptr<File> file, uint64_t offset) {
   return files_.end();
 }
 
-uint64_t Log::Append(std::string_view batch, uint32_t records, bool& waited) {
-  if (!active()) return last_sequence_.fetch_add(records, std::memory_order_acq_rel) + records;
-  if (!queue_mutex_.try_lock()) [[unlikely]] {
-    waited = true;
-    queue_mutex_.lock();
-  }
-  const std::lock_guard lock(queue_mutex_, std::adopt_lock);
-  if (open_records_ == 0) {
-    open_frame_unix_ms_ = clock_.UnixMillis();
-    open_frame_offset_ = BeginFrame(queue_);
-  }
-  queue_.Append(batch);
-  open_records_ += records;
-  const uint64_t sequence = last_sequence() + records;
-  last_sequence_.store(sequence, std::memory_order_release);
-  if (queue_.size() - open_frame_offset_ >= kFrameBytes) EndOpenFrame();
-  return sequence;
-}
-
-void Log::AppendFrame(const Frame& frame) {
-  const std::lock_guard lock(queue_mutex_);
-  LAPSE_CHECK(frame.header.sequence == last_sequence() && sealed_bytes_ == queue_.size());
-  queue_.Append(frame.bytes);
-  sealed_bytes_ = queue_.size();
-  last_sequence_.store(frame.header.end_sequence(), std::memory_order_release);
-}
-
-void Log::EndOpenFrame() {
-  if (open_records_ == 0) return;
-  FrameHeader header{.kind = FrameKind::kLog,
-                     .sequence = last_sequence() - open_records_,
-                     .detail = static_cast<uint64_t>(open_frame_unix_ms_)};
-  header.records = std::exchange(open_records_, 0);
-  EndFrame(header, open_frame_offset_, queue_);
+size_t Log::AssignLane() {
+  const std::lock_guard lock(write_mutex_);
+  return queue_.AssignLane();
 }
 
 absl::Status Log::FlushQueue() {
   const uint64_t wanted = last_sequence();
   const std::lock_guard write_lock(write_mutex_);
   if (written_sequence_ >= wanted) return absl::OkStatus();
-  size_t unsealed_offset = outgoing_.size();
-  size_t queue_bytes = 0;
-  {
-    const std::lock_guard queue_lock(queue_mutex_);
-    EndOpenFrame();
-    unsealed_offset += std::exchange(sealed_bytes_, 0);
-    if (outgoing_.empty()) {
-      outgoing_.swap(queue_);
-    } else {
-      outgoing_.Append(queue_.view());
-      queue_.Clear();
-    }
-    outgoing_sequence_ = last_sequence();
-    queue_bytes = queue_.capacity();
-  }
-  SealFrames(unsealed_offset, outgoing_);
+  outgoing_sequence_ = queue_.MoveTo(outgoing_);
   absl::Status status = WriteOutgoing();
-  buffer_bytes_.store(queue_bytes + outgoing_.capacity(), std::memory_order_relaxed);
+  buffer_bytes_.store(queue_.buffer_bytes() + outgoing_.capacity(), std::memory_order_relaxed);
   if (!status.ok() || failing()) SetWriteError(status);
   return status;
 }
@@ -134,7 +83,7 @@ absl::Status Log::WriteOutgoing() {
   LAPSE_RETURN_IF_ERROR(tail.file->WriteAt(tail.offset, outgoing_.view()));
   files_.Extend({files_.end().byte + outgoing_.size(), outgoing_sequence_});
   outgoing_.Clear();
-  outgoing_.Trim(kKeptBufferBytes);
+  outgoing_.Trim(LogQueue::kKeptBufferBytes);
   // In this order, a thread that finds nothing to flush also finds its records committed.
   if (!commits_on_sync()) Commit();
   written_sequence_.store(outgoing_sequence_, std::memory_order_release);
@@ -259,16 +208,18 @@ void Log::SetWriteError(const absl::Status& status) {
 }
 
 void LogSink::Add(const Change& change) {
-  log_.PrefetchQueue();
   if (log_.active()) EncodeRecord({change, records_ > 0}, batch_);
   ++records_;
 }
 
 void LogSink::Commit() {
-  last_sequence_ = log_.Append(batch_.view(), std::exchange(records_, 0), waited_);
+  LogQueue& queue = log_.queue_;
+  const uint32_t records = std::exchange(records_, 0);
+  last_sequence_ =
+      log_.active() ? queue.Add(lane_, batch_.view(), records, waited_) : queue.Count(records);
   ++groups_;
   batch_.Clear();
-  batch_.Trim(kKeptBufferBytes);
+  batch_.Trim(LogQueue::kKeptBufferBytes);
 }
 
 }  // namespace lapse

@@ -10,7 +10,6 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "common/brief_mutex.h"
 #include "common/broadcast.h"
 #include "common/byte_buffer.h"
 #include "common/clock.h"
@@ -19,8 +18,8 @@
 #include "replication/disk.h"
 #include "replication/frame.h"
 #include "replication/log_files.h"
+#include "replication/log_queue.h"
 #include "storage/change.h"
-#include "storage/prefetch.h"
 
 namespace lapse {
 
@@ -36,7 +35,7 @@ class Log {
  public:
   // A log that is not `durable` keeps a backlog in unnamed files on `disk`.
   Log(Disk& disk, const Clock& clock, bool durable)
-      : disk_(disk), clock_(clock), durable_(durable) {}
+      : disk_(disk), clock_(clock), durable_(durable), queue_(clock) {}
 
   LogFiles& files() { return files_; }
   const LogFiles& files() const { return files_; }
@@ -52,15 +51,10 @@ class Log {
   LogPlace SwitchTo(std::shared_ptr<File> file, uint64_t offset);
   bool active() const { return active_.load(std::memory_order_relaxed); }
 
-  // Queues one group of encoded records, and returns the sequence of its last. Sets `waited` if
-  // another thread held the queue.
-  uint64_t Append(std::string_view batch, uint32_t records, bool& waited);
-  // For a thread that is about to append.
-  void PrefetchQueue() const { PrefetchLineToWrite(&queue_mutex_); }
   // Queues a frame of another node's log. Requires: it begins at last_sequence().
-  void AppendFrame(const Frame& frame);
+  void AppendFrame(const Frame& frame) { queue_.AddFrame(frame); }
 
-  uint64_t last_sequence() const { return last_sequence_.load(std::memory_order_acquire); }
+  uint64_t last_sequence() const { return queue_.last_sequence(); }
   bool HasCommitted(uint64_t sequence) const {
     return !active() || committed_sequence_.load(std::memory_order_acquire) >= sequence;
   }
@@ -101,7 +95,9 @@ class Log {
   uint64_t file_bytes() const;
 
  private:
-  void EndOpenFrame();
+  friend class LogSink;
+
+  size_t AssignLane();
   absl::Status FlushQueue();
   // These three require write_mutex_.
   absl::Status WriteOutgoing();
@@ -122,16 +118,9 @@ class Log {
   std::atomic<FsyncPolicy> fsync_policy_ = FsyncPolicy::kEverySecond;
   std::atomic<uint64_t> backlog_bytes_ = uint64_t{256} << 20;
 
-  // All that an append changes lies in one cache line.
-  alignas(64) BriefMutex queue_mutex_;
-  uint32_t open_records_ = 0;  // Of the frame at the queue's end, if that is not yet ended.
-  std::atomic<uint64_t> last_sequence_ = 0;
-  ByteBuffer queue_;
-  size_t open_frame_offset_ = 0;
-  int64_t open_frame_unix_ms_ = 0;
-  size_t sealed_bytes_ = 0;  // Of the queue: frames that came with their checksums.
+  LogQueue queue_;
 
-  // Taken before queue_mutex_.
+  // Taken before the queue's locks, and held for those of its calls that take one thread at a time.
   alignas(64) std::mutex write_mutex_;
   std::atomic<uint64_t> written_sequence_ = 0;
   std::atomic<uint64_t> committed_sequence_ = 0;
@@ -153,7 +142,7 @@ class Log {
 // Gathers one thread's changes, and appends each transaction's as a group.
 class LogSink final : public ChangeSink {
  public:
-  explicit LogSink(Log& log) : log_(log) {}
+  explicit LogSink(Log& log) : log_(log), lane_(log.AssignLane()) {}
 
   void Add(const Change& change) override;
   void Commit() override;
@@ -168,6 +157,7 @@ class LogSink final : public ChangeSink {
 
  private:
   Log& log_;
+  const size_t lane_;
   ByteBuffer batch_;
   uint32_t records_ = 0;
   bool waited_ = false;

@@ -44,7 +44,12 @@ std::vector<Probe> ProbesOf(Node& node) {
     return Probe{name, 1, [&mutex] { return size_t{IsHeld(mutex)}; }};
   };
   Log& log = node.log();
-  return {single("the log's queue lock", log.queue_mutex_),
+  const auto count_lanes = [&log] {
+    size_t held = 0;
+    for (auto& lane : log.queue_.lanes_) held += IsHeld(lane.mutex);
+    return held;
+  };
+  return {{"the log's lanes", LogQueue::kLanes, count_lanes},
           single("the log's write lock", log.write_mutex_),
           single("the log's state lock", log.state_mutex_),
           single("the lock of the log's files", log.files().mutex_),

@@ -237,7 +237,8 @@ TEST_F(ConversationTest, ClockIsReadAnewAfterAWriteHasWaitedForTheLog) {
   Conversation::Workspace workspace(node.node());
   Conversation client(workspace);
 
-  // The log reads the clock while it holds its queue.
+  // The next sink after these shares the client's lane, and reads the clock while it holds that.
+  for (size_t lane = 1; lane < LogQueue::kLanes; ++lane) const LogSink passed(node->log());
   clock.sticks = true;
   std::jthread other_writer([&] {
     LogSink sink(node->log());

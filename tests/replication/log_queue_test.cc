@@ -1,0 +1,138 @@
+#include "replication/log_queue.h"
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <atomic>
+#include <map>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "tests/support/manual_clock.h"
+
+namespace lapse {
+namespace {
+
+class LogQueueTest : public testing::Test {
+ protected:
+  LogQueueTest() {
+    for (size_t i = 0; i < LogQueue::kLanes; ++i) queue_.AssignLane();
+  }
+
+  uint64_t Add(size_t lane, std::string_view group, uint32_t records = 1) {
+    bool waited = false;
+    return queue_.Add(lane, group, records, waited);
+  }
+
+  // Reads what is queued as a replica would, and expects it to follow what came before.
+  void Flush() {
+    ByteBuffer frames;
+    const uint64_t last = queue_.MoveTo(frames);
+    while (!frames.empty()) {
+      const std::optional<Frame> frame = TakeFrame(frames).value_or(std::nullopt);
+      if (!frame) FAIL() << "a frame is damaged or cut short";
+      EXPECT_EQ(frame->header.sequence, flushed_sequence_);
+      flushed_sequence_ = frame->header.end_sequence();
+      headers_.push_back(frame->header);
+      payloads_ += frame->payload();
+    }
+    EXPECT_EQ(last, flushed_sequence_);
+  }
+
+  ManualClock clock_;
+  LogQueue queue_{clock_};
+  uint64_t flushed_sequence_ = 0;
+  std::vector<FrameHeader> headers_;
+  std::string payloads_;
+};
+
+TEST_F(LogQueueTest, GroupsOfSeveralLanesShareAFrameInTheOrderOfTheirSequences) {
+  const int64_t began_ms = clock_.UnixMillis();
+  EXPECT_EQ(Add(3, "a"), 1);
+  clock_.Advance(absl::Seconds(1));
+  EXPECT_EQ(Add(0, "bc", 2), 3);
+  EXPECT_EQ(Add(0, "d"), 4);
+  EXPECT_EQ(Add(3, "e"), 5);
+  EXPECT_EQ(Add(7, "f"), 6);
+  Flush();
+  EXPECT_EQ(payloads_, "abcdef");
+  ASSERT_EQ(headers_.size(), 1);
+  EXPECT_EQ(headers_[0].detail, began_ms);
+
+  Add(3, "g");
+  Flush();
+  EXPECT_EQ(headers_.back().detail, began_ms + 1000);
+}
+
+TEST_F(LogQueueTest, FramesStayShortHoweverMuchIsQueued) {
+  const std::string group(1000, 'x');
+  for (const size_t lanes : {1, 3}) {
+    for (size_t i = 0; i < 1000; ++i) Add(i % lanes, group);
+    Flush();
+  }
+  EXPECT_EQ(payloads_.size(), 2000 * group.size());
+  EXPECT_THAT(headers_, testing::Each(testing::Field(&FrameHeader::payload_bytes,
+                                                     testing::Le((64 << 10) + group.size()))));
+}
+
+TEST_F(LogQueueTest, ReceivedFramesAreKeptAsTheyCameAndPrecedeTheNodesOwn) {
+  LogQueue primary(clock_);
+  ByteBuffer stream;
+  for (const char* group : {"a", "b"}) {
+    bool waited = false;
+    primary.Add(0, group, 1, waited);
+    primary.MoveTo(stream);
+  }
+  while (const auto frame = TakeFrame(stream).value_or(std::nullopt)) queue_.AddFrame(*frame);
+  Add(1, "c");
+  Add(0, "d");
+  Flush();
+  EXPECT_EQ(payloads_, "abcd");
+  EXPECT_EQ(headers_.size(), 3);
+}
+
+TEST_F(LogQueueTest, ResetDropsWhatEveryLaneHolds) {
+  for (size_t lane = 0; lane < LogQueue::kLanes; ++lane) Add(lane, "dropped");
+  queue_.Reset(flushed_sequence_ = 100);
+  EXPECT_EQ(Add(5, "kept"), 101);
+  Flush();
+  EXPECT_EQ(payloads_, "kept");
+}
+
+TEST_F(LogQueueTest, MemoryOfABurstIsGivenBack) {
+  const std::string large(4 * LogQueue::kKeptBufferBytes, 'x');
+  Add(0, large);
+  Add(1, large);
+  Flush();
+  EXPECT_LT(queue_.buffer_bytes(), LogQueue::kKeptBufferBytes);
+}
+
+TEST_F(LogQueueTest, FlushesAmongMoreWritersThanLanesLoseAndReorderNothing) {
+  std::vector<std::map<uint64_t, std::string>> added(LogQueue::kLanes + 2);
+  std::atomic<size_t> writing = added.size();
+  std::vector<std::jthread> writers;
+  writers.reserve(added.size());
+  for (size_t writer = 0; writer < added.size(); ++writer) {
+    writers.emplace_back([&, writer, lane = queue_.AssignLane()] {
+      for (uint32_t i = 0; i < 2000; ++i) {
+        const std::string group = absl::StrCat(writer, ":", i, " ");
+        added[writer][Add(lane, group, 1 + i % 3)] = group;
+        if (i % 50 == 0) std::this_thread::yield();
+      }
+      --writing;
+    });
+  }
+  while (writing > 0) Flush();
+  Flush();
+
+  std::map<uint64_t, std::string> by_sequence;
+  for (auto& groups : added) by_sequence.merge(groups);
+  std::string expected;
+  for (const auto& [sequence, group] : by_sequence) expected += group;
+  EXPECT_TRUE(payloads_ == expected);
+}
+
+}  // namespace
+}  // namespace lapse
