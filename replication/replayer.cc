@@ -92,7 +92,7 @@ const HashedKey& Replayer::TakeKey(std::span<const Record> rest) {
   if (lookahead_.keys_left() == 0) {
     lookahead_.Clear();
     for (const Record& record : rest.first(std::min(rest.size(), Lookahead::kCapacity))) {
-      lookahead_.Add(record.change.database, record.change.key);
+      lookahead_.Add(record.change.database, record.change.key, true);
     }
     lookahead_.LoadEntries();
   }

@@ -42,6 +42,8 @@ void Lookahead::LoadEntries() {
 uint32_t Lookahead::LoadEntriesOf(uint32_t key_bits) {
   std::array<const Entry*, kCapacity> entries;
   size_t found = 0;
+  std::array<const Segment*, kCapacity> growing;
+  size_t missing = 0;
   uint32_t late = 0;
   for (; key_bits != 0; key_bits &= key_bits - 1) {
     const int index = std::countr_zero(key_bits);
@@ -59,9 +61,12 @@ uint32_t Lookahead::LoadEntriesOf(uint32_t key_bits) {
       late |= uint32_t{1} << index;
     } else if (const Entry* entry = buckets.LikelyEntry(hash)) {
       entries[found++] = entry;
+    } else if (coming.to_write) {
+      growing[missing++] = shard->table().AddressOfSegment(hash);
     }
   }
   for (const Entry* entry : std::span(entries).first(found)) entry->Prefetch();
+  for (const Segment* segment : std::span(growing).first(missing)) PrefetchLine(segment);
   for (uint32_t rest = late; rest != 0; rest &= rest - 1) {
     const Coming& coming = coming_[std::countr_zero(rest)];
     coming.loading.PrefetchHome(coming.key.hash);

@@ -53,7 +53,7 @@ void Segment::CollectInto(std::vector<HashedEntry>& entries, const KeyHasher& ha
   const size_t first = entries.size();
   for (size_t index = 0; index < bucket_count_; ++index) {
     for (const int slot : buckets_[index].Occupied()) {
-      entries.push_back({.entry = buckets_[index].entry(slot)});
+      entries.emplace_back().entry = buckets_[index].entry(slot);
     }
   }
   // Misses of the address cache overlap only if they are close together.

@@ -38,6 +38,8 @@ class Table {
   uint32_t version() const { return version_; }
 
   BucketArray BucketsOf(uint64_t hash) const { return directory_[DirectoryIndex(hash)].buckets; }
+  // Adding a key reads it, and in a large table it is seldom in the CPU's cache.
+  const Segment* AddressOfSegment(uint64_t hash) const { return &SegmentOf(hash); }
 
   [[gnu::always_inline]] Slot Find(std::string_view key, uint64_t hash) const {
     return FindIf(hash, [key](const Entry* entry) { return entry->key() == key; });
