@@ -20,11 +20,16 @@ FrameHeader FirstHeader(const ByteBuffer& frames) {
   return header;
 }
 
+void Discard(ByteBuffer& buffer) {
+  buffer.Clear();
+  buffer.Trim(LogQueue::kKeptBufferBytes);
+}
+
 void MoveBytes(ByteBuffer& from, ByteBuffer& to) {
   if (from.empty()) return;
   if (to.empty()) return to.swap(from);
   to.Append(from.view());
-  from.Clear();
+  Discard(from);
 }
 
 }  // namespace
@@ -37,14 +42,14 @@ uint64_t LogQueue::Add(size_t lane_number, std::string_view group, uint32_t reco
   }
   const std::lock_guard lock(lane.mutex, std::adopt_lock);
   const uint64_t sequence = Count(records) - records;
-  const bool may_extend =
-      !lane.frames.empty() && lane.frames.size() - lane.open_offset < kFrameBytes;
-  if (!may_extend || sequence != lane.open.end_sequence()) {
+  const bool fresh = !lane.frames.empty() && lane.frames.size() - lane.timed_offset < kFrameBytes;
+  if (!fresh || sequence != lane.open.end_sequence()) {
     if (!lane.frames.empty()) EndFrame(lane.open, lane.open_offset, lane.frames);
     // When threads take turns each group begins a frame, which is too often to read the clock.
-    const uint64_t unix_ms = may_extend ? lane.open.detail : clock_.UnixMillis();
+    const uint64_t unix_ms = fresh ? lane.open.detail : clock_.UnixMillis();
     lane.open = {.kind = FrameKind::kLog, .sequence = sequence, .detail = unix_ms};
     lane.open_offset = BeginFrame(lane.frames);
+    if (!fresh) lane.timed_offset = lane.open_offset;
   }
   lane.frames.Append(group);
   lane.open.records += records;
@@ -97,20 +102,29 @@ void LogQueue::MergeTaken(uint64_t sequence, ByteBuffer& frames) {
   const auto comes_next = [&](const ByteBuffer& taken) {
     return !taken.empty() && FirstHeader(taken).sequence == sequence;
   };
-  if (std::ranges::count_if(taken_, has_frames) == 1) {
-    return MoveBytes(*std::ranges::find_if(taken_, has_frames), frames);
+  if (std::ranges::count_if(taken_, has_frames) <= 1) {
+    for (ByteBuffer& taken : taken_) MoveBytes(taken, frames);
+    return;
   }
+  // Growing step by step could hold a large group three times.
+  size_t bytes = 0;
+  for (const ByteBuffer& taken : taken_) bytes += taken.size();
+  frames.Room(bytes);
+  uint64_t latest_unix_ms = 0;
   auto* next = std::ranges::find_if(taken_, comes_next);
   while (next != taken_.end()) {
     FrameHeader merged = FirstHeader(*next);
+    merged.detail = std::max(merged.detail, latest_unix_ms);
     const size_t offset = BeginFrame(frames);
-    while (next != taken_.end() && frames.size() - offset < kFrameBytes) {
+    do {
       const FrameHeader part = FirstHeader(*next);
       frames.Append(next->view().substr(sizeof part, part.payload_bytes));
       next->Consume(part.frame_bytes());
       sequence = part.end_sequence();
+      latest_unix_ms = std::max(latest_unix_ms, part.detail);
       next = std::ranges::find_if(taken_, comes_next);
-    }
+    } while (next != taken_.end() &&
+             frames.size() - offset + FirstHeader(*next).payload_bytes <= kFrameBytes);
     merged.records = sequence - merged.sequence;
     EndFrame(merged, offset, frames);
   }
@@ -120,10 +134,10 @@ void LogQueue::MergeTaken(uint64_t sequence, ByteBuffer& frames) {
 void LogQueue::Reset(uint64_t sequence) {
   const std::span<Lane> lanes = LanesInUse();
   for (Lane& lane : lanes) lane.mutex.lock();
-  received_.Clear();
+  Discard(received_);
   last_sequence_ = framed_sequence_ = sequence;
   for (Lane& lane : lanes) {
-    lane.frames.Clear();
+    Discard(lane.frames);
     lane.mutex.unlock();
   }
 }

@@ -55,6 +55,7 @@ class LogQueue {
     // Of the last of them. It is copied there when the frame ends.
     FrameHeader open;
     size_t open_offset = 0;
+    size_t timed_offset = 0;  // Of the last frame for which the clock was read.
   };
 
   std::span<Lane> LanesInUse();

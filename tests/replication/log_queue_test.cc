@@ -3,8 +3,10 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <atomic>
 #include <map>
+#include <optional>
 #include <string>
 #include <thread>
 #include <vector>
@@ -26,10 +28,15 @@ class LogQueueTest : public testing::Test {
     return queue_.Add(lane, group, records, waited);
   }
 
-  // Reads what is queued as a replica would, and expects it to follow what came before.
   void Flush() {
     ByteBuffer frames;
     const uint64_t last = queue_.MoveTo(frames);
+    Read(frames);
+    EXPECT_EQ(last, flushed_sequence_);
+  }
+
+  // As a replica would. They must follow those that came before.
+  void Read(ByteBuffer& frames) {
     while (!frames.empty()) {
       const std::optional<Frame> frame = TakeFrame(frames).value_or(std::nullopt);
       if (!frame) FAIL() << "a frame is damaged or cut short";
@@ -38,7 +45,6 @@ class LogQueueTest : public testing::Test {
       headers_.push_back(frame->header);
       payloads_ += frame->payload();
     }
-    EXPECT_EQ(last, flushed_sequence_);
   }
 
   ManualClock clock_;
@@ -68,13 +74,44 @@ TEST_F(LogQueueTest, GroupsOfSeveralLanesShareAFrameInTheOrderOfTheirSequences) 
 
 TEST_F(LogQueueTest, FramesStayShortHoweverMuchIsQueued) {
   const std::string group(1000, 'x');
-  for (const size_t lanes : {1, 3}) {
-    for (size_t i = 0; i < 1000; ++i) Add(i % lanes, group);
+  for (const size_t in_a_row : {1, 60, 1000}) {
+    for (size_t i = 0; i < 1000; ++i) Add(i / in_a_row % 3, group);
     Flush();
   }
-  EXPECT_EQ(payloads_.size(), 2000 * group.size());
+  EXPECT_EQ(payloads_.size(), 3000 * group.size());
   EXPECT_THAT(headers_, testing::Each(testing::Field(&FrameHeader::payload_bytes,
                                                      testing::Le((64 << 10) + group.size()))));
+}
+
+TEST_F(LogQueueTest, FramesTimesKeepUpWithTheClockAndNeverFall) {
+  const std::string group(1000, 'x');
+  for (const size_t in_a_row : {1, 200}) {
+    for (size_t i = 0; i < 1000; ++i) {
+      clock_.Advance(absl::Milliseconds(1));
+      Add(i % (in_a_row + 1) == 0 ? 0 : 1, group);
+    }
+    Flush();
+  }
+  EXPECT_TRUE(std::ranges::is_sorted(headers_, {}, &FrameHeader::detail));
+  for (const FrameHeader& header : headers_) {
+    const uint64_t first_record_ms = ManualClock::kStartMs + header.sequence + 1;
+    EXPECT_LE(header.detail, first_record_ms);
+    EXPECT_GE(header.detail, first_record_ms - 140);  // A frame's worth in each of two lanes.
+  }
+}
+
+TEST_F(LogQueueTest, LaneThatIsAssignedLaterIsMergedBehindBytesThatAreNotYetWritten) {
+  LogQueue queue(clock_);
+  ByteBuffer frames;
+  bool waited = false;
+  const size_t first = queue.AssignLane();
+  queue.Add(first, "a", 1, waited);
+  queue.MoveTo(frames);
+  queue.Add(queue.AssignLane(), "b", 1, waited);
+  queue.Add(first, "c", 1, waited);
+  EXPECT_EQ(queue.MoveTo(frames), 3);
+  Read(frames);
+  EXPECT_EQ(payloads_, "abc");
 }
 
 TEST_F(LogQueueTest, ReceivedFramesAreKeptAsTheyCameAndPrecedeTheNodesOwn) {
