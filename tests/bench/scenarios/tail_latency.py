@@ -57,7 +57,18 @@ def run(plan: Plan) -> list[Figure]:
     durable = plan.durable_only()
     measure("compaction", method, durable, compaction, uncompacted_flags, LAPSE_WITH_LOG)
     measure("full sync", f"{method}; peers keep no files", resp, full_sync, subject=LAPSE_WITH_LOG)
-    return figures
+    noise = Figure("p99.9 with no event, which shows the noise", "ms")
+    plan.on_fresh_servers(ROUNDS, lambda server: noise.add(server.name, calm(plan, server).p999_ms))
+    return [*figures, noise]
+
+
+def calm(plan: Plan, server: Server) -> Report:
+    keys = plan.scaled(100_000)
+    generator.fill(server, keys)
+    reads = {"keys": keys, "writes": 0, "requests": plan.scaled(400_000)}
+    report = generator.run(generator.url_of(server), **reads, **PACE)
+    expect("the number of misses", report.misses, 0)
+    return report
 
 
 def growth(plan: Plan, server: Server) -> Report:
