@@ -3,6 +3,7 @@
 import random
 import resource
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
 
@@ -163,10 +164,12 @@ def test_unsubscribing_does_not_hide_that_a_message_was_missed(primary, talk):
 def test_a_subscriber_that_pings_but_never_reads_is_closed_too(primary, talk):
     primary.run("CONFIG", "SET", "client-output-buffer-limit", "pubsub 4mb 0 0")
     deaf, publisher = subscribed(talk(primary), "SUBSCRIBE", "a"), talk(primary)
-    with pytest.raises(ConnectionError):
+    # If nothing was being sent at the overflow, it gets an error and an end in place of a reset.
+    with suppress(ConnectionError):
         for _ in range(1000):
             publisher("PUBLISH", "a", "x" * 100_000)
             deaf.send("PING")
+        deaf.rest()
     assert primary.info()["client_output_buffer_limit_disconnections"] == 1
 
 
