@@ -35,25 +35,22 @@ bool IsHeld(auto& mutex) {
 }
 
 std::vector<Probe> ProbesOf(Node& node) {
-  const auto count_stripes = [&store = node.store()] {
-    size_t held = 0;
-    for (auto& stripe : store.stripes_) held += IsHeld(stripe.mutex);
-    return held;
+  const auto several = [](const char* name, size_t most_copies, auto& holders) {
+    return Probe{name, most_copies, [&holders] {
+                   size_t held = 0;
+                   for (auto& holder : holders) held += IsHeld(holder.mutex);
+                   return held;
+                 }};
   };
   const auto single = [](const char* name, auto& mutex) {
     return Probe{name, 1, [&mutex] { return size_t{IsHeld(mutex)}; }};
   };
   Log& log = node.log();
-  const auto count_lanes = [&log] {
-    size_t held = 0;
-    for (auto& lane : log.queue_.lanes_) held += IsHeld(lane.mutex);
-    return held;
-  };
-  return {{"the log's lanes", LogQueue::kLanes, count_lanes},
+  return {several("the log's lanes", LogQueue::kLanes, log.queue_.lanes_),
           single("the log's write lock", log.write_mutex_),
           single("the log's state lock", log.state_mutex_),
           single("the lock of the log's files", log.files().mutex_),
-          {"the stripes", Store::kMaxStripes, count_stripes}};
+          several("the stripes", Store::kMaxStripes, node.store().stripes_)};
 }
 
 void TakeSample(int /*number*/, siginfo_t* info, void* /*context*/) {
