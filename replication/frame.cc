@@ -27,17 +27,17 @@ void EndFrame(FrameHeader header, size_t offset, ByteBuffer& out) {
 
 void SealFrames(size_t offset, ByteBuffer& frames) {
   for (FrameHeader header; offset < frames.size(); offset += header.frame_bytes()) {
-    std::memcpy(&header, frames.data() + offset, sizeof header);
-    header.payload_crc = Crc32c(frames.view().substr(offset + sizeof header, header.payload_bytes));
+    const std::string_view rest = frames.view().substr(offset);
+    header = UncheckedFrameHeader(rest);
+    header.payload_crc = Crc32c(rest.substr(sizeof header, header.payload_bytes));
     header.header_crc = HeaderCrc(header);
     std::memcpy(frames.data() + offset, &header, sizeof header);
   }
 }
 
 std::optional<FrameHeader> ReadFrameHeader(std::string_view bytes) {
-  FrameHeader header;
-  if (bytes.size() < sizeof header) return std::nullopt;
-  std::memcpy(&header, bytes.data(), sizeof header);
+  if (bytes.size() < sizeof(FrameHeader)) return std::nullopt;
+  const FrameHeader header = UncheckedFrameHeader(bytes);
   // The bound keeps sums of offsets and lengths from wrapping around.
   const bool intact = header.header_crc == HeaderCrc(header) && header.payload_bytes >> 48 == 0;
   return intact ? std::optional(header) : std::nullopt;

@@ -3,6 +3,7 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <optional>
 #include <string_view>
 
@@ -55,6 +56,12 @@ void EndFrame(FrameHeader header, size_t offset, ByteBuffer& out);
 // Fills in the checksums of the frames from `offset` to the end.
 void SealFrames(size_t offset, ByteBuffer& frames);
 
+// Requires: `bytes` is at least as long as a header.
+inline FrameHeader UncheckedFrameHeader(std::string_view bytes) {
+  FrameHeader header;
+  std::memcpy(&header, bytes.data(), sizeof header);
+  return header;
+}
 // Empty if `bytes` does not begin with an intact header.
 std::optional<FrameHeader> ReadFrameHeader(std::string_view bytes);
 

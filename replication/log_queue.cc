@@ -1,7 +1,6 @@
 #include "replication/log_queue.h"
 
 #include <algorithm>
-#include <cstring>
 #include <mutex>
 #include <utility>
 
@@ -13,12 +12,6 @@ namespace {
 
 // A reader holds a whole frame in memory. A group is never split, and so may make it longer.
 constexpr size_t kFrameBytes = size_t{64} << 10;
-
-FrameHeader FirstHeader(const ByteBuffer& frames) {
-  FrameHeader header;
-  std::memcpy(&header, frames.view().data(), sizeof header);
-  return header;
-}
 
 void Discard(ByteBuffer& buffer) {
   buffer.Clear();
@@ -44,7 +37,7 @@ uint64_t LogQueue::Add(size_t lane_number, std::string_view group, uint32_t reco
   const uint64_t sequence = Count(records) - records;
   const bool fresh = !lane.frames.empty() && lane.frames.size() - lane.timed_offset < kFrameBytes;
   if (!fresh || sequence != lane.open.end_sequence()) {
-    if (!lane.frames.empty()) EndFrame(lane.open, lane.open_offset, lane.frames);
+    lane.EndOpenFrame();
     // When threads take turns each group begins a frame, which is too often to read the clock.
     const uint64_t unix_ms = fresh ? lane.open.detail : clock_.UnixMillis();
     lane.open = {.kind = FrameKind::kLog, .sequence = sequence, .detail = unix_ms};
@@ -81,7 +74,7 @@ uint64_t LogQueue::MoveTo(ByteBuffer& frames) {
   buffer_bytes_ = received_.capacity();
   for (size_t i = 0; i < lanes.size(); ++i) {
     Lane& lane = lanes[i];
-    if (!lane.frames.empty()) EndFrame(lane.open, lane.open_offset, lane.frames);
+    lane.EndOpenFrame();
     MoveBytes(lane.frames, taken_[i]);
     buffer_bytes_ += lane.frames.capacity();
     lane.mutex.unlock();
@@ -100,7 +93,7 @@ uint64_t LogQueue::MoveTo(ByteBuffer& frames) {
 void LogQueue::MergeTaken(uint64_t sequence, ByteBuffer& frames) {
   const auto has_frames = [](const ByteBuffer& taken) { return !taken.empty(); };
   const auto comes_next = [&](const ByteBuffer& taken) {
-    return !taken.empty() && FirstHeader(taken).sequence == sequence;
+    return !taken.empty() && UncheckedFrameHeader(taken.view()).sequence == sequence;
   };
   if (std::ranges::count_if(taken_, has_frames) <= 1) {
     for (ByteBuffer& taken : taken_) MoveBytes(taken, frames);
@@ -113,18 +106,19 @@ void LogQueue::MergeTaken(uint64_t sequence, ByteBuffer& frames) {
   uint64_t latest_unix_ms = 0;
   auto* next = std::ranges::find_if(taken_, comes_next);
   while (next != taken_.end()) {
-    FrameHeader merged = FirstHeader(*next);
+    FrameHeader merged = UncheckedFrameHeader(next->view());
     merged.detail = std::max(merged.detail, latest_unix_ms);
     const size_t offset = BeginFrame(frames);
     do {
-      const FrameHeader part = FirstHeader(*next);
+      const FrameHeader part = UncheckedFrameHeader(next->view());
       frames.Append(next->view().substr(sizeof part, part.payload_bytes));
       next->Consume(part.frame_bytes());
       sequence = part.end_sequence();
       latest_unix_ms = std::max(latest_unix_ms, part.detail);
       next = std::ranges::find_if(taken_, comes_next);
     } while (next != taken_.end() &&
-             frames.size() - offset + FirstHeader(*next).payload_bytes <= kFrameBytes);
+             frames.size() - offset + UncheckedFrameHeader(next->view()).payload_bytes <=
+                 kFrameBytes);
     merged.records = sequence - merged.sequence;
     EndFrame(merged, offset, frames);
   }

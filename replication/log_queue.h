@@ -50,6 +50,10 @@ class LogQueue {
  private:
   // It begins a new frame wherever another lane has taken the sequences in between.
   struct alignas(64) Lane {
+    void EndOpenFrame() {
+      if (!frames.empty()) EndFrame(open, open_offset, frames);
+    }
+
     BriefMutex mutex;   // Guards the rest.
     ByteBuffer frames;  // Without their checksums.
     // Of the last of them. It is copied there when the frame ends.
