@@ -35,31 +35,35 @@ def run(plan: Plan) -> list[Figure]:
     figures = []
 
     def measure(
-        event: str,
-        method: str,
+        tail: Figure,
         among: Plan,
         during: Callable[[Plan, Server], Report],
         flags: Callable[[Contender], Sequence[str]] = lambda _: (),
-        subject: str = LAPSE,
     ) -> None:
-        tail = Figure(f"p99.9 during {event}", "ms", BELOW_EVERY_PEER, method, subject)
         among.on_fresh_servers(
             ROUNDS, lambda server: tail.add(server.name, during(plan, server).p999_ms), flags
         )
         figures.append(tail)
 
-    pace = "100,000 requests a second in batches of 10"
-    measure("table growth", f"{pace}, all new keys, from 600,000 to 1.2M", plan, growth)
+    method = "100,000 requests a second in batches of 10, all new keys, from 600,000 to 1.2M"
+    measure(tail_during("table growth", method), plan, growth)
     # Memcached keeps time in whole seconds, and has neither files nor replicas.
-    measure("mass expiry", "half of them writes, while 1M other keys go", resp, expiry)
-    measure("eviction", f"half of them writes, at {limit.mib} MiB", plan, eviction, limit.flags)
+    measure(tail_during("mass expiry", "half of them writes, while 1M other keys go"), resp, expiry)
+    method = f"half of them writes, at {limit.mib} MiB"
+    measure(tail_during("eviction", method), plan, eviction, limit.flags)
     method = "half of them writes, on 2M keys; a peer's child shares its core"
     durable = plan.durable_only()
-    measure("compaction", method, durable, compaction, uncompacted_flags, LAPSE_WITH_LOG)
-    measure("full sync", f"{method}; peers keep no files", resp, full_sync, subject=LAPSE_WITH_LOG)
-    noise = Figure("p99.9 with no event, which shows the noise", "ms")
-    plan.on_fresh_servers(ROUNDS, lambda server: noise.add(server.name, calm(plan, server).p999_ms))
-    return [*figures, noise]
+    measure(
+        tail_during("compaction", method, LAPSE_WITH_LOG), durable, compaction, uncompacted_flags
+    )
+    method += "; peers keep no files"
+    measure(tail_during("full sync", method, LAPSE_WITH_LOG), resp, full_sync)
+    measure(Figure("p99.9 with no event, which shows the noise", "ms"), plan, calm)
+    return figures
+
+
+def tail_during(event: str, method: str, subject: str = LAPSE) -> Figure:
+    return Figure(f"p99.9 during {event}", "ms", BELOW_EVERY_PEER, method, subject)
 
 
 def calm(plan: Plan, server: Server) -> Report:
