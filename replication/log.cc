@@ -65,7 +65,8 @@ size_t Log::AssignLane() {
 absl::Status Log::FlushQueue() {
   const uint64_t wanted = last_sequence();
   const std::lock_guard write_lock(write_mutex_);
-  if (written_sequence_ >= wanted) return absl::OkStatus();
+  // Restart() may have dropped the wanted records meanwhile.
+  if (written_sequence_ >= std::min(wanted, last_sequence())) return absl::OkStatus();
   outgoing_sequence_ = queue_.MoveTo(outgoing_);
   absl::Status status = WriteOutgoing();
   buffer_bytes_.store(queue_.buffer_bytes() + outgoing_.capacity(), std::memory_order_relaxed);
