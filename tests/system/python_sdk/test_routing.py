@@ -48,6 +48,23 @@ def test_each_read_mode_meets_its_bound(primary, replica, cache, connect, await_
         assert view.command("MGET", "k") == [b"new"]
 
 
+def test_a_replica_that_is_behind_one_session_still_serves_reads_without_a_bound(
+    primary, replica, cache, await_reads_on, monkeypatch
+):
+    monkeypatch.setattr("lapse._request._REPLICA_SKIP_S", 3600)
+    cache.set("k", "old")
+    replica.catch_up(primary)
+    reader = cache.session()
+    await_reads_on(reader, replica)
+    replica.run(*HELD_BACK)
+    cache.set("k", "new")
+    wait_until(lambda: cache.get("k") and replica.info()["stale_reads_refused"], "it refused")
+    assert [cache.get("k") for _ in range(5)] == [b"new"] * 5
+    for view in (reader, cache.with_options(read="any")):
+        wait_until(lambda view=view: view.get("k") == b"old", "the replica answered")
+    assert replica.info()["stale_reads_refused"] == 1
+
+
 async def test_sessions_in_one_batch_keep_their_own_bounds(primary, replica, async_cache):
     await async_cache.set("k", "old")
     replica.catch_up(primary)
@@ -75,7 +92,8 @@ async def test_10000_reads_see_their_writes_with_replicas_500_ms_behind(new_node
     sessions = [cache if n % 2 else cache.session() for n in range(50)]
     counts = await asyncio.gather(*(stale_answers(s, f"k{n}") for n, s in enumerate(sessions)))
     assert counts == [0] * 50
-    # The same pairs without a token show that the replicas were asked, and were behind.
+    # The replicas were asked, and were behind.
+    assert sum(replica.info()["stale_reads_refused"] for replica in replicas) > 0
     assert await stale_answers(cache.with_options(read="any"), "unbounded") > 0
 
 

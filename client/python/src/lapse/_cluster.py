@@ -46,12 +46,13 @@ class Cluster:
         task.add_done_callback(self._tasks.discard)
         return task
 
-    def next_replica(self) -> Node | None:
+    def next_replica(self, *, choosy: bool) -> Node | None:
+        """A `choosy` read passes over those that have just failed one."""
         replicas = self.replicas
         for _ in replicas:
             self._turn += 1
             node = replicas[self._turn % len(replicas)]
-            if node.skip_until < monotonic():
+            if not choosy or node.skip_until < monotonic():
                 return node
         return None
 

@@ -77,7 +77,8 @@ class Request(Generic[T]):
                 if options.read == "read-your-writes":
                     token, doubted = options.session.next_bound()
                 if cluster.replicas and not (doubted or (self._replica_failed and cluster.primary)):
-                    node = cluster.next_replica()
+                    bounded = token is not None or not isinstance(options.read, str)
+                    node = cluster.next_replica(choosy=bounded or self._replica_failed)
             elif kind is Kind.UNKNOWN and cluster.kinds:
                 self._classify()
                 continue
