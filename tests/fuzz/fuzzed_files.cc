@@ -1,7 +1,6 @@
 #include "tests/fuzz/fuzzed_files.h"
 
 #include <algorithm>
-#include <cstring>
 #include <optional>
 #include <sstream>
 #include <string>
@@ -9,6 +8,7 @@
 
 #include "common/check.h"
 #include "replication/dump.h"
+#include "replication/frame.h"
 #include "replication/frame_file.h"
 #include "replication/manifest.h"
 #include "replication/record.h"
@@ -34,8 +34,8 @@ std::optional<Files> FilesOf(std::string_view input, Mending mending, bool has_s
   Files files;
   std::optional<uint64_t> sequence;
   std::vector<Record> records;
-  for (FrameHeader header; input.size() >= sizeof header;) {
-    std::memcpy(&header, input.data(), sizeof header);
+  while (input.size() >= sizeof(FrameHeader)) {
+    FrameHeader header = UncheckedFrameHeader(input);
     const std::string_view payload = input.substr(sizeof header, header.payload_bytes);
     const bool for_log = !has_snapshot || header.kind == FrameKind::kLog;
     if (!sequence) sequence = files.start_sequence = header.sequence;
