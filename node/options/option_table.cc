@@ -210,7 +210,10 @@ std::vector<Option> FailoverOptions() {
       {"etcd-lease-seconds", kAtStart, IntegerValue(&Options::lease_s, 2, 3600),
        "How long a node may be silent before it counts as gone."},
       {"election-wait", kAnyTime, IntegerValue(&Options::election_wait_s, 0, INT32_MAX),
-       "Seconds that candidates wait for the other nodes after all have restarted."},
+       "Seconds that candidates wait for a node that has stopped and may hold later writes."},
+      {"failover-max-loss-ms", kAnyTime, IntegerValue(&Options::max_loss_ms, 0, INT32_MAX),
+       "The longest span of acknowledged writes that an election may lose. 0 makes replication "
+       "synchronous. It needs `etcd-endpoints`."},
       {"etcd-user", kAtStart, TextValue(&Options::etcd_user, "NAME"),
        "The user as whom the node logs in to etcd. Empty means none."},
       {"etcd-password-file", kAtStart, SecretFileValue(&Options::etcd_password),

@@ -134,6 +134,7 @@ struct Options {
   int64_t replica_priority = 100;
   int64_t lease_s = 3;
   int64_t election_wait_s = 30;
+  int64_t max_loss_ms = 1000;
   std::string etcd_user;
   Secret etcd_password;
   std::string etcd_ca_file;
