@@ -75,6 +75,8 @@ struct Session {
   bool awaiting_exit = false;
   // It lasts for one gRPC request.
   bool stateless = false;
+  // It came in on sentinel-port, and reaches no data.
+  bool sentinel = false;
   // The most bytes of values that its protocol can put in the next reply.
   size_t reply_room = SIZE_MAX;
   Owed owed;

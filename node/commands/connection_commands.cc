@@ -93,8 +93,10 @@ void Reset(Call& call) {
   client->SetName(&ConnectedClient::Names::name, "");
   client->replies = ConnectedClient::Replies::kOn;
   // Earlier replies may still wait for the log.
-  call.session = {
-      .logged_in = !call.node.password().is_set(), .owed = call.session.owed, .client = client};
+  call.session = {.logged_in = !call.node.password().is_set(),
+                  .sentinel = call.session.sentinel,
+                  .owed = call.session.owed,
+                  .client = client};
   call.reply.Status("RESET");
 }
 
