@@ -14,7 +14,8 @@ x-server: &server
 x-node: &node
   <<: *server
   image: ${LAPSE_IMAGE:-lapse}
-  entrypoint: [lapsed, /etc/lapse/lapse.conf, --etcd-endpoints, "http://etcd:2379"]
+  entrypoint:
+    [lapsed, /etc/lapse/lapse.conf, --etcd-endpoints, "http://etcd:2379", --cluster-name, lapse]
   networks: [default, elections]
   depends_on:
     password: {condition: service_completed_successfully}

@@ -201,7 +201,8 @@ std::vector<Option> FailoverOptions() {
       {"etcd-endpoints", kAtStart, EtcdEndpointsValue(),
        "The etcd through which nodes elect their primary. Empty means that roles are set by hand."},
       {"cluster-name", kAtStart, ClusterNameValue(),
-       "Nodes with the same name and etcd are one cluster. Sentinel clients ask for it."},
+       "Nodes with the same name and etcd are one cluster. `etcd-endpoints` requires it, and "
+       "Sentinel clients ask for it."},
       {"peer-host", kAtStart, HostValue(&Options::peer_host),
        "The host at which the cluster's other nodes reach `grpc-port`. Empty means that they dial "
        "the address that clients do."},

@@ -129,7 +129,7 @@ struct Options {
   int64_t relayed_message_bytes = int64_t{32} << 20;
 
   std::vector<EtcdEndpoint> etcd_endpoints;
-  std::string cluster_name = "lapse";
+  std::string cluster_name;
   std::string peer_host;
   int64_t replica_priority = 100;
   int64_t lease_s = 3;

@@ -62,6 +62,11 @@ absl::Status CheckFailover(const Options& options) {
     return absl::InvalidArgumentError(
         "replicaof and etcd-endpoints are both set, but etcd chooses the primary: remove one");
   }
+  if (options.cluster_name.empty()) {
+    return absl::InvalidArgumentError(
+        "etcd-endpoints needs a cluster-name that no other cluster in that etcd has. A cluster "
+        "that has run without one is named lapse: keep it with cluster-name lapse");
+  }
   if (options.cluster_host().empty()) {
     return absl::InvalidArgumentError(
         "bind names no one address for other nodes to dial: with etcd-endpoints, set "
@@ -113,8 +118,12 @@ std::vector<std::string> Warnings(const OptionReader& reader, const Options& opt
     warnings.push_back(absl::StrCat("Redis's data in ", absl::StrJoin(files, " and "),
                                     " is not loaded: Lapse neither reads nor changes such files"));
   }
-  if (!options.uses_etcd() && options.cluster_name != Options().cluster_name) {
+  if (!options.uses_etcd() && !options.cluster_name.empty()) {
     warnings.emplace_back("There is no failover in spite of cluster-name: set etcd-endpoints");
+  }
+  if (!options.uses_etcd() && options.max_loss_ms != Options().max_loss_ms) {
+    warnings.emplace_back(
+        "failover-max-loss-ms has no effect without etcd-endpoints: no write waits for a replica");
   }
   if (!options.append_only) {
     warnings.emplace_back(

@@ -336,7 +336,7 @@ OptionValue EtcdEndpointsValue() {
 OptionValue ClusterNameValue() {
   return {[](std::string_view text, Options& options) {
             // It goes into keys of etcd, and into messages that are split at blanks.
-            if (!IsHost(text)) {
+            if (!text.empty() && !IsHost(text)) {
               return absl::InvalidArgumentError(
                   "a name is 1 to 255 letters, digits, dots, colons, dashes and underscores");
             }

@@ -38,7 +38,7 @@ def running(plan: Plan, lapse: Contender) -> Iterator[list[Server]]:
     with ExitStack() as stack:
         contender = replace(lapse, name="etcd", command=etcd_command)
         etcd = stack.enter_context(launched(contender, plan.load_core, ()))
-        flags = ["--etcd-endpoints", f"http://127.0.0.1:{etcd.port}"]
+        flags = ["--etcd-endpoints", f"http://127.0.0.1:{etcd.port}", "--cluster-name", "bench"]
         nodes = [
             stack.enter_context(launched(lapse, plan.server_core, flags)) for _ in range(NODES)
         ]

@@ -218,6 +218,7 @@ def test_endpoints_are_read_as_people_type_them(cluster):
         (["--etcd-endpoints", ","], "is not http://HOST:PORT"),
         (["--etcd-endpoints", "http://me:hunter2@127.0.0.1:PORT"], "see etcd-password"),
         (["--cluster-name", "a/b"], "a name is 1 to 255 letters"),
+        (["--cluster-name", ""], "etcd-endpoints needs a cluster-name"),
         (["--etcd-lease-seconds", "1"], "between 2 and 3600"),
         (["--etcd-user", "me"], "etcd-user and etcd-password must be set together"),
         (["--etcd-ca-cert-file", "missing.crt"], "etcd-ca-cert-file"),
@@ -227,9 +228,23 @@ def test_endpoints_are_read_as_people_type_them(cluster):
 )
 def test_a_bad_option_stops_the_start(new_node, etcd, flags, words):
     flags = [flag.replace("PORT", str(etcd.port)) for flag in flags]
-    message = new_node().refusal("--etcd-endpoints", etcd.url, *flags)
+    message = new_node().refusal("--etcd-endpoints", etcd.url, "--cluster-name", "shop", *flags)
     assert words in message
     assert "hunter2" not in message
+
+
+def test_a_cluster_needs_a_name(new_node, etcd):
+    message = new_node().refusal("--etcd-endpoints", etcd.url)
+    assert "etcd-endpoints needs a cluster-name" in message
+    assert "keep it with cluster-name lapse" in message
+    assert etcd.ctl("get", "--prefix", "/lapse/lapse/") == ""
+
+
+def test_options_that_need_etcd_warn_without_it(new_node, primary):
+    output = new_node().start("--cluster-name", "lapse", "--failover-max-loss-ms", 0).output()
+    for words in ("no failover in spite of cluster-name", "failover-max-loss-ms has no effect"):
+        assert words in output
+        assert words not in primary.output()
 
 
 def test_a_rewritten_file_starts_the_node_in_its_cluster_again(cluster, stack, tmp_path):

@@ -17,6 +17,7 @@ Words DrawHostFlags(Run& run, int number, bool durable, absl::Duration election_
   return {"--port", absl::StrCat(kFirstPort + number),
           "--grpc-port", absl::StrCat(kFirstGrpcPort + number),
           "--etcd-endpoints", "http://etcd.invalid:2379",
+          "--cluster-name", "simulated",
           "--etcd-lease-seconds", absl::StrCat(absl::ToInt64Seconds(kLeaseTime)),
           "--election-wait", absl::StrCat(absl::ToInt64Seconds(election_wait)),
           "--databases", "1",
