@@ -38,9 +38,10 @@ absl::StatusOr<uint64_t> CopyListedFiles(Disk& source, const v1::Manifest& manif
     LAPSE_ASSIGN_OR_RETURN(std::unique_ptr<File> file, source.Open(name, Disk::Mode::kRead));
     files.push_back(std::move(file));
   }
-  // A log file that is still growing ends up with a torn tail, which a start cuts.
+  // A log file that is still growing ends up with a torn tail. The newest goes first, so that none
+  // is ahead of the one before it.
   uint64_t bytes = 0;
-  for (size_t i = 0; i < files.size(); ++i) {
+  for (size_t i = files.size(); i-- > 0;) {
     LAPSE_ASSIGN_OR_RETURN(const uint64_t size, files[i]->Size());
     LAPSE_RETURN_IF_ERROR(CopyToFile(*files[i], 0, size, target, names[i]));
     bytes += size;
@@ -48,19 +49,30 @@ absl::StatusOr<uint64_t> CopyListedFiles(Disk& source, const v1::Manifest& manif
   return bytes;
 }
 
-// Returns the last sequence. It builds no store, which would compete with the node for memory.
-absl::StatusOr<uint64_t> Check(Disk& disk, const v1::Manifest& manifest) {
+// It builds no store, which would compete with the node for memory.
+absl::StatusOr<ScannedLog> Check(Disk& disk, const v1::Manifest& manifest) {
   const uint64_t first_sequence = manifest.log_files(0).start_sequence();
-  LAPSE_ASSIGN_OR_RETURN(const ScannedLog log, ScanLog(disk, manifest));
+  LAPSE_ASSIGN_OR_RETURN(ScannedLog log, ScanLog(disk, manifest));
   const uint64_t last_sequence = log.end_sequence;
-  if (manifest.snapshot_number() == 0) return last_sequence;
+  if (manifest.snapshot_number() == 0) return log;
   const auto check_sequence = [&](const Frame& frame) {
     const uint64_t sequence = frame.header.sequence;
     if (first_sequence <= sequence && sequence <= last_sequence) return absl::OkStatus();
     return absl::DataLossError(absl::StrCat("the log does not reach record ", sequence));
   };
   LAPSE_RETURN_IF_ERROR(ScanSnapshot(disk, manifest.snapshot_number(), check_sequence).status());
-  return last_sequence;
+  return log;
+}
+
+// Says that all of the copy is synced, so that later damage to its end is not taken for a torn
+// tail.
+absl::Status MarkSynced(Disk& disk, const v1::Manifest& manifest, const ScannedLog& log) {
+  const std::string name = LogFileName(manifest.log_files().rbegin()->number());
+  LAPSE_ASSIGN_OR_RETURN(const auto file, disk.Open(name, Disk::Mode::kWrite));
+  LAPSE_RETURN_IF_ERROR(file->Truncate(log.last_end_offset));
+  LAPSE_RETURN_IF_ERROR(
+      file->WriteAt(log.last_end_offset, SyncMark(log.end_sequence, log.end_sequence)));
+  return file->Sync();
 }
 
 // Aborted if the node got in the way.
@@ -79,11 +91,14 @@ absl::StatusOr<Backup> Attempt(Disk& source, Disk& target) {
     return absl::AbortedError("the files in " + source.path() + " keep changing: try again");
   }
   LAPSE_RETURN_IF_ERROR(bytes.status());
-  const absl::StatusOr<uint64_t> last_sequence = Check(target, manifest);
+  const absl::StatusOr<ScannedLog> log = Check(target, manifest);
   LAPSE_RETURN_IF_ERROR(
-      WithContext(last_sequence.status(), "the copy of " + source.path() + " cannot be read"));
-  LAPSE_RETURN_IF_ERROR(WriteManifest(target, manifest));
-  return Backup{*last_sequence, *bytes};
+      WithContext(log.status(), "the copy of " + source.path() + " cannot be read"));
+  // The copy keeps its version, so that one made before an upgrade can undo it.
+  const uint32_t version = log->last_format_version;
+  LAPSE_RETURN_IF_ERROR(version > 1 ? MarkSynced(target, manifest, *log) : absl::OkStatus());
+  LAPSE_RETURN_IF_ERROR(WriteManifest(target, manifest, version));
+  return Backup{log->end_sequence, *bytes};
 }
 
 }  // namespace

@@ -62,9 +62,9 @@ absl::Status DumpLog(Disk& disk, std::ostream& out) {
   };
   LAPSE_ASSIGN_OR_RETURN(const ScannedLog scanned, ScanLog(disk, manifest, print_frame));
   print_epochs_through(UINT64_MAX);
-  if (scanned.torn_bytes > 0) {
-    out << "# The last " << scanned.torn_bytes << " bytes are an unfinished write\n";
-  }
+  uint64_t torn_bytes = 0;
+  for (const TornTail& torn : scanned.torn_tails) torn_bytes += torn.bytes;
+  if (torn_bytes > 0) out << "# The last " << torn_bytes << " bytes are an unfinished write\n";
   return CheckOutput(out.flush());
 }
 

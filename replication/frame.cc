@@ -1,5 +1,6 @@
 #include "replication/frame.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "replication/crc.h"
@@ -35,12 +36,34 @@ void SealFrames(size_t offset, ByteBuffer& frames) {
   }
 }
 
+void StampSynced(uint64_t sequence, size_t offset, ByteBuffer& frames) {
+  for (FrameHeader header; offset < frames.size(); offset += header.frame_bytes()) {
+    header = UncheckedFrameHeader(frames.view().substr(offset));
+    header.unsynced_records = std::min(header.sequence - sequence, FrameHeader::kTooManyUnsynced);
+    header.header_crc = HeaderCrc(header);
+    std::memcpy(frames.data() + offset, &header, sizeof header);
+  }
+}
+
+std::string SyncMark(uint64_t synced_sequence, uint64_t end_sequence) {
+  ByteBuffer mark;
+  EndFrame({.kind = FrameKind::kSyncMark, .sequence = end_sequence}, BeginFrame(mark), mark);
+  SealFrames(0, mark);
+  StampSynced(synced_sequence, 0, mark);
+  return std::string(mark.view());
+}
+
 std::optional<FrameHeader> ReadFrameHeader(std::string_view bytes) {
   if (bytes.size() < sizeof(FrameHeader)) return std::nullopt;
   const FrameHeader header = UncheckedFrameHeader(bytes);
-  // The bound keeps sums of offsets and lengths from wrapping around.
-  const bool intact = header.header_crc == HeaderCrc(header) && header.payload_bytes >> 48 == 0;
-  return intact ? std::optional(header) : std::nullopt;
+  return header.header_crc == HeaderCrc(header) ? std::optional(header) : std::nullopt;
+}
+
+std::optional<FrameHeader> ReadLogHeader(std::string_view bytes) {
+  if (bytes.size() < sizeof(FrameHeader)) return std::nullopt;
+  const FrameKind kind = UncheckedFrameHeader(bytes).kind;
+  if (kind != FrameKind::kLog && kind != FrameKind::kSyncMark) return std::nullopt;
+  return ReadFrameHeader(bytes);
 }
 
 absl::StatusOr<std::optional<Frame>> TakeFrame(ByteBuffer& input) {

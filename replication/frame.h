@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <cstring>
 #include <optional>
+#include <string>
 #include <string_view>
 
 #include "absl/status/statusor.h"
@@ -13,8 +14,8 @@
 // The checksummed unit of files and of the replication stream. See docs/log.md.
 namespace lapse {
 
-// Of files, frames and records together.
-inline constexpr uint32_t kFormatVersion = 1;
+// Of files and frames. A frame of an earlier version is also one of this.
+inline constexpr uint32_t kFormatVersion = 2;
 
 // Each is four letters in a file.
 enum class FrameKind : uint32_t {
@@ -22,13 +23,18 @@ enum class FrameKind : uint32_t {
   kChunkPart = 0x54524150,  // PART: some of a snapshot's chunk.
   kChunkEnd = 0x4b4e4843,   // CHNK: the rest of it.
   kManifest = 0x494e414d,   // MANI
+  kSyncMark = 0x434e5953,   // SYNC: a header alone, which the log's next frame overwrites.
 };
 
 // Stored as it lies in memory.
 struct FrameHeader {
+  static constexpr uint64_t kTooManyUnsynced = (1 << 24) - 1;
+
   FrameKind kind{};
   uint32_t records = 0;
-  uint64_t payload_bytes = 0;
+  uint64_t payload_bytes : 40 = 0;
+  // In a log: how many of the records before this frame were not yet synced when it was written.
+  uint64_t unsynced_records : 24 = 0;
   // The sequence before a log frame's first record, or the one at which a chunk was copied.
   uint64_t sequence = 0;
   // The Unix milliseconds at which a log frame was begun, or a chunk's last hash.
@@ -38,6 +44,11 @@ struct FrameHeader {
 
   uint64_t frame_bytes() const { return sizeof(FrameHeader) + payload_bytes; }
   uint64_t end_sequence() const { return sequence + records; }
+  // The last record that this frame knows to be on the disk. 0 if it does not say.
+  uint64_t synced_sequence() const {
+    const uint64_t unsynced = unsynced_records;
+    return unsynced == kTooManyUnsynced || unsynced > sequence ? 0 : sequence - unsynced;
+  }
 };
 static_assert(sizeof(FrameHeader) == 40 && std::endian::native == std::endian::little);
 
@@ -55,6 +66,11 @@ size_t BeginFrame(ByteBuffer& out);
 void EndFrame(FrameHeader header, size_t offset, ByteBuffer& out);
 // Fills in the checksums of the frames from `offset` to the end.
 void SealFrames(size_t offset, ByteBuffer& frames);
+// Makes the sealed frames from `offset` to the end say that the log is synced up to `sequence`.
+// Requires: none begins before that.
+void StampSynced(uint64_t sequence, size_t offset, ByteBuffer& frames);
+// Says the same after a log's last record, `end_sequence`, where there is no frame to say it.
+std::string SyncMark(uint64_t synced_sequence, uint64_t end_sequence);
 
 // Requires: `bytes` is at least as long as a header.
 inline FrameHeader UncheckedFrameHeader(std::string_view bytes) {
@@ -64,6 +80,8 @@ inline FrameHeader UncheckedFrameHeader(std::string_view bytes) {
 }
 // Empty if `bytes` does not begin with an intact header.
 std::optional<FrameHeader> ReadFrameHeader(std::string_view bytes);
+// The same, for the kinds that a log file holds. It is quick enough to try at every byte.
+std::optional<FrameHeader> ReadLogHeader(std::string_view bytes);
 
 // Takes the first frame out of `input`, once all of it is there. Its bytes last
 // until `input` next grows. A damaged frame is an error, and is not taken.

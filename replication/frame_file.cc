@@ -17,8 +17,8 @@ std::string HeadingPrefix(std::string_view type) {
 
 }  // namespace
 
-std::string FileHeading(std::string_view type) {
-  return absl::StrCat(HeadingPrefix(type), kFormatVersion, "\n");
+std::string FileHeading(std::string_view type, uint32_t version) {
+  return absl::StrCat(HeadingPrefix(type), version, "\n");
 }
 
 absl::StatusOr<FrameFileWriter> FrameFileWriter::Create(Disk& disk, const std::string& name,
@@ -49,8 +49,11 @@ absl::StatusOr<FrameFileReader> FrameFileReader::Open(const File& file, std::str
   FrameFileReader reader(file, file_bytes);
   LAPSE_RETURN_IF_ERROR(reader.ReadMore());
   const std::string_view start = reader.buffer_.view();
-  if (const std::string heading = FileHeading(type); start.starts_with(heading)) {
+  for (uint32_t version = 1; version <= kFormatVersion; ++version) {
+    const std::string heading = FileHeading(type, version);
+    if (!start.starts_with(heading)) continue;
     reader.buffer_.Consume(heading.size());
+    reader.version_ = version;
     return reader;
   }
   if (const std::string prefix = HeadingPrefix(type); start.starts_with(prefix)) {
@@ -78,23 +81,22 @@ absl::StatusOr<std::optional<Frame>> FrameFileReader::Next() {
   return std::optional<Frame>();
 }
 
-absl::StatusOr<bool> FrameFileReader::AtTornTail() const {
-  if (!at_bad_frame_) return false;
-  constexpr FrameKind kSought = FrameKind::kLog;
-  const std::string_view letters(reinterpret_cast<const char*>(&kSought), sizeof kSought);
-  // A value may hold anything, so the bad frame's own payload is skipped if its size is known.
-  const std::optional<FrameHeader> bad = ReadFrameHeader(buffer_.view());
+absl::StatusOr<uint64_t> FrameFileReader::SyncedSequenceFrom(uint64_t offset) const {
+  uint64_t synced = 0;
   std::string block;
-  for (uint64_t start = offset() + (bad ? bad->frame_bytes() : 1); start < file_bytes_;
-       start += kFileReadBytes) {
-    block.resize(std::min<uint64_t>(kFileReadBytes + sizeof(FrameHeader), file_bytes_ - start));
-    LAPSE_RETURN_IF_ERROR(file_->ReadAt(start, block));
-    for (size_t at = block.find(letters); at != std::string::npos;
-         at = block.find(letters, at + 1)) {
-      if (ReadFrameHeader(std::string_view(block).substr(at))) return false;
+  while (offset + sizeof(FrameHeader) <= file_bytes_) {
+    block.resize(std::min<uint64_t>(kFileReadBytes, file_bytes_ - offset));
+    LAPSE_RETURN_IF_ERROR(file_->ReadAt(offset, block));
+    uint64_t at = 0;
+    while (at + sizeof(FrameHeader) <= block.size()) {
+      const std::optional<FrameHeader> header = ReadLogHeader(std::string_view(block).substr(at));
+      if (header) synced = std::max(synced, header->synced_sequence());
+      // A value may hold anything, so a payload is skipped if its size is known.
+      at += header ? header->frame_bytes() : 1;
     }
+    offset += at;
   }
-  return true;
+  return synced;
 }
 
 absl::Status FrameFileReader::Damage(uint64_t offset, std::string_view cause) const {

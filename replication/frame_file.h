@@ -12,11 +12,11 @@
 #include "replication/disk.h"
 #include "replication/frame.h"
 
-// A named file is one line, such as "lapse log 1", and then frames.
+// A named file is one line, such as "lapse log 2", and then frames.
 namespace lapse {
 
 // The first line of a file of `type`: log, snapshot or manifest.
-std::string FileHeading(std::string_view type);
+std::string FileHeading(std::string_view type, uint32_t version = kFormatVersion);
 
 // Writes a new file from its start to its end.
 class FrameFileWriter {
@@ -51,10 +51,12 @@ class FrameFileReader {
   // Where the next frame begins, or the one that Next() failed on.
   uint64_t offset() const { return read_bytes_ - buffer_.size(); }
   uint64_t file_bytes() const { return file_bytes_; }
+  uint32_t version() const { return version_; }
+  // After Next() failed: true if that was for the frame's bytes, and not for the disk.
+  bool at_bad_frame() const { return at_bad_frame_; }
 
-  // After Next() failed: true if the frame is bad and no other follows it,
-  // which is what a write that was cut short leaves behind.
-  absl::StatusOr<bool> AtTornTail() const;
+  // The last record that any intact header of a log, from `offset` on, says was synced.
+  absl::StatusOr<uint64_t> SyncedSequenceFrom(uint64_t offset) const;
 
   absl::Status Damage(uint64_t offset, std::string_view cause) const;
 
@@ -65,6 +67,7 @@ class FrameFileReader {
 
   const File* file_;
   uint64_t file_bytes_;
+  uint32_t version_ = 0;
   uint64_t read_bytes_ = 0;
   ByteBuffer buffer_;
   bool at_bad_frame_ = false;

@@ -89,9 +89,9 @@ absl::Status Journal::LoadFiles(const std::stop_token& stop) {
   if (!manifest_.log_files().empty()) {
     LogFiles& files = log_.files();
     files.Reset(manifest_.log_files(0).start_sequence());
-    std::vector<LogFiles::Tail> opened;
+    std::shared_ptr<File> previous_file;
     const auto add_file = [&](const auto& file, uint64_t offset) {
-      opened.push_back(files.tail());
+      previous_file = files.tail().file;
       files.AddFile(file, offset);
     };
     const auto add_frame = [&](const Frame& frame) {
@@ -105,17 +105,19 @@ absl::Status Journal::LoadFiles(const std::stop_token& stop) {
     last.set_start_sequence(scanned->last_start_sequence);
     LAPSE_RETURN_IF_ERROR(Replay(stop));
 
-    // The last two may not have been synced. Each ends where its last whole frame does.
-    for (const LogFiles::Tail& end : {files.tail(), opened.back()}) {
-      if (end.file == nullptr) continue;
-      LAPSE_ASSIGN_OR_RETURN(const uint64_t size, end.file->Size());
-      if (size > end.offset) {
-        spdlog::warn("Cutting a torn tail of {} bytes from {} at offset {}", size - end.offset,
-                     end.file->path(), end.offset);
-        LAPSE_RETURN_IF_ERROR(end.file->Truncate(end.offset));
-      }
-      LAPSE_RETURN_IF_ERROR(end.file->Sync());
+    for (const TornTail& torn : scanned->torn_tails) {
+      spdlog::warn("Cutting a torn tail of {} bytes from {} at offset {}", torn.bytes,
+                   torn.file->path(), torn.offset);
+      LAPSE_RETURN_IF_ERROR(torn.file->Truncate(torn.offset));
     }
+    const std::shared_ptr<File> last_file = files.tail().file;
+    // An older lapsed must refuse the frames that follow, or it would cut them as a torn tail.
+    if (scanned->last_format_version < kFormatVersion) {
+      LAPSE_RETURN_IF_ERROR(last_file->WriteAt(0, FileHeading("log")));
+    }
+    // The last two may not have been synced.
+    LAPSE_RETURN_IF_ERROR(last_file->Sync());
+    LAPSE_RETURN_IF_ERROR(previous_file ? previous_file->Sync() : absl::OkStatus());
     last.set_unconfirmed(false);
     lineage_.SetHistory(manifest_.history());
     log_.Activate();

@@ -23,6 +23,7 @@ constexpr absl::Duration kRetryInterval = absl::Milliseconds(100);
 void Log::Activate() {
   const std::lock_guard lock(write_mutex_);
   StartAtEnd();
+  mark_due_ = true;
 }
 
 void Log::Restart(uint64_t sequence, std::shared_ptr<File> file, uint64_t offset) {
@@ -35,6 +36,7 @@ void Log::Restart(uint64_t sequence, std::shared_ptr<File> file, uint64_t offset
 
 void Log::StartAtEnd() {
   ended_unsynced_.clear();
+  mark_due_ = mark_failed_ = false;
   synced_ = files_.end();
   queue_.Reset(synced_.sequence);
   const std::lock_guard lock(state_mutex_);
@@ -49,9 +51,10 @@ LogPlace Log::SwitchTo(std::shared_ptr<File> file, uint64_t offset) {
   const std::lock_guard lock(write_mutex_);
   const LogFiles::Tail ended = files_.tail();
   // A write that failed may have left bytes, which no retry will now overwrite.
-  if (!outgoing_.empty()) {
+  if (!outgoing_.empty() || mark_failed_) {
     if (const absl::Status cut = ended.file->Truncate(ended.offset); !cut.ok()) SetSyncError(cut);
   }
+  mark_due_ = mark_failed_ = false;
   ended_unsynced_.push_back(ended.file);
   files_.AddFile(std::move(file), offset);
   return files_.end();
@@ -67,7 +70,10 @@ absl::Status Log::FlushQueue() {
   const std::lock_guard write_lock(write_mutex_);
   // Restart() may have dropped the wanted records meanwhile.
   if (written_sequence_ >= std::min(wanted, last_sequence())) return absl::OkStatus();
+  const size_t offset = outgoing_.size();
   outgoing_sequence_ = queue_.MoveTo(outgoing_);
+  // Also a primary's frames, which tell of that node's disk.
+  StampSynced(synced_.sequence, offset, outgoing_);
   absl::Status status = WriteOutgoing();
   buffer_bytes_.store(queue_.buffer_bytes() + outgoing_.capacity(), std::memory_order_relaxed);
   if (!status.ok() || failing()) SetWriteError(status);
@@ -85,11 +91,23 @@ absl::Status Log::WriteOutgoing() {
   files_.Extend({files_.end().byte + outgoing_.size(), outgoing_sequence_});
   outgoing_.Clear();
   outgoing_.Trim(LogQueue::kKeptBufferBytes);
+  mark_due_ = true;
+  mark_failed_ = false;
   // In this order, a thread that finds nothing to flush also finds its records committed.
   if (!commits_on_sync()) Commit();
   written_sequence_.store(outgoing_sequence_, std::memory_order_release);
   if (commits_on_sync()) wakeup_.Notify();
   return absl::OkStatus();
+}
+
+// Without it, damage to the last writes before a pause or a stop would pass for a torn tail.
+void Log::WriteSyncMark() {
+  if (!mark_due_ || !outgoing_.empty()) return;
+  const LogFiles::Tail tail = files_.tail();
+  const uint64_t end = files_.end().sequence;
+  // No record depends on it, so a failure stops nothing.
+  mark_failed_ = !tail.file->WriteAt(tail.offset, SyncMark(synced_.sequence, end)).ok();
+  mark_due_ = mark_failed_ || synced_.sequence < end;
 }
 
 void Log::Commit() {
@@ -121,7 +139,10 @@ absl::Status Log::SyncWritten() {
   std::unique_lock write_lock(write_mutex_);
   const LogPlace end = files_.end();
   std::vector<std::shared_ptr<File>> files = std::exchange(ended_unsynced_, {});
-  if (end.byte == synced_.byte && files.empty()) return absl::OkStatus();
+  if (end.byte == synced_.byte && files.empty()) {
+    WriteSyncMark();
+    return absl::OkStatus();
+  }
   if (std::shared_ptr<File> tail = files_.tail().file) files.push_back(std::move(tail));
   write_lock.unlock();
   for (const std::shared_ptr<File>& file : files) {
@@ -135,6 +156,7 @@ absl::Status Log::SyncWritten() {
   write_lock.lock();
   synced_ = end;
   Commit();
+  WriteSyncMark();
   return absl::OkStatus();
 }
 

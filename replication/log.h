@@ -99,8 +99,9 @@ class Log {
 
   size_t AssignLane();
   absl::Status FlushQueue();
-  // These three require write_mutex_.
+  // These four require write_mutex_.
   absl::Status WriteOutgoing();
+  void WriteSyncMark();
   void StartAtEnd();
   void Commit();
 
@@ -128,6 +129,8 @@ class Log {
   uint64_t outgoing_sequence_ = 0;
   std::atomic<size_t> buffer_bytes_ = 0;
   LogPlace synced_;
+  bool mark_due_ = false;     // The last file may hold records that it does not call synced.
+  bool mark_failed_ = false;  // Part of a mark may follow its last frame.
   std::vector<std::shared_ptr<File>> ended_unsynced_;
 
   std::mutex sync_mutex_;  // Held while waiting for the disk, and taken before write_mutex_.

@@ -20,11 +20,10 @@ class Cursor {
   uint64_t offset() const { return read_ - buffer_.size(); }
   bool done() const { return offset() >= end_; }
 
-  // Empty unless an intact header of a log frame is next.
+  // Empty unless an intact header of a log frame or a sync mark is next.
   absl::StatusOr<std::optional<FrameHeader>> PeekHeader() {
     LAPSE_RETURN_IF_ERROR(Fill(sizeof(FrameHeader)));
-    if (!buffer_.view().starts_with("LOG_")) return std::optional<FrameHeader>();
-    return ReadFrameHeader(buffer_.view());
+    return ReadLogHeader(buffer_.view());
   }
 
   // Goes past the frame that has this header. Empty if the rest of it is damaged.
@@ -64,7 +63,9 @@ absl::Status SalvageFile(const std::shared_ptr<File>& file, uint64_t number, Sal
     const uint64_t offset = cursor.offset();
     const uint64_t reached = log.pieces.empty() ? 0 : log.pieces.back().end_sequence;
     LAPSE_ASSIGN_OR_RETURN(const std::optional<FrameHeader> header, cursor.PeekHeader());
-    if (!header || header->sequence < reached || header->end_sequence() <= header->sequence) {
+    const bool is_mark = header && header->kind == FrameKind::kSyncMark;
+    if (!header || header->sequence < reached ||
+        (!is_mark && header->end_sequence() <= header->sequence)) {
       log.end_is_unknown = true;
       cursor.Skip(1);
       continue;
@@ -73,16 +74,20 @@ absl::Status SalvageFile(const std::shared_ptr<File>& file, uint64_t number, Sal
     log.last_sequence = std::max(log.last_sequence, header->end_sequence());
     LAPSE_ASSIGN_OR_RETURN(const std::optional<Frame> frame, cursor.Take(*header));
     if (!frame) continue;
-    if (log.pieces.empty() || log.pieces.back().file != file ||
-        log.pieces.back().end_offset != offset || header->sequence != reached) {
+    const bool goes_on = !log.pieces.empty() && log.pieces.back().file == file &&
+                         log.pieces.back().end_offset == offset && header->sequence == reached;
+    if (is_mark && !goes_on) continue;
+    if (!goes_on) {
       log.pieces.push_back({.file = file,
                             .file_number = number,
                             .begin_offset = offset,
                             .start_sequence = header->sequence});
     }
     LogPiece& piece = log.pieces.back();
-    piece.end_offset = cursor.offset();
-    piece.end_sequence = header->end_sequence();
+    if (!is_mark) {
+      piece.end_offset = cursor.offset();
+      piece.end_sequence = header->end_sequence();
+    }
     piece.is_whole_file = heading.ok() && piece.begin_offset == first_offset && cursor.done();
   }
   return absl::OkStatus();

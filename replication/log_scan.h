@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
@@ -21,13 +22,22 @@ struct LogScanVisitor {
   FrameVisitor on_frame;
 };
 
+// The end of a file, from the first write that a crash did not leave whole.
+struct TornTail {
+  std::shared_ptr<File> file;
+  uint64_t offset = 0;
+  uint64_t bytes = 0;
+};
+
 struct ScannedLog {
   // That of the last record that counts, or with none, the one at which the log starts.
   uint64_t end_sequence = 0;
-  // What follows the last record that counts: a write that a crash cut short.
-  uint64_t torn_bytes = 0;
+  std::vector<TornTail> torn_tails;
   // The manifest does not know this of a file that is unconfirmed.
   uint64_t last_start_sequence = 0;
+  // Where the frames that count end in the last file.
+  uint64_t last_end_offset = 0;
+  uint32_t last_format_version = 0;
 };
 
 // Reads and checks the log files that `manifest` lists, and changes none.

@@ -60,9 +60,9 @@ absl::StatusOr<v1::Manifest> ReadManifest(Disk& disk) {
   return manifest;
 }
 
-absl::Status WriteManifest(Disk& disk, const v1::Manifest& manifest) {
+absl::Status WriteManifest(Disk& disk, const v1::Manifest& manifest, uint32_t format_version) {
   ByteBuffer bytes;
-  bytes.Append(FileHeading("manifest"));
+  bytes.Append(FileHeading("manifest", format_version));
   const size_t offset = BeginFrame(bytes);
   bytes.Append(manifest.SerializeAsString());
   EndFrame({.kind = FrameKind::kManifest}, offset, bytes);

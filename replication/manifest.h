@@ -7,6 +7,7 @@
 #include "absl/status/statusor.h"
 #include "lapse/v1/log.pb.h"
 #include "replication/disk.h"
+#include "replication/frame.h"
 
 // The names of a node's files, and the one file that says which of them count.
 namespace lapse {
@@ -27,7 +28,8 @@ std::string SnapshotFileName(uint64_t number);
 absl::StatusOr<v1::Manifest> ReadManifest(Disk& disk);
 
 // Durable, and whole or not at all. Requires: the files that it names are synced.
-absl::Status WriteManifest(Disk& disk, const v1::Manifest& manifest);
+absl::Status WriteManifest(Disk& disk, const v1::Manifest& manifest,
+                           uint32_t format_version = kFormatVersion);
 
 // Removes the logs and snapshots that `manifest` does not name.
 absl::Status RemoveUnlistedFiles(Disk& disk, const v1::Manifest& manifest);

@@ -205,7 +205,7 @@ TEST(RestartTest, AppendonlyNoNeitherReadsNorChangesFiles) {
 }
 
 TEST(DamageTest, TornTailLosesItsWholeGroupAndLaterWritesAreKept) {
-  TestNode node;
+  TestNode node({"--appendfsync", "no"});  // Only what is not synced can be torn.
   node.Do("SET a 1");
   const fs::path log = node.File("log-");
   const size_t intact_bytes = fs::file_size(log);
@@ -231,19 +231,19 @@ TEST(DamageTest, TornTailLosesItsWholeGroupAndLaterWritesAreKept) {
 }
 
 TEST(DamageTest, AnyOtherChangedByteStopsTheStartNamesTheFileAndChangesNothing) {
+  constexpr size_t kSyncMarkBytes = 40;
   TestNode primary;
   primary.Do("SET in-snapshot 1");
   TestNode node(primary->ReplicaFlags());
   primary.Do("SET in-log 1");
   CatchUp(node, primary);
-  const size_t before_last_frame = fs::file_size(node.File("log-"));
   primary.Do("SET last 1");
   CatchUp(node, primary);
   node.Stop();
   for (const std::string prefix : {"log-", "snapshot-", "manifest"}) {
     const fs::path path = node.File(prefix);
     const std::string intact = ReadFile(path);
-    const size_t end = prefix == "log-" ? before_last_frame : intact.size();
+    const size_t end = intact.size() - (prefix == "log-" ? kSyncMarkBytes : 0);
     for (size_t at = 0; at < end; at += end / 12) {
       SCOPED_TRACE(absl::StrCat(prefix, " at ", at));
       std::string damaged = intact;
@@ -277,7 +277,7 @@ TEST(DamageTest, DumpLogPrintsUpToTheDamageAndSaysWhyItStops) {
   };
   EXPECT_THAT(dump_with("second", "SECOND"),
               AllOf(ContainsRegex("first.*is damaged at offset"), Not(HasSubstr("third"))));
-  EXPECT_THAT(dump_with("log 1", "log 99"), HasSubstr("format version 99"));
+  EXPECT_THAT(dump_with("log 2", "log 99"), HasSubstr("format version 99"));
 }
 
 TEST(DamageTest, FullDiskHoldsBackAWriteRefusesOthersAndLeavesAnIntactLog) {

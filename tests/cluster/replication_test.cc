@@ -255,7 +255,7 @@ TEST(ReplicationTest, NodeWhoseHistoryForkedLosesItsStrayWrites) {
 }
 
 TEST(ReplicationTest, ReplicaAheadOfAPrimaryThatLostItsTailTakesAFullSync) {
-  TestNode primary;
+  TestNode primary({"--appendfsync", "no"});
   TestNode replica(primary->ReplicaFlags());
   primary.Do("SET kept 1");
   const auto size = std::filesystem::file_size(primary.File("log-"));

@@ -37,7 +37,8 @@ std::optional<Files> FilesOf(std::string_view input, Mending mending, bool has_s
   while (input.size() >= sizeof(FrameHeader)) {
     FrameHeader header = UncheckedFrameHeader(input);
     const std::string_view payload = input.substr(sizeof header, header.payload_bytes);
-    const bool for_log = !has_snapshot || header.kind == FrameKind::kLog;
+    const bool for_log =
+        !has_snapshot || header.kind == FrameKind::kLog || header.kind == FrameKind::kSyncMark;
     if (!sequence) sequence = files.start_sequence = header.sequence;
     DecodeBatch(payload, records).IgnoreError();
     if (std::ranges::any_of(records, IsHuge)) return std::nullopt;

@@ -138,7 +138,7 @@ TEST_F(DurabilityTest, OneSyncAnswersEveryWriteThatWaitedForIt) {
     client->Run({"INCR", "counter"});
     EXPECT_FALSE(node_->MayTell(client->session().owed));
   }
-  disk_.FailAfter(1);
+  disk_.FailAfter(2);  // A sync, and the mark that tells of it.
   node_.Maintain();
   EXPECT_EQ(disk_.failures(), 0);
   EXPECT_TRUE(node_->MayTell(first.session().owed));

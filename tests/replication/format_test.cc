@@ -161,6 +161,20 @@ TEST(FrameTest, HasTheDocumentedLayoutAndTheStandardCrc32c) {
   EXPECT_EQ(frame.substr(40), "123456789");
 }
 
+TEST(FrameTest, SaysExactlyHowFarTheLogWasSyncedOrNothing) {
+  EXPECT_EQ(SyncMark(1, 3).substr(0, 24),
+            "SYNC\0\0\0\0"
+            "\0\0\0\0\0\2\0\0"
+            "\3\0\0\0\0\0\0\0"sv);
+  const auto synced_with = [](uint64_t unsynced) {
+    return ReadFrameHeader(SyncMark(7, 7 + unsynced)).value_or(FrameHeader()).synced_sequence();
+  };
+  EXPECT_EQ(synced_with(0), 7);
+  EXPECT_EQ(synced_with((1 << 24) - 2), 7);
+  EXPECT_EQ(synced_with((1 << 24) - 1), 0);
+  EXPECT_EQ(synced_with(1 << 24), 0);
+}
+
 TEST(FrameTest, IsTakenOnceItsLastByteHasArrived) {
   ByteBuffer input;
   for (const std::string_view payload : {"first", "", "third"}) {

@@ -22,6 +22,8 @@ using absl::StatusCode;
 using testing::HasSubstr;
 using testing::StartsWith;
 
+constexpr size_t kSyncMarkBytes = sizeof(FrameHeader);
+
 class JournalTest : public testing::Test {
  protected:
   // The log's size and the data, at a boundary between frames.
@@ -115,7 +117,7 @@ TEST_F(JournalTest, LogCutAtAnyByteKeepsItsWholeFramesAndCanGoOn) {
     cut[log_name_].resize(size);
     ASSERT_OK(RestartFrom(cut));
     ASSERT_TRUE(SameKeyspace(node_.Contents(), stage->contents));
-    ASSERT_EQ(LogBytes().size(), stage->log_bytes);
+    ASSERT_EQ(LogBytes().size(), stage->log_bytes + kSyncMarkBytes);
 
     node_.Run({"SET", "later", "1"});
     ASSERT_OK(node_.Restart());
@@ -129,7 +131,7 @@ TEST_F(JournalTest, ZerosAfterTheLastFrameAreATornTail) {
   image[log_name_].append(300'000, '\0');
   ASSERT_OK(RestartFrom(image));
   EXPECT_TRUE(SameKeyspace(node_.Contents(), stages.back().contents));
-  EXPECT_EQ(LogBytes().size(), stages.back().log_bytes);
+  EXPECT_EQ(LogBytes().size(), stages.back().log_bytes + kSyncMarkBytes);
 }
 
 TEST_F(JournalTest, TornValueThatHoldsFramesIsStillATornTail) {
@@ -141,12 +143,13 @@ TEST_F(JournalTest, TornValueThatHoldsFramesIsStillATornTail) {
   EXPECT_TRUE(SameKeyspace(node_.Contents(), stages.back().contents));
 }
 
-TEST_F(JournalTest, DamageAtAnyByteBeforeTheLastFrameIsRefusedWithFileAndOffset) {
+TEST_F(JournalTest, DamageAtAnySyncedByteIsRefusedWithFileAndOffset) {
   const std::vector<Stage> stages = WriteStages();
+  node_.Maintain();
   const MemoryDisk::Image whole = disk_.image();
   size_t frame_offset = 0;
   auto next = stages.begin();
-  for (size_t at = 0; at < stages[stages.size() - 2].log_bytes; ++at) {
+  for (size_t at = 0; at < stages.back().log_bytes; ++at) {
     SCOPED_TRACE(at);
     if (at == next->log_bytes) frame_offset = next++->log_bytes;
     MemoryDisk::Image damaged = whole;
@@ -285,13 +288,18 @@ TEST_F(JournalTest, StartThatFailsAtAnyStepLeavesFilesThatTheNextCanUse) {
   torn[log_name_] += "torn";
   for (const MemoryDisk::Image& image : {empty, torn}) {
     for (const bool loses_power : {false, true}) {
-      bool started = false;
-      for (size_t steps = 0; !started; ++steps) {
+      int starts_without_mark = 0;
+      bool failed = true;
+      for (size_t steps = 0; failed; ++steps) {
         SCOPED_TRACE(steps);
         const size_t failures = disk_.failures();
         disk_.FailAfter(steps);
-        started = RestartFrom(image).ok();
-        ASSERT_EQ(started, disk_.failures() == failures);
+        const bool started = RestartFrom(image).ok();
+        failed = disk_.failures() > failures;
+        ASSERT_TRUE(started || failed);
+        // All that a start can do without is the sync mark.
+        starts_without_mark += started && failed ? 1 : 0;
+        ASSERT_LE(starts_without_mark, 1);
         disk_.Mend();
         if (loses_power) disk_.LosePower();
         ASSERT_OK(node_.Restart());

@@ -79,8 +79,9 @@ TEST_F(LogQueueTest, FramesStayShortHoweverMuchIsQueued) {
     Flush();
   }
   EXPECT_EQ(payloads_.size(), 3000 * group.size());
-  EXPECT_THAT(headers_, testing::Each(testing::Field(&FrameHeader::payload_bytes,
-                                                     testing::Le((64 << 10) + group.size()))));
+  EXPECT_THAT(headers_, testing::Each(testing::Property(
+                            &FrameHeader::frame_bytes,
+                            testing::Le((64 << 10) + group.size() + sizeof(FrameHeader)))));
 }
 
 TEST_F(LogQueueTest, FramesTimesKeepUpWithTheClockAndNeverFall) {

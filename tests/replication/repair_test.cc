@@ -85,6 +85,7 @@ class RepairTest : public FilesTest {
     ASSERT_OK(compaction.file.Append(frames.view()));
     ASSERT_OK(node_->journal().FinishCompaction(compaction, 5));
     Write(spans_a_record ? 2 : 3);
+    node_.Maintain();
   }
 
   static void Damage(Image& image, int record) {
@@ -123,11 +124,12 @@ TEST_F(RepairTest, DamageAtAnyByteCostsOnlyTheRecordsFromThereThatTheSnapshotLac
   WriteLogAroundSnapshot();
   const Image whole = disk_.image();
   const size_t heading = FileHeading("log").size();
-  const size_t frame = (whole.at(LogFileName(1)).size() - heading) / 3;
+  const size_t mark = sizeof(FrameHeader);
+  const size_t frame = (whole.at(LogFileName(2)).size() - heading - mark) / 5;
   for (const int number : {1, 2}) {
     const std::string name = LogFileName(number);
-    // Damage in the very last frame is a torn tail.
-    for (size_t at = 0; at < whole.at(name).size() - (number == 2 ? frame : 0); ++at) {
+    // Damage in the mark that ends the log is a torn tail.
+    for (size_t at = 0; at < whole.at(name).size() - (number == 2 ? mark : 0); ++at) {
       SCOPED_TRACE(name + " at " + std::to_string(at));
       Image damaged = whole;
       damaged[name][at] ^= 0x40;
@@ -135,9 +137,10 @@ TEST_F(RepairTest, DamageAtAnyByteCostsOnlyTheRecordsFromThereThatTheSnapshotLac
       EXPECT_THAT(node_.Restart().ToString(), AllOf(HasSubstr(name + " is damaged at offset"),
                                                     HasSubstr("--repair-log /memory")));
       const size_t record = at < heading ? 0 : 3 * number - 2 + (at - heading) / frame;
+      const std::string dropped =
+          record == 8 ? "record 8." : "records " + std::to_string(record) + " to 8.";
       EXPECT_THAT(Repair(damaged),
-                  HasSubstr(record <= 5 ? "No data was lost"
-                                        : "Dropped records " + std::to_string(record) + " to 8."));
+                  HasSubstr(record <= 5 ? "No data was lost" : "Dropped " + dropped));
       ExpectStartAt(disk_.image(), record <= 5 ? 8 : record - 1);
       EXPECT_EQ(disk_.image().at(name + ".before-repair-1"), damaged[name]);
     }
@@ -194,7 +197,7 @@ TEST_F(RepairTest, WhatItCannotMendItLeavesAsItIs) {
     image = whole;
     Damage(image, 1);
     image[name].insert(bytes.find('\n'), "0");
-    ExpectRefusal(image, StatusCode::kFailedPrecondition, name + " has format version 10");
+    ExpectRefusal(image, StatusCode::kFailedPrecondition, name + " has format version 20");
   }
 }
 
@@ -221,6 +224,7 @@ TEST_F(RepairTest, RepairThatIsCutShortAtAnyStepCanBeRunAgain) {
 
 TEST_F(RepairTest, RepairOnAFullDiskLeavesNoCopyThatIsCutShort) {
   Write(3);
+  node_.Maintain();
   Image damaged = disk_.image();
   Damage(damaged, 2);
   disk_.Restore(damaged);
@@ -234,6 +238,7 @@ TEST_F(RepairTest, RepairedPrimaryIsNotMistakenForOneThatHasTheDroppedRecords) {
   Write(3);
   ASSERT_OK(node_.Restart());  // The damage will be before this epoch, and that token.
   Write(1);
+  node_.Maintain();
   const std::string token = node_.Run({"LAPSE.POSITION"});
   MemoryNode replica(clock_, kReplica);
   ASSERT_OK(MemoryLink(node_, replica).CatchUp());
@@ -256,6 +261,7 @@ TEST_F(RepairTest, RepairedReplicaFetchesTheDroppedRecordsAgain) {
   ASSERT_OK(MemoryLink(node_, replica).CatchUp());
   Write(3);
   ASSERT_OK(MemoryLink(node_, replica).CatchUp());
+  replica.Maintain();
   Image image = replica.disk().image();
   Damage(image, 2);
   replica.disk().Restore(image);
@@ -327,6 +333,7 @@ TEST_F(BackupTest, FailureLeavesNothingAndDataIsNeverOverwritten) {
   Write(1);
   Compact();
   Write(2);
+  node_.Maintain();
   MemoryDisk target;
   target.FailWrites();
   EXPECT_THAT(BackUp(disk_, target).status(), IsError(StatusCode::kResourceExhausted));

@@ -10,6 +10,28 @@
 
 namespace lapse {
 
+void MemoryDisk::Contents::Sync() {
+  synced.resize(same_bytes);
+  synced.append(bytes, same_bytes);
+  same_bytes = bytes.size();
+}
+
+void MemoryDisk::Contents::Tear(Random& random) {
+  // Far smaller than a real one, so that a tail of a few frames has several.
+  constexpr size_t kPageBytes = 64;
+  const size_t size = bytes.size();
+  if (random.Below(2) == 0) bytes.resize(size - random.Below(size - synced.size() + 1));
+  if (random.Below(2) == 0) bytes.resize(size);
+  synced.resize(bytes.size());
+  // From none of the pages to all of them.
+  const uint64_t eighths_lost = random.Below(9);
+  for (size_t page = same_bytes / kPageBytes * kPageBytes; page < bytes.size();
+       page += kPageBytes) {
+    if (random.Below(8) < eighths_lost) bytes.replace(page, kPageBytes, synced, page, kPageBytes);
+  }
+  Sync();
+}
+
 class MemoryDisk::MemoryFile final : public File {
  public:
   MemoryFile(MemoryDisk& disk, std::string path, std::shared_ptr<Contents> contents, Mode mode)
@@ -40,6 +62,7 @@ class MemoryDisk::MemoryFile final : public File {
     std::string& stored = contents_->bytes;
     if (stored.size() < offset) stored.resize(offset);
     stored.replace(offset, bytes.size(), bytes);
+    contents_->same_bytes = std::min(contents_->same_bytes, offset);
     return status;
   }
 
@@ -48,14 +71,15 @@ class MemoryDisk::MemoryFile final : public File {
     const std::lock_guard lock(disk_.mutex_);
     LAPSE_RETURN_IF_ERROR(disk_.Admit("truncate", path_));
     contents_->bytes.resize(size);
-    contents_->synced_bytes = std::min(contents_->synced_bytes, size);
+    if (size < contents_->synced.size()) contents_->synced.resize(size);
+    contents_->same_bytes = std::min(contents_->same_bytes, size);
     return absl::OkStatus();
   }
 
   absl::Status Sync() override {
     const std::lock_guard lock(disk_.mutex_);
     LAPSE_RETURN_IF_ERROR(disk_.Admit("sync", path_, disk_.syncs_fail_));
-    contents_->synced_bytes = contents_->bytes.size();
+    contents_->Sync();
     return absl::OkStatus();
   }
 
@@ -153,20 +177,14 @@ size_t MemoryDisk::failures() const {
 void MemoryDisk::LosePower() {
   const std::lock_guard lock(mutex_);
   names_ = synced_names_;
-  for (const auto& [name, contents] : names_) contents->bytes.resize(contents->synced_bytes);
+  for (const auto& [name, contents] : names_) contents->bytes = contents->synced;
 }
 
 void MemoryDisk::LosePowerAndTear(Random& random) {
   const std::lock_guard lock(mutex_);
   if (random.Below(2) == 0) names_ = synced_names_;
   synced_names_ = names_;
-  for (const auto& [name, contents] : names_) {
-    std::string& bytes = contents->bytes;
-    const size_t size = bytes.size();
-    bytes.resize(size - random.Below(size - contents->synced_bytes + 1));
-    if (random.Below(2) == 0) bytes.resize(size);
-    contents->synced_bytes = bytes.size();
-  }
+  for (const auto& [name, contents] : names_) contents->Tear(random);
 }
 
 MemoryDisk::Image MemoryDisk::image() const {
@@ -180,7 +198,7 @@ void MemoryDisk::Restore(const Image& image) {
   const std::lock_guard lock(mutex_);
   names_.clear();
   for (const auto& [name, bytes] : image) {
-    names_[name] = std::make_shared<Contents>(Contents{bytes, bytes.size()});
+    names_[name] = std::make_shared<Contents>(Contents{bytes, bytes, bytes.size()});
   }
   synced_names_ = names_;
 }

@@ -37,9 +37,10 @@ class MemoryDisk final : public Disk {
   // How many calls it has failed.
   size_t failures() const;
 
-  // Forgets the names that were not synced, and the bytes appended since each file's last sync.
+  // Forgets the names that were not synced, and what was written since each file's last sync.
   void LosePower();
-  // Keeps some of them: the names or not, and of each file a part, which zeros may follow.
+  // Keeps some of them: the names or not, and of each file any length and any of its unsynced
+  // pages. A page that is lost reads as it was last synced, with zeros where nothing was.
   void LosePowerAndTear(Random& random);
 
   // The bytes of every file that has a name.
@@ -51,8 +52,12 @@ class MemoryDisk final : public Disk {
  private:
   class MemoryFile;
   struct Contents {
+    void Sync();
+    void Tear(Random& random);
+
     std::string bytes;
-    size_t synced_bytes = 0;
+    std::string synced;
+    size_t same_bytes = 0;  // The two begin with at least this many that are equal.
   };
   using Names = std::map<std::string, std::shared_ptr<Contents>>;
 

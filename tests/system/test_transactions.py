@@ -135,6 +135,7 @@ def test_a_reply_has_the_connections_protocol(wire):
     ids=["exec", "script"],
 )
 def test_torn_group(primary, wire, group):
+    wire("CONFIG SET appendfsync no")  # Only what is not synced can be torn.
     wire("SET a 1")
     assert wire(*group, "EXISTS b c") == 2
     primary.kill()
