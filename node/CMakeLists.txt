@@ -16,6 +16,7 @@ add_library(lapse_node STATIC
   commands/pubsub_commands.cc commands/range_commands.cc commands/recorded_reply.cc
   commands/replication_commands.cc commands/save_commands.cc commands/scan_options.cc
   commands/script_commands.cc commands/sentinel_commands.cc commands/server_commands.cc
+  commands/sentinel_port_commands.cc
   commands/set_commands.cc commands/slowlog_commands.cc commands/sorted_set_commands.cc
   commands/string_commands.cc commands/syntax.cc commands/time_argument.cc
   commands/transaction_commands.cc commands/unknown.cc commands/value_commands.cc
@@ -28,6 +29,7 @@ add_library(lapse_node STATIC
   options/rewrite.cc options/secrets.cc options/small_file.cc options/startup.cc options/values.cc
   pubsub/broker.cc pubsub/pattern.cc pubsub/subscriber.cc
   resp/conversation.cc resp/io_loop.cc resp/parser.cc resp/resp_server.cc
+  sentinel/own_state.cc sentinel/sentinel.cc sentinel/topology.cc sentinel/view.cc
   tls/handshake_diagnosis.cc tls/openssl.cc tls/tls_files.cc tls/tls_stream.cc
   transactions/multi.cc)
 target_link_libraries(lapse_node PUBLIC lapse_replication PRIVATE absl::flat_hash_map OpenSSL::SSL)
@@ -46,7 +48,7 @@ add_executable(lapsed
   main.cc serve.cc
   grpc/admin_service.cc grpc/cache_service.cc grpc/etcd_client.cc grpc/grpc_server.cc grpc/guard.cc
   grpc/health_service.cc grpc/peer_diagnosis.cc grpc/replication_service.cc grpc/upstream_link.cc
-  grpc/watch_service.cc
+  grpc/sentinel_calls.cc grpc/watch_service.cc
   http/dashboard.cc http/dashboard_json.cc http/dashboard_survey.cc http/http_server.cc
   metrics/exposition.cc metrics/recorder.cc metrics/reports.cc)
 target_link_libraries(lapsed PRIVATE

@@ -13,6 +13,8 @@
 #include "node/notifications.h"
 #include "node/pubsub/broker.h"
 #include "node/scripts/engine.h"
+#include "node/sentinel/port.h"
+#include "node/sentinel/sentinel.h"
 
 namespace lapse {
 namespace {
@@ -49,8 +51,12 @@ Node::Node(const Options& options, Disk& disk, const Clock& clock, Seeds seeds)
       chores_(log().progress()),
       role_changes_(log().progress()),
       broker_(std::make_unique<Broker>(applier_.relay(), clock)),
-      failover_(std::make_unique<FailoverBoard>(options.uses_etcd() ? options.cluster_name : "",
-                                                clock, *broker_)),
+      sentinel_port_(std::make_unique<SentinelPort>(clock)),
+      sentinel_(std::make_unique<Sentinel>(
+          options, clock, options.sentinel_port != 0 ? sentinel_port_->broker : *broker_)),
+      failover_(
+          std::make_unique<FailoverBoard>(options.uses_etcd() ? options.cluster_name : "", clock,
+                                          std::bind_front(&Sentinel::OnRoster, sentinel_.get()))),
       clients_(std::make_unique<ClientList>()),
       scripts_(std::make_unique<scripts::Engine>(clock)) {
   options_.dir = disk.path();
@@ -125,14 +131,28 @@ absl::Status Node::SetOptions(const OptionPairs& changes) {
   return absl::OkStatus();
 }
 
-bool Node::AcceptsLogin(std::string_view user, std::string_view password) {
-  const bool accepted = password_.Accepts(password) && user == kDefaultUser;
+const Password& Node::password(const Session& session) const {
+  return session.sentinel ? sentinel_port_->password : password_;
+}
+
+Broker& Node::broker(const Session& session) {
+  return session.sentinel ? sentinel_port_->broker : *broker_;
+}
+
+ClientList& Node::clients(const Session& session) {
+  return session.sentinel ? sentinel_port_->clients : *clients_;
+}
+
+bool Node::AcceptsLogin(std::string_view user, std::string_view password, const Session& session) {
+  const bool accepted = this->password(session).Accepts(password) && user == kDefaultUser;
   if (!accepted) counters_.Add(Counter::kWrongPasswords);
   return accepted;
 }
 
 void Node::ApplyOptions() {
   password_.Set(options_.password.value());
+  sentinel_port_->password.Set(options_.sentinel_password.value());
+  live_options_.announced = options_.replica_announced;
   live_options_.expire_mode = options_.expire_mode;
   live_options_.hz = static_cast<int>(options_.hz);
   live_options_.max_clients = options_.max_clients;
@@ -161,6 +181,7 @@ void Node::ApplyOptions() {
   scripts_->Configure(
       {options_.script_time_limit_ms, options_.script_memory_bytes, options_.script_cache_bytes});
   broker_->set_limit(options_.output_limits.back());
+  sentinel_port_->broker.set_limit(options_.output_limits.back());
   ApplyNotifications(options_.notifications, store_, *broker_);
   spdlog::set_level(LevelOf(options_.log_level));
   ApplyEviction();

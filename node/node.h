@@ -36,6 +36,8 @@ class Engine;
 class Broker;
 class ClientList;
 class FailoverBoard;
+class Sentinel;
+struct SentinelPort;
 
 // The options that are read too often to take a lock for.
 struct LiveOptions {
@@ -52,6 +54,7 @@ struct LiveOptions {
   std::atomic<int64_t> max_staleness_ms;
   std::atomic<int64_t> read_wait_ms;
   std::atomic<bool> serve_stale_data;
+  std::atomic<bool> announced;
   std::atomic<size_t> min_replicas;
   std::atomic<int64_t> min_replicas_max_lag_s;
   std::atomic<int64_t> slow_us;
@@ -151,22 +154,31 @@ class Node {
   // Changes all or none.
   absl::Status SetOptions(const OptionPairs& changes);
   const Password& password() const { return password_; }
+  // That of the port that `session` came in on.
+  const Password& password(const Session& session) const;
   // Whether `session` may run only the commands that log in.
-  bool LocksOut(const Session& session) const { return !session.logged_in && password_.is_set(); }
+  bool LocksOut(const Session& session) const {
+    return !session.logged_in && password(session).is_set();
+  }
   // Whether these let a client in. It counts those that do not.
-  bool AcceptsLogin(std::string_view user, std::string_view password);
+  bool AcceptsLogin(std::string_view user, std::string_view password, const Session& session = {});
 
   Store& store() { return store_; }
   Journal& journal() { return journal_; }
   Log& log() { return journal_.log(); }
   Lease& lease() { return journal_.lease(); }
   FailoverBoard& failover() { return *failover_; }
+  Sentinel& sentinel() { return *sentinel_; }
+  SentinelPort& sentinel_port() { return *sentinel_port_; }
   Applier& applier() { return applier_; }
   Compactor& compactor() { return compactor_; }
   Links& links() { return links_; }
   Broker& broker() { return *broker_; }
   scripts::Engine& scripts() { return *scripts_; }
   ClientList& clients() { return *clients_; }
+  // Those of the port that `session` came in on.
+  Broker& broker(const Session& session);
+  ClientList& clients(const Session& session);
   Counters& counters() { return counters_; }
   SlowLog& slow_log() { return slow_log_; }
   std::atomic<size_t>& connected_clients() { return connected_clients_; }
@@ -224,6 +236,8 @@ class Node {
   Errands role_changes_;
   Links links_;
   std::unique_ptr<Broker> broker_;
+  std::unique_ptr<SentinelPort> sentinel_port_;
+  std::unique_ptr<Sentinel> sentinel_;
   std::unique_ptr<FailoverBoard> failover_;
   std::unique_ptr<ClientList> clients_;
   std::unique_ptr<scripts::Engine> scripts_;

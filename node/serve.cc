@@ -27,6 +27,7 @@
 #include "node/failover/elector.h"
 #include "node/grpc/etcd_client.h"
 #include "node/grpc/grpc_server.h"
+#include "node/grpc/sentinel_calls.h"
 #include "node/grpc/upstream_link.h"
 #include "node/http/dashboard.h"
 #include "node/http/http_server.h"
@@ -116,6 +117,16 @@ absl::StatusOr<std::vector<RespServer::Entrance>> OpenRespPorts(const Options& o
     LAPSE_ASSIGN_OR_RETURN(entrances.emplace_back().listener,
                            Listener::OpenUnix(PathFrom(dir, options.unix_socket), options));
   }
+  if (options.sentinel_port != 0) {
+    RespServer::Entrance& entrance = entrances.emplace_back();
+    entrance.sentinel = true;
+    LAPSE_ASSIGN_OR_RETURN(entrance.listener,
+                           Listener::Open(options.bind, options.sentinel_port, "sentinel-port"));
+    if (options.sentinel_uses_tls()) {
+      LAPSE_ASSIGN_OR_RETURN(entrance.tls,
+                             TlsStream::MakeContext(tls, options.client_certificates));
+    }
+  }
   return entrances;
 }
 
@@ -149,6 +160,10 @@ std::string DescribePorts(const Options& options) {
   if (!options.unix_socket.empty()) text += ", unixsocket " + Quoted(options.unix_socket, PATH_MAX);
   absl::StrAppend(&text, ", grpc-port ", options.grpc_port,
                   options.grpc_uses_tls() ? " with TLS" : "");
+  if (options.sentinel_port != 0) {
+    absl::StrAppend(&text, ", sentinel-port ", options.sentinel_port,
+                    options.sentinel_uses_tls() ? " with TLS" : "");
+  }
   if (options.open_http_port != 0) absl::StrAppend(&text, ", http-port ", options.open_http_port);
   return text;
 }
@@ -262,10 +277,13 @@ absl::Status Serve(Options options, std::vector<std::string> warnings) {
   if (http_port) http_server = StartHttpServer(node, dashboard, *std::move(http_port));
   std::optional<Failover> failover;
   if (options.uses_etcd()) failover.emplace(node, etcd_tls);
+  std::jthread sentinel_calls;
+  if (options.uses_etcd()) sentinel_calls = StartSentinelCalls(node, tls);
   LAPSE_RETURN_IF_ERROR(RunUntilSignal(node, *grpc_server, tls, signals));
 
   spdlog::info("Stopping");
   http_server.request_stop();
+  sentinel_calls = {};
   resp_server->Stop();
   grpc_server.reset();
   failover.reset();  // Only now do the replicas have every write.

@@ -44,10 +44,13 @@ services:
       --peer-host node-1
       --replica-announce-port ${LAPSE_NODE_1_PORT:-6391}
       --replica-announce-grpc-port ${LAPSE_NODE_1_GRPC_PORT:-7391}
+      --sentinel-port 26379
+      --sentinel-announce-port ${LAPSE_NODE_1_SENTINEL_PORT:-26391}
     ports:
       - 127.0.0.1:${LAPSE_NODE_1_PORT:-6391}:6379
       - 127.0.0.1:${LAPSE_NODE_1_GRPC_PORT:-7391}:7379
       - 127.0.0.1:${LAPSE_NODE_1_HTTP_PORT:-8391}:8379
+      - 127.0.0.1:${LAPSE_NODE_1_SENTINEL_PORT:-26391}:26379
     volumes: [*config, *secrets, "node-1:/data"]
 
   node-2:
@@ -56,10 +59,13 @@ services:
       --peer-host node-2
       --replica-announce-port ${LAPSE_NODE_2_PORT:-6392}
       --replica-announce-grpc-port ${LAPSE_NODE_2_GRPC_PORT:-7392}
+      --sentinel-port 26379
+      --sentinel-announce-port ${LAPSE_NODE_2_SENTINEL_PORT:-26392}
     ports:
       - 127.0.0.1:${LAPSE_NODE_2_PORT:-6392}:6379
       - 127.0.0.1:${LAPSE_NODE_2_GRPC_PORT:-7392}:7379
       - 127.0.0.1:${LAPSE_NODE_2_HTTP_PORT:-8392}:8379
+      - 127.0.0.1:${LAPSE_NODE_2_SENTINEL_PORT:-26392}:26379
     volumes: [*config, *secrets, "node-2:/data"]
 
   node-3:
@@ -68,10 +74,13 @@ services:
       --peer-host node-3
       --replica-announce-port ${LAPSE_NODE_3_PORT:-6393}
       --replica-announce-grpc-port ${LAPSE_NODE_3_GRPC_PORT:-7393}
+      --sentinel-port 26379
+      --sentinel-announce-port ${LAPSE_NODE_3_SENTINEL_PORT:-26393}
     ports:
       - 127.0.0.1:${LAPSE_NODE_3_PORT:-6393}:6379
       - 127.0.0.1:${LAPSE_NODE_3_GRPC_PORT:-7393}:7379
       - 127.0.0.1:${LAPSE_NODE_3_HTTP_PORT:-8393}:8379
+      - 127.0.0.1:${LAPSE_NODE_3_SENTINEL_PORT:-26393}:26379
     volumes: [*config, *secrets, "node-3:/data"]
 
   cli:

@@ -122,8 +122,9 @@ bool Call::CheckValueSize(size_t bytes) const {
 }
 
 bool Call::FailReplySize(size_t bytes) const {
-  return Deny(absl::StrCat("TOOBIG a reply of ", bytes, " bytes does not fit in ",
-                           session.stateless ? "grpc-max-message-size" : "max-reply-size"));
+  const char* limit = session.stateless ? "grpc-max-message-size" : "max-reply-size";
+  if (session.sentinel) limit = "what sentinel-port allows";
+  return Deny(absl::StrCat("TOOBIG a reply of ", bytes, " bytes does not fit in ", limit));
 }
 
 bool Call::CheckArraySize(size_t items, size_t bytes) const {

@@ -80,7 +80,7 @@ void ListClients(const Call& call) {
   if (!filter.Read(call)) return;
   const absl::Duration now = call.node.clock().Monotonic();
   std::string text;
-  call.node.clients().Visit([&](const ConnectedClient& client) {
+  call.node.clients(call.session).Visit([&](const ConnectedClient& client) {
     if (filter.Matches(client, now)) AddLine(client, now, text);
   });
   if (call.CheckReplySize(text.size())) call.reply.Verbatim(text);
@@ -97,7 +97,7 @@ void Kill(const Call& call) {
   }
   const absl::Duration now = call.node.clock().Monotonic();
   size_t killed = 0;
-  call.node.clients().Visit([&](ConnectedClient& client) {
+  call.node.clients(call.session).Visit([&](ConnectedClient& client) {
     if (!filter.Matches(client, now)) return;
     ++killed;
     if (&client != call.session.client) return client.Kill();

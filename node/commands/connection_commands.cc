@@ -48,14 +48,14 @@ void Greet(const Call& call, const ConnectedClient& client) {
     reply.Bulk(name);
     return reply;
   };
-  reply.Map(7);
+  reply.Map(call.session.sentinel ? 6 : 7);
   // Clients choose what to send by these two.
   field("server").Bulk("redis");
   field("version").Bulk(kRedisVersion);
   field("proto").Integer(call.session.protocol);
   field("id").Count(client.id);
-  field("mode").Bulk("standalone");
-  field("role").Bulk(call.node.is_replica() ? "replica" : "master");
+  field("mode").Bulk(call.session.sentinel ? "sentinel" : "standalone");
+  if (!call.session.sentinel) field("role").Bulk(call.node.is_replica() ? "replica" : "master");
   field("modules").Array(0);
 }
 
@@ -67,7 +67,7 @@ void Hello(Call& call) {
   const std::optional<HelloOptions> options = HelloOptionsOf(call);
   if (!options) return;
   if (const size_t user = options->user; user != 0) {
-    if (!call.node.AcceptsLogin(call.arguments[user], call.arguments[user + 1])) {
+    if (!call.node.AcceptsLogin(call.arguments[user], call.arguments[user + 1], call.session)) {
       return call.Fail(kWrongPassword);
     }
     call.session.logged_in = true;
@@ -93,8 +93,9 @@ void Reset(Call& call) {
   client->SetName(&ConnectedClient::Names::name, "");
   client->replies = ConnectedClient::Replies::kOn;
   // Earlier replies may still wait for the log.
-  call.session = {.logged_in = !call.node.password().is_set(),
+  call.session = {.logged_in = !call.node.password(call.session).is_set(),
                   .sentinel = call.session.sentinel,
+                  .reply_room = call.session.sentinel ? call.session.reply_room : SIZE_MAX,
                   .owed = call.session.owed,
                   .client = client};
   call.reply.Status("RESET");

@@ -9,6 +9,7 @@
 #include "common/text.h"
 #include "node/commands/call.h"
 #include "node/commands/connections.h"
+#include "node/commands/sentinel_port_commands.h"
 #include "node/commands/syntax.h"
 #include "node/glob.h"
 
@@ -228,10 +229,10 @@ std::optional<std::vector<const Command*>> NamedCommands(const Call& call) {
   }
   std::vector<const Command*> commands;
   for (size_t i = 2; i < call.arguments.size(); ++i) {
-    commands.push_back(FindCommand(call.arguments[i]));
+    commands.push_back(FindCommandFor(call.session, call.arguments[i]));
   }
   if (commands.empty()) {
-    for (const Command& command : AllCommands()) commands.push_back(&command);
+    for (const Command& command : CommandsFor(call.session)) commands.push_back(&command);
   }
   if (!call.CheckReplySize(commands.size() * kMostBytesEach)) return std::nullopt;
   return commands;
@@ -254,7 +255,7 @@ void CommandDocs(const Call& call) {
   for (const Command* command : *commands) ReplyDocs(call.reply, *command);
 }
 
-void CommandCount(const Call& call) { call.reply.Count(AllCommands().size()); }
+void CommandCount(const Call& call) { call.reply.Count(CommandsFor(call.session).size()); }
 
 bool PassesFilter(const Call& call, const Command& command) {
   if (call.arguments.size() == 2) return true;
@@ -269,7 +270,7 @@ void CommandList(const Call& call) {
                        (call.Is(3, "pattern") || call.Is(3, "aclcat") || call.Is(3, "module"));
   if (call.arguments.size() > 2 && !filters) return call.Fail(kSyntaxError);
   std::vector<std::string_view> names;
-  for (const Command& command : AllCommands()) {
+  for (const Command& command : CommandsFor(call.session)) {
     if (PassesFilter(call, command)) names.push_back(command.name);
   }
   call.ReplyStrings(names);
@@ -293,7 +294,7 @@ std::vector<std::string_view> KeysIn(Arguments arguments, const KeyPlaces& place
 template <bool kWithFlags>
 void CommandGetKeys(const Call& call) {
   const Arguments arguments = call.arguments.subspan(2);
-  const Command* command = FindCommand(arguments[0]);
+  const Command* command = FindCommandFor(call.session, arguments[0]);
   if (command == nullptr) return call.Fail("ERR Invalid command specified");
   const KeyPlaces places = KeyPlacesOf(*command);
   if (!places.any()) return call.Fail("ERR The command has no key arguments");

@@ -13,12 +13,15 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
 #include "common/text.h"
+#include "node/address.h"
 #include "node/commands/command.h"
 #include "node/connected_client.h"
 #include "node/metrics/reading.h"
 #include "node/pubsub/broker.h"
 #include "node/redis_version.h"
 #include "node/scripts/engine.h"
+#include "node/sentinel/port.h"
+#include "node/sentinel/sentinel.h"
 
 namespace lapse {
 namespace {
@@ -59,21 +62,29 @@ std::string HumanBytes(size_t bytes) {
   return absl::StrFormat("%.2f%c", amount, *unit);
 }
 
-void Server(Report& report) {
-  const absl::Duration uptime = report.node.uptime();
+void Identity(Report& report, const char* mode, int64_t port) {
   report.Add("redis_version", kRedisVersion);
   report.Add("server_name", "lapse");
   report.Add("lapse_version", LAPSE_VERSION);
-  report.Add("redis_mode", "standalone");
+  report.Add("redis_mode", mode);
   report.Add("arch_bits", 8 * sizeof(void*));
   report.Add("process_id", getpid());
   report.Add("run_id", report.node.run_id());
-  report.Add("tcp_port", report.options.resp_port());
-  report.Add("grpc_port", report.options.grpc_port);
-  report.Add("http_port", report.options.open_http_port);
+  report.Add("tcp_port", port);
+}
+
+void Times(Report& report) {
+  const absl::Duration uptime = report.node.uptime();
   report.Add("server_time_usec", report.node.clock().UnixMicros());
   report.Add("uptime_in_seconds", absl::ToInt64Seconds(uptime));
   report.Add("uptime_in_days", uptime / absl::Hours(24));
+}
+
+void Server(Report& report) {
+  Identity(report, "standalone", report.options.resp_port());
+  report.Add("grpc_port", report.options.grpc_port);
+  report.Add("http_port", report.options.open_http_port);
+  Times(report);
   report.Add("hz", report.options.hz);
   report.Add("io_threads", report.options.io_threads);
   report.Add("config_file", report.options.config_file);
@@ -211,6 +222,7 @@ void Upstream(Report& report, const PrimaryAddress& primary) {
   report.Add("slave_repl_offset", node.applied_sequence());
   report.Add("slave_priority", report.options.replica_priority);
   report.AddFlag("slave_read_only", true);
+  report.AddFlag("replica_announced", report.options.replica_announced);
   report.Add("replica_lag_ms", applier.lag ? absl::ToInt64Milliseconds(*applier.lag) : -1);
   report.AddFlag("replica_paused", applier.paused);
 }
@@ -286,7 +298,41 @@ void Keyspace(Report& report) {
   }
 }
 
-constexpr auto kSections = std::to_array<std::pair<const char*, void (*)(Report&)>>({
+void SentinelServer(Report& report) {
+  Identity(report, "sentinel", report.options.sentinel_port);
+  Times(report);
+}
+
+void SentinelClients(Report& report) {
+  report.Add("connected_clients", report.node.sentinel_port().connected_clients.load());
+  report.Add("maxclients", report.options.max_clients);
+}
+
+void SentinelMasters(Report& report) {
+  const Topology cluster = report.node.sentinel().topology();
+  report.AddFlag("sentinel_masters", cluster.primary.has_value());
+  report.Add("sentinel_tilt", 0);
+  report.Add("sentinel_tilt_since_seconds", -1);
+  report.Add("sentinel_running_scripts", 0);
+  report.Add("sentinel_scripts_queue_length", 0);
+  report.Add("sentinel_simulate_failure_flags", 0);
+  if (!cluster.primary) return;
+  const char* status = cluster.primary->down() ? "sdown" : "ok";
+  report.Add("master0", "name=", cluster.primary->name,
+             ",status=", cluster.awaiting_election ? "odown" : status,
+             ",address=", JoinHostPort(cluster.primary->host, cluster.primary->port),
+             ",slaves=", cluster.replicas.size(), ",sentinels=", cluster.sentinels.size() + 1);
+}
+
+using InfoSection = std::pair<const char*, void (*)(Report&)>;
+
+constexpr auto kSentinelSections = std::to_array<InfoSection>({
+    {"Server", SentinelServer},
+    {"Clients", SentinelClients},
+    {"Sentinel", SentinelMasters},
+});
+
+constexpr auto kSections = std::to_array<InfoSection>({
     {"Server", Server},
     {"Clients", Clients},
     {"Memory", Memory},
@@ -300,9 +346,8 @@ constexpr auto kSections = std::to_array<std::pair<const char*, void (*)(Report&
     {"Keyspace", Keyspace},
 });
 
-}  // namespace
-
-std::string InfoText(Node& node, std::span<const std::string_view> sections) {
+std::string TextOfSections(Node& node, std::span<const InfoSection> known,
+                           std::span<const std::string_view> sections) {
   const auto asked_for = [&](std::string_view name) {
     return std::any_of(sections.begin(), sections.end(),
                        [&](std::string_view section) { return EqualsIgnoreCase(section, name); });
@@ -310,12 +355,22 @@ std::string InfoText(Node& node, std::span<const std::string_view> sections) {
   const bool all = asked_for("all") || asked_for("everything");
   const bool usual = sections.empty() || asked_for("default");
   Report report(node);
-  for (const auto& [name, write] : kSections) {
+  for (const auto& [name, write] : known) {
     if (!all && !asked_for(name) && (!usual || write == CommandStats)) continue;
     absl::StrAppend(&report.text, report.text.empty() ? "" : "\r\n", "# ", name, "\r\n");
     write(report);
   }
   return std::move(report.text);
+}
+
+}  // namespace
+
+std::string InfoText(Node& node, std::span<const std::string_view> sections) {
+  return TextOfSections(node, kSections, sections);
+}
+
+std::string SentinelInfoText(Node& node, std::span<const std::string_view> sections) {
+  return TextOfSections(node, kSentinelSections, sections);
 }
 
 }  // namespace lapse

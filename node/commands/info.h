@@ -10,5 +10,7 @@ namespace lapse {
 
 // What INFO answers. No sections means all of them.
 std::string InfoText(Node& node, std::span<const std::string_view> sections);
+// The same on `sentinel-port`, where it says nothing of the data.
+std::string SentinelInfoText(Node& node, std::span<const std::string_view> sections);
 
 }  // namespace lapse

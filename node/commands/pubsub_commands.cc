@@ -14,6 +14,7 @@
 #include "node/pubsub/broker.h"
 #include "node/pubsub/pattern.h"
 #include "node/pubsub/subscriber.h"
+#include "node/sentinel/port.h"
 
 namespace lapse {
 namespace {
@@ -59,6 +60,9 @@ std::optional<Subscriptions> NewSubscriptions(const Call& call, Topic topic,
       return std::nullopt;
     }
     cost += Subscriber::CostOf(topic, name);
+    if (call.session.sentinel && cost > SentinelPort::kMaxSubscriptionBytes) {
+      return call.Refuse("ERR a connection on sentinel-port cannot have so many subscriptions");
+    }
     if (cost > call.node.live_options().subscription_bytes) {
       return call.Refuse(
           "ERR the connection's subscriptions would exceed client-subscription-limit");
@@ -75,7 +79,8 @@ void Subscribe(Call& call) {
   const std::optional<Subscriptions> added = NewSubscriptions(call, kTopic, subscriber.get());
   if (!added) return;
   if (subscriber == nullptr) {
-    subscriber = std::make_unique<Subscriber>(call.node.broker(), call.node.journal(), *client);
+    subscriber =
+        std::make_unique<Subscriber>(call.node.broker(call.session), call.node.journal(), *client);
   }
   for (const std::string_view name : call.arguments.subspan(1)) {
     const auto found = added->find(ToAbsl(name));

@@ -34,13 +34,14 @@ void Ping(Call& call) {
 void Auth(Call& call) {
   if (call.arguments.size() > 3) return call.Fail(kSyntaxError);
   const bool names_user = call.arguments.size() == 3;
-  if (!names_user && !call.node.password().is_set()) {
+  if (!names_user && !call.node.password(call.session).is_set()) {
     return call.Fail(
         "ERR AUTH <password> called without any password configured for the default user. Are you "
         "sure your configuration is correct?");
   }
   const std::string_view user = names_user ? call.arguments[1] : kDefaultUser;
-  if (!call.node.AcceptsLogin(user, call.arguments.back())) return call.Fail(kWrongPassword);
+  if (!call.node.AcceptsLogin(user, call.arguments.back(), call.session))
+    return call.Fail(kWrongPassword);
   call.session.logged_in = true;
   call.reply.Ok();
 }

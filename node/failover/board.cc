@@ -3,13 +3,11 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
-#include <memory>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "common/text.h"
 #include "node/proto_times.h"
-#include "node/pubsub/broker.h"
 
 namespace lapse {
 namespace {
@@ -30,8 +28,9 @@ FailoverBoard::Request::~Request() {
   board_.Poke();
 }
 
-FailoverBoard::FailoverBoard(const std::string& cluster_name, const Clock& clock, Broker& broker)
-    : enabled_(!cluster_name.empty()), clock_(clock), broker_(broker) {
+FailoverBoard::FailoverBoard(const std::string& cluster_name, const Clock& clock,
+                             RosterListener listener)
+    : enabled_(!cluster_name.empty()), clock_(clock), listener_(std::move(listener)) {
   report_.set_cluster_name(cluster_name);
   if (enabled_) report_.set_etcd_error("etcd has not answered yet");
 }
@@ -51,6 +50,7 @@ uint64_t FailoverBoard::CountElections(v1::ElectionCause cause) const {
 }
 
 void FailoverBoard::Post(const Roster& roster, const News& news) {
+  listener_(roster, news.etcd_error.empty() ? news.lease_until : -absl::InfiniteDuration());
   const std::lock_guard lock(mutex_);
   lease_until_ = news.lease_until;
   if (const std::string error = Printable(news.etcd_error); error != report_.etcd_error()) {
@@ -84,15 +84,6 @@ void FailoverBoard::Announce(const Roster& roster) {
     spdlog::info("{} is elected for epoch {}: {}", Printable(election.winner()), announced_epoch_,
                  Printable(election.reason()));
   }
-  if (roster.primary() == nullptr) return;
-  const v1::ClusterMember& member = roster.primary()->member();
-  const std::string primary = absl::StrCat(member.host(), " ", member.resp_port());
-  const std::string old = std::exchange(announced_primary_, primary);
-  if (old == primary) return;
-  // Sentinel's message. A node that started during the election knows no old primary.
-  const std::string text =
-      absl::StrCat(report_.cluster_name(), " ", old.empty() ? "? 0" : old, " ", primary);
-  broker_.Publish(std::make_shared<Message>("+switch-master", text, false, 0), /*forward=*/false);
 }
 
 v1::Wish FailoverBoard::wish() const {

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <mutex>
 #include <set>
@@ -14,8 +15,6 @@
 #include "node/failover/roster.h"
 
 namespace lapse {
-
-class Broker;
 
 // Where the Elector says what it knows, and where others leave word for it. Thread-safe.
 class FailoverBoard {
@@ -39,8 +38,11 @@ class FailoverBoard {
     std::string obstacle;
   };
 
+  // It hears each roster that is posted, and until when that counts as etcd's present one.
+  using RosterListener = std::function<void(const Roster&, absl::Duration current_until)>;
+
   // An empty `cluster_name` means that the node uses no etcd.
-  FailoverBoard(const std::string& cluster_name, const Clock& clock, Broker& broker);
+  FailoverBoard(const std::string& cluster_name, const Clock& clock, RosterListener listener);
 
   bool enabled() const { return enabled_; }
   // The options that may change. The node's own are behind a lock that a long command can hold up.
@@ -55,7 +57,7 @@ class FailoverBoard {
   // How many the node has seen since the one that was in force when it started.
   uint64_t CountElections(v1::ElectionCause cause) const;
 
-  // Logs what has changed, and tells subscribers of a new primary.
+  // Logs what has changed.
   void Post(const Roster& roster, const News& news);
   v1::Wish wish() const;
 
@@ -70,7 +72,7 @@ class FailoverBoard {
 
   const bool enabled_;
   const Clock& clock_;
-  Broker& broker_;
+  const RosterListener listener_;
   Wakeup wakeup_;
   std::atomic<bool> poked_ = false;
   std::atomic<int64_t> priority_ = 0;
@@ -82,7 +84,6 @@ class FailoverBoard {
   int64_t revision_ = 0;
   absl::Duration lease_until_ = -absl::InfiniteDuration();
   uint64_t announced_epoch_ = 0;
-  std::string announced_primary_;  // Its host and RESP port.
   std::map<v1::ElectionCause, uint64_t> elections_;
   std::multiset<v1::Wish> wishes_;
 };

@@ -9,6 +9,7 @@
 #include "common/check.h"
 #include "common/text.h"
 #include "node/address.h"
+#include "node/sentinel/own_state.h"
 
 namespace lapse {
 namespace {
@@ -26,7 +27,7 @@ v1::Registration IdentityOf(const Node& node) {
   v1::Registration identity;
   v1::ClusterMember& member = *identity.mutable_member();
   member.set_host(options.cluster_host());
-  member.set_resp_port(options.public_resp_port());
+  DescribeClientPorts(options, member);
   member.set_address(JoinHostPort(member.host(), options.public_grpc_port()));
   member.set_run_id(node.run_id());
   const bool direct = !options.peer_host.empty();
@@ -168,8 +169,7 @@ std::function<absl::Status()> Elector::ChangeOfRole() {
 
 v1::Registration Elector::Describe() const {
   v1::Registration registration = identity_;
-  registration.mutable_member()->set_priority(board_.priority());
-  registration.mutable_member()->set_serving(node_.serving());
+  DescribeState(node_, *registration.mutable_member());
   const bool candidate = !roster().has_primary();
   // A disk that hangs must not hold up the election for as long as this thread renews the lease.
   const bool stuck = IsStuckFor(ttl_);

@@ -42,6 +42,14 @@ absl::Status FromJson(const Etcd::Entry& entry, google::protobuf::Message& messa
                                                                         : NotOurs(entry);
 }
 
+// The epoch's record is not to be rewritten whenever a link breaks or a node restarts.
+v1::ClusterMember WithoutState(v1::ClusterMember member) {
+  member.clear_run_id();
+  member.clear_serving();
+  member.clear_linked();
+  return member;
+}
+
 void List(const Roster::Member& member, v1::EpochRecord& epoch) {
   auto& listed = *epoch.mutable_members();
   const auto found = std::ranges::find(listed, member.address(), &v1::EpochMember::address);
@@ -49,9 +57,15 @@ void List(const Roster::Member& member, v1::EpochRecord& epoch) {
   entry.set_address(member.address());
   entry.set_durable(member.registration.durable());
   entry.set_former(false);
+  *entry.mutable_member() = WithoutState(member.member());
+  entry.set_peer_address(member.peer_address());
 }
 
 }  // namespace
+
+std::string Roster::Member::peer_address() const {
+  return JoinHostPort(registration.peer_host(), registration.peer_grpc_port());
+}
 
 absl::StatusOr<Roster> Roster::Parse(const Etcd::Contents& contents, const Roster& earlier) {
   Roster roster{.revision = contents.revision};

@@ -16,6 +16,8 @@ struct Roster {
     const v1::ClusterMember& member() const { return registration.member(); }
     const v1::Ballot& ballot() const { return registration.ballot(); }
     const std::string& address() const { return member().address(); }
+    // Where other nodes dial it.
+    std::string peer_address() const;
 
     v1::Registration registration;
     int64_t lease = 0;

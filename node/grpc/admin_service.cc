@@ -18,6 +18,8 @@
 #include "node/metrics/recorder.h"
 #include "node/metrics/reports.h"
 #include "node/proto_times.h"
+#include "node/sentinel/own_state.h"
+#include "node/sentinel/sentinel.h"
 #include "replication/record.h"
 
 namespace lapse {
@@ -64,6 +66,16 @@ class AdminService final : public v1::AdminService::Service {
     for (const auto& member : cluster.members()) response->add_member_addresses(member.address());
     response->set_max_message_bytes(options.grpc_message_bytes);
     if (request->with_commands()) ListCommands(*response);
+    return Done(*response);
+  }
+
+  grpc::Status ShareView(grpc::ServerContext* /*context*/, const v1::ShareViewRequest* request,
+                         v1::ShareViewResponse* response) override {
+    if (!node_.failover().enabled()) {
+      return {grpc::FAILED_PRECONDITION, "this node has no etcd-endpoints"};
+    }
+    node_.sentinel().OnOffer(request->view());
+    *response = ShareOwnView(node_);
     return Done(*response);
   }
 

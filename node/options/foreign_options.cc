@@ -52,7 +52,7 @@ constexpr std::string_view kIgnoredNames =
     "propagation-error-behavior repl-backlog-ttl repl-disable-tcp-nodelay repl-diskless-load "
     "repl-diskless-sync repl-diskless-sync-delay repl-diskless-sync-max-replicas repl-mptcp "
     "repl-ping-replica-period repl-ping-slave-period repl-rdb-channel "
-    "replica-announced replica-full-sync-buffer-limit "
+    "replica-full-sync-buffer-limit "
     "replica-ignore-disk-write-errors "
     // Redis Cluster.
     "cluster-allow-pubsubshard-when-down cluster-allow-reads-when-down "
@@ -173,7 +173,8 @@ std::vector<ForeignOption> RefusedOptions() {
       {"cluster-enabled", Unless("no"), "Lapse cannot join a Redis Cluster: set it to no"},
       {.name = "sentinel",
        .matters = Always,
-       .refusal = "Lapse is no Sentinel: give it the file of a server",
+       .refusal = "Lapse reads no sentinel.conf: give it the file of a server, and see "
+                  "sentinel-port and the other sentinel-* options",
        .adds_up = true},
       {.name = "loadmodule",
        .matters = Always,

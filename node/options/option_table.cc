@@ -231,6 +231,30 @@ std::vector<Option> FailoverOptions() {
   };
 }
 
+std::vector<Option> SentinelOptions() {
+  return {
+      {"sentinel-port", kAtStart, IntegerValue(&Options::sentinel_port, 0, 65535),
+       "A port that speaks only Sentinel's protocol. With 0 there is none, and the data's ports "
+       "answer `SENTINEL`. It needs `etcd-endpoints`."},
+      {"sentinel-tls", kAtStart, BooleanValue(&Options::sentinel_tls, &Options::sentinel_uses_tls),
+       "Whether `sentinel-port` speaks TLS, and names each node's `tls-port`.", "",
+       "yes if tls-port is set"},
+      {"sentinel-requirepass-file", kAtStart, SecretFileValue(&Options::sentinel_password),
+       "A file that holds `sentinel-requirepass`, relative to `dir`."},
+      {"sentinel-requirepass", kAnyTime, SecretValue(&Options::sentinel_password),
+       "The password of `sentinel-port`. Empty means none, whatever `requirepass` is.", "",
+       "$LAPSE_SENTINEL_REQUIREPASS"},
+      {"sentinel-announce-ip", kAtStart, HostValue(&Options::announced_sentinel_host),
+       "The host at which clients reach `sentinel-port`. Empty means that of the data."},
+      {"sentinel-announce-port", kAtStart,
+       IntegerValue(&Options::announced_sentinel_port, 0, 65535),
+       "The port at which clients reach `sentinel-port`. 0 means its own."},
+      {"replica-announced", kAnyTime, BooleanValue(&Options::replica_announced),
+       "Whether Sentinel's clients are told of this node while it is a replica. It can be elected "
+       "either way."},
+  };
+}
+
 std::vector<Option> MemoryOptions() {
   using enum EvictionPolicy::Order;
   return {
@@ -266,7 +290,7 @@ std::vector<Option> LimitOptions() {
   return {
       {"maxclients", kAnyTime, IntegerValue(&Options::max_clients, 1, INT32_MAX),
        "The most connections on `port`, `tls-port` and `unixsocket` together, and the most on "
-       "`grpc-port`."},
+       "each of `grpc-port` and `sentinel-port`."},
       {"proto-max-bulk-len", kAnyTime, BytesValue(&Options::max_bulk_bytes, kMegabyte, kGigabyte),
        "The longest key or value."},
       {"client-query-buffer-limit", kAnyTime,
@@ -346,8 +370,8 @@ std::span<const Option> AllOptions() {
     std::vector<Option> options;
     for (const auto& group :
          {ProcessOptions(), ConnectionOptions(), AccessOptions(), TlsOptions(), DataOptions(),
-          ReplicationOptions(), FailoverOptions(), MemoryOptions(), LimitOptions(),
-          MonitoringOptions(), ScriptOptions(), LazyFreeOptions()}) {
+          ReplicationOptions(), FailoverOptions(), SentinelOptions(), MemoryOptions(),
+          LimitOptions(), MonitoringOptions(), ScriptOptions(), LazyFreeOptions()}) {
       options.insert(options.end(), group.begin(), group.end());
     }
     return options;

@@ -141,6 +141,13 @@ struct Options {
   std::string etcd_cert_file;
   std::string etcd_key_file;
 
+  int64_t sentinel_port = 0;
+  std::optional<bool> sentinel_tls;
+  Secret sentinel_password;
+  std::string announced_sentinel_host;
+  int64_t announced_sentinel_port = 0;
+  bool replica_announced = true;
+
   int64_t max_clients = 10'000;
   int64_t max_bulk_bytes = int64_t{512} << 20;
   int64_t query_buffer_bytes = int64_t{1} << 30;
@@ -184,7 +191,10 @@ struct Options {
   }
   bool grpc_uses_tls() const { return grpc_tls.value_or(tls_port != 0); }
   bool replication_uses_tls() const { return replication_tls.value_or(grpc_uses_tls()); }
-  bool serves_tls() const { return tls_port != 0 || grpc_uses_tls(); }
+  bool sentinel_uses_tls() const {
+    return sentinel_port != 0 && sentinel_tls.value_or(tls_port != 0);
+  }
+  bool serves_tls() const { return tls_port != 0 || grpc_uses_tls() || sentinel_uses_tls(); }
 };
 
 // Whether only this machine can connect. Of host names it trusts `localhost` alone.

@@ -45,6 +45,7 @@ absl::Status CheckPorts(const Options& options) {
       {{"port", options.port},
        {"tls-port", options.tls_port},
        {"grpc-port", options.grpc_port},
+       {"sentinel-port", options.sentinel_port},
        {"http-port", options.http_port.value_or(0)}});
   for (const auto* one = ports.begin(); one != ports.end(); ++one) {
     for (const auto* other = one + 1; other != ports.end(); ++other) {
@@ -52,6 +53,19 @@ absl::Status CheckPorts(const Options& options) {
       return absl::InvalidArgumentError(
           absl::StrCat(one->first, " and ", other->first, " are both ", one->second));
     }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckSentinel(const Options& options) {
+  if (options.sentinel_port == 0) return absl::OkStatus();
+  if (!options.uses_etcd()) {
+    return absl::InvalidArgumentError(
+        "sentinel-port names an elected primary, so it needs etcd-endpoints");
+  }
+  if (options.resp_port() == 0) {
+    return absl::InvalidArgumentError(
+        "sentinel-port needs a port or a tls-port to send clients to");
   }
   return absl::OkStatus();
 }
@@ -125,6 +139,13 @@ std::vector<std::string> Warnings(const OptionReader& reader, const Options& opt
     warnings.emplace_back(
         "failover-max-loss-ms has no effect without etcd-endpoints: no write waits for a replica");
   }
+  const Secret& sentinel_password = options.sentinel_password;
+  if (options.sentinel_port == 0 &&
+      (options.sentinel_tls.value_or(false) || !sentinel_password.given.empty() ||
+       !sentinel_password.file.empty() || !options.announced_sentinel_host.empty() ||
+       options.announced_sentinel_port != 0)) {
+    warnings.emplace_back("The sentinel-* options do nothing without sentinel-port");
+  }
   if (!options.append_only) {
     warnings.emplace_back(
         "Nothing is kept across a restart, since appendonly is no and there is no save rule "
@@ -155,6 +176,7 @@ absl::StatusOr<Options> ReadStartupOptions(std::span<const std::string> argument
   LAPSE_RETURN_IF_ERROR(found);
   LAPSE_RETURN_IF_ERROR(CheckPorts(options));
   LAPSE_RETURN_IF_ERROR(CheckFailover(options));
+  LAPSE_RETURN_IF_ERROR(CheckSentinel(options));
   if (options.uses_etcd() && !options.password.value().empty() &&
       options.primary_password.value().empty()) {
     noted.emplace_back("This node may have to follow another, which needs masterauth");

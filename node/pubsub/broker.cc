@@ -9,7 +9,7 @@
 
 namespace lapse {
 
-Broker::Broker(MessageRelay& relay, const Clock& clock) : relay_(relay), clock_(clock) {
+Broker::Broker(MessageRelay& relay, const Clock& clock) : relay_(&relay), clock_(clock) {
   relay.set_listener([this](const SharedMessage& message) { Publish(message, false); });
 }
 
@@ -20,7 +20,7 @@ void Broker::Deliver(std::string_view channel, std::string_view payload) {
 
 size_t Broker::Publish(const SharedMessage& message, bool forward) {
   const std::lock_guard lock(mutex_);
-  if (forward) relay_.Forward(message);
+  if (forward) relay_->Forward(message);
   return Post(message->channel, message->payload, message);
 }
 

@@ -27,6 +27,8 @@ enum class Topic : uint8_t { kChannel, kPattern };
 // callable while stripes are held.
 class Broker {
  public:
+  // For one whose messages never go to replicas.
+  explicit Broker(const Clock& clock) : clock_(clock) {}
   // It takes the primary's messages from `relay`.
   Broker(MessageRelay& relay, const Clock& clock);
 
@@ -61,7 +63,7 @@ class Broker {
   // Requires mutex_. It makes `message` from the other two only if someone listens.
   size_t Post(std::string_view channel, std::string_view payload, SharedMessage message);
 
-  MessageRelay& relay_;
+  MessageRelay* const relay_ = nullptr;
   const Clock& clock_;
   std::atomic<bool> has_subscribers_ = false;
 

@@ -8,8 +8,10 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/text.h"
+#include "node/commands/sentinel_port_commands.h"
 #include "node/pubsub/subscriber.h"
 #include "node/resp/resp_reply.h"
+#include "node/sentinel/port.h"
 #include "node/transactions/multi.h"
 
 namespace lapse {
@@ -72,14 +74,16 @@ bool IsHttp(const Command* command, Arguments arguments) {
 
 Conversation::Conversation(Workspace& workspace, ClientSocket socket) : workspace_(workspace) {
   Node& node = workspace.gate.node();
-  client_ = std::make_unique<ConnectedClient>(node.clients(), std::move(socket),
+  session_.sentinel = workspace.sentinel;
+  if (session_.sentinel) session_.reply_room = SentinelPort::kMaxReplyBytes;
+  client_ = std::make_unique<ConnectedClient>(node.clients(session_), std::move(socket),
                                               node.clock().Monotonic());
-  session_.logged_in = !node.password().is_set();
+  session_.logged_in = !node.password(session_).is_set();
   session_.client = client_.get();
 }
 
 std::span<char> Conversation::InputRoom() {
-  const size_t least = input_.empty() && !locked_out() ? kSharedReadBytes : kReadBytes;
+  const size_t least = input_.empty() && !untrusted() ? kSharedReadBytes : kReadBytes;
   const size_t bytes = std::clamp(input_.size(), least, kMaxReadBytes);
   return {(input_.empty() ? workspace_.input : input_).Room(bytes), bytes};
 }
@@ -205,7 +209,7 @@ bool Conversation::RunBatch(std::string_view& input) {
     if (outcome != RequestParser::Outcome::kComplete) break;
     const size_t count = views.size() - first;
     if (count == 0) continue;
-    const Command* command = FindCommand(views[first]);
+    const Command* command = FindCommandFor(session_, views[first]);
     const bool has_key = count > 1 && HasKey(command);
     requests[request_count++] = {command, first, count, bytes_left, has_key};
     if (has_key) lookahead.Add(session_.database, views[first + 1], command->writes());
@@ -299,7 +303,7 @@ void Conversation::AttendToOthers() {
 
 bool Conversation::Congested(size_t waiting_bytes) const {
   if (output_.size() < kUncongestedBytesBeforeLogin) return false;
-  return locked_out() || output_.size() >= std::max(kUncongestedBytes, waiting_bytes);
+  return untrusted() || output_.size() >= std::max(kUncongestedBytes, waiting_bytes);
 }
 
 void Conversation::Fail(std::string_view error) {
@@ -309,8 +313,10 @@ void Conversation::Fail(std::string_view error) {
 
 void Conversation::CheckLimits() {
   const LiveOptions& options = workspace_.gate.node().live_options();
-  if (input_.size() > kMaxInputBytesBeforeLogin && locked_out()) {
-    Abandon(Counter::kQueryBufferDisconnections, "too much was sent before logging in");
+  if (input_.size() > kMaxInputBytesBeforeLogin && untrusted()) {
+    Abandon(Counter::kQueryBufferDisconnections, session_.sentinel
+                                                     ? "too much was sent to sentinel-port"
+                                                     : "too much was sent before logging in");
   } else if (input_.size() > options.query_buffer_bytes) {
     Abandon(Counter::kQueryBufferDisconnections,
             "the requests that wait exceed client-query-buffer-limit");
@@ -322,7 +328,7 @@ void Conversation::CheckLimits() {
 
 void Conversation::Abandon(Counter counter, std::string_view error) {
   // A stranger must not be able to fill the log.
-  spdlog::log(locked_out() ? spdlog::level::debug : spdlog::level::warn, "Closing a connection: {}",
+  spdlog::log(untrusted() ? spdlog::level::debug : spdlog::level::warn, "Closing a connection: {}",
               error);
   workspace_.gate.counters().Add(counter);
   // If replies are dropped, the error would land in the middle of one.

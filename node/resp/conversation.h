@@ -29,10 +29,12 @@ class Conversation {
  public:
   // What the conversations of one thread share.
   struct Workspace {
-    explicit Workspace(Node& node) : gate(node), lookahead(node.store()) {}
+    explicit Workspace(Node& node, bool of_sentinel = false)
+        : gate(node), lookahead(node.store()), sentinel(of_sentinel) {}
 
     Gate gate;
     Lookahead lookahead;
+    const bool sentinel;  // They are those of `sentinel-port`.
     ByteBuffer input;
     ParsedArguments arguments;
     int64_t now_ms = 0;  // On the monotonic clock. The thread keeps it fresh.
@@ -118,6 +120,8 @@ class Conversation {
   void AttendToOthers();
   void Report();
   bool locked_out() const { return workspace_.gate.node().LocksOut(session_); }
+  // Whether it may have given no password, so that its buffers must stay small.
+  bool untrusted() const { return session_.sentinel || locked_out(); }
   bool Congested(size_t waiting_bytes) const;
   // Drops all that waits, in and out.
   void End();

@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "node/listener.h"
+#include "node/sentinel/port.h"
 
 namespace lapse {
 namespace {
@@ -41,7 +42,8 @@ ssize_t SendParts(int socket, const std::array<std::string_view, 3>& parts) {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<IoLoop>> IoLoop::Create(Node& node, std::vector<size_t> stripes) {
+absl::StatusOr<std::unique_ptr<IoLoop>> IoLoop::Create(Node& node, std::vector<size_t> stripes,
+                                                       bool sentinel) {
   Descriptor epoll(epoll_create1(EPOLL_CLOEXEC));
   Descriptor wakeup(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
   epoll_event event{.events = EPOLLIN, .data = {.ptr = nullptr}};
@@ -49,12 +51,13 @@ absl::StatusOr<std::unique_ptr<IoLoop>> IoLoop::Create(Node& node, std::vector<s
     return SystemError("create", "an I/O loop");
   }
   return std::unique_ptr<IoLoop>(
-      new IoLoop(node, std::move(stripes), std::move(epoll), std::move(wakeup)));
+      new IoLoop(node, std::move(stripes), sentinel, std::move(epoll), std::move(wakeup)));
 }
 
-IoLoop::IoLoop(Node& node, std::vector<size_t> stripes, Descriptor epoll, Descriptor wakeup)
+IoLoop::IoLoop(Node& node, std::vector<size_t> stripes, bool sentinel, Descriptor epoll,
+               Descriptor wakeup)
     : node_(node),
-      workspace_(node),
+      workspace_(node, sentinel),
       epoll_(std::move(epoll)),
       wakeup_(std::move(wakeup)),
       progress_listener_(node.log().progress(),
@@ -71,6 +74,10 @@ void IoLoop::Adopt(Descriptor socket, SSL_CTX* tls) {
 }
 
 void IoLoop::Wake() { eventfd_write(wakeup_.get(), 1); }
+
+std::atomic<size_t>& IoLoop::connected_clients() {
+  return workspace_.sentinel ? node_.sentinel_port().connected_clients : node_.connected_clients();
+}
 
 void IoLoop::Run(const std::stop_token& stop) {
   const std::stop_callback wake_to_stop(stop, [this] { Wake(); });
@@ -110,7 +117,7 @@ void IoLoop::Run(const std::stop_token& stop) {
       connection->broken = true;
       AddToTurn(*connection);
     }
-    evicting_ = workspace_.gate.Evict();
+    evicting_ = !workspace_.sentinel && workspace_.gate.Evict();
     if (has_notices_) TakeNotices();
     FinishTurn();
     if (turn_began >= close_idle_at_) CloseIdle(turn_began);
@@ -262,7 +269,7 @@ void IoLoop::FinishTurn() {
   // A client whose command took long has not been idle meanwhile.
   workspace_.now_ms = absl::ToInt64Milliseconds(node_.clock().Monotonic());
   // If it fails, the writers' output stays hidden, and the readers' goes out.
-  node_.log().Flush().IgnoreError();
+  if (!workspace_.sentinel) node_.log().Flush().IgnoreError();
   std::erase_if(turn_, [this](Connection* connection) {
     Write(*connection);
     Conversation& conversation = connection->conversation;
@@ -319,7 +326,7 @@ void IoLoop::Linger(Connection& connection) {
   connection.lingers_until = node_.clock().Monotonic() + kLingerTime;
   lingering_.push_back(&connection);
   connection.conversation.client().finished = true;
-  --node_.connected_clients();
+  --connected_clients();
   if (connection.tls != nullptr) connection.tls->End();
   shutdown(connection.socket.get(), SHUT_WR);
 }
@@ -329,7 +336,7 @@ void IoLoop::Close(Connection& connection) {
   if (connection.lingers_until) {
     lingering_.remove(&connection);
   } else {
-    --node_.connected_clients();
+    --connected_clients();
   }
   node_.client_buffer_bytes() -= connection.counted_bytes;
   connections_.erase(connection.socket.get());

@@ -27,13 +27,17 @@ namespace lapse {
 // evicts, and expires the keys of its share of the stripes.
 class IoLoop {
  public:
-  static absl::StatusOr<std::unique_ptr<IoLoop>> Create(Node& node, std::vector<size_t> stripes);
+  // The loop of `sentinel-port` leaves the data and the log alone, so that neither holds it up.
+  static absl::StatusOr<std::unique_ptr<IoLoop>> Create(Node& node, std::vector<size_t> stripes,
+                                                        bool sentinel = false);
 
   void Run(const std::stop_token& stop);
 
   // Any thread may call these. `tls` is null for a plain connection.
   void Adopt(Descriptor socket, SSL_CTX* tls);
   void Wake();
+  // What its connections count towards. The caller of Adopt() adds one.
+  std::atomic<size_t>& connected_clients();
   void OnDeadline(int64_t deadline_ms) {
     if (deadline_ms < expire_at_unix_ms_) Wake();
   }
@@ -57,7 +61,8 @@ class IoLoop {
     SSL_CTX* tls;
   };
 
-  IoLoop(Node& node, std::vector<size_t> stripes, Descriptor epoll, Descriptor wakeup);
+  IoLoop(Node& node, std::vector<size_t> stripes, bool sentinel, Descriptor epoll,
+         Descriptor wakeup);
 
   int TimeoutMs() const;
   void OnWakeup();

@@ -36,7 +36,12 @@ absl::StatusOr<std::unique_ptr<RespServer>> RespServer::Start(Node& node,
     server->threads_.push_back(StartThread("io", std::bind_front(&IoLoop::Run, loop.get())));
   }
   for (const Entrance& entrance : server->entrances_) {
-    const auto admit = std::bind_front(&RespServer::Admit, server.get(), entrance.tls.get());
+    if (entrance.sentinel) {
+      LAPSE_ASSIGN_OR_RETURN(server->sentinel_loop_, IoLoop::Create(node, {}, /*sentinel=*/true));
+      server->threads_.push_back(
+          StartThread("sentinel", std::bind_front(&IoLoop::Run, server->sentinel_loop_.get())));
+    }
+    const auto admit = std::bind_front(&RespServer::Admit, server.get(), &entrance);
     server->threads_.push_back(StartThread("accept", [&entrance, admit](const auto& stop) {
       entrance.listener.AcceptAll(stop, admit);
     }));
@@ -44,19 +49,21 @@ absl::StatusOr<std::unique_ptr<RespServer>> RespServer::Start(Node& node,
   return server;
 }
 
-void RespServer::Admit(SSL_CTX* tls, Descriptor socket) {
+void RespServer::Admit(const Entrance* entrance, Descriptor socket) {
   const std::lock_guard lock(admission_mutex_);
-  if (node_.connected_clients() >= node_.live_options().max_clients ||
-      TookSpareDescriptor(socket)) {
+  SSL_CTX* tls = entrance->tls.get();
+  IoLoop& loop = entrance->sentinel ? *sentinel_loop_ : *loops_[accepted_ % loops_.size()];
+  if (loop.connected_clients() >= node_.live_options().max_clients || TookSpareDescriptor(socket)) {
     constexpr std::string_view kRefusal = "-ERR max number of clients reached\r\n";
     if (tls == nullptr) send(socket.get(), kRefusal.data(), kRefusal.size(), MSG_NOSIGNAL);
     node_.counters().Add(Counter::kRejectedConnections);
     return;
   }
-  ++node_.connected_clients();
+  ++loop.connected_clients();
+  if (!entrance->sentinel) ++accepted_;
   node_.counters().Add(Counter::kConnections);
   KeepAlive(socket, node_.live_options().keepalive_s);
-  loops_[accepted_++ % loops_.size()]->Adopt(std::move(socket), tls);
+  loop.Adopt(std::move(socket), tls);
 }
 
 }  // namespace lapse

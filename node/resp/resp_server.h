@@ -21,6 +21,7 @@ class RespServer {
   struct Entrance {
     Listener listener;
     SslContext tls;  // Null if its clients use none.
+    bool sentinel = false;
   };
 
   // It sets the node's hooks for expiry, so call it before any other thread uses the node.
@@ -33,12 +34,13 @@ class RespServer {
  private:
   RespServer(Node& node, std::vector<Entrance> entrances);
 
-  void Admit(SSL_CTX* tls, Descriptor socket);
+  void Admit(const Entrance* entrance, Descriptor socket);
 
   Node& node_;
   std::vector<Entrance> entrances_;
   std::vector<std::unique_ptr<IoLoop>> loops_;
-  std::mutex admission_mutex_;  // Each entrance has a thread. Guards accepted_.
+  std::unique_ptr<IoLoop> sentinel_loop_;  // Null without `sentinel-port`.
+  std::mutex admission_mutex_;             // Each entrance has a thread. Guards accepted_.
   size_t accepted_ = 0;
   std::vector<std::jthread> threads_;
 };

@@ -84,6 +84,18 @@ TEST_F(ConversationTest, ClientsOfOneThreadKeepTheirOwnHalfRequestsAndDatabases)
   EXPECT_EQ(ReadAll(other_), ":1\r\n:11\r\n*2\r\n$2\r\n11\r\n$-1\r\n");
 }
 
+TEST_F(ConversationTest, TheSentinelsPortAnswersWhileTheNodeIsLoading) {
+  MemoryNode loading(clock_, kPrimary,
+                     {"--etcd-endpoints", "http://127.0.0.1:2379", "--cluster-name", "shop",
+                      "--sentinel-port", "26379"});
+  ASSERT_TRUE(loading.Reopen().ok());
+  EXPECT_THAT(loading.Run({"PING"}), StartsWith("-LOADING"));
+  Conversation::Workspace workspace(loading.node(), /*of_sentinel=*/true);
+  Conversation client(workspace);
+  Send(client, "PING\r\nSENTINEL MASTERS\r\nROLE\r\n");
+  EXPECT_EQ(client.output(), "+PONG\r\n*0\r\n*2\r\n" + Bulk("sentinel") + "*1\r\n" + Bulk("shop"));
+}
+
 TEST_F(ConversationTest, ShortRequestsWaitForContinueAndLongOnesRunAtOnce) {
   Lookahead keys(node_->store());
   const auto defers = [&](Conversation& conversation, const std::string& bytes) {

@@ -19,6 +19,8 @@ from harness.compose import NODES, Cluster, FailoverCluster
 from harness.images import docker
 from harness.paths import BUILD, ROOT
 from harness.prometheus import DASHBOARDS, Prometheus
+from harness.sentinel import fields_of
+from harness.talk import Talk
 from harness.waiting import PATIENCE_S, wait_until
 
 # The first run on a machine installs a Debian and a compiler.
@@ -273,11 +275,13 @@ def test_the_failover_cluster_elects_another_primary_and_takes_the_old_one_back(
     await_value(cluster, first, "key", b"during")
 
     def is_registered():
-        with suppress(redis.ResponseError):
-            return len(cluster.run(first, "SENTINEL", "SENTINELS", "lapse")) == 2 and any(
-                cluster.run(first, "SENTINEL", "MYID") in each
-                for each in cluster.run(first, "SENTINEL", "REPLICAS", "lapse")
-            )
+        with suppress(ConnectionError, EOFError), ExitStack() as talks:
+            talk = Talk(talks, cluster.sentinel_ports[first])
+            others = {int(each[5]) for each in talk("SENTINEL", "SENTINELS", "lapse")}
+            replicas = map(fields_of, talk("SENTINEL", "REPLICAS", "lapse"))
+            linked = {int(each["port"]) for each in replicas if each["master-link-status"] == "ok"}
+            announced = {port for node, port in cluster.sentinel_ports.items() if node != first}
+            return others == announced and cluster.ports[first] in linked
 
     wait_until(is_registered)
     address = f"127.0.0.1:{cluster.ports[first] + 1000}"

@@ -138,7 +138,7 @@ def test_every_node_answers_as_a_sentinel_and_tells_of_a_switch(cluster, stack):
         assert talk("SENTINEL", "MYID") == node.status().run_id
         assert talk("SENTINEL", "GET-MASTER-ADDR-BY-NAME", "other") == "*-1"
         assert talk("SENTINEL", "MASTER", "other") == "-ERR No such master with that name"
-        assert talk("SENTINEL", "FAILOVER", cluster.name).startswith("-ERR unknown subcommand")
+        assert talk("SENTINEL", "REMOVE", cluster.name).startswith("-ERR unknown subcommand")
 
 
 def test_a_replaced_primary_hangs_up_on_the_writers_that_it_had(cluster, stack):

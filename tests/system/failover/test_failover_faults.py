@@ -1,6 +1,9 @@
 """Faults under clients that record their writes. A short lease may lapse at any moment here."""
 
+from contextlib import suppress
+
 import pytest
+import redis
 
 from harness.history import History, keys_set_aside
 from harness.relay import Link
@@ -85,8 +88,14 @@ def test_a_primary_that_is_cut_from_etcd_alone_stops_and_is_replaced(cluster, st
     history.await_write(*cluster.others(old))
     assert try_to_write(stack, old).startswith("-READONLY")
     old.await_report("etcd_error", "etcd at http://127.0.0.1:")
-    wait_until(lambda: old.run("SENTINEL", "MASTERS") == [], "it named no primary")
     new = cluster.settle(cluster.others(old))
+
+    def names_its_successor():
+        with suppress(redis.ConnectionError):
+            named = old.run("SENTINEL", "GET-MASTER-ADDR-BY-NAME", cluster.name)
+            return named == [b"127.0.0.1", b"%d" % new.port]
+
+    wait_until(names_its_successor, "it named its successor")
     assert new.cause() == "LEASE_LAPSED"
     assert f"the lease of {old.address} lapsed" in new.election().reason
 

@@ -23,6 +23,7 @@ NODES = ("primary", "replica-1", "replica-2")
 class Cluster:
     file = "deploy/docker-compose.yml"
     nodes: tuple[str, ...] = NODES
+    sentinels: tuple[str, ...] = ()
 
     def __init__(self, stack: ExitStack, checkout: Path, command: list[str]) -> None:
         """`command` runs Compose, and deploy/up is made to find the same one."""
@@ -45,6 +46,9 @@ class Cluster:
             settings[f"{prefix}_PORT"] = port
             if name in self.nodes:
                 settings |= {f"{prefix}_GRPC_PORT": port + 1000, f"{prefix}_HTTP_PORT": port + 2000}
+        self.sentinel_ports = {name: reserve_ports(stack) for name in self.sentinels}
+        for name, port in self.sentinel_ports.items():
+            settings[f"LAPSE_{name.upper().replace('-', '_')}_SENTINEL_PORT"] = port
         self._env = os.environ | {name: str(value) for name, value in settings.items()}
         self._checkout = checkout
         self._command = [*command, "-f", self.file]
@@ -104,6 +108,7 @@ class Cluster:
 class FailoverCluster(Cluster):
     file = "deploy/failover/docker-compose.yml"
     nodes = ("node-1", "node-2", "node-3")
+    sentinels = nodes
 
     def up(self, *flags: str) -> Self:
         self.compose("build")
