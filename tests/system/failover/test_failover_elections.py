@@ -1,7 +1,5 @@
 """Who wins. The leases are long, so each election is one that the test asked for."""
 
-import shutil
-
 import pytest
 
 from harness.cluster import refusal_of
@@ -32,11 +30,6 @@ def stop_all(cluster):
     primary = cluster.settle()
     for node in [*cluster.others(primary), primary]:
         node.stop()
-
-
-def wipe(node):
-    shutil.rmtree(node.dir)
-    node.dir.mkdir()
 
 
 def test_priority_breaks_ties_and_the_others_resume(cluster):
@@ -134,14 +127,14 @@ def test_an_empty_node_wins_only_by_force(cluster, stack):
     empty, holder = cluster.begin("--election-wait", 0, size=2).nodes
     write(cluster, "write:1")
     stop_all(cluster)
-    wipe(empty)
+    empty.wipe()
     empty.restart().await_report("obstacle", f"may not win over the data of {holder.address}")
     holder.restart()
     assert cluster.settle() is holder
     assert empty.run("GET", "write:1") == b"value"
 
     stop_all(cluster)
-    wipe(empty)
+    empty.wipe()
     empty.restart().await_report("obstacle", "lapse promote --force overrides this")
     empty.promote(force=True)
     assert empty.cause() == "FORCED"

@@ -3,17 +3,19 @@
 import itertools
 import json
 import os
+import shutil
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, Self
 
 import grpc  # type: ignore[import-untyped, unused-ignore]
+import redis
 
 from harness.etcd import Etcd
 from harness.node import Node
 from harness.ports import reserve_ports
-from harness.relay import Relay
+from harness.relay import Link, Relay
 from harness.waiting import PATIENCE_S, wait_until
 
 # On a loaded machine a short lease may lapse unasked, and this one never does.
@@ -71,14 +73,37 @@ class Member(Node):
         leased = status.failover.HasField("lease_left")
         return appointed and leased and not status.HasField("upstream")
 
+    def in_sync(self) -> set[str]:
+        """The addresses that it last read from etcd."""
+        return set(self.status().failover.in_sync_addresses)
+
+    def await_in_sync(self, *nodes: "Member") -> None:
+        """Waits until it knows that just these are listed."""
+        wanted = {node.address for node in nodes}
+        wait_until(lambda: self.in_sync() == wanted, f"the in-sync set was {sorted(wanted)}")
+
+    def cut_from(self, replica: "Member", link: Link) -> None:
+        """It holds until the replica restarts, or `from_replicas` is set."""
+        self.from_replicas.set(link, pid=replica.process.pid)
+
+    def wipe(self) -> None:
+        """Requires: it does not run."""
+        shutil.rmtree(self.dir)
+        self.dir.mkdir()
+
+    def whole_output(self) -> str:
+        """What all of its processes have printed."""
+        return self._output.read_text(errors="replace")
+
     def promote(self, *, force: bool = False, wait_s: int = PATIENCE_S - 1) -> None:
         self.call("AdminService/Promote", force=force, wait={"seconds": wait_s})
 
 
 class Cluster:
-    def __init__(self, stack: ExitStack, home: Path, etcd: Etcd) -> None:
+    def __init__(self, stack: ExitStack, home: Path, etcd: Etcd, *more_members: Etcd) -> None:
         self.name = f"shop-{os.getpid()}-{next(_numbers)}"
         self.etcd = etcd
+        self.etcd_members = [etcd, *more_members]
         self.nodes: list[Member] = []
         self._stack = stack
         self._home = home
@@ -88,15 +113,17 @@ class Cluster:
         relays = self._stack.enter_context(ExitStack())  # They outlast the node.
         node = Member(self._stack, self._home / f"node-{next(_numbers)}-of-{self.name}")
         usual: list[object] = ["--cluster-name", self.name, "--etcd-lease-seconds", lease_s]
-        endpoint = self.etcd.url
+        endpoints = [member.url for member in self.etcd_members]
         if relayed:
-            port = reserve_ports(relays)
-            endpoint = f"http://127.0.0.1:{port}"
-            node.to_etcd = Relay(relays, ("127.0.0.1", port), self.etcd.port)
+            routes = [(("127.0.0.1", reserve_ports(relays)), m.port) for m in self.etcd_members]
+            endpoints = [f"http://{host}:{port}" for (host, port), _ in routes]
+            node.to_etcd = Relay(relays, *routes[0])
+            for route in routes[1:]:
+                node.to_etcd.add_route(*route)
             node.from_replicas = Relay(relays, (_PEER_HOST, node.grpc_port), node.grpc_port)
             usual += ["--peer-host", _PEER_HOST, "--replica-announce-ip", "127.0.0.1"]
         self.nodes.append(node)
-        return node.start(*usual, "--etcd-endpoints", endpoint, *flags)
+        return node.start(*usual, "--etcd-endpoints", ",".join(endpoints), *flags)
 
     def begin(self, *flags: object, size: int = 3) -> Self:
         """Adds nodes until there are `size`, and has the first lead, without the usual wait."""
@@ -114,7 +141,7 @@ class Cluster:
         return [other for other in self.running() if other is not node]
 
     def settle(self, nodes: list[Member] | None = None) -> Member:
-        """Waits until one of them leads and the rest follow it, and returns that one."""
+        """Waits until one of them leads and the rest follow it in sync, and returns that one."""
         nodes = nodes or self.running()
         goals: dict[str, int] = {}  # By epoch.
 
@@ -130,18 +157,31 @@ class Cluster:
                     return None
                 if info["slave_repl_offset"] < goal:
                     return None
-            return primary
+            listed = primary.in_sync()
+            return primary if not listed or listed >= {node.address for node in nodes} else None
 
-        return wait_until(settled, "the cluster had settled")
+        def settled_unless_closed() -> Member | None:
+            with suppress(redis.ConnectionError):  # A primary that loses its lease hangs up.
+                return settled()
+            return None
+
+        return wait_until(settled_unless_closed, "the cluster had settled")
 
     def crash(self, *nodes: Member) -> None:
         """Kills them, and then ends their leases, as if their time had passed."""
         for node in nodes:
             node.kill()
         for node in nodes:
-            key = f"/lapse/{self.name}/members/{node.address}"
-            for entry in json.loads(self.etcd.ctl("get", key, "--write-out=json"))["kvs"]:
-                self.etcd.ctl("lease", "revoke", f"{entry['lease']:x}")
+            self.revoke_lease(node)
+
+    def in_sync(self) -> set[str]:
+        """The addresses that etcd lists now."""
+        return self.etcd.in_sync(self.name)
+
+    def revoke_lease(self, node: Member) -> None:
+        key = f"/lapse/{self.name}/members/{node.address}"
+        for entry in json.loads(self.etcd.ctl("get", key, "--write-out=json"))["kvs"]:
+            self.etcd.ctl("lease", "revoke", f"{entry['lease']:x}")
 
 
 def refusal_of(call: Callable[[], object]) -> str:

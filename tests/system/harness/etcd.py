@@ -1,5 +1,6 @@
 """An etcd process for one test, or for several that use different cluster names."""
 
+import json
 import os
 import subprocess
 from collections.abc import Sequence
@@ -45,7 +46,7 @@ class Etcd:
     def await_ready(self) -> Self:
         def is_ready() -> bool:
             output = (self._home / "output").read_text()
-            if self._process is None or self._process.poll() is not None:
+            if not self.is_running():
                 raise RuntimeError(f"etcd did not start: {output}")
             return "ready to serve client requests" in output
 
@@ -57,6 +58,9 @@ class Etcd:
             self._process.kill()
             self._process.wait()
 
+    def is_running(self) -> bool:
+        return self._process is not None and self._process.poll() is None
+
     def ctl(self, *words: str) -> str:
         """Runs etcdctl."""
         command = ["etcdctl", f"--endpoints={self.url}"]
@@ -65,6 +69,27 @@ class Etcd:
             command += [f"--cacert={authority.ca}"]
             command += [f"--cert={authority.cert}", f"--key={authority.key}"]
         return subprocess.check_output([*command, *words], text=True, env=_env())
+
+    def in_sync(self, cluster_name: str) -> set[str]:
+        """The gRPC addresses in a cluster's in-sync set."""
+        record = self.ctl("get", f"/lapse/{cluster_name}/epoch", "--print-value-only")
+        return set(json.loads(record or "{}").get("inSync", ()))
+
+
+def start_members(stack: ExitStack, home: Path, count: int = 3) -> list[Etcd]:
+    """One etcd cluster."""
+    members = [Etcd(stack, home / f"etcd-{number}") for number in range(count)]
+    revive(members)
+    return members
+
+
+def revive(members: Sequence[Etcd]) -> None:
+    """Starts those that do not run, and waits until all serve."""
+    for member in members:
+        if not member.is_running():
+            member.launch(members=members)
+    for member in members:
+        member.await_ready()
 
 
 def _env() -> dict[str, str]:
