@@ -23,6 +23,7 @@ PATIENCE_S = 120
 class Server:
     """It keeps its port and its files from one launch to the next."""
 
+    pid: int
     meter: Meter
     control: Connection  # For everything but the load.
 
@@ -31,10 +32,11 @@ class Server:
         self.name = contender.name
         self.protocol = contender.protocol
         self.port = port
-        # These three are Lapse's alone.
+        # These four are Lapse's alone.
         self.grpc_port = port + 1000
         self.http_port = port + 2000
-        self.url = f"lapse://127.0.0.1:{self.grpc_port}"
+        self.grpc_address = f"127.0.0.1:{self.grpc_port}"
+        self.url = f"lapse://{self.grpc_address}"
         self._command = command
         self._directory = home / "data"
         self._directory.mkdir()
@@ -54,8 +56,13 @@ class Server:
             )
         self._running.callback(self._process.wait)
         self._running.callback(self.send_signal, signal.SIGKILL)
+        self.reconnect()
+        self.pid = self._process.pid
+        self.meter = Meter(self.pid)
+
+    def reconnect(self) -> None:
+        """Renews `control`, which a node closes when it ceases to be the primary."""
         self.control = self._running.enter_context(closing(self._connect()))
-        self.meter = Meter(self._process.pid)
 
     def wait_until_ready(self) -> None:
         wait_until("loading", lambda: self.protocol.is_ready(self.control))
@@ -124,13 +131,14 @@ def start(contender: Contender, core: int, flags: Sequence[str] = ()) -> Iterato
 
 @contextmanager
 def launched(
-    contender: Contender, core: int, flags: Sequence[str], *, niceness: int = 0
+    contender: Contender, core: int | None, flags: Sequence[str], *, niceness: int = 0
 ) -> Iterator[Server]:
-    """A server that answers, though perhaps only to say that it is loading."""
+    """A server that answers, though perhaps only to say that it is loading. None is any core."""
     with tempfile.TemporaryDirectory(prefix="lapse-bench-") as home, ExitStack() as stack:
         port = reserve_ports(stack)
         # With the death signal, a benchmark that is killed leaves no server behind.
-        wrappers = ["setpriv", "--pdeathsig", "KILL", "taskset", "--cpu-list", str(core)]
+        wrappers = ["setpriv", "--pdeathsig", "KILL"]
+        wrappers += [] if core is None else ["taskset", "--cpu-list", str(core)]
         wrappers += ["nice", f"--adjustment={niceness}"] if niceness else []
         command = [*wrappers, *contender.command(port), *flags]
         server = Server(contender, command, port, Path(home))
@@ -146,9 +154,9 @@ def launched(
             server.kill()
 
 
-def wait_until(what: str, condition: Callable[[], bool]) -> None:
+def wait_until(what: str, condition: Callable[[], bool], poll_s: float = POLL_S) -> None:
     give_up_at = time.monotonic() + PATIENCE_S
     while not condition():
         if time.monotonic() > give_up_at:
             raise BenchError(f"{what} took over {PATIENCE_S} s")
-        time.sleep(POLL_S)
+        time.sleep(poll_s)

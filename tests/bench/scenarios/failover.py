@@ -23,12 +23,12 @@ def run(plan: Plan) -> list[Figure]:
     usual = Figure(f"{title}, median", "ms")
     for lapse in cluster.subjects(plan):
         outages_s = []
-        with cluster.writing(plan, lapse) as (nodes, client):
+        with cluster.writing(plan, lapse) as (group, client):
             for _ in range(kills):
-                old = cluster.settle(nodes)
+                old = group.settle()
                 outages_s.append(kill_under_load(old, client))
                 old.launch()
-                new = cluster.settle(nodes)
+                new = group.settle()
                 replicas.expect_same(new, old, range(plan.scaled(100_000)))
         worst.add(lapse.name, max(outages_s) * 1000)
         usual.add(lapse.name, median(outages_s) * 1000)

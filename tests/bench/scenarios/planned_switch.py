@@ -26,10 +26,10 @@ def run(plan: Plan) -> list[Figure]:
     usual = Figure(f"{title}, median", "ms")
     for lapse in cluster.subjects(plan):
         pauses_s = []
-        with cluster.writing(plan, lapse) as (nodes, client):
+        with cluster.writing(plan, lapse) as (group, client):
             for _ in range(switches):
                 # The one that the client tries last.
-                successor = nodes[nodes.index(cluster.settle(nodes)) - 1]
+                successor = group.nodes[group.nodes.index(group.settle()) - 1]
                 pauses_s.append(switch_under_load(successor, client))
                 expect("the port that takes writes", client.node.port, successor.port)
                 kept = int(RESP.get(successor.control, b"batches") or 0)
