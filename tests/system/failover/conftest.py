@@ -3,7 +3,7 @@ from contextlib import ExitStack
 import pytest
 
 from harness.cluster import Cluster
-from harness.etcd import Etcd
+from harness.etcd import Etcd, start_members
 
 
 @pytest.fixture(scope="session")
@@ -22,3 +22,9 @@ def cluster(etcd, stack, tmp_path):
 def lone_cluster(stack, tmp_path):
     """The same, with an etcd of its own."""
     return Cluster(stack, tmp_path, Etcd(stack, tmp_path / "etcd").start())
+
+
+@pytest.fixture
+def full_cluster(stack, tmp_path):
+    """The same, with an etcd of three members."""
+    return Cluster(stack, tmp_path, *start_members(stack, tmp_path))

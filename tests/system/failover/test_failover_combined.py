@@ -7,24 +7,22 @@ import os
 
 import pytest
 
-from harness.cluster import Cluster
-from harness.etcd import start_members
+from harness.cluster import DEFAULT_LEASE_S
 from harness.faults import Faults
 from harness.history import History
 
-SEED = int(os.environ.get("LAPSE_SEED", "1"))
-ROUNDS = 3
+SEED = int(os.environ.get("LAPSE_SEED", "2"))
 
 
 @pytest.mark.parametrize("max_loss_ms", [1000, 0])
-def test_the_guarantees_hold_and_the_cluster_heals_by_itself(stack, tmp_path, max_loss_ms):
-    cluster = Cluster(stack, tmp_path, *start_members(stack, tmp_path))
+def test_the_guarantees_hold_and_the_cluster_heals_by_itself(full_cluster, stack, max_loss_ms):
+    cluster = full_cluster
     flags = ["--failover-max-loss-ms", 0] if max_loss_ms == 0 else []
     for _ in range(3):
-        cluster.add(*flags, lease_s=3, relayed=True)
+        cluster.add(*flags, lease_s=DEFAULT_LEASE_S, relayed=True)
     history = History(stack, cluster.nodes, max_loss_ms=max_loss_ms, confirming=False)
     faults = Faults(cluster, history, SEED + max_loss_ms)
-    for _ in range(ROUNDS):
+    for _ in range(Faults.ROUNDS):
         history.await_write()
         faults.inflict(cluster.settle(cluster.nodes))
         faults.end()

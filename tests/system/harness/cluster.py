@@ -14,12 +14,12 @@ import redis
 
 from harness.etcd import Etcd
 from harness.node import Node
-from harness.ports import reserve_ports
 from harness.relay import Link, Relay
 from harness.waiting import PATIENCE_S, wait_until
 
 # On a loaded machine a short lease may lapse unasked, and this one never does.
 LONG_LEASE_S = 600
+DEFAULT_LEASE_S = 3
 # Where the relay in front of a node's grpc-port listens.
 _PEER_HOST = "127.0.0.2"
 
@@ -82,6 +82,16 @@ class Member(Node):
         wanted = {node.address for node in nodes}
         wait_until(lambda: self.in_sync() == wanted, f"the in-sync set was {sorted(wanted)}")
 
+    def await_waiting_for(self, *nodes: "Member") -> str:
+        """Waits until its election waits for just these, and returns the obstacle."""
+        wanted = {node.address for node in nodes}
+
+        def obstacle() -> str | None:
+            failover = self.status().failover
+            return str(failover.obstacle) if set(failover.awaited_addresses) == wanted else None
+
+        return wait_until(obstacle, f"it waited for {sorted(wanted)}")
+
     def cut_from(self, replica: "Member", link: Link) -> None:
         """It holds until the replica restarts, or `from_replicas` is set."""
         self.from_replicas.set(link, pid=replica.process.pid)
@@ -115,20 +125,17 @@ class Cluster:
         usual: list[object] = ["--cluster-name", self.name, "--etcd-lease-seconds", lease_s]
         endpoints = [member.url for member in self.etcd_members]
         if relayed:
-            routes = [(("127.0.0.1", reserve_ports(relays)), m.port) for m in self.etcd_members]
-            endpoints = [f"http://{host}:{port}" for (host, port), _ in routes]
-            node.to_etcd = Relay(relays, *routes[0])
-            for route in routes[1:]:
-                node.to_etcd.add_route(*route)
+            ports = [member.port for member in self.etcd_members]
+            node.to_etcd, endpoints = Relay.to_each(relays, ports)
             node.from_replicas = Relay(relays, (_PEER_HOST, node.grpc_port), node.grpc_port)
             usual += ["--peer-host", _PEER_HOST, "--replica-announce-ip", "127.0.0.1"]
         self.nodes.append(node)
         return node.start(*usual, "--etcd-endpoints", ",".join(endpoints), *flags)
 
-    def begin(self, *flags: object, size: int = 3) -> Self:
+    def begin(self, *flags: object, size: int = 3, **options: Any) -> Self:
         """Adds nodes until there are `size`, and has the first lead, without the usual wait."""
         while len(self.nodes) < size:
-            self.add(*flags)
+            self.add(*flags, **options)
         self.nodes[0].await_registration()
         self.nodes[0].promote(force=True)
         self.settle()

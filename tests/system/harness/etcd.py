@@ -1,9 +1,10 @@
 """An etcd process for one test, or for several that use different cluster names."""
 
+import base64
 import json
 import os
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
@@ -72,8 +73,16 @@ class Etcd:
 
     def in_sync(self, cluster_name: str) -> set[str]:
         """The gRPC addresses in a cluster's in-sync set."""
-        record = self.ctl("get", f"/lapse/{cluster_name}/epoch", "--print-value-only")
-        return set(json.loads(record or "{}").get("inSync", ()))
+        return next(self.in_sync_sets(cluster_name), set())
+
+    def in_sync_sets(self, cluster_name: str) -> Iterator[set[str]]:
+        """The set in each version of the epoch's record, newest first."""
+        words = ["get", f"/lapse/{cluster_name}/epoch", "--write-out=json"]
+        revision = 0  # The latest.
+        while entries := json.loads(self.ctl(*words, f"--rev={revision}")).get("kvs"):
+            record = json.loads(base64.b64decode(entries[0]["value"]))
+            yield {node["address"] for node in record.get("inSync", ())}
+            revision = entries[0]["mod_revision"] - 1
 
 
 def start_members(stack: ExitStack, home: Path, count: int = 3) -> list[Etcd]:

@@ -2,100 +2,130 @@
 
 import random
 import time
+from collections.abc import Iterator, Sequence
+from typing import TypeVar
 
 from harness.cluster import Cluster, Member
 from harness.etcd import revive
 from harness.history import History
 from harness.relay import CUTS, Link
 
+# Spans that end within the bound on loss, after it, and after a lease.
+_BRIEF_S, _PAST_BOUND_S, _PAST_LEASE_S = 0.2, 1.5, 4
+
+T = TypeVar("T")
+
 
 class Faults:
     """It prints each fault, so that a failed test shows them."""
+
+    # In this many rounds, the primary meets each kind of partition and each kind of end.
+    ROUNDS = 4
 
     def __init__(self, cluster: Cluster, history: History, seed: int) -> None:
         self._cluster = cluster
         self._history = history
         self._random = random.Random(seed)
+        self._partitions = self._in_turns(
+            [self._cut_replicas, self._cut_a_replica, self._cut_some_from_etcd, self._lose_etcd]
+        )
+        self._ends = self._in_turns([self._stop, self._kill, self._freeze, self._kill])
         self._frozen: set[Member] = set()
         self._cut_from_etcd: set[Member] = set()
-        self._has_lost_a_disk = False
 
     def inflict(self, primary: Member) -> None:
-        """One or two faults of the network or of etcd, then one or two of nodes.
+        """A partition and often a second, then a fault of the primary and often of any node.
 
         Requires: every node is in sync with `primary`.
         """
         draw = self._random
         replicas = self._cluster.others(primary)
-        self._has_lost_a_disk = False
-        of_etcd = draw.choice([self._cut_etcd, self._cut_etcd, self._kill_etcd])
-        both = [self._cut_replicas, of_etcd]
-        for partition in draw.choice([both[:1], both[:1], both[1:], both, both[::-1]]):
-            partition(primary, replicas)
-            time.sleep(draw.choice([0.3, 1.5, 3.5]))
-        for _ in range(draw.randint(1, 2)):
-            fault = draw.choice([self._stop, self._kill, self._freeze, self._lose_disk])
-            node = draw.choice([primary] * 4 + replicas)
+        draw.shuffle(replicas)
+        time.sleep(next(self._partitions)(primary, replicas))
+        if draw.random() < 0.5:
+            draw.choice([self._cut_a_replica, self._cut_one_from_etcd])(primary, replicas[::-1])
+            time.sleep(draw.choice([_BRIEF_S, _PAST_BOUND_S]))
+        next(self._ends)(primary)
+        if primary not in self._frozen and draw.random() < 0.7:
+            self._lose_disk(primary)
+        time.sleep(draw.choice([_BRIEF_S, _PAST_BOUND_S, _PAST_LEASE_S]))
+        if draw.random() < 0.5:
+            node = draw.choice(self._cluster.nodes)
             self._revive(node)
-            self._tell(fault.__name__, node)
-            fault(node)
-            # A short absence ends within the lease, and a long one after an election.
-            time.sleep(draw.choice([0.2, 1.5, 4]))
+            draw.choice([self._stop, self._kill, self._freeze])(node)
+            time.sleep(draw.choice([_BRIEF_S, _PAST_BOUND_S]))
 
     def end(self) -> None:
         """Nodes come back in any order, before their links or after."""
-        self._tell("end")
+        _tell("the faults end")
         revive(self._cluster.etcd_members)
-        steps = [
-            (step, node) for step in (self._revive, self._mend) for node in self._cluster.nodes
-        ]
+        nodes = self._cluster.nodes
+        steps = [(step, node) for step in (self._revive, self._mend) for node in nodes]
         for step, node in self._random.sample(steps, len(steps)):
             step(node)
 
-    def _cut_replicas(self, primary: Member, replicas: list[Member]) -> None:
-        for replica in self._random.choice([replicas[:1], replicas[1:], replicas, replicas]):
-            link = self._random.choice(CUTS)
-            self._tell(f"link {link.name}", replica)
-            primary.cut_from(replica, link)
+    def _in_turns(self, kinds: Sequence[T]) -> Iterator[T]:
+        """In random order, but none again until all have come."""
+        while True:
+            yield from self._random.sample(kinds, len(kinds))
 
-    def _cut_etcd(self, primary: Member, replicas: list[Member]) -> None:
-        some = [primary], replicas[:1], [primary, replicas[0]], replicas, [primary, *replicas]
-        for node in self._random.choice(some):
+    # Each partition returns how long it takes to have its effect.
+
+    def _cut_replicas(self, primary: Member, replicas: list[Member]) -> float:
+        for replica in replicas:
             link = self._random.choice(CUTS)
-            self._tell(f"etcd {link.name}", node)
+            _tell(f"the link of {replica.address} to {primary.address} is {link.name}")
+            primary.cut_from(replica, link)
+        return _PAST_BOUND_S
+
+    def _cut_a_replica(self, primary: Member, replicas: list[Member]) -> float:
+        return self._cut_replicas(primary, replicas[:1])
+
+    def _cut_etcd_links(self, *nodes: Member) -> float:
+        for node in nodes:
+            link = self._random.choice(CUTS)
+            _tell(f"the link of {node.address} to etcd is {link.name}")
             node.to_etcd.set(link)
             self._cut_from_etcd.add(node)
+        return _PAST_LEASE_S
 
-    def _kill_etcd(self, _primary: Member, _replicas: list[Member]) -> None:
+    def _cut_one_from_etcd(self, primary: Member, replicas: list[Member]) -> float:
+        return self._cut_etcd_links(self._random.choice([primary, *replicas]))
+
+    def _cut_some_from_etcd(self, primary: Member, replicas: list[Member]) -> float:
+        return self._cut_etcd_links(primary, *replicas[: self._random.randint(0, 1)])
+
+    def _lose_etcd(self, primary: Member, replicas: list[Member]) -> float:
         members = self._cluster.etcd_members
-        for member in self._random.sample(members, self._random.randint(1, len(members))):
-            self._tell(f"kill etcd {member.url}")
+        for member in self._random.sample(members, killed := self._random.randint(0, len(members))):
+            _tell(f"etcd at {member.url} is killed")
             member.kill()
+        return _PAST_LEASE_S if killed else self._cut_etcd_links(primary, *replicas)
 
     def _stop(self, node: Member) -> None:
+        _tell(f"{node.address} is stopped")
         if (code := node.stop()) != 0:
             raise RuntimeError(f"the node exited with {code}: {node.output()}")
 
     def _kill(self, node: Member) -> None:
+        _tell(f"{node.address} is killed")
         node.kill()
 
     def _freeze(self, node: Member) -> None:
+        _tell(f"{node.address} is frozen")
         node.freeze()
         self._frozen.add(node)
 
     def _lose_disk(self, node: Member) -> None:
-        """It is only killed if it might hold the last in-sync copy, since none could heal that."""
-        node.kill()
+        """Not if it might hold the last in-sync copy, since only an operator could heal that."""
         # A cut link may still hold a change of the list.
-        if self._has_lost_a_disk or node in self._cut_from_etcd:
-            return
-        if not all(member.is_running() for member in self._cluster.etcd_members):
+        etcd_is_whole = all(member.is_running() for member in self._cluster.etcd_members)
+        if self._cut_from_etcd or not etcd_is_whole:
             return
         if self._cluster.in_sync() - {node.address}:
-            self._tell("wipe", node)
+            _tell(f"{node.address} loses its disk")
             self._history.excuse_disk(node)
             node.wipe()
-            self._has_lost_a_disk = True
 
     def _revive(self, node: Member) -> None:
         if node in self._frozen:
@@ -109,5 +139,6 @@ class Faults:
         node.to_etcd.set(Link.OPEN)
         self._cut_from_etcd.discard(node)
 
-    def _tell(self, what: str, node: Member | None = None) -> None:
-        print(time.strftime("%T"), what.strip("_"), node.address if node else "")
+
+def _tell(what: str) -> None:
+    print(time.strftime("%T"), what)

@@ -5,8 +5,12 @@ import functools
 import select
 import socket
 import threading
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import Self
+
+from harness.ports import reserve_ports
 
 _POLL_S = 0.05
 
@@ -67,10 +71,18 @@ class Relay:
         self._acceptors: list[threading.Thread] = []
         self._carriers: list[threading.Thread] = []
         stack.callback(self._close)
-        self.add_route(address, port)
+        self._add_route(address, port)
 
-    def add_route(self, address: tuple[str, int], port: int) -> None:
-        """All routes break together."""
+    @classmethod
+    def to_each(cls, stack: ExitStack, ports: Sequence[int]) -> tuple[Self, list[str]]:
+        """A relay with a route to each port, and the URLs of those routes."""
+        entries = [reserve_ports(stack) for _ in ports]
+        relay = cls(stack, ("127.0.0.1", entries[0]), ports[0])
+        for entry, port in zip(entries[1:], ports[1:], strict=True):
+            relay._add_route(("127.0.0.1", entry), port)
+        return relay, [f"http://127.0.0.1:{entry}" for entry in entries]
+
+    def _add_route(self, address: tuple[str, int], port: int) -> None:
         listener = self._listeners.enter_context(socket.create_server(address))
         self._acceptors.append(threading.Thread(target=self._accept, args=[listener, port]))
         self._acceptors[-1].start()

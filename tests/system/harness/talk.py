@@ -1,5 +1,6 @@
 """A RESP connection that shows replies and pushes just as they come."""
 
+import select
 import socket
 from contextlib import ExitStack
 from typing import Any
@@ -50,6 +51,10 @@ class Talk:
             items = [self.read() for _ in range(int(rest) * (2 if mark == "%" else 1))]
             return items if mark == "*" else [mark, *items]
         return line[:-2]
+
+    def stays_silent(self, span_s: float = 0.3) -> bool:
+        """Requires: all that came earlier has been read."""
+        return not select.select([self.socket], [], [], span_s)[0]
 
     def rest(self) -> bytes:
         """All that comes until the node closes the connection."""

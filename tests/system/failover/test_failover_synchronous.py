@@ -1,0 +1,69 @@
+"""With failover-max-loss-ms 0, no client learns of a write that an election could lose."""
+
+from concurrent.futures import ThreadPoolExecutor, wait
+
+import pytest
+
+from harness.relay import Link
+from harness.talk import Talk
+from harness.waiting import wait_until
+
+pytestmark = pytest.mark.release_only
+
+SYNCHRONOUS = ("--failover-max-loss-ms", 0)
+
+
+def test_replies_and_reads_wait_until_every_listed_replica_has_the_write(cluster, stack):
+    primary, healthy, silent = cluster.begin(*SYNCHRONOUS, relayed=True).nodes
+    writer, reader, listener = (Talk(stack, primary.port) for _ in range(3))
+    listener("SUBSCRIBE", "news")
+    before = healthy.info()["slave_read_repl_offset"]
+    calls = stack.enter_context(ThreadPoolExecutor())
+    primary.to_etcd.set(Link.SILENT)  # Or the replica would be taken off the list.
+    primary.cut_from(silent, Link.SILENT)
+
+    writer.send("SET key value", "PUBLISH news written")
+    wait_until(lambda: healthy.info()["slave_read_repl_offset"] > before, "it was logged")
+    reader.send("GET key")
+    read = calls.submit(primary.call, "CacheService/Get", key=b"key")
+    write = calls.submit(primary.call, "CacheService/Set", key=b"other", value=b"value")
+    assert not wait([read, write], timeout=0.5).done
+    assert [talk.stays_silent(0) for talk in (writer, reader, listener)] == [True] * 3
+
+    primary.from_replicas.set(Link.OPEN)
+    assert (writer.read(), reader.read(), read.result().value) == ("+OK", "value", b"value")
+    assert listener.read() == ["message", "news", "written"]
+    position = write.result().header.position
+    assert silent.status().upstream.received.sequence >= position.sequence
+    primary.to_etcd.set(Link.OPEN)
+
+
+def test_min_replicas_to_write_counts_the_listed_replicas(cluster, stack):
+    primary, delayed, frozen = cluster.begin(*SYNCHRONOUS).nodes
+    delayed.run("CONFIG", "SET", "replica-apply-delay-ms", 600_000)
+    primary.run("CONFIG", "SET", "min-replicas-to-write", 2, "min-replicas-max-lag", 1)
+
+    def is_taken(key):
+        return Talk(stack, primary.port)("SET", key, "value") == "+OK"
+
+    wait_until(lambda: is_taken("first"), "it took writes")
+    frozen.freeze()
+    primary.await_in_sync(primary, delayed)
+    assert Talk(stack, primary.port)("SET", "refused", "value").startswith("-NOREPLICAS")
+    assert primary.run("EXISTS", "refused") == 0
+    frozen.thaw()
+    wait_until(lambda: is_taken("last"), "it took writes again")
+    assert cluster.in_sync() == {node.address for node in cluster.nodes}
+    assert delayed.run("DBSIZE") == 0
+
+
+def test_a_write_is_not_acknowledged_if_its_replica_leaves_too_few_listed(cluster, stack):
+    primary, replica = cluster.begin(*SYNCHRONOUS, size=2, relayed=True).nodes
+    primary.run("CONFIG", "SET", "min-replicas-to-write", 1)
+    writer = Talk(stack, primary.port)
+    wait_until(lambda: writer("SET", "first", "value") == "+OK", "it took writes")
+    primary.cut_from(replica, Link.SILENT)
+    writer.send("SET alone value")
+    primary.await_in_sync(primary)
+    assert writer.stays_silent() or not writer.socket.recv(100).startswith(b"+OK")
+    primary.from_replicas.set(Link.OPEN)
