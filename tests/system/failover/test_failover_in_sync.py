@@ -83,15 +83,17 @@ def test_a_node_that_missed_an_epoch_waits_past_election_wait(cluster):
 
 
 def test_a_winner_may_take_longer_than_election_wait_to_apply_its_log(cluster):
-    old, slow, frozen = cluster.begin("--election-wait", 1).nodes
-    old.redis().zadd("source", {f"member:{number}": number for number in range(20_000)})
+    old, frozen = cluster.add(), cluster.add()
+    slow = cluster.add("--election-wait", 1, lease_s=DEFAULT_LEASE_S)
+    cluster.begin()
+    old.run("RPUSH", "list", *range(200_000))
     cluster.settle()
     frozen.freeze()
     slow.call("AdminService/PauseReplica")
-    # The replica needs about as long to apply these.
-    until = time.monotonic() + 5
+    # Each searches the whole list, so the replica needs about as long to apply them.
+    client, until = old.redis(), time.monotonic() + 2 * DEFAULT_LEASE_S
     while time.monotonic() < until:
-        old.run("ZUNIONSTORE", "copy", 1, "source")
+        client.pipeline().rpush("list", "needle").lrem("list", 1, "needle").execute()
     old.run("SET", "last", "value")
     await_receipt(slow, old)
     old.await_in_sync(old, slow)
