@@ -30,11 +30,9 @@ def listen(talk):
     assert talk("PSUBSCRIBE", "*") == ["psubscribe", "*", 1]
 
     def expect(*events):
-        missing, seen = set(events), []
+        missing = set(events)
         while missing:
-            seen.append(" ".join(talk.read()[2:]))
-            missing.discard(seen[-1])
-        return seen
+            missing.discard(" ".join(talk.read()[2:]))
 
     return expect
 
@@ -145,6 +143,15 @@ def test_the_port_has_its_own_password_and_limits(sentinels, stack):
     assert other("SENTINEL", "FAILOVER", other("ROLE")[1][0]).startswith("-NOGOODSLAVE")
     assert data("AUTH", "sesame").startswith("-WRONGPASS")
     data("CONFIG", "SET", "maxclients", 100)
+
+
+def test_the_port_answers_while_a_script_holds_the_data(sentinels, stack):
+    (node,) = sentinels.begin("--io-threads", 1, "--lua-time-limit", 0, size=1)
+    Talk(stack, node.port).send(["EVAL", "redis.log(3, 'spinning') while true do end", 0])
+    stack.callback(node.kill)
+    wait_until(lambda: "spinning" in node.output(), "the script had begun")
+    sentinels.await_primary(node, node)
+    assert "status=ok" in sentinels.talk(node)("INFO")
 
 
 def test_the_port_is_refused_where_it_could_not_work(cluster, node):
