@@ -97,6 +97,8 @@ class Node {
   // second follows no one, and makes the data whole if a full sync was under way.
   absl::Status Lead(uint64_t epoch_number);
   absl::Status StandBy();
+  // Goes back to the files if a full sync was under way. Requires: no stream is open.
+  absl::Status DropUnfinishedSync();
   Errands& role_changes() { return role_changes_; }
   // True from a REPLICAOF until the node has synced.
   std::atomic<bool>& may_be_wiped() { return may_be_wiped_; }
@@ -200,7 +202,6 @@ class Node {
  private:
   absl::Status Promote(std::optional<uint64_t> epoch_number);
   absl::Status Follow(const PrimaryAddress& primary);
-  absl::Status DropUnfinishedSync();
   absl::Status EndChangeOfRole(absl::Status status);
 
   // These three require mutex_.

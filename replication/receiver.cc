@@ -27,7 +27,7 @@ absl::StatusOr<v1::Hello> Receiver::MakeHello(bool may_be_wiped, uint64_t electe
   if (!may_be_wiped) {
     for (const uint64_t id : journal_.EpochsAtStake()) hello.add_guarded_epoch_ids(id);
   }
-  hello.set_format_version(kFormatVersion);
+  StateAbilities(journal_.store(), hello);
   hello_sent_at_ = clock_.Monotonic();
   may_resume_ = journal_.whole() && !applier_.loading();
   if (may_resume_) {
@@ -109,6 +109,7 @@ absl::Status Receiver::Begin(const v1::Start& start) {
   if (start.history().epochs().empty()) {
     return absl::InvalidArgumentError("the primary sent no history");
   }
+  record_check_.OnStart(start);
   clock_.Observe(start.wall_clock_us(), clock_.Monotonic() - hello_sent_at_);
   if (start.full_sync()) {
     if (elected_epoch_ != 0) {
@@ -134,6 +135,7 @@ absl::Status Receiver::ReceiveLog(std::string_view bytes) {
       return absl::DataLossError(
           absl::StrCat("the stream does not go on with record ", log.last_sequence() + 1));
     }
+    LAPSE_RETURN_IF_ERROR(record_check_.Check(*frame));
     log.AppendFrame(*frame);
   }
   log_bytes_.Trim(kKeptInputBytes);
@@ -146,6 +148,7 @@ absl::Status Receiver::ReceiveSnapshot(std::string_view bytes) {
   while (true) {
     LAPSE_ASSIGN_OR_RETURN(const std::optional<Frame> frame, TakeFrame(snapshot_bytes_));
     if (!frame) break;
+    LAPSE_RETURN_IF_ERROR(record_check_.Check(*frame));
     LAPSE_RETURN_IF_ERROR(applier_.LoadChunk(*frame));
   }
   if (!applier_.loading()) snapshot_bytes_.Trim(0);

@@ -9,6 +9,7 @@
 #include "common/byte_buffer.h"
 #include "lapse/v1/replication.pb.h"
 #include "replication/applier.h"
+#include "replication/compatibility.h"
 #include "replication/journal.h"
 #include "replication/primary_clock.h"
 
@@ -31,6 +32,8 @@ class Receiver {
   v1::Probe MakeProbe();
   // Whether the other end has accepted the Hello.
   bool started() const { return started_; }
+  // Whether the error was a record that this node cannot apply, and has not kept.
+  bool refused() const { return record_check_.refused(); }
 
   // True while `response` would change the data of a replica that is paused.
   bool MustHold(const v1::FollowResponse& response) const;
@@ -51,6 +54,7 @@ class Receiver {
   bool may_resume_ = false;
   uint64_t elected_epoch_ = 0;
   std::atomic<bool> started_ = false;
+  RecordCheck record_check_{journal_.store()};
   ByteBuffer log_bytes_;
   ByteBuffer snapshot_bytes_;
   // Of a message that is arriving in parts. Empty while one that is too large is passed over.

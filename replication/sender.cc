@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/check.h"
+#include "replication/compatibility.h"
 #include "replication/history.h"
 
 namespace lapse {
@@ -47,11 +48,7 @@ v1::FollowResponse Sender::Introduction() const {
 }
 
 absl::Status Sender::CheckHello(const v1::Hello& hello, const v1::History& history) const {
-  if (hello.format_version() < kFormatVersion) {
-    return absl::FailedPreconditionError(
-        absl::StrCat("the primary writes format version ", kFormatVersion,
-                     ", and the replica reads up to ", hello.format_version()));
-  }
+  LAPSE_RETURN_IF_ERROR(CheckLevel(hello));
   if (hello.node_id() == node_id_) {
     return absl::FailedPreconditionError("that is this node itself, which it cannot follow");
   }
@@ -102,6 +99,10 @@ absl::StatusOr<v1::FollowResponse> Sender::Begin(const v1::Hello& hello) {
   if (start.full_sync() && log_.failing() && place.sequence < applier_.applied_sequence()) {
     return absl::UnavailableError("that node cannot write its log");
   }
+  if (start.full_sync()) {
+    LAPSE_RETURN_IF_ERROR(CheckSnapshotFits(hello, journal_.store()));
+  }
+  start.set_databases(journal_.store().databases());
   sent_byte_ = place.byte;
   hold_.From(sent_byte_);
   if (start.full_sync()) {

@@ -10,6 +10,7 @@
 #include "common/text.h"
 #include "node/address.h"
 #include "node/sentinel/own_state.h"
+#include "replication/compatibility.h"
 
 namespace lapse {
 namespace {
@@ -30,6 +31,7 @@ v1::Registration IdentityOf(const Node& node) {
   DescribeClientPorts(options, member);
   member.set_address(JoinHostPort(member.host(), options.public_grpc_port()));
   member.set_run_id(node.run_id());
+  member.set_feature_level(kFeatureLevel);
   const bool direct = !options.peer_host.empty();
   identity.set_peer_host(direct ? options.peer_host : member.host());
   identity.set_peer_grpc_port(direct ? options.grpc_port : options.public_grpc_port());

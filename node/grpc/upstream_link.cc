@@ -95,6 +95,7 @@ class UpstreamLink::Attempt {
   }
 
   bool own_failure() const { return own_failure_; }
+  bool refused() const { return receiver_.refused(); }
   bool answered() const { return answered_; }
   bool streamed() const { return streamed_; }
 
@@ -192,6 +193,7 @@ void UpstreamLink::Run(const std::stop_token& stop) {
     {
       Attempt attempt(*this);
       std::string error = Printable(MessageOf(attempt.Run(stop)));
+      if (attempt.refused()) return GiveUp(error);
       if (attempt.answered()) {
         diagnosis_.reset();
       } else if (!attempt.own_failure()) {
@@ -211,6 +213,15 @@ void UpstreamLink::Run(const std::stop_token& stop) {
     }
     wakeup_.Wait(retry);
   }
+}
+
+void UpstreamLink::GiveUp(const std::string& error) {
+  spdlog::error("No longer following the primary at {}: {}", address_, error);
+  node_.links().OnUpstreamDown(error);
+  if (const absl::Status dropped = node_.DropUnfinishedSync(); !dropped.ok()) {
+    spdlog::error("Cannot go back to the files: {}", MessageOf(dropped));
+  }
+  node_.log().progress().Notify();
 }
 
 std::string UpstreamLink::Diagnose(const std::string& error, const std::stop_token& stop) {

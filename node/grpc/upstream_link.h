@@ -17,7 +17,7 @@ class UpstreamLink {
   // `tls` must outlive it.
   UpstreamLink(Node& node, const PrimaryAddress& primary, const TlsFiles& tls);
 
-  // Follows the primary, and reconnects, until stopped.
+  // Follows the primary, and reconnects, until stopped or sent a record that it cannot apply.
   void Run(const std::stop_token& stop);
   // Breaks a stream that has been silent for repl-timeout. Any thread may call it.
   void DropIfSilent();
@@ -25,6 +25,8 @@ class UpstreamLink {
  private:
   class Attempt;
 
+  // Another attempt would meet the same record, perhaps after dropping the data for a full sync.
+  void GiveUp(const std::string& error);
   // Puts `error` more plainly, if asking the peer what it is shows the cause.
   std::string Diagnose(const std::string& error, const std::stop_token& stop);
 

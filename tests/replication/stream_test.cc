@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "replication/compatibility.h"
 #include "replication/delay_line.h"
 #include "tests/support/manual_clock.h"
 #include "tests/support/memory_link.h"
@@ -253,9 +254,17 @@ TEST_F(StreamTest, ReceiverRefusesAStreamThatIsOutOfOrderOrDamaged) {
   ExpectToConverge();
 }
 
-TEST_F(StreamTest, SenderRefusesAReplicaThatReadsOnlyOlderFormats) {
-  EXPECT_THAT(NewSender().Begin(v1::Hello()).status(),
+TEST_F(StreamTest, SenderRefusesAReplicaOfAnOlderFormatOrFeatureLevel) {
+  v1::Hello hello;
+  hello.set_format_version(kFormatVersion - 1);
+  EXPECT_THAT(NewSender().Begin(hello).status(),
               IsError(StatusCode::kFailedPrecondition, "format version"));
+  hello.set_format_version(kFormatVersion);
+  hello.set_feature_level(kFeatureLevel - 1);
+  EXPECT_THAT(NewSender().Begin(hello).status(),
+              IsError(StatusCode::kFailedPrecondition, "feature level"));
+  hello.set_feature_level(kFeatureLevel + 1);
+  EXPECT_OK(NewSender().Begin(hello).status());
 }
 
 TEST_F(StreamTest, DelayHoldsEachRecordFromItsOwnArrival) {

@@ -257,7 +257,13 @@ def follow_as(stack, node, host):
     """Opens a replica's stream, and returns its first response. It sends no probe."""
     request = rpc.request(
         "ReplicationService/Follow",
-        hello={"format_version": 2, "node_id": 7, "grpc_port": 9, "announced_host": host},
+        hello={
+            "format_version": 2,
+            "feature_level": 2,
+            "node_id": 7,
+            "grpc_port": 9,
+            "announced_host": host,
+        },
     )
     requests = queue.SimpleQueue()
     requests.put(request)
