@@ -21,6 +21,7 @@ add_library(lapse_node STATIC
   commands/string_commands.cc commands/syntax.cc commands/time_argument.cc
   commands/transaction_commands.cc commands/unknown.cc commands/value_commands.cc
   failover/board.cc failover/election.cc failover/elector.cc failover/membership.cc
+  failover/cluster_id.cc failover/member_removal.cc
   failover/promotion.cc failover/roster.cc
   grpc/announcement.cc grpc/encoded_results.cc grpc/operations.cc grpc/value_reply.cc
   metrics/command_timer.cc metrics/reading.cc metrics/slow_log.cc
@@ -48,7 +49,7 @@ add_executable(lapsed
   main.cc serve.cc
   grpc/admin_service.cc grpc/cache_service.cc grpc/etcd_client.cc grpc/grpc_server.cc grpc/guard.cc
   grpc/health_service.cc grpc/peer_diagnosis.cc grpc/replication_service.cc grpc/upstream_link.cc
-  grpc/sentinel_calls.cc grpc/watch_service.cc
+  grpc/etcd_diagnosis.cc grpc/etcd_endpoints.cc grpc/sentinel_calls.cc grpc/watch_service.cc
   http/dashboard.cc http/dashboard_json.cc http/dashboard_survey.cc http/http_server.cc
   metrics/exposition.cc metrics/recorder.cc metrics/reports.cc)
 target_link_libraries(lapsed PRIVATE

@@ -11,6 +11,7 @@
 #include <climits>
 #include <csignal>
 #include <cstdint>
+#include <functional>
 #include <iostream>
 #include <memory>
 #include <optional>
@@ -25,6 +26,7 @@
 #include "common/text.h"
 #include "node/failover/board.h"
 #include "node/failover/elector.h"
+#include "node/failover/etcd_version.h"
 #include "node/grpc/etcd_client.h"
 #include "node/grpc/grpc_server.h"
 #include "node/grpc/sentinel_calls.h"
@@ -190,13 +192,10 @@ void KeepRole(Node& node, const TlsFiles& tls, const std::stop_token& stop) {
 // A node's part in elections, and the threads for it.
 class Failover {
  public:
-  Failover(Node& node, TlsFiles tls)
-      : etcd_(EtcdClient::Create(node.options(), std::move(tls), node.clock())),
+  Failover(Node& node, TlsFiles tls, ClusterId id)
+      : etcd_(EtcdClient::Create(node.options(), std::move(tls), std::move(id), node.clock())),
         elector_(node, *etcd_),
-        watcher_(StartThread("etcd",
-                             [this, &node](const std::stop_token& stop) {
-                               etcd_->Watch([&] { node.failover().Poke(); }, stop);
-                             })),
+        watcher_(StartThread("etcd", std::bind_front(&Failover::Watch, this, &node.failover()))),
         stepper_(
             StartSteps("elect", node.failover().wakeup(), [this] { return elector_.Step(); })) {}
   Failover(const Failover&) = delete;
@@ -207,6 +206,11 @@ class Failover {
   }
 
  private:
+  void Watch(FailoverBoard* board, const std::stop_token& stop) {
+    const auto warn = [=](const std::string& version) { board->Warn(WarningAboutEtcd(version)); };
+    etcd_->Watch({.on_change = [=] { board->Poke(); }, .on_version = warn}, stop);
+  }
+
   std::unique_ptr<EtcdClient> etcd_;
   Elector elector_;
   std::jthread watcher_;
@@ -258,6 +262,11 @@ absl::Status Serve(Options options, std::vector<std::string> warnings) {
   LAPSE_ASSIGN_OR_RETURN(auto http_port, OpenHttpPort(options, warnings));
   Node node(options, *disk, SystemClock(), {RandomSeed(), RandomSeed()});
   LAPSE_RETURN_IF_ERROR(node.Open());
+  std::optional<ClusterId> cluster_id;
+  if (options.uses_etcd()) {
+    LAPSE_ASSIGN_OR_RETURN(ClusterId kept, ClusterId::Load(*disk, node.chores(), node.clock()));
+    cluster_id.emplace(std::move(kept));
+  }
   node.hooks().shut_down = RequestStop;
   spdlog::info("Lapse {} starts as a {} on {}: {}, dir {}", LAPSE_VERSION, DescribeRole(options),
                absl::StrJoin(options.bind, " "), DescribePorts(options),
@@ -276,7 +285,7 @@ absl::Status Serve(Options options, std::vector<std::string> warnings) {
   std::jthread http_server;
   if (http_port) http_server = StartHttpServer(node, dashboard, *std::move(http_port));
   std::optional<Failover> failover;
-  if (options.uses_etcd()) failover.emplace(node, etcd_tls);
+  if (cluster_id) failover.emplace(node, etcd_tls, *std::move(cluster_id));
   std::jthread sentinel_calls;
   if (options.uses_etcd()) sentinel_calls = StartSentinelCalls(node, tls);
   LAPSE_RETURN_IF_ERROR(RunUntilSignal(node, *grpc_server, tls, signals));

@@ -29,6 +29,9 @@ absl::Status Promote(const Arguments& arguments);
 // Checks every replica that it can, and then fails if one differs or could not be checked.
 absl::Status Verify(const Arguments& arguments);
 
+absl::Status ListMembers(const Arguments& arguments);
+absl::Status RemoveMember(const Arguments& arguments);
+
 // Copies all that it can, and then fails if a key was left behind. Defers interrupts.
 absl::Status Import(const Arguments& arguments);
 

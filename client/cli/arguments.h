@@ -72,6 +72,9 @@ struct Arguments {
   bool force = false;
   absl::Duration verify_wait = absl::Minutes(10);
 
+  // For `member remove`.
+  std::string member;
+
   // For `replica delay` and `lab stale-read`.
   absl::Duration delay = absl::Milliseconds(500);
   uint32_t steps = 1;

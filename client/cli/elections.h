@@ -1,4 +1,4 @@
-// How `status` and `top` put a cluster's elections.
+// How `status`, `top` and `member` put a cluster's elections.
 #pragma once
 
 #include <cstddef>
@@ -9,10 +9,23 @@
 
 namespace lapse::cli {
 
+// A member of an etcd cluster.
+struct Standing {
+  std::string address;
+  bool primary = false;
+  bool registered = false;
+  bool in_sync = false;
+  bool awaited = false;
+};
+
+// Of every member that `view` names, in the order of their addresses.
+std::vector<Standing> StandingsOf(const sdk::Failover& view);
+
 // The most recent of the members' views. Null if none of them uses etcd.
 const sdk::Failover* BestViewOf(const std::vector<Member>& members);
 
-// Printable lines on who is elected, and on the last `most` elections. Empty without etcd.
+// Printable lines on who is elected, who may be next, and the last `most` elections. Empty without
+// etcd.
 std::string FormatElections(const std::vector<Member>& members, size_t most);
 
 }  // namespace lapse::cli

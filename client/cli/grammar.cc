@@ -253,6 +253,18 @@ void AddClusterActions(CLI::App& app, Arguments& arguments) {
           "How long each comparison may take");
 }
 
+void AddMemberActions(CLI::App& app, Arguments& arguments) {
+  CLI::App& member = *app.add_subcommand("member", "List or remove the members of an etcd cluster");
+  member.footer(Examples({"lapse member list", "lapse member remove 127.0.0.1:7381"}));
+  AddAction(member, "list", ListMembers, arguments,
+            "Show which members are registered, in sync or awaited", {"lapse member list"});
+  AddAction(member, "remove", RemoveMember, arguments,
+            "Forget a member that has stopped for good, so that no election waits for it",
+            {"lapse member remove 127.0.0.1:7381"})
+      .add_option("address", arguments.member, "Its gRPC address, as `member list` shows it")
+      ->required();
+}
+
 void AddReplicaActions(CLI::App& app, Arguments& arguments) {
   CLI::App& replica = *app.add_subcommand("replica", "Hold back the replica at --url");
   replica.footer(Examples({"lapse --url 127.0.0.1:7380 replica delay 500ms",
@@ -407,6 +419,7 @@ void DefineGrammar(CLI::App& app, Arguments& arguments, AccessOptions& access) {
   app.fallthrough()->require_subcommand(0, 1);
   AddWatch(app, arguments);
   AddClusterActions(app, arguments);
+  AddMemberActions(app, arguments);
   AddReplicaActions(app, arguments);
   AddImport(app, arguments, access);
   AddBench(app, arguments);

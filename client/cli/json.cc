@@ -127,7 +127,14 @@ Json Of(const sdk::Failover& view) {
           {"primary", TextOrNull(view.primary_address)},
           {"obstacle", TextOrNull(view.obstacle)},
           {"members", members},
+          {"in_sync", view.in_sync_addresses},
+          {"awaited", view.awaited_addresses},
+          {"absent", view.absent_addresses},
+          {"max_loss_ms", absl::ToInt64Milliseconds(view.max_loss)},
           {"etcd_error", TextOrNull(view.etcd_error)},
+          {"etcd_warning", TextOrNull(view.etcd_warning)},
+          {"leads_by_promises", view.leads_by_promises},
+          {"lost_lease", view.lost_lease},
           {"lease_left_ms", MillisOrNull(view.lease_left)},
           {"elections", elections}};
 }
@@ -217,6 +224,18 @@ std::string TopAsJson(absl::Time time, const std::vector<Vitals>& nodes) {
   Json list = Json::array();
   for (const Vitals& node : nodes) list.push_back(Of(node));
   return Line({{"time_unix_ms", absl::ToUnixMillis(time)}, {"nodes", list}});
+}
+
+std::string MembersAsJson(const std::vector<Standing>& members) {
+  Json list = Json::array();
+  for (const Standing& member : members) {
+    list.push_back({{"address", member.address},
+                    {"primary", member.primary},
+                    {"registered", member.registered},
+                    {"in_sync", member.in_sync},
+                    {"awaited", member.awaited}});
+  }
+  return Line({{"members", list}});
 }
 
 std::string VerificationAsJson(const Member& replica,

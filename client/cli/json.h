@@ -14,6 +14,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "client/cli/cluster.h"
+#include "client/cli/elections.h"
 #include "client/cli/monitor.h"
 #include "lapse/admin.h"
 #include "lapse/types.h"
@@ -34,6 +35,8 @@ std::string ReplyAsJson(const sdk::Value& reply, const std::optional<sdk::Positi
 
 std::string ClusterAsJson(const std::vector<Member>& members);
 std::string TopAsJson(absl::Time time, const std::vector<Vitals>& nodes);
+
+std::string MembersAsJson(const std::vector<Standing>& members);
 
 std::string VerificationAsJson(const Member& replica,
                                const absl::StatusOr<sdk::Verification>& result);

@@ -21,10 +21,11 @@ std::string StateOf(const Member& member) {
   }
   const sdk::NodeStatus& node = *member.status;
   std::string loading = absl::StrFormat("loading %.0f%%", node.loaded_percent);
+  if (node.failover.has_value() && node.failover->lost_lease) return "no lease";
   if (!node.upstream.has_value()) {
     if (node.loading) return loading;
     if (!node.log_error.empty()) return "log failing";
-    if (node.failover.has_value() && !node.failover->lease_left.has_value()) return "no lease";
+    if (node.failover.has_value() && node.failover->leads_by_promises) return "leads by promises";
     return node.writes_paused ? "writes paused" : "ready";
   }
   const sdk::Upstream& link = *node.upstream;

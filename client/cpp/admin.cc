@@ -1,5 +1,6 @@
 #include "lapse/admin.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "absl/strings/ascii.h"
@@ -7,6 +8,7 @@
 #include "client/cpp/connection.h"
 #include "client/cpp/messages.h"
 #include "common/check.h"
+#include "common/text.h"
 #include "lapse/url.h"
 #include "lapse/v1/admin.pb.h"
 
@@ -49,10 +51,20 @@ Upstream FromProto(const v1::Upstream& link) {
 }
 
 Failover FromProto(const v1::Failover& view) {
+  const auto list = [](const auto& all) {
+    return std::vector<std::string>(all.begin(), all.end());
+  };
   Failover failover{.cluster_name = view.cluster_name(),
                     .primary_address = view.primary_address(),
                     .obstacle = view.obstacle(),
-                    .etcd_error = view.etcd_error()};
+                    .etcd_error = view.etcd_error(),
+                    .in_sync_addresses = list(view.in_sync_addresses()),
+                    .awaited_addresses = list(view.awaited_addresses()),
+                    .absent_addresses = list(view.absent_addresses()),
+                    .max_loss = FromProto(view.max_loss()),
+                    .leads_by_promises = view.leads_by_promises(),
+                    .lost_lease = view.lost_lease(),
+                    .etcd_warning = view.etcd_warning()};
   if (view.has_lease_left()) failover.lease_left = FromProto(view.lease_left());
   for (const v1::ClusterMember& member : view.members()) {
     failover.members.push_back({member.address(), member.run_id(), member.priority()});
@@ -193,6 +205,16 @@ absl::StatusOr<Position> AdminClient::Promote(absl::Duration wait, bool force) c
   LAPSE_ASSIGN_OR_RETURN(const auto response,
                          connection_->Call<v1::PromoteResponse>(request, wait + timeout_));
   return FromProto(response.header().position());
+}
+
+absl::Status AdminClient::RemoveMember(std::string_view address) const {
+  // No address has other bytes, and the request could not hold all of them.
+  if (!std::ranges::all_of(address, absl::ascii_isgraph)) {
+    return absl::InvalidArgumentError(Quoted(address) + " is not an address such as HOST:PORT");
+  }
+  v1::RemoveMemberRequest request;
+  request.set_address(address.data(), address.size());
+  return connection_->Call<v1::RemoveMemberResponse>(request, timeout_).status();
 }
 
 absl::StatusOr<Verification> AdminClient::Verify() const {

@@ -178,6 +178,7 @@ LAPSE_UNARY_RPC(Cache, Batch);
 LAPSE_UNARY_RPC(Admin, Status);
 LAPSE_UNARY_RPC(Admin, Activity);
 LAPSE_UNARY_RPC(Admin, Promote);
+LAPSE_UNARY_RPC(Admin, RemoveMember);
 LAPSE_UNARY_RPC(Admin, GetOptions);
 LAPSE_UNARY_RPC(Admin, SetOptions);
 LAPSE_UNARY_RPC(Admin, PauseReplica);

@@ -86,7 +86,31 @@ groups:
           summary: "{{ $labels.instance }} cannot take part in elections"
           runbook: docs/alerts.md#lapseetcdfailing
 
-      # Every node counts each election. The other causes are an operator's doing.
+      # The primary's own view, since it writes the list.
+      - alert: LapseOnlyPrimaryInSync
+        expr: |
+          count by (job, instance) (lapse_member_in_sync) > 1
+          and sum by (job, instance) (lapse_member_in_sync) == 1
+          and on (job, instance) lapse_node_info{role="primary"}
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: "No replica of {{ $labels.instance }} is in sync, so none could take over"
+          runbook: docs/alerts.md#lapseonlyprimaryinsync
+
+      # A node that is out of touch with etcd has an old list.
+      - alert: LapseMemberAbsent
+        expr: |
+          max by (job, member) (lapse_member_registered and on (job, instance) lapse_etcd_failing == 0) == 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.member }} is a member of {{ $labels.job }}, and holds no lease"
+          runbook: docs/alerts.md#lapsememberabsent
+
+      # Every node counts each election. `longest_log` has its own alert, and an operator causes the rest.
       - alert: LapseUnplannedElection
         expr: |
           max by (job, cause) (round(increase(lapse_elections_total{cause=~"lease_lapsed|restart"}[15m]))) > 0
@@ -95,6 +119,19 @@ groups:
         annotations:
           summary: "{{ $labels.job }} held an election, for the cause {{ $labels.cause }}"
           runbook: docs/alerts.md#lapseunplannedelection
+
+      # It follows a start of the nodes, often before any scrape could see a zero.
+      - alert: LapseLongestLogElected
+        expr: |
+          max by (job) (
+            lapse_elections_total{cause="longest_log"} > 0
+            unless lapse_elections_total == lapse_elections_total offset 1h
+          )
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.job }} may have lost more writes than failover-max-loss-ms allows"
+          runbook: docs/alerts.md#lapselongestlogelected
 
       # An old primary sets its writes aside as it starts, before any scrape could see a zero.
       - alert: LapseWritesSetAside

@@ -202,6 +202,64 @@ tests:
               runbook: docs/alerts.md#lapseetcdfailing
       - {eval_time: 90s, alertname: LapseEtcdFailing, exp_alerts: []}
 
+  - name: A primary that alone is in sync alerts, unless that is brief or it has no other member
+    interval: 15s
+    input_series:
+      - {series: 'lapse_node_info{job="lapse", instance="a", role="primary"}', values: 1x8}
+      - {series: 'lapse_member_in_sync{job="lapse", instance="a", member="a"}', values: 1x8}
+      - {series: 'lapse_member_in_sync{job="lapse", instance="a", member="b"}', values: 0x5 1x2}
+      - {series: 'lapse_node_info{job="lapse", instance="b", role="replica"}', values: 1x8}
+      - {series: 'lapse_member_in_sync{job="lapse", instance="b", member="a"}', values: 1x8}
+      - {series: 'lapse_member_in_sync{job="lapse", instance="b", member="b"}', values: 0x8}
+      - {series: 'lapse_node_info{job="lapse-lone", instance="c", role="primary"}', values: 1x8}
+      - {series: 'lapse_member_in_sync{job="lapse-lone", instance="c", member="c"}', values: 1x8}
+    alert_rule_test:
+      - {eval_time: 45s, alertname: LapseOnlyPrimaryInSync, exp_alerts: []}
+      - eval_time: 1m
+        alertname: LapseOnlyPrimaryInSync
+        exp_alerts:
+          - exp_labels: {severity: critical, job: lapse, instance: a}
+            exp_annotations:
+              summary: No replica of a is in sync, so none could take over
+              runbook: docs/alerts.md#lapseonlyprimaryinsync
+      - {eval_time: 2m, alertname: LapseOnlyPrimaryInSync, exp_alerts: []}
+
+  - name: An absent member alerts until it is removed, whatever a node without etcd remembers
+    interval: 1m
+    input_series:
+      - {series: 'lapse_etcd_failing{job="lapse", instance="a"}', values: 0x30}
+      - {series: 'lapse_member_registered{job="lapse", instance="a", member="a"}', values: 1x30}
+      - {series: 'lapse_member_registered{job="lapse", instance="a", member="c"}', values: 0x20 stale}
+      - {series: 'lapse_etcd_failing{job="lapse", instance="b"}', values: 1x30}
+      - {series: 'lapse_member_registered{job="lapse", instance="b", member="c"}', values: 1x30}
+    alert_rule_test:
+      - {eval_time: 14m, alertname: LapseMemberAbsent, exp_alerts: []}
+      - eval_time: 16m
+        alertname: LapseMemberAbsent
+        exp_alerts:
+          - exp_labels: {severity: warning, job: lapse, member: c}
+            exp_annotations:
+              summary: c is a member of lapse, and holds no lease
+              runbook: docs/alerts.md#lapsememberabsent
+      - {eval_time: 22m, alertname: LapseMemberAbsent, exp_alerts: []}
+
+  - name: A win by the longest log alerts once for an hour, also if no zero was scraped
+    interval: 1m
+    input_series:
+      - {series: 'lapse_elections_total{job="lapse", instance="a", cause="longest_log"}', values: 1x70}
+      - {series: 'lapse_elections_total{job="lapse", instance="b", cause="longest_log"}', values: 1x70}
+      - {series: 'lapse_elections_total{job="lapse-2", instance="c", cause="longest_log"}', values: 0x70}
+      - {series: 'lapse_elections_total{job="lapse-2", instance="c", cause="first"}', values: 1x70}
+    alert_rule_test:
+      - eval_time: 1m
+        alertname: LapseLongestLogElected
+        exp_alerts:
+          - exp_labels: {severity: critical, job: lapse}
+            exp_annotations:
+              summary: lapse may have lost more writes than failover-max-loss-ms allows
+              runbook: docs/alerts.md#lapselongestlogelected
+      - {eval_time: 65m, alertname: LapseLongestLogElected, exp_alerts: []}
+
   - name: A lapsed lease alerts once for its cluster, and a planned switch does not
     interval: 1m
     input_series:

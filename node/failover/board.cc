@@ -91,6 +91,13 @@ v1::Wish FailoverBoard::wish() const {
   return wishes_.empty() ? v1::WISH_UNSPECIFIED : *wishes_.rbegin();
 }
 
+void FailoverBoard::Warn(const std::string& warning) {
+  const std::lock_guard lock(mutex_);
+  report_.set_etcd_warning(warning);
+  if (warning.empty() || logged_warnings_.size() >= kMostErrorsRemembered) return;
+  if (logged_warnings_.insert(warning).second) spdlog::warn("{}", warning);
+}
+
 void FailoverBoard::Poke() {
   poked_ = true;
   wakeup_.Notify();

@@ -12,6 +12,7 @@
 #include "common/clock.h"
 #include "common/wakeup.h"
 #include "lapse/v1/election.pb.h"
+#include "node/failover/member_removal.h"
 #include "node/failover/roster.h"
 
 namespace lapse {
@@ -61,6 +62,10 @@ class FailoverBoard {
   void Post(const Roster& roster, const News& news);
   v1::Wish wish() const;
 
+  // Sets `etcd_warning`, and logs each text once.
+  void Warn(const std::string& warning);
+  MemberRemovals& removals() { return removals_; }
+
   // Has the Elector read etcd at once.
   void Poke();
   bool TakePoke() { return poked_.exchange(false); }
@@ -74,6 +79,7 @@ class FailoverBoard {
   const Clock& clock_;
   const RosterListener listener_;
   Wakeup wakeup_;
+  MemberRemovals removals_;
   std::atomic<bool> poked_ = false;
   std::atomic<int64_t> priority_ = 0;
   std::atomic<int64_t> election_wait_s_ = 0;
@@ -81,6 +87,7 @@ class FailoverBoard {
   mutable std::mutex mutex_;  // Guards the rest.
   v1::Failover report_;
   std::set<std::string> logged_errors_;  // Since the node was last in touch with etcd.
+  std::set<std::string> logged_warnings_;
   int64_t revision_ = 0;
   absl::Duration lease_until_ = -absl::InfiniteDuration();
   uint64_t announced_epoch_ = 0;

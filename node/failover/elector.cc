@@ -93,6 +93,9 @@ absl::Status Elector::Act() {
   if (membership_.self() == nullptr) standing_since_ = clock_.Monotonic();
   LAPSE_RETURN_IF_ERROR(membership_.Register(Describe()));
   if (membership_.outdated()) return absl::OkStatus();
+  if (const auto removal = board_.removals().NextChange(roster())) {
+    return membership_.Commit(*removal);
+  }
   if (!roster().has_primary()) return Vote();
   if (!appointed()) return absl::OkStatus();
   if (has_tried_role()) return Lead();

@@ -143,6 +143,15 @@ Etcd::Change Roster::Resign(const std::string& reason) const {
   return {revision, {{kEpochKey, ToJson(ended)}}, {kPrimaryKey}};
 }
 
+Etcd::Change Roster::RemoveMember(const std::string& address) const {
+  v1::EpochRecord smaller = epoch;
+  smaller.clear_members();
+  for (const v1::EpochMember& member : epoch.members()) {
+    if (member.address() != address) *smaller.add_members() = member;
+  }
+  return {revision, {{kEpochKey, ToJson(smaller)}}};
+}
+
 Etcd::Change Roster::UpdateEpoch(uint64_t origin) const {
   v1::EpochRecord updated = epoch;
   if (updated.members_size() > kMostEpochMembers) updated.clear_members();

@@ -42,6 +42,8 @@ struct Roster {
   Etcd::Change Resign(const std::string& reason) const;
   // Lists the members that have joined during the epoch. It has no puts if nothing is new.
   Etcd::Change UpdateEpoch(uint64_t origin) const;
+  // Drops it from the epoch's members. It requires the same roster too.
+  Etcd::Change RemoveMember(const std::string& address) const;
 
   int64_t revision = 0;
   std::vector<Member> members;  // In the order of their addresses.

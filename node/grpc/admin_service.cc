@@ -184,6 +184,13 @@ class AdminService final : public v1::AdminService::Service {
     return promoted.ok() ? Done(*response) : ToGrpc(promoted);
   }
 
+  grpc::Status RemoveMember(grpc::ServerContext* context, const v1::RemoveMemberRequest* request,
+                            v1::RemoveMemberResponse* response) override {
+    const absl::Status removed = node_.failover().removals().Await(
+        node_, request->address(), [&] { return context->IsCancelled(); });
+    return removed.ok() ? Done(*response) : ToGrpc(removed);
+  }
+
  private:
   static grpc::Status NotAReplica() {
     return {grpc::FAILED_PRECONDITION, "this node is a primary, and the control is for replicas"};

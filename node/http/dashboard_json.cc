@@ -91,6 +91,8 @@ Json SamplesOf(const v1::ActivityResponse& answer, absl::Duration age) {
 Json OwnLeaseOf(const v1::StatusResponse& status) {
   if (!status.has_failover()) return nullptr;
   return {{"held", status.failover().has_lease_left()},
+          {"lost", status.failover().lost_lease()},
+          {"by_promises", status.failover().leads_by_promises()},
           {"error", Text(status.failover().etcd_error())}};
 }
 
@@ -127,6 +129,12 @@ Json ListingOf(const Survey::Member& member, const Survey::Member& above) {
   return nullptr;
 }
 
+Json AddressesOf(const google::protobuf::RepeatedPtrField<std::string>& addresses) {
+  Json list = Json::array();
+  for (const std::string& address : addresses) list.push_back(Text(address));
+  return list;
+}
+
 // As the first node that holds a lease sees it, or else the one that serves the page.
 Json FailoverOf(const std::vector<Survey::Member>& members) {
   const auto found = std::ranges::find_if(members, [](const Survey::Member& member) {
@@ -144,7 +152,16 @@ Json FailoverOf(const std::vector<Survey::Member>& members) {
                          {"reason", Text(election.reason())},
                          {"time_unix_ms", 1e3 * static_cast<uint32_t>(election.time().seconds())}});
   }
+  Json registered = Json::array();
+  for (const auto& member : view.members()) registered.push_back(Text(member.address()));
   return {{"name", Text(view.cluster_name())},
+          {"current", view.has_lease_left()},
+          {"registered", std::move(registered)},
+          {"in_sync", AddressesOf(view.in_sync_addresses())},
+          {"awaited", AddressesOf(view.awaited_addresses())},
+          {"absent", AddressesOf(view.absent_addresses())},
+          {"max_loss_ms", Millis(view.max_loss())},
+          {"warning", Text(view.etcd_warning())},
           {"obstacle", view.has_lease_left() ? WithoutQuotes(view.obstacle()) : ""},
           {"elections", std::move(elections)}};
 }

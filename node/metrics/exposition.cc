@@ -127,8 +127,23 @@ void AddFailover(const Reading& node, Families& out) {
       .With(node.etcd_failing);
   out.Gauge("primary_missing", "Whether etcd has named no primary, or this one lacks its lease.")
       .With(node.primary_missing);
+  out.Gauge("leads_by_promises", "Whether this primary goes on without etcd.")
+      .With(node.leads_by_promises);
   out.Counter("set_aside_records_total", "Records of this node that an election went on without.")
       .With(node.set_aside_records);
+}
+
+void AddMembers(const Reading& node, Families& out) {
+  const auto add_each = [&](bool Reading::Member::* flag) {
+    for (const auto& [address, member] : node.members)
+      out.With(member.*flag, {{"member", address}});
+  };
+  out.Gauge("member_registered", "Whether a member of the cluster holds a lease in etcd.");
+  add_each(&Reading::Member::registered);
+  out.Gauge("member_in_sync", "Whether a member is in the in-sync set, and so may be elected.");
+  add_each(&Reading::Member::in_sync);
+  out.Gauge("member_awaited", "Whether an election waits for a member.");
+  add_each(&Reading::Member::awaited);
 }
 
 void AddStaleness(const Reading& node, Families& out) {
@@ -189,6 +204,7 @@ std::string Exposition(const Reading& reading) {
   AddReplicas(reading.replicas, families);
   AddSyncs(reading, families);
   AddFailover(reading, families);
+  AddMembers(reading, families);
   AddStaleness(reading, families);
   AddKeyspace(reading, families);
   AddResources(reading, families);

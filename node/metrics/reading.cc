@@ -76,11 +76,16 @@ void ReadFailover(Node& node, Reading& reading) {
     reading.elections.push_back({absl::AsciiStrToLower(absl::StripPrefix(name, "ELECTION_CAUSE_")),
                                  board.CountElections(cause)});
   }
-  const v1::Failover cluster = board.Read();
+  const v1::Failover cluster = ReportFailover(node);
+  auto& members = reading.members;
+  for (const auto& member : cluster.members()) members[member.address()].registered = true;
+  for (const std::string& address : cluster.in_sync_addresses()) members[address].in_sync = true;
+  for (const std::string& address : cluster.awaited_addresses()) members[address].awaited = true;
+  for (const std::string& address : cluster.absent_addresses()) members.try_emplace(address);
+  reading.leads_by_promises = cluster.leads_by_promises();
   reading.etcd_failing = !cluster.etcd_error().empty();
   reading.primary_missing =
-      board.enabled() &&
-      (node.is_replica() ? cluster.primary_address().empty() : node.lacks_lease());
+      board.enabled() && (cluster.primary_address().empty() || cluster.lost_lease());
   reading.set_aside_records = node.journal().set_aside_records();
 }
 
@@ -120,6 +125,15 @@ Reading ReadNode(Node& node) {
   ReadCommands(counters, reading);
   ReadFailover(node, reading);
   return reading;
+}
+
+v1::Failover ReportFailover(Node& node) {
+  v1::Failover cluster = node.failover().Read();
+  const auto self = std::ranges::find(cluster.members(), node.run_id(), &v1::ClusterMember::run_id);
+  const bool elected =
+      self != cluster.members().end() && self->address() == cluster.primary_address();
+  cluster.set_lost_lease(elected && !cluster.has_lease_left());
+  return cluster;
 }
 
 absl::Status CheckReady(Node& node) {

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -15,6 +16,9 @@
 namespace lapse {
 
 class Node;
+namespace v1 {
+class Failover;
+}
 
 // What a node measures, at one moment. Counts run from its start or the last CONFIG RESETSTAT,
 // and histograms from its start.
@@ -51,6 +55,12 @@ struct Reading {
     std::string cause;
     uint64_t count = 0;
   };
+  // Of an etcd cluster, as this node last read it.
+  struct Member {
+    bool registered = false;
+    bool in_sync = false;
+    bool awaited = false;
+  };
 
   int64_t started_at_unix_ms = 0;
   bool loading = false;
@@ -63,7 +73,9 @@ struct Reading {
   Syncs syncs_served;
   Syncs syncs_received;
 
-  std::vector<Elections> elections;  // Every cause that there is.
+  std::vector<Elections> elections;       // Every cause that there is.
+  std::map<std::string, Member> members;  // By address.
+  bool leads_by_promises = false;
   bool etcd_failing = false;
   bool primary_missing = false;
   uint64_t set_aside_records = 0;
@@ -92,6 +104,9 @@ struct Reading {
 
 // Its cost does not grow with the number of keys. Requires: no stripe is held.
 Reading ReadNode(Node& node);
+
+// What the node knows of its cluster's elections, and of its own part in them.
+v1::Failover ReportFailover(Node& node);
 
 // Why the node should be sent no reads, if so. It waits for no command.
 absl::Status CheckReady(Node& node);

@@ -58,7 +58,7 @@ void ReportStatus(Node& node, v1::StatusResponse& response) {
   if (const std::optional<PrimaryAddress> primary = node.options().primary) {
     ReportUpstream(node, *primary, stats.counters, *response.mutable_upstream());
   }
-  if (node.failover().enabled()) *response.mutable_failover() = node.failover().Read();
+  if (node.failover().enabled()) *response.mutable_failover() = ReportFailover(node);
   for (const Links::Replica& replica : node.links().replicas()) {
     ReportDownstream(replica, *response.add_replicas());
   }

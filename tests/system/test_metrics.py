@@ -13,6 +13,8 @@ import pytest
 import redis
 
 from harness import rpc, web
+from harness.cluster import Cluster
+from harness.etcd import Etcd
 from harness.paths import ROOT
 from harness.waiting import wait_until
 
@@ -37,9 +39,12 @@ def at_most(metrics, histogram, seconds):
     return bounds[seconds]
 
 
-def test_exposition_passes_promtool_and_has_the_documented_families(primary, replica):
+def test_exposition_passes_promtool_and_has_the_documented_families(
+    stack, tmp_path, primary, replica
+):
+    cluster = Cluster(stack, tmp_path, Etcd(stack, tmp_path / "etcd").start()).begin(size=1)
     families = set()
-    for node in (primary, replica):
+    for node in (primary, replica, *cluster.nodes):
         text = web.get(node.http_port, "/metrics").text
         check = subprocess.run(
             ["promtool", "check", "metrics"],

@@ -57,14 +57,15 @@ export class Member {
     if (this.contact === "refused") return state("warn", "no access", "refuses to report");
     if (!this.live) return state("bad", "unreachable", "is unreachable");
     if (report.log_error) return state("bad", "log failing", "cannot write its log");
-    if (report.lease && !report.lease.held && !upstream) {
-      return state("bad", "no lease", "has lost its lease, and takes no writes");
-    }
+    if (report.lease?.lost) return state("bad", "no lease", "has lost its lease, and takes no writes");
     if (upstream?.address === "") return state("warn", "no primary", "follows no primary");
     if (upstream?.state === "down") return state("bad", "link down", "has lost its link");
     if (report.loading) {
       const label = `${upstream ? "syncing" : "loading"} ${Math.floor(report.loaded_percent)}%`;
       return state("warn", label, "is loading");
+    }
+    if (report.lease?.by_promises) {
+      return state("warn", "leads by promises", "leads without etcd, and no other can be elected");
     }
     if (report.lease?.error) return state("warn", "no etcd", "cannot take part in elections");
     if (!upstream) {
@@ -80,6 +81,20 @@ export class Member {
   }
 }
 
+// The registered members that may not be elected. There are none until a primary has made a list.
+export function outOfSync({ registered, in_sync }) {
+  return in_sync.length === 0 ? [] : registered.filter((name) => !in_sync.includes(name));
+}
+
+// What etcd says of the members that have no finding of their own.
+function findingsOfEtcd(failover, findings) {
+  if (!failover?.current) return [];
+  const found = (names, predicate) => names
+    .filter((name) => !findings.some(({ text }) => text.startsWith(`${name} `)))
+    .map((name) => ({ level: "warn", text: `${name} ${predicate}` }));
+  return [...found(failover.absent, "is absent"), ...found(outOfSync(failover), "is not in sync")];
+}
+
 // The cluster in a headline and some further lines.
 export function judge(members, { truncated, failover }) {
   const findings = [...members]
@@ -87,6 +102,7 @@ export function judge(members, { truncated, failover }) {
     .map((member) => ({ ...member.state, name: member.name }))
     .filter(({ predicate }) => predicate)
     .map(({ level, name, predicate }) => ({ level, text: `${name} ${predicate}` }));
+  findings.push(...findingsOfEtcd(failover, findings));
   const primaries = members.filter((member) => member.live && member.isPrimary).length;
   const asking = members.some((member) => member.contact === "asking");
   if (primaries > 1) findings.push({ level: "warn", text: `${primaries} nodes are primaries` });

@@ -53,6 +53,7 @@ def test_completion_needs_a_known_shell_and_no_good_url(lapse):
 # What is typed, and the word that Tab makes of its end.
 COMPLETIONS = [
     ("prom", "promote"),
+    ("member rem", "remove"),
     ("hgeta", "hgetall"),
     ("--askp", "--askpass"),
     ("--url 127.0.0.1:7380 replica pa", "pause"),

@@ -8,6 +8,8 @@ from contextlib import suppress
 
 import pytest
 
+from harness.cluster import Cluster
+from harness.etcd import Etcd
 from harness.paths import ROOT
 from harness.prometheus import ALERTS, DASHBOARDS, Prometheus, panel_queries
 from harness.waiting import wait_until
@@ -23,10 +25,11 @@ def instance_of(node):
 
 @pytest.fixture
 def prometheus(stack, tmp_path, primary, replica):
-    server = Prometheus.start(
-        stack, tmp_path / "prometheus", [primary.http_port, replica.http_port]
-    )
-    wait_until(lambda: server.values("up") == [1, 1], "both nodes were scraped")
+    """It also scrapes a node under etcd, since only those have members."""
+    cluster = Cluster(stack, tmp_path, Etcd(stack, tmp_path / "etcd").start()).begin(size=1)
+    ports = [node.http_port for node in (primary, replica, *cluster.nodes)]
+    server = Prometheus.start(stack, tmp_path / "prometheus", ports)
+    wait_until(lambda: server.values("up") == [1, 1, 1], "all nodes were scraped")
     return server
 
 

@@ -1,9 +1,13 @@
 """Reaching etcd, and what a node says when it cannot."""
 
+import json
+import signal
+
 import pytest
 import redis
 
 from harness.certificates import Authority
+from harness.cli import Cli
 from harness.cluster import Cluster, Member, refusal_of
 from harness.etcd import Etcd
 from harness.ports import reserve_ports
@@ -52,6 +56,8 @@ def test_dead_endpoints_are_passed_over(stack, tmp_path):
         member.await_ready()
     cluster = Cluster(stack, tmp_path, members[2])
     endpoints = [f"127.0.0.1:{reserve_ports(stack)}", *(member.url for member in members)]
+    # Two that start at once may find the new cluster at different members.
+    cluster.add("--etcd-endpoints", ",".join(endpoints)).await_registration()
     old, new = cluster.begin("--etcd-endpoints", ",".join(endpoints), size=2).nodes
 
     members[0].kill()
@@ -67,16 +73,147 @@ def test_dead_endpoints_are_passed_over(stack, tmp_path):
     new.await_report("etcd_error", f"{members[2].url} answers: etcdserver: no leader")
 
 
-def test_an_endpoint_of_another_etcd_cluster_is_not_used(lone_cluster, etcd):
+@pytest.fixture
+def twin(lone_cluster, stack, tmp_path):
+    """An etcd that is unrelated to the cluster's, and has the same id."""
+    etcd = Etcd(stack, tmp_path / "twin")
+    etcd.named_peer_url = lone_cluster.etcd.named_peer_url
+    etcd.start()
+    answers = (each.ctl("get", "any", "--write-out=json") for each in (etcd, lone_cluster.etcd))
+    assert len({json.loads(answer)["header"]["cluster_id"] for answer in answers}) == 1
+    return etcd
+
+
+def id_in(etcd, cluster):
+    return etcd.ctl("get", f"/lapse/{cluster.name}/id", "--print-value-only")
+
+
+def await_kept_id(node, etcd, cluster):
+    file = node.dir / "cluster-id"
+    wait_until(lambda: file.exists() and file.read_text() == id_in(etcd, cluster), "it had the id")
+
+
+def assert_unused(etcd):
+    assert etcd.ctl("get", "--prefix", "/") == ""
+    assert etcd.ctl("lease", "list") == "found 0 leases\n"
+
+
+def test_a_second_etcd_with_equal_settings_is_refused_also_after_a_restart(lone_cluster, twin):
     cluster = lone_cluster
-    node = cluster.add("--etcd-endpoints", f"{cluster.etcd.url},{etcd.url}")
+    node = cluster.add("--etcd-endpoints", f"{cluster.etcd.url},{twin.url}")
     cluster.begin(size=1)
+    await_kept_id(node, cluster.etcd, cluster)
     cluster.etcd.kill()
-    node.await_report("etcd_error", f"{etcd.url} is in another etcd cluster")
-    assert etcd.ctl("get", "--prefix", f"/lapse/{cluster.name}/") == ""
+    for _ in range(2):
+        node.await_report("etcd_error", f"{twin.url} lacks the id in this node's file cluster-id")
+        assert refusal_of(lambda: node.promote(force=True)).startswith("UNAVAILABLE")
+        node.restart(signal.SIGKILL)
+    node.await_report("etcd_error", f"{twin.url} lacks the id")
     cluster.etcd.start()
     wait_until(lambda: not node.status().failover.etcd_error, "etcd was back")
-    assert node.leads()
+    assert_unused(twin)
+
+
+def test_a_new_node_finds_its_cluster_behind_an_unrelated_etcd(lone_cluster, twin):
+    cluster = lone_cluster
+    primary = cluster.begin(size=1).nodes[0]
+    cluster.add("--etcd-endpoints", f"{twin.url},{cluster.etcd.url}")
+    assert cluster.settle() is primary
+    assert_unused(twin)
+
+
+def test_another_cluster_of_the_same_name_is_not_joined(lone_cluster, twin):
+    cluster = lone_cluster
+    node = cluster.add("--etcd-endpoints", f"{cluster.etcd.url},{twin.url}")
+    cluster.begin(size=1)
+    stranger = cluster.add("--etcd-endpoints", twin.url)
+    stranger.await_registration()
+    cluster.etcd.kill()
+    node.await_report("etcd_error", f"{twin.url} lacks the id")
+    assert node.address not in twin.ctl("get", "--prefix", "/")
+
+
+def test_a_cluster_goes_on_in_an_etcd_that_was_wiped(lone_cluster):
+    cluster, etcd = lone_cluster, lone_cluster.etcd
+    endpoints = f"{etcd.url},localhost:{etcd.port}"
+    nodes = [cluster.add("--etcd-endpoints", endpoints, lease_s=3) for _ in range(2)]
+    assert cluster.settle().run("SET", "key", "value")
+    cluster.settle()
+    old_id = id_in(etcd, cluster)
+    etcd.wipe()
+    etcd.start()
+    wait_until(lambda: etcd.ctl("get", f"/lapse/{cluster.name}/primary"), "one was elected")
+    assert id_in(etcd, cluster) not in ("", old_id)
+    for node in nodes:
+        await_kept_id(node, etcd, cluster)
+        assert f"No endpoint of etcd has this cluster's id, {old_id.strip()}" in node.output()
+    assert cluster.settle().run("GET", "key") == b"value"
+
+
+def test_a_node_can_be_moved_to_another_etcd(lone_cluster, etcd):
+    cluster = lone_cluster
+    node = cluster.begin(size=1).nodes[0]
+    node.run("SET", "key", "value")
+    await_kept_id(node, cluster.etcd, cluster)
+    node.stop()
+    node.start("--etcd-endpoints", etcd.url, "--cluster-name", cluster.name)
+    assert cluster.settle().run("GET", "key") == b"value"
+    await_kept_id(node, etcd, cluster)
+
+
+def test_a_cluster_that_has_no_id_yet_gets_one_in_its_own_etcd(lone_cluster, twin):
+    cluster = lone_cluster
+    node = cluster.begin(size=1).nodes[0]
+    await_kept_id(node, cluster.etcd, cluster)
+    node.stop()
+    cluster.etcd.ctl("del", f"/lapse/{cluster.name}/id")
+    (node.dir / "cluster-id").unlink()
+    node.start("--etcd-endpoints", f"{twin.url},{cluster.etcd.url}", "--cluster-name", cluster.name)
+    assert cluster.settle().election().epoch_number == 2
+    await_kept_id(node, cluster.etcd, cluster)
+    assert_unused(twin)
+
+
+def test_a_damaged_id_stops_the_start(new_node, etcd):
+    node = new_node()
+    (node.dir / "cluster-id").write_bytes(bytes(33))
+    message = node.refusal("--etcd-endpoints", etcd.url, "--cluster-name", "shop")
+    assert "cluster-id is damaged" in message
+
+
+def test_a_node_works_while_it_cannot_keep_the_id(cluster, stack, tmp_path):
+    node = Member(stack, tmp_path / "hindered")
+    (node.dir / "cluster-id.next").mkdir()
+    cluster.nodes.append(node)
+    node.start("--etcd-endpoints", cluster.etcd.url, "--cluster-name", cluster.name)
+    wait_until(lambda: "Cannot keep the cluster's id" in node.output())
+    cluster.settle()
+    (node.dir / "cluster-id.next").rmdir()
+    await_kept_id(node, cluster.etcd, cluster)
+
+
+def test_a_grpc_proxy_can_be_the_endpoint(lone_cluster, stack):
+    expect_failover(lone_cluster, "--etcd-endpoints", lone_cluster.etcd.start_proxy(stack))
+
+
+def test_an_etcd_that_revokes_renewed_leases_is_named_once(lone_cluster, stack, tmp_path):
+    cluster, etcd = lone_cluster, lone_cluster.etcd
+    (answer,) = json.loads(etcd.ctl("endpoint", "status", "--write-out=json"))
+    version = answer["Status"]["version"]
+    release = tuple(map(int, version.split(".")))
+    if release >= (3, 5, 13) or (3, 4, 31) <= release < (3, 5):
+        pytest.skip(f"etcd {version} does not have the fault")
+    node = cluster.begin(size=2).nodes[0]
+    warning = node.await_report("etcd_warning", f"etcd {version} may revoke renewed leases")
+    assert "needless failovers" in warning
+    etcd.kill()
+    node.await_report("etcd_error", "refuses")
+    etcd.start()
+    wait_until(lambda: not node.status().failover.etcd_error, "etcd was back")
+    lapse = Cli(stack, tmp_path, node.url)
+    assert lapse.output("status").count(f"Warning: {warning}\n") == 1
+    assert lapse.json("status")["nodes"][0]["failover"]["etcd_warning"] == warning
+    assert node.output().count(warning) == 1
 
 
 def test_a_silent_endpoint_is_passed_over(cluster, stack):
@@ -161,7 +298,7 @@ def test_authentication(lone_cluster, tmp_path):
     assert "wants a user" not in early.output()
 
 
-@pytest.mark.parametrize("key", ["epoch", "primary", "members/other"])
+@pytest.mark.parametrize("key", ["id", "epoch", "primary", "members/other"])
 def test_a_foreign_key_is_named_and_left_alone(cluster, key):
     path = f"/lapse/{cluster.name}/{key}"
     cluster.etcd.ctl("put", path, "someone else's")

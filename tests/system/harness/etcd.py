@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import shutil
 import subprocess
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
@@ -21,6 +22,8 @@ class Etcd:
         self.port = reserve_ports(stack)
         self.url = f"{'https' if authority else 'http'}://127.0.0.1:{self.port}"
         self._peer_url = f"http://127.0.0.1:{self.port + 1000}"
+        # etcd makes its ids of this, so two lone members that name the same one have the same ids.
+        self.named_peer_url = self._peer_url
         self._home = home
         self._authority = authority
         self._process: subprocess.Popen[bytes] | None = None
@@ -29,17 +32,33 @@ class Etcd:
 
     def launch(self, *flags: str, members: Sequence["Etcd"] = ()) -> Self:
         """`members` are all of its own cluster, if it is not alone."""
-        peers = ",".join(f"{each.port}={each._peer_url}" for each in members or [self])
+        peers = ",".join(f"{each.port}={each.named_peer_url}" for each in members or [self])
         command = ["setpriv", "--pdeathsig", "KILL", "etcd", *flags, f"--name={self.port}"]
         command += [f"--data-dir={self._home / 'data'}", f"--initial-cluster={peers}"]
         command += [f"--{name}-client-urls={self.url}" for name in ("listen", "advertise")]
-        command += [f"--{n}-peer-urls={self._peer_url}" for n in ("listen", "initial-advertise")]
+        command += [f"--listen-peer-urls={self._peer_url}"]
+        command += [f"--initial-advertise-peer-urls={self.named_peer_url}"]
         command += ["--bcrypt-cost=4", "--enable-grpc-gateway=false"]
         if authority := self._authority:
             command += [f"--cert-file={authority.cert}", f"--key-file={authority.key}"]
         with (self._home / "output").open("wb") as output:
             self._process = subprocess.Popen(command, stdout=output, stderr=output, env=_env())
         return self
+
+    def wipe(self) -> None:
+        """Kills it, and removes its data."""
+        self.kill()
+        shutil.rmtree(self._home / "data")
+
+    def start_proxy(self, stack: ExitStack) -> str:
+        """Returns the URL of an `etcd grpc-proxy` in front of it, which may not listen yet."""
+        address = f"127.0.0.1:{reserve_ports(stack)}"
+        command = ["setpriv", "--pdeathsig", "KILL", "etcd", "grpc-proxy", "start"]
+        command += [f"--endpoints={self.url}", f"--data-dir={self._home / 'proxy'}"]
+        command += [f"--listen-addr={address}", f"--advertise-client-url={address}"]
+        process = stack.enter_context(subprocess.Popen(command, env=_env()))
+        stack.callback(process.kill)
+        return f"http://{address}"
 
     def start(self, *flags: str) -> Self:
         return self.launch(*flags).await_ready()

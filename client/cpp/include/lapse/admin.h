@@ -86,6 +86,20 @@ struct Failover {
   std::string etcd_error;
   // Of the node's own lease. Unset if it has run out, and a primary then takes no writes.
   std::optional<absl::Duration> lease_left;
+  // The last primary and the replicas that keep up with it. Only they win an election.
+  std::vector<std::string> in_sync_addresses;
+  // The nodes for which an election waits.
+  std::vector<std::string> awaited_addresses;
+  // Members that hold no lease and have not been removed.
+  std::vector<std::string> absent_addresses;
+  // The node's `failover-max-loss-ms`.
+  absl::Duration max_loss;
+  // True on a primary that goes on without etcd, on the promises of its replicas.
+  bool leads_by_promises = false;
+  // True on the node at `primary_address` while it has no lease, and so calls itself a replica.
+  bool lost_lease = false;
+  // A known fault of the node's etcd. Empty if there is none.
+  std::string etcd_warning;
 };
 
 struct NodeStatus {
@@ -219,6 +233,11 @@ class AdminClient {
   // that is waiting for a node with more data. FAILED_PRECONDITION says why it cannot be promoted.
   absl::StatusOr<Position> Promote(absl::Duration wait = absl::Seconds(10),
                                    bool force = false) const;
+
+  // Makes the node's etcd cluster forget the member with this gRPC address, which has stopped for
+  // good. NOT_FOUND if there is none. FAILED_PRECONDITION if it is registered, or if there is no
+  // primary and it may hold writes that no registered member has.
+  absl::Status RemoveMember(std::string_view address) const;
 
   // The calls below fail with FAILED_PRECONDITION on a primary.
 

@@ -1,0 +1,95 @@
+#include "node/failover/member_removal.h"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <chrono>
+#include <thread>
+
+#include "absl/strings/str_cat.h"
+#include "common/text.h"
+#include "node/failover/board.h"
+#include "node/node.h"
+
+namespace lapse {
+namespace {
+
+constexpr std::chrono::milliseconds kRemovalPollInterval{5};
+constexpr absl::Duration kRemovalPatience = absl::Seconds(10);
+
+bool IsEpochMember(const Roster& roster, const std::string& address) {
+  return std::ranges::count(roster.epoch.members(), address, &v1::EpochMember::address) > 0;
+}
+
+// Whether the registered members may all lack writes that the one at `address` has.
+bool MayHoldTheOnlyCopy(const Roster& roster, const std::string& address) {
+  const auto& in_sync = roster.epoch.in_sync();
+  const auto is_registered = [&](const auto& node) { return roster.At(node.address()) != nullptr; };
+  return !roster.has_primary() && std::ranges::none_of(in_sync, is_registered) &&
+         std::ranges::count(in_sync, address, &v1::InSyncNode::address) > 0;
+}
+
+absl::Status CheckRemovable(const Roster& roster, const std::string& address) {
+  if (roster.At(address) != nullptr) {
+    return absl::FailedPreconditionError(Printable(
+        address + " is registered in etcd: stop it first, or wait for its lease to lapse"));
+  }
+  if (!IsEpochMember(roster, address)) {
+    return absl::NotFoundError(
+        absl::StrCat("the cluster has no member ", Quoted(address),
+                     ": give its gRPC address, as lapse member list shows it"));
+  }
+  if (MayHoldTheOnlyCopy(roster, address)) {
+    return absl::FailedPreconditionError(
+        Printable(address + " is in sync and no registered member is: start it, or give up its "
+                            "last writes with lapse promote --force on the best of the others"));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status MemberRemovals::Await(Node& node, const std::string& address,
+                                   absl::FunctionRef<bool()> cancelled) {
+  FailoverBoard& board = node.failover();
+  if (!board.enabled()) return absl::FailedPreconditionError("the node has no etcd-endpoints");
+  if (const v1::Failover cluster = board.Read(); !cluster.etcd_error().empty()) {
+    return absl::UnavailableError(cluster.etcd_error());
+  }
+  const absl::Duration give_up_at = node.clock().Monotonic() + kRemovalPatience;
+  std::unique_lock lock(mutex_);
+  const auto request = requests_.insert(requests_.end(), {address});
+  board.Poke();
+  while (!request->result && !cancelled() && node.clock().Monotonic() < give_up_at) {
+    lock.unlock();
+    std::this_thread::sleep_for(kRemovalPollInterval);
+    lock.lock();
+  }
+  const std::optional<absl::Status> result = request->result;
+  requests_.erase(request);
+  lock.unlock();
+  if (!result) {
+    const std::string error = board.Read().etcd_error();
+    return absl::AbortedError(
+        absl::StrCat("etcd has not confirmed the removal", error.empty() ? "" : ": ", error));
+  }
+  if (result->ok()) spdlog::info("An operator has removed the member {}", Printable(address));
+  return *result;
+}
+
+std::optional<Etcd::Change> MemberRemovals::NextChange(const Roster& roster) {
+  const std::lock_guard lock(mutex_);
+  for (Request& request : requests_) {
+    if (request.result) continue;
+    const absl::Status removable = CheckRemovable(roster, request.address);
+    if (removable.ok()) {
+      request.committed = true;
+      return roster.RemoveMember(request.address);
+    }
+    request.result =
+        request.committed && absl::IsNotFound(removable) ? absl::OkStatus() : removable;
+  }
+  return std::nullopt;
+}
+
+}  // namespace lapse

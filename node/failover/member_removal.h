@@ -1,0 +1,38 @@
+#pragma once
+
+#include <list>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/status.h"
+#include "node/failover/etcd.h"
+#include "node/failover/roster.h"
+
+namespace lapse {
+
+class Node;
+
+// Operators' requests that the cluster forget a member, which wait for the Elector. Thread-safe.
+class MemberRemovals {
+ public:
+  // Has the Elector of `node` remove the member, and waits until that is done or refused, a few
+  // seconds are over, or `cancelled` says so. The errors are those of AdminService.RemoveMember.
+  absl::Status Await(Node& node, const std::string& address, absl::FunctionRef<bool()> cancelled);
+
+  // Answers the requests that `roster` decides, and returns what to commit for the next, if any.
+  std::optional<Etcd::Change> NextChange(const Roster& roster);
+
+ private:
+  struct Request {
+    std::string address;
+    bool committed = false;  // Only a later roster shows whether that took effect.
+    std::optional<absl::Status> result;
+  };
+
+  std::mutex mutex_;  // Guards the rest.
+  std::list<Request> requests_;
+};
+
+}  // namespace lapse
