@@ -1,5 +1,6 @@
 #include "replication/change_feed.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -98,8 +99,7 @@ absl::StatusOr<bool> ChangeFeed::Next(v1::WatchResponse& response) {
     LAPSE_RETURN_IF_ERROR(Place());
   }
   LAPSE_CHECK(skimmer_.has_value());
-  const uint64_t end_sequence =
-      applier_.following() ? applier_.applied_sequence() : journal_.log().committed().sequence;
+  const uint64_t end_sequence = ShowableSequence();
   const absl::Status filled = Fill(*skimmer_, end_sequence, response);
   skimmer_->Rest();
   // Checked afterwards, so that nothing of a new history goes out under the old one.
@@ -114,6 +114,15 @@ absl::StatusOr<bool> ChangeFeed::Next(v1::WatchResponse& response) {
   }
   SetHeader(response);
   return outdated || position_.sequence() < end_sequence;
+}
+
+uint64_t ChangeFeed::ShowableSequence() {
+  if (applier_.following()) return applier_.applied_sequence();
+  const uint64_t committed = journal_.log().committed().sequence;
+  const InSyncSet& in_sync = journal_.in_sync();
+  const uint64_t received = in_sync.synchronous() ? in_sync.received_sequence() : committed;
+  if (received < committed) wakeup_.Notify();  // A receipt wakes no watcher.
+  return std::min(received, committed);
 }
 
 absl::Status ChangeFeed::Fill(LogSkimmer& skimmer, uint64_t end_sequence,

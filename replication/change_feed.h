@@ -32,6 +32,7 @@ class ChangeFeed {
  private:
   // Finds `position_` in the node's present history.
   absl::Status Place();
+  uint64_t ShowableSequence();
   absl::Status Fill(LogSkimmer& skimmer, uint64_t end_sequence, v1::WatchResponse& response) const;
   bool Concerns(const LogSkimmer::Outline& record) const;
   void SetHeader(v1::WatchResponse& response) const;

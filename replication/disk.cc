@@ -8,6 +8,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <filesystem>
+#include <fstream>
 #include <system_error>
 #include <utility>
 
@@ -60,6 +61,18 @@ class PosixFile final : public File {
 
   absl::Status Sync() override {
     return fdatasync(descriptor_.get()) == 0 ? absl::OkStatus() : SystemError("sync", path_);
+  }
+
+  absl::StatusOr<std::string> Incarnation() const override {
+    constexpr const char* kBootIdPath = "/proc/sys/kernel/random/boot_id";
+    std::string boot_id;
+    if (!(std::ifstream(kBootIdPath) >> boot_id)) return SystemError("read", kBootIdPath);
+    struct statx facts{};
+    if (statx(descriptor_.get(), "", AT_EMPTY_PATH, STATX_INO | STATX_BTIME, &facts) != 0) {
+      return SystemError("inspect", path_);
+    }
+    return absl::StrCat(boot_id, " ", facts.stx_ino, " ", facts.stx_btime.tv_sec, ".",
+                        facts.stx_btime.tv_nsec);
   }
 
   void StartSync(uint64_t offset, uint64_t bytes) override {

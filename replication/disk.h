@@ -26,6 +26,8 @@ class File {
   virtual absl::Status WriteAt(uint64_t offset, std::string_view bytes) = 0;
   virtual absl::Status Truncate(uint64_t size) = 0;
   virtual absl::Status Sync() = 0;
+  // It differs after the machine has restarted, and for a copy of the file.
+  virtual absl::StatusOr<std::string> Incarnation() const = 0;
   // A hint to begin writing these bytes to the disk.
   virtual void StartSync(uint64_t /*offset*/, uint64_t /*bytes*/) {}
 };

@@ -10,6 +10,26 @@
 
 namespace lapse {
 
+void Journal::BeginCopy(uint64_t seed) {
+  const std::lock_guard lock(mutex_);
+  if (manifest_.copy().has_end_sequence() &&
+      manifest_.copy().end_sequence() != log_.last_sequence()) {
+    manifest_.clear_copy();
+  }
+  copy_ids_.Begin(seed, manifest_.copy());
+  // If the disk refuses, the node only counts as unlisted after its next start.
+  if (durable_) Commit(manifest_).IgnoreError();
+}
+
+absl::Status Journal::Close() {
+  LAPSE_RETURN_IF_ERROR(log_.Sync());
+  const std::lock_guard lock(mutex_);
+  if (!durable_ || syncing_ || copy_ids_.current() == 0) return absl::OkStatus();
+  // Without this the stop passes for a crash, which loses nothing.
+  Commit(manifest_, log_.last_sequence()).IgnoreError();
+  return absl::OkStatus();
+}
+
 absl::Status Journal::BeginEpoch(uint64_t id, std::optional<uint64_t> number) {
   const std::lock_guard lock(mutex_);
   v1::History history = lineage_.history();
@@ -78,6 +98,7 @@ absl::Status Journal::BeginSync(const v1::History& history, uint64_t sequence) {
   epochs_before_sync_ = std::move(at_stake);
   syncing_ = true;
   ++syncs_;
+  copy_ids_.Forget();
   lineage_.SetHistory({});
   log_.files().NotifyListeners();
   load_progress_.Set(0, 0);
@@ -149,9 +170,15 @@ absl::Status Journal::NoteSnapshot(uint64_t bytes, uint64_t first_sequence) {
   return absl::OkStatus();
 }
 
-absl::Status Journal::Commit(v1::Manifest manifest) {
+absl::Status Journal::Commit(v1::Manifest manifest, std::optional<uint64_t> end_sequence) {
+  const std::vector<uint64_t> ids = copy_ids_.all();
+  manifest.clear_copy();
+  for (const uint64_t id : ids) manifest.mutable_copy()->add_ids(id);
+  if (end_sequence) manifest.mutable_copy()->set_end_sequence(*end_sequence);
   manifest_in_doubt_ = true;
-  LAPSE_RETURN_IF_ERROR(WriteManifest(disk_, manifest));
+  LAPSE_RETURN_IF_ERROR(ids.empty() || end_sequence
+                            ? WriteManifest(disk_, manifest)
+                            : WriteManifestWithIncarnation(disk_, manifest));
   manifest_in_doubt_ = false;
   manifest_ = std::move(manifest);
   return absl::OkStatus();

@@ -11,13 +11,16 @@
 #include "absl/status/statusor.h"
 #include "common/clock.h"
 #include "lapse/v1/log.pb.h"
+#include "replication/copy_ids.h"
 #include "replication/disk.h"
 #include "replication/frame.h"
 #include "replication/frame_file.h"
+#include "replication/in_sync_set.h"
 #include "replication/lease.h"
 #include "replication/lineage.h"
 #include "replication/load_progress.h"
 #include "replication/log.h"
+#include "replication/promises.h"
 #include "storage/store.h"
 
 namespace lapse {
@@ -28,12 +31,17 @@ class Journal {
  public:
   // A journal that is not `durable` names no files, and so starts empty.
   Journal(Store& store, Disk& disk, const Clock& clock, bool durable)
-      : store_(store), disk_(disk), durable_(durable), log_(disk, clock, durable), lease_(clock) {}
+      : store_(store), disk_(disk), durable_(durable), log_(disk, clock, durable), lease_(clock), in_sync_(log_, clock), promises_(clock) {}
 
   // Claims the directory and reads the manifest. Call it first.
   absl::Status Open();
   // Fills the store from the files. If that fails, it has changed none of them.
   absl::Status Load(const std::stop_token& stop);
+
+  // For a node that takes part in elections. Call it once, after Load().
+  void BeginCopy(uint64_t seed);
+  // Syncs the log, and notes that it is whole. Requires: nothing more is appended.
+  absl::Status Close();
 
   // Makes this node the author of the records that follow. With no `number` it takes the next.
   absl::Status BeginEpoch(uint64_t id, std::optional<uint64_t> number = std::nullopt);
@@ -86,6 +94,10 @@ class Journal {
   const Log& log() const { return log_; }
   Lease& lease() { return lease_; }
   const Lease& lease() const { return lease_; }
+  InSyncSet& in_sync() { return in_sync_; }
+  const InSyncSet& in_sync() const { return in_sync_; }
+  Promises& promises() { return promises_; }
+  const CopyIds& copy_ids() const { return copy_ids_; }
   Lineage& lineage() { return lineage_; }
   const Lineage& lineage() const { return lineage_; }
   const LoadProgress& load_progress() const { return load_progress_; }
@@ -100,7 +112,8 @@ class Journal {
   absl::Status Rotate();
   absl::Status ConfirmRotation();
   absl::Status DropOldLogs();
-  absl::Status Commit(v1::Manifest manifest);
+  // `end_sequence` is set at a clean stop.
+  absl::Status Commit(v1::Manifest manifest, std::optional<uint64_t> end_sequence = std::nullopt);
   absl::Status CommitHistory(const v1::History& history);
   absl::Status NoteSnapshot(uint64_t bytes, uint64_t first_sequence);
 
@@ -109,6 +122,9 @@ class Journal {
   const bool durable_;
   Log log_;
   Lease lease_;
+  InSyncSet in_sync_;
+  Promises promises_;
+  CopyIds copy_ids_;
   Lineage lineage_;
   LoadProgress load_progress_;
   std::atomic<bool> syncing_ = false;

@@ -55,6 +55,9 @@ absl::Status Journal::Open() {
   if (absl::IsNotFound(manifest.status())) return WriteManifest(disk_, manifest_);
   LAPSE_RETURN_IF_ERROR(WithRemedy(manifest.status(), kRemedyForLostFiles));
   manifest_ = *std::move(manifest);
+  if (!manifest_.copy().has_end_sequence() && !HasOwnIncarnation(disk_, manifest_)) {
+    manifest_.clear_copy();
+  }
   last_file_number_ = manifest_.snapshot_number();
   for (const v1::LogFile& file : manifest_.log_files()) {
     last_file_number_ = std::max(last_file_number_, file.number());

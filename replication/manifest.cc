@@ -32,6 +32,23 @@ absl::Status ExplainMissingManifest(Disk& disk) {
       absl::StrCat(disk.path(), " holds ", *stray, " but no ", kManifestName));
 }
 
+absl::Status FillAndRename(Disk& disk, File& file, const v1::Manifest& manifest,
+                           uint32_t format_version) {
+  ByteBuffer bytes;
+  bytes.Append(FileHeading("manifest", format_version));
+  const size_t offset = BeginFrame(bytes);
+  bytes.Append(manifest.SerializeAsString());
+  EndFrame({.kind = FrameKind::kManifest}, offset, bytes);
+  SealFrames(offset, bytes);
+
+  LAPSE_RETURN_IF_ERROR(file.WriteAt(0, bytes.view()));
+  LAPSE_RETURN_IF_ERROR(file.Sync());
+  // The names of new files must reach the disk before the manifest that lists them.
+  LAPSE_RETURN_IF_ERROR(disk.Sync());
+  LAPSE_RETURN_IF_ERROR(disk.Rename(kNextManifestName, kManifestName));
+  return disk.Sync();
+}
+
 }  // namespace
 
 absl::Status WithRemedy(const absl::Status& status, std::string_view remedy) {
@@ -61,20 +78,21 @@ absl::StatusOr<v1::Manifest> ReadManifest(Disk& disk) {
 }
 
 absl::Status WriteManifest(Disk& disk, const v1::Manifest& manifest, uint32_t format_version) {
-  ByteBuffer bytes;
-  bytes.Append(FileHeading("manifest", format_version));
-  const size_t offset = BeginFrame(bytes);
-  bytes.Append(manifest.SerializeAsString());
-  EndFrame({.kind = FrameKind::kManifest}, offset, bytes);
-  SealFrames(offset, bytes);
-
   LAPSE_ASSIGN_OR_RETURN(const auto file, disk.Open(kNextManifestName, Disk::Mode::kReplace));
-  LAPSE_RETURN_IF_ERROR(file->WriteAt(0, bytes.view()));
-  LAPSE_RETURN_IF_ERROR(file->Sync());
-  // The names of new files must reach the disk before the manifest that lists them.
-  LAPSE_RETURN_IF_ERROR(disk.Sync());
-  LAPSE_RETURN_IF_ERROR(disk.Rename(kNextManifestName, kManifestName));
-  return disk.Sync();
+  return FillAndRename(disk, *file, manifest, format_version);
+}
+
+absl::Status WriteManifestWithIncarnation(Disk& disk, v1::Manifest manifest) {
+  LAPSE_ASSIGN_OR_RETURN(const auto file, disk.Open(kNextManifestName, Disk::Mode::kReplace));
+  // With none, the node counts as unlisted after a crash.
+  manifest.mutable_copy()->set_incarnation(file->Incarnation().value_or(""));
+  return FillAndRename(disk, *file, manifest, kFormatVersion);
+}
+
+bool HasOwnIncarnation(Disk& disk, const v1::Manifest& manifest) {
+  const std::string& noted = manifest.copy().incarnation();
+  const absl::StatusOr<std::unique_ptr<File>> file = disk.Open(kManifestName, Disk::Mode::kRead);
+  return !noted.empty() && file.ok() && (*file)->Incarnation().value_or("") == noted;
 }
 
 absl::Status RemoveUnlistedFiles(Disk& disk, const v1::Manifest& manifest) {

@@ -30,6 +30,10 @@ absl::StatusOr<v1::Manifest> ReadManifest(Disk& disk);
 // Durable, and whole or not at all. Requires: the files that it names are synced.
 absl::Status WriteManifest(Disk& disk, const v1::Manifest& manifest,
                            uint32_t format_version = kFormatVersion);
+// The same, with the new file's incarnation in `copy`.
+absl::Status WriteManifestWithIncarnation(Disk& disk, v1::Manifest manifest);
+// Whether `manifest`, as read from `disk`, has the incarnation of its own file.
+bool HasOwnIncarnation(Disk& disk, const v1::Manifest& manifest);
 
 // Removes the logs and snapshots that `manifest` does not name.
 absl::Status RemoveUnlistedFiles(Disk& disk, const v1::Manifest& manifest);

@@ -50,11 +50,24 @@ v1::Probe Receiver::MakeProbe() {
   } else {
     probe.set_loading(true);
   }
+  if (const std::optional<v1::Receipt> receipt = MakeReceipt()) *probe.mutable_receipt() = *receipt;
+  if (const std::lock_guard lock(promise_mutex_); promise_) {
+    *probe.mutable_promise() = *std::exchange(promise_, std::nullopt);
+  }
   probe.set_urgent(applier_.TakeUrgency());
   if (std::optional<v1::DigestRequest> request = applier_.verifier().TakeRequest()) {
     *probe.mutable_digest_request() = *std::move(request);
   }
   return probe;
+}
+
+std::optional<v1::Receipt> Receiver::MakeReceipt() const {
+  if (!started_ || applier_.loading()) return std::nullopt;
+  v1::Receipt receipt;
+  receipt.set_copy_id(journal_.copy_ids().current());
+  if (receipt.copy_id() == 0) return std::nullopt;  // It takes no part in elections.
+  receipt.set_sequence(journal_.log().files().end().sequence);
+  return receipt;
 }
 
 bool Receiver::MustHold(const v1::FollowResponse& response) const {
@@ -74,6 +87,10 @@ absl::Status Receiver::Receive(const v1::FollowResponse& response) {
     started_ = true;
   }
   LAPSE_RETURN_IF_ERROR(applier_.state().error);
+  if (response.has_promise_request()) {
+    const std::lock_guard lock(promise_mutex_);
+    promise_ = journal_.promises().Give(response.promise_request());
+  }
   if (response.has_digests()) applier_.verifier().OnDigests(response.digests());
   if (absl::Status logged = ReceiveLog(response.log()); !logged.ok()) {
     // After a failed sync no link is made until a snapshot is written, which needs these applied.

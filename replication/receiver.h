@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <mutex>
 #include <optional>
 #include <string>
 
@@ -30,6 +31,8 @@ class Receiver {
   absl::StatusOr<v1::Hello> MakeHello(bool may_be_wiped, uint64_t elected_epoch = 0);
   // Any thread may call it.
   v1::Probe MakeProbe();
+  // Empty while the log is not a whole copy. Any thread may call it.
+  std::optional<v1::Receipt> MakeReceipt() const;
   // Whether the other end has accepted the Hello.
   bool started() const { return started_; }
   // Whether the error was a record that this node cannot apply, and has not kept.
@@ -55,6 +58,8 @@ class Receiver {
   uint64_t elected_epoch_ = 0;
   std::atomic<bool> started_ = false;
   RecordCheck record_check_{journal_.store()};
+  std::mutex promise_mutex_;
+  std::optional<v1::Promise> promise_;  // The last, until a probe takes it.
   ByteBuffer log_bytes_;
   ByteBuffer snapshot_bytes_;
   // Of a message that is arriving in parts. Empty while one that is too large is passed over.

@@ -80,6 +80,7 @@ absl::StatusOr<v1::FollowResponse> Sender::Begin(const v1::Hello& hello) {
   *start.mutable_history() = journal_.lineage().history();
   LAPSE_RETURN_IF_ERROR(CheckHello(hello, start.history()));
   LAPSE_RETURN_IF_ERROR(journal_.KeepBacklog());
+  replica_id_ = hello.node_id();
   hold_.From(0);
   start.set_full_sync(true);
   LogPlace place = applier_.passable();
@@ -112,6 +113,7 @@ absl::StatusOr<v1::FollowResponse> Sender::Begin(const v1::Hello& hello) {
   }
   start.set_sequence(place.sequence);
   AddUnsent(response);
+  AskForPromise(response);
   start.set_wall_clock_us(clock_.UnixMicros());
   response.mutable_header()->set_role(applier_.following() ? v1::ROLE_REPLICA : v1::ROLE_PRIMARY);
   *response.mutable_header()->mutable_position() =
@@ -128,7 +130,30 @@ absl::StatusOr<v1::FollowResponse> Sender::Begin(const v1::Hello& hello) {
   return response;
 }
 
+void Sender::NoteReceipt(const v1::Receipt& receipt, std::optional<absl::Duration> asked_at) {
+  // A stream of an earlier history says nothing of this one.
+  if (journal_.lease().endless() || applier_.following() ||
+      journal_.lineage().version() != lineage_version_) {
+    return;
+  }
+  journal_.in_sync().OnReceipt(replica_id_, receipt, asked_at);
+  received_sequence_ = receipt.sequence();
+}
+
+bool Sender::AwaitsReceipt() const { return received_sequence_ < log_.committed_sequence(); }
+
+void Sender::AskForPromise(v1::FollowResponse& response) const {
+  if (const auto request = journal_.lease().Ask()) *response.mutable_promise_request() = *request;
+}
+
 void Sender::OnProbe(const v1::Probe& probe) {
+  std::optional<absl::Duration> asked_at;
+  // The promise comes first, so that the lease has it by the time that the replica is listed.
+  if (probe.has_promise() && journal_.lease().OnPromise(replica_id_, probe.promise())) {
+    asked_at = absl::Nanoseconds(probe.promise().asked_at_ns());
+  }
+  if (probe.has_receipt()) NoteReceipt(probe.receipt(), asked_at);
+  promise_due_ = true;
   PendingEcho pending;
   pending.echo.set_sent_at_ns(probe.sent_at_ns());
   // The lag is read first, since it is true of any later sequence too.
@@ -188,7 +213,10 @@ absl::StatusOr<bool> Sender::Next(v1::FollowResponse& response) {
   const bool writes_ahead = sync_ != nullptr && sync_->hurried && !sync_->writer.done();
   if (writes_ahead) wakeup_.Notify();
   AddUnsent(response);
-  return !response.log().empty() || !response.snapshot().empty() || response.has_echo() ||
+  if (promise_due_.exchange(false)) AskForPromise(response);
+  response.set_wants_receipt(!response.log().empty() && !applier_.following() &&
+                             journal_.in_sync().wants_receipts());
+  return response.has_promise_request() || !response.log().empty() || !response.snapshot().empty() || response.has_echo() ||
          response.has_digests() || response.confirm_sequence() != 0 ||
          !response.publications().empty();
 }

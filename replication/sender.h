@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <deque>
@@ -44,6 +45,9 @@ class Sender {
 
   // Any thread may call these.
   void OnProbe(const v1::Probe& probe);
+  void OnReceipt(const v1::Receipt& receipt) { NoteReceipt(receipt, std::nullopt); }
+  // Whether the replica has yet to confirm records that an election could count.
+  bool AwaitsReceipt() const;
   // Whether the replica has said that it applied `sequence`. If not, it is asked to once it has.
   bool Confirm(uint64_t sequence);
   struct Progress {
@@ -83,6 +87,8 @@ class Sender {
   };
 
   absl::Status CheckHello(const v1::Hello& hello, const v1::History& history) const;
+  void NoteReceipt(const v1::Receipt& receipt, std::optional<absl::Duration> asked_at);
+  void AskForPromise(v1::FollowResponse& response) const;
   absl::Status Fill(v1::FollowResponse& response);
   bool Passed(Barrier& barrier) const;
   absl::Status WriteSnapshot();
@@ -98,7 +104,10 @@ class Sender {
   const uint64_t node_id_;
   const uint64_t lineage_version_;
   Wakeup wakeup_;
+  uint64_t replica_id_ = 0;  // Set by Begin().
   uint64_t sent_byte_ = 0;
+  std::atomic<uint64_t> received_sequence_ = UINT64_MAX;  // Until the first receipt.
+  std::atomic<bool> promise_due_ = false;
 
   MessageRelay::Outlet outlet_;
   // The stream is cut anywhere, so what it has passed is known only at the ends that were noted.

@@ -90,6 +90,7 @@ absl::Status ReplicationService::Serve(Follower& follower, Stream& stream) {
   const std::jthread reader = StartThread("probes", [&](const std::stop_token& stop) {
     while (!stop.stop_requested() && stream.Read(&request)) {
       if (request.has_probe()) sender.OnProbe(request.probe());
+      if (request.has_receipt()) sender.OnReceipt(request.receipt());
     }
     hung_up = true;
     sender.wakeup().Notify();
@@ -108,13 +109,15 @@ absl::Status ReplicationService::Send(Sender& sender, Stream& stream,
     const bool last_call = draining_;
     LAPSE_ASSIGN_OR_RETURN(const bool filled, sender.Next(response));
     if (!filled) {
-      if (last_call) return Stopping();
+      if (last_call && !sender.AwaitsReceipt()) return Stopping();
       sender.wakeup().Wait(absl::InfiniteDuration());
       continue;
     }
     if (!stream.Write(response)) break;
     const bool is_short = !response.log().empty() && response.log().size() < kShortMessageBytes;
-    if (is_short && !response.has_echo()) std::this_thread::sleep_for(kGatherTime);
+    if (is_short && !response.has_echo() && !node_.in_sync().synchronous()) {
+      std::this_thread::sleep_for(kGatherTime);
+    }
   }
   return HungUp();
 }

@@ -23,7 +23,7 @@ class ReplicationService final : public v1::ReplicationService::Service {
 
   // Cancels the streams that have been silent, or whose full sync has stalled, for repl-timeout.
   void DropSilentReplicas();
-  // Ends each stream once it has sent the whole log, and waits up to `patience` for that.
+  // Ends each stream once its replica has the whole log, and waits up to `patience` for that.
   void Drain(absl::Duration patience);
 
  private:

@@ -116,6 +116,7 @@ class UpstreamLink::Attempt {
       if (absl::Status status = hold ? absl::OkStatus() : Receive(response); !status.ok()) {
         return status;
       }
+      if (response.wants_receipt() && !hold) SendReceipt(stream);
       if (!prober.joinable()) {
         prober = StartSteps("probe", node_.applier().probe_wakeup(), [&] { return Probe(stream); });
       }
@@ -132,7 +133,21 @@ class UpstreamLink::Attempt {
   absl::Duration Probe(Stream& stream) {
     v1::FollowRequest request;
     *request.mutable_probe() = receiver_.MakeProbe();
-    return stream.Write(request) ? kProbeInterval : absl::InfiniteDuration();
+    return Write(stream, request) ? kProbeInterval : absl::InfiniteDuration();
+  }
+
+  // Replies wait for it, so it is not left to the thread that probes.
+  void SendReceipt(Stream& stream) {
+    std::optional<v1::Receipt> receipt = receiver_.MakeReceipt();
+    if (!receipt) return;
+    v1::FollowRequest request;
+    *request.mutable_receipt() = *std::move(receipt);
+    Write(stream, request);
+  }
+
+  bool Write(Stream& stream, const v1::FollowRequest& request) {
+    const std::lock_guard lock(write_mutex_);
+    return stream.Write(request);
   }
 
   absl::Status ReceiveOnceResumed(const v1::FollowResponse& response, const std::stop_token& stop) {
@@ -172,6 +187,7 @@ class UpstreamLink::Attempt {
   Node& node_;
   Receiver receiver_;
   grpc::ClientContext context_;
+  std::mutex write_mutex_;
   std::atomic<int64_t> heard_at_ms_ = 0;
   std::atomic<bool> timed_out_ = false;
   bool own_failure_ = false;

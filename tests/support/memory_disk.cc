@@ -83,6 +83,12 @@ class MemoryDisk::MemoryFile final : public File {
     return absl::OkStatus();
   }
 
+  absl::StatusOr<std::string> Incarnation() const override {
+    const std::lock_guard lock(disk_.mutex_);
+    if (contents_->number == 0) contents_->number = ++disk_.numbered_files_;
+    return absl::StrCat(disk_.boots_, " ", contents_->number);
+  }
+
  private:
   MemoryDisk& disk_;
   const std::string path_;
@@ -176,12 +182,14 @@ size_t MemoryDisk::failures() const {
 
 void MemoryDisk::LosePower() {
   const std::lock_guard lock(mutex_);
+  ++boots_;
   names_ = synced_names_;
   for (const auto& [name, contents] : names_) contents->bytes = contents->synced;
 }
 
 void MemoryDisk::LosePowerAndTear(Random& random) {
   const std::lock_guard lock(mutex_);
+  ++boots_;
   if (random.Below(2) == 0) names_ = synced_names_;
   synced_names_ = names_;
   for (const auto& [name, contents] : names_) contents->Tear(random);

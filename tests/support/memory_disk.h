@@ -58,6 +58,7 @@ class MemoryDisk final : public Disk {
     std::string bytes;
     std::string synced;
     size_t same_bytes = 0;  // The two begin with at least this many that are equal.
+    size_t number = 0;      // Given when its incarnation is first asked for.
   };
   using Names = std::map<std::string, std::shared_ptr<Contents>>;
 
@@ -73,6 +74,8 @@ class MemoryDisk final : public Disk {
   bool syncs_fail_ = false;
   size_t changes_left_ = SIZE_MAX;
   size_t failures_ = 0;
+  size_t boots_ = 0;
+  size_t numbered_files_ = 0;
 };
 
 }  // namespace lapse
