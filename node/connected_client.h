@@ -81,6 +81,16 @@ class ConnectedClient {
   }
   bool killed() const { return killed_.load(std::memory_order_relaxed); }
 
+  // Says that the node has stopped being the primary.
+  void OnPrimaryGone() {
+    knew_primary_ = must_look_again_ = true;
+    Notify();
+  }
+  bool knew_primary() const { return knew_primary_; }
+  // True from then until its thread has decided whether to close it.
+  bool must_look_again() const { return must_look_again_.load(std::memory_order_relaxed); }
+  void StopLookingAgain() { must_look_again_ = false; }
+
   bool subscribed() const { return channels + patterns > 0; }
   // `now` is on the monotonic clock.
   int64_t AgeSeconds(absl::Duration now) const;
@@ -116,6 +126,8 @@ class ConnectedClient {
  private:
   ClientList& clients_;
   std::atomic<bool> killed_ = false;
+  std::atomic<bool> knew_primary_ = false;
+  std::atomic<bool> must_look_again_ = false;
   mutable std::mutex mutex_;  // Guards names_.
   Names names_;
 };

@@ -6,7 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/text.h"
-#include "node/commands/lease_refusal.h"
+#include "node/commands/former_primary.h"
 #include "node/commands/unknown.h"
 #include "node/read_bounds.h"
 #include "node/transactions/multi.h"
@@ -28,7 +28,7 @@ bool DenyArity(const Call& call) {
 
 // Clients take READONLY as the sign to look for another primary.
 constexpr std::string_view kNoLease =
-    "READONLY This primary takes no writes, since it could not renew its lease in etcd.";
+    "READONLY This node is not the primary, since it does not hold its lease in etcd.";
 
 bool IsFenced(const Node& node) { return node.lacks_lease() && !node.holds_writes(); }
 
@@ -148,12 +148,14 @@ template <typename Growth, typename Lock, typename Work>
   }
   if (command.access == Command::Access::kGrow || may_write) call.has_room = MakeRoom(growth);
   const uint64_t groups_before = sink_.groups();
+  bool hides_unreplicated = false;
   {
     Transaction transaction = lock();
     call.transaction = &transaction;
     if (!(IsPlainRead(call) || Admit(call)) || !work()) return false;
     const Lineage& lineage = node_.journal().lineage();
-    if (call.writing && lineage_version_ != lineage.version()) {
+    hides_unreplicated = node_.in_sync().synchronous() && node_.has_latest_writes();
+    if ((call.writing || hides_unreplicated) && lineage_version_ != lineage.version()) {
       lineage_version_ = lineage.version();
       epoch_ = Token::Of(lineage.PositionAt(UINT64_MAX));
     }
@@ -167,10 +169,12 @@ template <typename Growth, typename Lock, typename Work>
   } else if (log.commits_on_sync()) {
     session.owed.seen_sequence = log.last_sequence();
   }
+  if (!call.writing && !hides_unreplicated) return true;
+  if (hides_unreplicated && !wrote) session.owed.replicated_sequence = log.last_sequence();
+  if (session.owed.epoch_number == 0) session.owed.epoch_number = epoch_.epoch_number;
   if (!call.writing) return true;
   // A write that changed nothing still vouches for what it found.
   session.last_write = epoch_;
-  if (session.owed.epoch_number == 0) session.owed.epoch_number = epoch_.epoch_number;
   session.last_write.sequence = wrote ? sink_.last_sequence() : log.last_sequence();
   return true;
 }
@@ -238,7 +242,7 @@ bool Gate::Admit(const Call& call) {
   const Command& command = call.command;
   if (command.access <= Command::Access::kAlways) return true;
   const bool replica = node_.is_replica();
-  if (replica && command.writes()) return DenyReadOnly(call, kReadOnly);
+  if (replica && command.writes()) return DenyAndRedirect(call, kReadOnly);
   if (replica && !node_.live_options().serve_stale_data && !node_.links().upstream_connected()) {
     return call.Deny(
         "MASTERDOWN Link with MASTER is down and replica-serve-stale-data is set to 'no'.");
@@ -250,13 +254,16 @@ bool Gate::Admit(const Call& call) {
       ParkIfPaused(call)) {
     return false;
   }
-  return (!replica && !node_.lacks_lease() && call.session.bound.after.empty()) ||
-         MeetsReadBound(call);
+  if (node_.has_latest_writes() && call.session.bound.after.empty()) return true;
+  if (!call.session.AsksForReplica() && MistakesItForPrimary(call)) {
+    return DenyAndRedirect(call, kMasterDown);
+  }
+  return MeetsReadBound(call);
 }
 
 bool Gate::AdmitWrite(const Call& call) {
+  if (IsFenced(node_)) return DenyAndRedirect(call, kNoLease);
   if (node_.log().failing()) return DenyWhileLogFails(call);
-  if (IsFenced(node_)) return DenyReadOnly(call, kNoLease);
   if (call.transaction != nullptr && ParkIfPaused(call)) return false;
   if (!node_.HasEnoughReplicas()) return call.Deny("NOREPLICAS Not enough good replicas to write.");
   return call.has_room || call.command.access != Command::Access::kGrow || call.Deny(kOutOfMemory);

@@ -5,7 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/text.h"
-#include "node/commands/lease_refusal.h"
+#include "node/commands/former_primary.h"
 #include "node/commands/unknown.h"
 #include "node/gate.h"
 #include "node/transactions/multi.h"
@@ -78,8 +78,8 @@ bool Gate::AdmitFirstWrite(const Call& outer, const Call& call) {
     return call.Deny("ERR Write commands are not allowed from read-only scripts.");
   }
   const bool may_append = call.transaction->due_policy() == DuePolicy::kExpire;
-  if (node_.is_replica() || (!may_append && !node_.log().failing())) {
-    if (HasOutlastedTheLease(outer)) outer.session.closing = true;
+  if (!node_.has_latest_writes() || (!may_append && !node_.log().failing())) {
+    if (KnewItAsPrimary(outer)) outer.session.closing = true;
     return call.Deny(kReadOnly);
   }
   if (!may_append) return DenyWhileLogFails(call);

@@ -75,6 +75,7 @@ Node::~Node() = default;
 
 absl::Status Node::Load(const std::stop_token& stop) {
   LAPSE_RETURN_IF_ERROR(journal_.Load(stop));
+  if (uses_etcd()) journal_.BeginCopy(epoch_ids_.Next());
   if (is_replica_) {
     applier_.Start();
   } else {
@@ -110,7 +111,7 @@ int64_t Node::LastSaveUnixSeconds() const {
 
 v1::ResponseHeader Node::Header() const {
   v1::ResponseHeader header;
-  header.set_role(is_replica_ ? v1::ROLE_REPLICA : v1::ROLE_PRIMARY);
+  header.set_role(is_primary() ? v1::ROLE_PRIMARY : v1::ROLE_REPLICA);
   *header.mutable_position() = journal_.lineage().PositionAt(applied_sequence());
   return header;
 }
@@ -170,7 +171,10 @@ void Node::ApplyOptions() {
   live_options_.min_replicas = options_.min_replicas_max_lag_s > 0 ? options_.min_replicas : 0;
   live_options_.slow_us = options_.slow_us;
   live_options_.track_latency = options_.track_latency;
-  failover_->Configure(options_.replica_priority, absl::Seconds(options_.election_wait_s));
+  const absl::Duration max_loss = absl::Milliseconds(options_.max_loss_ms);
+  failover_->Configure(options_.replica_priority, absl::Seconds(options_.election_wait_s),
+                       max_loss);
+  if (options_.uses_etcd()) in_sync().Configure(max_loss, live_options_.min_replicas);
   slow_log_.SetCapacity(options_.slow_log_entries);
   links_.ForgetGoodReplicas();
   compactor_.Configure({options_.compaction_percent, options_.compaction_min_bytes});
@@ -201,13 +205,7 @@ void Node::ApplyEviction() {
 // it take writes, expire and evict.
 void Node::ApplyDuePolicy() {
   if (writes_paused_until_ <= clock_.Monotonic()) writes_paused_until_.reset();
-  if (const bool lacks = !lease().held(); lacks_lease_.exchange(lacks) != lacks) {
-    if (!is_replica_ && !holds_writes_) {
-      spdlog::warn(lacks ? "Refusing writes, for want of a lease in etcd"
-                         : "Taking writes again, since the lease is renewed");
-    }
-    log().progress().Notify();
-  }
+  NoteLease();
   const bool may_append =
       started() && !log().failing() && !writes_paused_until_ && !holds_writes_ && !lacks_lease_;
   DuePolicy policy = may_append ? DuePolicy::kExpire : DuePolicy::kHide;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <functional>
@@ -111,30 +112,42 @@ class Node {
   bool holds_writes() const { return holds_writes_; }
   // Catches up with a log that has failed or healed, with the end of a pause, and with the lease.
   void RefreshDuePolicy();
-  // Call it before work that may append, so that a node that has just woken up appends nothing.
+  // Call it before each batch of work, so that a node that has just woken up acts as no primary.
   // Requires: no stripe is held.
   void CheckLease(absl::Duration now) {
-    if (!lease().endless() && !lacks_lease() && now >= lease().until()) RefreshDuePolicy();
+    if (!lease().endless() && lacks_lease() != (now >= lease().until())) RefreshDuePolicy();
   }
   // As of the last check.
   bool lacks_lease() const { return lacks_lease_.load(std::memory_order_relaxed); }
+  // It has taken writes as the primary, and another may have replaced it. As of the last check.
+  bool has_lost_lease() const { return lacks_lease() && !is_replica() && has_led_; }
   bool HasEnoughReplicas() {
     const size_t wanted = live_options_.min_replicas.load(std::memory_order_relaxed);
-    return wanted == 0 || links_.HasGoodReplicas(
-                              wanted, absl::Seconds(live_options_.min_replicas_max_lag_s.load()));
+    if (wanted == 0) return true;
+    if (in_sync().synchronous()) return in_sync().listed_replicas() >= wanted;
+    return links_.HasGoodReplicas(wanted,
+                                  absl::Seconds(live_options_.min_replicas_max_lag_s.load()));
   }
   // Whether replies that speak of these records may be sent.
   bool MayTell(const Owed& owed) const {
     const Log& log = journal_.log();
     // A primary syncs its log before it becomes a replica.
-    return is_replica() || (log.HasCommitted(owed.written_sequence) &&
-                            (log.HasCommitted(owed.seen_sequence) || log.failing()));
+    return is_replica() ||
+           (log.HasCommitted(owed.written_sequence) &&
+            (log.HasCommitted(owed.seen_sequence) || log.failing()) &&
+            journal_.in_sync().Allows(std::max(owed.written_sequence, owed.replicated_sequence)));
   }
   // Whether they must never be, since another primary may lack their writes. Ask after MayTell().
   bool Disowns(const Owed& owed) const {
-    return owed.epoch_number != 0 && !journal_.lease().Covers(owed.epoch_number);
+    return owed.epoch_number != 0 && (!journal_.lease().Covers(owed.epoch_number) ||
+                                      journal_.in_sync().LacksReplicasFor(owed.written_sequence));
   }
 
+  bool uses_etcd() const { return !journal_.lease().endless(); }
+  // Whether it tells others that it is the primary.
+  bool is_primary() const { return !is_replica() && journal_.lease().held(); }
+  // Empty if it is. A primary without its lease shows as a replica of no node.
+  std::optional<PrimaryAddress> ShownPrimary() const;
   bool is_replica() const { return is_replica_.load(std::memory_order_acquire); }
   bool started() const { return started_.load(std::memory_order_acquire); }
   // Ask under a stripe's lock to be sure that the data under it is whole.
@@ -169,6 +182,7 @@ class Node {
   Journal& journal() { return journal_; }
   Log& log() { return journal_.log(); }
   Lease& lease() { return journal_.lease(); }
+  InSyncSet& in_sync() { return journal_.in_sync(); }
   FailoverBoard& failover() { return *failover_; }
   Sentinel& sentinel() { return *sentinel_; }
   SentinelPort& sentinel_port() { return *sentinel_port_; }
@@ -203,8 +217,10 @@ class Node {
   absl::Status Promote(std::optional<uint64_t> epoch_number);
   absl::Status Follow(const PrimaryAddress& primary);
   absl::Status EndChangeOfRole(absl::Status status);
+  void RedirectClients();
 
-  // These three require mutex_.
+  // These four require mutex_.
+  void NoteLease();
   void ApplyOptions();
   void ApplyEviction();
   void ApplyDuePolicy();
@@ -214,12 +230,13 @@ class Node {
   const int64_t created_at_unix_ms_;
   Random epoch_ids_;
   const uint64_t id_;
-  // Guards the next two, and changes to the two after them. Taken before any stripe.
+  // Guards the next two, and changes to the three after them. Taken before any stripe.
   mutable std::mutex mutex_;
   Options options_;
   std::optional<absl::Duration> writes_paused_until_;
   std::atomic<bool> holds_writes_ = false;
   std::atomic<bool> lacks_lease_ = false;
+  std::atomic<bool> has_led_ = false;  // It has held the lease since it was last promoted.
 
   std::atomic<bool> is_replica_;
   std::atomic<bool> may_be_wiped_ = false;

@@ -4,6 +4,7 @@
 
 #include "common/check.h"
 #include "common/text.h"
+#include "node/connected_client.h"
 #include "node/failover/board.h"
 #include "node/node.h"
 
@@ -47,15 +48,17 @@ absl::Status Node::Promote(std::optional<uint64_t> epoch_number) {
   LAPSE_RETURN_IF_ERROR(DropUnfinishedSync());
   LAPSE_RETURN_IF_ERROR(log().Flush());
   LAPSE_RETURN_IF_ERROR(applier_.Drain());
+  in_sync().Reset();
   journal_.lineage().SetChain({});
   LAPSE_RETURN_IF_ERROR(journal_.BeginEpoch(epoch_ids_.Next(), epoch_number));
   applier_.Stop();
   primary_clock_.Forget();
   links_.ResetUpstream();
+  if (uses_etcd()) links_.OnUpstreamDown("this node holds no lease in etcd");
 
   const std::lock_guard lock(mutex_);
   options_.primary.reset();
-  ApplyDuePolicy();  // So that the lease is noted before the first write.
+  has_led_ = false;
   is_replica_ = false;
   ApplyEviction();  // A replica may have outgrown the limit.
   ApplyDuePolicy();
@@ -83,12 +86,34 @@ absl::Status Node::Follow(const PrimaryAddress& primary) {
 
   const std::lock_guard lock(mutex_);
   options_.primary = primary;
-  is_replica_ = true;
+  // Under etcd that was done when the lease ended.
+  if (!is_replica_.exchange(true) && !uses_etcd()) RedirectClients();
   holds_writes_ = false;
   writes_paused_until_.reset();
   ApplyDuePolicy();
   spdlog::info("Now a replica of {}", primary.host.empty() ? "no node" : primary.ToString());
   return absl::OkStatus();
+}
+
+void Node::NoteLease() {
+  const bool lacks = !lease().held();
+  if (lacks == lacks_lease_) return;
+  if (!lacks) has_led_ = true;
+  lacks_lease_ = lacks;
+  log().progress().Notify();
+  if (is_replica_) return;
+  if (!lacks) return spdlog::info("Taking writes, under a lease in etcd");
+  if (!holds_writes_) spdlog::warn("No longer the primary, for want of a lease in etcd");
+  RedirectClients();
+}
+
+void Node::RedirectClients() {
+  clients_->Visit([](ConnectedClient& client) { client.OnPrimaryGone(); });
+}
+
+std::optional<PrimaryAddress> Node::ShownPrimary() const {
+  const std::lock_guard lock(mutex_);
+  return options_.primary || journal_.lease().held() ? options_.primary : PrimaryAddress();
 }
 
 void Node::HoldWrites(bool held) {

@@ -237,7 +237,9 @@ absl::Status RunUntilSignal(Node& node, GrpcServer& grpc_server, const TlsFiles&
   threads.push_back(StartSteps("upkeep", node.chores().wakeup(), [&] {
     node.Maintain();
     grpc_server.Maintain();
-    return kMaintenanceInterval;
+    // Idle clients too are to learn at once that the lease has run out.
+    const absl::Duration lease_left = node.lease().until() - node.clock().Monotonic();
+    return node.lacks_lease() ? kMaintenanceInterval : std::min(kMaintenanceInterval, lease_left);
   }));
   int number = 0;
   sigwait(&signals, &number);
@@ -296,7 +298,7 @@ absl::Status Serve(Options options, std::vector<std::string> warnings) {
   resp_server->Stop();
   grpc_server.reset();
   failover.reset();  // Only now do the replicas have every write.
-  LAPSE_RETURN_IF_ERROR(WithContext(node.log().Sync(), "the end of the log may be lost"));
+  LAPSE_RETURN_IF_ERROR(WithContext(node.journal().Close(), "the end of the log may be lost"));
   spdlog::info("Stopped at sequence {}", node.log().last_sequence());
   return absl::OkStatus();
 }

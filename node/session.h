@@ -50,7 +50,9 @@ struct Owed {
   uint64_t written_sequence = 0;
   // Reads go on while the log is failing, so this one counts only while it is healthy.
   uint64_t seen_sequence = 0;
-  // Of the first write among them, or 0.
+  // Under synchronous replication, the listed replicas must have what reads have seen.
+  uint64_t replicated_sequence = 0;
+  // Of the first write or such read among them, or 0.
   uint64_t epoch_number = 0;
 };
 
@@ -82,6 +84,8 @@ struct Session {
   Owed owed;
   Token last_write;
   ReadBound bound;
+  // It has sent READONLY.
+  bool accepts_replica = false;
   std::optional<Parking> parking;
   // The HOST:PORT of a gRPC client, which is slow to find.
   std::function<std::string()> ask_address;
@@ -93,6 +97,10 @@ struct Session {
   bool queueing = false;
   // Null until MULTI or WATCH. Its destructor ends the watches.
   std::shared_ptr<Multi> multi;
+
+  bool AsksForReplica() const {
+    return accepts_replica || !bound.after.empty() || bound.max_staleness.has_value();
+  }
 };
 
 }  // namespace lapse

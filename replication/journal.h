@@ -31,7 +31,13 @@ class Journal {
  public:
   // A journal that is not `durable` names no files, and so starts empty.
   Journal(Store& store, Disk& disk, const Clock& clock, bool durable)
-      : store_(store), disk_(disk), durable_(durable), log_(disk, clock, durable), lease_(clock), in_sync_(log_, clock), promises_(clock) {}
+      : store_(store),
+        disk_(disk),
+        durable_(durable),
+        log_(disk, clock, durable),
+        lease_(clock),
+        in_sync_(log_, clock),
+        promises_(clock) {}
 
   // Claims the directory and reads the manifest. Call it first.
   absl::Status Open();

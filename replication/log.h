@@ -58,7 +58,9 @@ class Log {
   bool HasCommitted(uint64_t sequence) const {
     return !active() || committed_sequence_.load(std::memory_order_acquire) >= sequence;
   }
-  uint64_t committed_sequence() const { return active() ? committed_sequence_.load() : last_sequence(); }
+  uint64_t committed_sequence() const {
+    return active() ? committed_sequence_.load() : last_sequence();
+  }
   LogPlace committed() const;
   bool commits_on_sync() const { return durable_ && fsync_policy_ == FsyncPolicy::kAlways; }
 

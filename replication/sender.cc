@@ -216,9 +216,9 @@ absl::StatusOr<bool> Sender::Next(v1::FollowResponse& response) {
   if (promise_due_.exchange(false)) AskForPromise(response);
   response.set_wants_receipt(!response.log().empty() && !applier_.following() &&
                              journal_.in_sync().wants_receipts());
-  return response.has_promise_request() || !response.log().empty() || !response.snapshot().empty() || response.has_echo() ||
-         response.has_digests() || response.confirm_sequence() != 0 ||
-         !response.publications().empty();
+  return response.has_promise_request() || !response.log().empty() ||
+         !response.snapshot().empty() || response.has_echo() || response.has_digests() ||
+         response.confirm_sequence() != 0 || !response.publications().empty();
 }
 
 absl::Status Sender::Fill(v1::FollowResponse& response) {

@@ -55,7 +55,7 @@ void Greet(const Call& call, const ConnectedClient& client) {
   field("proto").Integer(call.session.protocol);
   field("id").Count(client.id);
   field("mode").Bulk(call.session.sentinel ? "sentinel" : "standalone");
-  if (!call.session.sentinel) field("role").Bulk(call.node.is_replica() ? "replica" : "master");
+  if (!call.session.sentinel) field("role").Bulk(call.node.is_primary() ? "master" : "replica");
   field("modules").Array(0);
 }
 
@@ -101,7 +101,10 @@ void Reset(Call& call) {
   call.reply.Status("RESET");
 }
 
-void ChooseReads(Call& call) { call.reply.Ok(); }
+void ChooseReads(Call& call) {
+  call.session.accepts_replica = call.command.name == "readonly" && !call.session.stateless;
+  call.reply.Ok();
+}
 
 using enum Command::Access;
 using enum Command::Keys;
@@ -113,8 +116,8 @@ constexpr auto kConnectionCommands = std::to_array<Command>({
     {"reset", 1, kBeforeLogin, kNone, Reset, "", "Makes the connection as it was when new.",
      kNoScript | kNotQueued | kWhileSubscribed},
     {"readonly", 1, kAlways, kNone, ChooseReads, "",
-     "Answers OK, since a replica serves reads without being asked."},
-    {"readwrite", 1, kAlways, kNone, ChooseReads, "", "Answers OK, as READONLY does."},
+     "Lets the connection read from a primary that has lost its lease. A replica needs no asking."},
+    {"readwrite", 1, kAlways, kNone, ChooseReads, "", "Undoes READONLY."},
 });
 
 }  // namespace

@@ -229,11 +229,12 @@ void Upstream(Report& report, const PrimaryAddress& primary) {
 
 void Replication(Report& report) {
   Node& node = report.node;
-  report.Add("role", report.options.primary ? "slave" : "master");
-  if (report.options.primary) Upstream(report, *report.options.primary);
+  const std::optional<PrimaryAddress> primary = node.ShownPrimary();
+  report.Add("role", primary ? "slave" : "master");
+  if (primary) Upstream(report, *primary);
   const std::vector<Links::Replica> replicas = node.links().replicas();
   report.Add("connected_slaves", replicas.size());
-  if (!report.options.primary) report.AddFlag("writes_paused", node.writes_paused());
+  if (!primary) report.AddFlag("writes_paused", node.writes_paused());
   for (size_t i = 0; i < replicas.size(); ++i) {
     const Sender::Progress& progress = replicas[i].progress;
     report.Add(absl::StrCat("slave", i), "ip=", replicas[i].host, ",port=", replicas[i].resp_port,

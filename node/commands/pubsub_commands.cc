@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <array>
 #include <memory>
 #include <optional>
@@ -9,7 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/text.h"
 #include "node/commands/connections.h"
-#include "node/commands/lease_refusal.h"
+#include "node/commands/former_primary.h"
 #include "node/node.h"
 #include "node/pubsub/broker.h"
 #include "node/pubsub/pattern.h"
@@ -71,10 +72,20 @@ std::optional<Subscriptions> NewSubscriptions(const Call& call, Topic topic,
   return added;
 }
 
+// A primary that may have been replaced hears no message but Sentinel's events.
+bool WouldHearNothing(const Call& call) {
+  const auto is_event = [](std::string_view name) {
+    return name.starts_with('+') || name.starts_with('-');
+  };
+  return call.node.has_lost_lease() && !call.session.sentinel && !call.session.AsksForReplica() &&
+         !std::ranges::all_of(call.arguments.subspan(1), is_event);
+}
+
 template <Topic kTopic>
 void Subscribe(Call& call) {
   ConnectedClient* client = ConnectionOf(call);
   if (client == nullptr) return;
+  if (WouldHearNothing(call)) return call.Fail(kMasterDown);
   std::unique_ptr<Subscriber>& subscriber = client->subscriber;
   const std::optional<Subscriptions> added = NewSubscriptions(call, kTopic, subscriber.get());
   if (!added) return;
@@ -125,9 +136,9 @@ void Unsubscribe(Call& call) {
 
 void Publish(Call& call) {
   if (!CheckChannel(call, call.arguments[1])) return;
-  if (HasOutlastedTheLease(call)) {
-    DenyReadOnly(call,
-                 "READONLY This node is no longer the primary, so few would hear the message.");
+  if (call.node.has_lost_lease() || KnewItAsPrimary(call)) {
+    DenyAndRedirect(call,
+                    "READONLY This node is no longer the primary, so few would hear the message.");
     return;
   }
   Node& node = call.node;

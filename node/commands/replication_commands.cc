@@ -19,7 +19,7 @@ namespace {
 void Role(Call& call) {
   Node& node = call.node;
   const auto sequence = static_cast<int64_t>(node.applied_sequence());
-  if (const std::optional<PrimaryAddress> primary = node.options().primary) {
+  if (const std::optional<PrimaryAddress> primary = node.ShownPrimary()) {
     const bool connected = node.links().upstream().connected;
     call.reply.Array(5);
     call.reply.Bulk("slave");
@@ -72,6 +72,7 @@ void ReplicaOf(Call& call) {
   const std::optional<absl::Status> changed = call.Await(
       node.role_changes(), [&node, primary = asked.primary] { return node.ChangeRole(primary); });
   if (!changed) return;
+  if (call.session.client != nullptr) call.session.client->StopLookingAgain();  // It knows.
   if (!changed->ok()) return call.Fail(absl::StrCat("ERR the role stays: ", changed->message()));
   call.reply.Ok();
 }
@@ -80,7 +81,7 @@ void Wait(Call& call) {
   // A gRPC client that has gone is not noticed, so its wait must end by itself.
   constexpr absl::Duration kLongestStatelessWait = absl::Minutes(1);
   Node& node = call.node;
-  if (node.is_replica()) {
+  if (!node.has_latest_writes()) {
     return call.Fail(call.session.parking
                          ? "UNBLOCKED force unblock from blocking operation, instance state "
                            "changed (master -> replica?)"

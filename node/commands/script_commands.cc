@@ -8,7 +8,7 @@
 #include "common/text.h"
 #include "node/commands/call.h"
 #include "node/commands/error_status.h"
-#include "node/commands/lease_refusal.h"
+#include "node/commands/former_primary.h"
 #include "node/gate.h"
 #include "node/node.h"
 #include "node/scripts/engine.h"
@@ -115,7 +115,7 @@ bool AdmitDeclared(Call& call, const scripts::Declaration& declaration) {
     return call.Deny("ERR Can not execute a script with write flag using *_ro command.");
   }
   if (!call.node.has_latest_writes()) {
-    return DenyReadOnly(call, "READONLY Can't run script with write flag on readonly replica");
+    return DenyAndRedirect(call, "READONLY Can't run script with write flag on readonly replica");
   }
   call.has_room = call.has_room || declaration.allow_oom;
   return call.has_room || call.Deny(kOutOfMemory);

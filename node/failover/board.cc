@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "common/text.h"
 #include "node/proto_times.h"
 
@@ -13,6 +14,20 @@ namespace lapse {
 namespace {
 
 constexpr size_t kMostErrorsRemembered = 64;
+
+void ReportInSync(const Roster& roster, v1::Failover& report) {
+  std::set<std::string> in_sync;
+  for (const v1::InSyncNode& node : roster.epoch.in_sync()) in_sync.insert(node.address());
+  if (!std::ranges::equal(in_sync, report.in_sync_addresses())) {
+    spdlog::info("In sync: {}", Printable(absl::StrJoin(in_sync, ", ")));
+    report.mutable_in_sync_addresses()->Assign(in_sync.begin(), in_sync.end());
+  }
+  std::set<std::string> absent;
+  for (const v1::EpochMember& member : roster.epoch.members()) {
+    if (roster.At(member.address()) == nullptr) absent.insert(member.address());
+  }
+  report.mutable_absent_addresses()->Assign(absent.begin(), absent.end());
+}
 
 }  // namespace
 
@@ -40,6 +55,7 @@ v1::Failover FailoverBoard::Read() const {
   v1::Failover report = report_;
   const absl::Duration left = lease_until_ - clock_.Monotonic();
   if (left > absl::ZeroDuration()) *report.mutable_lease_left() = ToProto(left);
+  *report.mutable_max_loss() = ToProto(absl::Milliseconds(max_loss_ms_.load()));
   return report;
 }
 
@@ -67,7 +83,10 @@ void FailoverBoard::Post(const Roster& roster, const News& news) {
     if (!obstacle.empty()) spdlog::warn("The cluster has no primary: {}", obstacle);
     report_.set_obstacle(obstacle);
   }
+  report_.mutable_awaited_addresses()->Assign(news.awaited.begin(), news.awaited.end());
+  report_.set_leads_by_promises(news.leads_by_promises);
   if (roster.revision == revision_) return;
+  ReportInSync(roster, report_);
   if (std::exchange(revision_, roster.revision) == 0) announced_epoch_ = roster.epoch_number();
   *report_.mutable_elections() = roster.epoch.elections();
   report_.clear_members();
@@ -81,8 +100,11 @@ void FailoverBoard::Announce(const Roster& roster) {
     if (election.epoch_number() <= announced_epoch_) continue;
     announced_epoch_ = election.epoch_number();
     ++elections_[election.cause()];
-    spdlog::info("{} is elected for epoch {}: {}", Printable(election.winner()), announced_epoch_,
-                 Printable(election.reason()));
+    const bool may_lose_more = election.cause() == v1::ELECTION_CAUSE_LONGEST_LOG ||
+                               election.cause() == v1::ELECTION_CAUSE_FORCED;
+    spdlog::log(may_lose_more ? spdlog::level::warn : spdlog::level::info,
+                "{} is elected for epoch {}: {}", Printable(election.winner()), announced_epoch_,
+                Printable(election.reason()));
   }
 }
 

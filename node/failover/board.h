@@ -7,6 +7,7 @@
 #include <mutex>
 #include <set>
 #include <string>
+#include <vector>
 
 #include "absl/time/time.h"
 #include "common/clock.h"
@@ -37,6 +38,8 @@ class FailoverBoard {
     absl::Duration lease_until;  // On the monotonic clock.
     std::string etcd_error;
     std::string obstacle;
+    std::vector<std::string> awaited;
+    bool leads_by_promises = false;
   };
 
   // It hears each roster that is posted, and until when that counts as etcd's present one.
@@ -47,7 +50,8 @@ class FailoverBoard {
 
   bool enabled() const { return enabled_; }
   // The options that may change. The node's own are behind a lock that a long command can hold up.
-  void Configure(int64_t priority, absl::Duration election_wait) {
+  void Configure(int64_t priority, absl::Duration election_wait, absl::Duration max_loss) {
+    max_loss_ms_ = absl::ToInt64Milliseconds(max_loss);
     priority_ = priority;
     election_wait_s_ = absl::ToInt64Seconds(election_wait);
   }
@@ -83,6 +87,7 @@ class FailoverBoard {
   std::atomic<bool> poked_ = false;
   std::atomic<int64_t> priority_ = 0;
   std::atomic<int64_t> election_wait_s_ = 0;
+  std::atomic<int64_t> max_loss_ms_ = 0;
 
   mutable std::mutex mutex_;  // Guards the rest.
   v1::Failover report_;

@@ -12,6 +12,7 @@ namespace {
 
 using Member = Roster::Member;
 using Members = std::vector<const Member*>;
+using Addresses = std::vector<std::string>;
 
 constexpr const char* kOverride = "lapse promote --force overrides this";
 
@@ -24,12 +25,21 @@ auto HistoryOf(const Member& member) {
                     SequenceOf(member));
 }
 
+bool Continues(const Member& member, const v1::InSyncNode& listed) {
+  return std::ranges::count(member.ballot().copy_ids(), listed.copy_id()) > 0;
+}
+
+// Whether its log holds all of the other's.
+bool Reaches(const Member& member, const Member& other) {
+  return member.ballot().received().epoch_id() == other.ballot().received().epoch_id() &&
+         SequenceOf(member) >= SequenceOf(other);
+}
+
 class Count {
  public:
   explicit Count(const Roster& roster) : roster_(roster) {
     for (const Member& member : roster.members) {
-      if (member.registration.has_ballot() &&
-          member.ballot().after_epoch() == roster.epoch_number()) {
+      if (HasBallot(&member)) {
         candidates_.push_back(&member);
       } else {
         (member.registration.loading() ? loading_ : silent_).push_back(member.address());
@@ -39,6 +49,21 @@ class Count {
       if (roster.At(member.address()) != nullptr) continue;
       if (!member.former()) absent_.push_back(member.address());
       if (member.durable()) absent_with_data_.push_back(member.address());
+    }
+    for (const v1::InSyncNode& listed : roster.epoch.in_sync()) {
+      const Member* member = roster.At(listed.address());
+      if (!HasBallot(member)) {
+        missing_.push_back(listed.address());
+      } else if (Continues(*member, listed)) {
+        in_sync_.push_back(member);
+      }
+    }
+    // With no list, or none left of those on it, any node may hold the longest log.
+    by_list_ = !in_sync_.empty() || !missing_.empty();
+    for (Addresses* addresses : {&silent_, &loading_, &absent_}) {
+      std::erase_if(*addresses, [this](const std::string& address) {
+        return by_list_ && std::ranges::count(missing_, address) == 0;
+      });
     }
     std::ranges::stable_sort(candidates_, [this](const Member* one, const Member* other) {
       return RankOf(*one) > RankOf(*other);
@@ -56,9 +81,14 @@ class Count {
       }
       bar.empty() ? eligible.push_back(member) : bars.push_back(member->address() + " " + bar);
     }
+    if (eligible.empty() && !missing_.empty()) {
+      return Await(missing_, absl::StrCat("to return, since no node here that is in sync can win: ",
+                                          kOverride, ", and may lose acknowledged writes"));
+    }
     // A node that was live is about as far as any. Without one, a better one may be starting.
-    const bool live =
-        std::ranges::any_of(eligible, [](auto* member) { return member->ballot().was_live(); });
+    const bool live = !HasLostAllInSync() && std::ranges::any_of(eligible, [](auto* member) {
+      return member->ballot().was_live();
+    });
     if (!live && !loading_.empty()) return Await(loading_, "to finish loading");
     if (!live && !waited) {
       if (roster_.epoch_number() == 0) return {.reason = "waiting a moment for other nodes"};
@@ -69,35 +99,39 @@ class Count {
                         (bars.empty() ? "none is registered" : absl::StrJoin(bars, "; "))};
     }
     const Member& best = *eligible.front();
-    if (SequenceOf(best) == 0) {
-      if (const std::vector<std::string> holders = DataHolders(live); !holders.empty()) {
-        return {.reason =
-                    absl::StrCat(best.address(), " is empty, and may not win over the data of ",
-                                 absl::StrJoin(holders, ", "), ": ", kOverride)};
+    if (!by_list_ && SequenceOf(best) == 0) {
+      if (const Addresses holders = DataHolders(live); !holders.empty()) {
+        return {
+            .reason = absl::StrCat(best.address(), " is empty, and may not win over the data of ",
+                                   absl::StrJoin(holders, ", "), ": ", kOverride),
+            .awaited = holders};
       }
     }
     return Choose(best, CauseOf(live), Vacancy(live) + Merit(eligible));
   }
 
  private:
-  static Verdict Await(const std::vector<std::string>& addresses, const char* event) {
-    return {.reason = absl::StrCat("waiting for ", absl::StrJoin(addresses, ", "), " ", event)};
+  static Verdict Await(const Addresses& addresses, const std::string& event) {
+    return {.reason = absl::StrCat("waiting for ", absl::StrJoin(addresses, ", "), " ", event),
+            .awaited = addresses};
   }
+
+  bool HasBallot(const Member* member) const {
+    return member != nullptr && member->registration.has_ballot() &&
+           member->ballot().after_epoch() == roster_.epoch_number();
+  }
+
+  bool HasLostAllInSync() const { return !by_list_ && !roster_.epoch.in_sync().empty(); }
 
   static bool IsAble(const Member& member) {
     return member.member().priority() > 0 && member.ballot().trouble().empty();
   }
 
-  const std::string& LastPrimary() const {
-    const auto& elections = roster_.epoch.elections();
-    return (elections.empty() ? v1::Election::default_instance() : *elections.rbegin()).winner();
-  }
-
   // All else being equal the last primary stays, so that clients need not move.
-  using Rank = std::tuple<std::tuple<bool, uint64_t, uint64_t>, int64_t, bool>;
+  using Rank = std::tuple<std::tuple<bool, uint64_t, uint64_t>, bool, int64_t, bool>;
   Rank RankOf(const Member& member) const {
-    return {HistoryOf(member), -int64_t{member.member().priority()},
-            member.address() == LastPrimary()};
+    return {HistoryOf(member), std::ranges::count(in_sync_, &member) > 0,
+            -int64_t{member.member().priority()}, member.address() == roster_.last_winner()};
   }
 
   bool IsStranger(const Member& member) const {
@@ -109,12 +143,17 @@ class Count {
   std::string BarOf(const Member& member) const {
     if (member.member().priority() == 0) return "has replica-priority 0";
     if (IsStranger(member)) return absl::StrCat("holds another cluster's data (", kOverride, ")");
+    // A node that has all that a listed one has is as good as listed.
+    const auto is_reached = [&](const Member* listed) { return Reaches(member, *listed); };
+    if (by_list_ && std::ranges::none_of(in_sync_, is_reached)) {
+      return absl::StrCat("is not in sync (", kOverride, ")");
+    }
     return member.ballot().trouble();
   }
 
   // An empty node that was live shows that the cluster was empty, as far as anyone can tell.
-  std::vector<std::string> DataHolders(bool live) const {
-    std::vector<std::string> holders = live ? std::vector<std::string>() : absent_with_data_;
+  Addresses DataHolders(bool live) const {
+    Addresses holders = live ? Addresses() : absent_with_data_;
     for (const Member* member : candidates_) {
       const bool has_data = SequenceOf(*member) > 0 && !IsStranger(*member);
       const bool failed_to_load = member->registration.loading() && member->registration.durable();
@@ -125,6 +164,7 @@ class Count {
 
   v1::ElectionCause CauseOf(bool live) const {
     if (roster_.epoch_number() == 0) return v1::ELECTION_CAUSE_FIRST;
+    if (HasLostAllInSync()) return v1::ELECTION_CAUSE_LONGEST_LOG;
     if (!live) return v1::ELECTION_CAUSE_RESTART;
     return roster_.epoch.resignation().empty() ? v1::ELECTION_CAUSE_LEASE_LAPSED
                                                : v1::ELECTION_CAUSE_RESIGNED;
@@ -132,13 +172,15 @@ class Count {
 
   std::string Vacancy(bool live) const {
     if (roster_.epoch_number() == 0) return "etcd knew of no earlier primary";
+    if (HasLostAllInSync()) return "every node that was in sync may have lost writes";
     if (!live) {
       return absent_.empty() ? "every node came back"
                              : "nodes came back without " + absl::StrJoin(absent_, ", ");
     }
     const std::string& resignation = roster_.epoch.resignation();
-    return resignation.empty() ? absl::StrCat("the lease of ", LastPrimary(), " lapsed")
-                               : absl::StrCat(LastPrimary(), " stood down as ", resignation);
+    return resignation.empty()
+               ? absl::StrCat("the lease of ", roster_.last_winner(), " lapsed")
+               : absl::StrCat(roster_.last_winner(), " stood down as ", resignation);
   }
 
   static std::string Merit(const Members& eligible) {
@@ -162,12 +204,16 @@ class Count {
 
   const Roster& roster_;
   Members candidates_;  // The best first.
-  // Addresses. These two are registered, and have no ballot in this election.
-  std::vector<std::string> silent_;
-  std::vector<std::string> loading_;
-  // These two are not registered. The first were in the last epoch, and the second in any.
-  std::vector<std::string> absent_;
-  std::vector<std::string> absent_with_data_;
+  // Of those on the in-sync list: the candidates that have lost nothing, and those with no ballot.
+  Members in_sync_;
+  Addresses missing_;
+  bool by_list_ = false;
+  // These have no ballot in this election. If it goes by the list, only listed nodes are here.
+  Addresses silent_;
+  Addresses loading_;
+  Addresses absent_;
+  // These are not registered, and were in any epoch.
+  Addresses absent_with_data_;
 };
 
 }  // namespace

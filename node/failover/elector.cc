@@ -19,9 +19,12 @@ constexpr int kRenewalsPerTtl = 6;
 constexpr absl::Duration kLongestInterval = absl::Seconds(1);
 // A watch wakes the node sooner, but may be broken, and does not tell when a wait is over.
 constexpr absl::Duration kUnsettledInterval = absl::Milliseconds(200);
+// A primary looks this often at how its replicas keep up.
+constexpr absl::Duration kReviewInterval = absl::Milliseconds(50);
 constexpr absl::Duration kBusyInterval = absl::Milliseconds(1);
 constexpr absl::Duration kRoleRetryInterval = absl::Seconds(1);
 constexpr absl::Duration kUnfitTime = absl::Seconds(5);
+constexpr int kMostTriesToResign = 8;
 
 v1::Registration IdentityOf(const Node& node) {
   const Options options = node.options();
@@ -53,7 +56,8 @@ Elector::Elector(Node& node, Etcd& etcd)
       clock_(node.clock()),
       ttl_(absl::Seconds(node.options().lease_s)),
       identity_(IdentityOf(node)),
-      membership_(etcd, clock_, ttl_) {}
+      membership_(etcd, clock_, ttl_),
+      in_sync_list_(node.journal()) {}
 
 absl::Duration Elector::Step() {
   const absl::Duration began = clock_.Monotonic();
@@ -63,7 +67,11 @@ absl::Duration Elector::Step() {
   if (board_.TakePoke() || membership_.outdated() || began >= refresh_at_) {
     const absl::Status refreshed = membership_.Refresh();
     in_touch_ = refreshed.ok();
-    if (!in_touch_) news_.etcd_error = std::string(refreshed.message());
+    node_.journal().promises().set_lost_etcd(!in_touch_);
+    if (!in_touch_) {
+      news_.etcd_error = std::string(refreshed.message());
+      node_.lease().GoOnWithoutEtcd(clock_.Monotonic() + ttl_);
+    }
     const bool settled = in_touch_ && roster().has_primary() && node_.started();
     refresh_at_ =
         began + std::min(ttl_ / kRenewalsPerTtl, settled ? kLongestInterval : kUnsettledInterval);
@@ -76,20 +84,32 @@ absl::Duration Elector::Step() {
   } else {
     handover_.reset();
   }
-  news_.lease_until = membership_.valid_until();
+  const Lease& lease = node_.lease();
+  // Noting the change may wait for a long command, which this thread must not.
+  if (lease.held() == node_.lacks_lease()) node_.chores().wakeup().Notify();
+  news_.lease_until = node_.is_replica() ? membership_.valid_until() : lease.until();
+  news_.leads_by_promises = !in_touch_ && lease.rests_on_promises();
   board_.Post(roster(), news_);
   if (acted && membership_.outdated()) return absl::ZeroDuration();
-  const absl::Duration wait = std::max(refresh_at_ - clock_.Monotonic(), kBusyInterval);
-  return acted && (changing_role() || handover_) ? kBusyInterval : wait;
+  if (acted && (changing_role() || handover_)) return kBusyInterval;
+  const absl::Duration now = clock_.Monotonic();
+  absl::Duration wake_at = refresh_at_;
+  if (acted && appointed()) wake_at = std::min(wake_at, now + kReviewInterval);
+  if (acted && IsBoundByPromise()) wake_at = std::min(wake_at, node_.journal().promises().until());
+  return std::max(wake_at - now, kBusyInterval);
 }
 
 // It makes one commit at most, since a second would rest on an outdated roster.
 absl::Status Elector::Act() {
   KeepLease();
+  NoteProgress();
   NoteLiveness();
   if (node_.started() && !changing_role()) TakeRole();
   if (!appointed() && has_tried_role()) handover_.reset();
-  if (roster().has_primary()) news_.obstacle.clear();
+  if (roster().has_primary()) {
+    news_.obstacle.clear();
+    news_.awaited.clear();
+  }
   if (membership_.self() == nullptr) standing_since_ = clock_.Monotonic();
   LAPSE_RETURN_IF_ERROR(membership_.Register(Describe()));
   if (membership_.outdated()) return absl::OkStatus();
@@ -99,22 +119,27 @@ absl::Status Elector::Act() {
   if (!roster().has_primary()) return Vote();
   if (!appointed()) return absl::OkStatus();
   if (has_tried_role()) return Lead();
-  // Taking over may mean applying a long backlog, so this is more patient than an election is.
+  // One record may take long to apply, so this is more patient than an election is.
   const absl::Duration patience = std::max(ttl_, board_.election_wait());
-  return IsStuckFor(patience) ? Resign("it took too long to begin its epoch") : absl::OkStatus();
+  return IsStuckFor(patience) ? Resign("it got stuck in beginning its epoch") : absl::OkStatus();
 }
 
 void Elector::KeepLease() {
   const uint64_t number = roster().epoch_number();
-  // A primary of an earlier epoch must not write under this one's lease.
-  const bool fits = node_.is_replica() || node_.Header().position().epoch_number() == number;
-  if (appointed() && number != resigned_epoch_ && fits) {
-    node_.lease().Hold(number, membership_.valid_until());
-  } else {
-    node_.lease().End();
-  }
-  // Only on a change, since this may wait for a long command, and the next renewal with it.
-  if (node_.lease().held() == node_.lacks_lease()) node_.RefreshDuePolicy();
+  // It must have begun this epoch and listed itself, or a node without its writes could win.
+  const bool leads = appointed() && number == led_epoch_ && number != resigned_epoch_ &&
+                     roster().epoch.in_sync_version() > 0;
+  if (!leads) return node_.lease().End();
+  node_.lease().Hold({.epoch_number = number,
+                      .etcd_until = membership_.valid_until(),
+                      .listed = node_.in_sync().BindingNodes(),
+                      .registered = roster().ReplicaIds()});
+}
+
+void Elector::NoteProgress() {
+  const uint64_t progress =
+      node_.applied_sequence() + node_.journal().load_progress().loaded_bytes();
+  if (std::exchange(progress_, progress) != progress) progressed_at_ = clock_.Monotonic();
 }
 
 void Elector::NoteLiveness() {
@@ -142,7 +167,7 @@ bool Elector::has_tried_role() const {
 }
 
 bool Elector::IsStuckFor(absl::Duration time) const {
-  return changing_role() && clock_.Monotonic() >= changed_at_ + time;
+  return changing_role() && clock_.Monotonic() >= std::max(changed_at_, progressed_at_) + time;
 }
 
 void Elector::TakeRole() {
@@ -172,15 +197,29 @@ std::function<absl::Status()> Elector::ChangeOfRole() {
   return [&node, address] { return node.ChangeRole(address); };
 }
 
+// A primary that has stood down, or has registered again, relies on no promise any more.
+bool Elector::IsBoundByPromise() const {
+  const Promises& promises = node_.journal().promises();
+  if (roster().has_primary() || !promises.outstanding()) return false;
+  if (roster().epoch_number() == 0) return promises.given();
+  return roster().epoch.resignation().empty() && roster().At(roster().last_winner()) == nullptr;
+}
+
 v1::Registration Elector::Describe() const {
   v1::Registration registration = identity_;
   DescribeState(node_, *registration.mutable_member());
   const bool candidate = !roster().has_primary();
   // A disk that hangs must not hold up the election for as long as this thread renews the lease.
   const bool stuck = IsStuckFor(ttl_);
-  registration.set_loading(!node_.started() || (candidate && (node_.loading() || stuck)));
+  // Its stream is closed before the promises are read, so it gives no more.
+  const bool closed_stream = has_tried_role();
+  const bool bound = IsBoundByPromise();
+  // Nor must a node that has only just started.
+  const bool too_new = bound && !node_.journal().promises().given();
+  registration.set_loading(!node_.started() ||
+                           (candidate && (node_.loading() || stuck || too_new)));
   registration.set_wish(board_.wish());
-  if (candidate && has_tried_role()) *registration.mutable_ballot() = MakeBallot();
+  if (candidate && closed_stream && !bound) *registration.mutable_ballot() = MakeBallot();
   return registration;
 }
 
@@ -194,6 +233,7 @@ v1::Ballot Elector::MakeBallot() const {
   ballot.set_origin(OriginOf(lineage.history()));
   ballot.set_was_live(node_.serving() && (live_under_ == membership_.lease() ||
                                           (number != 0 && led_epoch_ == number)));
+  for (const uint64_t id : node_.journal().copy_ids().all()) ballot.add_copy_ids(id);
   absl::Status health = change_->result;
   health.Update(node_.log().error());
   health.Update(node_.applier().state().error);
@@ -208,12 +248,16 @@ v1::Ballot Elector::MakeBallot() const {
 absl::Status Elector::Vote() {
   const absl::Duration patience = roster().epoch_number() == 0 ? ttl_ : board_.election_wait();
   const Verdict verdict = Decide(roster(), clock_.Monotonic() >= standing_since_ + patience);
+  news_.awaited = verdict.awaited;
   if (verdict.winner == nullptr) {
     news_.obstacle = verdict.reason;
   } else if (verdict.winner != membership_.self()) {
     news_.obstacle = absl::StrCat("waiting for ", verdict.winner->address(), " to take over");
+    news_.awaited = {verdict.winner->address()};
   } else {
-    return Appoint(verdict, verdict.winner->ballot().origin());
+    const auto& inherited = roster().epoch.in_sync();
+    return Appoint(verdict, verdict.winner->ballot().origin(),
+                   {inherited.begin(), inherited.end()});
   }
   return absl::OkStatus();
 }
@@ -231,7 +275,9 @@ absl::Status Elector::Lead() {
       (successor == nullptr || successor->registration.node_id() != handover_->successor_id())) {
     handover_.reset();
   }
-  if (number == resigned_epoch_ && !handover_) return Resign("a planned switch was broken off");
+  if (number == resigned_epoch_ && !handover_) return Resign(resignation_);
+  const std::string trouble = log_watch_.Check(node_.log(), clock_.Monotonic());
+  if (!trouble.empty() && in_sync_list_.HasHeir(roster())) return Resign("it " + trouble);
 
   const uint64_t origin = OriginOf(node_.journal().lineage().history());
   if (successor != nullptr && !handover_) {
@@ -240,11 +286,14 @@ absl::Status Elector::Lead() {
   if (number == resigned_epoch_ || (handover_ && handover_->Advance())) {
     node_.lease().HandOver();
     resigned_epoch_ = number;
+    resignation_ = "a planned switch was broken off";
     const std::string reason = absl::StrCat("an operator had ", identity_.member().address(),
                                             " hand over, and nothing was lost");
-    return Appoint({successor, reason, v1::ELECTION_CAUSE_PLANNED, number + 1}, origin);
+    return Appoint({successor, reason, v1::ELECTION_CAUSE_PLANNED, number + 1}, origin,
+                   in_sync_list_.Final(roster()));
   }
-  const Etcd::Change update = roster().UpdateEpoch(origin);
+  const Etcd::Change update = roster().UpdateEpoch(origin, in_sync_list_.Update(roster()));
+  KeepLease();  // From before a replica's addition is sent, the lease needs its promises.
   return update.puts.empty() ? absl::OkStatus() : membership_.Commit(update);
 }
 
@@ -261,29 +310,36 @@ const Roster::Member* Elector::Successor() const {
   return first;
 }
 
-absl::Status Elector::Appoint(const Verdict& verdict, uint64_t origin) {
+absl::Status Elector::Appoint(const Verdict& verdict, uint64_t origin,
+                              const Roster::List& in_sync) {
   v1::Election election;
   election.set_epoch_number(verdict.epoch_number);
   election.set_winner(verdict.winner->address());
   election.set_cause(verdict.cause);
   election.set_reason(verdict.reason);
   election.mutable_time()->set_seconds(clock_.UnixMillis() / 1000);
-  return membership_.Commit(roster().Appoint(*verdict.winner, election, origin));
+  return membership_.Commit(roster().Appoint(*verdict.winner, election, origin, in_sync));
 }
 
 absl::Status Elector::Resign(const std::string& reason) {
   resigned_epoch_ = roster().epoch_number();
+  resignation_ = reason;
   node_.lease().End();
-  node_.RefreshDuePolicy();
-  return membership_.Commit(roster().Resign(reason));
+  return membership_.Commit(roster().Resign(reason, in_sync_list_.Final(roster())));
 }
 
 void Elector::Leave() {
   node_.HoldWrites(true);
   node_.lease().End();
   if (!in_touch_) return;
-  absl::Status status;
-  if (appointed()) status = Resign("it was stopped");
+  // Only the resignation says which replicas have the last writes, and any other commit voids it.
+  absl::Status status = membership_.Refresh();
+  for (int tries = 1; tries <= kMostTriesToResign && (!status.ok() || appointed()); ++tries) {
+    if (status.ok()) Resign("it was stopped").IgnoreError();
+    const bool failed_before = !status.ok();
+    status = membership_.Refresh();
+    if (failed_before && !status.ok()) break;
+  }
   if (status.ok()) status = membership_.Leave();
   if (!status.ok()) spdlog::warn("The lease is left to lapse: {}", Printable(MessageOf(status)));
 }

@@ -12,6 +12,8 @@
 #include "node/failover/election.h"
 #include "node/failover/etcd.h"
 #include "node/failover/handover.h"
+#include "node/failover/in_sync_list.h"
+#include "node/failover/log_watch.h"
 #include "node/failover/membership.h"
 #include "node/node.h"
 
@@ -43,21 +45,23 @@ class Elector {
   bool changing_role() const { return change_ != nullptr && !change_->done; }
   // Whether the node has tried the roster's role, so that `change_` has the result.
   bool has_tried_role() const;
-  // Whether a change of role has been under way for that long.
+  // Whether a change of role has been under way for that long with no progress.
   bool IsStuckFor(absl::Duration time) const;
 
   absl::Status Act();
   void KeepLease();
+  void NoteProgress();
   void NoteLiveness();
   bool HasKeptUpWith(uint64_t primary_id) const;
   void TakeRole();
   std::function<absl::Status()> ChangeOfRole();
+  bool IsBoundByPromise() const;
   v1::Registration Describe() const;
   v1::Ballot MakeBallot() const;
   absl::Status Vote();
   absl::Status Lead();
   const Roster::Member* Successor() const;
-  absl::Status Appoint(const Verdict& verdict, uint64_t origin);
+  absl::Status Appoint(const Verdict& verdict, uint64_t origin, const Roster::List& in_sync);
   absl::Status Resign(const std::string& reason);
 
   Node& node_;
@@ -74,12 +78,18 @@ class Elector {
   Role role_;
   std::shared_ptr<Errand> change_;  // To `role_`. Null until the first.
   absl::Duration changed_at_;
+  // What the node had applied or loaded when that last changed.
+  uint64_t progress_ = 0;
+  absl::Duration progressed_at_;
   absl::Duration standing_since_;
+  InSyncList in_sync_list_;
+  LogWatch log_watch_;
   std::optional<Handover> handover_;
 
   uint64_t led_epoch_ = 0;
   // It is not to take writes in this epoch again, since a late commit may yet appoint another.
   uint64_t resigned_epoch_ = 0;
+  std::string resignation_;
   uint64_t last_primary_id_ = 0;
   // The leases under which it saw that primary, and last followed or was one.
   int64_t saw_primary_under_ = 0;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 
 #include "node/node.h"
 
@@ -15,28 +16,42 @@ class Handover {
   Handover(const Handover&) = delete;
   Handover& operator=(const Handover&) = delete;
   ~Handover() {
-    if (holds_writes_) node_.HoldWrites(false);
+    if (hold_ != nullptr && !node_.is_replica()) HoldWrites(false);
   }
 
   uint64_t successor_id() const { return successor_id_; }
 
-  // Call it until it returns true. The successor first catches up while writes go on, so that
-  // they wait only for what comes meanwhile.
+  // Call it until it returns true. The replicas first catch up while writes go on, so that
+  // writes wait only for what comes meanwhile.
   bool Advance() {
-    while (node_.links().HasConfirmed(successor_id_, goal_)) {
-      if (holds_writes_) return true;
-      node_.HoldWrites(true);
-      holds_writes_ = true;
-      goal_ = node_.log().last_sequence();
+    if (hold_ == nullptr) {
+      if (HasArrived(goal_)) hold_ = HoldWrites(true);
+      return false;
     }
-    return false;
+    return hold_->done && HasArrived(node_.log().last_sequence());
   }
 
  private:
+  // The last replies are sent after the switch, so every listed replica must have their records.
+  bool HasArrived(uint64_t sequence) {
+    // Each is asked, since a probe also says what has been received.
+    node_.links().CountConfirmed(sequence);
+    return node_.links().HasConfirmed(successor_id_, sequence) &&
+           node_.in_sync().received_sequence() >= sequence;
+  }
+
+  // It waits for the running commands, which the thread that renews the lease must not.
+  std::shared_ptr<Errand> HoldWrites(bool held) {
+    return node_.role_changes().Post([&node = node_, held] {
+      node.HoldWrites(held);
+      return absl::OkStatus();
+    });
+  }
+
   Node& node_;
   const uint64_t successor_id_;
-  uint64_t goal_;
-  bool holds_writes_ = false;
+  const uint64_t goal_;
+  std::shared_ptr<Errand> hold_;
 };
 
 }  // namespace lapse

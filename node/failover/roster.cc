@@ -50,7 +50,7 @@ v1::ClusterMember WithoutState(v1::ClusterMember member) {
   return member;
 }
 
-void List(const Roster::Member& member, v1::EpochRecord& epoch) {
+void Enrol(const Roster::Member& member, v1::EpochRecord& epoch) {
   auto& listed = *epoch.mutable_members();
   const auto found = std::ranges::find(listed, member.address(), &v1::EpochMember::address);
   v1::EpochMember& entry = found == listed.end() ? *listed.Add() : *found;
@@ -113,6 +113,25 @@ const Roster::Member* Roster::At(const std::string& address) const {
   return found == members.end() ? nullptr : &*found;
 }
 
+const Roster::Member* Roster::WithId(uint64_t node_id) const {
+  const auto found = std::ranges::find(
+      members, node_id, [](const Member& member) { return member.registration.node_id(); });
+  return found == members.end() ? nullptr : &*found;
+}
+
+const std::string& Roster::last_winner() const {
+  const auto& elections = epoch.elections();
+  return (elections.empty() ? v1::Election::default_instance() : *elections.rbegin()).winner();
+}
+
+std::vector<uint64_t> Roster::ReplicaIds() const {
+  std::vector<uint64_t> ids;
+  for (const Member& member : members) {
+    if (member.lease != primary_lease) ids.push_back(member.registration.node_id());
+  }
+  return ids;
+}
+
 Etcd::Change Roster::Register(const v1::Registration& registration, int64_t lease) const {
   Etcd::Change change;
   if (HolderOf(lease) == nullptr) change.unchanged_since = revision;
@@ -120,9 +139,10 @@ Etcd::Change Roster::Register(const v1::Registration& registration, int64_t leas
   return change;
 }
 
-Etcd::Change Roster::Appoint(const Member& winner, const v1::Election& election,
-                             uint64_t origin) const {
+Etcd::Change Roster::Appoint(const Member& winner, const v1::Election& election, uint64_t origin,
+                             const List& in_sync) const {
   v1::EpochRecord next;
+  next.mutable_in_sync()->Assign(in_sync.begin(), in_sync.end());
   auto& elections = *next.mutable_elections() = epoch.elections();
   *elections.Add() = election;
   elections.DeleteSubrange(0, std::max(elections.size() - kElectionsKept, 0));
@@ -132,13 +152,14 @@ Etcd::Change Roster::Appoint(const Member& winner, const v1::Election& election,
       if (member.durable()) (*next.add_members() = member).set_former(true);
     }
   }
-  for (const Member& member : members) List(member, next);
+  for (const Member& member : members) Enrol(member, next);
   next.set_origin(origin);
   return {revision, {{kPrimaryKey, winner.address(), winner.lease}, {kEpochKey, ToJson(next)}}};
 }
 
-Etcd::Change Roster::Resign(const std::string& reason) const {
+Etcd::Change Roster::Resign(const std::string& reason, const List& in_sync) const {
   v1::EpochRecord ended = epoch;
+  ended.mutable_in_sync()->Assign(in_sync.begin(), in_sync.end());
   ended.set_resignation(Printable(reason));
   return {revision, {{kEpochKey, ToJson(ended)}}, {kPrimaryKey}};
 }
@@ -152,10 +173,14 @@ Etcd::Change Roster::RemoveMember(const std::string& address) const {
   return {revision, {{kEpochKey, ToJson(smaller)}}};
 }
 
-Etcd::Change Roster::UpdateEpoch(uint64_t origin) const {
+Etcd::Change Roster::UpdateEpoch(uint64_t origin, const std::optional<List>& in_sync) const {
   v1::EpochRecord updated = epoch;
+  if (in_sync) {
+    updated.mutable_in_sync()->Assign(in_sync->begin(), in_sync->end());
+    updated.set_in_sync_version(epoch.in_sync_version() + 1);
+  }
   if (updated.members_size() > kMostEpochMembers) updated.clear_members();
-  for (const Member& member : members) List(member, updated);
+  for (const Member& member : members) Enrol(member, updated);
   updated.set_origin(origin);
   if (util::MessageDifferencer::Equals(updated, epoch)) return {};
   return {revision, {{kEpochKey, ToJson(updated)}}};

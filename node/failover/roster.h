@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -24,6 +25,8 @@ struct Roster {
     std::string json;
   };
 
+  using List = std::vector<v1::InSyncNode>;
+
   // JSON is slow to parse, so values that `earlier` has are taken from there.
   static absl::StatusOr<Roster> Parse(const Etcd::Contents& contents, const Roster& earlier);
 
@@ -34,14 +37,20 @@ struct Roster {
   const Member* primary() const { return HolderOf(primary_lease); }
   const Member* HolderOf(int64_t lease) const;
   const Member* At(const std::string& address) const;
+  const Member* WithId(uint64_t node_id) const;
+  // The address of this epoch's primary, also if it is gone. Empty before the first election.
+  const std::string& last_winner() const;
+  // The node ids of the members other than the primary.
+  std::vector<uint64_t> ReplicaIds() const;
 
   // The first registration under `lease` requires that the roster is still the same.
   Etcd::Change Register(const v1::Registration& registration, int64_t lease) const;
-  // These three always require that.
-  Etcd::Change Appoint(const Member& winner, const v1::Election& election, uint64_t origin) const;
-  Etcd::Change Resign(const std::string& reason) const;
-  // Lists the members that have joined during the epoch. It has no puts if nothing is new.
-  Etcd::Change UpdateEpoch(uint64_t origin) const;
+  // These three always require that. `in_sync` is the list from then on.
+  Etcd::Change Appoint(const Member& winner, const v1::Election& election, uint64_t origin,
+                       const List& in_sync) const;
+  Etcd::Change Resign(const std::string& reason, const List& in_sync) const;
+  // Also lists the members that have joined during the epoch. It has no puts if nothing is new.
+  Etcd::Change UpdateEpoch(uint64_t origin, const std::optional<List>& in_sync) const;
   // Drops it from the epoch's members. It requires the same roster too.
   Etcd::Change RemoveMember(const std::string& address) const;
 

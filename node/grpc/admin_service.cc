@@ -54,9 +54,9 @@ class AdminService final : public v1::AdminService::Service {
     const Options options = node_.options();
     response->set_run_id(node_.run_id());
     response->set_serving(node_.serving());
-    if (options.primary) {
+    if (const std::optional<PrimaryAddress> primary = node_.ShownPrimary()) {
       const Links::Upstream link = node_.links().upstream();
-      response->set_upstream_address(link.AddressOf(*options.primary));
+      response->set_upstream_address(link.AddressOf(*primary));
       response->set_upstream_connected(link.connected);
     }
     for (const Links::Replica& replica : node_.links().replicas()) {

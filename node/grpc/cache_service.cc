@@ -144,7 +144,8 @@ class Rpc {
     (worker_.stopping ? node.log().Sync() : node.log().Flush()).IgnoreError();
     const bool may_tell = !session_.parking && node.MayTell(session_.owed);
     if (node.Disowns(session_.owed)) {
-      return Finish({grpc::UNKNOWN, "the primary lost its lease, so the write may not last"});
+      return Finish(
+          {grpc::UNKNOWN, "the primary lost its lease or its replicas, so the write may not last"});
     }
     if (may_tell) return Finish(ToGrpc(status_));
     if (worker_.stopping && node.log().failing()) {

@@ -49,7 +49,7 @@ class HealthService final : public grpc::health::v1::Health::Service {
 
  private:
   HealthCheckResponse::ServingStatus StatusOf(const std::string& service) const {
-    bool serving = node_.serving();
+    bool serving = node_.serving() && (node_.is_replica() || node_.is_primary());
     if (service == "lapse.v1.AdminService") {
       serving = true;
     } else if (!service.empty() && service != "lapse.v1.CacheService" &&

@@ -7,6 +7,7 @@
 #include "common/check.h"
 #include "node/commands/call.h"
 #include "node/commands/error_status.h"
+#include "node/commands/former_primary.h"
 #include "node/grpc/status.h"
 #include "replication/change_feed.h"
 
@@ -40,6 +41,7 @@ absl::Status WatchService::Serve(const grpc::ServerContext& context,
   absl::Duration heartbeat_at = -absl::InfiniteDuration();
   for (bool behind = true; !stopping_;) {
     if (context.IsCancelled()) return absl::CancelledError();
+    if (node_.has_lost_lease()) return StatusOfError(kMasterDown);
     if (response.events_size() > 0 || node_.clock().Monotonic() >= heartbeat_at) {
       if (!writer.Write(response)) return absl::CancelledError();
       heartbeat_at = node_.clock().Monotonic() + kHeartbeat;

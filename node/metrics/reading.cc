@@ -121,7 +121,7 @@ Reading ReadNode(Node& node) {
       .log_writable = !log.failing(),
       .log_fsync = log.fsync_durations(),
       .connected_clients = node.connected_clients()};
-  if (options.primary) reading.upstream = ReadUpstream(node);
+  if (node.ShownPrimary()) reading.upstream = ReadUpstream(node);
   ReadCommands(counters, reading);
   ReadFailover(node, reading);
   return reading;
@@ -139,9 +139,10 @@ v1::Failover ReportFailover(Node& node) {
 absl::Status CheckReady(Node& node) {
   if (node.loading()) return absl::UnavailableError("the node is loading");
   if (!node.serving()) return absl::UnavailableError("the replica has not yet synced");
-  if (node.has_latest_writes()) return absl::OkStatus();
+  if (node.is_primary()) return absl::OkStatus();
+  if (!node.is_replica()) return absl::UnavailableError("the node holds no lease in etcd");
   const LiveOptions& options = node.live_options();
-  if (node.is_replica() && !options.serve_stale_data && !node.links().upstream_connected()) {
+  if (!options.serve_stale_data && !node.links().upstream_connected()) {
     return absl::UnavailableError("the link is down, and replica-serve-stale-data is no");
   }
   const int64_t limit_ms = options.max_staleness_ms;

@@ -55,7 +55,7 @@ void ReportStatus(Node& node, v1::StatusResponse& response) {
   response.set_expired_keys(stats.counters.expired());
   response.set_used_memory_bytes(node.store().used_bytes());
   response.set_log_error(Printable(MessageOf(node.log().error())));
-  if (const std::optional<PrimaryAddress> primary = node.options().primary) {
+  if (const std::optional<PrimaryAddress> primary = node.ShownPrimary()) {
     ReportUpstream(node, *primary, stats.counters, *response.mutable_upstream());
   }
   if (node.failover().enabled()) *response.mutable_failover() = ReportFailover(node);

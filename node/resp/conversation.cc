@@ -286,9 +286,15 @@ bool Conversation::AdmitWhileSubscribed(const Command* command, Arguments argume
 }
 
 void Conversation::AttendToOthers() {
+  // What it has already sent is answered first, so that it knows which writes were made.
+  if (client_->must_look_again() && !backlog_) {
+    client_->StopLookingAgain();
+    const bool wanted_primary = workspace_.gate.node().uses_etcd() || !session_.last_write.empty();
+    if (wanted_primary && !session_.sentinel) session_.closing = true;
+  }
   if (client_->killed()) {
     End();
-  } else if (!finished() && client_->subscriber->overflowed()) {
+  } else if (!finished() && client_->subscriber != nullptr && client_->subscriber->overflowed()) {
     Abandon(Counter::kReplyBufferDisconnections,
             "the messages that are not read exceed client-output-buffer-limit");
   }

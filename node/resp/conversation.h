@@ -60,7 +60,8 @@ class Conversation {
   void Continue() { Run(input_); }
   // Acts on what other clients have done to it: takes in some messages, or ends it.
   void Attend() {
-    if (client_->subscriber != nullptr || client_->killed()) [[unlikely]] {
+    if (client_->subscriber != nullptr || client_->killed() || client_->must_look_again())
+        [[unlikely]] {
       AttendToOthers();
     }
   }

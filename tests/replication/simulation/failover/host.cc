@@ -98,7 +98,7 @@ void Host::Stop() {
   running = false;
   link.reset();
   elector->Leave();
-  node().log().Sync().IgnoreError();
+  node().journal().Close().IgnoreError();
   Kill();
 }
 
