@@ -12,7 +12,6 @@
 
 #include "replication/dump.h"
 #include "replication/history.h"
-#include "replication/lease.h"
 #include "replication/set_aside.h"
 #include "tests/support/manual_clock.h"
 #include "tests/support/memory_node.h"
@@ -140,40 +139,67 @@ TEST_F(ElectionTest, ReplicaOfAnEmptyClusterWinsUnlessACandidateHasData) {
 TEST_F(ElectionTest, DiskOfAnEarlierEpochIsWaitedForOnlyByAnEmptyNode) {
   v1::Election election;
   election.set_epoch_number(4);
-  roster_ = ValueOf(Roster::Parse({roster_.Appoint(Live("a", 5), election, kOrigin).puts}, {}));
+  roster_ = ValueOf(Roster::Parse({roster_.Appoint(Live("a", 5), election, kOrigin, {}).puts}, {}));
   Roster::Member& restarted = Restarted("a", 5);
   EXPECT_EQ(Outcome(), "a");
   restarted.registration.mutable_ballot()->clear_received();
   EXPECT_THAT(Outcome(true), HasSubstr("may not win over the data of old"));
 }
 
-TEST(LeaseTest, CoversItsOwnEpochUntilItRunsOut) {
-  ManualClock clock;
-  Lease lease(clock);
-  EXPECT_TRUE(lease.Covers(1));
-  lease.Hold(2, absl::Seconds(3));
-  clock.Advance(absl::Seconds(3) - absl::Microseconds(1));
-  EXPECT_TRUE(lease.Covers(2));
-  EXPECT_FALSE(lease.Covers(1));
-  clock.Advance(absl::Microseconds(1));
-  EXPECT_FALSE(lease.Covers(2));
+class InSyncElectionTest : public ElectionTest {
+ protected:
+  InSyncElectionTest() { AddToList("old"); }
 
-  clock.Advance(absl::Seconds(1));
-  lease.End();
-  EXPECT_EQ(lease.until(), absl::Seconds(3));
+  uint64_t AddToList(const std::string& address) {
+    v1::InSyncNode& listed = *roster_.epoch.add_in_sync();
+    listed.set_address(address);
+    listed.set_copy_id(roster_.epoch.in_sync_size());
+    return listed.copy_id();
+  }
+
+  Roster::Member& Listed(Roster::Member& member) {
+    member.registration.mutable_ballot()->add_copy_ids(AddToList(member.address()));
+    return member;
+  }
+};
+
+TEST_F(InSyncElectionTest, UnlistedNodesWaitForAListedOneForEverUnlessForced) {
+  Roster::Member& behind = Live("a", 5);
+  EXPECT_THAT(Outcome(true), AllOf(HasSubstr("waiting for old"), HasSubstr("promote --force")));
+  EXPECT_THAT(Decide(roster_, true).awaited, testing::ElementsAre("old"));
+  behind.registration.set_wish(v1::WISH_FORCE);
+  EXPECT_EQ(Outcome(), "a");
 }
 
-TEST(LeaseTest, CoversAnEpochForGoodOnlyIfItWasHandedOverInTime) {
-  ManualClock clock;
-  Lease lease(clock);
-  lease.Hold(2, absl::Seconds(3));
-  lease.HandOver();
-  EXPECT_FALSE(lease.held());
-  lease.Hold(4, absl::Seconds(3));
-  clock.Advance(absl::Seconds(3));
-  lease.HandOver();
-  EXPECT_TRUE(lease.Covers(2));
-  EXPECT_FALSE(lease.Covers(4));
+TEST_F(InSyncElectionTest, ListedNodeWinsWithoutWaitingForAnUnlistedOne) {
+  Live("a", 90, 2).registration.mutable_ballot()->mutable_received()->set_epoch_id(2);
+  Live("b", 50).registration.clear_ballot();
+  Listed(Live("c", 40));
+  EXPECT_EQ(Outcome(), "c");
+}
+
+TEST_F(InSyncElectionTest, UnlistedNodeWinsOnlyWithAllThatAListedOneHas) {
+  Listed(Live("a", 50)).registration.mutable_member()->set_priority(0);
+  Roster::Member& unlisted = Live("b", 49);
+  EXPECT_THAT(Outcome(true), HasSubstr("waiting for old"));
+  unlisted.registration.mutable_ballot()->mutable_received()->set_sequence(50);
+  EXPECT_EQ(Outcome(), "b");
+}
+
+TEST_F(InSyncElectionTest, LongestLogWinsOnceEveryListedNodeIsBackAndNoneCanVouch) {
+  AddToList("a");
+  Restarted("a", 7);
+  Live("b", 9);
+  EXPECT_THAT(Outcome(true), HasSubstr("waiting for old"));
+  Restarted("old", 8);
+  EXPECT_EQ(Outcome(), "b");
+  EXPECT_EQ(Decide(roster_, false).cause, v1::ELECTION_CAUSE_LONGEST_LOG);
+}
+
+TEST_F(InSyncElectionTest, RestartedListedNodeWaitsAWhileForTheLastPrimary) {
+  Listed(Restarted("a", 5));
+  EXPECT_THAT(Outcome(), HasSubstr("waiting for old to return, for up to election-wait"));
+  EXPECT_EQ(Outcome(true), "a");
 }
 
 // Each pair is an epoch's id and where it begins.
