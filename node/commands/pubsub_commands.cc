@@ -74,11 +74,8 @@ std::optional<Subscriptions> NewSubscriptions(const Call& call, Topic topic,
 
 // A primary that may have been replaced hears no message but Sentinel's events.
 bool WouldHearNothing(const Call& call) {
-  const auto is_event = [](std::string_view name) {
-    return name.starts_with('+') || name.starts_with('-');
-  };
   return call.node.has_lost_lease() && !call.session.sentinel && !call.session.AsksForReplica() &&
-         !std::ranges::all_of(call.arguments.subspan(1), is_event);
+         !std::ranges::all_of(call.arguments.subspan(1), Subscriber::IsEvent);
 }
 
 template <Topic kTopic>

@@ -82,8 +82,10 @@ class Count {
       bar.empty() ? eligible.push_back(member) : bars.push_back(member->address() + " " + bar);
     }
     if (eligible.empty() && !missing_.empty()) {
-      return Await(missing_, absl::StrCat("to return, since no node here that is in sync can win: ",
-                                          kOverride, ", and may lose acknowledged writes"));
+      return Await(missing_,
+                   absl::StrCat("to return, since ",
+                                bars.empty() ? "no node is ready" : absl::StrJoin(bars, "; "), ". ",
+                                kOverride, ", and may lose acknowledged writes"));
     }
     // A node that was live is about as far as any. Without one, a better one may be starting.
     const bool live = !HasLostAllInSync() && std::ranges::any_of(eligible, [](auto* member) {
@@ -146,7 +148,7 @@ class Count {
     // A node that has all that a listed one has is as good as listed.
     const auto is_reached = [&](const Member* listed) { return Reaches(member, *listed); };
     if (by_list_ && std::ranges::none_of(in_sync_, is_reached)) {
-      return absl::StrCat("is not in sync (", kOverride, ")");
+      return "is not in sync";
     }
     return member.ballot().trouble();
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstddef>
 #include <deque>
@@ -40,6 +41,13 @@ class Subscriber {
   size_t count() const { return channels_.size() + patterns_.size(); }
   bool Has(Topic topic, std::string_view name) { return NamesOf(topic).contains(name); }
   std::vector<std::string> Names(Topic topic);
+  // Whether it listens for nothing but Sentinel's events, which every node publishes itself.
+  bool WantsOnlyEvents() const {
+    return std::ranges::all_of(channels_, IsEvent) && std::ranges::all_of(patterns_, IsEvent);
+  }
+  static bool IsEvent(std::string_view name) {
+    return name.starts_with('+') || name.starts_with('-');
+  }
 
   // `pattern` is null for a channel.
   void Add(std::string_view name, std::shared_ptr<const Pattern> pattern);

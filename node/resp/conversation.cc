@@ -285,12 +285,17 @@ bool Conversation::AdmitWhileSubscribed(const Command* command, Arguments argume
   return false;
 }
 
+bool Conversation::WantedThePrimary() const {
+  const Subscriber* subscriber = client_->subscriber.get();
+  if (session_.sentinel || (subscriber != nullptr && subscriber->WantsOnlyEvents())) return false;
+  return workspace_.gate.node().uses_etcd() || !session_.last_write.empty();
+}
+
 void Conversation::AttendToOthers() {
   // What it has already sent is answered first, so that it knows which writes were made.
   if (client_->must_look_again() && !backlog_) {
     client_->StopLookingAgain();
-    const bool wanted_primary = workspace_.gate.node().uses_etcd() || !session_.last_write.empty();
-    if (wanted_primary && !session_.sentinel) session_.closing = true;
+    if (WantedThePrimary()) session_.closing = true;
   }
   if (client_->killed()) {
     End();

@@ -118,6 +118,7 @@ class Conversation {
                   const HashedKey* first_key);
   // False if it has refused the command.
   bool AdmitWhileSubscribed(const Command* command, Arguments arguments, Reply& reply);
+  bool WantedThePrimary() const;
   void AttendToOthers();
   void Report();
   bool locked_out() const { return workspace_.gate.node().LocksOut(session_); }
