@@ -4,6 +4,7 @@ import pytest
 
 from harness.cluster import refusal_of
 from harness.history import History, keys_set_aside
+from harness.relay import Link
 from harness.talk import Talk
 from harness.waiting import wait_until
 
@@ -47,39 +48,40 @@ def test_priority_breaks_ties_and_the_others_resume(cluster):
     assert [file for node in cluster.nodes for file in node.dir.glob("set-aside-*")] == []
 
 
-def test_history_counts_before_priority_whether_it_is_applied_or_not(cluster):
-    old, ahead, behind = cluster.begin().nodes
+def crash_with_a_last_write(cluster, stack, key):
+    """The second node receives it and the third does not, though both stay on the list."""
+    old, ahead, behind = cluster.nodes
+    before = ahead.info()["slave_read_repl_offset"]
+    old.to_etcd.set(Link.SILENT)
+    old.cut_from(behind, Link.SILENT)
+    Talk(stack, old.port).send(["SET", key, "value"])
+    wait_until(lambda: ahead.info()["slave_read_repl_offset"] > before, "it had the record")
+    cluster.crash(old)
+
+
+def test_history_counts_before_priority_whether_it_is_applied_or_not(cluster, stack):
+    _, ahead, behind = cluster.begin(relayed=True).nodes
     set_priority(behind, 1)
     write(cluster, "early")
-    behind.stop()
     ahead.run("CONFIG", "SET", "replica-apply-delay-ms", 600_000)
-    old.run("SET", "late", "value")
-    end = old.info()["master_repl_offset"]
-    wait_until(lambda: ahead.info()["slave_read_repl_offset"] == end, "it had the record")
-    assert ahead.run("GET", "late") is None
-    old.kill()
-    behind.restart().await_registration()
-    set_priority(behind, 1)
-    cluster.crash(old)
+    crash_with_a_last_write(cluster, stack, "late")
     assert cluster.settle() is ahead
     assert ahead.election().reason.endswith("had the most history")
     assert behind.run("GET", "late") == b"value"
 
 
-def test_priority_0_never_wins_and_sets_aside_what_the_winner_lacks(cluster):
-    old, barred, behind = cluster.begin().nodes
+def test_priority_0_never_wins_and_sets_aside_what_the_winner_lacks(cluster, stack):
+    _, barred, behind = cluster.begin("--election-wait", 0, relayed=True).nodes
     set_priority(barred, 0)
     assert refusal_of(barred.promote).endswith("it has replica-priority 0")
     write(cluster, "write:1")
-    behind.stop()
-    write(cluster, "write:2")
-    cluster.crash(old)
-    barred.run("CONFIG", "SET", "election-wait", 0)
-    barred.await_report("obstacle", f"{barred.address} has replica-priority 0")
-    behind.restart().run("CONFIG", "SET", "election-wait", 0)
+    crash_with_a_last_write(cluster, stack, "write:2")
     assert cluster.settle() is behind
     assert barred.run("KEYS", "*") == [b"write:1"]
     assert keys_set_aside([barred]) == {"write:2"}
+
+    cluster.crash(behind)
+    barred.await_report("obstacle", f"waiting for {behind.address} to return")
 
 
 def test_a_stopped_primary_stands_down_and_loses_nothing(cluster, stack):
@@ -116,7 +118,7 @@ def test_a_restarted_cluster_waits_for_an_absent_member(cluster):
     assert (best.cause(), best.info()["sync_full"]) == ("RESTART", 0)
     assert third.run("GET", "only on the primary") == b"value"
 
-    stop_all(cluster)
+    cluster.crash(*cluster.nodes)
     second.restart().await_report("obstacle", "to return, for up to election-wait")
     second.run("CONFIG", "SET", "election-wait", 1)
     assert cluster.settle() is second

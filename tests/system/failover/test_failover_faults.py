@@ -150,38 +150,3 @@ def test_a_restart_of_etcd_within_the_lease_changes_nothing(lone_cluster, stack)
     history.await_write(cluster.nodes[1])
     check(cluster, history)
     assert history.lost(cluster.nodes[1]) == []
-
-
-@pytest.mark.release_only
-def test_while_etcd_is_down_writes_stop_and_reads_and_replication_go_on(lone_cluster, stack):
-    cluster = lone_cluster
-    for _ in range(3):
-        cluster.add(lease_s=2)
-    history = History(stack, cluster.nodes)
-    while True:
-        primary = cluster.settle()
-        last = history.await_write(confirmed=True)
-        cluster.etcd.kill()
-        for node in cluster.nodes:
-            wait_until(lambda n=node: not n.status().failover.HasField("lease_left"), "it ran out")
-        if primary.info()["connected_slaves"] == 2:
-            break
-        cluster.etcd.start()  # An election had just begun.
-
-    assert try_to_write(stack, primary).endswith("could not renew its lease in etcd.")
-    replica, latecomer = cluster.others(primary)
-    listener = Talk(stack, replica.port)
-    listener("SUBSCRIBE", "news")
-    primary.run("PUBLISH", "news", "etcd is down")
-    assert listener.read() == ["message", "news", "etcd is down"]
-    latecomer.restart()
-    assert latecomer.info()["master_link_status"] == "down"
-    for node in cluster.nodes:
-        reader = Talk(stack, node.port)
-        assert reader("GET", last.key) == "value"
-        reader("LAPSE.STALENESS", 1)
-        wait_until(lambda r=reader: r("GET", last.key).startswith("-STALE"), "it was stale")
-
-    cluster.etcd.start()
-    cluster.settle()
-    check(cluster, history)

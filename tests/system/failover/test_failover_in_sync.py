@@ -2,6 +2,7 @@
 
 import shutil
 import time
+from contextlib import suppress
 
 import pytest
 
@@ -35,11 +36,6 @@ def expect_no_election(*nodes):
     time.sleep(LONG_ABSENCE_S)
     assert [node.election().epoch_number for node in nodes] == before
     assert not any(node.leads() for node in nodes)
-
-
-def await_receipt(replica, primary):
-    end = primary.info()["master_repl_offset"]
-    wait_until(lambda: replica.info()["slave_read_repl_offset"] >= end, "it had every record")
 
 
 @pytest.mark.parametrize("absence", ["brief", "long", "killed"])
@@ -95,7 +91,7 @@ def test_a_winner_may_take_longer_than_election_wait_to_apply_its_log(cluster):
     while time.monotonic() < until:
         client.pipeline().rpush("list", "needle").lrem("list", 1, "needle").execute()
     old.run("SET", "last", "value")
-    await_receipt(slow, old)
+    slow.await_receipt(old)
     old.await_in_sync(old, slow)
     cluster.crash(old)
     frozen.thaw()
@@ -132,7 +128,7 @@ def test_delayed_and_paused_replicas_stay_in_sync(cluster, max_loss_ms):
         count = old.run("INCR", "count")
         time.sleep(0.01)
     for replica in (delayed, paused):
-        await_receipt(replica, old)
+        replica.await_receipt(old)
         assert replica.run("GET", "count") is None
     old.await_in_sync(*cluster.nodes)
 
@@ -202,7 +198,7 @@ def test_the_longest_log_wins_once_no_listed_node_has_its_own_files(cluster, tmp
     expect_everywhere(cluster, KEYS)
 
 
-def test_replies_wait_while_a_silent_replica_cannot_be_taken_off_the_list(cluster, stack):
+def test_no_write_is_acknowledged_while_a_silent_replica_cannot_be_taken_off(cluster, stack):
     primary, healthy, silent = cluster.begin(relayed=True).nodes
     early, late = (Talk(stack, primary.port) for _ in range(2))
     primary.to_etcd.set(Link.SILENT)
@@ -210,8 +206,10 @@ def test_replies_wait_while_a_silent_replica_cannot_be_taken_off_the_list(cluste
     early.send("SET early value")
     wait_until(lambda: healthy.run("EXISTS", "early"), "it was logged")
     time.sleep(1)  # The bound.
-    late.send("SET late value")
-    assert late.stays_silent()
+    with suppress(ConnectionError):
+        late.send("SET late value")
+        # The reply waits until the replica's promise runs out, and the lease with it.
+        assert b"+OK" not in late.rest()
     primary.to_etcd.set(Link.OPEN)
-    assert (early.read(), late.read()) == ("+OK", "+OK")
-    assert silent.address not in cluster.in_sync()
+    primary.await_in_sync(primary, healthy)
+    assert cluster.settle([primary, healthy]).run("SET", "late", "again")

@@ -39,6 +39,7 @@ def test_writes_go_on_through_an_outage_of_etcd_alone(full_cluster, stack, max_l
     for member in cluster.etcd_members:
         member.kill()
     assert outlast_the_lease(history, primary).epoch == epoch
+    history.await_write(primary, confirmed=True)
     assert witness("SET", "key", "value") == "+OK"
     assert {write.node for write in history.writes} == {primary.address}
 

@@ -1,6 +1,6 @@
 """With failover-max-loss-ms 0, no client learns of a write that an election could lose."""
 
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -13,29 +13,31 @@ pytestmark = pytest.mark.release_only
 SYNCHRONOUS = ("--failover-max-loss-ms", 0)
 
 
-def test_replies_and_reads_wait_until_every_listed_replica_has_the_write(cluster, stack):
+def test_no_one_hears_of_a_write_while_a_listed_replica_lacks_it(cluster, stack):
     primary, healthy, silent = cluster.begin(*SYNCHRONOUS, relayed=True).nodes
     writer, reader, listener = (Talk(stack, primary.port) for _ in range(3))
     listener("SUBSCRIBE", "news")
+    calls = stack.enter_context(ThreadPoolExecutor(5))
     before = healthy.info()["slave_read_repl_offset"]
-    calls = stack.enter_context(ThreadPoolExecutor())
-    primary.to_etcd.set(Link.SILENT)  # Or the replica would be taken off the list.
-    primary.cut_from(silent, Link.SILENT)
 
+    def ask(call):
+        """The answer, and who was listed just after it."""
+        return calls.submit(lambda: (call(), cluster.in_sync()))
+
+    primary.cut_from(silent, Link.SILENT)
     writer.send("SET key value", "PUBLISH news written")
     wait_until(lambda: healthy.info()["slave_read_repl_offset"] > before, "it was logged")
-    reader.send("GET key")
-    read = calls.submit(primary.call, "CacheService/Get", key=b"key")
-    write = calls.submit(primary.call, "CacheService/Set", key=b"other", value=b"value")
-    assert not wait([read, write], timeout=0.5).done
-    assert [talk.stays_silent(0) for talk in (writer, reader, listener)] == [True] * 3
-
+    outcomes = [
+        ask(writer.read),
+        ask(listener.read),
+        ask(lambda: reader("GET", "key")),
+        ask(lambda: primary.call("CacheService/Get", key=b"key").value),
+        ask(lambda: primary.call("CacheService/Set", key=b"other").HasField("header")),
+    ]
+    answers, lists = zip(*(outcome.result() for outcome in outcomes), strict=True)
+    assert answers == ("+OK", ["message", "news", "written"], "value", b"value", True)
+    assert [silent.address in listed for listed in lists] == [False] * len(lists)
     primary.from_replicas.set(Link.OPEN)
-    assert (writer.read(), reader.read(), read.result().value) == ("+OK", "value", b"value")
-    assert listener.read() == ["message", "news", "written"]
-    position = write.result().header.position
-    assert silent.status().upstream.received.sequence >= position.sequence
-    primary.to_etcd.set(Link.OPEN)
 
 
 def test_min_replicas_to_write_counts_the_listed_replicas(cluster, stack):

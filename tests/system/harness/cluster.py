@@ -92,6 +92,11 @@ class Member(Node):
 
         return wait_until(obstacle, f"it waited for {sorted(wanted)}")
 
+    def await_receipt(self, primary: Node) -> None:
+        """Waits until it has the primary's records so far, applied or not."""
+        end = primary.info()["master_repl_offset"]
+        wait_until(lambda: self.info()["slave_read_repl_offset"] >= end, "it had every record")
+
     def cut_from(self, replica: "Member", link: Link) -> None:
         """It holds until the replica restarts, or `from_replicas` is set."""
         self.from_replicas.set(link, pid=replica.process.pid)
@@ -164,8 +169,7 @@ class Cluster:
                     return None
                 if info["slave_repl_offset"] < goal:
                     return None
-            listed = primary.in_sync()
-            return primary if not listed or listed >= {node.address for node in nodes} else None
+            return primary if primary.in_sync() >= {node.address for node in nodes} else None
 
         def settled_unless_closed() -> Member | None:
             with suppress(redis.ConnectionError):  # A primary that loses its lease hangs up.
