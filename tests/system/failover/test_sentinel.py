@@ -285,20 +285,24 @@ def test_a_primary_that_reaches_no_one_does_not_name_itself(cluster, sentinels):
 @pytest.mark.release_only
 def test_without_etcd_the_nodes_go_by_each_other(lone_cluster, stack):
     sentinels = Sentinels(stack, lone_cluster)
-    primary = sentinels.add()
-    witness, restarted = (sentinels.add(lease_s=5) for _ in range(2))
-    sentinels.begin()
+    primary, witness, restarted = sentinels.begin(lease_s=4)
     primary.run("SET", "key", "value")
     lone_cluster.settle()
     lone_cluster.etcd.kill()
-    witness.await_report("etcd_error", "etcd at")
+    wait_until(lambda: not witness.status().failover.HasField("lease_left"), "its lease was over")
+    wait_until(lambda: primary.status().failover.leads_by_promises, "it led by promises")
+    sentinels.await_primary(witness, primary)
     addresses = [("127.0.0.1", sentinels.ports[witness])]
     sentinel = stack.enter_context(Sentinel(addresses, socket_timeout=PATIENCE_S))
     for client in (sentinel.master_for(lone_cluster.name), sentinel.slave_for(lone_cluster.name)):
         assert stack.enter_context(client).get("key") == b"value"
 
     restarted.kill()
-    sentinels.await_replicas(witness, {witness.port: "slave ok", restarted.port: GONE})
+    # It lacks that node's promise.
+    sentinels.await_primary(witness, primary, "s_down,master")
+    gone = [str(restarted.port), "s_down,slave,disconnected"]
+    wait_until(lambda: gone in [each[5:10:4] for each in sentinels.ask(witness, "REPLICAS")])
+    assert witness.port in [port for _, port in sentinel.discover_slaves(lone_cluster.name)]
     # It has never read etcd.
     restarted.restart()
     address = ["127.0.0.1", str(primary.port)]
