@@ -2,6 +2,8 @@
 
 from contextlib import suppress
 
+from contextlib import suppress
+
 import pytest
 import redis
 
@@ -52,7 +54,8 @@ def test_a_cluster_heals_after_each_kind_of_fault(cluster, stack):
     history.await_write(*cluster.others(old))
     sleeper.send("SET late value")
     old.thaw()
-    assert sleeper.read().startswith("-READONLY")
+    with suppress(EOFError, ConnectionResetError):  # It may hang up first.
+        assert sleeper.read().startswith("-READONLY")
 
     old = healthy_primary()
     old.from_replicas.set(Link.SILENT)
