@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <filesystem>
 #include <iostream>
+#include <memory>
 #include <string>
 #include <system_error>
 #include <vector>
@@ -12,6 +13,7 @@
 #include "node/options/option_table.h"
 #include "node/options/reader.h"
 #include "node/options/startup.h"
+#include "node/random_seed.h"
 #include "node/serve.h"
 #include "replication/backup.h"
 #include "replication/dump.h"
@@ -47,14 +49,27 @@ absl::Status RunBackup(const std::string& dir, const std::string& target_dir) {
   return absl::OkStatus();
 }
 
+absl::StatusOr<std::unique_ptr<File>> OpenToRead(const std::filesystem::path& path) {
+  LAPSE_ASSIGN_OR_RETURN(const auto disk, OpenDirectory(("." / path).parent_path()));
+  return disk->Open(path.filename(), Disk::Mode::kRead);
+}
+
+absl::Status RunRestore(const std::string& path, const std::string& target_dir) {
+  LAPSE_ASSIGN_OR_RETURN(const auto file, OpenToRead(path));
+  LAPSE_RETURN_IF_ERROR(MakeDirectory(target_dir));
+  LAPSE_ASSIGN_OR_RETURN(const auto target, OpenDirectory(target_dir));
+  LAPSE_RETURN_IF_ERROR(Restore(*file, *target, RandomSeed(), RandomSeed()));
+  std::cout << "Restored. To serve the data, start lapsed with --dir " << target->path() << "\n";
+  return absl::OkStatus();
+}
+
 absl::Status RunDump(const std::filesystem::path& path) {
   std::error_code ignored;
   if (!std::filesystem::is_regular_file(path, ignored)) {
     LAPSE_ASSIGN_OR_RETURN(const auto disk, OpenDirectory(path));
     return DumpLog(*disk, std::cout);
   }
-  LAPSE_ASSIGN_OR_RETURN(const auto disk, OpenDirectory(("." / path).parent_path()));
-  LAPSE_ASSIGN_OR_RETURN(const auto file, disk->Open(path.filename(), Disk::Mode::kRead));
+  LAPSE_ASSIGN_OR_RETURN(const auto file, OpenToRead(path));
   return DumpLogFile(*file, std::cout);
 }
 
@@ -86,6 +101,10 @@ absl::Status Run(const std::vector<std::string>& arguments) {
       return absl::InvalidArgumentError("--backup takes a node's directory and a target directory");
     }
     return RunBackup(arguments[1], arguments[2]);
+  }
+  if (first == "--restore") {
+    if (arguments.size() == 3) return RunRestore(arguments[1], arguments[2]);
+    return absl::InvalidArgumentError("--restore takes a set-aside file and a target directory");
   }
   std::vector<std::string> warnings;
   LAPSE_ASSIGN_OR_RETURN(const Options options, ReadStartupOptions(arguments, &warnings));

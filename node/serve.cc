@@ -15,7 +15,6 @@
 #include <iostream>
 #include <memory>
 #include <optional>
-#include <random>
 #include <thread>
 #include <utility>
 #include <vector>
@@ -36,6 +35,7 @@
 #include "node/listener.h"
 #include "node/metrics/recorder.h"
 #include "node/node.h"
+#include "node/random_seed.h"
 #include "node/resp/resp_server.h"
 #include "node/threads.h"
 #include "node/tls/tls_files.h"
@@ -94,11 +94,6 @@ void FitClientsToDescriptors(Options& options) {
   if (options.max_clients + reserved <= allowed) return;
   options.max_clients = std::max<int64_t>(allowed - reserved, 1);
   spdlog::warn("Lowering maxclients to {}, since ulimit -n is {}", options.max_clients, allowed);
-}
-
-uint64_t RandomSeed() {
-  std::random_device device;
-  return std::uniform_int_distribution<uint64_t>()(device);
 }
 
 absl::StatusOr<std::vector<RespServer::Entrance>> OpenRespPorts(const Options& options,

@@ -1,6 +1,7 @@
 #include "replication/backup.h"
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -9,6 +10,7 @@
 #include "common/check.h"
 #include "common/text.h"
 #include "replication/file_copy.h"
+#include "replication/frame_file.h"
 #include "replication/log_scan.h"
 #include "replication/manifest.h"
 #include "replication/snapshot_scan.h"
@@ -101,15 +103,55 @@ absl::StatusOr<Backup> Attempt(Disk& source, Disk& target) {
   return Backup{log->end_sequence, *bytes};
 }
 
+void RemoveCopy(Disk& target) {
+  target.Remove(kManifestName).IgnoreError();
+  RemoveUnlistedFiles(target, {}).IgnoreError();
+}
+
+absl::Status CopyAsOnlyLog(const File& log, const v1::Manifest& manifest, Disk& target) {
+  LAPSE_ASSIGN_OR_RETURN(const uint64_t bytes, log.Size());
+  LAPSE_RETURN_IF_ERROR(
+      CopyToFile(log, 0, bytes, target, LogFileName(manifest.log_files(0).number())));
+  return WriteManifest(target, manifest);
+}
+
+// A start would take a damaged end for a torn tail, and cut it.
+absl::Status CheckWholeLog(const File& log) {
+  LAPSE_ASSIGN_OR_RETURN(FrameFileReader reader, FrameFileReader::Open(log, "log"));
+  for (uint64_t sequence = 0;;) {
+    LAPSE_ASSIGN_OR_RETURN(const std::optional<Frame> frame, reader.Next());
+    if (!frame) return absl::OkStatus();
+    if (frame->header.sequence != sequence) {
+      return absl::FailedPreconditionError(
+          absl::StrCat(log.path(), " lacks records ", sequence + 1, " to ", frame->header.sequence,
+                       ", so it is not a node's whole data: read it with --dump-log"));
+    }
+    sequence = frame->header.end_sequence();
+  }
+}
+
 }  // namespace
+
+absl::Status Restore(const File& set_aside, Disk& target, uint64_t epoch_id, uint64_t hash_seed) {
+  LAPSE_RETURN_IF_ERROR(CheckWholeLog(set_aside));
+  LAPSE_RETURN_IF_ERROR(Claim(target));
+  v1::Manifest manifest;
+  manifest.add_log_files()->set_number(1);
+  manifest.mutable_history()->set_hash_seed(hash_seed);
+  v1::Epoch& epoch = *manifest.mutable_history()->add_epochs();
+  epoch.set_number(1);
+  epoch.set_id(epoch_id);
+  absl::Status copied = CopyAsOnlyLog(set_aside, manifest, target);
+  if (!copied.ok()) RemoveCopy(target);
+  return copied;
+}
 
 absl::StatusOr<Backup> BackUp(Disk& source, Disk& target) {
   LAPSE_RETURN_IF_ERROR(Claim(target));
   for (int attempt = 1;; ++attempt) {
     absl::StatusOr<Backup> backup = Attempt(source, target);
     if (backup.ok()) return backup;
-    target.Remove(kManifestName).IgnoreError();
-    RemoveUnlistedFiles(target, {}).IgnoreError();
+    RemoveCopy(target);
     if (!absl::IsAborted(backup.status()) || attempt == kMaxAttempts) return backup;
   }
 }

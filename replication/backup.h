@@ -17,4 +17,8 @@ struct Backup {
 // holds Lapse data, and after a failure it removes what it wrote.
 absl::StatusOr<Backup> BackUp(Disk& source, Disk& target);
 
+// Makes `target` the dir of a node that has the data of `set_aside`, which must be a log from its
+// first record on. The data begins a history of its own. It treats `target` as BackUp() does.
+absl::Status Restore(const File& set_aside, Disk& target, uint64_t epoch_id, uint64_t hash_seed);
+
 }  // namespace lapse

@@ -21,6 +21,7 @@
 #include "replication/load_progress.h"
 #include "replication/log.h"
 #include "replication/promises.h"
+#include "replication/set_aside_files.h"
 #include "storage/store.h"
 
 namespace lapse {
@@ -90,14 +91,12 @@ class Journal {
   uint64_t snapshot_bytes() const { return snapshot_bytes_; }
   uint64_t replay_from_byte() const { return replay_from_byte_; }
 
-  void CountSetAside(uint64_t records) { set_aside_records_ += records; }
-  uint64_t set_aside_records() const { return set_aside_records_; }
-
   bool durable() const { return durable_; }
   Store& store() { return store_; }
   Disk& disk() { return disk_; }
   Log& log() { return log_; }
   const Log& log() const { return log_; }
+  SetAsideFiles& set_aside() { return set_aside_; }
   Lease& lease() { return lease_; }
   const Lease& lease() const { return lease_; }
   InSyncSet& in_sync() { return in_sync_; }
@@ -137,7 +136,7 @@ class Journal {
   std::atomic<uint64_t> syncs_ = 0;  // Counts those begun.
   std::atomic<uint64_t> snapshot_bytes_ = 0;
   std::atomic<uint64_t> replay_from_byte_ = 0;
-  std::atomic<uint64_t> set_aside_records_ = 0;
+  SetAsideFiles set_aside_{disk_};
 
   mutable std::mutex mutex_;  // Guards the rest. Taken before any stripe.
   v1::Manifest manifest_;     // During a sync, the one that FinishSync() will write.

@@ -47,6 +47,7 @@ std::string Locate(LogPlace place, const LogFiles& files, const v1::Manifest& ma
 
 absl::Status Journal::Open() {
   const std::lock_guard lock(mutex_);
+  LAPSE_RETURN_IF_ERROR(set_aside_.Find());
   // Better to learn now than when the first replica connects.
   if (!durable_) return disk_.CreateUnnamed().status();
   LAPSE_RETURN_IF_ERROR(disk_.Lock());

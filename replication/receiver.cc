@@ -129,9 +129,7 @@ absl::Status Receiver::Begin(const v1::Start& start) {
   record_check_.OnStart(start);
   clock_.Observe(start.wall_clock_us(), clock_.Monotonic() - hello_sent_at_);
   if (start.full_sync()) {
-    if (elected_epoch_ != 0) {
-      LAPSE_RETURN_IF_ERROR(SetAside(journal_, start.history()));
-    }
+    LAPSE_RETURN_IF_ERROR(SetAside(journal_, applier_, start, elected_epoch_ != 0, node_id_));
     return applier_.BeginSync(start.history(), start.sequence());
   }
   if (!may_resume_ || start.sequence() != journal_.log().last_sequence()) {

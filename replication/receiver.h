@@ -27,7 +27,7 @@ class Receiver {
   ~Receiver();
 
   // Unless `may_be_wiped`, it accepts a full sync only of a history that it shares. Given the
-  // epoch that etcd names, it accepts no older one, and sets aside what a full sync would drop.
+  // epoch that etcd names, it accepts no older one.
   absl::StatusOr<v1::Hello> MakeHello(bool may_be_wiped, uint64_t elected_epoch = 0);
   // Any thread may call it.
   v1::Probe MakeProbe();

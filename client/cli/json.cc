@@ -161,6 +161,9 @@ Json Of(const Member& member) {
           {"loaded_percent", node.loading ? Json(node.loaded_percent) : Json()},
           {"writes_paused", node.writes_paused},
           {"log_error", TextOrNull(node.log_error)},
+          {"set_aside_files", node.set_aside_files},
+          {"set_aside_bytes", node.set_aside_bytes},
+          {"set_aside_records", node.set_aside_records},
           {"upstream", node.upstream.has_value() ? Of(*node.upstream, node) : Json()},
           {"replicas", replicas},
           {"failover", node.failover.has_value() ? Of(*node.failover) : Json()}};

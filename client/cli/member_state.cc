@@ -52,6 +52,11 @@ std::string TroublesOf(const Member& member) {
   if (!node.log_error.empty()) {
     lines += Printable(member.address + " cannot write its log: " + node.log_error) + '\n';
   }
+  for (const std::string& path : node.set_aside_files) {
+    lines += Printable(member.address + " has set aside writes that a primary lacked. " +
+                       "See them there with `lapsed --dump-log " + path + "`, and then remove it");
+    lines += '\n';
+  }
   if (const auto& link = node.upstream;
       link.has_value() && !link->error.empty() && !link->address.empty()) {
     lines += Printable(member.address + " cannot follow " + link->address + ": " + link->error);

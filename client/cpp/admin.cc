@@ -95,6 +95,9 @@ NodeStatus FromProto(const v1::StatusResponse& response) {
                     .writes_paused = response.writes_paused(),
                     .resp_port = response.resp_port(),
                     .run_id = response.run_id()};
+  status.set_aside_files = {response.set_aside_files().begin(), response.set_aside_files().end()};
+  status.set_aside_bytes = response.set_aside_bytes();
+  status.set_aside_records = response.set_aside_records();
   if (response.has_upstream()) status.upstream = FromProto(response.upstream());
   if (response.has_failover()) status.failover = FromProto(response.failover());
   for (const v1::Downstream& replica : response.replicas()) {

@@ -86,7 +86,10 @@ void ReadFailover(Node& node, Reading& reading) {
   reading.etcd_failing = !cluster.etcd_error().empty();
   reading.primary_missing =
       board.enabled() && (cluster.primary_address().empty() || cluster.lost_lease());
-  reading.set_aside_records = node.journal().set_aside_records();
+  const SetAsideFiles::Summary set_aside = node.journal().set_aside().Summarize();
+  reading.set_aside_records = set_aside.records;
+  reading.set_aside_files = set_aside.paths.size();
+  reading.set_aside_bytes = set_aside.bytes;
 }
 
 }  // namespace

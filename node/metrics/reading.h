@@ -79,6 +79,8 @@ struct Reading {
   bool etcd_failing = false;
   bool primary_missing = false;
   uint64_t set_aside_records = 0;
+  uint64_t set_aside_files = 0;
+  uint64_t set_aside_bytes = 0;
 
   Histogram inconsistency_window;
   Histogram expiry_delay;

@@ -55,6 +55,10 @@ void ReportStatus(Node& node, v1::StatusResponse& response) {
   response.set_expired_keys(stats.counters.expired());
   response.set_used_memory_bytes(node.store().used_bytes());
   response.set_log_error(Printable(MessageOf(node.log().error())));
+  const SetAsideFiles::Summary set_aside = node.journal().set_aside().Summarize();
+  for (const std::string& path : set_aside.paths) response.add_set_aside_files(Printable(path));
+  response.set_set_aside_bytes(set_aside.bytes);
+  response.set_set_aside_records(set_aside.records);
   if (const std::optional<PrimaryAddress> primary = node.ShownPrimary()) {
     ReportUpstream(node, *primary, stats.counters, *response.mutable_upstream());
   }

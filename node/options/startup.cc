@@ -196,6 +196,7 @@ std::string Usage() {
       "       lapsed --backup DIR TARGET   Copy a node's data, also while it runs\n"
       "       lapsed --dump-log DIR|FILE   Print a node's log, also while it runs\n"
       "       lapsed --repair-log DIR      Drop what is damaged in a stopped node's log\n"
+      "       lapsed --restore FILE DIR    Make a node's dir of data that was set aside\n"
       "       lapsed --help | --version\n\n"
       "FILE is a redis.conf, or - for standard input. Flags override it.\n"
       "A SIZE is bytes, or a number with k, m, g (powers of 1000) or kb, mb, gb (of 1024).\n"

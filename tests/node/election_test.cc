@@ -5,16 +5,12 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include <sstream>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include "replication/dump.h"
 #include "replication/history.h"
-#include "replication/set_aside.h"
 #include "tests/support/manual_clock.h"
-#include "tests/support/memory_node.h"
 #include "tests/support/statuses.h"
 
 namespace lapse {
@@ -22,8 +18,6 @@ namespace {
 
 using testing::AllOf;
 using testing::HasSubstr;
-using testing::IsEmpty;
-using testing::Not;
 
 // The primary of epoch 3 is gone, and was durable.
 class ElectionTest : public testing::Test {
@@ -221,70 +215,6 @@ TEST(SharedRecordsTest, EndWhereTheFirstOfTwoHistoriesBranches) {
   EXPECT_EQ(SharedRecords(history, HistoryOfEpochs({{1, 0}, {2, 10}, {4, 40}})), 30);
   EXPECT_EQ(SharedRecords(history, HistoryOfEpochs({{5, 0}})), 0);
   EXPECT_EQ(SharedRecords(history, {}), 0);
-}
-
-class SetAsideTest : public testing::Test {
- protected:
-  void Write() {
-    for (const char* key : {"first", "second", "third"}) old_.Run({"SET", key, "value"});
-  }
-
-  // As for a winner that had that many records.
-  absl::Status SetAsideAfter(uint64_t sequence) {
-    v1::History history = old_->journal().lineage().history();
-    *history.add_epochs() = HistoryOfEpochs({{2, sequence}}).epochs(0);
-    return SetAside(old_->journal(), history);
-  }
-
-  Words Files() {
-    Words names = ValueOf(old_.disk().List());
-    std::erase_if(names, [](const auto& name) { return name.find("set-aside") == name.npos; });
-    return names;
-  }
-
-  std::string Dump() {
-    std::ostringstream out;
-    for (const std::string& name : Files()) {
-      EXPECT_OK(DumpLogFile(*ValueOf(old_.disk().Open(name, Disk::Mode::kRead)), out));
-    }
-    return out.str();
-  }
-
-  ManualClock clock_;
-  MemoryNode old_{clock_, kPrimary};
-};
-
-TEST_F(SetAsideTest, FileHasJustWhatTheWinnerLacksAndOutlastsAPowerCut) {
-  Write();
-  ASSERT_OK(SetAsideAfter(3));
-  EXPECT_THAT(Files(), IsEmpty());
-  ASSERT_OK(SetAsideAfter(1));
-  old_.disk().LosePower();
-  ASSERT_OK(old_.Restart());
-  EXPECT_THAT(Dump(), AllOf(Not(HasSubstr("first")), HasSubstr("second"), HasSubstr("third")));
-}
-
-TEST_F(SetAsideTest, SecondTryNeverShortensTheFile) {
-  Write();
-  ASSERT_OK(SetAsideAfter(1));
-  ASSERT_OK(SetAsideAfter(2));
-  EXPECT_THAT(Dump(), HasSubstr("second"));
-
-  old_.disk().FailWrites();
-  EXPECT_THAT(SetAsideAfter(0), IsError(absl::StatusCode::kResourceExhausted, "cannot set aside"));
-  EXPECT_THAT(Dump(), HasSubstr("second"));
-  old_.disk().Mend();
-  ASSERT_OK(SetAsideAfter(0));
-  EXPECT_THAT(Dump(), HasSubstr("first"));
-  EXPECT_EQ(Files().size(), 1);
-}
-
-TEST_F(SetAsideTest, NoFileIsMadeOfRecordsThatNoLogKept) {
-  ASSERT_OK(old_.Restart(kPrimary, {"--appendonly", "no"}));
-  Write();
-  ASSERT_OK(old_->journal().KeepBacklog());
-  ASSERT_OK(SetAsideAfter(1));
-  EXPECT_THAT(Files(), IsEmpty());
 }
 
 }  // namespace

@@ -130,6 +130,11 @@ struct NodeStatus {
   std::string run_id;
   // Unset without `etcd-endpoints`.
   std::optional<Failover> failover;
+  // The paths of the files that hold writes which a primary lacked, and their size together.
+  std::vector<std::string> set_aside_files;
+  uint64_t set_aside_bytes = 0;
+  // Those that the node has dropped since it started, because its primary lacked them.
+  uint64_t set_aside_records = 0;
 };
 
 // A node at one moment, and what it counted in the `interval` before.
