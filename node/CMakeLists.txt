@@ -7,6 +7,7 @@ pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
 add_library(lapse_node STATIC
   address.cc authorization.cc connected_client.cc counters.cc gate.cc gate_inside.cc glob.cc
   links.cc listener.cc node.cc node_roles.cc notifications.cc password.cc read_bounds.cc
+  role_file.cc
   commands/algebra_commands.cc commands/bit_commands.cc commands/call.cc
   commands/client_commands.cc commands/client_filter.cc commands/collections.cc commands/command.cc
   commands/connection_commands.cc commands/connections.cc commands/deadline_commands.cc

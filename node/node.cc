@@ -46,6 +46,7 @@ Node::Node(const Options& options, Disk& disk, const Clock& clock, Seeds seeds)
       store_(ShapeFor(options), seeds.hash),
       upkeep_(store_, created_at_),
       journal_(store_, disk, clock, options.append_only),
+      role_file_(disk, options),
       applier_(journal_, primary_clock_),
       compactor_(journal_, applier_, clock),
       chores_(log().progress()),
@@ -73,6 +74,17 @@ Node::Node(const Options& options, Disk& disk, const Clock& clock, Seeds seeds)
 
 Node::~Node() = default;
 
+absl::Status Node::Open() {
+  LAPSE_RETURN_IF_ERROR(journal_.Open());
+  LAPSE_ASSIGN_OR_RETURN(const RoleFile::Role role, role_file_.Load());
+  const std::lock_guard lock(mutex_);
+  if (options_.uses_etcd()) return absl::OkStatus();
+  options_.primary = role;
+  is_replica_ = role.has_value();
+  ApplyDuePolicy();
+  return absl::OkStatus();
+}
+
 absl::Status Node::Load(const std::stop_token& stop) {
   LAPSE_RETURN_IF_ERROR(journal_.Load(stop));
   if (uses_etcd()) journal_.BeginCopy(epoch_ids_.Next());
@@ -93,6 +105,7 @@ void Node::Maintain() {
   links_.ForgetGoodReplicas();
   RefreshDuePolicy();
   chores_.RunAll();
+  role_file_.Retry();
   const uint64_t loaded_bytes = loading() ? journal_.load_progress().loaded_bytes() : 0;
   if (std::exchange(reported_loaded_bytes_, loaded_bytes) != loaded_bytes && loaded_bytes > 0) {
     spdlog::info("Loading: {:.0f}%, {} keys", journal_.load_progress().percent(),

@@ -21,6 +21,7 @@
 #include "node/options/option_table.h"
 #include "node/options/options.h"
 #include "node/password.h"
+#include "node/role_file.h"
 #include "node/session.h"
 #include "replication/applier.h"
 #include "replication/compactor.h"
@@ -82,8 +83,8 @@ class Node {
   Node(const Options& options, Disk& disk, const Clock& clock, Seeds seeds);
   ~Node();
 
-  // Claims `dir`. It is quick.
-  absl::Status Open() { return journal_.Open(); }
+  // Claims `dir`, and finds the role that it keeps. It is quick.
+  absl::Status Open();
   // Reads the files, and takes up the role. Until it returns, loading() is true.
   absl::Status Load(const std::stop_token& stop);
   // Call every second, and when chores() wakes, from one thread. Once the node has
@@ -186,6 +187,7 @@ class Node {
   FailoverBoard& failover() { return *failover_; }
   Sentinel& sentinel() { return *sentinel_; }
   SentinelPort& sentinel_port() { return *sentinel_port_; }
+  RoleFile& role_file() { return role_file_; }
   Applier& applier() { return applier_; }
   Compactor& compactor() { return compactor_; }
   Links& links() { return links_; }
@@ -248,6 +250,7 @@ class Node {
   Store store_;
   EvictionUpkeep upkeep_;
   Journal journal_;
+  RoleFile role_file_;
   Applier applier_;
   Compactor compactor_;
   Errands chores_;

@@ -11,7 +11,8 @@
 namespace lapse {
 
 absl::Status Node::ChangeRole(const std::optional<PrimaryAddress>& primary) {
-  return EndChangeOfRole(primary ? Follow(*primary) : Promote(std::nullopt));
+  const auto change = [&] { return primary ? Follow(*primary) : Promote(std::nullopt); };
+  return EndChangeOfRole(role_file_.Change(primary, change));
 }
 
 absl::Status Node::Lead(uint64_t epoch_number) {

@@ -265,9 +265,9 @@ absl::Status Serve(Options options, std::vector<std::string> warnings) {
     cluster_id.emplace(std::move(kept));
   }
   node.hooks().shut_down = RequestStop;
-  spdlog::info("Lapse {} starts as a {} on {}: {}, dir {}", LAPSE_VERSION, DescribeRole(options),
-               absl::StrJoin(options.bind, " "), DescribePorts(options),
-               Quoted(disk->path(), PATH_MAX));
+  spdlog::info("Lapse {} starts as a {} on {}: {}, dir {}", LAPSE_VERSION,
+               DescribeRole(node.options()), absl::StrJoin(options.bind, " "),
+               DescribePorts(options), Quoted(disk->path(), PATH_MAX));
   ReportWarnings(warnings, log_path);
 
   const std::jthread reclaimer = StartThread("free", [&](const auto& stop) {

@@ -100,8 +100,9 @@ void ConfigRewrite(const Call& call) {
     return call.Fail("ERR The server is running without a config file");
   }
   Node& node = call.node;
-  const std::optional<absl::Status> status =
-      call.Await(node.chores(), [&node] { return RewriteConfigFile(node.options()); });
+  const std::optional<absl::Status> status = call.Await(node.chores(), [&node] {
+    return node.role_file().RewriteConfig([&] { return RewriteConfigFile(node.options()); });
+  });
   if (!status) return;
   if (!status->ok()) {
     const std::string cause = Printable(MessageOf(*status));

@@ -117,6 +117,7 @@ struct Options {
   int64_t lfu_decay_minutes = EvictionSettings().lfu_decay_minutes;
 
   std::optional<PrimaryAddress> primary;
+  bool primary_is_flag = false;  // A flag gave it, and so overrides the config file.
   DuePolicy replica_expired_reads = DuePolicy::kHide;
   int64_t replica_apply_delay_ms = 0;
   int64_t replica_max_staleness_ms = 0;

@@ -185,6 +185,7 @@ void OptionReader::ReadFlag(std::span<const std::string> flag_and_values) {
   words.insert(words.end(), flag_and_values.begin() + 1, flag_and_values.end());
   // Redis reads a bare --save so, since scripts tend to lose an empty argument.
   if (words.size() == 1 && EqualsIgnoreCase(words[0], "save")) words.emplace_back();
+  if (FindOption(words[0]) == FindOption("replicaof")) options_.primary_is_flag = true;
   Note(WithContext(Apply(words, origin), origin));
 }
 

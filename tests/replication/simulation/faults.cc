@@ -96,7 +96,7 @@ void Cluster::Crash(Machine& machine, bool loses_power) {
   for (Machine& other : machines_) {
     if (other.upstream() == &machine) other.CutLink();
   }
-  // Its options may name another role than it has taken on since.
+  // An operator may give it another role while it is down.
   Machine* upstream = machine.upstream();
   if (run_.OneIn(8)) upstream = &run_.Pick(machines_);
   machine.Crash(loses_power, upstream == &machine ? nullptr : upstream);

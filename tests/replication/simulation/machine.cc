@@ -1,5 +1,6 @@
 #include "tests/replication/simulation/machine.h"
 
+#include <algorithm>
 #include <array>
 #include <utility>
 
@@ -10,6 +11,8 @@ namespace lapse::simulation {
 namespace {
 
 constexpr std::array kFsyncPolicies{"always", "everysec", "no"};
+// That of a MemoryNode which starts as a replica.
+constexpr int kFirstConfiguredPort = 6379;
 
 Words DrawFlags(Run& run, const std::string& fsync_policy) {
   const auto either = [&](uint64_t odds, const char* rare, const char* usual) {
@@ -40,6 +43,7 @@ Machine::Machine(Run& run, Chronicle& chronicle, std::string name, Machine* upst
   // No two clocks agree, whether wall or monotonic.
   clock_.Advance(absl::Milliseconds(run.Below(10'000)));
   run_.Trace(name_, "appendfsync ", fsync_policy_, ", durable ", node_->journal().durable());
+  if (upstream != nullptr) configured_port_ = kFirstConfiguredPort;
   BeginRole(upstream);
 }
 
@@ -190,6 +194,7 @@ bool Machine::Follow(Machine* upstream) {
   node_->role_changes().RunAll();
   const std::string reply = client.RunInBatch(command);
   run_.Trace(name_, "REPLICAOF ", upstream != nullptr ? upstream->name_ : "NO ONE", ": ", reply);
+  role_in_doubt_ = reply != "+OK";
   if (reply != "+OK") {
     run_.Count(name_, "failed change of role");
     return false;
@@ -225,18 +230,43 @@ void Machine::BeginRole(Machine* upstream) {
   survives_kill_ = survives_power_loss_ = line.back();
 }
 
+void Machine::ConfigureRole(bool replica) {
+  role_in_doubt_ = false;
+  const int before = std::exchange(configured_port_, 0);
+  if (replica) configured_port_ = std::max(before + 1, kFirstConfiguredPort);
+  if (configured_port_ != before) return;
+  // The setting says primary already, so the role that overrides it has to go.
+  MemoryDisk& disk = node_.disk();
+  disk.Mend();
+  for (const auto& [file, bytes] : disk.image()) {
+    if (file.starts_with("role")) disk.Remove(file).IgnoreError();
+  }
+  disk.Sync().IgnoreError();
+}
+
+absl::Status Machine::Restart() {
+  Words flags = flags_;
+  if (configured_port_ != 0) {
+    flags.insert(flags.end(), {"--replicaof", "primary.invalid", std::to_string(configured_port_)});
+  }
+  return node_.Restart(kPrimary, flags);
+}
+
 void Machine::Crash(bool loses_power, Machine* upstream) {
   CutLink();
   clients_.clear();
   const bool durable = node_->journal().durable();
   const uint64_t written = node_->journal().syncing() ? 0 : node_->log().files().end().sequence;
   MemoryDisk& disk = node_.disk();
+  const bool replica = upstream != nullptr;
+  bool reconfigures = role_in_doubt_ || replica != (upstream_ != nullptr);
   // The first start may be cut short too.
   for (bool last_try = !run_.OneIn(4);; last_try = true) {
     if (loses_power) run_.OneIn(2) ? disk.LosePower() : disk.LosePowerAndTear(run_.random());
+    if (std::exchange(reconfigures, false)) ConfigureRole(replica);
     disk.Mend();
     if (!last_try) disk.FailAfter(run_.Below(12));
-    const absl::Status started = node_.Restart(upstream != nullptr ? kReplica : kPrimary, flags_);
+    const absl::Status started = Restart();
     if (started.ok()) break;
     run_.Count(name_, "failed start");
     run_.Require(!last_try, name_, "cannot start from its files: ", started.ToString());
@@ -245,6 +275,8 @@ void Machine::Crash(bool loses_power, Machine* upstream) {
   disk.Mend();
   run_.Trace(name_, "starts at ", place().sequence, " under ",
              upstream != nullptr ? upstream->name_ : "no one");
+  run_.Require(node_->is_replica() == replica, name_, "has another role after a restart");
+  if (replica != (configured_port_ != 0)) run_.Count(name_, "role kept over a restart");
   const Place owed = loses_power ? survives_power_loss_ : survives_kill_;
   run_.Require(!durable || chronicle_.Holds(place(), owed), name_, "starts at sequence ",
                place().sequence, " but had promised ", owed.sequence, " under ", fsync_policy_);

@@ -49,7 +49,8 @@ class Machine {
   bool Verify();
   // REPLICAOF, or with null REPLICAOF NO ONE. False if the role stays.
   bool Follow(Machine* upstream);
-  // Kills the node, and starts it as a replica of `upstream` or else as a primary.
+  // Kills the node, and starts it as a replica of `upstream` or else as a primary. If that is the
+  // role that it had, it gets its old flags and must keep the role by itself.
   // Requires: the links of its own replicas are cut.
   void Crash(bool loses_power, Machine* upstream);
   void Configure(const std::string& option, const std::string& value);
@@ -71,6 +72,9 @@ class Machine {
 
  private:
   Place PlaceOf(uint64_t sequence);
+  // As an operator does it, while the node is stopped.
+  void ConfigureRole(bool replica);
+  absl::Status Restart();
   void BeginRole(Machine* upstream);
   absl::Status CheckLinkError(const absl::Status& status);
 
@@ -84,6 +88,10 @@ class Machine {
   std::list<Client> clients_;
   Machine* upstream_ = nullptr;
   std::optional<MemoryLink> link_;
+  // The port in its `replicaof` flag, or 0 if it has none.
+  int configured_port_ = 0;
+  // A change of role has failed, and the disk may have refused to take it back.
+  bool role_in_doubt_ = false;
   bool answered_ = false;
   bool verifying_ = false;
   bool was_syncing_ = false;

@@ -34,7 +34,7 @@ constexpr std::array kReplicationEvents{
     "restart with appendonly no", "full disk", "failing fsync", "failed fsync healed", "clock jump",
     "compaction", "compaction in slices", "failed compaction", "rotation", "log trimmed",
     "unnamed backlog trimmed", "verification under faults", "planned promotion",
-    "unplanned promotion", "promotion during a full sync", "demotion", "failed change of role"};
+    "unplanned promotion", "role kept over a restart", "promotion during a full sync", "demotion", "failed change of role"};
 constexpr std::array kFailoverEvents{
     "first election", "election on a lapse", "election on a resignation", "election on a restart",
     "planned switch", "forced election", "empty node elected", "write acknowledged",
