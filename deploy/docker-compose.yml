@@ -52,6 +52,7 @@ services:
   primary:
     <<: *node
     command: >-
+      --peer-host primary
       --replica-announce-port ${LAPSE_PRIMARY_PORT:-6379}
       --replica-announce-grpc-port ${LAPSE_PRIMARY_GRPC_PORT:-7379}
     ports:
@@ -67,6 +68,7 @@ services:
     <<: *node
     command: >-
       --replicaof primary 6379
+      --peer-host replica-1
       --replica-announce-port ${LAPSE_REPLICA_1_PORT:-6380}
       --replica-announce-grpc-port ${LAPSE_REPLICA_1_GRPC_PORT:-7380}
     ports:
@@ -82,6 +84,7 @@ services:
     <<: *node
     command: >-
       --replicaof primary 6379
+      --peer-host replica-2
       --replica-announce-port ${LAPSE_REPLICA_2_PORT:-6381}
       --replica-announce-grpc-port ${LAPSE_REPLICA_2_GRPC_PORT:-7381}
     ports:

@@ -52,6 +52,7 @@ add_executable(lapsed
   grpc/admin_service.cc grpc/cache_service.cc grpc/etcd_client.cc grpc/grpc_server.cc grpc/guard.cc
   grpc/health_service.cc grpc/peer_diagnosis.cc grpc/replication_service.cc grpc/upstream_link.cc
   grpc/etcd_diagnosis.cc grpc/etcd_endpoints.cc grpc/sentinel_calls.cc grpc/watch_service.cc
+  grpc/reach.cc
   http/dashboard.cc http/dashboard_json.cc http/dashboard_survey.cc http/http_server.cc
   metrics/exposition.cc metrics/recorder.cc metrics/reports.cc)
 target_link_libraries(lapsed PRIVATE

@@ -28,7 +28,7 @@ add_executable(lapse
   errors.cc expiry_lab.cc history.cc hit_ratio_lab.cc json.cc line_editor.cc lru_lab.cc main.cc
   member.cc
   member_state.cc monitor.cc promote.cc prompt.cc redis_command.cc redis_endpoint.cc replica.cc
-  script.cc socket.cc stale_read_lab.cc status.cc top.cc verify.cc watch.cc
+  routes.cc script.cc socket.cc stale_read_lab.cc status.cc top.cc verify.cc watch.cc
   import/import.cc import/redis_connection.cc import/report.cc import/source.cc import/target.cc)
 target_include_directories(lapse PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(lapse PRIVATE

@@ -245,7 +245,8 @@ void AddClusterActions(CLI::App& app, Arguments& arguments) {
   AddTime(promote, "--wait", arguments.promote_wait, kMillisecond, absl::Minutes(10),
           "How long the replica may take to catch up, and then the others to follow it");
   promote.add_flag("--force", arguments.force,
-                   "With etcd and no primary: win now, though another node may have more data");
+                   "With etcd and no primary: win now, though another node may have more data. It "
+                   "cannot stop a primary that holds promises");
   CLI::App& verify = AddAction(app, "verify", Verify, arguments,
                                "Compare each replica with the node that it follows",
                                {"lapse verify", "lapse verify --json"});

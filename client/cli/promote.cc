@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <cstddef>
 #include <iostream>
+#include <map>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -17,6 +19,7 @@
 #include "client/cli/cluster.h"
 #include "client/cli/errors.h"
 #include "client/cli/json.h"
+#include "client/cli/routes.h"
 #include "client/lab/interrupt.h"
 #include "client/lab/wait.h"
 #include "common/check.h"
@@ -37,14 +40,14 @@ struct Plan {
   std::string primary;
   std::string target;
   std::vector<std::string> siblings;
-  // The command that makes a node follow the target.
-  Words follow;
+  // For each of the others, the command that makes it follow the target.
+  std::map<std::string, Words> follow;
 };
 
 Words StopFollowing() { return {"replicaof", "no", "one"}; }
 
 // HOST PORT is preferred, since only then can ROLE and INFO tell Redis clients where to go.
-Words FollowCommand(const sdk::Downstream& node) {
+Words FollowCommand(const Route& node) {
   const size_t colon = node.address.rfind(':');
   if (node.address.substr(colon + 1) != absl::StrCat(node.resp_port + kGrpcPortOffset)) {
     return {"replicaof", "grpc://" + node.address};
@@ -75,6 +78,61 @@ absl::Status CheckPromotable(const sdk::NodeStatus& target) {
   return absl::FailedPreconditionError("it cannot write its log: " + target.log_error);
 }
 
+// The route by which the node at `from` is to follow `target`. One that does not answer, or is too
+// old to tell, is given `fallback`, and the switch reports whether it followed.
+absl::StatusOr<Route> ChooseRoute(const std::string& from, const Member& target,
+                                  const std::vector<Route>& routes, const Route& fallback,
+                                  const sdk::ClientOptions& options) {
+  absl::StatusOr<Route> route = FindRoute(from, target, routes, options);
+  if (route.ok()) return route;
+  if (!absl::IsFailedPrecondition(route.status())) return fallback;
+  return WithAdvice(
+      route.status(),
+      "nothing was changed. Each node needs masterauth and the TLS to follow another, "
+      "and peer-host if nodes know it by another name than clients do");
+}
+
+// A name comes before an address that the link shows, which a restart may change.
+absl::Status PlanRoutes(const Member& target, const Route& listed,
+                        const sdk::ClientOptions& options, Plan& plan) {
+  LAPSE_ASSIGN_OR_RETURN(const std::optional<Route> peer, PeerRouteTo(target, options));
+  std::vector<Route> routes = {peer.value_or(listed), listed};
+  LAPSE_ASSIGN_OR_RETURN(const auto primary,
+                         sdk::AdminClient::ConnectToNode(plan.primary, options));
+  LAPSE_ASSIGN_OR_RETURN(const auto activity, primary.Activity(absl::ZeroDuration()));
+  for (const auto& [address, link_address] : activity.link_addresses) {
+    if (address == listed.address) routes.push_back({link_address, target.status->resp_port});
+  }
+  LAPSE_ASSIGN_OR_RETURN(const Route first,
+                         ChooseRoute(plan.primary, target, routes, routes.front(), options));
+  plan.follow[plan.primary] = FollowCommand(first);
+  for (const std::string& sibling : plan.siblings) {
+    LAPSE_ASSIGN_OR_RETURN(const Route route, ChooseRoute(sibling, target, routes, first, options));
+    plan.follow[sibling] = FollowCommand(route);
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Plan> MakeEtcdPlan(const Member& target, const Arguments& arguments) {
+  Plan plan{.target = target.address};
+  Route registered{target.address};
+  for (const sdk::ClusterMember& member : target.status->failover->members) {
+    if (member.run_id == target.status->run_id) {
+      registered.address = member.address;
+    } else {
+      plan.siblings.push_back(member.address);
+    }
+  }
+  // It is for a cluster that is broken already.
+  if (arguments.force) return plan;
+  LAPSE_ASSIGN_OR_RETURN(const std::optional<Route> peer, PeerRouteTo(target, arguments.client));
+  const Route route = peer.value_or(registered);
+  for (const std::string& sibling : plan.siblings) {
+    LAPSE_RETURN_IF_ERROR(ChooseRoute(sibling, target, {route}, route, arguments.client).status());
+  }
+  return plan;
+}
+
 absl::StatusOr<Plan> MakePlan(const Member& target, const sdk::ClientOptions& options) {
   LAPSE_RETURN_IF_ERROR(CheckPromotable(*target.status));
   const Member primary = AskForStatus(target.status->upstream->address, options);
@@ -92,20 +150,24 @@ absl::StatusOr<Plan> MakePlan(const Member& target, const sdk::ClientOptions& op
     return absl::FailedPreconditionError("writes on " + primary.address +
                                          " are already paused, perhaps for another switch");
   }
-  // The others are given the address that the primary sees, since --url may work only from here.
   Plan plan{.primary = primary.address};
+  // The address that the primary lists, since --url may work only from here.
+  Route route;
   for (const sdk::Downstream& listed : primary.status->replicas) {
     const Member replica = AskForStatus(listed.address, options);
     if (replica.status.ok() && replica.status->run_id == target.status->run_id) {
       plan.target = listed.address;
-      plan.follow = FollowCommand(listed);
+      route = {listed.address, listed.resp_port};
     } else if (std::ranges::count(plan.siblings, listed.address) == 0) {
       plan.siblings.push_back(listed.address);
     }
   }
-  if (!plan.target.empty()) return plan;
-  return absl::FailedPreconditionError("it is not among the replicas of " + primary.address +
-                                       " that can be reached from here");
+  if (plan.target.empty()) {
+    return absl::FailedPreconditionError("it is not among the replicas of " + primary.address +
+                                         " that can be reached from here");
+  }
+  LAPSE_RETURN_IF_ERROR(PlanRoutes(target, route, options, plan));
+  return plan;
 }
 
 class Switch {
@@ -126,15 +188,18 @@ class Switch {
                                       CommandLine(plan_.target, StopFollowing(), options_));
     }
     Say(plan_.target + " is the primary");
-    LAPSE_RETURN_IF_ERROR(GatherReplicas());
-    Say("To keep these roles after a restart, run CONFIG REWRITE on each node or change its flags");
-    return absl::OkStatus();
+    return GatherReplicas();
   }
 
   // etcd has the nodes do it all, so this only asks and reports.
   absl::Status RunThroughEtcd(bool force) const {
     LAPSE_ASSIGN_OR_RETURN(const auto node,
                            sdk::AdminClient::ConnectToNode(plan_.target, options_));
+    if (force) {
+      std::cerr
+          << "lapse: --force cannot stop a primary that goes on without etcd, on the promises "
+             "of its replicas. If the old primary may still run, stop it\n";
+    }
     const absl::StatusOr<sdk::Position> position = node.Promote(wait_, force);
     if (!position.ok()) return WithContext(position.status(), "cannot promote " + plan_.target);
     Say(absl::StrCat(plan_.target, " is the primary, in epoch ", position->epoch_number));
@@ -169,7 +234,7 @@ class Switch {
 
   // The pause may have ended early, so only the position after the demotion is surely the last.
   absl::Status Demote() const {
-    LAPSE_RETURN_IF_ERROR(Send(plan_.primary, plan_.follow));
+    LAPSE_RETURN_IF_ERROR(Send(plan_.primary, plan_.follow.at(plan_.primary)));
     LAPSE_ASSIGN_OR_RETURN(const auto demoted, AskForStatus(plan_.primary, options_).status);
     if (demoted.role != sdk::Role::kReplica || demoted.loading) {
       return absl::AbortedError(plan_.primary + " restarted or changed its role meanwhile");
@@ -194,12 +259,13 @@ class Switch {
   absl::Status GatherReplicas() const {
     Outcomes replicas = {{plan_.primary, {}}};
     for (const std::string& sibling : plan_.siblings) {
-      replicas.emplace_back(sibling, Send(sibling, plan_.follow));
+      replicas.emplace_back(sibling, Send(sibling, plan_.follow.at(sibling)));
     }
     for (auto& [address, outcome] : replicas) {
       if (outcome.ok()) outcome = Await(address, CheckStreaming);
       if (outcome.ok()) continue;
-      outcome = WithAdvice(outcome, "run " + CommandLine(address, plan_.follow, options_));
+      outcome =
+          WithAdvice(outcome, "run " + CommandLine(address, plan_.follow.at(address), options_));
     }
     return Report(replicas);
   }
@@ -268,19 +334,15 @@ absl::Status Promote(const Arguments& arguments) {
     return absl::FailedPreconditionError(
         target.address + " is already a primary; name the replica to promote with --url");
   }
-  if (const auto& view = target.status->failover; view.has_value()) {
-    Plan plan{.target = target.address};
-    for (const sdk::ClusterMember& member : view->members) {
-      if (member.run_id != target.status->run_id) plan.siblings.push_back(member.address);
-    }
-    return Switch(std::move(plan), arguments).RunThroughEtcd(arguments.force);
-  }
-  if (arguments.force) {
+  const bool uses_etcd = target.status->failover.has_value();
+  if (arguments.force && !uses_etcd) {
     return absl::InvalidArgumentError(
         "--force is for a cluster with etcd; without, REPLICAOF NO ONE does that");
   }
-  absl::StatusOr<Plan> plan = MakePlan(target, arguments.client);
+  absl::StatusOr<Plan> plan =
+      uses_etcd ? MakeEtcdPlan(target, arguments) : MakePlan(target, arguments.client);
   if (!plan.ok()) return WithContext(plan.status(), "cannot promote " + target.address);
+  if (uses_etcd) return Switch(*std::move(plan), arguments).RunThroughEtcd(arguments.force);
   lab::DeferInterrupts();
   return Switch(*std::move(plan), arguments).Run();
 }

@@ -138,7 +138,11 @@ NodeActivity FromProto(const v1::ActivityResponse& response) {
         {bucket.has_limit() ? FromProto(bucket.limit()) : absl::InfiniteDuration(), bucket.keys()});
   }
   for (const v1::Neighbour& replica : response.replicas()) {
-    if (replica.has_gone_for()) activity.departed_replicas.push_back(replica.address());
+    if (replica.has_gone_for()) {
+      activity.departed_replicas.push_back(replica.address());
+    } else {
+      activity.link_addresses.emplace(replica.address(), replica.link_address());
+    }
   }
   return activity;
 }
@@ -199,6 +203,16 @@ absl::StatusOr<Position> AdminClient::PauseWrites(absl::Duration duration) const
   LAPSE_ASSIGN_OR_RETURN(const auto response,
                          connection_->Call<v1::PauseWritesResponse>(request, timeout_));
   return FromProto(response.header().position());
+}
+
+absl::StatusOr<std::string> AdminClient::Reach(const std::string& address) const {
+  // What the node gives the address, so that its reason comes before this call's own timeout.
+  constexpr absl::Duration kDialTime = absl::Seconds(2);
+  v1::ReachRequest request;
+  request.set_address(address);
+  LAPSE_ASSIGN_OR_RETURN(const auto response,
+                         connection_->Call<v1::ReachResponse>(request, kDialTime + timeout_));
+  return response.run_id();
 }
 
 absl::StatusOr<Position> AdminClient::Promote(absl::Duration wait, bool force) const {

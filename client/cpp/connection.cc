@@ -177,6 +177,7 @@ LAPSE_UNARY_RPC(Cache, Command);
 LAPSE_UNARY_RPC(Cache, Batch);
 LAPSE_UNARY_RPC(Admin, Status);
 LAPSE_UNARY_RPC(Admin, Activity);
+LAPSE_UNARY_RPC(Admin, Reach);
 LAPSE_UNARY_RPC(Admin, Promote);
 LAPSE_UNARY_RPC(Admin, RemoveMember);
 LAPSE_UNARY_RPC(Admin, GetOptions);

@@ -14,6 +14,7 @@
 #include "node/commands/command.h"
 #include "node/failover/board.h"
 #include "node/failover/promotion.h"
+#include "node/grpc/reach.h"
 #include "node/grpc/status.h"
 #include "node/metrics/recorder.h"
 #include "node/metrics/reports.h"
@@ -41,7 +42,8 @@ void ListCommands(v1::DiscoverResponse& response) {
 
 class AdminService final : public v1::AdminService::Service {
  public:
-  AdminService(Node& node, const Recorder& recorder) : node_(node), recorder_(recorder) {}
+  AdminService(Node& node, const Recorder& recorder, const TlsFiles& tls)
+      : node_(node), recorder_(recorder), tls_(tls) {}
 
   grpc::Status Status(grpc::ServerContext* /*context*/, const v1::StatusRequest* /*request*/,
                       v1::StatusResponse* response) override {
@@ -174,6 +176,14 @@ class AdminService final : public v1::AdminService::Service {
     }
   }
 
+  grpc::Status Reach(grpc::ServerContext* /*context*/, const v1::ReachRequest* request,
+                     v1::ReachResponse* response) override {
+    const absl::StatusOr<std::string> run_id = ReachNode(request->address(), node_.options(), tls_);
+    if (!run_id.ok()) return ToGrpc(run_id.status());
+    response->set_run_id(*run_id);
+    return Done(*response);
+  }
+
   grpc::Status Promote(grpc::ServerContext* context, const v1::PromoteRequest* request,
                        v1::PromoteResponse* response) override {
     const absl::StatusOr<absl::Duration> wait =
@@ -204,12 +214,14 @@ class AdminService final : public v1::AdminService::Service {
 
   Node& node_;
   const Recorder& recorder_;
+  const TlsFiles& tls_;
 };
 
 }  // namespace
 
-std::unique_ptr<grpc::Service> MakeAdminService(Node& node, const Recorder& recorder) {
-  return std::make_unique<AdminService>(node, recorder);
+std::unique_ptr<grpc::Service> MakeAdminService(Node& node, const Recorder& recorder,
+                                                const TlsFiles& tls) {
+  return std::make_unique<AdminService>(node, recorder, tls);
 }
 
 }  // namespace lapse

@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "node/node.h"
+#include "node/tls/tls_files.h"
 
 namespace grpc {
 class Service;
@@ -12,6 +13,7 @@ namespace lapse {
 
 class Recorder;
 
-std::unique_ptr<grpc::Service> MakeAdminService(Node& node, const Recorder& recorder);
+std::unique_ptr<grpc::Service> MakeAdminService(Node& node, const Recorder& recorder,
+                                                const TlsFiles& tls);
 
 }  // namespace lapse

@@ -26,4 +26,10 @@ inline std::shared_ptr<grpc::Channel> Dial(const std::string& address, const Tls
   return grpc::CreateCustomChannel("dns:///" + address, credentials, arguments);
 }
 
+// Why another node has answered UNAUTHENTICATED to `masterauth`.
+inline const char* MessageOfRefusedLogin(const std::string& masterauth) {
+  return masterauth.empty() ? "NOAUTH that node wants a password: set masterauth"
+                            : "WRONGPASS masterauth is not that node's password";
+}
+
 }  // namespace lapse

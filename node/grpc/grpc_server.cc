@@ -67,10 +67,10 @@ ino_t InodeOf(int socket) {
 
 class Server final : public GrpcServer {
  public:
-  Server(Node& node, const Recorder& recorder, Listener listener)
+  Server(Node& node, const Recorder& recorder, Listener listener, const TlsFiles& tls)
       : node_(node),
         listener_(std::move(listener)),
-        admin_(MakeAdminService(node, recorder)),
+        admin_(MakeAdminService(node, recorder, tls)),
         health_(MakeHealthService(node)),
         replication_(node),
         watch_(node) {}
@@ -176,7 +176,7 @@ class Server final : public GrpcServer {
 absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(Node& node, const Recorder& recorder,
                                                               Listener listener,
                                                               const TlsFiles& tls) {
-  auto server = std::make_unique<Server>(node, recorder, std::move(listener));
+  auto server = std::make_unique<Server>(node, recorder, std::move(listener), tls);
   LAPSE_RETURN_IF_ERROR(server->Listen(tls));
   return server;
 }

@@ -81,9 +81,7 @@ class UpstreamLink::Attempt {
     // Its own words then say more than a diagnosis could.
     answered_ = answered_ || channel->GetState(false) == GRPC_CHANNEL_READY;
     if (ended.error_code() == grpc::StatusCode::UNAUTHENTICATED) {
-      return absl::UnauthenticatedError(password.empty()
-                                            ? "NOAUTH that node wants a password: set masterauth"
-                                            : "WRONGPASS masterauth is not that node's password");
+      return absl::UnauthenticatedError(MessageOfRefusedLogin(password));
     }
     return absl::UnavailableError(ended.ok() ? "the stream ended" : ended.error_message());
   }

@@ -162,6 +162,7 @@ TEST_F(SetAsideTest, DataThatAnUnrelatedPrimaryReplacesCanBeRestored) {
 TEST_F(SetAsideTest, NodeThatMissedTheElectionDuringAFullSyncSetsAsideWhatItsFilesHold) {
   MemoryNode late(clock_, kReplica, {}, 3);
   Split();
+  ASSERT_OK(MemoryLink(old_, late).CatchUp());
   old_.Run({"SET", "lost", "value"});
   ASSERT_OK(MemoryLink(old_, late).CatchUp());
   for (int i = 0; i < 3; ++i) {

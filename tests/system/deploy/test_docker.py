@@ -250,6 +250,30 @@ def test_new_containers_keep_the_data_and_the_password_of_their_volumes(cluster)
     assert (info["sync_full"], info["sync_partial_ok"] >= 2) == (0, True)
 
 
+def test_promote_moves_the_role_and_new_containers_keep_it(cluster):
+    def promote(node):
+        url = f"127.0.0.1:{cluster.ports[node] + 1000}"
+        wait_until(lambda: cluster.run(node, "INFO")["master_link_status"] == "up", "it linked")
+        assert cluster.compose("run", "--rm", "-T", "cli", "--url", url, "promote").count(
+            "follows it"
+        ) == len(REPLICAS)
+
+    def assert_leads(node, key):
+        cluster.run(node, "SET", key, "yes")
+        for other in set(NODES) - {node}:
+            await_value(cluster, other, key, b"yes")
+            assert cluster.run(other, "INFO")["master_host"] == node
+
+    promote("replica-1")
+    assert_leads("replica-1", "promoted")
+    cluster.compose("--profile", "load", "down")
+    cluster.up()
+    assert_leads("replica-1", "restarted")
+    assert cluster.run("primary", "GET", "promoted") == b"yes"
+    promote("primary")
+    assert_leads("primary", "promoted back")
+
+
 def test_the_failover_cluster_elects_another_primary_and_takes_the_old_one_back(
     stack, checkout, compose_command
 ):

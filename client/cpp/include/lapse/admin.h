@@ -172,6 +172,8 @@ struct NodeActivity {
   std::vector<WindowBucket> inconsistency_window;
   // The addresses of the replicas that left in the last ten minutes.
   std::vector<std::string> departed_replicas;
+  // For each connected replica's address, its gRPC port at the host that its link comes from.
+  std::multimap<std::string, std::string> link_addresses;
 };
 
 struct StepResult {
@@ -232,6 +234,10 @@ class AdminClient {
   // this returns stays its last. The pause ends after `duration`, which is an hour at most, or with
   // a change of role. Zero ends it now. FAILED_PRECONDITION on a replica.
   absl::StatusOr<Position> PauseWrites(absl::Duration duration) const;
+
+  // Has the node dial HOST:PORT as it would to follow that address, and returns the `run_id` of the
+  // node that answers. FAILED_PRECONDITION says why none does.
+  absl::StatusOr<std::string> Reach(const std::string& address) const;
 
   // Makes the node the primary of its etcd cluster, and loses no write. It has `wait`, on top of
   // the timeout, to catch up, and then the call is ABORTED. With `force`, it also wins an election
