@@ -70,6 +70,9 @@ bool MeetsReadBound(const Call& call) {
   Node& node = call.node;
   const ReadBound& bound = call.session.bound;
   const bool latest = node.has_latest_writes();
+  if (!latest && bound.source == ReadBound::Source::kPrimary) {
+    return call.Deny("MASTERDOWN This node is not the primary, which the read asked for.");
+  }
   const std::optional<absl::Duration> limit = latest ? std::nullopt : StalenessLimit(call);
   if (bound.after.empty() && !limit) return true;
 

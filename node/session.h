@@ -40,9 +40,13 @@ struct Token {
 
 // How fresh reads must be. What is unset is taken from the options.
 struct ReadBound {
+  // As ReadSource in cache.proto.
+  enum class Source : uint8_t { kUnspecified, kPrimary, kAny };
+
   Token after;
   std::optional<absl::Duration> max_staleness;
   std::optional<absl::Duration> max_wait;
+  Source source = Source::kUnspecified;
 };
 
 // The records that replies speak of. The log must commit them before the replies are sent.

@@ -34,10 +34,10 @@ Call::Call(const Context& context)
       session(context.session),
       bound(context.options.bound) {
   if (context.only_node != nullptr) return;
+  const ReadChoice& read = context.options.read;
+  primary_only = std::holds_alternative<FromPrimary>(read) || bound.source == ReadSource::kPrimary;
   if (bound == ReadBound()) {
-    const ReadChoice& read = context.options.read;
     follows_session = std::holds_alternative<ReadYourWrites>(read);
-    primary_only = std::holds_alternative<FromPrimary>(read);
     if (const auto* staleness = std::get_if<MaxStaleness>(&read)) {
       bound.max_staleness = staleness->limit;
     }

@@ -178,8 +178,11 @@ absl::StatusOr<Watcher> Client::Watch(std::string_view prefix, const WatchOption
 }
 
 Pipeline Client::OpenPipeline() const {
+  ClientOptions options = context_.options;
+  // The stream stays with its node, which may stop being the primary.
+  if (context_.only_node == nullptr) options.bound.source = ReadSource::kPrimary;
   return {std::make_unique<internal::Stream>(internal::FindPrimary(context_)), context_.session,
-          context_.options};
+          std::move(options)};
 }
 
 }  // namespace lapse::sdk

@@ -90,7 +90,7 @@ class Discovery::Prober final : Exchange::Listener {
 
   void OnEnd(const absl::Status& status) override {
     Finish();
-    member->probed = true;
+    member->probed = member->probe_failed = true;
     member->error = status;
     if (absl::IsUnimplemented(status)) {
       member->error = absl::UnavailableError(
@@ -135,11 +135,14 @@ Discovery::CommandKind Discovery::KindOf(const std::string& command) const {
 
 void Discovery::Learn(Member& member, const v1::DiscoverResponse& response) {
   member.probed = true;
+  member.probe_failed = false;
   member.error = absl::OkStatus();
   member.heard_at = Now();
   member.run_id = response.run_id();
   member.primary = response.header().role() == v1::ROLE_PRIMARY;
   member.epoch_number = response.header().position().epoch_number();
+  member.epoch_id = response.header().position().epoch_id();
+  member.uses_etcd = !response.member_addresses().empty();
   member.serving = response.serving();
   member.linked = response.upstream_connected();
   member.max_message_bytes = response.max_message_bytes();
@@ -156,10 +159,11 @@ void Discovery::Learn(Member& member, const v1::DiscoverResponse& response) {
   Elect();
 }
 
-void Discovery::NoteRole(Member& member, bool primary, uint64_t epoch_number) {
-  if (member.primary == primary && member.epoch_number == epoch_number) return;
+void Discovery::NoteRole(Member& member, bool primary, const Position& position) {
+  if (member.primary == primary && member.epoch_id == position.epoch_id) return;
   member.primary = primary;
-  member.epoch_number = epoch_number;
+  member.epoch_number = position.epoch_number;
+  member.epoch_id = position.epoch_id;
   Elect();
   Hurry();
 }
@@ -192,6 +196,12 @@ Instant Discovery::Tick(Instant now) {
   return due;
 }
 
+// Without etcd a newer epoch deposes no one: REPLICAOF NO ONE may only have detached a replica.
+bool Discovery::StaysWithLastPrimary() const {
+  return last_primary_ != nullptr && last_primary_->primary && !last_primary_->uses_etcd &&
+         !last_primary_->probe_failed;
+}
+
 void Discovery::Elect() {
   const Instant now = Now();
   changed_ = true;
@@ -205,23 +215,25 @@ void Discovery::Elect() {
                                        : member.reachable() && member.linked;
     if (counts) newest_epoch = std::max(newest_epoch, member.epoch_number);
   }
-  primary_ = nullptr;
+  const bool stays = StaysWithLastPrimary();
+  primary_ = stays && last_primary_->reachable() ? last_primary_ : nullptr;
   replicas_.clear();
   std::set<std::string> run_ids;  // A node may answer at several addresses.
   for (const auto& prober : probers_) {
     const MemberPtr& member = prober->member;
     if (!settled_ || !member->reachable() || !run_ids.insert(member->run_id).second) continue;
     if (only_first_ || (member->primary && member->epoch_number >= newest_epoch)) {
-      if (primary_ == nullptr) primary_ = member;
+      if (primary_ == nullptr && !stays) primary_ = member;
     } else if (!member->primary && member->serving) {
       replicas_.push_back(member);
     }
   }
   // One without its link falls ever further behind, so it is a last resort. So does one that
-  // follows a deposed primary, although it would pass any staleness limit.
+  // follows another primary, although it would pass any staleness limit.
   if (primary_ != nullptr) {
+    last_primary_ = primary_;
     std::erase_if(replicas_, [&](const MemberPtr& member) {
-      return !member->linked || member->epoch_number < primary_->epoch_number;
+      return !member->linked || member->epoch_id != primary_->epoch_id;
     });
   }
   trouble_ = primary_ == nullptr ? Diagnose() : absl::OkStatus();

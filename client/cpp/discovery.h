@@ -13,6 +13,7 @@
 #include "client/cpp/connection.h"
 #include "client/cpp/exchange.h"
 #include "client/cpp/instant.h"
+#include "lapse/types.h"
 
 namespace lapse::v1 {
 class DiscoverResponse;
@@ -29,10 +30,14 @@ struct Member {
   std::shared_ptr<Connection> connection;
   bool probed = false;
   absl::Status error;
+  // The last probe failed. A call that fails sets only `error`.
+  bool probe_failed = false;
 
   std::string run_id;
   bool primary = false;
   uint64_t epoch_number = 0;
+  uint64_t epoch_id = 0;
+  bool uses_etcd = false;
   bool serving = false;
   bool linked = false;  // Of a replica: it hears from the node that it follows.
   size_t max_message_bytes = 0;
@@ -71,7 +76,7 @@ class Discovery {
 
   // What calls have shown.
   void NoteUse() { used_ = true; }
-  void NoteRole(Member& member, bool primary, uint64_t epoch_number);
+  void NoteRole(Member& member, bool primary, const Position& position);
   void NoteFailure(Member& member, const absl::Status& error);
   // Asks every node again soon, with a backoff.
   void Hurry();
@@ -85,6 +90,7 @@ class Discovery {
   void Add(const std::string& address, bool given);
   void Learn(Member& member, const v1::DiscoverResponse& response);
   void Elect();
+  bool StaysWithLastPrimary() const;
   absl::Status Diagnose() const;
 
   EventQueue& queue_;
@@ -98,6 +104,7 @@ class Discovery {
   bool settled_ = false;
 
   MemberPtr primary_;
+  MemberPtr last_primary_;  // The last that was not null.
   std::vector<MemberPtr> replicas_;
   absl::Status trouble_;
   bool changed_ = false;

@@ -125,6 +125,8 @@ void ToProto(const ReadBound& bound, v1::ReadBound& out) {
   ToProto(bound.after, *out.mutable_after());
   if (bound.max_staleness) ToProto(*bound.max_staleness, *out.mutable_max_staleness());
   if (bound.max_wait) ToProto(*bound.max_wait, *out.mutable_max_wait());
+  if (bound.source == ReadSource::kPrimary) out.set_source(v1::READ_SOURCE_PRIMARY);
+  if (bound.source == ReadSource::kAny) out.set_source(v1::READ_SOURCE_ANY);
 }
 
 v1::SetRequest SetRequest(std::string_view key, std::string_view value, const SetOptions& options) {

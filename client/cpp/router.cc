@@ -229,13 +229,15 @@ bool Router::Classify(Call& call) const {
 
 const Discovery::MemberPtr& Router::Choose(Call& call, Instant now) {
   const Discovery::MemberPtr& primary = discovery_.primary();
-  if (call.writes > 0) return primary;
-  if (call.follows_session) {
+  if (call.writes == 0 && call.follows_session) {
     const SessionToken::Demand demand = call.session->ForRead();
     call.bound.after = demand.after;
     call.in_doubt = demand.in_doubt;
   }
-  if (call.primary_only || call.in_doubt) return primary;
+  const bool needs_primary = call.writes > 0 || call.primary_only || call.in_doubt;
+  // Only the node can refuse a script, or the reads among writes, before they have run.
+  if (!only_first_) call.bound.source = needs_primary ? ReadSource::kPrimary : ReadSource::kAny;
+  if (needs_primary) return primary;
   if (call.refused_by_replica && primary != nullptr) return primary;
   const bool bounded = call.bound.after != Position() || call.bound.max_staleness;
   const std::vector<Discovery::MemberPtr>& replicas = discovery_.replicas();
@@ -284,7 +286,7 @@ void Router::Fail(CallPtr call, absl::Status error) {
 }
 
 void Router::OnHeader(Member& member, bool primary, const Position& position) {
-  discovery_.NoteRole(member, primary, position.epoch_number);
+  discovery_.NoteRole(member, primary, position);
 }
 
 void Router::OnAnswer(Member& member, CallPtr call, const Answer& answer) {
@@ -296,7 +298,6 @@ void Router::OnAnswer(Member& member, CallPtr call, const Answer& answer) {
     again = ErrorOf(*answer.results[0]);
   } else if (!only_first_) {
     again = RefusalOfAll(*call, answer.results);
-    // A primary without its lease still calls itself one.
     if (!again.ok()) discovery_.Hurry();
   }
   if (!again.ok()) return Retry(std::move(call), std::move(again));

@@ -97,6 +97,8 @@ absl::Status Operations::SetBound(const v1::ReadBound* bound) {
   set = {};
   if (bound != nullptr) {
     set.after = Token::Of(bound->after());
+    if (bound->source() == v1::READ_SOURCE_PRIMARY) set.source = ReadBound::Source::kPrimary;
+    if (bound->source() == v1::READ_SOURCE_ANY) set.source = ReadBound::Source::kAny;
     if (bound->has_max_staleness()) {
       LAPSE_ASSIGN_OR_RETURN(set.max_staleness,
                              DurationOf(bound->max_staleness(), "max_staleness"));

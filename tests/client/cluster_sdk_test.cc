@@ -498,16 +498,63 @@ TEST_F(ClusterTest, ReadsReturnToAReplicaAfterARestartOfItsPrimaryWithNoWriteSin
   AwaitReplicaReads(Connect(primary_->address()));
 }
 
-TEST_F(ClusterTest, ReadsAndAWatcherLeaveADeposedPrimaryAndItsReplica) {
+TEST_F(ClusterTest, ReadsAndAWatcherLeaveAPrimaryThatStopsAnsweringAndNeverGoBack) {
   const auto heir = StartNode(primary_->ReplicaFlags());
   ASSERT_TRUE(lab::WaitUntilApplied(*heir, 1));
   const Client client = Connect(primary_->address() + "," + heir->address());
   Watcher watcher = Must(client.Watch("k"));
+  lab::Freeze(*primary_);
   Must(heir->client().Command({"REPLICAOF", "NO", "ONE"}));
   Must(heir->client().Set("k", "new"));
   EXPECT_EQ(NextEvent(watcher).key, "k");
+  primary_->process().Signal(SIGCONT);
   const Client bounded = client.WithRead(MaxStaleness{kLongTtl});
   for (int i = 0; i < 10; ++i) EXPECT_EQ(Must(bounded.Get("k")), "new");
+}
+
+TEST_F(ClusterTest, AClientStaysWithAPrimaryThatAnswersWhenAReplicaIsDetached) {
+  Must(replica_->client().Command({"REPLICAOF", "NO", "ONE"}));
+  const auto follower = StartNode(replica_->ReplicaFlags());
+  const auto sibling = StartNode(primary_->ReplicaFlags());
+  // By the time it reads from the sibling, it has asked the others again too.
+  ASSERT_TRUE(WaitUntil([&] {
+    Must(client_.Get("seed"));
+    return Stat(*sibling, "keyspace_hits") > 0;
+  }));
+  const sdk::Position before = Must(replica_->admin().Status()).position;
+  Must(client_.Set("k", "v"));
+  ASSERT_TRUE(lab::WaitUntilApplied(*sibling, before.sequence + 1));
+  for (int i = 0; i < 10; ++i) EXPECT_EQ(Must(client_.WithRead(FromAny{}).Get("k")), "v");
+  EXPECT_EQ(Must(replica_->admin().Status()).position, before);
+
+  Must(primary_->Stop(SIGKILL));
+  ASSERT_TRUE(WaitUntil([&] { return client_.Set("k", "moved").ok(); }));
+  EXPECT_EQ(Must(replica_->client().Get("k")), "moved");
+}
+
+TEST_F(ClusterTest, NoReadThatAskedForThePrimaryIsAnsweredByANodeThatWasDemoted) {
+  const std::vector<std::string> script = {"EVAL", "return redis.call('GET', 'seed')", "0"};
+  const Client strict = client_.WithRead(FromPrimary{});
+  Pipeline pipeline = client_.OpenPipeline();
+  // Each has a router of its own, which has yet to hear of the demotion.
+  const Client scripted = Connect(primary_->address());
+  const Client bounded = Connect(primary_->address()).WithRead(FromPrimary{});
+  Must(scripted.Command(script));
+  Must(bounded.Get("seed"));
+  Must(primary_->client().Command({"REPLICAOF", "127.0.0.1", absl::StrCat(replica_->port())}));
+
+  EXPECT_FALSE(scripted.WithTimeout(kBrief).Command(script).ok());
+  EXPECT_FALSE(bounded.WithBound({.after = client_.Token()}).WithTimeout(kBrief).Get("seed").ok());
+  EXPECT_FALSE(strict.WithTimeout(kBrief).Get("seed").ok());
+  Batch batch;
+  const auto read = batch.Get("seed");
+  Must(pipeline.Send(std::move(batch)));
+  EXPECT_TRUE(Fails(Must(pipeline.Receive())[read], kUnavailable, "MASTERDOWN"));
+  EXPECT_EQ(Must(client_.WithRead(FromAny{}).Get("seed")), "v");
+
+  auto waiting = strict.Async().Get("seed");
+  Must(replica_->client().Command({"REPLICAOF", "NO", "ONE"}));
+  EXPECT_EQ(Must(waiting.get()), "v");
 }
 
 }  // namespace

@@ -150,22 +150,73 @@ async def test_promotions_under_load_lose_and_repeat_nothing(new_node, primary, 
     assert [int(replica.run("GET", f"n{n}")) for n in range(len(counts))] == counts
 
 
-def test_the_primary_with_the_newest_epoch_is_followed(primary, replica, cache, await_reads_on):
+def test_a_client_stays_with_a_primary_that_answers(
+    new_node, primary, replica, cache, await_reads_on
+):
     await_reads_on(cache, replica)
     replica.run("REPLICAOF", "NO", "ONE")
-    wait_until(lambda: cache.set("k", "v") and replica.run("GET", "k"), "it wrote to the new one")
+    await_reads_on(cache, new_node().follow(primary))  # So it has asked every node again.
+    cache.set("k", "v")
+    assert (primary.run("GET", "k"), replica.run("GET", "k")) == (b"v", None)
+
+    primary.kill()
+    assert cache.with_options(read="primary").get("k") is None
+    cache.set("k", "moved")
+    primary.start()
+    await_reads_on(cache.session(), new_node().follow(replica))
+    cache.set("k", "stayed")
+    assert (primary.run("GET", "k"), replica.run("GET", "k")) == (b"v", b"stayed")
 
 
-def test_an_idle_client_looks_again_before_it_writes(primary, replica, connect, monkeypatch):
+def test_a_new_client_takes_the_primary_with_the_newest_epoch(
+    primary, replica, connect, monkeypatch
+):
+    monkeypatch.setattr("lapse._cluster._SETTLE_S", PATIENCE_S)
+    replica.run("REPLICAOF", "NO", "ONE")
+    connect(f"{primary.address},{replica.address}").set("k", "v")
+    assert (primary.run("GET", "k"), replica.run("GET", "k")) == (None, b"v")
+
+
+@pytest.mark.parametrize("demoted", [False, True])
+def test_an_idle_client_looks_again_before_it_writes(
+    primary, replica, connect, monkeypatch, demoted
+):
     monkeypatch.setattr("lapse._cluster._REFRESH_S", 0.01)
     monkeypatch.setattr("lapse._cluster._SETTLE_S", PATIENCE_S)
     cache = connect(primary.url)
     cache.set("k", "old")
+    replica.catch_up(primary)
     (cluster,) = cache._pool._clusters.values()
     wait_until(lambda: cluster.primary is None, "it forgot the roles")
     replica.run("REPLICAOF", "NO", "ONE")
+    if demoted:
+        primary.run("REPLICAOF", "127.0.0.1", replica.port)
     cache.set("k", "new")
-    assert (primary.run("GET", "k"), replica.run("GET", "k")) == (b"old", b"new")
+    assert replica.run("GET", "k") == (b"new" if demoted else b"old")
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda cache: cache.with_options(read="primary").get("k"),
+        lambda cache: cache.session(cache.token).with_options(read="primary").get("k"),
+        lambda cache: cache.command("EVAL", "return redis.call('GET', 'k')", 0),
+    ],
+    ids=["get", "token", "script"],
+)
+def test_a_demoted_node_answers_no_read_that_asked_for_the_primary(
+    primary, replica, cache, await_reads_on, read
+):
+    cache.set("k", "old")
+    replica.catch_up(primary)
+    await_reads_on(cache, replica)
+    primary.run(*HELD_BACK)
+    primary.run("REPLICAOF", "127.0.0.1", replica.port)
+    with pytest.raises(lapse.LapseError):
+        read(cache.with_options(timeout=0.3))
+    replica.run("REPLICAOF", "NO", "ONE")
+    replica.run("SET", "k", "new")
+    assert read(cache) == b"new"
 
 
 def test_a_read_on_a_frozen_primary_moves_to_the_next(primary, replica, cache, await_reads_on):

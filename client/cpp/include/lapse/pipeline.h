@@ -15,7 +15,7 @@ class Stream;
 }  // namespace internal
 
 // A stream of batches, answered one for one and in order. It keeps to one node, and retries
-// nothing.
+// nothing. If Connect found that node as the primary, reads fail too once it is no longer that.
 //
 // Thread-safe, so one thread can send while another receives. Answers are collected in the
 // background and held until they are received, so one thread can also send many batches first.

@@ -30,6 +30,17 @@ struct Position {
 std::string FormatToken(const Position& position);
 absl::StatusOr<Position> ParseToken(std::string_view token);
 
+// Which nodes may answer a read.
+enum class ReadSource : uint8_t {
+  // A client from Connect goes by its ReadChoice. A client from ConnectToNode takes that node's
+  // answer, but a primary without its lease gives none unless the bound has a position or a limit.
+  kUnspecified,
+  // Only a primary that holds its lease.
+  kPrimary,
+  // A replica will do, and so will a primary without its lease.
+  kAny,
+};
+
 // How fresh a read must be. A replica that is not waits, and then fails.
 struct ReadBound {
   // The read sees all that was written up to here.
@@ -39,13 +50,14 @@ struct ReadBound {
   std::optional<absl::Duration> max_staleness;
   // A minute at most. Unset means the node's `replica-read-wait-ms`.
   std::optional<absl::Duration> max_wait;
+  ReadSource source = ReadSource::kUnspecified;
 
   bool operator==(const ReadBound&) const = default;
 };
 
 // A read sees every write that its session has had answered.
 struct ReadYourWrites {};
-// A read sees every write.
+// A read sees every write. No other node answers it, whatever the bound.
 struct FromPrimary {};
 // A read goes to a replica, however far behind it is.
 struct FromAny {};
@@ -78,7 +90,8 @@ struct ClientOptions {
   absl::Duration timeout = absl::Seconds(5);
   // The database of every key.
   uint32_t database = 0;
-  // Of every read, alone or in a batch. If it says anything, it takes the place of `read`.
+  // Of every read, alone or in a batch. If it says anything, it takes the place of any `read` but
+  // FromPrimary.
   ReadBound bound;
   // It has no effect on a client from ConnectToNode, which has only one node to read from.
   ReadChoice read;

@@ -178,6 +178,10 @@ class Cluster:
         self.primary, leading = max(
             primaries, key=lambda pair: pair[1].header.position.epoch_number, default=(None, None)
         )
+        # Without etcd a newer epoch deposes no one: REPLICAOF NO ONE may only have detached a
+        # replica. So the primary stays until a probe of it fails or finds a replica.
+        if (last := self._last_primary) and last.leads_without_etcd:
+            self.primary, leading = (last, last.info) if last.info else (None, None)
         self.replicas = [node for node, info in by_run.values() if _may_serve(info, leading)]
         if self.primary is not None and self.primary is not self._last_primary:
             if former := self._last_primary:

@@ -41,7 +41,7 @@ class Call:
         answer: asyncio.Future[tuple[list[Message], Header]],
         ops: Sequence[Op[Any]],
         size: int,
-        bound: Message | None,
+        bound: Message,
         writer: Session | None,
         deadline: float,
     ) -> None:
@@ -199,8 +199,7 @@ def _request_of(calls: Sequence[Call]) -> Message:
     request = PIPELINE.request()
     operations = request.operations
     shared_bound = calls[0].bound
-    if shared_bound is not None:
-        request.bound.CopyFrom(shared_bound)
+    request.bound.CopyFrom(shared_bound)
     for call in calls:
         for op in call.ops:
             op.add_to(operations)

@@ -9,7 +9,7 @@ from grpclib.exceptions import StreamTerminatedError
 from lapse._connection import AttemptError, Connection, Credentials
 from lapse._lane import Lane
 from lapse._url import Address
-from lapse._wire import DISCOVER, Message, Rpc
+from lapse._wire import DISCOVER, ROLE_PRIMARY, Message, Rpc
 from lapse.errors import TlsError
 
 _SHORTEST_PROBE_TIMEOUT_S = 1
@@ -42,6 +42,8 @@ class Node:
         # The last probe's DiscoverResponse, or why there is none. Both None before the first.
         self.info: Message | None = None
         self.failure: AttemptError | None = None
+        # Its last probe found a primary without etcd. Unlike `info`, it outlasts a call that fails.
+        self.leads_without_etcd = False
         self.probing: asyncio.Task[None] | None = None
         self.skip_until = 0.0
         self._unary_calls = 0
@@ -83,6 +85,10 @@ class Node:
             self.info, self.failure = None, self._diagnose(failure)
             if not self.busy:
                 self.connection.disconnect()  # Its other end may have vanished without a word.
+        info = self.info
+        self.leads_without_etcd = bool(
+            info and info.header.role == ROLE_PRIMARY and not info.member_addresses
+        )
         self._probed_at = monotonic()
         # With a fixed timeout, a slow resolver or link could keep a node out of reach for ever.
         ample_s = max(2 * (self._probed_at - started), _SHORTEST_PROBE_TIMEOUT_S)

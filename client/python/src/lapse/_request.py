@@ -15,7 +15,7 @@ from lapse._node import Backoff, Node
 from lapse._operation import Kind, Op
 from lapse._options import Options
 from lapse._pool import Pool
-from lapse._session import Token
+from lapse._session import Session, Token
 from lapse._values import write_time
 from lapse._wire import BATCH, Message, ReadBound
 from lapse.errors import LostWriteError, OutcomeUnknownError, TooLargeError, UnavailableError
@@ -30,6 +30,7 @@ _REPLICA_PATIENCE_S = 1
 _REPLICA_SKIP_S = 0.1
 _BOUND_BYTES = 64
 _SMALLEST_MESSAGE_LIMIT = 2 << 20
+_FROM_PRIMARY = ReadBound(source="READ_SOURCE_PRIMARY")
 _KIND_OF, _SIZE_OF = attrgetter("kind"), attrgetter("size")
 _READ, _OTHER = Kind.READ, Kind.OTHER  # An enum's attributes are slow to look up.
 
@@ -86,7 +87,7 @@ class Request(Generic[T]):
             if (node := node or cluster.primary) is None:
                 await self._wait_for_a_node()
                 continue
-            call = self._send(node, kind, token, on_replica)
+            call = self._send(node, kind, token, on_replica, doubted)
             try:
                 results, header = await call.answer
             except AttemptError as failure:
@@ -104,15 +105,17 @@ class Request(Generic[T]):
         for op in self._ops:
             op.classify(self._cluster.kinds)
 
-    def _send(self, node: Node, kind: Kind, token: Token | None, on_replica: bool) -> Call:
+    def _send(
+        self, node: Node, kind: Kind, token: Token | None, on_replica: bool, doubted: bool
+    ) -> Call:
         ops, deadline = self._ops, self._deadline
         size = ops[0].size if len(ops) == 1 else sum(map(_SIZE_OF, ops))
-        bound = writer = None
         if kind is _READ:
-            bound = _bound(token, self._options.read)
+            bound, writer = _bound(token, "primary" if doubted else self._options.read), None
             size += _BOUND_BYTES * len(ops)
-        else:
-            writer = self._options.session
+        else:  # Only the node can refuse a script, or the reads among writes, before they have run.
+            bound, writer = _FROM_PRIMARY, self._options.session
+            size += _BOUND_BYTES
         if size > _SMALLEST_MESSAGE_LIMIT and node.info and size > node.info.max_message_bytes:
             raise TooLargeError(
                 f"a request of {size} bytes exceeds grpc-max-message-size,"
@@ -122,14 +125,14 @@ class Request(Generic[T]):
             now = monotonic()
             deadline = now + min(_REPLICA_PATIENCE_S, (deadline - now) / 2)
         if self._alone or kind is _OTHER:
-            task = asyncio.create_task(self._send_alone(node, bound, deadline))
+            task = asyncio.create_task(self._send_alone(node, bound, writer, deadline))
             return Call(task, ops, size, bound, writer, deadline)
         call = Call(self._cluster.loop.create_future(), ops, size, bound, writer, deadline)
         (node.reads if writer is None else node.writes).submit(call)
         return call
 
     async def _send_alone(
-        self, node: Node, bound: Message | None, deadline: float
+        self, node: Node, bound: Message, writer: Session | None, deadline: float
     ) -> tuple[list[Message], Header]:
         if self._cluster.closed:  # Since this task was made. A call would connect again.
             raise closed_error()
@@ -138,8 +141,8 @@ class Request(Generic[T]):
             op.add_to(request.operations)
         response = await node.call(BATCH, request, deadline - monotonic())
         results, header = list(response.results), header_of(response)
-        if bound is None and any_succeeded(results):
-            self._options.session.observe(header.position)
+        if writer is not None and any_succeeded(results):
+            writer.observe(header.position)
         return results, header
 
     async def _take(
@@ -192,7 +195,7 @@ class Request(Generic[T]):
             self._give_up_on_replica(node, f"{node.address}: {error.message}")
         elif error is not None:
             self._cause = f"{node.address}: {error.message}"
-            self._cluster.refresh()  # A primary without its lease still calls itself one.
+            self._cluster.refresh()
             await self._pause()
         return False
 
@@ -261,7 +264,8 @@ class Request(Generic[T]):
 @functools.lru_cache(maxsize=256)
 def _bound(token: Token | None, read: str | float) -> Message:
     """Reads with equal bounds get the same object, which lets a batch state it once."""
-    bound = ReadBound(after=token and token._asdict())
+    source = "READ_SOURCE_PRIMARY" if read == "primary" else "READ_SOURCE_ANY"
+    bound = ReadBound(after=token and token._asdict(), source=source)
     bound.max_wait.SetInParent()  # Zero: the primary answers sooner than a replica catches up.
     if not isinstance(read, str):
         write_time(bound.max_staleness, read)
