@@ -103,7 +103,8 @@ struct Session {
   std::shared_ptr<Multi> multi;
 
   bool AsksForReplica() const {
-    return accepts_replica || !bound.after.empty() || bound.max_staleness.has_value();
+    return accepts_replica || bound.source == ReadBound::Source::kAny || !bound.after.empty() ||
+           bound.max_staleness.has_value();
   }
 };
 

@@ -10,7 +10,6 @@
 #include <vector>
 
 #include "replication/history.h"
-#include "tests/support/manual_clock.h"
 #include "tests/support/statuses.h"
 
 namespace lapse {
