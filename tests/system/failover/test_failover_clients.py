@@ -43,6 +43,21 @@ def cpp_writer(stack, url):
     return write
 
 
+def test_a_primary_without_its_lease_answers_only_the_reads_that_chose_a_replica(cluster, stack):
+    fenced = cluster.add(lease_s=2, relayed=True)
+    barred = cluster.add("--replica-priority", 0)
+    cluster.begin(size=2)
+    cache = stack.enter_context(lapse.Client(fenced.url, timeout=PATIENCE_S))
+    cache.set("key", "value")
+    barred.kill()  # It stays registered, and gives no promise.
+    fenced.to_etcd.set(Link.SILENT)
+    wait_until(lambda: not fenced.leads(), "its lease ran out")
+    for view in (cache, cache.session(), cache.with_options(read="any")):
+        assert view.get("key") == b"value"
+    with pytest.raises(lapse.UnavailableError):
+        cache.with_options(read="primary", timeout=0.3).get("key")
+
+
 def test_the_sdks_follow_given_only_the_first_primary(cluster, stack):
     fenced = cluster.add(lease_s=2, relayed=True)
     for _ in range(2):
