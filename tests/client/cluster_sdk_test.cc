@@ -544,7 +544,8 @@ TEST_F(ClusterTest, NoReadThatAskedForThePrimaryIsAnsweredByANodeThatWasDemoted)
   Must(primary_->client().Command({"REPLICAOF", "127.0.0.1", absl::StrCat(replica_->port())}));
 
   EXPECT_FALSE(scripted.WithTimeout(kBrief).Command(script).ok());
-  EXPECT_FALSE(bounded.WithBound({.after = client_.Token()}).WithTimeout(kBrief).Get("seed").ok());
+  const ReadBound token{.after = Must(ParseToken(client_.Token()))};
+  EXPECT_FALSE(bounded.WithBound(token).WithTimeout(kBrief).Get("seed").ok());
   EXPECT_FALSE(strict.WithTimeout(kBrief).Get("seed").ok());
   Batch batch;
   const auto read = batch.Get("seed");
