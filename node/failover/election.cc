@@ -25,10 +25,6 @@ auto HistoryOf(const Member& member) {
                     SequenceOf(member));
 }
 
-bool Continues(const Member& member, const v1::InSyncNode& listed) {
-  return std::ranges::count(member.ballot().copy_ids(), listed.copy_id()) > 0;
-}
-
 // Whether its log holds all of the other's.
 bool Reaches(const Member& member, const Member& other) {
   return member.ballot().received().epoch_id() == other.ballot().received().epoch_id() &&
@@ -54,7 +50,7 @@ class Count {
       const Member* member = roster.At(listed.address());
       if (!HasBallot(member)) {
         missing_.push_back(listed.address());
-      } else if (Continues(*member, listed)) {
+      } else if (member->Continues(listed)) {
         in_sync_.push_back(member);
       }
     }

@@ -24,8 +24,11 @@ bool IsEpochMember(const Roster& roster, const std::string& address) {
 // Whether the registered members may all lack writes that the one at `address` has.
 bool MayHoldTheOnlyCopy(const Roster& roster, const std::string& address) {
   const auto& in_sync = roster.epoch.in_sync();
-  const auto is_registered = [&](const auto& node) { return roster.At(node.address()) != nullptr; };
-  return !roster.has_primary() && std::ranges::none_of(in_sync, is_registered) &&
+  const auto is_at_hand = [&](const v1::InSyncNode& listed) {
+    const Roster::Member* member = roster.At(listed.address());
+    return member != nullptr && member->Continues(listed);
+  };
+  return !roster.has_primary() && std::ranges::none_of(in_sync, is_at_hand) &&
          std::ranges::count(in_sync, address, &v1::InSyncNode::address) > 0;
 }
 
@@ -34,15 +37,16 @@ absl::Status CheckRemovable(const Roster& roster, const std::string& address) {
     return absl::FailedPreconditionError(Printable(
         address + " is registered in etcd: stop it first, or wait for its lease to lapse"));
   }
+  if (MayHoldTheOnlyCopy(roster, address)) {
+    return absl::FailedPreconditionError(
+        Printable(address +
+                  " is in sync and no other such member is back: start it, or give up its "
+                  "last writes with lapse promote --force on the best of the others"));
+  }
   if (!IsEpochMember(roster, address)) {
     return absl::NotFoundError(
         absl::StrCat("the cluster has no member ", Quoted(address),
                      ": give its gRPC address, as lapse member list shows it"));
-  }
-  if (MayHoldTheOnlyCopy(roster, address)) {
-    return absl::FailedPreconditionError(
-        Printable(address + " is in sync and no registered member is: start it, or give up its "
-                            "last writes with lapse promote --force on the best of the others"));
   }
   return absl::OkStatus();
 }
@@ -81,13 +85,15 @@ std::optional<Etcd::Change> MemberRemovals::NextChange(const Roster& roster) {
   const std::lock_guard lock(mutex_);
   for (Request& request : requests_) {
     if (request.result) continue;
-    const absl::Status removable = CheckRemovable(roster, request.address);
-    if (removable.ok()) {
+    if (request.committed && !IsEpochMember(roster, request.address)) {
+      request.result = absl::OkStatus();
+    } else if (const absl::Status removable = CheckRemovable(roster, request.address);
+               !removable.ok()) {
+      request.result = removable;
+    } else {
       request.committed = true;
       return roster.RemoveMember(request.address);
     }
-    request.result =
-        request.committed && absl::IsNotFound(removable) ? absl::OkStatus() : removable;
   }
   return std::nullopt;
 }

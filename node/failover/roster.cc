@@ -67,6 +67,10 @@ std::string Roster::Member::peer_address() const {
   return JoinHostPort(registration.peer_host(), registration.peer_grpc_port());
 }
 
+bool Roster::Member::Continues(const v1::InSyncNode& listed) const {
+  return std::ranges::count(ballot().copy_ids(), listed.copy_id()) > 0;
+}
+
 absl::StatusOr<Roster> Roster::Parse(const Etcd::Contents& contents, const Roster& earlier) {
   Roster roster{.revision = contents.revision};
   for (const Etcd::Entry& entry : contents.entries) {

@@ -19,6 +19,8 @@ struct Roster {
     const std::string& address() const { return member().address(); }
     // Where other nodes dial it.
     std::string peer_address() const;
+    // Whether its ballot says that it still has the log with which it was listed.
+    bool Continues(const v1::InSyncNode& listed) const;
 
     v1::Registration registration;
     int64_t lease = 0;

@@ -1,5 +1,6 @@
 """What an operator is shown of elections: on the page, by `lapse` and in the metrics."""
 
+import json
 import re
 
 import pytest
@@ -39,7 +40,7 @@ def test_each_election_shows_with_its_reason(stack, tmp_path, cluster, open_dash
     for node in (first, third):
         node.run("CONFIG", "SET", "replica-priority", 0)
     cluster.crash(second)
-    barred = "no node can be the primary: .*has replica-priority 0"
+    barred = f"waiting for {second.address} to return, since .*has replica-priority 0"
     wait_until(lambda: re.match(f"There is no primary: {barred}", page.text("#verdict h2")))
     wait_until(lambda: [page.state(n.address) for n in (first, third)] == ["no primary"] * 2)
     await_metric(third, "primary_missing", 1)
@@ -63,22 +64,73 @@ def test_each_election_shows_with_its_reason(stack, tmp_path, cluster, open_dash
     await_metric(third, "primary_missing", 0)
 
 
-def test_a_primary_without_etcd_shows_that_it_takes_no_writes(
+def test_members_show_as_in_sync_absent_or_awaited(stack, tmp_path, cluster, open_dashboard):
+    primary, replica = cluster.begin("--appendonly", "yes", size=2).nodes
+    both = ", ".join(sorted(node.address for node in cluster.nodes))
+    page = open_dashboard(primary)
+    lapse = Cli(stack, tmp_path, primary.url)
+
+    def await_list(title, names):
+        wait_until(lambda: f"{title} {names} " in page.text("#elections dl"), f"{title}: {names}")
+        wait_until(lambda: f"\n{title}: {names} (" in lapse.run("status").out.decode())
+        assert f"\n{title}: {names} (" in lapse.run("top", "--count", 1).out.decode()
+
+    def await_flags(node, member, *flags):
+        for name in ("registered", "in_sync", "awaited"):
+            await_metric(node, f'member_{name}{{member="{member.address}"}}', name in flags)
+
+    await_list("In sync", both)
+    assert "(a failover loses at most 1s of writes)" in lapse.output("status")
+    await_flags(primary, replica, "registered", "in_sync")
+    primary.run("CONFIG", "SET", "failover-max-loss-ms", 0)
+    wait_until(lambda: "A failover loses no writes" in page.text("#elections dl"))
+    assert "(a failover loses no writes)" in lapse.output("status")
+
+    cluster.crash(replica)
+    await_list("In sync", primary.address)
+    await_list("Absent", replica.address)
+    await_flags(primary, replica)
+    view = json.loads(lapse.run("--json", "status").out)["nodes"][0]["failover"]
+    lists = [view[name] for name in ("in_sync", "absent", "awaited")]
+    assert lists == [[primary.address], [replica.address], []]
+
+    primary.run("SET", "key", "value")
+    cluster.crash(primary)
+    replica.restart()
+    page = open_dashboard(replica)
+    lapse = Cli(stack, tmp_path, replica.url)
+    await_list("Waiting for", primary.address)
+    await_list("Not in sync", replica.address)
+    await_flags(replica, primary, "in_sync", "awaited")
+    await_flags(replica, replica, "registered")
+    wait_until(lambda: f"{primary.address} is absent" in page.text("#verdict"))
+
+
+def test_a_primary_without_etcd_shows_its_promises_and_then_that_it_takes_no_writes(
     stack, tmp_path, cluster, open_dashboard
 ):
-    node = cluster.add("--replica-max-staleness-ms", 100, lease_s=2)
-    cluster.settle()
+    for _ in range(2):
+        cluster.add(lease_s=3)
+    node = cluster.settle()
     page = open_dashboard(node)
+    lapse = Cli(stack, tmp_path, node.url)
     cluster.etcd.kill()
 
+    wait_until(lambda: page.state(node.address) == "leads by promises")
+    await_metric(node, "leads_by_promises", 1)
+    await_metric(node, "primary_missing", 0)
+    wait_until(lambda: re.search(r"primary .* leads by promises\n", lapse.output("status")))
+
+    cluster.others(node)[0].kill()
     wait_until(lambda: page.state(node.address) == "no lease")
     cause = f"etcd at {cluster.etcd.url} refuses the connection"
     wait_until(lambda: cause in page.cell(node.address, ".note"))
     await_metric(node, "primary_missing", 1)
+    await_metric(node, "leads_by_promises", 0)
     await_metric(node, "etcd_failing", 1)
-    wait_until(lambda: "the primary has no lease" in web.get(node.http_port, "/readyz").text)
-    status = Cli(stack, tmp_path, node.url).output("status")
-    assert re.search(r"primary .* no lease\n", status)
+    wait_until(lambda: "no lease" in web.get(node.http_port, "/readyz").text)
+    status = lapse.run("status").out.decode()
+    assert re.search(rf"{node.address} +replica .* no lease\n", status)
     assert f"{node.address} is out of elections: {cause}" in status
 
 

@@ -23,6 +23,14 @@ def instance_of(node):
     return f"127.0.0.1:{node.http_port}"
 
 
+def text_of(title, value):
+    """What the panel shows for the value."""
+    panels = (panel for path in DASHBOARDS for panel in json.loads(path.read_text())["panels"])
+    panel = next(panel for panel in panels if panel["title"] == title)
+    options = panel["fieldConfig"]["defaults"]["mappings"][0]["options"]
+    return options.get(f"{value:.0f}", {}).get("text")
+
+
 @pytest.fixture
 def prometheus(stack, tmp_path, primary, replica):
     """It also scrapes a node under etcd, since only those have members."""
@@ -70,13 +78,6 @@ def test_every_panels_query_returns_data(prometheus, primary, replica):
 
 def test_panels_and_alerts_follow_a_cluster_as_it_fails(prometheus, primary, replica):
     queries = dict(panel_queries())
-    panels = [panel for path in DASHBOARDS for panel in json.loads(path.read_text())["panels"]]
-    mappings = {
-        panel["title"]: panel["fieldConfig"]["defaults"].get("mappings") for panel in panels
-    }
-
-    def text_of(title, value):
-        return mappings[title][0]["options"].get(f"{value:.0f}", {}).get("text")
 
     def await_state(node, text):
         def state():
@@ -111,3 +112,27 @@ def test_panels_and_alerts_follow_a_cluster_as_it_fails(prometheus, primary, rep
     wait_until(lambda: [text_of("Worst lag", v) for v in prometheus.values(worst)] == ["unknown"])
     await_alert("LapseReplicaLagging", replica)
     assert {rule["health"] for rule in prometheus.rules()} == {"ok"}
+
+
+def test_panels_and_alerts_follow_the_members_of_an_etcd_cluster(stack, tmp_path):
+    cluster = Cluster(stack, tmp_path, Etcd(stack, tmp_path / "etcd").start()).begin(size=2)
+    primary, replica = cluster.nodes
+    ports = [node.http_port for node in cluster.nodes]
+    prometheus = Prometheus.start(stack, tmp_path / "prometheus", ports)
+    queries = dict(panel_queries())
+
+    def await_shown(title, *texts):
+        def shown():
+            return sorted(text_of(title, value) for value in prometheus.values(queries[title]))
+
+        wait_until(lambda: shown() == list(texts), f"{title} showed {texts}")
+
+    await_shown("Members", "in sync", "in sync")
+    await_shown("Elections", "normal", "normal")
+    cluster.crash(replica)
+    await_shown("Members", "absent", "in sync")
+    wait_until(lambda: ("LapseOnlyPrimaryInSync", instance_of(primary)) in prometheus.alerts())
+    cluster.crash(primary)
+    replica.restart()
+    await_shown("Members", "awaited", "not in sync")
+    await_shown("Elections", "no primary")

@@ -1,10 +1,12 @@
 """`lapse member`: listing a cluster's members, and retiring one."""
 
 import json
+import re
 
 import pytest
 
 from harness.cli import Cli
+from harness.cluster import refusal_of
 from harness.waiting import wait_until
 
 pytestmark = pytest.mark.release_only
@@ -83,3 +85,64 @@ def test_members_need_an_etcd_that_answers(lone_cluster, primary, lapse_at):
         assert "has no etcd-endpoints" in lapse_at(primary).run("member", *words).error
         outcome = lapse_at(node).run("member", *words)
         assert (outcome.code, "refuses the connection" in outcome.error) == (3, True)
+
+
+def test_an_absent_member_is_listed_until_it_is_removed(cluster, lapse_at):
+    primary, replica, retired = begin(cluster)
+    retired.stop()
+    lapse = lapse_at(primary)
+    flags = ("primary", "registered", "in_sync", "awaited")
+
+    def listed():
+        members = lapse.json("member", "list")["members"]
+        return {each["address"]: {flag for flag in flags if each[flag]} for each in members}
+
+    staying = {primary.address: set(flags[:3]), replica.address: {"registered", "in_sync"}}
+    wait_until(lambda: listed() == staying | {retired.address: set()}, "one was absent")
+    table = lapse.output("member", "list")
+    assert re.search(f"^{primary.address} +yes +primary$", table, re.MULTILINE)
+    assert re.search(f"^{retired.address} +no +absent$", table, re.MULTILINE)
+
+    removal = lapse.json("member", "remove", retired.address)
+    assert removal == {"address": retired.address, "removed": True}
+    wait_until(lambda: listed() == staying, "it had left the list")
+    assert "has no member" in lapse.run("member", "remove", retired.address).error
+
+
+def strand(cluster):
+    """Leaves no primary, and only the last of the three running, which is not in sync."""
+    primary, replica, behind = begin(cluster, "--election-wait", 3600, "--appendonly", "yes")
+    behind.stop()
+    primary.await_in_sync(primary, replica)
+    primary.run("SET", "key", "value")
+    replica.catch_up(primary)
+    cluster.crash(primary, replica)
+    behind.restart().await_report("obstacle", "is not in sync")
+    return primary, replica, behind
+
+
+def assert_kept(node, member):
+    refusal = refusal_of(lambda: node.call("AdminService/RemoveMember", address=member.address))
+    assert refusal.startswith(f"FAILED_PRECONDITION: {member.address} is in sync")
+    assert "lapse promote --force" in refusal
+
+
+def test_an_in_sync_member_is_removed_from_an_election_only_if_another_is_back(cluster):
+    primary, replica, behind = strand(cluster)
+    for member in (primary, replica):
+        assert_kept(behind, member)
+    assert len(members_in_etcd(cluster)) == 3
+
+    replica.restart()
+    behind.await_report("obstacle", f"waiting for {primary.address} to return, for up to")
+    behind.call("AdminService/RemoveMember", address=primary.address)
+    assert cluster.settle().run("GET", "key") == b"value"
+    assert members_in_etcd(cluster) == {replica.address, behind.address}
+
+
+def test_a_member_that_is_back_without_its_data_is_no_other_copy(cluster):
+    primary, replica, behind = strand(cluster)
+    replica.wipe()
+    replica.restart()
+    behind.await_report("obstacle", f"{replica.address} is not in sync")
+    assert_kept(behind, primary)

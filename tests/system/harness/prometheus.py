@@ -79,6 +79,6 @@ class Prometheus:
         return [rule for group in self.api("rules")["groups"] for rule in group["rules"]]
 
     def alerts(self) -> set[tuple[str, str]]:
-        """The name and instance of each that is pending or firing."""
+        """The name and any instance of each that is pending or firing."""
         labels = [alert["labels"] for alert in self.api("alerts")["alerts"]]
-        return {(each["alertname"], each["instance"]) for each in labels}
+        return {(each["alertname"], each.get("instance", "")) for each in labels}
