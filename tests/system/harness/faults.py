@@ -30,6 +30,7 @@ class Faults:
             [self._cut_replicas, self._cut_a_replica, self._cut_some_from_etcd, self._lose_etcd]
         )
         self._ends = self._in_turns([self._stop, self._kill, self._freeze, self._kill])
+        self._replica_loses_disk = self._in_turns([True] + [False] * (self.ROUNDS - 1))
         self._frozen: set[Member] = set()
         self._cut_from_etcd: set[Member] = set()
 
@@ -41,13 +42,18 @@ class Faults:
         draw = self._random
         replicas = self._cluster.others(primary)
         draw.shuffle(replicas)
+        # A second lost disk could be the last in-sync copy, though the list names another.
+        if has_lost_a_disk := next(self._replica_loses_disk):
+            self._kill(victim := draw.choice(replicas))
+            self._wipe(victim)
+            self._revive(victim)
         time.sleep(next(self._partitions)(primary, replicas))
         if draw.random() < 0.5:
             draw.choice([self._cut_a_replica, self._cut_one_from_etcd])(primary, replicas[::-1])
             time.sleep(draw.choice([_BRIEF_S, _PAST_BOUND_S]))
         next(self._ends)(primary)
-        if primary not in self._frozen and draw.random() < 0.7:
-            self._lose_disk(primary)
+        if draw.random() < 0.8 and not has_lost_a_disk and self._can_be_spared(primary):
+            self._wipe(primary)
         time.sleep(draw.choice([_BRIEF_S, _PAST_BOUND_S, _PAST_LEASE_S]))
         if draw.random() < 0.5:
             node = draw.choice(self._cluster.nodes)
@@ -116,16 +122,18 @@ class Faults:
         node.freeze()
         self._frozen.add(node)
 
-    def _lose_disk(self, node: Member) -> None:
-        """Not if it might hold the last in-sync copy, since only an operator could heal that."""
+    def _can_be_spared(self, node: Member) -> bool:
+        """Whether it has ended, and another is surely in sync. Or only an operator could heal."""
         # A cut link may still hold a change of the list.
+        if node in self._frozen or node in self._cut_from_etcd:
+            return False
         etcd_is_whole = all(member.is_running() for member in self._cluster.etcd_members)
-        if self._cut_from_etcd or not etcd_is_whole:
-            return
-        if self._cluster.in_sync() - {node.address}:
-            _tell(f"{node.address} loses its disk")
-            self._history.excuse_disk(node)
-            node.wipe()
+        return etcd_is_whole and bool(self._cluster.in_sync() - {node.address})
+
+    def _wipe(self, node: Member) -> None:
+        _tell(f"{node.address} loses its disk")
+        self._history.excuse_disk(node)
+        node.wipe()
 
     def _revive(self, node: Member) -> None:
         if node in self._frozen:

@@ -16,7 +16,7 @@ from harness.paths import LAPSED
 from harness.talk import Talk
 from harness.waiting import wait_until
 
-_PAUSE_S = 0.01
+_PAUSE_S = 0.02
 _WAIT_MS = 50
 _STALENESS_MS = 100
 
