@@ -12,6 +12,7 @@
 #include "common/check.h"
 #include "common/text.h"
 #include "node/options/option_table.h"
+#include "node/whole_file.h"
 
 namespace lapse {
 namespace {
@@ -145,14 +146,9 @@ absl::Status RoleFile::Store(const Role& role) {
 }
 
 absl::Status RoleFile::Write(const Role& role) {
-  const std::string draft = name_ + ".next";
-  LAPSE_ASSIGN_OR_RETURN(const auto file, disk_.Open(draft, Disk::Mode::kReplace));
-  LAPSE_RETURN_IF_ERROR(
-      file->WriteAt(0, absl::StrCat(kRoleHeading, "\nnode ", node_, "\nsetting ",
-                                    FormatRole(setting_), "\nreplicaof ", FormatRole(role), "\n")));
-  LAPSE_RETURN_IF_ERROR(file->Sync());
-  LAPSE_RETURN_IF_ERROR(disk_.Rename(draft, name_));
-  return disk_.Sync();
+  return WriteWholeFile(disk_, name_,
+                        absl::StrCat(kRoleHeading, "\nnode ", node_, "\nsetting ",
+                                     FormatRole(setting_), "\nreplicaof ", FormatRole(role), "\n"));
 }
 
 absl::Status RoleFile::Remove() {

@@ -9,21 +9,13 @@
 #include "absl/strings/str_cat.h"
 #include "common/check.h"
 #include "common/text.h"
+#include "node/whole_file.h"
 
 namespace lapse {
 namespace {
 
 constexpr size_t kClusterIdDigits = 32;
 constexpr absl::Duration kClusterIdRetryInterval = absl::Seconds(2);
-
-absl::Status WriteClusterId(Disk& disk, const std::string& value) {
-  const std::string next = absl::StrCat(ClusterId::kFileName, ".next");
-  LAPSE_ASSIGN_OR_RETURN(const auto file, disk.Open(next, Disk::Mode::kReplace));
-  LAPSE_RETURN_IF_ERROR(file->WriteAt(0, value + "\n"));
-  LAPSE_RETURN_IF_ERROR(file->Sync());
-  LAPSE_RETURN_IF_ERROR(disk.Rename(next, ClusterId::kFileName));
-  return disk.Sync();
-}
 
 }  // namespace
 
@@ -61,7 +53,7 @@ void ClusterId::Keep(const std::string& value) {
   written_ = value;
   retry_at_ = clock_.Monotonic() + kClusterIdRetryInterval;
   write_ = writer_.Post([&disk = disk_, value, failed] {
-    absl::Status status = WriteClusterId(disk, value);
+    absl::Status status = WriteWholeFile(disk, kFileName, value + "\n");
     if (!status.ok() && !failed) {
       spdlog::warn("Cannot keep the cluster's id, and retrying: {}", Printable(MessageOf(status)));
     }
