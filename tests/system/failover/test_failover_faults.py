@@ -2,8 +2,6 @@
 
 from contextlib import suppress
 
-from contextlib import suppress
-
 import pytest
 import redis
 
