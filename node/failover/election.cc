@@ -52,6 +52,7 @@ class Count {
         missing_.push_back(listed.address());
       } else if (member->Continues(listed)) {
         in_sync_.push_back(member);
+        has_listed_run_ |= *member->ballot().copy_ids().rbegin() == listed.copy_id();
       }
     }
     // With no list, or none left of those on it, any node may hold the longest log.
@@ -84,9 +85,9 @@ class Count {
                                 kOverride, ", and may lose acknowledged writes"));
     }
     // A node that was live is about as far as any. Without one, a better one may be starting.
-    const bool live = !HasLostAllInSync() && std::ranges::any_of(eligible, [](auto* member) {
-      return member->ballot().was_live();
-    });
+    const auto was_live = [](const Member* member) { return member->ballot().was_live(); };
+    const bool live =
+        roster_.epoch.in_sync().empty() ? std::ranges::any_of(eligible, was_live) : has_listed_run_;
     if (!live && !loading_.empty()) return Await(loading_, "to finish loading");
     if (!live && !waited) {
       if (roster_.epoch_number() == 0) return {.reason = "waiting a moment for other nodes"};
@@ -205,6 +206,7 @@ class Count {
   // Of those on the in-sync list: the candidates that have lost nothing, and those with no ballot.
   Members in_sync_;
   Addresses missing_;
+  bool has_listed_run_ = false;  // One of those candidates has not restarted since it was listed.
   bool by_list_ = false;
   // These have no ballot in this election. If it goes by the list, only listed nodes are here.
   Addresses silent_;

@@ -13,6 +13,8 @@ namespace {
 
 // The end of each lease goes unused, since etcd's clock may run faster than the node's.
 constexpr int kUnusedShare = 10;
+// A renewal is not repeated within this share of the lease.
+constexpr int kFreshShare = 12;
 // etcd looks for lapsed leases twice a second, and extends them all when it changes its leader.
 constexpr absl::Duration kLapseDelay = absl::Seconds(2);
 
@@ -24,6 +26,9 @@ std::string PeerAddressOf(const v1::Registration& registration) {
 
 absl::Status Membership::Refresh() {
   outdated_ = false;
+  // An election reads many times in a row, and a renewal can be slow, as through a proxy.
+  if (self() != nullptr && clock_.Monotonic() < renewed_at_ + ttl_ / kFreshShare)
+    return Read().status();
   absl::Duration sent_at;
   Etcd::Renewal renewal;
   for (bool granted = false; !granted && renewal.ttl <= absl::ZeroDuration();) {
@@ -39,13 +44,20 @@ absl::Status Membership::Refresh() {
     valid_until_ = -absl::InfiniteDuration();
   }
   if (lease_ == 0) return absl::UnavailableError("a new lease in etcd lapsed before its first use");
-  LAPSE_ASSIGN_OR_RETURN(const Etcd::Contents contents, etcd_.Read());
-  LAPSE_ASSIGN_OR_RETURN(roster_, Roster::Parse(contents, roster_));
+  const absl::Duration answered_at = clock_.Monotonic();
+  LAPSE_ASSIGN_OR_RETURN(const uint64_t term, Read());
   // A leader of etcd that does not yet know it is deposed renews leases, though not reads.
-  if (renewal.term == contents.term) {
+  if (renewal.term == term) {
     valid_until_ = sent_at + renewal.ttl - renewal.ttl / kUnusedShare;
+    renewed_at_ = answered_at;
   }
   return absl::OkStatus();
+}
+
+absl::StatusOr<uint64_t> Membership::Read() {
+  LAPSE_ASSIGN_OR_RETURN(const Etcd::Contents contents, etcd_.Read());
+  LAPSE_ASSIGN_OR_RETURN(roster_, Roster::Parse(contents, roster_));
+  return contents.term;
 }
 
 absl::Status Membership::Register(const v1::Registration& registration) {

@@ -42,6 +42,8 @@ class Membership {
     absl::Duration seen_at;
   };
 
+  // Returns etcd's term.
+  absl::StatusOr<uint64_t> Read();
   absl::Status CheckRival(const Roster::Member& rival, const std::string& address);
 
   Etcd& etcd_;
@@ -49,6 +51,7 @@ class Membership {
   const absl::Duration ttl_;
   int64_t lease_ = 0;
   absl::Duration valid_until_ = -absl::InfiniteDuration();
+  absl::Duration renewed_at_ = -absl::InfiniteDuration();
   Roster roster_;
   bool outdated_ = false;
   std::optional<Rival> rival_;

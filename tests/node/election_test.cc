@@ -190,7 +190,9 @@ TEST_F(InSyncElectionTest, LongestLogWinsOnceEveryListedNodeIsBackAndNoneCanVouc
 }
 
 TEST_F(InSyncElectionTest, RestartedListedNodeWaitsAWhileForTheLastPrimary) {
-  Listed(Restarted("a", 5));
+  Roster::Member& listed = Listed(Restarted("a", 5));
+  EXPECT_EQ(Outcome(), "a");  // It has only lost its lease.
+  listed.registration.mutable_ballot()->add_copy_ids(99);
   EXPECT_THAT(Outcome(), HasSubstr("waiting for old to return, for up to election-wait"));
   EXPECT_EQ(Outcome(true), "a");
 }
