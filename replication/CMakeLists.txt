@@ -8,7 +8,7 @@ add_library(lapse_replication STATIC
   lineage.cc log.cc log_files.cc log_queue.cc log_salvage.cc log_scan.cc log_skimmer.cc
   manifest.cc message.cc message_relay.cc receiver.cc
   record.cc repair.cc replayer.cc sender.cc set_aside.cc snapshot_scan.cc snapshot_writer.cc
-  set_aside_files.cc spool.cc verifier.cc)
+  set_aside_files.cc spool.cc torn_tail.cc verifier.cc)
 target_link_libraries(lapse_replication
   PUBLIC lapse_storage lapse_messages spdlog::spdlog
   PRIVATE PkgConfig::isal)

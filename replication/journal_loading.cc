@@ -14,6 +14,7 @@
 #include "replication/manifest.h"
 #include "replication/replayer.h"
 #include "replication/snapshot_scan.h"
+#include "replication/torn_tail.h"
 
 namespace lapse {
 namespace {
@@ -109,11 +110,7 @@ absl::Status Journal::LoadFiles(const std::stop_token& stop) {
     last.set_start_sequence(scanned->last_start_sequence);
     LAPSE_RETURN_IF_ERROR(Replay(stop));
 
-    for (const TornTail& torn : scanned->torn_tails) {
-      spdlog::warn("Cutting a torn tail of {} bytes from {} at offset {}", torn.bytes,
-                   torn.file->path(), torn.offset);
-      LAPSE_RETURN_IF_ERROR(torn.file->Truncate(torn.offset));
-    }
+    LAPSE_RETURN_IF_ERROR(CutTornTails(*scanned, manifest_.history(), disk_, set_aside_));
     const std::shared_ptr<File> last_file = files.tail().file;
     // An older lapsed must refuse the frames that follow, or it would cut them as a torn tail.
     if (scanned->last_format_version < kFormatVersion) {

@@ -53,12 +53,10 @@ class Cursor {
   ByteBuffer buffer_;
 };
 
-absl::Status SalvageFile(const std::shared_ptr<File>& file, uint64_t number, SalvagedLog& log) {
-  absl::Status heading = FrameFileReader::Open(*file, "log").status();
-  if (!heading.ok() && !absl::IsDataLoss(heading)) return heading;
+// `follows_heading` says that an intact first line ends at `first_offset`.
+absl::Status SalvageFrames(const std::shared_ptr<File>& file, uint64_t number,
+                           uint64_t first_offset, bool follows_heading, SalvagedLog& log) {
   LAPSE_ASSIGN_OR_RETURN(const uint64_t size, file->Size());
-  const uint64_t first_offset = heading.ok() ? FileHeading("log").size() : 0;
-  if (!heading.ok()) log.end_is_unknown = true;
   for (Cursor cursor(*file, first_offset, size); !cursor.done();) {
     const uint64_t offset = cursor.offset();
     const uint64_t reached = log.pieces.empty() ? 0 : log.pieces.back().end_sequence;
@@ -88,12 +86,24 @@ absl::Status SalvageFile(const std::shared_ptr<File>& file, uint64_t number, Sal
       piece.end_offset = cursor.offset();
       piece.end_sequence = header->end_sequence();
     }
-    piece.is_whole_file = heading.ok() && piece.begin_offset == first_offset && cursor.done();
+    piece.is_whole_file = follows_heading && piece.begin_offset == first_offset && cursor.done();
   }
   return absl::OkStatus();
 }
 
+absl::Status SalvageFile(const std::shared_ptr<File>& file, uint64_t number, SalvagedLog& log) {
+  absl::Status heading = FrameFileReader::Open(*file, "log").status();
+  if (!heading.ok() && !absl::IsDataLoss(heading)) return heading;
+  if (!heading.ok()) log.end_is_unknown = true;
+  return SalvageFrames(file, number, heading.ok() ? FileHeading("log").size() : 0, heading.ok(),
+                       log);
+}
+
 }  // namespace
+
+absl::Status SalvageFrom(const std::shared_ptr<File>& file, uint64_t offset, SalvagedLog& log) {
+  return SalvageFrames(file, 0, offset, /*follows_heading=*/false, log);
+}
 
 absl::StatusOr<SalvagedLog> SalvageLog(Disk& disk, const v1::Manifest& manifest) {
   SalvagedLog log;

@@ -35,6 +35,9 @@ struct SalvagedLog {
 // files. It changes none, and fails if one is unreadable or of a newer format.
 absl::StatusOr<SalvagedLog> SalvageLog(Disk& disk, const v1::Manifest& manifest);
 
+// Adds what is intact in `file` from `offset` on, as pieces with no file number.
+absl::Status SalvageFrom(const std::shared_ptr<File>& file, uint64_t offset, SalvagedLog& log);
+
 // Hands over the piece's frames for as long as `visit` returns true.
 absl::Status VisitFrames(const LogPiece& piece, absl::FunctionRef<bool(const Frame&)> visit);
 

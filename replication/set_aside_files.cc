@@ -24,11 +24,15 @@ std::string SetAsideFiles::KeysName(const v1::Position& last) {
   return kSetAsidePrefix + FormatToken(last) + "-all-keys" + kSetAsideSuffix;
 }
 
+std::string SetAsideFiles::AfterHoleName(const v1::Position& last) {
+  return kSetAsidePrefix + FormatToken(last) + "-after-hole" + kSetAsideSuffix;
+}
+
 absl::Status SetAsideFiles::Find() {
   LAPSE_ASSIGN_OR_RETURN(const std::vector<std::string> names, disk_.List());
   for (const std::string& name : names) {
     if (!name.starts_with(kSetAsidePrefix) || !name.ends_with(kSetAsideSuffix)) continue;
-    spdlog::warn("Writes that a primary lacked are still set aside in {}",
+    spdlog::warn("Writes that this node dropped are still set aside in {}",
                  Printable(disk_.path() + "/" + name));
     Add(name);
   }

@@ -21,6 +21,8 @@ class SetAsideFiles {
   static std::string RecordsName(const v1::Position& last);
   // The file of all the keys as of `last`.
   static std::string KeysName(const v1::Position& last);
+  // The file of the intact records up to `last` that followed a hole in the log.
+  static std::string AfterHoleName(const v1::Position& last);
 
   // Finds the files of earlier runs.
   absl::Status Find();

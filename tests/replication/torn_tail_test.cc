@@ -7,6 +7,7 @@
 #include <string>
 
 #include "replication/backup.h"
+#include "replication/dump.h"
 #include "replication/frame_file.h"
 #include "replication/manifest.h"
 #include "replication/repair.h"
@@ -80,6 +81,28 @@ TEST_F(TornTailTest, HoleInTheFirstUnsyncedRecordEndsTheLogThereForEveryTool) {
 
   Write(1);
   ExpectStartWith(node_, 4);
+}
+
+TEST_F(TornTailTest, RecordsAfterAHoleAreSetAsideButAFullDiskDoesNotStopTheStart) {
+  Write(6);
+  MakeHole(node_, 2);
+  MakeHole(node_, 5);
+  const MemoryDisk::Image torn = node_.disk().image();
+  ExpectStartWith(node_, 1);
+  const SetAsideFiles::Summary summary = node_->journal().set_aside().Summarize();
+  EXPECT_EQ(summary.records, 5);
+  ASSERT_EQ(summary.paths.size(), 1);
+  node_.disk().LosePower();
+  const std::string name = summary.paths[0].substr(node_.disk().path().size() + 1);
+  std::ostringstream out;
+  ASSERT_OK(DumpLogFile(*ValueOf(node_.disk().Open(name, Disk::Mode::kRead)), out));
+  EXPECT_THAT(out.str(), testing::AllOf(HasSubstr(Key(3)), HasSubstr(Key(6))));
+
+  node_.disk().Restore(torn);
+  node_.disk().FailWrites();
+  ASSERT_OK(node_.Restart(kReplica, {}));
+  EXPECT_EQ(node_->applied_sequence(), 1);
+  EXPECT_THAT(ValueOf(node_.disk().List()), testing::Not(testing::Contains(HasSubstr("aside"))));
 }
 
 TEST_F(TornTailTest, HoleInTheLastSyncedRecordIsDamageWhetherWritesFollowedOrNot) {

@@ -1,8 +1,11 @@
 """A page of the log reads as zeros, and later ones are intact."""
 
 import signal
+import subprocess
 
 import pytest
+
+from harness.paths import LAPSED
 
 PAGE_BYTES = 4096
 
@@ -36,6 +39,10 @@ def test_in_the_unsynced_tail_it_is_a_torn_tail(new_node, role):
     kept = node.run("DBSIZE")
     assert 20 <= kept < 25
     assert node.run("EXISTS", *(f"key-{number}." for number in range(kept))) == kept
+    (file,) = node.dir.glob("set-aside-*")
+    assert f"--dump-log {file}" in node.output()
+    dump = subprocess.check_output([LAPSED, "--dump-log", file], text=True)
+    assert all(f'"key-{number}."' in dump for number in range(30, 40))
 
 
 @pytest.mark.parametrize(
