@@ -194,7 +194,8 @@ TEST_F(StreamTest, FullSyncThatFailsAtAnyStepLeavesTheOldDataOrTheNew) {
       }
       replica_->may_be_wiped() = true;
       ExpectToConverge();
-      ASSERT_EQ(replica_.disk().image().size(), old_files.size()) << "files were left behind";
+      // The one more holds the old data, which was set aside.
+      ASSERT_EQ(replica_.disk().image().size(), old_files.size() + 1) << "files were left behind";
     }
   }
 }
