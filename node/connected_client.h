@@ -86,6 +86,8 @@ class ConnectedClient {
     knew_primary_ = must_look_again_ = true;
     Notify();
   }
+  // The client that asked for the change need not be told.
+  void OnOwnChangeOfRole() { knew_primary_ = must_look_again_ = false; }
   bool knew_primary() const { return knew_primary_; }
   // True from then until its thread has decided whether to close it.
   bool must_look_again() const { return must_look_again_.load(std::memory_order_relaxed); }

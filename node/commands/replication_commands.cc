@@ -72,7 +72,7 @@ void ReplicaOf(Call& call) {
   const std::optional<absl::Status> changed = call.Await(
       node.role_changes(), [&node, primary = asked.primary] { return node.ChangeRole(primary); });
   if (!changed) return;
-  if (call.session.client != nullptr) call.session.client->StopLookingAgain();  // It knows.
+  if (call.session.client != nullptr) call.session.client->OnOwnChangeOfRole();
   if (!changed->ok()) return call.Fail(absl::StrCat("ERR the role stays: ", changed->message()));
   call.reply.Ok();
 }

@@ -71,7 +71,8 @@ def test_without_etcd_writes_stop_when_a_member_stops_promising(lone_cluster, st
 
 @pytest.mark.parametrize("link", [Link.OPEN, Link.SILENT])
 def test_replicas_that_reach_etcd_again_replace_a_primary_that_does_not(cluster, stack, link):
-    old, *replicas = cluster.begin(lease_s=DEFAULT_LEASE_S, relayed=True).nodes
+    cluster.begin("--election-wait", 600, lease_s=DEFAULT_LEASE_S, relayed=True)
+    old, *replicas = cluster.nodes
     history = History(stack, cluster.nodes, confirming=False)
     for node in cluster.nodes:
         node.to_etcd.set(Link.SILENT)
