@@ -55,6 +55,7 @@ uint64_t LogQueue::Add(size_t lane_number, std::string_view group, uint32_t reco
 void LogQueue::AddFrame(const Frame& frame) {
   const std::lock_guard lock(lanes_.front().mutex);
   LAPSE_CHECK(frame.header.sequence == last_sequence() && framed_sequence_ == last_sequence());
+  LAPSE_CHECK(frame.bytes.size() == frame.header.frame_bytes());
   received_.Append(frame.bytes);
   framed_sequence_ = Count(frame.header.records);
 }

@@ -53,7 +53,7 @@ std::string TroublesOf(const Member& member) {
     lines += Printable(member.address + " cannot write its log: " + node.log_error) + '\n';
   }
   for (const std::string& path : node.set_aside_files) {
-    lines += Printable(member.address + " has set aside writes that a primary lacked. " +
+    lines += Printable(member.address + " has set aside writes that it had to drop. " +
                        "See them there with `lapsed --dump-log " + path + "`, and then remove it");
     lines += '\n';
   }

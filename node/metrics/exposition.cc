@@ -129,10 +129,9 @@ void AddFailover(const Reading& node, Families& out) {
       .With(node.primary_missing);
   out.Gauge("leads_by_promises", "Whether this primary goes on without etcd.")
       .With(node.leads_by_promises);
-  out.Counter("set_aside_records_total",
-              "Records that this node dropped, as its primary lacked them.")
+  out.Counter("set_aside_records_total", "Records that this node dropped and set aside.")
       .With(node.set_aside_records);
-  out.Gauge("set_aside_files", "Files in dir that hold writes which a primary lacked.")
+  out.Gauge("set_aside_files", "Files in dir that hold writes which it had to drop.")
       .With(node.set_aside_files);
   out.Gauge("set_aside_bytes", "The size of those files together.").With(node.set_aside_bytes);
 }

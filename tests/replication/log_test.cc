@@ -21,12 +21,14 @@ TEST(LogTest, AFlushThatARestartOvertakesWritesNothing) {
   const auto keep_flushing = [&](const std::stop_token& stop) {
     while (!stop.stop_requested()) log.Flush().IgnoreError();
   };
+  ByteBuffer frame;
+  EndFrame({.kind = FrameKind::kLog, .records = 1}, BeginFrame(frame), frame);
   // A failure is counted, so it shows each attempt to write.
   full_disk.FailWrites();
   next_disk.FailWrites();
   for (int round = 0; round < 50; ++round) {
     log.Restart(0, full_disk.CreateUnnamed().value(), 0);
-    log.AppendFrame({.header = {.kind = FrameKind::kLog, .records = 1}, .bytes = "a frame"});
+    log.AppendFrame({UncheckedFrameHeader(frame.view()), frame.view()});
     const size_t failures_before = full_disk.failures();
     const std::array flushers{std::jthread(keep_flushing), std::jthread(keep_flushing),
                               std::jthread(keep_flushing)};

@@ -130,10 +130,10 @@ struct NodeStatus {
   std::string run_id;
   // Unset without `etcd-endpoints`.
   std::optional<Failover> failover;
-  // The paths of the files that hold writes which a primary lacked, and their size together.
+  // The paths of the files that hold writes which it had to drop, and their size together.
   std::vector<std::string> set_aside_files;
   uint64_t set_aside_bytes = 0;
-  // Those that the node has dropped since it started, because its primary lacked them.
+  // Those that the node has dropped since it started, and set aside.
   uint64_t set_aside_records = 0;
 };
 
