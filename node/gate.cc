@@ -160,6 +160,9 @@ template <typename Growth, typename Lock, typename Work>
       epoch_ = Token::Of(lineage.PositionAt(UINT64_MAX));
     }
   }
+  if (!unsettled_.empty()) [[unlikely]] {
+    SettleMessages();
+  }
   Session& session = call.session;
   const Log& log = node_.log();
   // A read may have expired a key, but its reply does not depend on that being kept.

@@ -1,11 +1,15 @@
 #pragma once
 
+#include <memory>
+#include <vector>
+
 #include "absl/functional/function_ref.h"
 #include "node/commands/call.h"
 #include "node/counters.h"
 #include "node/metrics/command_timer.h"
 #include "node/node.h"
 #include "replication/log.h"
+#include "replication/message.h"
 #include "storage/eviction/evictor.h"
 #include "storage/transaction.h"
 
@@ -51,6 +55,9 @@ class Gate {
   // Runs a kRunsLast command for an EXEC that holds no stripe any more. It may park the session.
   void RunLast(Session& session, const Command& command, Arguments arguments, Reply& reply);
 
+  // Gives it its sequence once the running transaction has ended, so that no sender waits for that.
+  void SettleAfterTransaction(const SharedMessage& message);
+
   Node& node() { return node_; }
   Accessor& accessor() { return accessor_; }
   Counters::Set& counters() { return counters_; }
@@ -75,6 +82,7 @@ class Gate {
   bool AdmitInside(const Call& outer, const Call& call);
   bool AdmitFirstWrite(const Call& outer, const Call& call);
   bool DenyWhileLogFails(const Call& call);
+  void SettleMessages();
   void Count(const Call& call, bool ran);
   // For a command whose time is part of another's.
   void CountUntimed(const Call& call, bool ran) {
@@ -89,6 +97,7 @@ class Gate {
   Evictor evictor_;
   Counters::Set& counters_;
   CommandTimer timer_;
+  std::vector<std::weak_ptr<const Message>> unsettled_;
   // Whether the running command has proved brief, and the time that the last brief ones went by.
   bool brief_ = false;
   int64_t brief_time_ms_ = Transaction::kUnknownTime;

@@ -86,6 +86,23 @@ bool Gate::AdmitFirstWrite(const Call& outer, const Call& call) {
   return AdmitWrite(call);
 }
 
+void Gate::SettleAfterTransaction(const SharedMessage& message) {
+  // A script may publish far more than the relay keeps, and a weak pointer holds some memory.
+  if (unsettled_.size() == unsettled_.capacity()) {
+    std::erase_if(unsettled_, [](const auto& earlier) { return earlier.expired(); });
+    unsettled_.reserve(2 * unsettled_.size());
+  }
+  unsettled_.push_back(message);
+}
+
+void Gate::SettleMessages() {
+  for (const auto& unsettled : std::exchange(unsettled_, {})) {
+    if (const SharedMessage message = unsettled.lock())
+      message->sequence = node_.log().last_sequence();
+  }
+  node_.log().files().NotifyListeners();
+}
+
 void Gate::RunLast(Session& session, const Command& command, Arguments arguments, Reply& reply) {
   Call call{node_, session, command, arguments, reply, counters_, *this};
   const bool admitted = Admit(call);

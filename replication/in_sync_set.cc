@@ -12,7 +12,8 @@ constexpr absl::Duration kLeastPatience = absl::Milliseconds(250);
 // The last part of the patience counts from when the replica is first seen to be slow. A primary
 // that was itself frozen then hears from its replicas before it judges them.
 constexpr absl::Duration kGrace = absl::Milliseconds(125);
-constexpr absl::Duration kLargestLagToJoin = absl::Milliseconds(200);
+// Of the patience. A replica that is further behind does not join, as it would soon leave again.
+constexpr double kLargestLagToJoin = 0.6;
 constexpr absl::Duration kProbation = absl::Seconds(1);
 constexpr absl::Duration kLeastLossWithoutReceipts = absl::Seconds(1);
 // The end of the bound goes unused, for clocks that run slow and for the reply's way to the client.
@@ -102,7 +103,7 @@ void InSyncSet::Judge(Replica& replica, bool registered, absl::Duration now) {
   const absl::Duration lag = now - replica.complete_at;
   const absl::Duration silence = now - replica.answered_at;
   const bool slow = lag > Patience() - kGrace || silence > kLongestSilence - kGrace;
-  const bool keeps_up = registered && !slow && lag < kLargestLagToJoin;
+  const bool keeps_up = registered && !slow && lag < Patience() * kLargestLagToJoin;
   replica.slow_since = slow ? replica.slow_since.value_or(now) : std::optional<absl::Duration>();
   replica.keeps_up_since =
       keeps_up ? replica.keeps_up_since.value_or(now) : std::optional<absl::Duration>();

@@ -47,6 +47,8 @@ class Lease {
   absl::Duration until() const { return absl::Nanoseconds(until_ns_.load()); }
   bool held() const { return endless() || NowNs() < until_ns_; }
   bool rests_on_promises() const;
+  // The last that it was held for. 0 without etcd.
+  uint64_t epoch_number() const { return epoch_number_; }
 
   // Whether a client may now be told that its write in that epoch was made.
   bool Covers(uint64_t epoch_number) const {

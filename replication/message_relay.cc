@@ -8,7 +8,7 @@ namespace lapse {
 namespace {
 
 // What an outlet takes out of its queue, and so beyond the limit's reach.
-constexpr size_t kSettledBytes = size_t{1} << 20;
+constexpr size_t kTakenBytes = size_t{1} << 20;
 
 }  // namespace
 
@@ -32,24 +32,21 @@ MessageRelay::Outlet::~Outlet() {
   relay_.has_outlets_ = !relay_.outlets_.empty();
 }
 
-bool MessageRelay::Outlet::Prepare(Journal& journal) {
-  if (!settled_.empty()) return true;
-  std::unique_lock lock(relay_.mutex_);
-  for (size_t bytes = 0; bytes < kSettledBytes && !queue_.messages.empty();) {
-    bytes += settled_.emplace_back(queue_.Pop())->bytes();
+bool MessageRelay::Outlet::Prepare() {
+  if (!taken_.empty()) return true;
+  const std::lock_guard lock(relay_.mutex_);
+  for (size_t bytes = 0; bytes < kTakenBytes && !queue_.messages.empty();) {
+    bytes += taken_.emplace_back(queue_.Pop())->bytes();
   }
-  lock.unlock();
-  Settler settler(journal);
-  for (const SharedMessage& message : settled_) settler.SequenceOf(*message);
-  return !settled_.empty();
+  return !taken_.empty();
 }
 
 void MessageRelay::Outlet::Fill(uint64_t sent_sequence, size_t most_bytes,
                                 v1::FollowResponse& response) {
-  for (size_t bytes = 0; bytes < most_bytes && !settled_.empty();) {
-    const Message& message = *settled_.front();
+  for (size_t bytes = 0; bytes < most_bytes && !taken_.empty();) {
+    const Message& message = *taken_.front();
     const uint64_t sequence = message.sequence;
-    if (sequence > sent_sequence) return;
+    if (sequence > sent_sequence) return;  // Also while its transaction is open.
     const auto part = std::string_view(message.payload).substr(sent_bytes_, most_bytes - bytes);
     v1::Publication& publication = *response.add_publications();
     publication.mutable_payload()->assign(part);
@@ -59,7 +56,7 @@ void MessageRelay::Outlet::Fill(uint64_t sent_sequence, size_t most_bytes,
     publication.set_sequence(sequence);
     bytes += Message::kOverheadBytes + message.channel.size() + part.size();
     sent_bytes_ = 0;
-    settled_.pop_front();
+    taken_.pop_front();
   }
 }
 

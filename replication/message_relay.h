@@ -35,8 +35,8 @@ class MessageRelay {
     Outlet& operator=(const Outlet&) = delete;
     ~Outlet();
 
-    // Whether any wait to be sent. The caller holds no lock.
-    bool Prepare(Journal& journal);
+    // Whether any wait to be sent.
+    bool Prepare();
     // Adds about `most_bytes` of those that follow no record after `sent_sequence`.
     void Fill(uint64_t sent_sequence, size_t most_bytes, v1::FollowResponse& response);
 
@@ -46,7 +46,7 @@ class MessageRelay {
     MessageRelay& relay_;
     Wakeup& wakeup_;
     Queue queue_;  // Guarded by the relay's mutex.
-    std::deque<SharedMessage> settled_;
+    std::deque<SharedMessage> taken_;
     size_t sent_bytes_ = 0;  // Of the first one's payload.
   };
 

@@ -244,7 +244,7 @@ absl::Status Sender::Fill(v1::FollowResponse& response) {
   }
 
   if (sync_ == nullptr && response.snapshot().empty()) AddDigests(response);
-  if (outlet_.Prepare(journal_)) AddMessages(response);
+  if (outlet_.Prepare()) AddMessages(response);
 
   lock.lock();
   const bool holds_log = sync_ != nullptr || most_bytes_behind_;

@@ -27,7 +27,7 @@ class SetAsideWriter {
       : journal_(journal),
         applier_(applier),
         disk_(journal.disk()),
-        draft_(journal.durable() ? "unfinished-set-aside.lapse"
+        draft_(journal.durable() ? SetAsideFiles::kDraftName
                                  : absl::StrCat("unfinished-set-aside-", node_id, ".lapse")) {}
 
   absl::Status KeepRecords(uint64_t after, const std::string& name) {

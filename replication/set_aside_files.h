@@ -15,6 +15,9 @@ namespace lapse {
 // What a node has set aside, for its metrics and its status. Thread-safe.
 class SetAsideFiles {
  public:
+  // A file has this name until it is whole.
+  static constexpr const char* kDraftName = "unfinished-set-aside.lapse";
+
   explicit SetAsideFiles(Disk& disk) : disk_(disk) {}
 
   // The file of the records up to `last` that were dropped.

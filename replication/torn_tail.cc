@@ -14,13 +14,11 @@
 namespace lapse {
 namespace {
 
-constexpr const char* kTornDraftName = "unfinished-set-aside.lapse";
-
 absl::Status WritePieces(const std::vector<LogPiece>& pieces, Disk& disk, const std::string& name) {
   // An earlier start may have written it, and then cut only some of the tails.
   if (disk.Open(name, Disk::Mode::kRead).ok()) return disk.Sync();
   LAPSE_ASSIGN_OR_RETURN(FrameFileWriter file,
-                         FrameFileWriter::Create(disk, kTornDraftName, "log"));
+                         FrameFileWriter::Create(disk, SetAsideFiles::kDraftName, "log"));
   absl::Status written;
   const auto append = [&](const Frame& frame) {
     written = file.Append(frame.bytes);
@@ -31,7 +29,7 @@ absl::Status WritePieces(const std::vector<LogPiece>& pieces, Disk& disk, const 
     LAPSE_RETURN_IF_ERROR(written);
   }
   LAPSE_RETURN_IF_ERROR(file.Sync());
-  LAPSE_RETURN_IF_ERROR(disk.Rename(kTornDraftName, name));
+  LAPSE_RETURN_IF_ERROR(disk.Rename(SetAsideFiles::kDraftName, name));
   return disk.Sync();
 }
 
@@ -63,7 +61,7 @@ absl::Status CutTornTails(const ScannedLog& log, const v1::History& history, Dis
   // A full disk must not stop the start, for records that `appendfsync` allowed it to lose.
   if (const absl::Status kept = KeepIntactRecords(log, history, disk, set_aside); !kept.ok()) {
     spdlog::warn("Cannot set aside the records that follow a hole in the log: {}", MessageOf(kept));
-    disk.Remove(kTornDraftName).IgnoreError();
+    disk.Remove(SetAsideFiles::kDraftName).IgnoreError();
   }
   for (const TornTail& torn : log.torn_tails) {
     spdlog::warn("Cutting a torn tail of {} bytes from {} at offset {}", torn.bytes,

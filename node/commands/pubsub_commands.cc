@@ -11,6 +11,7 @@
 #include "common/text.h"
 #include "node/commands/connections.h"
 #include "node/commands/former_primary.h"
+#include "node/gate.h"
 #include "node/node.h"
 #include "node/pubsub/broker.h"
 #include "node/pubsub/pattern.h"
@@ -147,6 +148,7 @@ void Publish(Call& call) {
   const auto message = std::make_shared<Message>(
       std::string(call.arguments[1]), std::string(call.arguments[2]), follows_write,
       call.inside ? Message::kUnsettled : log.last_sequence());
+  if (call.inside && forward) call.gate.SettleAfterTransaction(message);
   call.reply.Count(node.broker().Publish(message, forward));
 }
 

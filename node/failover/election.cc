@@ -47,12 +47,11 @@ class Count {
       if (member.durable()) absent_with_data_.push_back(member.address());
     }
     for (const v1::InSyncNode& listed : roster.epoch.in_sync()) {
-      const Member* member = roster.At(listed.address());
-      if (!HasBallot(member)) {
+      if (const Member* holder = roster.HolderOf(listed); HasBallot(holder)) {
+        in_sync_.push_back(holder);
+        has_listed_run_ |= *holder->ballot().copy_ids().rbegin() == listed.copy_id();
+      } else if (!HasBallot(roster.At(listed.address()))) {
         missing_.push_back(listed.address());
-      } else if (member->Continues(listed)) {
-        in_sync_.push_back(member);
-        has_listed_run_ |= *member->ballot().copy_ids().rbegin() == listed.copy_id();
       }
     }
     // With no list, or none left of those on it, any node may hold the longest log.

@@ -25,8 +25,7 @@ bool IsEpochMember(const Roster& roster, const std::string& address) {
 bool MayHoldTheOnlyCopy(const Roster& roster, const std::string& address) {
   const auto& in_sync = roster.epoch.in_sync();
   const auto is_at_hand = [&](const v1::InSyncNode& listed) {
-    const Roster::Member* member = roster.At(listed.address());
-    return member != nullptr && member->Continues(listed);
+    return roster.HolderOf(listed) != nullptr;
   };
   return !roster.has_primary() && std::ranges::none_of(in_sync, is_at_hand) &&
          std::ranges::count(in_sync, address, &v1::InSyncNode::address) > 0;

@@ -40,7 +40,7 @@ absl::Status AwaitPromotion(Node& node, bool force, absl::Duration patience,
   LAPSE_RETURN_IF_ERROR(CheckPromotable(node, force));
   const FailoverBoard::Request request(node.failover(), force ? v1::WISH_FORCE : v1::WISH_SWITCH);
   const absl::Duration give_up_at = node.clock().Monotonic() + patience;
-  while (node.is_replica() || !node.lease().held()) {
+  while (!node.is_primary()) {
     if (cancelled()) return absl::CancelledError("the call was cancelled");
     if (node.clock().Monotonic() >= give_up_at) {
       const v1::Failover cluster = node.failover().Read();

@@ -117,6 +117,12 @@ const Roster::Member* Roster::At(const std::string& address) const {
   return found == members.end() ? nullptr : &*found;
 }
 
+const Roster::Member* Roster::HolderOf(const v1::InSyncNode& listed) const {
+  const auto found =
+      std::ranges::find_if(members, [&](const Member& member) { return member.Continues(listed); });
+  return found == members.end() ? nullptr : &*found;
+}
+
 const Roster::Member* Roster::WithId(uint64_t node_id) const {
   const auto found = std::ranges::find(
       members, node_id, [](const Member& member) { return member.registration.node_id(); });

@@ -39,6 +39,8 @@ struct Roster {
   const Member* primary() const { return HolderOf(primary_lease); }
   const Member* HolderOf(int64_t lease) const;
   const Member* At(const std::string& address) const;
+  // The one that has the listed log, at whatever address.
+  const Member* HolderOf(const v1::InSyncNode& listed) const;
   const Member* WithId(uint64_t node_id) const;
   // The address of this epoch's primary, also if it is gone. Empty before the first election.
   const std::string& last_winner() const;

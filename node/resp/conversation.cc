@@ -365,8 +365,13 @@ void Conversation::DropOutput() {
 bool Conversation::wants_input() const { return !parked_ || input_.size() < kMaxReadBytes; }
 
 std::string_view Conversation::Released() {
-  const Node& node = workspace_.gate.node();
+  Node& node = workspace_.gate.node();
   const bool may_tell = node.MayTell(session_.owed);
+  const bool may_tell_held = !may_tell && held_ && node.MayTell(held_->owed);
+  // A message names no epoch, but one that has to wait must not outlast the lease either.
+  if (!may_tell && session_.owed.epoch_number == 0) {
+    session_.owed.epoch_number = node.lease().epoch_number();
+  }
   if (node.Disowns(session_.owed)) {
     // Neither OK nor an error would be sure to be true.
     End();
@@ -375,7 +380,7 @@ std::string_view Conversation::Released() {
     released_bytes_ = output_.size();
     session_.owed = {};
     held_.reset();
-  } else if (!held_ || node.MayTell(held_->owed)) {
+  } else if (!held_ || may_tell_held) {
     if (held_) released_bytes_ = held_->bytes;
     held_ = {output_.size(), session_.owed};
   }

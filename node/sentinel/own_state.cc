@@ -30,7 +30,7 @@ v1::ShareViewResponse ShareOwnView(Node& node) {
   answer.set_in_touch(node.sentinel().in_touch());
   *answer.mutable_view() = node.sentinel().view();
   DescribeState(node, *answer.mutable_state());
-  answer.set_leads(!node.is_replica() && node.lease().held());
+  answer.set_leads(node.is_primary());
   return answer;
 }
 

@@ -189,6 +189,11 @@ TEST_F(InSyncElectionTest, LongestLogWinsOnceEveryListedNodeIsBackAndNoneCanVouc
   EXPECT_EQ(Decide(roster_, false).cause, v1::ELECTION_CAUSE_LONGEST_LOG);
 }
 
+TEST_F(InSyncElectionTest, ListedNodeWinsAtANewAddress) {
+  Restarted("moved", 5).registration.mutable_ballot()->add_copy_ids(1);
+  EXPECT_EQ(Outcome(), "moved");
+}
+
 TEST_F(InSyncElectionTest, RestartedListedNodeWaitsAWhileForTheLastPrimary) {
   Roster::Member& listed = Listed(Restarted("a", 5));
   EXPECT_EQ(Outcome(), "a");  // It has only lost its lease.

@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <array>
 #include <vector>
 
@@ -64,6 +65,17 @@ TEST_F(InSyncSetTest, SlowReplicaLeavesBeforeRepliesWaitAndBindsUntilThatIsConfi
   EXPECT_TRUE(set_.Allows(unreceived));
 
   EXPECT_GE(TickUntilWanted(true, true), absl::Seconds(1));
+  EXPECT_TRUE(IsWanted());
+}
+
+TEST_F(InSyncSetTest, DistantReplicaJoinsIfTheBoundAllowsForIt) {
+  set_.Configure(absl::Seconds(10), 0);
+  constexpr uint64_t kTicksBehind = 10;
+  for (uint64_t tick = 0; tick < 4 * kTicksBehind; ++tick) {
+    clock_.Advance(kTick);
+    Confirm(std::max(Write(), kTicksBehind) - kTicksBehind);
+    IsWanted();
+  }
   EXPECT_TRUE(IsWanted());
 }
 

@@ -213,3 +213,15 @@ def test_no_write_is_acknowledged_while_a_silent_replica_cannot_be_taken_off(clu
     primary.to_etcd.set(Link.OPEN)
     primary.await_in_sync(primary, healthy)
     assert cluster.settle([primary, healthy]).run("SET", "late", "again")
+
+
+def test_a_replica_is_listed_while_a_script_that_has_published_runs(cluster, stack):
+    primary, replica = cluster.begin("--lua-time-limit", 0, size=2).nodes
+    script = "redis.call('PUBLISH', 'news', 'begun') redis.log(3, 'spinning') while true do end"
+    Talk(stack, primary.port).send(["EVAL", script, 0])
+    stack.callback(primary.kill)
+    wait_until(lambda: "spinning" in primary.output(), "the script had begun")
+    replica.freeze()
+    wait_until(lambda: cluster.in_sync() == {primary.address}, "it was taken off")
+    replica.thaw()
+    wait_until(lambda: replica.address in cluster.in_sync(), "it was listed again")

@@ -69,3 +69,18 @@ def test_a_write_is_not_acknowledged_if_its_replica_leaves_too_few_listed(cluste
     primary.await_in_sync(primary)
     assert writer.stays_silent() or not writer.socket.recv(100).startswith(b"+OK")
     primary.from_replicas.set(Link.OPEN)
+
+
+def test_a_subscriber_never_hears_of_a_write_that_outlasts_the_lease_unconfirmed(cluster, stack):
+    cluster.begin(*SYNCHRONOUS, "--notify-keyspace-events", "KEA", lease_s=3, relayed=True)
+    primary = cluster.settle()
+    writer, listener = Talk(stack, primary.port), Talk(stack, primary.port)
+    listener("SUBSCRIBE", "__keyspace@0__:lost")
+    primary.to_etcd.set(Link.SILENT)
+    primary.from_replicas.set(Link.SILENT)
+    writer.send("SET lost value")
+    for talk in (writer, listener):
+        with pytest.raises((EOFError, ConnectionResetError)):
+            talk.read()
+    primary.to_etcd.set(Link.OPEN)
+    primary.from_replicas.set(Link.OPEN)
