@@ -128,7 +128,10 @@ TEST(ReplicationTest, InterruptedFullSyncLeavesTheOldFilesWhole) {
     if (signal == 0) {
       node.Do("REPLICAOF NO ONE");
     } else {
-      node.Restart(signal);
+      node.Stop(signal);
+      // Or it would take up the sync again.
+      ASSERT_TRUE(std::filesystem::remove(node->dir() / "role.lapse"));
+      node.Start();
     }
     EXPECT_TRUE(SameContents(old, node.ReadContents()));
     AWAIT(primary.Number("connected_slaves") == 0);
