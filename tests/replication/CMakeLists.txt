@@ -9,9 +9,10 @@ lapse_test(replication_test
 lapse_test(simulation_test
   SOURCES simulation/chronicle.cc simulation/clients.cc simulation/cluster.cc simulation/faults.cc
           simulation/machine.cc simulation/simulation_test.cc simulation/workload.cc
-          simulation/failover/elected_cluster.cc simulation/failover/elected_faults.cc
-          simulation/failover/etcd_model.cc simulation/failover/host.cc
-          simulation/failover/ledger.cc
+          simulation/failover/checker.cc simulation/failover/client_connection.cc
+          simulation/failover/elected_cluster.cc simulation/failover/etcd_model.cc
+          simulation/failover/fault_injector.cc simulation/failover/healing.cc
+          simulation/failover/host.cc simulation/failover/peer_stream.cc
   LIBRARIES lapse_node_fixtures)
 # It reads a whole store after each step.
 set_source_files_properties(simulation/chronicle.cc PROPERTIES COMPILE_OPTIONS -O2)

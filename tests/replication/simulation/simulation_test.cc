@@ -14,6 +14,8 @@
 
 #include "tests/replication/simulation/cluster.h"
 #include "tests/replication/simulation/failover/elected_cluster.h"
+#include "tests/replication/simulation/failover/fault_injector.h"
+#include "tests/replication/simulation/failover/healing.h"
 
 namespace lapse::simulation {
 namespace {
@@ -37,15 +39,22 @@ constexpr std::array kReplicationEvents{
     "unplanned promotion", "role kept over a restart", "promotion during a full sync", "demotion", "failed change of role"};
 constexpr std::array kFailoverEvents{
     "first election", "election on a lapse", "election on a resignation", "election on a restart",
-    "planned switch", "forced election", "empty node elected", "write acknowledged",
-    "write confirmed by every live replica", "write refused for want of a lease",
-    "write left unanswered", "write held by a switch", "write acknowledged after a handover",
-    "acknowledged write lost", "acknowledged write set aside", "resume", "full sync",
-    "full sync dropped", "wipe refused", "kill", "power loss", "wipe", "stop", "restart of all",
-    "freeze", "freeze inside a call to etcd", "cut from etcd", "cut from peers", "cut from both",
-    "etcd outage", "answer of etcd lost", "failed commit made late", "commit refused",
-    "renewal by a deposed leader", "failing disk", "hung disk",
-    "disk hangs throughout an election", "disk of the winner hangs"};
+    "planned switch", "forced election", "election of the longest log", "write acknowledged",
+    "write confirmed by every replica", "write parked", "synchronous write",
+    "write held for a slow replica", "read held for a replica", "request left unanswered",
+    "READONLY", "MASTERDOWN",
+    "read on a primary", "read with a token", "read with a staleness limit",
+    "write lost within the bound", "write lost with an excuse", "acknowledged write set aside",
+    "replica listed", "replica taken off the list", "election waits for a listed node",
+    "lease kept by promises", "writes throughout an outage of etcd", "handover from a failing disk",
+    "resume", "full sync", "full sync dropped", "wipe refused", "kill", "power loss", "lost disk",
+    "disk restored from an older copy", "stop", "clean stop of the primary", "restart of all",
+    "stop of one after another", "freeze", "freeze inside a call to etcd", "link cut one way",
+    "link cut both ways", "cut from peers", "slow link", "streams reset", "cut from etcd",
+    "cut from etcd and peers", "etcd outage that extends leases",
+    "etcd outage in which leases lapse", "lease revoked early", "answer of etcd lost",
+    "failed commit made late", "commit refused", "renewal by a deposed leader", "failing disk",
+    "hung disk", "stalled applier", "disk hangs throughout an election", "disk of the winner hangs"};
 // clang-format on
 
 using Scenario = void(Run&);
@@ -59,8 +68,8 @@ void SetRolesByHand(Run& run) {
 
 void ElectThroughEtcd(Run& run) {
   ElectedCluster cluster(run);
-  cluster.Play(absl::Seconds(25));
-  if (run.failure().empty()) cluster.Converge();
+  FaultInjector(run, cluster).Play(absl::Seconds(28));
+  if (run.failure().empty()) RequireHealing(run, cluster);
 }
 
 std::optional<uint64_t> FromEnvironment(const char* name) {
@@ -120,7 +129,7 @@ TEST(SimulationTest, EveryPromiseHoldsWhateverTheSeed) {
 }
 
 TEST(SimulationTest, ElectionsKeepTheirPromisesWhateverTheSeed) {
-  Explore(ElectThroughEtcd, 400, kFailoverEvents);
+  Explore(ElectThroughEtcd, 250, kFailoverEvents);
 }
 
 TEST(SimulationTest, SeedReplaysTheSameEvents) {

@@ -85,7 +85,19 @@ void EtcdModel::LoseLeader(absl::Duration time) {
   for (auto& [id, lease] : leases_) lease.ends_at = down_until_ + lease.ttl;
 }
 
+void EtcdModel::BecomeUnreachable(absl::Duration time) { unreachable_until_ = run_.now() + time; }
+
+void EtcdModel::RevokeEarly(uint64_t node_id) {
+  for (const Roster::Member& member : roster_.members) {
+    if (member.registration.node_id() != node_id || down()) continue;
+    run_.Count("etcd", "lease revoked early");
+    ++early_revocations_;
+    return RevokeLease(member.lease).IgnoreError();
+  }
+}
+
 void EtcdModel::Heal() {
+  unreachable_until_ = {};
   if (down()) LoseLeader(absl::ZeroDuration());
 }
 
@@ -94,6 +106,7 @@ auto EtcdLine::Send(const Call& call) -> decltype(call()) {
   constexpr uint64_t kTimeoutMs = 666;
   const auto up_to = [&](uint64_t ms) { return absl::Milliseconds(run_.Below(ms)); };
   const auto fail = [&] {
+    ++failures_;
     wait_(run_.OneIn(2) ? up_to(kTimeoutMs) : absl::ZeroDuration());
     return absl::UnavailableError("etcd does not answer");
   };
@@ -137,6 +150,7 @@ absl::Status EtcdLine::Commit(const Change& change) {
   // Commits are few among the calls, and their lateness matters most.
   if (open() && run_.now() < faults_.flaky && run_.OneIn(4)) {
     etcd_.Delay(absl::Milliseconds(run_.Below(1'500)), [commit] { commit().IgnoreError(); });
+    ++failures_;
     return absl::UnavailableError("etcd does not answer");
   }
   return Send(commit);

@@ -30,9 +30,15 @@ class EtcdModel final : public Etcd {
   void Delay(absl::Duration time, std::function<void()> call);
   // It has no leader for `time`. The next one starts every lease afresh.
   void LoseLeader(absl::Duration time);
+  // No node can reach it for `time`, and the leases run on.
+  void BecomeUnreachable(absl::Duration time);
+  // Ends a lease that has time left, as etcd 3.4.30 does after its leader has stalled.
+  void RevokeEarly(uint64_t node_id);
   void Heal();
 
   bool down() const { return run_.now() < down_until_; }
+  bool reachable() const { return !down() && run_.now() >= unreachable_until_; }
+  uint64_t early_revocations() const { return early_revocations_; }
   uint64_t term() const { return term_; }
   const Roster& roster() const { return roster_; }
 
@@ -56,7 +62,9 @@ class EtcdModel final : public Etcd {
   int64_t last_lease_ = 0;
   int64_t revision_ = 1;
   uint64_t term_ = 1;
+  uint64_t early_revocations_ = 0;
   absl::Duration down_until_;
+  absl::Duration unreachable_until_;
   Roster roster_;
 };
 
@@ -83,7 +91,9 @@ class EtcdLine final : public Etcd {
   absl::Status Commit(const Change& change) override;
 
   Faults& faults() { return faults_; }
-  bool open() const { return !etcd_.down() && run_.now() >= faults_.cut; }
+  bool open() const { return etcd_.reachable() && run_.now() >= faults_.cut; }
+  // How many calls have failed.
+  uint64_t failures() const { return failures_; }
 
  private:
   template <typename Call>
@@ -95,6 +105,7 @@ class EtcdLine final : public Etcd {
   const Wait wait_;
   Faults faults_;
   absl::Duration ttl_;
+  uint64_t failures_ = 0;
 };
 
 }  // namespace lapse::simulation

@@ -11,7 +11,7 @@ namespace {
 constexpr int kFirstPort = 7000;
 constexpr int kFirstGrpcPort = 8000;
 
-Words DrawHostFlags(Run& run, int number, bool durable, absl::Duration election_wait) {
+Words DrawHostFlags(Run& run, int number, bool durable, const ClusterSettings& settings) {
   const bool trims = run.OneIn(4);
   // clang-format off
   return {"--port", absl::StrCat(kFirstPort + number),
@@ -19,11 +19,12 @@ Words DrawHostFlags(Run& run, int number, bool durable, absl::Duration election_
           "--etcd-endpoints", "http://etcd.invalid:2379",
           "--cluster-name", "simulated",
           "--etcd-lease-seconds", absl::StrCat(absl::ToInt64Seconds(kLeaseTime)),
-          "--election-wait", absl::StrCat(absl::ToInt64Seconds(election_wait)),
+          "--election-wait", absl::StrCat(absl::ToInt64Seconds(settings.election_wait)),
+          "--failover-max-loss-ms", absl::StrCat(absl::ToInt64Milliseconds(settings.max_loss)),
+          "--cluster-name", "simulation",
           "--databases", "1",
           "--appendonly", durable ? "yes" : "no",
           "--appendfsync", run.OneIn(3) ? "always" : "everysec",
-          "--replica-apply-delay-ms", run.OneIn(5) ? "4000" : "0",
           "--repl-backlog-size", trims ? "1kb" : "1mb",
           "--auto-aof-rewrite-min-size", trims ? "2kb" : "64mb"};
   // clang-format on
@@ -31,7 +32,7 @@ Words DrawHostFlags(Run& run, int number, bool durable, absl::Duration election_
 
 }  // namespace
 
-Host::Host(Run& owner, EtcdModel& etcd, int number, absl::Duration election_wait,
+Host::Host(Run& owner, EtcdModel& etcd, int number, const ClusterSettings& settings,
            const std::function<void(Host&, absl::Duration)>& wait)
     : run(owner),
       name(1, static_cast<char>('A' + number)),
@@ -39,20 +40,24 @@ Host::Host(Run& owner, EtcdModel& etcd, int number, absl::Duration election_wait
       durable(!run.OneIn(5)),
       clock_rate(run.Pick(kClockRates)),
       priority(run.OneIn(8) ? 0 : 1 + static_cast<int>(run.Below(2))),
+      apply_delay_ms(run.OneIn(5) ? 4'000 : 0),
       // The role is only that of having no replicaof.
-      memory(clock, kPrimary, DrawHostFlags(run, number, durable, election_wait),
-             run.random().Next()),
+      memory(clock, kPrimary, DrawHostFlags(run, number, durable, settings), run.random().Next()),
       line(run, etcd, name, [this, wait](absl::Duration time) { wait(*this, time); }) {
   clock.Advance(absl::Milliseconds(run.Below(100'000)));
 }
 
-bool Host::Expects(Authorship record) {
-  return node().journal().lineage().AuthorOf(record.sequence).epoch_id() == record.epoch_id;
+bool Host::IsTroubled() {
+  const EtcdLine::Faults& etcd = line.faults();
+  return priority == 0 || !line.open() ||
+         run.now() < std::max({faults.frozen, faults.failing_disk, faults.hung_disk, etcd.flaky,
+                               etcd.misled});
 }
 
-bool Host::Holds(Authorship record) {
-  return loaded() && !node().loading() && node().log().last_sequence() >= record.sequence &&
-         Expects(record);
+std::string Host::ListKeys() {
+  NodeClient client(node());
+  client.RunInBatch({"READONLY"});
+  return client.RunInBatch({"KEYS", "<*"});
 }
 
 std::string Host::DumpSetAside() {
@@ -73,7 +78,7 @@ void Host::Start() {
   run.Require(opened.ok(), name, "cannot start: ", opened.ToString());
   elector.emplace(node(), line);
   running = true;
-  Configure("replica-priority", priority);
+  Configure();
   WakeElector();
 }
 
@@ -85,27 +90,28 @@ void Host::Load() {
 }
 
 void Host::Kill() {
-  running = has_served = false;
-  link.reset();
+  running = stopping = refuses_wipe = false;
   upstream = nullptr;
   connections.clear();
   wish.reset();
   elector.reset();
-  if (!durable) stored_origin = 0;
 }
 
 void Host::Stop() {
   running = false;
-  link.reset();
   elector->Leave();
   node().journal().Close().IgnoreError();
   Kill();
 }
 
-void Host::Configure(const std::string& option, int64_t value) {
+void Host::LosePower() { memory.disk().LosePowerAndTear(run.random()); }
+
+void Host::Configure() {
   if (!running) return;
-  run.Trace(name, option, " ", value);
-  const absl::Status status = node().SetOptions({{option, absl::StrCat(value)}});
+  run.Trace(name, "has priority ", priority, " and an apply delay of ", apply_delay_ms, " ms");
+  const absl::Status status =
+      node().SetOptions({{"replica-priority", absl::StrCat(priority)},
+                         {"replica-apply-delay-ms", absl::StrCat(apply_delay_ms)}});
   run.Require(status.ok(), name, "refuses an option: ", status.ToString());
 }
 
@@ -121,12 +127,6 @@ void Host::StepElector() {
   const absl::Duration wait = elector->Step();
   elector_due_at = std::min(elector_due_at, clock.Monotonic() + wait);
   in_elector = false;
-}
-
-void Host::NoteData() {
-  if (!loaded() || node().loading()) return;
-  const bool empty = node().log().last_sequence() == 0;
-  stored_origin = empty ? 0 : node().journal().lineage().AuthorOf(0).epoch_id();
 }
 
 }  // namespace lapse::simulation

@@ -2,16 +2,16 @@
 
 #include <array>
 #include <cstdint>
-#include <deque>
 #include <functional>
+#include <list>
 #include <optional>
 #include <string>
 
 #include "node/failover/board.h"
 #include "node/failover/elector.h"
+#include "tests/replication/simulation/failover/client_connection.h"
 #include "tests/replication/simulation/failover/etcd_model.h"
 #include "tests/support/manual_clock.h"
-#include "tests/support/memory_link.h"
 #include "tests/support/memory_node.h"
 
 namespace lapse::simulation {
@@ -20,10 +20,10 @@ inline constexpr absl::Duration kLeaseTime = absl::Seconds(2);
 // The slowest is just within what the docs allow.
 inline constexpr std::array kClockRates{0.901, 1.0, 1.1};
 
-// A record, and the epoch that wrote it.
-struct Authorship {
-  uint64_t epoch_id = 0;
-  uint64_t sequence = 0;
+// What all hosts of a cluster are given.
+struct ClusterSettings {
+  absl::Duration election_wait;
+  absl::Duration max_loss;
 };
 
 // A machine whose node takes its role from etcd. The cluster gives its threads their turns.
@@ -32,74 +32,75 @@ struct Host {
   struct Faults {
     absl::Duration down;
     absl::Duration frozen;
-    absl::Duration cut_from_peers;
     absl::Duration failing_disk;
     absl::Duration hung_disk;
-  };
-  struct Connection {
-    explicit Connection(Node& node) : client(node) {}
-
-    NodeClient client;
-    Words parked;
-    absl::Duration sent_at;
-    size_t write = 0;  // Its last, by its number in the ledger.
-    bool unanswered = false;
+    absl::Duration stalled_applier;
   };
 
   // `wait` is called inside its calls to etcd.
-  Host(Run& owner, EtcdModel& etcd, int number, absl::Duration election_wait,
+  Host(Run& owner, EtcdModel& etcd, int number, const ClusterSettings& settings,
        const std::function<void(Host&, absl::Duration)>& wait);
 
   Node& node() { return memory.node(); }
   bool awake() const { return running && run.now() >= faults.frozen; }
+  bool disk_answers() const { return run.now() >= faults.hung_disk; }
+  // Whether a fault or its priority may keep it from winning an election.
+  bool IsTroubled();
   bool loaded() { return running && node().started(); }
   // Whether it takes writes, or would once its log or a pause allowed.
   bool leads() { return running && !node().is_replica() && node().lease().held(); }
-  bool Holds(Authorship record);
-  // Whether the record is in its history, though its log may not have come as far.
-  bool Expects(Authorship record);
+  // What KEYS shows to a client that will read a replica.
+  std::string ListKeys();
   // What --dump-log prints of all its set-aside files.
   std::string DumpSetAside();
 
   // The node is loading until Load().
   void Start();
   void Load();
-  // Requires: `in_elector` is false, and the links to it are cut.
+  // Requires: `in_elector` is false, and its streams are closed.
   void Kill();
   // As on SIGTERM, once the replicas have been sent the rest of the log. It requires the same.
   void Stop();
-  // Does nothing while it is down.
-  void Configure(const std::string& option, int64_t value);
+  // Requires: it is down.
+  void LosePower();
+  // Gives the node `priority` and `apply_delay_ms`, as each start does too.
+  void Configure();
   void WakeElector();
   void StepElector();
-  // Updates `stored_origin`.
-  void NoteData();
 
   Run& run;
   const std::string name;
-  const int64_t grpc_port;
+  const uint32_t grpc_port;
   const bool durable;
   double clock_rate;
   int priority;
+  int64_t apply_delay_ms;
   Faults faults;
   ManualClock clock;
   MemoryNode memory;
   EtcdLine line;
-  // The id of the first epoch of its records, or 0 if it has none.
-  uint64_t stored_origin = 0;
+  // A copy of its files from some earlier time.
+  MemoryDisk::Image old_files;
+  // A fault may have taken data from it, and it has not loaded its files since.
+  bool harmed = false;
 
   // The rest ends with a run of the node.
   bool running = false;
+  bool stopping = false;
   std::optional<Elector> elector;
   bool in_elector = false;
   absl::Duration elector_due_at;
   std::optional<FailoverBoard::Request> wish;
   absl::Duration wish_until;
-  std::deque<Connection> connections;
+  std::list<ClientConnection> connections;
+  // The last epoch in which its keys were shown to the checker.
+  uint64_t listed_epoch = 0;
+  // The host that its role thread has it follow.
   Host* upstream = nullptr;
-  std::optional<MemoryLink> link;
-  // It has been a primary, or has had a stream from one.
-  bool has_served = false;
+  bool linked = false;
+  absl::Duration retry;
+  absl::Duration dials_at;
+  bool refuses_wipe = false;
 };
 
 }  // namespace lapse::simulation
