@@ -146,6 +146,13 @@ class Count {
     if (by_list_ && std::ranges::none_of(in_sync_, is_reached)) {
       return "is not in sync";
     }
+    // The longest log may hold the only copy of acknowledged writes, even if its node cannot win.
+    for (const Member* other : HasLostAllInSync() ? candidates_ : Members()) {
+      if (!IsStranger(*other) && SequenceOf(*other) > 0 && HistoryOf(*other) > HistoryOf(member) &&
+          !IsAble(*other)) {
+        return absl::StrCat("has less history than ", other->address(), " (", kOverride, ")");
+      }
+    }
     return member.ballot().trouble();
   }
 

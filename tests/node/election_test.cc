@@ -194,6 +194,18 @@ TEST_F(InSyncElectionTest, ListedNodeWinsAtANewAddress) {
   EXPECT_EQ(Outcome(), "moved");
 }
 
+TEST_F(InSyncElectionTest, ShorterLogWinsOnlyByForceIfTheLongestCannot) {
+  Restarted("old", 7);
+  Roster::Member& shorter = Live("a", 8);
+  Live("b", 9).registration.mutable_member()->set_priority(0);
+  EXPECT_THAT(Outcome(true), AllOf(HasSubstr("a has less history than b"), HasSubstr("--force")));
+  shorter.registration.mutable_ballot()->mutable_received()->set_sequence(9);
+  EXPECT_EQ(Outcome(), "a");
+  shorter.registration.mutable_ballot()->mutable_received()->set_sequence(8);
+  shorter.registration.set_wish(v1::WISH_FORCE);
+  EXPECT_EQ(Outcome(), "a");
+}
+
 TEST_F(InSyncElectionTest, RestartedListedNodeWaitsAWhileForTheLastPrimary) {
   Roster::Member& listed = Listed(Restarted("a", 5));
   EXPECT_EQ(Outcome(), "a");  // It has only lost its lease.
