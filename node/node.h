@@ -132,11 +132,11 @@ class Node {
   // Whether replies that speak of these records may be sent.
   bool MayTell(const Owed& owed) const {
     const Log& log = journal_.log();
+    const uint64_t kept_sequence = std::max(owed.written_sequence, owed.replicated_sequence);
     // A primary syncs its log before it becomes a replica.
-    return is_replica() ||
-           (log.HasCommitted(owed.written_sequence) &&
-            (log.HasCommitted(owed.seen_sequence) || log.failing()) &&
-            journal_.in_sync().Allows(std::max(owed.written_sequence, owed.replicated_sequence)));
+    return is_replica() || (log.HasCommitted(kept_sequence) &&
+                            (log.HasCommitted(owed.seen_sequence) || log.failing()) &&
+                            journal_.in_sync().Allows(kept_sequence));
   }
   // Whether they must never be, since another primary may lack their writes. Ask after MayTell().
   bool Disowns(const Owed& owed) const {

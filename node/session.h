@@ -54,7 +54,7 @@ struct Owed {
   uint64_t written_sequence = 0;
   // Reads go on while the log is failing, so this one counts only while it is healthy.
   uint64_t seen_sequence = 0;
-  // Under synchronous replication, the listed replicas must have what reads have seen.
+  // Under synchronous replication, the log and the listed replicas must have what reads have seen.
   uint64_t replicated_sequence = 0;
   // Of the first write or such read among them, or 0.
   uint64_t epoch_number = 0;

@@ -50,6 +50,19 @@ class InSyncSetTest : public testing::Test {
   InSyncSet set_{primary_->log(), clock_};
 };
 
+TEST_F(InSyncSetTest, SynchronousReadShowsNoWriteThatAFailingLogLacks) {
+  primary_->in_sync().Configure(absl::ZeroDuration(), 0);
+  primary_.disk().FailWrites();
+  Write();
+  NodeClient reader(primary_.node());
+  ASSERT_EQ(reader.Run({"GET", "n"}), "1");
+  EXPECT_FALSE(primary_->MayTell(reader.session().owed));
+
+  primary_.disk().Mend();
+  primary_.Maintain();
+  EXPECT_TRUE(primary_->MayTell(reader.session().owed));
+}
+
 TEST_F(InSyncSetTest, SlowReplicaLeavesBeforeRepliesWaitAndBindsUntilThatIsConfirmed) {
   Join(absl::Seconds(1));
   const uint64_t unreceived = Write();
