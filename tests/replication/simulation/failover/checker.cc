@@ -153,6 +153,15 @@ void Checker::OnPrimaryKeys(const std::string& node, uint64_t epoch_number, std:
   last_primary_ = node;
 }
 
+bool Checker::AreHarmed(const Names& nodes) const {
+  const auto is_harmed = [&](const std::string& node) { return harms_.contains(node); };
+  return !nodes.empty() && std::ranges::all_of(nodes, is_harmed);
+}
+
+bool Checker::HaveLostFiles(const Names& nodes) const {
+  return were_files_lost_ && AreHarmed(nodes);
+}
+
 bool Checker::IsGoneFrom(const std::string& node, size_t number) const {
   const auto harm = harms_.find(node);
   return harm != harms_.end() && writes_[number].sent_at <= harm->second.time &&
@@ -212,9 +221,7 @@ void Checker::OnElection(const std::string& winner, const v1::Election& election
   run_.Require(!forced || forced_.contains(winner), kLoss, winner, " wins by force, unasked");
   // With no list, the one copy that is known is the last primary's.
   if (in_sync.empty() && last_epoch_ != 0) in_sync.insert(last_primary_);
-  const auto is_harmed = [&](const std::string& node) { return harms_.contains(node); };
-  const bool all_harmed = !in_sync.empty() && std::ranges::all_of(in_sync, is_harmed);
-  may_need_operator_ = may_need_operator_ || forced || all_harmed;
+  may_need_operator_ = may_need_operator_ || forced || AreHarmed(in_sync);
   elections_[election.epoch_number()] = {winner, election.cause(), run_.now(), std::move(in_sync)};
 }
 
@@ -267,6 +274,7 @@ void Checker::OnTrouble(const std::string& node) {
 void Checker::OnDataLost(const std::string& node, bool files) {
   harms_[node] = {run_.now(), {}};
   if (!files) return;
+  were_files_lost_ = true;
   for (Write& write : writes_) write.keepers.erase(node);
 }
 

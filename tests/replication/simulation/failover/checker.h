@@ -83,6 +83,8 @@ class Checker {
 
   // Whether an election was forced, or found every in-sync copy harmed.
   bool may_need_operator() const { return may_need_operator_; }
+  // Whether each of these nodes was harmed, and more than a power cut was among the faults.
+  bool HaveLostFiles(const Names& nodes) const;
   absl::Duration last_acknowledged_at() const { return last_acknowledged_at_; }
 
  private:
@@ -119,6 +121,7 @@ class Checker {
   };
 
   Keys ParseKeys(std::string_view text) const;
+  bool AreHarmed(const Names& nodes) const;
   bool IsGoneFrom(const std::string& node, size_t number) const;
   // Whether it was in no in-sync copy at one of the elections since the last primary's.
   bool IsExcused(size_t number) const;
@@ -143,6 +146,7 @@ class Checker {
   std::optional<CleanStop> clean_stop_;
   absl::Duration clean_stop_began_at_;
   std::map<std::string, Harm> harms_;  // The latest of each node.
+  bool were_files_lost_ = false;
   bool may_need_operator_ = false;
 };
 

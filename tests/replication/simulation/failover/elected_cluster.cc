@@ -258,7 +258,10 @@ void ElectedCluster::NoteHarm(Host& host, bool files) {
 }
 
 void ElectedCluster::Crash(Host& host, bool loses_power, absl::Duration until) {
-  // A machine without power closes no connection.
+  // A machine without power sends nothing more, and closes no connection.
+  for (PeerStream& stream : streams_) {
+    if (loses_power) stream.DropMessagesOf(host);
+  }
   CloseStreams(host, loses_power && !calm_ ? until : absl::ZeroDuration());
   host.Kill();
   if (loses_power) host.LosePower();

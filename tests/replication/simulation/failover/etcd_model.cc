@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <tuple>
 
+#include "absl/cleanup/cleanup.h"
+
 namespace lapse::simulation {
 
 absl::StatusOr<int64_t> EtcdModel::GrantLease(absl::Duration ttl) {
@@ -147,9 +149,15 @@ absl::StatusOr<Etcd::Contents> EtcdLine::Read() {
 
 absl::Status EtcdLine::Commit(const Change& change) {
   const auto commit = [this, change] { return etcd_.Commit(change); };
+  committing_ = true;
+  const absl::Cleanup done = [this] { committing_ = false; };
+  wait_(absl::ZeroDuration());
   // Commits are few among the calls, and their lateness matters most.
-  if (open() && run_.now() < faults_.flaky && run_.OneIn(4)) {
-    etcd_.Delay(absl::Milliseconds(run_.Below(1'500)), [commit] { commit().IgnoreError(); });
+  const bool late = run_.now() < faults_.late_commits;
+  if (open() && (late || (run_.now() < faults_.flaky && run_.OneIn(4)))) {
+    const absl::Duration least = late ? faults_.late_commits - run_.now() : absl::ZeroDuration();
+    etcd_.Delay(least + absl::Milliseconds(run_.Below(late ? 50 : 1'500)),
+                [commit] { commit().IgnoreError(); });
     ++failures_;
     return absl::UnavailableError("etcd does not answer");
   }

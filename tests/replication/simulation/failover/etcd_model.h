@@ -75,6 +75,8 @@ class EtcdLine final : public Etcd {
   struct Faults {
     absl::Duration cut;
     absl::Duration flaky;
+    // Commits fail and are made late, while other calls work.
+    absl::Duration late_commits;
     // Renewals reach a leader that does not know it is deposed.
     absl::Duration misled;
   };
@@ -92,6 +94,7 @@ class EtcdLine final : public Etcd {
 
   Faults& faults() { return faults_; }
   bool open() const { return etcd_.reachable() && run_.now() >= faults_.cut; }
+  bool committing() const { return committing_; }
   // How many calls have failed.
   uint64_t failures() const { return failures_; }
 
@@ -106,6 +109,7 @@ class EtcdLine final : public Etcd {
   Faults faults_;
   absl::Duration ttl_;
   uint64_t failures_ = 0;
+  bool committing_ = false;
 };
 
 }  // namespace lapse::simulation

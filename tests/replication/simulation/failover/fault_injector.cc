@@ -25,6 +25,7 @@ enum class FaultInjector::Fault : uint8_t {
   kCutFromEtcd,
   kCutFromAll,
   kFlakyEtcd,
+  kLateCommits,
   kEtcdOutage,
   kEtcdUnreachable,
   kDeposedEtcdLeader,
@@ -50,12 +51,19 @@ FaultInjector::FaultInjector(Run& run, ElectedCluster& cluster)
       cluster_(cluster),
       faults_{Fault::kCutPair, Fault::kCutFromPeers, Fault::kSwitch, Fault::kFlakyEtcd},
       longest_calm_(absl::Seconds(uint64_t{2} << run.Below(3))),
+      calls_per_strike_(run.OneIn(2) ? 8 : 100),
       next_at_(run.OneIn(6) ? absl::ZeroDuration() : absl::Seconds(4)) {
   for (int kind = 0; kind < static_cast<int>(Fault::kCount); ++kind) {
     const auto fault = static_cast<Fault>(kind);
     // Little else happens while all are down.
     const bool ends_all = fault == Fault::kBlackout || fault == Fault::kRollingStop;
     if (run_.OneIn(2)) faults_.insert(faults_.end(), ends_all ? 1 : 1 + run_.Below(3), fault);
+  }
+  for (const Host& from : cluster.hosts()) {
+    for (const Host& to : cluster.hosts()) {
+      if (run.OneIn(3))
+        cluster.network()[{from.name, to.name}].latency = absl::Milliseconds(run.Below(120));
+    }
   }
   cluster_.SetHook([this](Host* caller) { caller != nullptr ? OnCall(*caller) : OnStep(); });
 }
@@ -122,9 +130,31 @@ void FaultInjector::PlanSequel(absl::Duration until) {
 }
 
 void FaultInjector::OnCall(Host& caller) {
+  if (caller.line.committing() && caller.leads() && run_.now() >= struck_until_ &&
+      run_.OneIn(calls_per_strike_)) {
+    return StrikeAtCommit(caller);
+  }
   if (!run_.OneIn(2'000)) return;
   run_.Count(caller.name, "freeze inside a call to etcd");
   Inject(Fault::kFreeze, caller, DrawEnd());
+}
+
+// The moments in which a change of the in-sync list is in doubt are too short to be met by chance.
+void FaultInjector::StrikeAtCommit(Host& primary) {
+  run_.Count(primary.name, "fault during a commit");
+  const absl::Duration until = run_.now() + absl::Milliseconds(1'000 + run_.Below(2'500));
+  struck_until_ = next_at_ = until + absl::Seconds(1);
+  Inject(Fault::kCutFromPeers, primary, struck_until_);
+  switch (run_.Below(3)) {
+    case 0:
+      return Inject(Fault::kPowerLoss, primary, until);
+    case 1:
+      return Inject(Fault::kCutFromEtcd, primary, struck_until_ + DrawDuration());
+    default:
+      Inject(Fault::kLateCommits, primary, until);
+      sequels_.emplace(until - absl::Milliseconds(run_.Below(100)),
+                       std::pair(Fault::kKill, &primary));
+  }
 }
 
 void FaultInjector::Inject(Fault fault, Host& host, absl::Duration until) {
@@ -193,6 +223,10 @@ void FaultInjector::BreakEtcd(Fault fault, Host& host, absl::Duration until) {
       run_.Count("etcd", "flaky etcd");
       for (Host& each : cluster_.hosts()) each.line.faults().flaky = until + (until - run_.now());
       return TroubleAll();
+    case Fault::kLateCommits:
+      run_.Count(host.name, "late commits");
+      host.line.faults().late_commits = until;
+      break;
     case Fault::kEtcdOutage:
       run_.Count("etcd", "etcd outage that extends leases");
       etcd.LoseLeader(until - run_.now());
@@ -251,13 +285,11 @@ void FaultInjector::Operate(Fault fault, Host& host, absl::Duration until) {
   const bool force = fault == Fault::kForce;
   run_.Trace(host.name, force ? "is to be promoted by force" : "is to be promoted");
   if (force) cluster_.checker().OnForce(host.name);
-  host.wish.emplace(host.node().failover(), force ? v1::WISH_FORCE : v1::WISH_SWITCH);
-  host.wish_until = until;
+  host.Wish(force ? v1::WISH_FORCE : v1::WISH_SWITCH, until);
   // A switch is over too soon to meet with other faults by chance.
   if (Host* primary = cluster_.Leader(); primary != nullptr && run_.OneIn(2)) {
     primary->line.faults().flaky = until;
   }
-  host.WakeElector();
 }
 
 void FaultInjector::Interrupt(Fault fault, Host& host, absl::Duration until) {

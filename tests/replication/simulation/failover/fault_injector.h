@@ -28,6 +28,7 @@ class FaultInjector {
   void OnCall(Host& caller);
   absl::Duration DrawDuration();
   absl::Duration DrawEnd() { return run_.now() + DrawDuration(); }
+  void StrikeAtCommit(Host& primary);
   void PlanSequel(absl::Duration until);
   void Inject(Fault fault, Host& host, absl::Duration until);
   void BreakNetwork(Fault fault, Host& host, absl::Duration until);
@@ -41,7 +42,9 @@ class FaultInjector {
   ElectedCluster& cluster_;
   std::vector<Fault> faults_;
   absl::Duration longest_calm_;
+  uint64_t calls_per_strike_;
   absl::Duration next_at_;
+  absl::Duration struck_until_;
   absl::Duration sync_cut_until_;
   std::multimap<absl::Duration, std::pair<Fault, Host*>> sequels_;
   // A node cannot be destroyed inside its own call, so faults that end one wait here.

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <functional>
 
+#include "absl/strings/match.h"
+
 namespace lapse::simulation {
 namespace {
 
@@ -18,7 +20,9 @@ class Healing {
     cluster_.SetWriting(false);
     // It must last, since a commit may still be on its way.
     absl::Duration differed_at = run_.now();
+    const absl::Duration force_at = run_.now() + absl::Seconds(15);
     const auto have_agreed = [&] {
+      if (run_.now() > force_at) ForceIfDataIsGone();
       if (!Agree()) differed_at = run_.now();
       return run_.now() > differed_at + kLeaseTime;
     };
@@ -115,6 +119,18 @@ class Healing {
   }
 
  private:
+  // Restored files may all be of a history that the cluster has left.
+  void ForceIfDataIsGone() {
+    Host& host = cluster_.hosts().front();
+    if (host.wish || cluster_.etcd().roster().has_primary() ||
+        !cluster_.checker().HaveLostFiles(cluster_.InSync()) ||
+        !absl::StrContains(host.node().failover().Read().obstacle(), "another cluster's data"))
+      return;
+    run_.Count(host.name, "operator needed");
+    cluster_.checker().OnForce(host.name);
+    host.Wish(v1::WISH_FORCE, absl::InfiniteDuration());
+  }
+
   bool Agree() {
     Host* primary = cluster_.Leader();
     if (primary == nullptr || primary->node().store().due_policy() != DuePolicy::kExpire) {

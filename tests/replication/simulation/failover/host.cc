@@ -51,7 +51,7 @@ bool Host::IsTroubled() {
   const EtcdLine::Faults& etcd = line.faults();
   return priority == 0 || !line.open() ||
          run.now() < std::max({faults.frozen, faults.failing_disk, faults.hung_disk, etcd.flaky,
-                               etcd.misled});
+                               etcd.misled, etcd.late_commits});
 }
 
 std::string Host::ListKeys() {
@@ -113,6 +113,12 @@ void Host::Configure() {
       node().SetOptions({{"replica-priority", absl::StrCat(priority)},
                          {"replica-apply-delay-ms", absl::StrCat(apply_delay_ms)}});
   run.Require(status.ok(), name, "refuses an option: ", status.ToString());
+}
+
+void Host::Wish(v1::Wish kind, absl::Duration until) {
+  wish.emplace(node().failover(), kind);
+  wish_until = until;
+  WakeElector();
 }
 
 void Host::WakeElector() {

@@ -17,6 +17,7 @@ struct Path {
   absl::Duration cut;
   absl::Duration slow;
   absl::Duration slow_delay;
+  absl::Duration latency;
 };
 
 // By the names of the host that sends and of the one that receives.
@@ -34,6 +35,8 @@ class Pipe {
     if (!closes_at_) closes_at_ = std::max(DrawArrival(), earliest);
   }
 
+  void DropMessages() { messages_.clear(); }
+
   // The next message, if it has arrived.
   Message* Peek() {
     const bool arrived = !messages_.empty() && HasCome(messages_.front().first);
@@ -49,7 +52,7 @@ class Pipe {
  private:
   bool HasCome(absl::Duration time) const { return run_.now() >= std::max(time, path_.cut); }
   absl::Duration DrawArrival() {
-    const absl::Duration delay = absl::Microseconds(run_.Below(8'000));
+    const absl::Duration delay = path_.latency + absl::Microseconds(run_.Below(8'000));
     return run_.now() + delay + (run_.now() < path_.slow ? path_.slow_delay : absl::ZeroDuration());
   }
 

@@ -150,6 +150,11 @@ void PeerStream::CloseAt(const Host& host, absl::Duration noticed_at) {
   if (&host == &replica_) CloseReplica({}, noticed_at);
 }
 
+void PeerStream::DropMessagesOf(const Host& host) {
+  if (&host == &upstream_) responses_.DropMessages();
+  if (&host == &replica_) requests_.DropMessages();
+}
+
 void PeerStream::Reset() {
   CloseUpstream();
   CloseReplica(kShortestRetry);

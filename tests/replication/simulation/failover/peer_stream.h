@@ -28,6 +28,8 @@ class PeerStream {
   void StepReplica();
   // Ends what `host` has of it. The other end learns of that no sooner than `noticed_at`.
   void CloseAt(const Host& host, absl::Duration noticed_at = {});
+  // Loses what `host` has sent that is still on its way.
+  void DropMessagesOf(const Host& host);
   // Both ends learn at once, and what is in flight is lost.
   void Reset();
 
