@@ -155,8 +155,7 @@ absl::Status EtcdLine::Commit(const Change& change) {
   // Commits are few among the calls, and their lateness matters most.
   const bool late = run_.now() < faults_.late_commits;
   if (open() && (late || (run_.now() < faults_.flaky && run_.OneIn(4)))) {
-    const absl::Duration least = late ? faults_.late_commits - run_.now() : absl::ZeroDuration();
-    etcd_.Delay(least + absl::Milliseconds(run_.Below(late ? 50 : 1'500)),
+    etcd_.Delay(late ? faults_.late_commits - run_.now() : absl::Milliseconds(run_.Below(1'500)),
                 [commit] { commit().IgnoreError(); });
     ++failures_;
     return absl::UnavailableError("etcd does not answer");

@@ -21,6 +21,7 @@ enum class FaultInjector::Fault : uint8_t {
   kCutFromPeers,
   kSlowPath,
   kResetStreams,
+  kOverrunBacklog,
 
   kCutFromEtcd,
   kCutFromAll,
@@ -91,13 +92,8 @@ void FaultInjector::OnStep() {
     host.old_files = host.memory.disk().image();
   }
   for (Host& host : cluster_.hosts()) {
-    // These syncs are too short to be broken off by chance.
-    if (!host.loaded() || !host.node().journal().syncing() || run_.now() < sync_cut_until_ ||
-        !run_.OneIn(20))
-      continue;
-    sync_cut_until_ = DrawEnd();
-    Inject(Fault::kCutFromPeers, host, sync_cut_until_);
-    PlanSequel(sync_cut_until_);
+    if (host.loaded() && host.node().journal().syncing() && run_.now() >= sync_cut_until_)
+      StrikeAtSync(host);
   }
   while (!sequels_.empty() && sequels_.begin()->first <= run_.now()) {
     const auto [fault, host] = sequels_.extract(sequels_.begin()).mapped();
@@ -137,6 +133,19 @@ void FaultInjector::OnCall(Host& caller) {
   if (!run_.OneIn(2'000)) return;
   run_.Count(caller.name, "freeze inside a call to etcd");
   Inject(Fault::kFreeze, caller, DrawEnd());
+}
+
+// These syncs are too short to be broken off by chance.
+void FaultInjector::StrikeAtSync(Host& replica) {
+  Host* primary = cluster_.Leader();
+  const bool listed = primary != nullptr && cluster_.InSync().contains(replica.name);
+  if (!run_.OneIn(listed ? 2 : 20)) return;
+  sync_cut_until_ = DrawEnd();
+  Inject(Fault::kCutFromPeers, replica, sync_cut_until_);
+  if (!listed) return PlanSequel(sync_cut_until_);
+  run_.Count(replica.name, "full sync of a listed replica broken off");
+  cluster_.ResetStreams(replica);
+  Inject(Fault::kKill, *primary, DrawEnd());
 }
 
 // The moments in which a change of the in-sync list is in doubt are too short to be met by chance.
@@ -197,6 +206,10 @@ void FaultInjector::BreakNetwork(Fault fault, Host& host, absl::Duration until) 
       run_.Count(host.name, "slow link");
       either.slow = until + DrawDuration();
       either.slow_delay = absl::Milliseconds(run_.Below(uint64_t{250} << run_.Below(4)));
+      break;
+    case Fault::kOverrunBacklog:
+      cluster_.ResetStreams(host);
+      if (host.leads() && host.awake() && !host.stopping) host.OverrunBacklog();
       break;
     default:
       run_.Count(host.name, "streams reset");

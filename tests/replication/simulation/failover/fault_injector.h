@@ -28,6 +28,7 @@ class FaultInjector {
   void OnCall(Host& caller);
   absl::Duration DrawDuration();
   absl::Duration DrawEnd() { return run_.now() + DrawDuration(); }
+  void StrikeAtSync(Host& replica);
   void StrikeAtCommit(Host& primary);
   void PlanSequel(absl::Duration until);
   void Inject(Fault fault, Host& host, absl::Duration until);

@@ -115,6 +115,16 @@ void Host::Configure() {
   run.Require(status.ok(), name, "refuses an option: ", status.ToString());
 }
 
+void Host::OverrunBacklog() {
+  run.Count(name, "backlog overrun");
+  memory.Run({"CONFIG", "SET", "repl-backlog-size", "1kb", "auto-aof-rewrite-min-size", "2kb"});
+  for (int round = 0; round < 3; ++round) {
+    memory.Run({"SET", "bulk", std::string(4'000, '.')});
+    memory.Maintain();
+    for (int slice = 0; slice < 10; ++slice) node().compactor().RunSlice();
+  }
+}
+
 void Host::Wish(v1::Wish kind, absl::Duration until) {
   wish.emplace(node().failover(), kind);
   wish_until = until;

@@ -65,6 +65,8 @@ struct Host {
   void LosePower();
   // Gives the node `priority` and `apply_delay_ms`, as each start does too.
   void Configure();
+  // Writes and compacts so much at once that no replica can resume.
+  void OverrunBacklog();
   // As `lapse promote` does, until that time. Requires: it is running.
   void Wish(v1::Wish kind, absl::Duration until);
   void WakeElector();
