@@ -11,7 +11,8 @@ lapse_test(simulation_test
           simulation/machine.cc simulation/simulation_test.cc simulation/workload.cc
           simulation/failover/checker.cc simulation/failover/client_connection.cc
           simulation/failover/elected_cluster.cc simulation/failover/etcd_model.cc
-          simulation/failover/fault_injector.cc simulation/failover/healing.cc
+          simulation/failover/fault_injector.cc simulation/failover/fault_sequences.cc
+          simulation/failover/healing.cc
           simulation/failover/host.cc simulation/failover/peer_stream.cc
   LIBRARIES lapse_node_fixtures)
 # It reads a whole store after each step.

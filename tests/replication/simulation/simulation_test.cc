@@ -54,7 +54,7 @@ constexpr std::array kFailoverEvents{
     "cut from etcd and peers", "etcd outage that extends leases",
     "etcd outage in which leases lapse", "lease revoked early", "answer of etcd lost",
     "failed commit made late", "commit refused", "renewal by a deposed leader", "failing disk",
-    "backlog overrun", "full sync of a listed replica broken off",
+    "sequence of faults", "backlog overrun", "full sync of a listed replica broken off",
     "late commits", "fault during a commit", "hung disk", "stalled applier",
     "disk hangs throughout an election", "disk of the winner hangs"};
 // clang-format on

@@ -153,6 +153,13 @@ void Checker::OnPrimaryKeys(const std::string& node, uint64_t epoch_number, std:
   last_primary_ = node;
 }
 
+void Checker::OnReplicaKeys(const std::string& node, std::string_view keys) {
+  const Keys present = ParseKeys(keys);
+  for (size_t number = 0; number < writes_.size(); ++number) {
+    if (present[number]) writes_[number].holders.insert(node);
+  }
+}
+
 bool Checker::AreHarmed(const Names& nodes) const {
   const auto is_harmed = [&](const std::string& node) { return harms_.contains(node); };
   return !nodes.empty() && std::ranges::all_of(nodes, is_harmed);

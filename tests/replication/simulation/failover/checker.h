@@ -59,6 +59,7 @@ class Checker {
   void OnPrimaries(const Names& nodes);
   // A primary's reply to KEYS. Requires: it is called before any other reply of that epoch.
   void OnPrimaryKeys(const std::string& node, uint64_t epoch_number, std::string_view keys);
+  void OnReplicaKeys(const std::string& node, std::string_view keys);
 
   // What an operator sees. `in_sync` is what the status showed until the election.
   void OnElection(const std::string& winner, const v1::Election& election, Names in_sync);

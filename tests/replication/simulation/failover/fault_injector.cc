@@ -5,47 +5,6 @@
 
 namespace lapse::simulation {
 
-// Inject() relies on the order of the groups.
-enum class FaultInjector::Fault : uint8_t {
-  // These end a run of a node.
-  kKill,
-  kPowerLoss,
-  kWipe,
-  kRestore,
-  kStop,
-  kBlackout,
-  kRollingStop,
-
-  kCutOneWay,
-  kCutPair,
-  kCutFromPeers,
-  kSlowPath,
-  kResetStreams,
-  kOverrunBacklog,
-
-  kCutFromEtcd,
-  kCutFromAll,
-  kFlakyEtcd,
-  kLateCommits,
-  kEtcdOutage,
-  kEtcdUnreachable,
-  kDeposedEtcdLeader,
-  kEarlyRevocation,
-
-  kFreeze,
-  kFailingDisk,
-  kHungDisk,
-  kStalledApplier,
-  kDrift,
-
-  // These are an operator's doing.
-  kPriority,
-  kApplyDelay,
-  kSwitch,
-  kForce,
-  kCount,
-};
-
 // Each run leaves some kinds out, so that the rest come together more often.
 FaultInjector::FaultInjector(Run& run, ElectedCluster& cluster)
     : run_(run),
@@ -75,9 +34,9 @@ void FaultInjector::Play(absl::Duration until) {
   while (run_.now() < until && run_.failure().empty()) {
     cluster_.Step();
     for (; !postponed_.empty(); postponed_.pop_front()) {
-      const auto [fault, host] = postponed_.front();
+      const auto [fault, host, back_at] = postponed_.front();
       cluster_.checker().OnTrouble(host->name);
-      Interrupt(fault, *host, DrawEnd());
+      Interrupt(fault, *host, std::max(back_at, run_.now()));
     }
   }
 }
@@ -87,7 +46,7 @@ absl::Duration FaultInjector::DrawDuration() {
 }
 
 void FaultInjector::OnStep() {
-  if (run_.OneIn(300)) {
+  if (run_.OneIn(600)) {
     Host& host = run_.Pick(cluster_.hosts());
     host.old_files = host.memory.disk().image();
   }
@@ -96,10 +55,15 @@ void FaultInjector::OnStep() {
       StrikeAtSync(host);
   }
   while (!sequels_.empty() && sequels_.begin()->first <= run_.now()) {
-    const auto [fault, host] = sequels_.extract(sequels_.begin()).mapped();
-    Inject(fault, *host, DrawEnd());
+    const auto [fault, host, until] = sequels_.extract(sequels_.begin()).mapped();
+    Inject(fault, *host, until);
   }
+  for (Host& host : cluster_.hosts()) WithdrawUnsafeForce(host);
   if (run_.now() < next_at_) return;
+  const bool is_whole = cluster_.InSync().size() == cluster_.hosts().size();
+  if (Host* primary = cluster_.Leader(); primary != nullptr && is_whole && run_.OneIn(2)) {
+    return PlanSequence(*primary);
+  }
   // Faults come in bursts, between which the replicas have time to get back in sync.
   const absl::Duration longest = run_.OneIn(4)   ? longest_calm_
                                  : run_.OneIn(2) ? absl::Milliseconds(1'500)
@@ -112,6 +76,39 @@ void FaultInjector::OnStep() {
   if (run_.OneIn(2)) PlanSequel(until);
 }
 
+void FaultInjector::PlanSequence(Host& primary) {
+  using Target = PlannedFault::Target;
+  run_.Count(primary.name, "sequence of faults");
+  Host* one = &primary;
+  while (one == &primary) one = &run_.Pick(cluster_.hosts());
+  absl::Duration time = run_.now();
+  for (const PlannedFault& planned : run_.Pick(FaultSequences())) {
+    time += absl::Milliseconds(planned.after_ms + run_.Below(planned.spread_ms + 1));
+    const absl::Duration until =
+        time + absl::Milliseconds(planned.length_ms + run_.Below(planned.length_ms / 2 + 1));
+    for (Host& host : cluster_.hosts()) {
+      const bool is_hit = planned.target == Target::kEachReplica
+                              ? &host != &primary
+                              : &host == (planned.target == Target::kOneReplica ? one : &primary);
+      if (is_hit) sequels_.emplace(time, Pending{planned.fault, &host, until});
+    }
+  }
+  next_at_ = time + absl::Seconds(1) + DrawDuration();
+}
+
+// The docs say that --force cannot stop a primary that has lost etcd and does not know of the node.
+void FaultInjector::WithdrawUnsafeForce(Host& host) {
+  if (!host.wish || host.node().failover().wish() != v1::WISH_FORCE) return;
+  for (Host& other : cluster_.hosts()) {
+    if (&other == &host || !other.running || other.node().is_replica()) continue;
+    const auto is_host = [&](const v1::ClusterMember& member) {
+      return &cluster_.HostAt(member.address()) == &host;
+    };
+    if (std::ranges::none_of(other.node().failover().Read().members(), is_host))
+      return host.wish.reset();
+  }
+}
+
 // Most is at stake if the primary goes while another fault lasts, or just after it has ended.
 void FaultInjector::PlanSequel(absl::Duration until) {
   Host* primary = cluster_.Leader();
@@ -121,13 +118,13 @@ void FaultInjector::PlanSequel(absl::Duration until) {
                              Fault::kCutFromEtcd, Fault::kCutFromAll};
   const absl::Duration span = until - run_.now() + absl::Milliseconds(300);
   const absl::Duration time = run_.now() + span * (1 + run_.Below(100)) / 100;
-  sequels_.emplace(time, std::pair(run_.Pick(kEnds), primary));
+  sequels_.emplace(time, Pending{run_.Pick(kEnds), primary, time + DrawDuration()});
   next_at_ = std::max(next_at_, time);
 }
 
 void FaultInjector::OnCall(Host& caller) {
-  if (caller.line.committing() && caller.leads() && run_.now() >= struck_until_ &&
-      run_.OneIn(calls_per_strike_)) {
+  if (caller.line.committing() && caller.running && !caller.node().is_replica() &&
+      run_.now() >= struck_until_ && run_.OneIn(calls_per_strike_)) {
     return StrikeAtCommit(caller);
   }
   if (!run_.OneIn(2'000)) return;
@@ -142,6 +139,7 @@ void FaultInjector::StrikeAtSync(Host& replica) {
   if (!run_.OneIn(listed ? 2 : 20)) return;
   sync_cut_until_ = DrawEnd();
   Inject(Fault::kCutFromPeers, replica, sync_cut_until_);
+  if (run_.OneIn(2)) Inject(Fault::kCutFromEtcd, replica, sync_cut_until_ + absl::Seconds(3));
   if (!listed) return PlanSequel(sync_cut_until_);
   run_.Count(replica.name, "full sync of a listed replica broken off");
   cluster_.ResetStreams(replica);
@@ -162,12 +160,12 @@ void FaultInjector::StrikeAtCommit(Host& primary) {
     default:
       Inject(Fault::kLateCommits, primary, until);
       sequels_.emplace(until - absl::Milliseconds(run_.Below(100)),
-                       std::pair(Fault::kKill, &primary));
+                       Pending{Fault::kKill, &primary, until + absl::Seconds(3) + DrawDuration()});
   }
 }
 
 void FaultInjector::Inject(Fault fault, Host& host, absl::Duration until) {
-  if (fault < Fault::kCutOneWay) return void(postponed_.emplace_back(fault, &host));
+  if (fault < Fault::kCutOneWay) return void(postponed_.push_back({fault, &host, until}));
   run_.Trace(host.name, "has a fault until ", until);
   if (fault < Fault::kCutFromEtcd) return BreakNetwork(fault, host, until);
   cluster_.checker().OnTrouble(host.name);
@@ -299,6 +297,7 @@ void FaultInjector::Operate(Fault fault, Host& host, absl::Duration until) {
   run_.Trace(host.name, force ? "is to be promoted by force" : "is to be promoted");
   if (force) cluster_.checker().OnForce(host.name);
   host.Wish(force ? v1::WISH_FORCE : v1::WISH_SWITCH, until);
+  WithdrawUnsafeForce(host);
   // A switch is over too soon to meet with other faults by chance.
   if (Host* primary = cluster_.Leader(); primary != nullptr && run_.OneIn(2)) {
     primary->line.faults().flaky = until;
@@ -309,7 +308,9 @@ void FaultInjector::Interrupt(Fault fault, Host& host, absl::Duration until) {
   run_.Trace(host.name, "is down until ", until);
   switch (fault) {
     case Fault::kStop:
-      return cluster_.Stop(host, until);
+      cluster_.Stop(host, until);
+      host.old_files = host.memory.disk().image();  // Its manifest says that the log is whole.
+      break;
     case Fault::kWipe:
       run_.Count(host.name, "lost disk");
       cluster_.Crash(host, false, until);

@@ -3,10 +3,11 @@
 #include <cstdint>
 #include <deque>
 #include <map>
-#include <utility>
+
 #include <vector>
 
 #include "tests/replication/simulation/failover/elected_cluster.h"
+#include "tests/replication/simulation/failover/fault_sequences.h"
 
 namespace lapse::simulation {
 
@@ -22,7 +23,11 @@ class FaultInjector {
   void Play(absl::Duration until);
 
  private:
-  enum class Fault : uint8_t;
+  struct Pending {
+    Fault fault;
+    Host* host;
+    absl::Duration until;
+  };
 
   void OnStep();
   void OnCall(Host& caller);
@@ -30,6 +35,7 @@ class FaultInjector {
   absl::Duration DrawEnd() { return run_.now() + DrawDuration(); }
   void StrikeAtSync(Host& replica);
   void StrikeAtCommit(Host& primary);
+  void PlanSequence(Host& primary);
   void PlanSequel(absl::Duration until);
   void Inject(Fault fault, Host& host, absl::Duration until);
   void BreakNetwork(Fault fault, Host& host, absl::Duration until);
@@ -38,6 +44,7 @@ class FaultInjector {
   void Operate(Fault fault, Host& host, absl::Duration until);
   void Interrupt(Fault fault, Host& host, absl::Duration until);
   void TroubleAll();
+  void WithdrawUnsafeForce(Host& host);
 
   Run& run_;
   ElectedCluster& cluster_;
@@ -47,9 +54,9 @@ class FaultInjector {
   absl::Duration next_at_;
   absl::Duration struck_until_;
   absl::Duration sync_cut_until_;
-  std::multimap<absl::Duration, std::pair<Fault, Host*>> sequels_;
+  std::multimap<absl::Duration, Pending> sequels_;
   // A node cannot be destroyed inside its own call, so faults that end one wait here.
-  std::deque<std::pair<Fault, Host*>> postponed_;
+  std::deque<Pending> postponed_;
 };
 
 }  // namespace lapse::simulation

@@ -120,6 +120,7 @@ void PeerStream::StepReplica() {
 
 absl::Status PeerStream::Receive(const v1::FollowResponse& response) {
   Node& node = replica_.node();
+  if (response.start().full_sync()) checker_.OnReplicaKeys(replica_.name, replica_.ListKeys());
   LAPSE_RETURN_IF_ERROR(receiver_->Receive(response));
   if (!receiver_->started()) return absl::OkStatus();
   node.links().OnUpstreamMessage(replica_.clock.Monotonic());
