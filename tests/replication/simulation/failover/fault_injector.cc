@@ -61,7 +61,7 @@ void FaultInjector::OnStep() {
   for (Host& host : cluster_.hosts()) WithdrawUnsafeForce(host);
   if (run_.now() < next_at_) return;
   const bool is_whole = cluster_.InSync().size() == cluster_.hosts().size();
-  if (Host* primary = cluster_.Leader(); primary != nullptr && is_whole && run_.OneIn(2)) {
+  if (Host* primary = cluster_.Leader(); primary != nullptr && is_whole && !run_.OneIn(3)) {
     return PlanSequence(*primary);
   }
   // Faults come in bursts, between which the replicas have time to get back in sync.

@@ -117,10 +117,11 @@ void Host::Configure() {
 
 void Host::OverrunBacklog() {
   run.Count(name, "backlog overrun");
-  memory.Run({"CONFIG", "SET", "repl-backlog-size", "1kb", "auto-aof-rewrite-min-size", "2kb"});
+  memory.Run({"CONFIG", "SET", "repl-backlog-size", "1kb"});
   for (int round = 0; round < 3; ++round) {
     memory.Run({"SET", "bulk", std::string(4'000, '.')});
     memory.Maintain();
+    if (durable) node().compactor().Request();
     for (int slice = 0; slice < 10; ++slice) node().compactor().RunSlice();
   }
 }
