@@ -18,7 +18,8 @@ const std::vector<std::vector<PlannedFault>>& FaultSequences() {
        {kKill, kLeader, 1'500, 1'500, 4'000}},
       // etcd revokes a lease that was renewed after the replicas' last promises.
       {{kCutFromPeers, kLeader, 0, 0, 4'000},
-       {kCutFromEtcd, kLeader, 300, 600, 3'000},
+       {kLateCommits, kLeader, 0, 0, 4'000},
+       {kCutFromEtcd, kLeader, 500, 2'500, 3'000},
        {kEarlyRevocation, kLeader, 0, 0, 0}},
       // The replicas restart and find etcd, while the primary leads by their promises.
       {{kCutFromEtcd, kLeader, 0, 0, 6'000},
@@ -47,7 +48,11 @@ const std::vector<std::vector<PlannedFault>>& FaultSequences() {
       {{kSlowPath, kEach, 0, 0, 2'000},
        {kSwitch, kOne, 0, 300, 3'000}},
       // Listed replicas need a full sync.
-      {{kOverrunBacklog, kLeader, 0, 0, 0}}};
+      {{kOverrunBacklog, kLeader, 0, 0, 0}},
+      // A replica may be in its full sync while one with less is forced.
+      {{kCutFromPeers, kOne, 0, 0, 2'000},
+       {kOverrunBacklog, kLeader, 1'000, 0, 0},
+       {kForce, kOne, 0, 0, 5'000}}};
   // clang-format on
   return sequences;
 }
