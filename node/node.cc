@@ -64,6 +64,7 @@ Node::Node(const Options& options, Disk& disk, const Clock& clock, Seeds seeds)
   if (options.uses_etcd()) {
     options_.primary.emplace();
     lease().End();
+    in_sync().set_reviewer(failover_->wakeup());
   }
   // Forty digits, as in Redis.
   Random digits(id_);

@@ -53,6 +53,11 @@ void InSyncSet::OnReceipt(uint64_t node_id, const v1::Receipt& receipt,
     if (asked_at) replica.answered_at = std::max(replica.answered_at, *asked_at);
     AddMark();
     Publish();
+    // Until it is listed, the primary's death would leave the cluster waiting.
+    const bool may_join = replica.state == State::kCatchingUp
+                              ? replica.received >= replica.goal
+                              : replica.state == State::kOut && asked_at;
+    if (may_join && reviewer_ != nullptr) reviewer_->Notify();
   }
   log_.progress().Notify();
 }

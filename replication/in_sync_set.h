@@ -12,6 +12,7 @@
 
 #include "absl/time/time.h"
 #include "common/clock.h"
+#include "common/wakeup.h"
 #include "lapse/v1/replication.pb.h"
 #include "replication/log.h"
 
@@ -31,6 +32,8 @@ class InSyncSet {
 
   // `least_replicas` counts only while `max_loss` is zero.
   void Configure(absl::Duration max_loss, size_t least_replicas);
+  // It is notified when Review() may have a replica to add. Call this before any thread starts.
+  void set_reviewer(Wakeup& wakeup) { reviewer_ = &wakeup; }
   // Forgets every replica. Requires: the node takes no writes.
   void Reset();
 
@@ -94,6 +97,7 @@ class InSyncSet {
 
   Log& log_;
   const Clock& clock_;
+  Wakeup* reviewer_ = nullptr;
   std::atomic<bool> synchronous_ = false;
   std::atomic<bool> wants_receipts_ = false;
   std::atomic<uint64_t> received_sequence_ = UINT64_MAX;

@@ -52,7 +52,7 @@ v1::Probe Receiver::MakeProbe() {
   }
   if (const std::optional<v1::Receipt> receipt = MakeReceipt()) *probe.mutable_receipt() = *receipt;
   if (const std::lock_guard lock(promise_mutex_); promise_) {
-    *probe.mutable_promise() = *std::exchange(promise_, std::nullopt);
+    *probe.mutable_promise() = *promise_;
   }
   probe.set_urgent(applier_.TakeUrgency());
   if (std::optional<v1::DigestRequest> request = applier_.verifier().TakeRequest()) {

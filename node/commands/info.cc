@@ -16,6 +16,7 @@
 #include "node/address.h"
 #include "node/commands/command.h"
 #include "node/connected_client.h"
+#include "node/failover/board.h"
 #include "node/metrics/reading.h"
 #include "node/pubsub/broker.h"
 #include "node/redis_version.h"
@@ -235,6 +236,9 @@ void Replication(Report& report) {
   const std::vector<Links::Replica> replicas = node.links().replicas();
   report.Add("connected_slaves", replicas.size());
   if (!primary) report.AddFlag("writes_paused", node.writes_paused());
+  if (node.uses_etcd()) {
+    report.Add("in_sync_nodes", node.failover().Read().in_sync_addresses_size());
+  }
   for (size_t i = 0; i < replicas.size(); ++i) {
     const Sender::Progress& progress = replicas[i].progress;
     report.Add(absl::StrCat("slave", i), "ip=", replicas[i].host, ",port=", replicas[i].resp_port,

@@ -293,7 +293,7 @@ bool Conversation::WantedThePrimary() const {
 
 void Conversation::AttendToOthers() {
   // What it has already sent is answered first, so that it knows which writes were made.
-  if (client_->must_look_again() && !backlog_) {
+  if (client_->must_look_again() && !backlog_ && !session_.queueing) {
     client_->StopLookingAgain();
     if (WantedThePrimary()) session_.closing = true;
   }

@@ -293,6 +293,11 @@ def test_the_failover_cluster_elects_another_primary_and_takes_the_old_one_back(
         return primary
 
     first = write_through_primary(b"before", cluster.nodes)
+
+    def in_sync():
+        return cluster.run(first, "INFO")["in_sync_nodes"]
+
+    wait_until(lambda: in_sync() == len(cluster.nodes), "all were in sync")
     docker("kill", cluster.container(first))
     write_through_primary(b"during", [node for node in cluster.nodes if node != first])
     docker("start", cluster.container(first))
