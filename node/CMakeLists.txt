@@ -21,7 +21,8 @@ add_library(lapse_node STATIC
   commands/set_commands.cc commands/slowlog_commands.cc commands/sorted_set_commands.cc
   commands/string_commands.cc commands/syntax.cc commands/time_argument.cc
   commands/transaction_commands.cc commands/unknown.cc commands/value_commands.cc
-  failover/cluster_id.cc failover/member_removal.cc
+  failover/cluster_id.cc failover/kept_file.cc failover/known_members.cc
+  failover/member_removal.cc
   failover/board.cc failover/election.cc failover/elector.cc failover/in_sync_list.cc
   failover/membership.cc
   failover/promotion.cc failover/roster.cc

@@ -46,7 +46,8 @@ std::string FormatStandings(const sdk::Failover& view) {
          LineOf("Waiting for", view.awaited_addresses,
                 "lapse promote --force ends the wait, and may lose writes") +
          LineOf("Absent", view.absent_addresses,
-                "if one is gone for good, run lapse member remove");
+                view.awaited_addresses.empty() ? "if one is gone for good, run lapse member remove"
+                                               : "no lease in etcd");
 }
 
 // Nodes may use different members of etcd, and those may differ in their version.

@@ -127,14 +127,22 @@ absl::StatusOr<Plan> MakeEtcdPlan(const Member& target, const Arguments& argumen
   if (arguments.force) return plan;
   LAPSE_ASSIGN_OR_RETURN(const std::optional<Route> peer, PeerRouteTo(target, arguments.client));
   const Route route = peer.value_or(registered);
+  sdk::ClientOptions brief = arguments.client;
+  brief.timeout = std::min(brief.timeout, absl::Seconds(1));
   for (const std::string& sibling : plan.siblings) {
+    // One that is frozen would only hold up the switch.
+    if (!AskForStatus(sibling, brief).status.ok()) continue;
     LAPSE_RETURN_IF_ERROR(ChooseRoute(sibling, target, {route}, route, arguments.client).status());
   }
   return plan;
 }
 
 absl::StatusOr<Plan> MakePlan(const Member& target, const sdk::ClientOptions& options) {
-  LAPSE_RETURN_IF_ERROR(CheckPromotable(*target.status));
+  if (const absl::Status fit = CheckPromotable(*target.status); !fit.ok()) {
+    if (target.status->upstream->state != sdk::LinkState::kDown) return fit;
+    return WithAdvice(fit, "if the primary is dead, run " +
+                               CommandLine(target.address, StopFollowing(), options));
+  }
   const Member primary = AskForStatus(target.status->upstream->address, options);
   LAPSE_RETURN_IF_ERROR(primary.status.status());
   if (primary.status->role != sdk::Role::kPrimary) {

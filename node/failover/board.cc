@@ -17,7 +17,15 @@ constexpr size_t kMostErrorsRemembered = 64;
 
 void ReportInSync(const Roster& roster, v1::Failover& report) {
   std::set<std::string> in_sync;
-  for (const v1::InSyncNode& node : roster.epoch.in_sync()) in_sync.insert(node.address());
+  for (const v1::InSyncNode& node : roster.epoch.in_sync()) {
+    const Roster::Member* holder = roster.HolderOf(node);
+    const Roster::Member* there = roster.At(node.address());
+    if (holder != nullptr) {
+      in_sync.insert(holder->address());
+    } else if (there == nullptr || !there->registration.has_ballot()) {
+      in_sync.insert(node.address());  // Only a ballot shows that the node has lost the listed log.
+    }
+  }
   if (!std::ranges::equal(in_sync, report.in_sync_addresses())) {
     spdlog::info("In sync: {}", Printable(absl::StrJoin(in_sync, ", ")));
     report.mutable_in_sync_addresses()->Assign(in_sync.begin(), in_sync.end());
@@ -84,6 +92,9 @@ void FailoverBoard::Post(const Roster& roster, const News& news) {
     report_.set_obstacle(obstacle);
   }
   report_.mutable_awaited_addresses()->Assign(news.awaited.begin(), news.awaited.end());
+  if (news.leads_by_promises && !report_.leads_by_promises()) {
+    spdlog::warn("Taking writes without etcd, since no other member may stand meanwhile");
+  }
   report_.set_leads_by_promises(news.leads_by_promises);
   if (roster.revision == revision_) return;
   ReportInSync(roster, report_);

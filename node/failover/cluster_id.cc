@@ -1,35 +1,26 @@
 #include "node/failover/cluster_id.h"
 
-#include <spdlog/spdlog.h>
-
 #include <algorithm>
 #include <random>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "common/check.h"
-#include "common/text.h"
-#include "node/whole_file.h"
 
 namespace lapse {
 namespace {
 
 constexpr size_t kClusterIdDigits = 32;
-constexpr absl::Duration kClusterIdRetryInterval = absl::Seconds(2);
 
 }  // namespace
 
 absl::StatusOr<ClusterId> ClusterId::Load(Disk& disk, Errands& writer, const Clock& clock) {
-  const absl::StatusOr<std::unique_ptr<File>> file = disk.Open(kFileName, Disk::Mode::kRead);
-  if (absl::IsNotFound(file.status())) return ClusterId(disk, writer, clock, "");
-  LAPSE_RETURN_IF_ERROR(file.status());
-  LAPSE_ASSIGN_OR_RETURN(const uint64_t size, (*file)->Size());
-  std::string text(std::min<uint64_t>(size, 2 * kClusterIdDigits), '\0');
-  LAPSE_RETURN_IF_ERROR((*file)->ReadAt(0, text));
+  KeptFile file(disk, kFileName, writer, clock);
+  LAPSE_ASSIGN_OR_RETURN(std::string text, file.Read());
   absl::StripAsciiWhitespace(&text);
-  if (IsWellFormed(text)) return ClusterId(disk, writer, clock, text);
+  if (text.empty() || IsWellFormed(text)) return ClusterId(std::move(file), text);
   return absl::DataLossError(
-      absl::StrCat((*file)->path(),
+      absl::StrCat(disk.path(), "/", kFileName,
                    " is damaged: check that etcd-endpoints names one etcd, and remove the file"));
 }
 
@@ -48,17 +39,7 @@ bool ClusterId::IsWellFormed(std::string_view text) {
 
 void ClusterId::Keep(const std::string& value) {
   value_ = value;
-  const bool failed = write_ != nullptr && write_->done && !write_->result.ok();
-  if (value == written_ && !(failed && clock_.Monotonic() >= retry_at_)) return;
-  written_ = value;
-  retry_at_ = clock_.Monotonic() + kClusterIdRetryInterval;
-  write_ = writer_.Post([&disk = disk_, value, failed] {
-    absl::Status status = WriteWholeFile(disk, kFileName, value + "\n");
-    if (!status.ok() && !failed) {
-      spdlog::warn("Cannot keep the cluster's id, and retrying: {}", Printable(MessageOf(status)));
-    }
-    return status;
-  });
+  file_.Keep(value + "\n");
 }
 
 }  // namespace lapse

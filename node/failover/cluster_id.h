@@ -1,13 +1,13 @@
 #pragma once
 
-#include <memory>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "absl/status/statusor.h"
-#include "absl/time/time.h"
 #include "common/clock.h"
 #include "node/errands.h"
+#include "node/failover/kept_file.h"
 #include "replication/disk.h"
 
 namespace lapse {
@@ -33,16 +33,10 @@ class ClusterId {
   void Forget() { value_.clear(); }
 
  private:
-  ClusterId(Disk& disk, Errands& writer, const Clock& clock, const std::string& value)
-      : disk_(disk), writer_(writer), clock_(clock), value_(value), written_(value) {}
+  ClusterId(KeptFile file, std::string value) : file_(std::move(file)), value_(std::move(value)) {}
 
-  Disk& disk_;
-  Errands& writer_;
-  const Clock& clock_;
+  KeptFile file_;
   std::string value_;
-  std::string written_;  // What the file holds, unless `write_` is under way or has failed.
-  std::shared_ptr<Errand> write_;
-  absl::Duration retry_at_;
 };
 
 }  // namespace lapse

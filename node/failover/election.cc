@@ -1,6 +1,7 @@
 #include "node/failover/election.h"
 
 #include <algorithm>
+#include <set>
 #include <tuple>
 #include <vector>
 
@@ -83,6 +84,13 @@ class Count {
                                 bars.empty() ? "no node is ready" : absl::StrJoin(bars, "; "), ". ",
                                 kOverride, ", and may lose acknowledged writes"));
     }
+    if (const Addresses forgotten = AbsentEarlierMembers(); !forgotten.empty()) {
+      return Await(
+          forgotten,
+          absl::StrCat(
+              "to register, since etcd has forgotten the cluster and they may have later writes. ",
+              kOverride, ": stop them first"));
+    }
     // A node that was live is about as far as any. Without one, a better one may be starting.
     const auto was_live = [](const Member* member) { return member->ballot().was_live(); };
     const bool live =
@@ -93,8 +101,11 @@ class Count {
       if (!absent_.empty()) return Await(absent_, "to return, for up to election-wait");
     }
     if (eligible.empty()) {
-      return {.reason = "no node can be the primary: " +
-                        (bars.empty() ? "none is registered" : absl::StrJoin(bars, "; "))};
+      return {.reason =
+                  "no node can be the primary: " +
+                  (bars.empty() ? "none is registered"
+                                : absl::StrCat(absl::StrJoin(bars, "; "), ". ", kOverride,
+                                               " for a node with a priority and a sound log"))};
     }
     const Member& best = *eligible.front();
     if (!by_list_ && SequenceOf(best) == 0) {
@@ -119,6 +130,16 @@ class Count {
            member->ballot().after_epoch() == roster_.epoch_number();
   }
 
+  Addresses AbsentEarlierMembers() const {
+    std::set<std::string> absent;
+    for (const Member* member : candidates_) {
+      for (const std::string& address : member->ballot().earlier_members()) {
+        if (roster_.At(address) == nullptr) absent.insert(address);
+      }
+    }
+    return {absent.begin(), absent.end()};
+  }
+
   bool HasLostAllInSync() const { return !by_list_ && !roster_.epoch.in_sync().empty(); }
 
   static bool IsAble(const Member& member) {
@@ -140,7 +161,8 @@ class Count {
   // What keeps it from winning, if anything.
   std::string BarOf(const Member& member) const {
     if (member.member().priority() == 0) return "has replica-priority 0";
-    if (IsStranger(member)) return absl::StrCat("holds another cluster's data (", kOverride, ")");
+    if (IsStranger(member))
+      return "holds another cluster's data, or that from before a forced election";
     // A node that has all that a listed one has is as good as listed.
     const auto is_reached = [&](const Member* listed) { return Reaches(member, *listed); };
     if (by_list_ && std::ranges::none_of(in_sync_, is_reached)) {
@@ -179,7 +201,7 @@ class Count {
     if (roster_.epoch_number() == 0) return "etcd knew of no earlier primary";
     if (HasLostAllInSync()) return "every node that was in sync may have lost writes";
     if (!live) {
-      return absent_.empty() ? "every node came back"
+      return absent_.empty() ? absl::StrCat("every node ", by_list_ ? "in sync " : "", "came back")
                              : "nodes came back without " + absl::StrJoin(absent_, ", ");
     }
     const std::string& resignation = roster_.epoch.resignation();

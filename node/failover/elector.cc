@@ -57,7 +57,8 @@ Elector::Elector(Node& node, Etcd& etcd)
       ttl_(absl::Seconds(node.options().lease_s)),
       identity_(IdentityOf(node)),
       membership_(etcd, clock_, ttl_),
-      in_sync_list_(node.journal()) {}
+      in_sync_list_(node.journal()),
+      known_members_(node, identity_.member().address()) {}
 
 absl::Duration Elector::Step() {
   const absl::Duration began = clock_.Monotonic();
@@ -102,6 +103,7 @@ absl::Duration Elector::Step() {
 // It makes one commit at most, since a second would rest on an outdated roster.
 absl::Status Elector::Act() {
   KeepLease();
+  known_members_.Note(roster());
   NoteProgress();
   NoteLiveness();
   if (node_.started() && !changing_role()) TakeRole();
@@ -234,6 +236,10 @@ v1::Ballot Elector::MakeBallot() const {
   ballot.set_was_live(node_.serving() && (live_under_ == membership_.lease() ||
                                           (number != 0 && led_epoch_ == number)));
   for (const uint64_t id : node_.journal().copy_ids().all()) ballot.add_copy_ids(id);
+  if (number == 0) {
+    const std::vector<std::string>& earlier = known_members_.addresses();
+    ballot.mutable_earlier_members()->Assign(earlier.begin(), earlier.end());
+  }
   absl::Status health = change_->result;
   health.Update(node_.log().error());
   health.Update(node_.applier().state().error);

@@ -13,6 +13,7 @@
 #include "node/failover/etcd.h"
 #include "node/failover/handover.h"
 #include "node/failover/in_sync_list.h"
+#include "node/failover/known_members.h"
 #include "node/failover/log_watch.h"
 #include "node/failover/membership.h"
 #include "node/node.h"
@@ -83,6 +84,7 @@ class Elector {
   absl::Duration progressed_at_;
   absl::Duration standing_since_;
   InSyncList in_sync_list_;
+  KnownMembers known_members_;
   LogWatch log_watch_;
   std::optional<Handover> handover_;
 

@@ -27,7 +27,9 @@ absl::Status CheckPromotable(Node& node, bool force) {
   if (cluster.primary_address().empty()) {
     return force ? absl::OkStatus() : refuse("the cluster has no primary: " + cluster.obstacle());
   }
-  if (!node.is_replica()) return absl::OkStatus();
+  // A primary that has died keeps its place until its lease lapses, and a forced node waits for
+  // that.
+  if (!node.is_replica() || force) return absl::OkStatus();
   const Links::Upstream link = node.links().upstream();
   if (!link.connected) return refuse("its link is down: " + link.error);
   return node.applier().state().paused ? refuse("it is paused") : absl::OkStatus();

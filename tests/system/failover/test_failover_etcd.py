@@ -150,6 +150,25 @@ def test_a_cluster_goes_on_in_an_etcd_that_was_wiped(lone_cluster):
     assert cluster.settle().run("GET", "key") == b"value"
 
 
+def test_a_node_in_a_new_etcd_waits_for_the_primary_that_goes_on_without_one(lone_cluster, etcd):
+    cluster = lone_cluster
+    primary, replica = cluster.begin(size=2, lease_s=3).nodes
+    members = replica.dir / "cluster-members"
+    wait_until(lambda: members.exists() and primary.address in members.read_text(), "it was kept")
+    replica.stop()
+    wait_until(lambda: len(primary.status().failover.members) == 1, "it had left")
+    cluster.etcd.kill()
+    wait_until(lambda: primary.status().failover.leads_by_promises, "it went on without etcd")
+    primary.run("SET", "late", "value")
+
+    flags = ("--etcd-endpoints", etcd.url, "--cluster-name", cluster.name)
+    replica.start(*flags).await_report("obstacle", f"waiting for {primary.address} to register")
+    primary.stop()
+    primary.start(*flags)
+    assert cluster.settle() is primary
+    assert replica.run("GET", "late") == b"value"
+
+
 def test_a_node_can_be_moved_to_another_etcd(lone_cluster, etcd):
     cluster = lone_cluster
     node = cluster.begin(size=1).nodes[0]
@@ -186,7 +205,7 @@ def test_a_node_works_while_it_cannot_keep_the_id(cluster, stack, tmp_path):
     (node.dir / "cluster-id.next").mkdir()
     cluster.nodes.append(node)
     node.start("--etcd-endpoints", cluster.etcd.url, "--cluster-name", cluster.name)
-    wait_until(lambda: "Cannot keep the cluster's id" in node.output())
+    wait_until(lambda: "Cannot write cluster-id" in node.output())
     cluster.settle()
     (node.dir / "cluster-id.next").rmdir()
     await_kept_id(node, cluster.etcd, cluster)
