@@ -302,7 +302,8 @@ void ElectedCluster::Stop(Host& host, absl::Duration until) {
   host.faults.down = absl::InfiniteDuration();
   const uint64_t revocations = etcd_.early_revocations();
   const Roster::Member* registered = etcd_.roster().primary();
-  const bool was_named = registered != nullptr && &HostAt(registered->address()) == &host;
+  const bool was_named =
+      registered != nullptr && registered->registration.node_id() == host.node().id();
   host.Stop();
   host.faults.down = until;
   if (!host.durable) NoteHarm(host, false);
