@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 namespace lapse::simulation {
 
@@ -51,7 +52,8 @@ void FaultInjector::OnStep() {
     host.old_files = host.memory.disk().image();
   }
   for (Host& host : cluster_.hosts()) {
-    if (host.loaded() && host.node().journal().syncing() && run_.now() >= sync_cut_until_)
+    if (std::exchange(host.began_sync, false) && host.loaded() && host.node().journal().syncing() &&
+        run_.now() >= sync_cut_until_)
       StrikeAtSync(host);
   }
   while (!sequels_.empty() && sequels_.begin()->first <= run_.now()) {
@@ -136,14 +138,16 @@ void FaultInjector::OnCall(Host& caller) {
 void FaultInjector::StrikeAtSync(Host& replica) {
   Host* primary = cluster_.Leader();
   const bool listed = primary != nullptr && cluster_.InSync().contains(replica.name);
-  if (!run_.OneIn(listed ? 2 : 20)) return;
+  if (!listed && !run_.OneIn(12)) return;
   sync_cut_until_ = DrawEnd();
   Inject(Fault::kCutFromPeers, replica, sync_cut_until_);
-  if (run_.OneIn(2)) Inject(Fault::kCutFromEtcd, replica, sync_cut_until_ + absl::Seconds(3));
+  // One with files then misses the election, and one without stands in it with no data.
+  if (replica.durable) Inject(Fault::kCutFromEtcd, replica, sync_cut_until_ + absl::Seconds(4));
   if (!listed) return PlanSequel(sync_cut_until_);
   run_.Count(replica.name, "full sync of a listed replica broken off");
   cluster_.ResetStreams(replica);
-  Inject(Fault::kKill, *primary, DrawEnd());
+  Inject(Fault::kKill, *primary, DrawEnd() + absl::Seconds(2));
+  next_at_ = sync_cut_until_ + absl::Seconds(3);
 }
 
 // The moments in which a change of the in-sync list is in doubt are too short to be met by chance.

@@ -49,10 +49,12 @@ const std::vector<std::vector<PlannedFault>>& FaultSequences() {
        {kSwitch, kOne, 0, 300, 3'000}},
       // Listed replicas need a full sync.
       {{kOverrunBacklog, kLeader, 0, 0, 0}},
+      {{kCutFromPeers, kOne, 0, 0, 4'000},
+       {kOverrunBacklog, kLeader, 1'500, 0, 0}},
       // A replica may be in its full sync while one with less is forced.
-      {{kCutFromPeers, kOne, 0, 0, 2'000},
+      {{kCutFromPeers, kOne, 0, 0, 1'500},
        {kOverrunBacklog, kLeader, 1'000, 0, 0},
-       {kForce, kOne, 0, 0, 5'000}}};
+       {kForce, kOne, 400, 0, 5'000}}};
   // clang-format on
   return sequences;
 }

@@ -105,6 +105,7 @@ struct Host {
   absl::Duration retry;
   absl::Duration dials_at;
   bool refuses_wipe = false;
+  bool began_sync = false;  // Since the faults were last drawn.
 };
 
 }  // namespace lapse::simulation

@@ -137,6 +137,7 @@ absl::Status PeerStream::Receive(const v1::FollowResponse& response) {
   run_.Require(PositionIn(start.history(), UINT64_MAX).epoch_number() >= elected_epoch_,
                replica_.name, "takes a stream from an older epoch");
   if (start.full_sync()) {
+    replica_.began_sync = true;
     checker_.OnSyncing(replica_.name);
     const SetAsideFiles::Summary status = node.journal().set_aside().Summarize();
     checker_.OnFullSync(replica_.name, replica_.durable, elected_epoch_, replica_.DumpSetAside(),
