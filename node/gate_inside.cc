@@ -97,8 +97,9 @@ void Gate::SettleAfterTransaction(const SharedMessage& message) {
 
 void Gate::SettleMessages() {
   for (const auto& unsettled : std::exchange(unsettled_, {})) {
-    if (const SharedMessage message = unsettled.lock())
+    if (const SharedMessage message = unsettled.lock()) {
       message->sequence = node_.log().last_sequence();
+    }
   }
   node_.log().files().NotifyListeners();
 }

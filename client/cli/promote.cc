@@ -138,7 +138,7 @@ absl::StatusOr<Plan> MakeEtcdPlan(const Member& target, const Arguments& argumen
 }
 
 absl::StatusOr<Plan> MakePlan(const Member& target, const sdk::ClientOptions& options) {
-  if (const absl::Status fit = CheckPromotable(*target.status); !fit.ok()) {
+  if (absl::Status fit = CheckPromotable(*target.status); !fit.ok()) {
     if (target.status->upstream->state != sdk::LinkState::kDown) return fit;
     return WithAdvice(fit, "if the primary is dead, run " +
                                CommandLine(target.address, StopFollowing(), options));

@@ -40,8 +40,9 @@ void Auth(Call& call) {
         "sure your configuration is correct?");
   }
   const std::string_view user = names_user ? call.arguments[1] : kDefaultUser;
-  if (!call.node.AcceptsLogin(user, call.arguments.back(), call.session))
+  if (!call.node.AcceptsLogin(user, call.arguments.back(), call.session)) {
     return call.Fail(kWrongPassword);
+  }
   call.session.logged_in = true;
   call.reply.Ok();
 }

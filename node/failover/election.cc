@@ -161,8 +161,9 @@ class Count {
   // What keeps it from winning, if anything.
   std::string BarOf(const Member& member) const {
     if (member.member().priority() == 0) return "has replica-priority 0";
-    if (IsStranger(member))
+    if (IsStranger(member)) {
       return "holds another cluster's data, or that from before a forced election";
+    }
     // A node that has all that a listed one has is as good as listed.
     const auto is_reached = [&](const Member* listed) { return Reaches(member, *listed); };
     if (by_list_ && std::ranges::none_of(in_sync_, is_reached)) {

@@ -27,8 +27,9 @@ std::string PeerAddressOf(const v1::Registration& registration) {
 absl::Status Membership::Refresh() {
   outdated_ = false;
   // An election reads many times in a row, and a renewal can be slow, as through a proxy.
-  if (self() != nullptr && clock_.Monotonic() < renewed_at_ + ttl_ / kFreshShare)
+  if (self() != nullptr && clock_.Monotonic() < renewed_at_ + ttl_ / kFreshShare) {
     return Read().status();
+  }
   absl::Duration sent_at;
   Etcd::Renewal renewal;
   for (bool granted = false; !granted && renewal.ttl <= absl::ZeroDuration();) {

@@ -138,8 +138,9 @@ void AddFailover(const Reading& node, Families& out) {
 
 void AddMembers(const Reading& node, Families& out) {
   const auto add_each = [&](bool Reading::Member::* flag) {
-    for (const auto& [address, member] : node.members)
+    for (const auto& [address, member] : node.members) {
       out.With(member.*flag, {{"member", address}});
+    }
   };
   out.Gauge("member_registered", "Whether a member of the cluster holds a lease in etcd.");
   add_each(&Reading::Member::registered);
