@@ -199,12 +199,16 @@ std::function<absl::Status()> Elector::ChangeOfRole() {
   return [&node, address] { return node.ChangeRole(address); };
 }
 
-// A primary that has stood down, or has registered again, relies on no promise any more.
+// A primary that has stood down, or has registered again, relies on no lease or promise any more.
+bool Elector::IsLastPrimaryDone() const {
+  return !roster().epoch.resignation().empty() || roster().At(roster().last_winner()) != nullptr;
+}
+
 bool Elector::IsBoundByPromise() const {
   const Promises& promises = node_.journal().promises();
   if (roster().has_primary() || !promises.outstanding()) return false;
   if (roster().epoch_number() == 0) return promises.given();
-  return roster().epoch.resignation().empty() && roster().At(roster().last_winner()) == nullptr;
+  return !IsLastPrimaryDone();
 }
 
 v1::Registration Elector::Describe() const {
@@ -251,6 +255,13 @@ v1::Ballot Elector::MakeBallot() const {
   return ballot;
 }
 
+// etcd may have revoked the last primary's lease early, and only listed nodes wait for that.
+bool Elector::MayStillHoldLease() const {
+  constexpr double kFastestClockRate = 1.1;
+  return roster().epoch_number() != 0 && !IsLastPrimaryDone() &&
+         clock_.Monotonic() < standing_since_ + ttl_ * kFastestClockRate;
+}
+
 absl::Status Elector::Vote() {
   const absl::Duration patience = roster().epoch_number() == 0 ? ttl_ : board_.election_wait();
   const Verdict verdict = Decide(roster(), clock_.Monotonic() >= standing_since_ + patience);
@@ -260,6 +271,8 @@ absl::Status Elector::Vote() {
   } else if (verdict.winner != membership_.self()) {
     news_.obstacle = absl::StrCat("waiting for ", verdict.winner->address(), " to take over");
     news_.awaited = {verdict.winner->address()};
+  } else if (verdict.cause == v1::ELECTION_CAUSE_FORCED && MayStillHoldLease()) {
+    news_.obstacle = "waiting a moment for the last primary's lease to run out";
   } else {
     const auto& inherited = roster().epoch.in_sync();
     return Appoint(verdict, verdict.winner->ballot().origin(),

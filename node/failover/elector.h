@@ -56,7 +56,9 @@ class Elector {
   bool HasKeptUpWith(uint64_t primary_id) const;
   void TakeRole();
   std::function<absl::Status()> ChangeOfRole();
+  bool IsLastPrimaryDone() const;
   bool IsBoundByPromise() const;
+  bool MayStillHoldLease() const;
   v1::Registration Describe() const;
   v1::Ballot MakeBallot() const;
   absl::Status Vote();

@@ -34,6 +34,10 @@ const std::vector<std::vector<PlannedFault>>& FaultSequences() {
       {{kCutFromPeers, kLeader, 0, 0, 5'000},
        {kCutFromEtcd, kLeader, 1'300, 300, 4'000},
        {kForce, kOne, 0, 0, 4'000}},
+      {{kCutFromPeers, kLeader, 0, 0, 5'000},
+       {kCutFromEtcd, kLeader, 2'300, 300, 4'000},
+       {kEarlyRevocation, kLeader, 0, 0, 0},
+       {kForce, kOne, 0, 0, 4'000}},
       // Listed replicas lose records just as the primary goes.
       {{kPowerLoss, kEach, 0, 0, 100},
        {kKill, kLeader, 0, 300, 4'000}},
