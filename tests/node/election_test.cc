@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "node/failover/in_sync_list.h"
 #include "replication/history.h"
 #include "tests/support/statuses.h"
 
@@ -212,6 +213,34 @@ TEST_F(InSyncElectionTest, RestartedListedNodeWaitsAWhileForTheLastPrimary) {
   listed.registration.mutable_ballot()->add_copy_ids(99);
   EXPECT_THAT(Outcome(), HasSubstr("waiting for old to return, for up to election-wait"));
   EXPECT_EQ(Outcome(true), "a");
+}
+
+TEST_F(ElectionTest, ReplicaBindsThePrimaryWhileItsAdditionMayYetBeCommitted) {
+  constexpr uint64_t kReplicaId = 7;
+  ManualClock clock;
+  MemoryNode primary(clock, kPrimary);
+  InSyncSet& in_sync = primary->in_sync();
+  in_sync.Configure(absl::Seconds(1), 0);
+  roster_.primary_lease = Live("primary", 0).lease;
+  Live("replica", 0).registration.set_node_id(kReplicaId);
+  roster_.epoch.add_in_sync()->set_address("primary");
+  roster_.epoch.set_in_sync_version(1);
+  v1::Receipt receipt;
+  receipt.set_copy_id(kReplicaId);
+  in_sync.OnReceipt(kReplicaId, receipt, clock.Monotonic());
+  InSyncList list(primary->journal());
+  ASSERT_THAT(list.Update(roster_), testing::Optional(testing::SizeIs(2)));
+
+  primary.Run({"SET", "key", "value"});
+  for (int review = 0; review < 5; ++review) {
+    clock.Advance(absl::Seconds(1));
+    EXPECT_TRUE(list.Update(roster_).has_value());
+  }
+  EXPECT_FALSE(in_sync.Allows(1));
+
+  roster_.epoch.set_in_sync_version(2);
+  EXPECT_FALSE(list.Update(roster_).has_value());
+  EXPECT_TRUE(in_sync.Allows(1));
 }
 
 // Each pair is an epoch's id and where it begins.
