@@ -11,6 +11,8 @@
 
 #include "node/failover/in_sync_list.h"
 #include "replication/history.h"
+#include "tests/support/manual_clock.h"
+#include "tests/support/memory_node.h"
 #include "tests/support/statuses.h"
 
 namespace lapse {
