@@ -241,8 +241,9 @@ void Checker::RequireSetAside(const std::string& node, uint64_t epoch_number,
                  KeyOf(number), " aside, and has it no more");
     // Only the keys of that very primary show what it lacks.
     const bool drops = epoch_number == last_epoch_ && write.lost_in != 0;
-    if (!write.token || !(drops || (filed[number] && reported)) || write.holders.erase(node) == 0)
+    if (!write.token || !(drops || (filed[number] && reported)) || write.holders.erase(node) == 0) {
       continue;
+    }
     run_.Count(node, "acknowledged write set aside");
     run_.Require(filed[number], kSilentLoss, node, " drops ", KeyOf(number),
                  " and has not set it aside");

@@ -79,8 +79,9 @@ Host& ElectedCluster::HostAt(const std::string& address) {
 
 Checker::Names ElectedCluster::InSyncAt(const Roster& roster) {
   Checker::Names names;
-  for (const v1::InSyncNode& node : roster.epoch.in_sync())
+  for (const v1::InSyncNode& node : roster.epoch.in_sync()) {
     names.insert(HostAt(node.address()).name);
+  }
   return names;
 }
 
@@ -103,8 +104,9 @@ void ElectedCluster::CountChanges(const Roster& before, const Roster& after) {
     run_.Count("etcd", "handover from a failing disk");
   }
   if (before.epoch.in_sync_version() == 0 ||
-      after.epoch.in_sync_version() <= before.epoch.in_sync_version())
+      after.epoch.in_sync_version() <= before.epoch.in_sync_version()) {
     return;
+  }
   const int growth = after.epoch.in_sync_size() - before.epoch.in_sync_size();
   if (growth != 0) run_.Count("etcd", growth > 0 ? "replica listed" : "replica taken off the list");
 }
@@ -286,8 +288,9 @@ void ElectedCluster::Drain(Host& host) {
     return &stream.upstream() == &host && stream.sending();
   };
   const absl::Duration give_up_at = run_.now() + kDrainTime;
-  while (!host.awake() || (run_.now() < give_up_at && std::ranges::any_of(streams_, is_open)))
+  while (!host.awake() || (run_.now() < give_up_at && std::ranges::any_of(streams_, is_open))) {
     Step();
+  }
   CloseStreams(host);
 }
 

@@ -22,8 +22,9 @@ FaultInjector::FaultInjector(Run& run, ElectedCluster& cluster)
   }
   for (const Host& from : cluster.hosts()) {
     for (const Host& to : cluster.hosts()) {
-      if (run.OneIn(3))
+      if (run.OneIn(3)) {
         cluster.network()[{from.name, to.name}].latency = absl::Milliseconds(run.Below(120));
+      }
     }
   }
   cluster_.SetHook([this](Host* caller) { caller != nullptr ? OnCall(*caller) : OnStep(); });
@@ -53,8 +54,9 @@ void FaultInjector::OnStep() {
   }
   for (Host& host : cluster_.hosts()) {
     if (std::exchange(host.began_sync, false) && host.loaded() && host.node().journal().syncing() &&
-        run_.now() >= sync_cut_until_)
+        run_.now() >= sync_cut_until_) {
       StrikeAtSync(host);
+    }
   }
   while (!sequels_.empty() && sequels_.begin()->first <= run_.now()) {
     const auto [fault, host, until] = sequels_.extract(sequels_.begin()).mapped();
@@ -106,8 +108,9 @@ void FaultInjector::WithdrawUnsafeForce(Host& host) {
     const auto is_host = [&](const v1::ClusterMember& member) {
       return &cluster_.HostAt(member.address()) == &host;
     };
-    if (std::ranges::none_of(other.node().failover().Read().members(), is_host))
+    if (std::ranges::none_of(other.node().failover().Read().members(), is_host)) {
       return host.wish.reset();
+    }
   }
 }
 

@@ -124,8 +124,9 @@ class Healing {
     Host& host = cluster_.hosts().front();
     if (host.wish || cluster_.etcd().roster().has_primary() ||
         !cluster_.checker().HaveLostFiles(cluster_.InSync()) ||
-        !absl::StrContains(host.node().failover().Read().obstacle(), "another cluster's data"))
+        !absl::StrContains(host.node().failover().Read().obstacle(), "another cluster's data")) {
       return;
+    }
     run_.Count(host.name, "operator needed");
     cluster_.checker().OnForce(host.name);
     host.Wish(v1::WISH_FORCE, absl::InfiniteDuration());
