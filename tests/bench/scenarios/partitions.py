@@ -1,4 +1,4 @@
-"""What 200 failovers under random partitions lose, beside Valkey with Sentinel."""
+"""What over 200 failovers under random partitions lose, beside Valkey with Sentinel."""
 
 import gc
 import multiprocessing
@@ -22,6 +22,8 @@ SUITE = "elections"
 
 # A trial mostly waits for timers.
 SIDE_BY_SIDE = 10
+# About a quarter leave no replica in sync, and so end with the old primary.
+TRIALS = 300
 
 
 class Subject(NamedTuple):
@@ -31,7 +33,7 @@ class Subject(NamedTuple):
 
 
 def run(plan: Plan) -> list[Figure]:
-    count = plan.scaled(200)
+    count = plan.scaled(TRIALS)
     with on_both_cores(plan), cluster.etcd_members(3) as etcd:
         subjects = [
             Subject(
