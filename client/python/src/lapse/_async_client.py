@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any, ParamSpec, Self, TypeVar
 
 from lapse._base import ClientBase
-from lapse._batch import BatchBase
+from lapse._batch import AsyncBatch
 from lapse._decorator import AsyncCached, Serializer, default_key
 from lapse._load import LEASE_S, WAIT_S, Load
 from lapse._session import Token
@@ -16,21 +16,6 @@ from lapse._watch import AsyncWatcher
 
 P = ParamSpec("P")
 T = TypeVar("T")
-
-
-class AsyncBatch(BatchBase):
-    """Operations that run in order, in one round trip, when `async with` ends or on `run`."""
-
-    async def run(self, *, raise_on_error: bool = True) -> None:
-        """One operation's error stops no other. The first is raised once all have run."""
-        await self._run(raise_on_error)
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, error_type: object, *_: object) -> None:
-        if error_type is None:
-            await self.run()
 
 
 class AsyncClient(ClientBase):
@@ -70,7 +55,7 @@ class AsyncClient(ClientBase):
         The others wait up to `wait`, and one of them takes over within `lease` if that caller
         dies. `jitter` is the largest share of `ttl` that is taken off at random.
         """
-        load = Load(self, key, ttl, jitter, lease, wait)
+        load = Load(self._pool, self._options, key, ttl, jitter, lease, wait)
         if (value := await self.get(key)) is not None:
             return value
         try:
@@ -92,7 +77,7 @@ class AsyncClient(ClientBase):
         wait: Duration = WAIT_S,
     ) -> Callable[[Callable[P, Awaitable[T]]], AsyncCached[P, T]]:
         """Decorates a coroutine function with `get_or_load`. `key` is given its arguments."""
-        Load(self, b"", ttl, jitter, lease, wait)  # Checks them where they were written.
+        Load(self._pool, self._options, b"", ttl, jitter, lease, wait)  # Checks the arguments.
 
         def decorate(function: Callable[P, Awaitable[T]]) -> Any:
             key_of = key or default_key(function)

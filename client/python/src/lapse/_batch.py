@@ -1,8 +1,9 @@
 """Explicit batches."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
+from lapse._background import block_on
 from lapse._commands import Commands
 from lapse._operation import Kind, Op
 from lapse._options import Options
@@ -54,7 +55,7 @@ class Atomic(Op[list[Message]]):
 
 
 class BatchBase(Commands):
-    def __init__(self, pool: Pool, options: Options, atomic: bool) -> None:
+    def __init__(self, pool: Pool, options: Options, atomic: bool = False) -> None:
         self._atomic = atomic
         self._pool = pool
         self._options = options
@@ -85,3 +86,33 @@ class BatchBase(Commands):
         for slot, result in zip(slots, results, strict=True):
             if raise_on_error and result.HasField("error"):
                 slot.result()
+
+
+class Batch(BatchBase):
+    """Operations that run in order, in one round trip, when `with` ends or on `run`."""
+
+    def run(self, *, raise_on_error: bool = True) -> None:
+        """One operation's error stops no other. The first is raised once all have run."""
+        block_on(self._run(raise_on_error))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error_type: object, *_: object) -> None:
+        if error_type is None:
+            self.run()
+
+
+class AsyncBatch(BatchBase):
+    """Operations that run in order, in one round trip, when `async with` ends or on `run`."""
+
+    async def run(self, *, raise_on_error: bool = True) -> None:
+        """One operation's error stops no other. The first is raised once all have run."""
+        await self._run(raise_on_error)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, error_type: object, *_: object) -> None:
+        if error_type is None:
+            await self.run()

@@ -3,83 +3,21 @@
 import functools
 import inspect
 import json
-import os
 from collections.abc import Callable, Iterator
 from typing import Any, ParamSpec, Self, TypeVar
 
-from lapse._async_client import AsyncClient
 from lapse._background import block_on
 from lapse._base import ClientBase
-from lapse._batch import BatchBase
+from lapse._batch import Batch
 from lapse._decorator import Cached, Serializer, default_key
 from lapse._load import LEASE_S, WAIT_S, Load
 from lapse._operation import Op
 from lapse._session import Token
 from lapse._values import Duration, Key, Value
-from lapse._watch import AsyncWatcher, Event
-from lapse.errors import ClosedError
+from lapse._watch import AsyncWatcher, Watcher
 
 P = ParamSpec("P")
 T = TypeVar("T")
-
-
-class Batch(BatchBase):
-    """Operations that run in order, in one round trip, when `with` ends or on `run`."""
-
-    def run(self, *, raise_on_error: bool = True) -> None:
-        """One operation's error stops no other. The first is raised once all have run."""
-        block_on(self._run(raise_on_error))
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, error_type: object, *_: object) -> None:
-        if error_type is None:
-            self.run()
-
-
-class Watcher:
-    """Iterates over changes, oldest first. For one thread at a time, but any may close it.
-
-    After UnavailableError it can be read again, and misses nothing.
-    """
-
-    def __init__(self, watcher: AsyncWatcher) -> None:
-        self._watcher = block_on(watcher.__aenter__())
-        self._pid = os.getpid()
-
-    @property
-    def position(self) -> Token | None:
-        """Where a later watch would go on: every change up to it has been returned."""
-        return self._watcher.position
-
-    def next(self, timeout: Duration | None = None) -> Event | None:
-        """Returns the next change, or None if there is none in time."""
-        return block_on(self._own_watcher().next(timeout))
-
-    def close(self) -> None:
-        if self._pid == os.getpid():
-            block_on(self._watcher.close())
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def __iter__(self) -> Self:
-        return self
-
-    def __next__(self) -> Event:
-        try:
-            return block_on(self._own_watcher().__anext__())
-        except StopAsyncIteration:
-            raise StopIteration from None
-
-    def _own_watcher(self) -> AsyncWatcher:
-        if self._pid != os.getpid():
-            raise ClosedError("the watcher belongs to the parent process; watch after its position")
-        return self._watcher
 
 
 class Client(ClientBase):
@@ -99,7 +37,7 @@ class Client(ClientBase):
 
     def watch(self, prefix: Key = b"", *, after: Token | str | None = None) -> Watcher:
         """Watches the keys that begin with `prefix`, from a position or else from now."""
-        return Watcher(self._twin().watch(prefix, after=after))
+        return Watcher(AsyncWatcher(self._pool, self._options, prefix, after))
 
     def get_or_load(
         self,
@@ -116,7 +54,7 @@ class Client(ClientBase):
         The others wait up to `wait`, and one of them takes over within `lease` if that caller
         dies. `jitter` is the largest share of `ttl` that is taken off at random.
         """
-        load = Load(self._twin(), key, ttl, jitter, lease, wait)
+        load = Load(self._pool, self._options, key, ttl, jitter, lease, wait)
         if (value := self.get(key)) is not None:
             return value
         try:
@@ -137,7 +75,7 @@ class Client(ClientBase):
         wait: Duration = WAIT_S,
     ) -> Callable[[Callable[P, T]], Cached[P, T]]:
         """Decorates a function with `get_or_load`. `key` is given its arguments."""
-        Load(self._twin(), b"", ttl, jitter, lease, wait)  # Checks them where they were written.
+        Load(self._pool, self._options, b"", ttl, jitter, lease, wait)  # Checks the arguments.
 
         def decorate(function: Callable[P, T]) -> Any:
             if inspect.iscoroutinefunction(function):
@@ -174,9 +112,3 @@ class Client(ClientBase):
 
     def _submit(self, op: Op[T]) -> T:
         return block_on(self._run(op))
-
-    def _twin(self) -> AsyncClient:
-        """A view for use on the background loop."""
-        twin = AsyncClient.__new__(AsyncClient)
-        twin._pool, twin._options = self._pool, self._options
-        return twin

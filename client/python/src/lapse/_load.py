@@ -4,15 +4,16 @@ import asyncio
 import random
 import secrets
 from contextlib import suppress
+from dataclasses import replace
 from time import monotonic
-from typing import TYPE_CHECKING
 
+from lapse._batch import AsyncBatch
 from lapse._node import Backoff
+from lapse._options import Options
+from lapse._pool import Pool
+from lapse._session import Session
 from lapse._values import Duration, Key, Value, to_bytes, to_positive_seconds, to_seconds
 from lapse.errors import LapseError, LoadTimeoutError, OutcomeUnknownError, UnavailableError
-
-if TYPE_CHECKING:
-    from lapse._async_client import AsyncClient
 
 LEASE_S = 5
 WAIT_S = 30
@@ -25,7 +26,8 @@ class Load:
 
     def __init__(
         self,
-        client: "AsyncClient",
+        pool: Pool,
+        options: Options,
         key: Key,
         ttl: Duration,
         jitter: float,
@@ -34,7 +36,8 @@ class Load:
     ) -> None:
         if not 0 <= jitter < 1:
             raise ValueError(f"jitter must be at least 0 and below 1, not {jitter}")
-        self._client = client
+        self._pool = pool
+        self._options = options
         self._key = to_bytes(key)
         self._ttl_s = to_positive_seconds(ttl, "ttl") * (1 - jitter * random.random())
         self._lease_s = to_positive_seconds(lease, "lease")
@@ -45,7 +48,7 @@ class Load:
     async def claim(self) -> bytes | None:
         """Returns the value, or None once this caller holds the lease and must load it."""
         # Its own session, so that writing leases does not drive the caller's reads to the primary.
-        self._leases = self._client.session().with_options(read="primary")
+        self._lease_options = replace(self._options, read="primary", session=Session())
         self._lease_key = _LEASE_PREFIX + self._key
         self._owner = secrets.token_hex(16).encode()
         give_up_at = monotonic() + self._wait_s
@@ -59,7 +62,7 @@ class Load:
                     raise
                 continue
             if self._may_hold_lease:
-                self._renewal = self._client._pool.cluster().spawn(self._renew())
+                self._renewal = self._pool.cluster().spawn(self._renew())
                 return None
             if monotonic() >= give_up_at:
                 raise LoadTimeoutError(
@@ -72,7 +75,8 @@ class Load:
         # The value is good even if the cache is away. One that it refuses would be loaded for ever.
         try:
             # What someone wrote while the loader ran is newer than what it read.
-            await self._client.set(self._key, value, self._ttl_s, if_absent=True)
+            async with AsyncBatch(self._pool, self._options) as batch:
+                batch.set(self._key, value, self._ttl_s, if_absent=True)
         except (UnavailableError, OutcomeUnknownError):
             self._cache_is_away = True
         return value
@@ -83,14 +87,14 @@ class Load:
             self._renewal.cancel()
         if self._may_hold_lease:
             with suppress(LapseError):
-                task = self._client._pool.cluster().spawn(self._delete_lease())
+                task = self._pool.cluster().spawn(self._delete_lease())
                 patient = wait and not self._cache_is_away
                 await asyncio.wait([task], timeout=None if patient else _LONGEST_POLL_S)
 
     async def _claim_and_read(self) -> bytes | None:
         """In this order, a lease that was just released shows with its holder's value."""
         self._may_hold_lease = True
-        batch = self._leases.batch()
+        batch = AsyncBatch(self._pool, self._lease_options)
         claim = batch.set(self._lease_key, self._owner, self._lease_s, if_absent=True)
         holder = batch.get(self._lease_key)  # An attempt that went unanswered may have taken it.
         value = batch.get(self._key)
@@ -102,13 +106,16 @@ class Load:
 
     async def _delete_lease(self) -> None:
         with suppress(LapseError):  # The lease then runs out by itself.
-            await self._leases.delete_if_equal(self._lease_key, self._owner)
+            async with AsyncBatch(self._pool, self._lease_options) as batch:
+                batch.delete_if_equal(self._lease_key, self._owner)
 
     async def _renew(self) -> None:
         held = True
         while held:
             await asyncio.sleep(self._lease_s / 3)
             with suppress(LapseError):
-                held = await self._leases.set(
-                    self._lease_key, self._owner, self._lease_s, if_equal=self._owner
-                )
+                async with AsyncBatch(self._pool, self._lease_options) as batch:
+                    renewed = batch.set(
+                        self._lease_key, self._owner, self._lease_s, if_equal=self._owner
+                    )
+                held = renewed.result()

@@ -2,19 +2,8 @@
 
 import enum
 import functools
-from collections.abc import Callable, Coroutine, Mapping
-from typing import (
-    TYPE_CHECKING,
-    Any,
-    Concatenate,
-    Generic,
-    ParamSpec,
-    Protocol,
-    TypeAlias,
-    TypeVar,
-    cast,
-    overload,
-)
+from collections.abc import Callable, Mapping
+from typing import Any, Concatenate, Generic, ParamSpec, Protocol, TypeAlias, TypeVar, cast
 
 from grpclib.const import Status
 
@@ -23,13 +12,10 @@ from lapse._values import Value, to_bytes
 from lapse._wire import Message, Operation, error_of
 from lapse.errors import LapseError
 
-if TYPE_CHECKING:
-    from lapse._async_client import AsyncClient
-    from lapse._batch import BatchBase, Slot
-    from lapse._client import Client
-
 P = ParamSpec("P")
 T = TypeVar("T")
+R = TypeVar("R")
+R_co = TypeVar("R_co", covariant=True)
 
 Reply: TypeAlias = "str | bytes | int | list[Reply] | dict[bytes, Reply] | LapseError | None"
 """A generic command's reply. Only a status, such as "OK", is a str. Only a script lists errors."""
@@ -117,17 +103,14 @@ class OpSource:
         return self._command(Kind.WRITE, convert, *words)
 
 
-class Method(Protocol[P, T]):
-    """Tells a type checker what a command returns: T, a coroutine of it, or a slot for it."""
+class Submitter(Protocol[T, R_co]):
+    def _submit(self, op: Op[T]) -> R_co: ...
 
-    @overload
-    def __get__(self, source: "Client", owner: Any = ...) -> Callable[P, T]: ...
-    @overload
-    def __get__(
-        self, source: "AsyncClient", owner: Any = ...
-    ) -> Callable[P, Coroutine[Any, Any, T]]: ...
-    @overload
-    def __get__(self, source: "BatchBase", owner: Any = ...) -> Callable[P, "Slot[T]"]: ...
+
+class Method(Protocol[P, T]):
+    """Tells a type checker that a command returns what its source's `_submit` does."""
+
+    def __get__(self, source: Submitter[T, R], owner: Any = ...) -> Callable[P, R]: ...
 
 
 def operation(build: Callable[Concatenate[Any, P], Op[T]]) -> Method[P, T]:

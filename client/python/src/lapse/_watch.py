@@ -2,6 +2,7 @@
 
 import asyncio
 import enum
+import os
 from collections import deque
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -10,6 +11,7 @@ from typing import Self
 
 from grpclib.exceptions import StreamTerminatedError
 
+from lapse._background import block_on
 from lapse._cluster import Cluster
 from lapse._connection import AttemptError, Connection
 from lapse._node import Backoff, Node
@@ -214,6 +216,50 @@ class AsyncWatcher:
         if not self._events:
             self._position = self._received
         self._arrived.set()
+
+
+class Watcher:
+    """Iterates over changes, oldest first. For one thread at a time, but any may close it.
+
+    After UnavailableError it can be read again, and misses nothing.
+    """
+
+    def __init__(self, watcher: AsyncWatcher) -> None:
+        self._watcher = block_on(watcher.__aenter__())
+        self._pid = os.getpid()
+
+    @property
+    def position(self) -> Token | None:
+        """Where a later watch would go on: every change up to it has been returned."""
+        return self._watcher.position
+
+    def next(self, timeout: Duration | None = None) -> Event | None:
+        """Returns the next change, or None if there is none in time."""
+        return block_on(self._own_watcher().next(timeout))
+
+    def close(self) -> None:
+        if self._pid == os.getpid():
+            block_on(self._watcher.close())
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Event:
+        try:
+            return block_on(self._own_watcher().__anext__())
+        except StopAsyncIteration:
+            raise StopIteration from None
+
+    def _own_watcher(self) -> AsyncWatcher:
+        if self._pid != os.getpid():
+            raise ClosedError("the watcher belongs to the parent process; watch after its position")
+        return self._watcher
 
 
 def _event_of(event: Message) -> Event:

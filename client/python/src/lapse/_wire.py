@@ -6,7 +6,17 @@ from typing import Any, NamedTuple, TypeAlias
 from google.protobuf import descriptor_pb2, message_factory
 from grpclib.const import Cardinality, Status
 
-from lapse import errors
+from lapse.errors import (
+    AuthenticationError,
+    CommandError,
+    LapseError,
+    LostWriteError,
+    OutOfMemoryError,
+    TooLargeError,
+    TrimmedError,
+    UnavailableError,
+    WrongTypeError,
+)
 
 Message: TypeAlias = Any
 
@@ -46,21 +56,21 @@ ReadBound = _message("ReadBound")
 ROLE_PRIMARY: int = _message("ResponseHeader")(role="ROLE_PRIMARY").role
 
 
-def error_of(status: Status, text: str) -> errors.LapseError:
+def error_of(status: Status, text: str) -> LapseError:
     if status is Status.UNAUTHENTICATED:
-        return errors.AuthenticationError(text)
+        return AuthenticationError(text)
     if status is Status.DATA_LOSS:
-        return errors.LostWriteError(text)
+        return LostWriteError(text)
     if text == "the operation is empty":  # The SDK sends none, so one was not understood.
-        return errors.CommandError("the node is too old for atomic batches, and ran nothing")
+        return CommandError("the node is too old for atomic batches, and ran nothing")
     if text.startswith("TRIMMED"):
-        return errors.TrimmedError(text)
+        return TrimmedError(text)
     if text.startswith("WRONGTYPE"):
-        return errors.WrongTypeError(text)
+        return WrongTypeError(text)
     if text.startswith("OOM"):
-        return errors.OutOfMemoryError(text)
+        return OutOfMemoryError(text)
     if status is Status.RESOURCE_EXHAUSTED:
-        return errors.TooLargeError(text)
+        return TooLargeError(text)
     if status in (Status.UNAVAILABLE, Status.FAILED_PRECONDITION, Status.OUT_OF_RANGE):
-        return errors.UnavailableError(text)
-    return errors.CommandError(text)
+        return UnavailableError(text)
+    return CommandError(text)
