@@ -4,7 +4,6 @@ import pytest
 
 import lapse
 from harness.waiting import PATIENCE_S
-from lapse._batch import Atomic
 
 pytestmark = pytest.mark.release_only
 
@@ -53,15 +52,6 @@ async def test_one_that_others_have_crowded_out_is_sent_again_alone(new_node):
 
         results = await asyncio.gather(*(count() for _ in range(4)))
     assert sorted(results) == [(number, 1_200_000) for number in range(1, 5)]
-
-
-def test_a_node_that_does_not_know_the_operation_runs_nothing(cache, monkeypatch):
-    # Field 15 is as unknown to this node as `atomic` is to an old one.
-    monkeypatch.setattr(Atomic, "add_to", lambda _, to: to.add().MergeFromString(b"\x7a\x00"))
-    batch = cache.batch(atomic=True)
-    batch.increment("n")
-    with pytest.raises(lapse.CommandError, match="too old for atomic batches"):
-        batch.run()
 
 
 async def test_a_script_that_fails_after_a_write_is_not_sent_again(new_node):

@@ -171,7 +171,7 @@ def test_a_client_stays_with_a_primary_that_answers(
 def test_a_new_client_takes_the_primary_with_the_newest_epoch(
     primary, replica, connect, monkeypatch
 ):
-    monkeypatch.setattr("lapse._cluster._SETTLE_S", PATIENCE_S)
+    monkeypatch.setattr("lapse._cluster._DISCOVERY_WAIT_S", PATIENCE_S)
     replica.run("REPLICAOF", "NO", "ONE")
     connect(f"{primary.address},{replica.address}").set("k", "v")
     assert (primary.run("GET", "k"), replica.run("GET", "k")) == (None, b"v")
@@ -182,7 +182,7 @@ def test_an_idle_client_looks_again_before_it_writes(
     primary, replica, connect, monkeypatch, demoted
 ):
     monkeypatch.setattr("lapse._cluster._REFRESH_S", 0.01)
-    monkeypatch.setattr("lapse._cluster._SETTLE_S", PATIENCE_S)
+    monkeypatch.setattr("lapse._cluster._DISCOVERY_WAIT_S", PATIENCE_S)
     cache = connect(primary.url)
     cache.set("k", "old")
     replica.catch_up(primary)

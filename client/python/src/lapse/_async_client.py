@@ -3,13 +3,15 @@
 import functools
 import inspect
 import json
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from typing import Any, ParamSpec, Self, TypeVar
 
 from lapse._base import ClientBase
 from lapse._batch import AsyncBatch
 from lapse._decorator import AsyncCached, Serializer, default_key
 from lapse._load import LEASE_S, WAIT_S, Load
+from lapse._operation import Op
+from lapse._request import Request
 from lapse._session import Token
 from lapse._values import Duration, Key, Value
 from lapse._watch import AsyncWatcher
@@ -21,8 +23,6 @@ T = TypeVar("T")
 class AsyncClient(ClientBase):
     """A client of a cluster. Share one among all tasks: their calls travel in batches."""
 
-    _submit = ClientBase._run
-
     def batch(self, *, atomic: bool = False) -> AsyncBatch:
         """Other clients, the log and replicas see all of an `atomic` batch or none."""
         return AsyncBatch(self._pool, self._options, atomic)
@@ -32,7 +32,7 @@ class AsyncClient(ClientBase):
         primary = self.with_options(read="primary")
         cursor = b""
         while cursor != b"0":
-            cursor, keys = await primary._run(self._scan_page(cursor or b"0", pattern, count))
+            cursor, keys = await primary._submit(self._scan_page(cursor or b"0", pattern, count))
             for key in keys:
                 yield key
 
@@ -109,3 +109,6 @@ class AsyncClient(ClientBase):
 
     async def __aexit__(self, *_: object) -> None:
         await self.close()
+
+    def _submit(self, op: Op[T]) -> Coroutine[Any, Any, T]:
+        return Request((op,), self._options).run(self._pool)

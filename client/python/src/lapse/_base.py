@@ -1,20 +1,15 @@
 """What the blocking client and the asyncio one have in common."""
 
 import copy
-from collections.abc import Coroutine
 from dataclasses import replace
-from typing import Any, Self, TypeVar
+from typing import Self
 
 from lapse._commands import Commands
-from lapse._operation import Op
 from lapse._options import Read
 from lapse._pool import Pool
-from lapse._request import Request
 from lapse._session import Session, Token, to_token
 from lapse._url import DEFAULT_URL, parse_url
 from lapse._values import Duration, to_bytes
-
-T = TypeVar("T")
 
 
 class ClientBase(Commands):
@@ -57,6 +52,3 @@ class ClientBase(Commands):
     def token(self) -> Token | None:
         """A position at or after every write of this session. None before the first."""
         return self._options.session.token
-
-    def _run(self, op: Op[T]) -> Coroutine[Any, Any, T]:
-        return Request((op,), self._options).run(self._pool)

@@ -1,4 +1,4 @@
-"""Explicit batches."""
+"""The batches that an application makes, blocking and for asyncio."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Generic, Self, TypeVar

@@ -12,6 +12,7 @@ from lapse._batch import Batch
 from lapse._decorator import Cached, Serializer, default_key
 from lapse._load import LEASE_S, WAIT_S, Load
 from lapse._operation import Op
+from lapse._request import Request
 from lapse._session import Token
 from lapse._values import Duration, Key, Value
 from lapse._watch import AsyncWatcher, Watcher
@@ -111,4 +112,4 @@ class Client(ClientBase):
         self.close()
 
     def _submit(self, op: Op[T]) -> T:
-        return block_on(self._run(op))
+        return block_on(Request((op,), self._options).run(self._pool))

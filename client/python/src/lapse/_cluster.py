@@ -16,7 +16,7 @@ _MAX_NODES = 256
 _REFRESH_S = 1
 _IDLE_ROUNDS_UNTIL_FORGETTING = 10
 # How long the first answer waits for the others, which may tell of a newer primary.
-_SETTLE_S = 0.1
+_DISCOVERY_WAIT_S = 0.1
 _CAUSES_SHOWN = 5
 
 
@@ -32,12 +32,12 @@ class Cluster:
         self.replicas: list[Node] = []
         self._turn = 0
         self._last_primary: Node | None = None
-        self._settled = False
-        self._settling: asyncio.TimerHandle | None = None
+        self._discovered = False
+        self._discovery_timer: asyncio.TimerHandle | None = None
         self._waiters: set[asyncio.Future[None]] = set()
         self._tasks: set[asyncio.Task[Any]] = set()
         # `asyncio.run` cancels it on the way out, which closes what the application left open.
-        self.spawn(self._keep_fresh()).add_done_callback(lambda _: self.close())
+        self.spawn(self._refresh_periodically()).add_done_callback(lambda _: self.close())
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         """Starts a task that ends with the cluster."""
@@ -46,17 +46,17 @@ class Cluster:
         task.add_done_callback(self._tasks.discard)
         return task
 
-    def next_replica(self, *, choosy: bool) -> Node | None:
-        """A `choosy` read passes over those that have just failed one."""
+    def next_replica(self, *, skip_failed: bool) -> Node | None:
+        """`skip_failed` passes over those that have just failed a read."""
         replicas = self.replicas
         for _ in replicas:
             self._turn += 1
             node = replicas[self._turn % len(replicas)]
-            if not choosy or node.skip_until < monotonic():
+            if not skip_failed or node.skip_until < monotonic():
                 return node
         return None
 
-    def suspect(self, node: Node, failure: AttemptError) -> None:
+    def mark_down(self, node: Node, failure: AttemptError) -> None:
         """Sends the node nothing more until it has answered a probe."""
         if node.info is not None:
             node.info, node.failure = None, AttemptError(str(failure))
@@ -67,13 +67,13 @@ class Cluster:
         for node in self._nodes.values():
             self._start_probe(node)
 
-    async def survey(self, deadline: float) -> None:
+    async def probe_all(self, deadline: float) -> None:
         """Probes every node, and waits for the answers for up to half the time that is left."""
         self.refresh()
         if probes := [node.probing for node in self._nodes.values() if node.probing]:
             await asyncio.wait(probes, timeout=(deadline - monotonic()) / 2)
 
-    async def wait_for_news(self, deadline: float) -> None:
+    async def wait_for_probe(self, deadline: float) -> None:
         """Returns after the next probe or at the deadline. Raises if waiting on is pointless."""
         if not self.closed:
             self.refresh()
@@ -89,10 +89,10 @@ class Cluster:
         if any(node.info and node.info.header.role == ROLE_PRIMARY for node in nodes):
             return
         failures = [node.failure for node in nodes if node.info is None]
-        finals = [failure.final for failure in failures if failure and failure.final]
+        fatal_errors = [failure.fatal for failure in failures if failure and failure.fatal]
         all_failed = len(failures) == len(nodes) and None not in failures
-        if finals and (all_failed or len(finals) == len(failures)):
-            raise type(finals[0])(*finals[0].args)
+        if fatal_errors and (all_failed or len(fatal_errors) == len(failures)):
+            raise type(fatal_errors[0])(*fatal_errors[0].args)
 
     def why_no_primary(self) -> str:
         def state(node: Node) -> str:
@@ -118,7 +118,7 @@ class Cluster:
         self._wake_waiters()
         return tasks
 
-    async def _keep_fresh(self) -> None:
+    async def _refresh_periodically(self) -> None:
         idle_rounds = 0
         while True:
             await asyncio.sleep(_REFRESH_S)
@@ -130,7 +130,7 @@ class Cluster:
                 for node in self._nodes.values():
                     node.info = node.failure = None
                 self.primary, self.replicas = None, []
-                self._settled, self._settling = False, None
+                self._discovered, self._discovery_timer = False, None
 
     def _start_probe(self, node: Node) -> None:
         if node.probing is None and not self.closed:
@@ -140,15 +140,15 @@ class Cluster:
         await node.probe()
         node.probing = None
         if node.info is not None:
-            self._learn(node.info)
+            self._add_discovered(node.info)
         elif self.primary is not None and not (node.given or node.busy or self._is_listed(node)):
             del self._nodes[node.address]
-        if self._settled or all(each.info or each.failure for each in self._nodes.values()):
-            self._settle()
-        elif node.info is not None and self._settling is None:
-            self._settling = self.loop.call_later(_SETTLE_S, self._settle)
+        if self._discovered or all(each.info or each.failure for each in self._nodes.values()):
+            self._publish_roles()
+        elif node.info is not None and self._discovery_timer is None:
+            self._discovery_timer = self.loop.call_later(_DISCOVERY_WAIT_S, self._publish_roles)
 
-    def _learn(self, info: Message) -> None:
+    def _add_discovered(self, info: Message) -> None:
         self.kinds |= {name.encode(): Kind.READ for name in info.read_commands}
         self.kinds |= {name.encode(): Kind.WRITE for name in info.write_commands}
         for address in _neighbours(info):
@@ -161,8 +161,8 @@ class Cluster:
             each.info and node.address in _neighbours(each.info) for each in self._nodes.values()
         )
 
-    def _settle(self) -> None:
-        self._settled = True
+    def _publish_roles(self) -> None:
+        self._discovered = True
         self._assign_roles()
         self._wake_waiters()
 
@@ -175,18 +175,18 @@ class Cluster:
             if node.info is not None:
                 by_run.setdefault(node.info.run_id, (node, node.info))
         primaries = [pair for pair in by_run.values() if pair[1].header.role == ROLE_PRIMARY]
-        self.primary, leading = max(
+        self.primary, primary_info = max(
             primaries, key=lambda pair: pair[1].header.position.epoch_number, default=(None, None)
         )
         # Without etcd a newer epoch deposes no one: REPLICAOF NO ONE may only have detached a
         # replica. So the primary stays until a probe of it fails or finds a replica.
-        if (last := self._last_primary) and last.leads_without_etcd:
-            self.primary, leading = (last, last.info) if last.info else (None, None)
-        self.replicas = [node for node, info in by_run.values() if _may_serve(info, leading)]
+        if (last := self._last_primary) and last.primary_without_etcd:
+            self.primary, primary_info = (last, last.info) if last.info else (None, None)
+        self.replicas = [node for node, info in by_run.values() if _may_serve(info, primary_info)]
         if self.primary is not None and self.primary is not self._last_primary:
             if former := self._last_primary:
-                for lane in (former.reads, former.writes):
-                    lane.give_back(f"{former.address} is no longer the primary")
+                for batcher in (former.reads, former.writes):
+                    batcher.fail_retryable(f"{former.address} is no longer the primary")
             self._last_primary = self.primary
 
     def _wake_waiters(self) -> None:

@@ -53,7 +53,7 @@ class Commands(Collections):
         if if_absent + if_present + (if_equal is not None) > 1:
             raise ValueError("give only one of if_absent, if_present and if_equal")
         message = Operation()
-        request = self._aim(message.set, key)
+        request = self._with_key(message.set, key)
         request.value = to_bytes(value)
         if ttl is not None:
             write_time(request.ttl, to_positive_seconds(ttl, "ttl"))
@@ -111,7 +111,7 @@ class Commands(Collections):
     ) -> Op[bool]:
         """Gives the key a deadline. Returns False if it is missing, or `only_if` is not met."""
         message = Operation()
-        request = self._aim(message.expire, key)
+        request = self._with_key(message.expire, key)
         if isinstance(when, datetime):
             write_deadline(request.deadline, when)
         else:
@@ -131,7 +131,7 @@ class Commands(Collections):
     def ttl(self, key: Key) -> Op[float | None]:
         """Returns the seconds left: infinity if there is no deadline, None if there is no key."""
         message = Operation()
-        self._aim(message.ttl, key)
+        self._with_key(message.ttl, key)
         return Op(Kind.READ, message, lambda result: read_ttl(result.ttl))
 
     @operation
@@ -145,7 +145,7 @@ class Commands(Collections):
         match = () if pattern is None else ("match", pattern)
         return self._read(as_is, "scan", cursor, "count", count, *match)
 
-    def _aim(self, request: Message, key: Key) -> Message:
+    def _with_key(self, request: Message, key: Key) -> Message:
         request.key = to_bytes(key)
         if database := self._options.database:
             request.database = database

@@ -27,13 +27,13 @@ class AttemptError(Exception):
         cause: str,
         *,
         sent: bool = False,
-        final: LapseError | None = None,
-        silent: bool = False,
+        fatal: LapseError | None = None,
+        timed_out: bool = False,
     ) -> None:
         super().__init__(cause)
         self.sent = sent  # The node may have run the request.
-        self.final = final  # What to raise, if another attempt would fare no better.
-        self.silent = silent  # The time ran out.
+        self.fatal = fatal  # What to raise, if another attempt would fare no better.
+        self.timed_out = timed_out
 
 
 class Credentials:
@@ -106,9 +106,9 @@ class Connection:
             return self._explain_status(error.status, error.message or error.status.name, sent)
         if isinstance(error, ssl.SSLError):
             cause = f"TLS with {address} failed: {_tls_cause(error)}"
-            return AttemptError(cause, sent=sent, final=TlsError(cause))
+            return AttemptError(cause, sent=sent, fatal=TlsError(cause))
         if isinstance(error, TimeoutError):
-            return AttemptError(f"{address} did not answer", sent=sent, silent=True)
+            return AttemptError(f"{address} did not answer", sent=sent, timed_out=True)
         if isinstance(error, StreamTerminatedError | asyncio.CancelledError):
             return AttemptError(f"the connection to {address} was lost", sent=sent)
         if isinstance(error, ConnectionResetError) and self.credentials.tls:
@@ -122,15 +122,15 @@ class Connection:
     def _explain_status(self, status: Status, text: str, sent: bool) -> AttemptError:
         cause = f"{self.address}: {text}"
         if status is Status.UNAUTHENTICATED:
-            return AttemptError(cause, final=AuthenticationError(cause))
+            return AttemptError(cause, fatal=AuthenticationError(cause))
         if status is Status.DEADLINE_EXCEEDED:
             return self.explain(TimeoutError(), sent=sent)
         if status in (Status.OUT_OF_RANGE, Status.DATA_LOSS, Status.INVALID_ARGUMENT):
-            return AttemptError(cause, sent=sent, final=error_of(status, text))
+            return AttemptError(cause, sent=sent, fatal=error_of(status, text))
         if status is Status.RESOURCE_EXHAUSTED and "grpc-max-message-size" in text:
-            return AttemptError(cause, final=error_of(status, text))
+            return AttemptError(cause, fatal=error_of(status, text))
         if status is Status.UNIMPLEMENTED:
-            return AttemptError(f"{self.address} is not a Lapse node, or is an older one")
+            return AttemptError(f"{self.address} is not a Lapse node")
         return AttemptError(cause, sent=sent)
 
     async def _call(self, rpc: Rpc, request: Message, timeout_s: float) -> Message:

@@ -42,7 +42,7 @@ class Load:
         self._ttl_s = to_positive_seconds(ttl, "ttl") * (1 - jitter * random.random())
         self._lease_s = to_positive_seconds(lease, "lease")
         self._wait_s = to_seconds(wait, "wait")
-        self._may_hold_lease = self._cache_is_away = False
+        self._may_hold_lease = self._store_failed = False
         self._renewal: asyncio.Task[None] | None = None
 
     async def claim(self) -> bytes | None:
@@ -72,13 +72,13 @@ class Load:
 
     async def store(self, loaded: Value) -> bytes:
         value = to_bytes(loaded)
-        # The value is good even if the cache is away. One that it refuses would be loaded for ever.
+        # The value is good even if no node answers. One that is refused would be loaded for ever.
         try:
             # What someone wrote while the loader ran is newer than what it read.
             async with AsyncBatch(self._pool, self._options) as batch:
                 batch.set(self._key, value, self._ttl_s, if_absent=True)
         except (UnavailableError, OutcomeUnknownError):
-            self._cache_is_away = True
+            self._store_failed = True
         return value
 
     async def release(self, *, wait: bool) -> None:
@@ -88,8 +88,8 @@ class Load:
         if self._may_hold_lease:
             with suppress(LapseError):
                 task = self._pool.cluster().spawn(self._delete_lease())
-                patient = wait and not self._cache_is_away
-                await asyncio.wait([task], timeout=None if patient else _LONGEST_POLL_S)
+                wait = wait and not self._store_failed
+                await asyncio.wait([task], timeout=None if wait else _LONGEST_POLL_S)
 
     async def _claim_and_read(self) -> bytes | None:
         """In this order, a lease that was just released shows with its holder's value."""

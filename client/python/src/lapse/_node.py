@@ -6,8 +6,8 @@ from time import monotonic
 
 from grpclib.exceptions import StreamTerminatedError
 
+from lapse._batcher import Batcher
 from lapse._connection import AttemptError, Connection, Credentials
-from lapse._lane import Lane
 from lapse._url import Address
 from lapse._wire import DISCOVER, ROLE_PRIMARY, Message, Rpc
 from lapse.errors import TlsError
@@ -37,13 +37,13 @@ class Node:
         self.given = given  # In the URL, rather than learned from another node.
         self.connection = Connection(address, credentials)
         # Apart, so that reads go on while writes are paused.
-        self.reads = Lane(self.connection)
-        self.writes = Lane(self.connection)
+        self.reads = Batcher(self.connection)
+        self.writes = Batcher(self.connection)
         # The last probe's DiscoverResponse, or why there is none. Both None before the first.
         self.info: Message | None = None
         self.failure: AttemptError | None = None
         # Its last probe found a primary without etcd. Unlike `info`, it outlasts a call that fails.
-        self.leads_without_etcd = False
+        self.primary_without_etcd = False
         self.probing: asyncio.Task[None] | None = None
         self.skip_until = 0.0
         self._unary_calls = 0
@@ -58,7 +58,7 @@ class Node:
         return self._unary_calls > 0 or self.reads.busy or self.writes.busy
 
     def why_down(self) -> str:
-        if self.failure is not None and (self._has_answered or not self.failure.silent):
+        if self.failure is not None and (self._has_answered or not self.failure.timed_out):
             return str(self.failure)
         hint = "" if self._has_answered else " (is that its grpc-port, by default its port + 1000?)"
         return f"{self.address} did not answer{hint}"
@@ -86,13 +86,13 @@ class Node:
             if not self.busy:
                 self.connection.disconnect()  # Its other end may have vanished without a word.
         info = self.info
-        self.leads_without_etcd = bool(
+        self.primary_without_etcd = bool(
             info and info.header.role == ROLE_PRIMARY and not info.member_addresses
         )
         self._probed_at = monotonic()
         # With a fixed timeout, a slow resolver or link could keep a node out of reach for ever.
-        ample_s = max(2 * (self._probed_at - started), _SHORTEST_PROBE_TIMEOUT_S)
-        self._probe_timeout_s = min(ample_s, _LONGEST_PROBE_TIMEOUT_S)
+        timeout_s = max(2 * (self._probed_at - started), _SHORTEST_PROBE_TIMEOUT_S)
+        self._probe_timeout_s = min(timeout_s, _LONGEST_PROBE_TIMEOUT_S)
 
     def _diagnose(self, failure: AttemptError) -> AttemptError:
         """A node that wants another protocol or certificate only hangs up, time after time."""
@@ -105,7 +105,7 @@ class Node:
                 f"{self.address} hangs up after the TLS handshake: it wants a client certificate"
                 " that it trusts (tls_cert and tls_key), or this is not its grpc-port"
             )
-            return AttemptError(cause, final=TlsError(cause))
+            return AttemptError(cause, fatal=TlsError(cause))
         return AttemptError(
             f"{self.address} hangs up without answering: it wants TLS (lapses://), has too many"
             " clients, or this is not its grpc-port, which by default is its port + 1000"

@@ -9,8 +9,8 @@ from typing import Generic, TypeVar, cast
 
 from grpclib.const import Status
 
+from lapse._batcher import Call, Header, any_succeeded, header_of
 from lapse._connection import AttemptError, closed_error
-from lapse._lane import Call, Header, any_succeeded, header_of
 from lapse._node import Backoff, Node
 from lapse._operation import Kind, Op
 from lapse._options import Options
@@ -23,10 +23,10 @@ from lapse.errors import LostWriteError, OutcomeUnknownError, TooLargeError, Una
 T = TypeVar("T")
 
 # With these the operation changed nothing, and may succeed later or elsewhere.
-_PASSING_CODES = frozenset(
+_RETRYABLE_CODES = frozenset(
     status.value for status in (Status.UNAVAILABLE, Status.FAILED_PRECONDITION, Status.OUT_OF_RANGE)
 )
-_REPLICA_PATIENCE_S = 1
+_REPLICA_TIMEOUT_S = 1
 _REPLICA_SKIP_S = 0.1
 _BOUND_BYTES = 64
 _SMALLEST_MESSAGE_LIMIT = 2 << 20
@@ -73,13 +73,13 @@ class Request(Generic[T]):
             ops = self._ops
             kind = ops[0].kind if len(ops) == 1 else max(map(_KIND_OF, ops))
             node = token = None
-            doubted = False
+            confirm = False
             if kind is _READ and options.read != "primary":
                 if options.read == "read-your-writes":
-                    token, doubted = options.session.next_bound()
-                if cluster.replicas and not (doubted or (self._replica_failed and cluster.primary)):
+                    token, confirm = options.session.next_bound()
+                if cluster.replicas and not (confirm or (self._replica_failed and cluster.primary)):
                     bounded = token is not None or not isinstance(options.read, str)
-                    node = cluster.next_replica(choosy=bounded or self._replica_failed)
+                    node = cluster.next_replica(skip_failed=bounded or self._replica_failed)
             elif kind is Kind.UNKNOWN and cluster.kinds:
                 self._classify()
                 continue
@@ -87,18 +87,18 @@ class Request(Generic[T]):
             if (node := node or cluster.primary) is None:
                 await self._wait_for_a_node()
                 continue
-            call = self._send(node, kind, token, on_replica, doubted)
+            call = self._send(node, kind, token, on_replica, confirm)
             try:
                 results, header = await call.answer
             except AttemptError as failure:
                 await self._recover(failure, node, kind, on_replica)
                 continue
             single = self._results is None
-            usual = single and not doubted and (on_replica or header.from_primary)
+            usual = single and not confirm and (on_replica or header.from_primary)
             if usual and not results[call.start].HasField("error"):
                 return ops[0].value_of(results[call.start])
             results = results[call.start : call.start + len(ops)]
-            if await self._take(results, header, node, kind, token, on_replica):
+            if await self._keep_results(results, header, node, kind, token, on_replica):
                 return ops[0].outcome(results[0]) if single else cast(T, None)
 
     def _classify(self) -> None:
@@ -106,12 +106,12 @@ class Request(Generic[T]):
             op.classify(self._cluster.kinds)
 
     def _send(
-        self, node: Node, kind: Kind, token: Token | None, on_replica: bool, doubted: bool
+        self, node: Node, kind: Kind, token: Token | None, on_replica: bool, confirm: bool
     ) -> Call:
         ops, deadline = self._ops, self._deadline
         size = ops[0].size if len(ops) == 1 else sum(map(_SIZE_OF, ops))
         if kind is _READ:
-            bound, writer = _bound(token, "primary" if doubted else self._options.read), None
+            bound, writer = _bound(token, "primary" if confirm else self._options.read), None
             size += _BOUND_BYTES * len(ops)
         else:  # Only the node can refuse a script, or the reads among writes, before they have run.
             bound, writer = _FROM_PRIMARY, self._options.session
@@ -123,7 +123,7 @@ class Request(Generic[T]):
             )
         if on_replica:  # Leaves time for the primary, should the replica hang.
             now = monotonic()
-            deadline = now + min(_REPLICA_PATIENCE_S, (deadline - now) / 2)
+            deadline = now + min(_REPLICA_TIMEOUT_S, (deadline - now) / 2)
         if self._alone or kind is _OTHER:
             task = asyncio.create_task(self._send_alone(node, bound, writer, deadline))
             return Call(task, ops, size, bound, writer, deadline)
@@ -145,7 +145,7 @@ class Request(Generic[T]):
             writer.observe(header.position)
         return results, header
 
-    async def _take(
+    async def _keep_results(
         self,
         results: list[Message],
         header: Header,
@@ -166,18 +166,19 @@ class Request(Generic[T]):
                 await self._report_lost(token, header.position, lost.message)
             return False
         session = self._options.session
-        if token in session.doubts and token and header.from_primary and any_succeeded(results):
-            session.settle(token, header.position)
-            if session.doubts:  # The answer may lack a write of another epoch.
+        confirms = token in session.unconfirmed and header.from_primary
+        if token and confirms and any_succeeded(results):
+            session.resolve(token, header.position)
+            if session.unconfirmed:  # The answer may lack a write of another epoch.
                 return False
 
         # Nothing before a write that ran is repeated, or the order would change. One that failed
         # counts too, since a script keeps what it wrote before its error.
         writes = (i for i, op in enumerate(ops) if op.kind is not Kind.READ)
-        wrote = [i for i in writes if not self._may_pass(errors[i], i)]
+        wrote = [i for i in writes if not self._is_retryable(errors[i], i)]
         first = wrote[-1] + 1 if wrote else 0
         if not demoted:
-            again = (i for i in range(first, len(ops)) if self._may_pass(errors[i], i))
+            again = (i for i in range(first, len(ops)) if self._is_retryable(errors[i], i))
             first = next(again, len(ops))
         if self._results is not None:
             self._results += results[:first]
@@ -187,9 +188,9 @@ class Request(Generic[T]):
         error = errors[first]
         if demoted:
             self._cause = f"{node.address} is no longer the primary"
-            self._cluster.suspect(node, AttemptError(self._cause))
+            self._cluster.mark_down(node, AttemptError(self._cause))
             await self._pause()
-        elif error is not None and error.code not in _PASSING_CODES:
+        elif error is not None and error.code not in _RETRYABLE_CODES:
             self._alone = True
         elif error is not None and on_replica:
             self._give_up_on_replica(node, f"{node.address}: {error.message}")
@@ -199,19 +200,19 @@ class Request(Generic[T]):
             await self._pause()
         return False
 
-    def _may_pass(self, error: Message | None, index: int) -> bool:
+    def _is_retryable(self, error: Message | None, index: int) -> bool:
         if error is None:
             return False
         if error.message.startswith("TOOBIG "):
             return index > 0 or not self._alone
-        return error.code in _PASSING_CODES
+        return error.code in _RETRYABLE_CODES
 
     async def _report_lost(self, token: Token, position: Token, text: str) -> None:
         if token.epoch_number > position.epoch_number and not self._looked_for_newer_primary:
             # The token may come from a client that has seen a failover before this one.
             self._looked_for_newer_primary = True
-            await self._cluster.survey(self._deadline)
-        elif self._options.session.settle(token, position):
+            await self._cluster.probe_all(self._deadline)
+        elif self._options.session.resolve(token, position):
             raise LostWriteError(text)
 
     async def _recover(
@@ -219,10 +220,10 @@ class Request(Generic[T]):
     ) -> None:
         """Returns when the next attempt is due, or raises."""
         self._cause = str(failure)
-        if failure.silent:
+        if failure.timed_out:
             self._cluster.refresh()
-        elif failure.final is None or on_replica:
-            self._cluster.suspect(node, failure)
+        elif failure.fatal is None or on_replica:
+            self._cluster.mark_down(node, failure)
         if failure.sent and kind is not Kind.READ:
             raise OutcomeUnknownError(
                 f"the command was sent, and may or may not have run: {failure}"
@@ -231,8 +232,8 @@ class Request(Generic[T]):
             raise closed_error() from None
         if on_replica:
             self._give_up_on_replica(node, str(failure))
-        elif failure.final is not None:
-            raise failure.final from None
+        elif failure.fatal is not None:
+            raise failure.fatal from None
         else:
             await self._pause()
 
@@ -243,7 +244,7 @@ class Request(Generic[T]):
 
     async def _wait_for_a_node(self) -> None:
         cluster = self._cluster
-        await cluster.wait_for_news(self._deadline)
+        await cluster.wait_for_probe(self._deadline)
         if monotonic() >= self._deadline:
             causes = cluster.why_no_primary()
             before = f"; before that, {self._cause}" if self._cause not in causes else ""

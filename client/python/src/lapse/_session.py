@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 from lapse._wire import Message
 
 _TOKEN = re.compile(r"([0-9]{1,20})-([0-9a-f]{16})-([0-9]{1,20})")
-_MAX_DOUBTS = 16
+_MAX_UNCONFIRMED = 16
 
 # Event loops on several threads may share a session.
 _lock = threading.Lock()
@@ -54,25 +54,25 @@ class Session:
     def __init__(self, token: Token | None = None) -> None:
         self.token = token
         # Tokens of other epochs than `token`'s. Only the primary can say if their writes survived.
-        self.doubts: tuple[Token, ...] = ()
+        self.unconfirmed: tuple[Token, ...] = ()
 
     def next_bound(self) -> tuple[Token | None, bool]:
         """The token that a read must meet, and whether only the primary may judge it."""
-        token = self.token  # Before the doubts, since another thread may move it there.
-        doubts = self.doubts
-        return (doubts[0], True) if doubts else (token, False)
+        token = self.token  # Read first, since another thread may move it to `unconfirmed`.
+        unconfirmed = self.unconfirmed
+        return (unconfirmed[0], True) if unconfirmed else (token, False)
 
     def observe(self, position: Token) -> None:
         """Takes in the position of a write."""
         with _lock:
             self._advance(position)
 
-    def settle(self, token: Token, primary_position: Token) -> bool:
+    def resolve(self, token: Token, primary_position: Token) -> bool:
         """Replaces a token that the primary has judged. False if another call has done so."""
         with _lock:
-            if token in self.doubts:
+            if token in self.unconfirmed:
                 self._advance(primary_position)
-                self.doubts = tuple(doubt for doubt in self.doubts if doubt != token)
+                self.unconfirmed = tuple(other for other in self.unconfirmed if other != token)
             elif token == self.token:
                 self.token = primary_position
             else:
@@ -82,7 +82,7 @@ class Session:
     def _advance(self, position: Token) -> None:
         token = self.token
         if token is not None and token.epoch_id != position.epoch_id:
-            self.doubts = (*self.doubts, token)[-_MAX_DOUBTS:]
+            self.unconfirmed = (*self.unconfirmed, token)[-_MAX_UNCONFIRMED:]
         elif token is not None and token.sequence >= position.sequence:
             return
         self.token = position

@@ -22,7 +22,7 @@ from lapse._values import Duration, Key, to_bytes, to_seconds
 from lapse._wire import WATCH, Message
 from lapse.errors import ClosedError, LapseError, UnavailableError
 
-_SILENCE_S = 5
+_RESPONSE_TIMEOUT_S = 5
 _UNIX_EPOCH = datetime.fromtimestamp(0, UTC)
 _LATEST_MS = 253_402_300_799_999  # The end of the year 9999, where datetime ends.
 
@@ -160,12 +160,12 @@ class AsyncWatcher:
         cause = ""
         while monotonic() < deadline:
             if (node := cluster.primary) is None:
-                await cluster.wait_for_news(deadline)
+                await cluster.wait_for_probe(deadline)
                 cause = f"found no primary: {cluster.why_no_primary()}"
                 continue
             failure = await self._watch_node(cluster, node, deadline)
-            if failure is not None and failure.final is not None:
-                raise failure.final
+            if failure is not None and failure.fatal is not None:
+                raise failure.fatal
             cluster.refresh()
             if self._responses > responses_before:
                 return
@@ -192,7 +192,7 @@ class AsyncWatcher:
         if self._received is not None:
             self._request.after.CopyFrom(WATCH.request(after=self._received._asdict()).after)
         async with connection.stream(WATCH) as stream:
-            async with asyncio.timeout(min(deadline - monotonic(), _SILENCE_S)):
+            async with asyncio.timeout(min(deadline - monotonic(), _RESPONSE_TIMEOUT_S)):
                 await stream.send_message(self._request)
                 response = await stream.recv_message()
             while response is not None:
@@ -205,7 +205,7 @@ class AsyncWatcher:
                 if cluster.primary not in (None, node):
                     await stream.cancel()
                     return
-                async with asyncio.timeout(_SILENCE_S):
+                async with asyncio.timeout(_RESPONSE_TIMEOUT_S):
                     response = await stream.recv_message()
             raise StreamTerminatedError  # grpclib puts the node's status in its place.
 

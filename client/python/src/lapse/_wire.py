@@ -61,8 +61,6 @@ def error_of(status: Status, text: str) -> LapseError:
         return AuthenticationError(text)
     if status is Status.DATA_LOSS:
         return LostWriteError(text)
-    if text == "the operation is empty":  # The SDK sends none, so one was not understood.
-        return CommandError("the node is too old for atomic batches, and ran nothing")
     if text.startswith("TRIMMED"):
         return TrimmedError(text)
     if text.startswith("WRONGTYPE"):

@@ -56,7 +56,7 @@ class Call:
         self.deadline = deadline
 
 
-class Lane:
+class Batcher:
     """Each call gets its results, or an AttemptError by its deadline."""
 
     def __init__(self, connection: Connection) -> None:
@@ -66,13 +66,13 @@ class Lane:
         self._task: asyncio.Task[None] | None = None
         self._may_send = asyncio.Event()
         # One timer serves all calls, since one each would cost as much as the rest of a call.
-        self._alarm: asyncio.TimerHandle | None = None
-        self._alarm_at = math.inf
+        self._timer: asyncio.TimerHandle | None = None
+        self._timer_at = math.inf
 
     def submit(self, call: Call) -> None:
         self._queue.append(call)
-        if call.deadline < self._alarm_at:
-            self._set_alarm(call.deadline)
+        if call.deadline < self._timer_at:
+            self._set_timer(call.deadline)
         if self._task is None:
             self._task = self._connection.spawn(self._run())
             self._task.add_done_callback(self._fail_all)
@@ -82,7 +82,7 @@ class Lane:
     def busy(self) -> bool:
         return any(not call.answer.done() for call in chain(self._queue, self._sent()))
 
-    def give_back(self, cause: str) -> None:
+    def fail_retryable(self, cause: str) -> None:
         """Fails the calls that are safe to try on another node."""
         for call in chain(self._queue, (call for call in self._sent() if call.writer is None)):
             _fail(call, AttemptError(cause))
@@ -162,14 +162,14 @@ class Lane:
         self._in_flight.clear()
         self._queue.clear()
         self._task = None
-        self._set_alarm(math.inf)
+        self._set_timer(math.inf)
 
-    def _set_alarm(self, at: float) -> None:
-        if self._alarm is not None:
-            self._alarm.cancel()
-        self._alarm_at = at
+    def _set_timer(self, at: float) -> None:
+        if self._timer is not None:
+            self._timer.cancel()
+        self._timer_at = at
         if at < math.inf:
-            self._alarm = asyncio.get_running_loop().call_later(at - monotonic(), self._expire)
+            self._timer = asyncio.get_running_loop().call_later(at - monotonic(), self._expire)
 
     def _expire(self) -> None:
         now = monotonic()
@@ -182,7 +182,7 @@ class Lane:
                     _fail(call, self._connection.explain(TimeoutError(), sent=sent))
         self._queue = deque(call for call in self._queue if not call.answer.done())
         # Each pass visits every call, so many that fall due one by one must share passes.
-        self._set_alarm(max(earliest, now + 0.01))
+        self._set_timer(max(earliest, now + 0.01))
 
 
 def any_succeeded(results: Sequence[Message]) -> bool:
