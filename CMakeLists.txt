@@ -47,6 +47,7 @@ add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 # Ahead of an enclosing project's, which may have a common/ or a client/ too.
 include_directories(BEFORE ${PROJECT_SOURCE_DIR})
 
+include(cmake/folder.cmake)
 add_subdirectory(common)
 if(LAPSE_BUILD_PROGRAMS)
   find_package(PkgConfig REQUIRED)
@@ -54,12 +55,6 @@ if(LAPSE_BUILD_PROGRAMS)
   add_subdirectory(storage)
   add_subdirectory(replication)
   add_subdirectory(node)
-  if(LAPSE_SANITIZE AND NOT LAPSE_SANITIZE MATCHES "fuzzer")
-    # Tests spend their time in these. Optimizing the rest would take longer than it saves.
-    foreach(layer common storage replication)
-      target_compile_options(lapse_${layer} PRIVATE -O1)
-    endforeach()
-  endif()
 endif()
 add_subdirectory(client)
 

@@ -3,12 +3,14 @@
 #include <atomic>
 #include <cstdint>
 
+#include "common/mutex.h"
+
 namespace lapse {
 
 // A mutex for locks that each command takes, and mostly holds for under a microsecond. Unlike
 // std::mutex and absl::Mutex it is inlined. A waiter spins a little before it sleeps, since a sleep
 // and its wakeup cost as much as a hundred commands. ThreadSanitizer does not check its lock order.
-class BriefMutex {
+class ABSL_LOCKABLE BriefMutex {
  public:
   bool try_lock() {
     uint32_t expected = kFree;

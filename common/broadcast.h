@@ -3,8 +3,9 @@
 #include <atomic>
 #include <functional>
 #include <list>
-#include <mutex>
 #include <utility>
+
+#include "common/mutex.h"
 
 namespace lapse {
 
@@ -23,13 +24,13 @@ class Broadcast {
 
     // Asks to be woken once. Look at what is awaited afterwards, or a notice may be missed.
     void Arm() {
-      const std::lock_guard lock(broadcast_.mutex_);
+      const MutexLock lock(broadcast_.mutex_);
       if (!std::exchange(armed_, true)) broadcast_.armed_.push_back(this);
       broadcast_.any_armed_.exchange(true);
     }
     // Once this returns, `wake` is not running and will not be called.
     void Disarm() {
-      const std::lock_guard lock(broadcast_.mutex_);
+      const MutexLock lock(broadcast_.mutex_);
       if (std::exchange(armed_, false)) broadcast_.armed_.remove(this);
     }
 
@@ -44,7 +45,7 @@ class Broadcast {
   void Notify() {
     // An exchange, so that either this sees the listener or the listener sees what changed.
     if (!any_armed_.exchange(false)) return;
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     for (Listener* listener : std::exchange(armed_, {})) {
       listener->armed_ = false;
       listener->wake_();
@@ -52,7 +53,7 @@ class Broadcast {
   }
 
  private:
-  std::mutex mutex_;
+  Mutex mutex_;
   std::list<Listener*> armed_;
   std::atomic<bool> any_armed_ = false;
 };

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <atomic>
 #include <condition_variable>
-#include <mutex>
 
 #include "absl/time/time.h"
+#include "common/mutex.h"
 
 namespace lapse {
 
@@ -15,19 +15,19 @@ class Wakeup {
  public:
   void Notify() {
     if (notified_.exchange(true)) return;
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     changed_.notify_one();
   }
 
   // May end early, so the caller looks for work and waits again.
   void Wait(absl::Duration timeout) {
-    std::unique_lock lock(mutex_);
+    MutexLock lock(mutex_);
     changed_.wait_for(lock, absl::ToChronoNanoseconds(std::min(timeout, absl::Hours(1))),
                       [this] { return notified_.exchange(false); });
   }
 
  private:
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable changed_;
   std::atomic<bool> notified_ = false;
 };

@@ -10,14 +10,14 @@
 
 #include "absl/strings/str_split.h"
 #include "common/check.h"
-#include "node/options/option_table.h"
-#include "node/options/reader.h"
-#include "node/options/startup.h"
-#include "node/random_seed.h"
+#include "node/config/option_table.h"
+#include "node/config/reader.h"
+#include "node/config/startup.h"
+#include "node/core/random_seed.h"
 #include "node/serve.h"
-#include "replication/backup.h"
-#include "replication/dump.h"
-#include "replication/repair.h"
+#include "replication/tools/backup.h"
+#include "replication/tools/dump.h"
+#include "replication/tools/repair.h"
 
 // jemalloc reads this. Freed pages go back to the system promptly, also when
 // the node is idle.

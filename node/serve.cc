@@ -23,23 +23,23 @@
 #include "absl/strings/str_join.h"
 #include "common/check.h"
 #include "common/text.h"
-#include "node/failover/board.h"
+#include "node/assembly/node.h"
+#include "node/core/random_seed.h"
+#include "node/core/threads.h"
+#include "node/failover/election_status.h"
 #include "node/failover/elector.h"
 #include "node/failover/etcd_version.h"
-#include "node/grpc/etcd_client.h"
 #include "node/grpc/grpc_server.h"
-#include "node/grpc/sentinel_calls.h"
-#include "node/grpc/upstream_link.h"
 #include "node/http/dashboard.h"
 #include "node/http/http_server.h"
-#include "node/listener.h"
 #include "node/metrics/recorder.h"
-#include "node/node.h"
-#include "node/random_seed.h"
+#include "node/net/listener.h"
+#include "node/net/tls_files.h"
+#include "node/net/tls_stream.h"
 #include "node/resp/resp_server.h"
-#include "node/threads.h"
-#include "node/tls/tls_files.h"
-#include "node/tls/tls_stream.h"
+#include "node/upstream/etcd_client.h"
+#include "node/upstream/sentinel_calls.h"
+#include "node/upstream/upstream_link.h"
 
 namespace lapse {
 namespace {
@@ -167,7 +167,7 @@ std::string DescribePorts(const Options& options) {
 
 // Keeps a link to whichever primary the node has, and changes its role between two links.
 void KeepRole(Node& node, const TlsFiles& tls, const std::stop_token& stop) {
-  Errands& changes = node.role_changes();
+  TaskQueue& changes = node.role_changes();
   const std::stop_callback wake_to_stop(stop, [&] { changes.wakeup().Notify(); });
   for (; !stop.stop_requested(); changes.RunAll()) {
     std::optional<UpstreamLink> link;
@@ -201,9 +201,11 @@ class Failover {
   }
 
  private:
-  void Watch(FailoverBoard* board, const std::stop_token& stop) {
-    const auto warn = [=](const std::string& version) { board->Warn(WarningAboutEtcd(version)); };
-    etcd_->Watch({.on_change = [=] { board->Poke(); }, .on_version = warn}, stop);
+  void Watch(ElectionStatus* election_status, const std::stop_token& stop) {
+    const auto warn = [=](const std::string& version) {
+      election_status->Warn(WarningAboutEtcd(version));
+    };
+    etcd_->Watch({.on_change = [=] { election_status->Poke(); }, .on_version = warn}, stop);
   }
 
   std::unique_ptr<EtcdClient> etcd_;

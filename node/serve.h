@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "node/options/options.h"
+#include "node/config/options.h"
 
 namespace lapse {
 

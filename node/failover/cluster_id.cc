@@ -14,7 +14,7 @@ constexpr size_t kClusterIdDigits = 32;
 
 }  // namespace
 
-absl::StatusOr<ClusterId> ClusterId::Load(Disk& disk, Errands& writer, const Clock& clock) {
+absl::StatusOr<ClusterId> ClusterId::Load(Disk& disk, TaskQueue& writer, const Clock& clock) {
   KeptFile file(disk, kFileName, writer, clock);
   LAPSE_ASSIGN_OR_RETURN(std::string text, file.Read());
   absl::StripAsciiWhitespace(&text);

@@ -6,9 +6,9 @@
 
 #include "absl/status/statusor.h"
 #include "common/clock.h"
-#include "node/errands.h"
+#include "node/core/task_queue.h"
 #include "node/failover/kept_file.h"
-#include "replication/disk.h"
+#include "replication/format/disk.h"
 
 namespace lapse {
 
@@ -20,7 +20,7 @@ class ClusterId {
   static constexpr const char* kFileName = "cluster-id";
 
   // `writer` does the writing, so that no later call waits for the disk.
-  static absl::StatusOr<ClusterId> Load(Disk& disk, Errands& writer, const Clock& clock);
+  static absl::StatusOr<ClusterId> Load(Disk& disk, TaskQueue& writer, const Clock& clock);
 
   static std::string Draw();
   static bool IsWellFormed(std::string_view text);

@@ -11,23 +11,22 @@
 namespace lapse {
 namespace {
 
-using Member = Roster::Member;
-using Members = std::vector<const Member*>;
+using Members = std::vector<const Roster::Member*>;
 using Addresses = std::vector<std::string>;
 
 constexpr const char* kOverride = "lapse promote --force overrides this";
 
-uint64_t SequenceOf(const Member& member) { return member.ballot().received().sequence(); }
+uint64_t SequenceOf(const Roster::Member& member) { return member.ballot().received().sequence(); }
 
 // Any record is more than none. After that a later epoch counts before a longer log, whose end
 // that epoch has gone on without.
-auto HistoryOf(const Member& member) {
+auto HistoryOf(const Roster::Member& member) {
   return std::tuple(SequenceOf(member) > 0, member.ballot().received().epoch_number(),
                     SequenceOf(member));
 }
 
 // Whether its log holds all of the other's.
-bool Reaches(const Member& member, const Member& other) {
+bool Reaches(const Roster::Member& member, const Roster::Member& other) {
   return member.ballot().received().epoch_id() == other.ballot().received().epoch_id() &&
          SequenceOf(member) >= SequenceOf(other);
 }
@@ -35,7 +34,7 @@ bool Reaches(const Member& member, const Member& other) {
 class Count {
  public:
   explicit Count(const Roster& roster) : roster_(roster) {
-    for (const Member& member : roster.members) {
+    for (const Roster::Member& member : roster.members) {
       if (HasBallot(&member)) {
         candidates_.push_back(&member);
       } else {
@@ -48,7 +47,7 @@ class Count {
       if (member.durable()) absent_with_data_.push_back(member.address());
     }
     for (const v1::InSyncNode& listed : roster.epoch.in_sync()) {
-      if (const Member* holder = roster.HolderOf(listed); HasBallot(holder)) {
+      if (const Roster::Member* holder = roster.HolderOf(listed); HasBallot(holder)) {
         in_sync_.push_back(holder);
         has_listed_run_ |= *holder->ballot().copy_ids().rbegin() == listed.copy_id();
       } else if (!HasBallot(roster.At(listed.address()))) {
@@ -62,16 +61,17 @@ class Count {
         return by_list_ && std::ranges::count(missing_, address) == 0;
       });
     }
-    std::ranges::stable_sort(candidates_, [this](const Member* one, const Member* other) {
-      return RankOf(*one) > RankOf(*other);
-    });
+    std::ranges::stable_sort(candidates_,
+                             [this](const Roster::Member* one, const Roster::Member* other) {
+                               return RankOf(*one) > RankOf(*other);
+                             });
   }
 
   Verdict Decide(bool waited) const {
     if (!silent_.empty()) return Await(silent_, "to publish a position");
     Members eligible;
     std::vector<std::string> bars;
-    for (const Member* member : candidates_) {
+    for (const Roster::Member* member : candidates_) {
       const std::string bar = BarOf(*member);
       if (member->registration.wish() == v1::WISH_FORCE && IsAble(*member)) {
         return Choose(*member, v1::ELECTION_CAUSE_FORCED, "an operator chose it");
@@ -92,7 +92,7 @@ class Count {
               kOverride, ": stop them first"));
     }
     // A node that was live is about as far as any. Without one, a better one may be starting.
-    const auto was_live = [](const Member* member) { return member->ballot().was_live(); };
+    const auto was_live = [](const Roster::Member* member) { return member->ballot().was_live(); };
     const bool live =
         roster_.epoch.in_sync().empty() ? std::ranges::any_of(eligible, was_live) : has_listed_run_;
     if (!live && !loading_.empty()) return Await(loading_, "to finish loading");
@@ -107,7 +107,7 @@ class Count {
                                 : absl::StrCat(absl::StrJoin(bars, "; "), ". ", kOverride,
                                                " for a node with a priority and a sound log"))};
     }
-    const Member& best = *eligible.front();
+    const Roster::Member& best = *eligible.front();
     if (!by_list_ && SequenceOf(best) == 0) {
       if (const Addresses holders = DataHolders(live); !holders.empty()) {
         return {
@@ -116,7 +116,7 @@ class Count {
             .awaited = holders};
       }
     }
-    return Choose(best, CauseOf(live), Vacancy(live) + Merit(eligible));
+    return Choose(best, CauseOf(live), WhyNoPrimary(live) + WhyItWon(eligible));
   }
 
  private:
@@ -125,14 +125,14 @@ class Count {
             .awaited = addresses};
   }
 
-  bool HasBallot(const Member* member) const {
+  bool HasBallot(const Roster::Member* member) const {
     return member != nullptr && member->registration.has_ballot() &&
            member->ballot().after_epoch() == roster_.epoch_number();
   }
 
   Addresses AbsentEarlierMembers() const {
     std::set<std::string> absent;
-    for (const Member* member : candidates_) {
+    for (const Roster::Member* member : candidates_) {
       for (const std::string& address : member->ballot().earlier_members()) {
         if (roster_.At(address) == nullptr) absent.insert(address);
       }
@@ -142,35 +142,35 @@ class Count {
 
   bool HasLostAllInSync() const { return !by_list_ && !roster_.epoch.in_sync().empty(); }
 
-  static bool IsAble(const Member& member) {
+  static bool IsAble(const Roster::Member& member) {
     return member.member().priority() > 0 && member.ballot().trouble().empty();
   }
 
   // All else being equal the last primary stays, so that clients need not move.
   using Rank = std::tuple<std::tuple<bool, uint64_t, uint64_t>, bool, int64_t, bool>;
-  Rank RankOf(const Member& member) const {
+  Rank RankOf(const Roster::Member& member) const {
     return {HistoryOf(member), std::ranges::count(in_sync_, &member) > 0,
             -int64_t{member.member().priority()}, member.address() == roster_.last_winner()};
   }
 
-  bool IsStranger(const Member& member) const {
+  bool IsStranger(const Roster::Member& member) const {
     const uint64_t origin = roster_.epoch.origin();
     return origin != 0 && SequenceOf(member) > 0 && member.ballot().origin() != origin;
   }
 
   // What keeps it from winning, if anything.
-  std::string BarOf(const Member& member) const {
+  std::string BarOf(const Roster::Member& member) const {
     if (member.member().priority() == 0) return "has replica-priority 0";
     if (IsStranger(member)) {
       return "holds another cluster's data, or that from before a forced election";
     }
     // A node that has all that a listed one has is as good as listed.
-    const auto is_reached = [&](const Member* listed) { return Reaches(member, *listed); };
+    const auto is_reached = [&](const Roster::Member* listed) { return Reaches(member, *listed); };
     if (by_list_ && std::ranges::none_of(in_sync_, is_reached)) {
       return "is not in sync";
     }
     // The longest log may hold the only copy of acknowledged writes, even if its node cannot win.
-    for (const Member* other : HasLostAllInSync() ? candidates_ : Members()) {
+    for (const Roster::Member* other : HasLostAllInSync() ? candidates_ : Members()) {
       if (!IsStranger(*other) && SequenceOf(*other) > 0 && HistoryOf(*other) > HistoryOf(member) &&
           !IsAble(*other)) {
         return absl::StrCat("has less history than ", other->address(), " (", kOverride, ")");
@@ -182,7 +182,7 @@ class Count {
   // An empty node that was live shows that the cluster was empty, as far as anyone can tell.
   Addresses DataHolders(bool live) const {
     Addresses holders = live ? Addresses() : absent_with_data_;
-    for (const Member* member : candidates_) {
+    for (const Roster::Member* member : candidates_) {
       const bool has_data = SequenceOf(*member) > 0 && !IsStranger(*member);
       const bool failed_to_load = member->registration.loading() && member->registration.durable();
       if (has_data || (failed_to_load && !live)) holders.push_back(member->address());
@@ -198,7 +198,7 @@ class Count {
                                                : v1::ELECTION_CAUSE_RESIGNED;
   }
 
-  std::string Vacancy(bool live) const {
+  std::string WhyNoPrimary(bool live) const {
     if (roster_.epoch_number() == 0) return "etcd knew of no earlier primary";
     if (HasLostAllInSync()) return "every node that was in sync may have lost writes";
     if (!live) {
@@ -211,10 +211,10 @@ class Count {
                : absl::StrCat(roster_.last_winner(), " stood down as ", resignation);
   }
 
-  static std::string Merit(const Members& eligible) {
+  static std::string WhyItWon(const Members& eligible) {
     if (eligible.size() == 1) return ", and this was the only candidate";
-    const Member& best = *eligible[0];
-    const Member& next = *eligible[1];
+    const Roster::Member& best = *eligible[0];
+    const Roster::Member& next = *eligible[1];
     if (HistoryOf(best) != HistoryOf(next)) return ", and this node had the most history";
     return absl::StrCat(", and this node was level with ", next.address(),
                         best.member().priority() < next.member().priority()
@@ -222,9 +222,9 @@ class Count {
                             : "");
   }
 
-  Verdict Choose(const Member& winner, v1::ElectionCause cause, std::string reason) const {
+  Verdict Choose(const Roster::Member& winner, v1::ElectionCause cause, std::string reason) const {
     uint64_t newest_epoch = roster_.epoch_number();
-    for (const Member* member : candidates_) {
+    for (const Roster::Member* member : candidates_) {
       newest_epoch = std::max(newest_epoch, member->ballot().newest_epoch());
     }
     return {&winner, std::move(reason), cause, newest_epoch + 1};

@@ -8,9 +8,9 @@
 #include "absl/strings/str_cat.h"
 #include "common/check.h"
 #include "common/text.h"
-#include "node/address.h"
+#include "node/config/address.h"
 #include "node/sentinel/own_state.h"
-#include "replication/compatibility.h"
+#include "replication/format/compatibility.h"
 
 namespace lapse {
 namespace {
@@ -52,7 +52,7 @@ uint64_t OriginOf(const v1::History& history) {
 
 Elector::Elector(Node& node, Etcd& etcd)
     : node_(node),
-      board_(node.failover()),
+      election_status_(node.failover()),
       clock_(node.clock()),
       ttl_(absl::Seconds(node.options().lease_s)),
       identity_(IdentityOf(node)),
@@ -65,7 +65,7 @@ absl::Duration Elector::Step() {
   // While etcd is away, absent members have no chance to return.
   if (!in_touch_) standing_since_ += began - stepped_at_;
   stepped_at_ = began;
-  if (board_.TakePoke() || membership_.outdated() || began >= refresh_at_) {
+  if (election_status_.TakePoke() || membership_.outdated() || began >= refresh_at_) {
     const absl::Status refreshed = membership_.Refresh();
     in_touch_ = refreshed.ok();
     node_.journal().promises().set_lost_etcd(!in_touch_);
@@ -90,7 +90,7 @@ absl::Duration Elector::Step() {
   if (lease.held() == node_.lacks_lease()) node_.chores().wakeup().Notify();
   news_.lease_until = node_.is_replica() ? membership_.valid_until() : lease.until();
   news_.leads_by_promises = !in_touch_ && lease.rests_on_promises();
-  board_.Post(roster(), news_);
+  election_status_.Post(roster(), news_);
   if (acted && membership_.outdated()) return absl::ZeroDuration();
   if (acted && (changing_role() || handover_)) return kBusyInterval;
   const absl::Duration now = clock_.Monotonic();
@@ -115,14 +115,14 @@ absl::Status Elector::Act() {
   if (membership_.self() == nullptr) standing_since_ = clock_.Monotonic();
   LAPSE_RETURN_IF_ERROR(membership_.Register(Describe()));
   if (membership_.outdated()) return absl::OkStatus();
-  if (const auto removal = board_.removals().NextChange(roster())) {
+  if (const auto removal = election_status_.removals().NextChange(roster())) {
     return membership_.Commit(*removal);
   }
   if (!roster().has_primary()) return Vote();
   if (!appointed()) return absl::OkStatus();
   if (has_tried_role()) return Lead();
   // One record may take long to apply, so this is more patient than an election is.
-  const absl::Duration patience = std::max(ttl_, board_.election_wait());
+  const absl::Duration patience = std::max(ttl_, election_status_.election_wait());
   return IsStuckFor(patience) ? Resign("it got stuck in beginning its epoch") : absl::OkStatus();
 }
 
@@ -224,7 +224,7 @@ v1::Registration Elector::Describe() const {
   const bool too_new = bound && !node_.journal().promises().given();
   registration.set_loading(!node_.started() ||
                            (candidate && (node_.loading() || stuck || too_new)));
-  registration.set_wish(board_.wish());
+  registration.set_wish(election_status_.wish());
   if (candidate && closed_stream && !bound) *registration.mutable_ballot() = MakeBallot();
   return registration;
 }
@@ -263,7 +263,8 @@ bool Elector::MayStillHoldLease() const {
 }
 
 absl::Status Elector::Vote() {
-  const absl::Duration patience = roster().epoch_number() == 0 ? ttl_ : board_.election_wait();
+  const absl::Duration patience =
+      roster().epoch_number() == 0 ? ttl_ : election_status_.election_wait();
   const Verdict verdict = Decide(roster(), clock_.Monotonic() >= standing_since_ + patience);
   news_.awaited = verdict.awaited;
   if (verdict.winner == nullptr) {

@@ -8,15 +8,15 @@
 
 #include "absl/status/status.h"
 #include "absl/time/time.h"
-#include "node/failover/board.h"
+#include "node/assembly/node.h"
 #include "node/failover/election.h"
+#include "node/failover/election_status.h"
 #include "node/failover/etcd.h"
 #include "node/failover/handover.h"
 #include "node/failover/in_sync_list.h"
 #include "node/failover/known_members.h"
 #include "node/failover/log_watch.h"
 #include "node/failover/membership.h"
-#include "node/node.h"
 
 namespace lapse {
 
@@ -27,7 +27,7 @@ class Elector {
  public:
   Elector(Node& node, Etcd& etcd);
 
-  // Returns how long to wait for the board's wakeup() before the next call.
+  // Returns how long to wait for the election_status's wakeup() before the next call.
   absl::Duration Step();
   // Gives up the lease, so that the others need not wait for it to lapse. Call it last.
   void Leave();
@@ -68,7 +68,7 @@ class Elector {
   absl::Status Resign(const std::string& reason);
 
   Node& node_;
-  FailoverBoard& board_;
+  ElectionStatus& election_status_;
   const Clock& clock_;
   const absl::Duration ttl_;
   const v1::Registration identity_;
@@ -76,10 +76,10 @@ class Elector {
   absl::Duration refresh_at_ = -absl::InfiniteDuration();
   absl::Duration stepped_at_;
   bool in_touch_ = false;
-  FailoverBoard::News news_;
+  ElectionStatus::News news_;
 
   Role role_;
-  std::shared_ptr<Errand> change_;  // To `role_`. Null until the first.
+  std::shared_ptr<Task> change_;  // To `role_`. Null until the first.
   absl::Duration changed_at_;
   // What the node had applied or loaded when that last changed.
   uint64_t progress_ = 0;

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <memory>
 
-#include "node/node.h"
+#include "node/assembly/node.h"
 
 namespace lapse {
 
@@ -41,7 +41,7 @@ class Handover {
   }
 
   // It waits for the running commands, which the thread that renews the lease must not.
-  std::shared_ptr<Errand> HoldWrites(bool held) {
+  std::shared_ptr<Task> HoldWrites(bool held) {
     return node_.role_changes().Post([&node = node_, held] {
       node.HoldWrites(held);
       return absl::OkStatus();
@@ -51,7 +51,7 @@ class Handover {
   Node& node_;
   const uint64_t successor_id_;
   const uint64_t goal_;
-  std::shared_ptr<Errand> hold_;
+  std::shared_ptr<Task> hold_;
 };
 
 }  // namespace lapse

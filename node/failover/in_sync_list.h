@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "node/failover/roster.h"
-#include "replication/journal.h"
+#include "replication/journal/journal.h"
 
 namespace lapse {
 

@@ -6,7 +6,7 @@
 
 #include "common/check.h"
 #include "common/text.h"
-#include "node/whole_file.h"
+#include "replication/format/whole_file.h"
 
 namespace lapse {
 

@@ -7,8 +7,8 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "common/clock.h"
-#include "node/errands.h"
-#include "replication/disk.h"
+#include "node/core/task_queue.h"
+#include "replication/format/disk.h"
 
 namespace lapse {
 
@@ -16,7 +16,7 @@ namespace lapse {
 class KeptFile {
  public:
   // `writer` does the writing.
-  KeptFile(Disk& disk, std::string name, Errands& writer, const Clock& clock)
+  KeptFile(Disk& disk, std::string name, TaskQueue& writer, const Clock& clock)
       : disk_(disk), name_(std::move(name)), writer_(writer), clock_(clock) {}
 
   // This call alone waits for the disk. Empty if there is no such file.
@@ -27,10 +27,10 @@ class KeptFile {
  private:
   Disk& disk_;
   std::string name_;
-  Errands& writer_;
+  TaskQueue& writer_;
   const Clock& clock_;
   std::string written_;  // What the file holds, unless `write_` is under way or has failed.
-  std::shared_ptr<Errand> write_;
+  std::shared_ptr<Task> write_;
   absl::Duration retry_at_;
 };
 

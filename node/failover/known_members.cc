@@ -5,7 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "node/node.h"
+#include "node/assembly/node.h"
 
 namespace lapse {
 

@@ -6,7 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/time.h"
-#include "replication/log.h"
+#include "replication/log/log.h"
 
 namespace lapse {
 

@@ -8,8 +8,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/text.h"
-#include "node/failover/board.h"
-#include "node/node.h"
+#include "node/assembly/node.h"
+#include "node/failover/election_status.h"
 
 namespace lapse {
 namespace {
@@ -54,15 +54,16 @@ absl::Status CheckRemovable(const Roster& roster, const std::string& address) {
 
 absl::Status MemberRemovals::Await(Node& node, const std::string& address,
                                    absl::FunctionRef<bool()> cancelled) {
-  FailoverBoard& board = node.failover();
-  if (!board.enabled()) return absl::FailedPreconditionError("the node has no etcd-endpoints");
-  if (const v1::Failover cluster = board.Read(); !cluster.etcd_error().empty()) {
+  ElectionStatus& election_status = node.failover();
+  if (!election_status.enabled())
+    return absl::FailedPreconditionError("the node has no etcd-endpoints");
+  if (const v1::Failover cluster = election_status.Read(); !cluster.etcd_error().empty()) {
     return absl::UnavailableError(cluster.etcd_error());
   }
   const absl::Duration give_up_at = node.clock().Monotonic() + kRemovalPatience;
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   const auto request = requests_.insert(requests_.end(), {address});
-  board.Poke();
+  election_status.Poke();
   while (!request->result && !cancelled() && node.clock().Monotonic() < give_up_at) {
     lock.unlock();
     std::this_thread::sleep_for(kRemovalPollInterval);
@@ -72,7 +73,7 @@ absl::Status MemberRemovals::Await(Node& node, const std::string& address,
   requests_.erase(request);
   lock.unlock();
   if (!result) {
-    const std::string error = board.Read().etcd_error();
+    const std::string error = election_status.Read().etcd_error();
     return absl::AbortedError(
         absl::StrCat("etcd has not confirmed the removal", error.empty() ? "" : ": ", error));
   }
@@ -81,7 +82,7 @@ absl::Status MemberRemovals::Await(Node& node, const std::string& address,
 }
 
 std::optional<Etcd::Change> MemberRemovals::NextChange(const Roster& roster) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   for (Request& request : requests_) {
     if (request.result) continue;
     if (request.committed && !IsEpochMember(roster, request.address)) {

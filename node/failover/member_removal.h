@@ -1,12 +1,12 @@
 #pragma once
 
 #include <list>
-#include <mutex>
 #include <optional>
 #include <string>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
+#include "common/mutex.h"
 #include "node/failover/etcd.h"
 #include "node/failover/roster.h"
 
@@ -31,7 +31,7 @@ class MemberRemovals {
     std::optional<absl::Status> result;
   };
 
-  std::mutex mutex_;  // Guards the rest.
+  Mutex mutex_;  // Guards the rest.
   std::list<Request> requests_;
 };
 

@@ -6,7 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/check.h"
-#include "node/address.h"
+#include "node/config/address.h"
 
 namespace lapse {
 namespace {

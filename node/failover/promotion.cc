@@ -6,8 +6,8 @@
 #include "absl/strings/str_cat.h"
 #include "common/check.h"
 #include "common/text.h"
-#include "node/failover/board.h"
-#include "node/node.h"
+#include "node/assembly/node.h"
+#include "node/failover/election_status.h"
 
 namespace lapse {
 namespace {
@@ -40,7 +40,7 @@ absl::Status CheckPromotable(Node& node, bool force) {
 absl::Status AwaitPromotion(Node& node, bool force, absl::Duration patience,
                             absl::FunctionRef<bool()> cancelled) {
   LAPSE_RETURN_IF_ERROR(CheckPromotable(node, force));
-  const FailoverBoard::Request request(node.failover(), force ? v1::WISH_FORCE : v1::WISH_SWITCH);
+  const ElectionStatus::Request request(node.failover(), force ? v1::WISH_FORCE : v1::WISH_SWITCH);
   const absl::Duration give_up_at = node.clock().Monotonic() + patience;
   while (!node.is_primary()) {
     if (cancelled()) return absl::CancelledError("the call was cancelled");

@@ -9,7 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/check.h"
 #include "common/text.h"
-#include "node/address.h"
+#include "node/config/address.h"
 
 namespace lapse {
 namespace {

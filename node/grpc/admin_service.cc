@@ -10,18 +10,18 @@
 
 #include "absl/strings/str_cat.h"
 #include "lapse/v1/admin.grpc.pb.h"
-#include "node/address.h"
-#include "node/commands/command.h"
-#include "node/failover/board.h"
+#include "node/config/address.h"
+#include "node/core/proto_times.h"
+#include "node/exec/command.h"
+#include "node/failover/election_status.h"
 #include "node/failover/promotion.h"
-#include "node/grpc/reach.h"
 #include "node/grpc/status.h"
 #include "node/metrics/recorder.h"
 #include "node/metrics/reports.h"
-#include "node/proto_times.h"
 #include "node/sentinel/own_state.h"
 #include "node/sentinel/sentinel.h"
-#include "replication/record.h"
+#include "node/upstream/reach.h"
+#include "replication/format/record.h"
 
 namespace lapse {
 namespace {

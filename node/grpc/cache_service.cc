@@ -16,11 +16,11 @@
 
 #include "absl/strings/str_replace.h"
 #include "lapse/v1/cache.grpc.pb.h"
-#include "node/grpc/encoded_results.h"
-#include "node/grpc/operations.h"
+#include "node/core/threads.h"
+#include "node/grpc/operations/encoded_results.h"
+#include "node/grpc/operations/operations.h"
 #include "node/grpc/status.h"
 #include "node/grpc/unsent_bytes.h"
-#include "node/threads.h"
 
 namespace lapse {
 namespace {
@@ -142,8 +142,8 @@ class Rpc {
     }
     // Once the node is stopping, no other thread is sure to sync what this call wrote.
     (worker_.stopping ? node.log().Sync() : node.log().Flush()).IgnoreError();
-    const bool may_tell = !session_.parking && node.MayTell(session_.owed);
-    if (node.Disowns(session_.owed)) {
+    const bool may_tell = !session_.parking && node.CanSendReply(session_.barrier);
+    if (node.LostLeaseSinceWrite(session_.barrier)) {
       return Finish(
           {grpc::UNKNOWN, "the primary lost its lease or its replicas, so the write may not last"});
     }
@@ -173,7 +173,7 @@ class Rpc {
   void Finish(const grpc::Status& status) {
     begun_ = false;
     session_.parking.reset();
-    session_.owed = {};
+    session_.barrier = {};
     Answer(status);
   }
 

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "node/node.h"
+#include "node/assembly/node.h"
 
 namespace grpc {
 class ServerBuilder;

@@ -23,13 +23,13 @@
 #include "absl/synchronization/mutex.h"
 #include "common/check.h"
 #include "common/text.h"
+#include "node/core/threads.h"
 #include "node/grpc/admin_service.h"
 #include "node/grpc/cache_service.h"
 #include "node/grpc/guard.h"
 #include "node/grpc/health_service.h"
 #include "node/grpc/replication_service.h"
 #include "node/grpc/watch_service.h"
-#include "node/threads.h"
 
 namespace lapse {
 namespace {

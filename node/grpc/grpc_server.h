@@ -3,9 +3,9 @@
 #include <memory>
 
 #include "absl/status/statusor.h"
-#include "node/listener.h"
-#include "node/node.h"
-#include "node/tls/tls_files.h"
+#include "node/assembly/node.h"
+#include "node/net/listener.h"
+#include "node/net/tls_files.h"
 
 namespace lapse {
 

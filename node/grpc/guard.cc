@@ -10,7 +10,7 @@
 #include <string_view>
 
 #include "common/check.h"
-#include "node/authorization.h"
+#include "node/auth/authorization.h"
 
 namespace lapse {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <memory>
 
-#include "node/node.h"
-#include "node/tls/tls_files.h"
+#include "node/assembly/node.h"
+#include "node/net/tls_files.h"
 
 namespace grpc {
 class ServerCredentials;

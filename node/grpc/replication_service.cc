@@ -10,10 +10,10 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "common/check.h"
-#include "node/address.h"
-#include "node/grpc/announcement.h"
+#include "node/config/address.h"
+#include "node/core/threads.h"
 #include "node/grpc/status.h"
-#include "node/threads.h"
+#include "node/upstream/announcement.h"
 
 namespace lapse {
 namespace {
@@ -38,7 +38,7 @@ grpc::Status ReplicationService::Follow(grpc::ServerContext* context, Stream* st
   if (!node_.started()) return {grpc::UNAVAILABLE, "that node is loading"};
   Follower follower{*context,
                     Sender(node_.journal(), node_.applier(), node_.deadline_clock(), node_.id())};
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   if (draining_) return ToGrpc(Stopping());
   if (followers_.size() == kMaxReplicas) {
     return {grpc::RESOURCE_EXHAUSTED, absl::StrCat("a node takes ", kMaxReplicas, " replicas")};
@@ -124,7 +124,7 @@ absl::Status ReplicationService::Send(Sender& sender, Stream& stream,
 
 void ReplicationService::DropSilentReplicas() {
   const absl::Duration timeout = absl::Seconds(node_.options().replication_timeout_s);
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   for (Follower* follower : followers_) {
     const bool silent = follower->sender.silence() > timeout;
     if (!silent && follower->sender.stall() <= timeout) continue;
@@ -136,7 +136,7 @@ void ReplicationService::DropSilentReplicas() {
 }
 
 void ReplicationService::Drain(absl::Duration patience) {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   draining_ = true;
   for (Follower* follower : followers_) follower->sender.wakeup().Notify();
   follower_left_.wait_for(lock, absl::ToChronoMilliseconds(patience),

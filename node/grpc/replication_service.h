@@ -3,12 +3,12 @@
 #include <atomic>
 #include <condition_variable>
 #include <list>
-#include <mutex>
 
 #include "absl/time/time.h"
+#include "common/mutex.h"
 #include "lapse/v1/replication.grpc.pb.h"
-#include "node/node.h"
-#include "replication/sender.h"
+#include "node/assembly/node.h"
+#include "replication/stream/sender.h"
 
 namespace lapse {
 
@@ -38,7 +38,7 @@ class ReplicationService final : public v1::ReplicationService::Service {
 
   Node& node_;
   std::atomic<bool> draining_ = false;
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable follower_left_;
   std::list<Follower*> followers_;
 };

@@ -4,9 +4,10 @@
 
 #include <atomic>
 #include <cstddef>
-#include <mutex>
 #include <string>
 #include <unordered_map>
+
+#include "common/mutex.h"
 
 namespace lapse {
 
@@ -24,7 +25,7 @@ class UnsentBytes {
     void Set(size_t bytes) {
       if (bytes <= kSmallBytes) bytes = 0;
       if (bytes == bytes_) return;
-      const std::lock_guard lock(all_.mutex_);
+      const MutexLock lock(all_.mutex_);
       size_t& of_peer = all_.by_peer_[Peer()];
       of_peer += bytes - bytes_;
       if (of_peer == 0) all_.by_peer_.erase(Peer());
@@ -34,7 +35,7 @@ class UnsentBytes {
 
     bool ConnectionExceeds(size_t limit_bytes) {
       if (all_.total_ <= limit_bytes) return false;
-      const std::lock_guard lock(all_.mutex_);
+      const MutexLock lock(all_.mutex_);
       const auto found = all_.by_peer_.find(Peer());
       return found != all_.by_peer_.end() && found->second > limit_bytes;
     }
@@ -56,7 +57,7 @@ class UnsentBytes {
   static constexpr size_t kSmallBytes = size_t{4} << 10;
 
   std::atomic<size_t> total_ = 0;
-  std::mutex mutex_;  // Guards by_peer_.
+  Mutex mutex_;  // Guards by_peer_.
   std::unordered_map<std::string, size_t> by_peer_;
 };
 

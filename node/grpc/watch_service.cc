@@ -5,11 +5,11 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/check.h"
-#include "node/commands/call.h"
-#include "node/commands/error_status.h"
-#include "node/commands/former_primary.h"
+#include "node/exec/call.h"
+#include "node/exec/error_status.h"
+#include "node/exec/former_primary.h"
 #include "node/grpc/status.h"
-#include "replication/change_feed.h"
+#include "replication/stream/change_feed.h"
 
 namespace lapse {
 namespace {

@@ -3,7 +3,7 @@
 #include <atomic>
 
 #include "lapse/v1/watch.grpc.pb.h"
-#include "node/node.h"
+#include "node/assembly/node.h"
 
 namespace lapse {
 

@@ -1,8 +1,8 @@
 #include "node/http/dashboard.h"
 
+#include "node/assembly/node.h"
 #include "node/http/dashboard_json.h"
 #include "node/http/dashboard_survey.h"
-#include "node/node.h"
 
 namespace lapse {
 namespace {
@@ -34,7 +34,7 @@ Dashboard::~Dashboard() = default;
 
 std::optional<Page> Dashboard::Get(std::string_view path) {
   if (path == "/cluster.json") {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (node_.clock().Monotonic() - surveyed_at_ >= kShortestInterval) {
       cluster_json_ = ClusterAsJson(survey_->Take());
       surveyed_at_ = node_.clock().Monotonic();

@@ -1,12 +1,12 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
 
 #include "absl/time/time.h"
+#include "common/mutex.h"
 
 namespace lapse {
 
@@ -32,7 +32,7 @@ class Dashboard {
 
  private:
   Node& node_;
-  std::mutex mutex_;  // Guards the rest.
+  Mutex mutex_;  // Guards the rest.
   std::unique_ptr<Survey> survey_;
   std::string cluster_json_;
   absl::Duration surveyed_at_ = -absl::InfiniteDuration();

@@ -11,13 +11,13 @@
 #include <utility>
 
 #include "lapse/v1/admin.grpc.pb.h"
-#include "node/address.h"
-#include "node/authorization.h"
-#include "node/grpc/dial.h"
+#include "node/assembly/node.h"
+#include "node/auth/authorization.h"
+#include "node/config/address.h"
+#include "node/core/proto_times.h"
 #include "node/metrics/recorder.h"
 #include "node/metrics/reports.h"
-#include "node/node.h"
-#include "node/proto_times.h"
+#include "node/upstream/dial.h"
 
 namespace lapse {
 namespace {

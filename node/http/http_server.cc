@@ -11,7 +11,6 @@
 #include <cerrno>
 #include <list>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <span>
 #include <string>
@@ -20,11 +19,12 @@
 #include <utility>
 
 #include "common/clock.h"
+#include "common/mutex.h"
 #include "common/text.h"
+#include "node/core/threads.h"
 #include "node/http/dashboard.h"
 #include "node/metrics/exposition.h"
 #include "node/metrics/reading.h"
-#include "node/threads.h"
 
 // httplib parses requests and writes responses, but the connections are kept here. Its own server
 // limits neither their number, nor a request's size or time, so a few idle ones would block it.
@@ -149,7 +149,7 @@ class Routes final : private httplib::Server {
       const absl::Status ready = CheckReady(node_);
       Say(response, ready.ok() ? 200 : 503, ready.ok() ? "ok" : MessageOf(ready));
     } else if (request.path == "/metrics") {
-      const std::lock_guard lock(scrape_mutex_);
+      const MutexLock lock(scrape_mutex_);
       response.set_content(Exposition(ReadNode(node_)), kExpositionType);
     } else if (const std::optional<Page> page = dashboard_.Get(request.path)) {
       response.set_content(page->body, page->content_type);
@@ -160,7 +160,7 @@ class Routes final : private httplib::Server {
 
   Node& node_;
   Dashboard& dashboard_;
-  std::mutex scrape_mutex_;  // So that scrapes take one core at most.
+  Mutex scrape_mutex_;  // So that scrapes take one core at most.
 };
 
 // Gives each connection a thread. For the thread that accepts them.

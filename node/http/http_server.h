@@ -2,7 +2,7 @@
 
 #include <thread>
 
-#include "node/listener.h"
+#include "node/net/listener.h"
 
 namespace lapse {
 

@@ -9,11 +9,11 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
-#include "node/address.h"
-#include "node/commands/command.h"
-#include "node/failover/board.h"
-#include "node/node.h"
-#include "node/read_bounds.h"
+#include "node/assembly/node.h"
+#include "node/config/address.h"
+#include "node/exec/command.h"
+#include "node/exec/read_bounds.h"
+#include "node/failover/election_status.h"
 
 namespace lapse {
 namespace {
@@ -69,12 +69,12 @@ void ReadCommands(const Counters& counters, Reading& reading) {
 }
 
 void ReadFailover(Node& node, Reading& reading) {
-  const FailoverBoard& board = node.failover();
+  const ElectionStatus& election_status = node.failover();
   for (int number = v1::ELECTION_CAUSE_FIRST; number <= v1::ElectionCause_MAX; ++number) {
     const auto cause = static_cast<v1::ElectionCause>(number);
     const std::string& name = v1::ElectionCause_Name(cause);
     reading.elections.push_back({absl::AsciiStrToLower(absl::StripPrefix(name, "ELECTION_CAUSE_")),
-                                 board.CountElections(cause)});
+                                 election_status.CountElections(cause)});
   }
   const v1::Failover cluster = ReportFailover(node);
   auto& members = reading.members;
@@ -85,7 +85,7 @@ void ReadFailover(Node& node, Reading& reading) {
   reading.leads_by_promises = cluster.leads_by_promises();
   reading.etcd_failing = !cluster.etcd_error().empty();
   reading.primary_missing =
-      board.enabled() && (cluster.primary_address().empty() || cluster.lost_lease());
+      election_status.enabled() && (cluster.primary_address().empty() || cluster.lost_lease());
   const SetAsideFiles::Summary set_aside = node.journal().set_aside().Summarize();
   reading.set_aside_records = set_aside.records;
   reading.set_aside_files = set_aside.paths.size();

@@ -11,7 +11,7 @@
 #include "absl/status/status.h"
 #include "absl/time/time.h"
 #include "common/histogram.h"
-#include "storage/store.h"
+#include "storage/keyspace/store.h"
 
 namespace lapse {
 

@@ -4,10 +4,10 @@
 #include <cstdint>
 #include <utility>
 
-#include "node/address.h"
-#include "node/node.h"
-#include "node/proto_times.h"
-#include "node/threads.h"
+#include "node/assembly/node.h"
+#include "node/config/address.h"
+#include "node/core/proto_times.h"
+#include "node/core/threads.h"
 
 namespace lapse {
 namespace {
@@ -63,7 +63,7 @@ Recorder::Recorder(Node& node) : node_(node) {
 void Recorder::TakeSample() {
   Reading reading = ReadNode(node_);
   const absl::Duration now = node_.uptime();
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   v1::Sample sample = SampleOf(last_, reading);
   sample.set_uptime_ms(absl::ToInt64Milliseconds(now));
   sample.set_interval_ms(absl::ToInt64Milliseconds(now - last_at_));
@@ -87,7 +87,7 @@ void Recorder::NoteReplicas(absl::Duration now) const {
 }
 
 void Recorder::Report(absl::Duration span, v1::ActivityResponse& report) const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const absl::Duration now = node_.uptime();
   *report.mutable_uptime() = ToProto(now);
   for (const Second& second : seconds_) {

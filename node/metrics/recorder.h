@@ -2,12 +2,12 @@
 
 #include <deque>
 #include <map>
-#include <mutex>
 #include <string>
 #include <thread>
 
 #include "absl/time/time.h"
 #include "common/histogram.h"
+#include "common/mutex.h"
 #include "common/wakeup.h"
 #include "lapse/v1/admin.pb.h"
 #include "node/metrics/reading.h"
@@ -42,7 +42,7 @@ class Recorder {
   void NoteReplicas(absl::Duration now) const;
 
   Node& node_;
-  mutable std::mutex mutex_;  // Guards these four.
+  mutable Mutex mutex_;  // Guards these four.
   std::deque<Second> seconds_;
   Reading last_;
   absl::Duration last_at_;

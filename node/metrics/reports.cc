@@ -3,12 +3,12 @@
 #include <optional>
 
 #include "common/text.h"
-#include "node/address.h"
-#include "node/failover/board.h"
+#include "node/assembly/node.h"
+#include "node/config/address.h"
+#include "node/core/proto_times.h"
+#include "node/failover/election_status.h"
 #include "node/metrics/reading.h"
 #include "node/metrics/recorder.h"
-#include "node/node.h"
-#include "node/proto_times.h"
 
 namespace lapse {
 namespace {

@@ -5,7 +5,7 @@
 #include "common/text.h"
 #include "node/pubsub/pattern.h"
 #include "node/pubsub/subscriber.h"
-#include "replication/message_relay.h"
+#include "replication/stream/message_relay.h"
 
 namespace lapse {
 
@@ -14,12 +14,12 @@ Broker::Broker(MessageRelay& relay, const Clock& clock) : relay_(&relay), clock_
 }
 
 void Broker::Deliver(std::string_view channel, std::string_view payload) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   Post(channel, payload, nullptr);
 }
 
 size_t Broker::Publish(const SharedMessage& message, bool forward) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (forward) relay_->Forward(message);
   return Post(message->channel, message->payload, message);
 }
@@ -45,13 +45,13 @@ size_t Broker::Post(std::string_view channel, std::string_view payload, SharedMe
 }
 
 void Broker::set_limit(const OutputLimit& limit) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   limit_ = limit;
 }
 
 std::string_view Broker::Add(Subscriber& subscriber, std::string_view name,
                              std::shared_ptr<const Pattern> pattern) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   auto& [kept_name, audience] =
       *(pattern == nullptr ? channels_ : patterns_).try_emplace(ToAbsl(name)).first;
   if (audience.pattern == nullptr) audience.pattern = std::move(pattern);
@@ -61,7 +61,7 @@ std::string_view Broker::Add(Subscriber& subscriber, std::string_view name,
 }
 
 void Broker::Remove(Subscriber& subscriber, Topic topic, std::string_view name) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   Audiences& audiences = topic == Topic::kChannel ? channels_ : patterns_;
   const auto found = audiences.find(ToAbsl(name));
   found->second.subscribers.erase(&subscriber);
@@ -73,18 +73,18 @@ void Broker::Remove(Subscriber& subscriber, Topic topic, std::string_view name) 
 }
 
 size_t Broker::Count(Topic topic) const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return (topic == Topic::kChannel ? channels_ : patterns_).size();
 }
 
 size_t Broker::SubscribersOf(std::string_view channel) const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto found = channels_.find(ToAbsl(channel));
   return found == channels_.end() ? 0 : found->second.subscribers.size();
 }
 
 std::vector<std::string> Broker::Channels() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   std::vector<std::string> names;
   names.reserve(channels_.size());
   for (const auto& [name, audience] : channels_) names.push_back(name);

@@ -4,7 +4,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -12,8 +11,9 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/container/node_hash_map.h"
 #include "common/clock.h"
-#include "node/output_limit.h"
-#include "replication/message.h"
+#include "common/mutex.h"
+#include "node/config/output_limit.h"
+#include "replication/stream/message.h"
 
 namespace lapse {
 
@@ -67,7 +67,7 @@ class Broker {
   const Clock& clock_;
   std::atomic<bool> has_subscribers_ = false;
 
-  alignas(64) mutable std::mutex mutex_;  // Guards the rest.
+  alignas(64) mutable Mutex mutex_;  // Guards the rest.
   Audiences channels_;
   Audiences patterns_;
   OutputLimit limit_;

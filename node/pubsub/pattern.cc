@@ -7,7 +7,7 @@
 #include <span>
 
 #include "absl/strings/str_cat.h"
-#include "node/glob.h"
+#include "common/glob.h"
 
 namespace lapse {
 namespace {

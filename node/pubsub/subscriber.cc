@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "node/pubsub/pattern.h"
-#include "replication/journal.h"
+#include "replication/journal/journal.h"
 
 namespace lapse {
 namespace {
@@ -15,8 +15,9 @@ constexpr size_t kPatternCost = size_t{8} << 10;
 // What lies between two stars is searched for in the whole of a channel's name.
 constexpr size_t kSearchingPatternCost = size_t{128} << 10;
 
-size_t BytesOf(const Subscriber::Letter& letter) {
-  return letter.message->bytes() + (letter.pattern == nullptr ? 0 : letter.pattern->text().size());
+size_t BytesOf(const Subscriber::Delivery& delivery) {
+  return delivery.message->bytes() +
+         (delivery.pattern == nullptr ? 0 : delivery.pattern->text().size());
 }
 
 bool Exceeds(size_t bytes, int64_t limit) { return limit != 0 && std::cmp_greater(bytes, limit); }
@@ -68,12 +69,12 @@ void Subscriber::ShowCounts() {
   client_.patterns = patterns_.size();
 }
 
-void Subscriber::Post(Letter letter, const OutputLimit& limit, const Clock& clock) {
-  const std::lock_guard lock(mutex_);
+void Subscriber::Post(Delivery delivery, const OutputLimit& limit, const Clock& clock) {
+  const MutexLock lock(mutex_);
   if (overflowed_) return;
-  const size_t bytes = client_.waiting_bytes + BytesOf(letter);
+  const size_t bytes = client_.waiting_bytes + BytesOf(delivery);
   bool too_much = Exceeds(bytes, limit.hard_bytes);
-  if (!Exceeds(bytes, limit.soft_bytes) || letters_.empty()) over_soft_limit_since_.reset();
+  if (!Exceeds(bytes, limit.soft_bytes) || deliveries_.empty()) over_soft_limit_since_.reset();
   if (Exceeds(bytes, limit.soft_bytes)) {
     const absl::Duration now = clock.Monotonic();
     over_soft_limit_since_ = over_soft_limit_since_.value_or(now);
@@ -83,27 +84,27 @@ void Subscriber::Post(Letter letter, const OutputLimit& limit, const Clock& cloc
     overflowed_ = true;
     return client_.Notify();
   }
-  letters_.push_back(std::move(letter));
+  deliveries_.push_back(std::move(delivery));
   client_.waiting_bytes = bytes;
-  if (letters_.size() == 1) client_.Notify();
+  if (deliveries_.size() == 1) client_.Notify();
 }
 
-void Subscriber::WriteLetters(size_t most_bytes, Reply& reply, Owed& owed) {
-  std::vector<Letter> taken;
+void Subscriber::WriteMessages(size_t most_bytes, Reply& reply, ReplyBarrier& barrier) {
+  std::vector<Delivery> taken;
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     size_t bytes = 0;
-    for (; bytes < most_bytes && !letters_.empty(); letters_.pop_front()) {
-      bytes += BytesOf(taken.emplace_back(std::move(letters_.front())));
+    for (; bytes < most_bytes && !deliveries_.empty(); deliveries_.pop_front()) {
+      bytes += BytesOf(taken.emplace_back(std::move(deliveries_.front())));
     }
     client_.waiting_bytes = client_.waiting_bytes - bytes;
   }
-  Settler settler(journal_);
+  MessageSequencer sequencer(journal_);
   for (const auto& [message, pattern] : taken) {
-    uint64_t sequence = settler.SequenceOf(*message);
+    uint64_t sequence = sequencer.SequenceOf(*message);
     // A full sync may have taken the log back since.
     sequence = std::min(sequence, journal_.log().last_sequence());
-    uint64_t& awaited = message->follows_write ? owed.written_sequence : owed.seen_sequence;
+    uint64_t& awaited = message->follows_write ? barrier.written_sequence : barrier.seen_sequence;
     awaited = std::max(awaited, sequence);
     reply.Push(pattern == nullptr ? 3 : 4);
     reply.Bulk(pattern == nullptr ? "message" : "pmessage");

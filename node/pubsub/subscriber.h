@@ -5,7 +5,6 @@
 #include <cstddef>
 #include <deque>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -13,10 +12,11 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/time/time.h"
-#include "node/commands/reply.h"
-#include "node/connected_client.h"
+#include "common/mutex.h"
+#include "node/core/connected_client.h"
+#include "node/core/session.h"
+#include "node/exec/reply.h"
 #include "node/pubsub/broker.h"
-#include "node/session.h"
 
 namespace lapse {
 
@@ -24,7 +24,7 @@ namespace lapse {
 // but Post() is for the thread of its connection.
 class Subscriber {
  public:
-  struct Letter {
+  struct Delivery {
     SharedMessage message;
     std::shared_ptr<const Pattern> pattern;  // The one that matched, if any.
   };
@@ -55,11 +55,11 @@ class Subscriber {
   void RemoveAll();
 
   // Queues it, and notifies the client. Past `limit` it takes no more, ever.
-  void Post(Letter letter, const OutputLimit& limit, const Clock& clock);
+  void Post(Delivery delivery, const OutputLimit& limit, const Clock& clock);
   bool overflowed() const { return overflowed_; }
-  // Writes about `most_bytes` of the messages, and adds the records that they follow to `owed`.
+  // Writes about `most_bytes` of the messages, and adds the records that they follow to `barrier`.
   // Requires: no stripe is held.
-  void WriteLetters(size_t most_bytes, Reply& reply, Owed& owed);
+  void WriteMessages(size_t most_bytes, Reply& reply, ReplyBarrier& barrier);
 
  private:
   using NameSet = absl::flat_hash_set<std::string_view>;
@@ -76,8 +76,8 @@ class Subscriber {
   size_t cost_ = 0;
   std::atomic<bool> overflowed_ = false;
 
-  std::mutex mutex_;  // Guards the rest, and writes to the client's `waiting_bytes`.
-  std::deque<Letter> letters_;
+  Mutex mutex_;  // Guards the rest, and writes to the client's `waiting_bytes`.
+  std::deque<Delivery> deliveries_;
   std::optional<absl::Duration> over_soft_limit_since_;
 };
 

@@ -10,7 +10,7 @@
 #include <span>
 #include <utility>
 
-#include "node/listener.h"
+#include "node/net/listener.h"
 #include "node/sentinel/port.h"
 
 namespace lapse {
@@ -68,7 +68,7 @@ IoLoop::IoLoop(Node& node, std::vector<size_t> stripes, bool sentinel, Descripto
       expirer_(workspace_.gate.accessor(), node.clock(), std::move(stripes)) {}
 
 void IoLoop::Adopt(Descriptor socket, SSL_CTX* tls) {
-  const std::lock_guard lock(arrivals_mutex_);
+  const MutexLock lock(arrivals_mutex_);
   arrivals_.push_back({std::move(socket), tls});
   Wake();
 }
@@ -90,7 +90,7 @@ void IoLoop::Run(const std::stop_token& stop) {
     node_.CheckLease(turn_began);
     if (!parked_.empty() && (!listening_ || turn_began >= retry_parked_at_)) RetryParked();
     for (Connection* connection : turn_) {
-      if (connection->conversation.runnable()) connection->conversation.Continue();
+      if (connection->handler.runnable()) connection->handler.Continue();
     }
     for (const epoll_event& event : std::span(events).first(std::max(count, 0))) {
       auto* connection = static_cast<Connection*>(event.data.ptr);
@@ -100,9 +100,9 @@ void IoLoop::Run(const std::stop_token& stop) {
       }
       AddToTurn(*connection);
       if ((event.events & EPOLLIN) != 0 || connection->must_flush()) {
-        const size_t output_before = connection->conversation.output_bytes();
+        const size_t output_before = connection->handler.output_bytes();
         Read(*connection, count > 1);
-        if (connection->tls == nullptr && connection->conversation.has_only_head()) {
+        if (connection->tls == nullptr && connection->handler.has_only_head()) {
           Read(*connection, false);
         }
         WriteIfLarge(*connection, output_before);
@@ -139,16 +139,16 @@ void IoLoop::OnWakeup() {
   eventfd_t ignored = 0;
   eventfd_read(wakeup_.get(), &ignored);
   expire_at_ = absl::ZeroDuration();
-  std::unique_lock lock(arrivals_mutex_);
+  MutexLock lock(arrivals_mutex_);
   std::vector<Arrival> arrivals = std::exchange(arrivals_, {});
   lock.unlock();
   for (auto& [socket, tls] : arrivals) {
     const int number = socket.get();
     Ends ends = EndsOf(socket);
-    Conversation conversation(workspace_, {std::move(ends.remote), std::move(ends.local), number,
-                                           ends.is_unix, [this, number] { Notice(number); }});
+    RespHandler handler(workspace_, {std::move(ends.remote), std::move(ends.local), number,
+                                     ends.is_unix, [this, number] { Notice(number); }});
     Connection& connection =
-        connections_.emplace(number, Connection{std::move(socket), std::move(conversation)})
+        connections_.emplace(number, Connection{std::move(socket), std::move(handler)})
             .first->second;
     if (tls != nullptr) {
       connection.tls = TlsStream::Accept(*tls, number, kPlainRefusal);
@@ -160,13 +160,13 @@ void IoLoop::OnWakeup() {
 }
 
 void IoLoop::Notice(int socket) {
-  const std::lock_guard lock(notices_mutex_);
+  const MutexLock lock(notices_mutex_);
   notices_.push_back(socket);
   if (!has_notices_.exchange(true) && std::this_thread::get_id() != thread_) Wake();
 }
 
 void IoLoop::TakeNotices() {
-  const std::lock_guard lock(notices_mutex_);
+  const MutexLock lock(notices_mutex_);
   for (const int socket : notices_) {
     // It may have closed since. If another has its number now, a turn does that no harm.
     const auto found = connections_.find(socket);
@@ -183,7 +183,7 @@ void IoLoop::CloseIdle(absl::Duration now) {
   const int64_t idle_before_ms = absl::ToInt64Milliseconds(now - absl::Seconds(timeout_s));
   for (auto next = connections_.begin(); next != connections_.end();) {
     Connection& connection = (next++)->second;
-    const ConnectedClient& client = connection.conversation.client();
+    const ConnectedClient& client = connection.handler.client();
     const bool waits =
         connection.in_turn || client.subscriber != nullptr || parked_.contains(&connection);
     if (!waits && client.active_at_ms < idle_before_ms) Close(connection);
@@ -198,8 +198,8 @@ void IoLoop::RunDeferred() {
   deferred_keys_.LoadEntries();
   deferred_keys_.Clear();
   for (Connection* connection : deferred_) {
-    const size_t output_before = connection->conversation.output_bytes();
-    connection->conversation.Continue();
+    const size_t output_before = connection->handler.output_bytes();
+    connection->handler.Continue();
     WriteIfLarge(*connection, output_before);
   }
   deferred_.clear();
@@ -207,27 +207,26 @@ void IoLoop::RunDeferred() {
 
 // By the end of the turn it would have left the CPU's cache, and the next one can use its memory.
 void IoLoop::WriteIfLarge(Connection& connection, size_t output_before) {
-  if (connection.conversation.output_bytes() < output_before + kLargeOutputBytes) return;
+  if (connection.handler.output_bytes() < output_before + kLargeOutputBytes) return;
   node_.log().Flush().IgnoreError();
   Write(connection);
 }
 
 void IoLoop::Read(Connection& connection, bool among_others) {
   // It is not reading more that holds back a client who sends faster than its commands run.
-  if (connection.conversation.runnable()) return;
-  const std::span<char> room = connection.tls != nullptr
-                                   ? connection.conversation.InputRoom()
-                                   : connection.conversation.FittedInputRoom();
+  if (connection.handler.runnable()) return;
+  const std::span<char> room = connection.tls != nullptr ? connection.handler.InputRoom()
+                                                         : connection.handler.FittedInputRoom();
   const ssize_t count = connection.tls != nullptr
                             ? connection.tls->Receive(room)
                             : recv(connection.socket.get(), room.data(), room.size(), 0);
   if (count > 0 && among_others) {
-    if (connection.conversation.ReceivedOrDeferred(count, deferred_keys_)) {
+    if (connection.handler.ReceivedOrDeferred(count, deferred_keys_)) {
       deferred_.push_back(&connection);
     }
     if (deferred_.size() == Lookahead::kCapacity) RunDeferred();
   } else if (count > 0) {
-    connection.conversation.Received(count);
+    connection.handler.Received(count);
   } else if (count == 0) {
     connection.input_ended = true;
   } else if (!WouldBlock()) {
@@ -238,16 +237,16 @@ void IoLoop::Read(Connection& connection, bool among_others) {
 }
 
 void IoLoop::Write(Connection& connection) {
-  Conversation& conversation = connection.conversation;
+  RespHandler& handler = connection.handler;
   const std::array<std::string_view, 3> parts =
-      connection.tls != nullptr ? std::array<std::string_view, 3>{conversation.output()}
-                                : conversation.OutputParts();
+      connection.tls != nullptr ? std::array<std::string_view, 3>{handler.output()}
+                                : handler.OutputParts();
   if (parts[0].empty()) return;
   const ssize_t count = connection.tls != nullptr
                             ? connection.tls->Send(parts[0].substr(0, kMaxWriteBytes))
                             : SendParts(connection.socket.get(), parts);
   if (count >= 0) {
-    conversation.Sent(count);
+    handler.Sent(count);
   } else if (!WouldBlock()) {
     connection.broken = true;
   }
@@ -258,35 +257,35 @@ void IoLoop::RetryParked() {
   progress_listener_.Arm();
   retry_parked_at_ = absl::InfiniteDuration();
   for (Connection* connection : parked_) {
-    connection->conversation.Unpark();
+    connection->handler.Unpark();
     AddToTurn(*connection);
   }
   parked_.clear();
 }
 
 void IoLoop::FinishTurn() {
-  for (Connection* connection : turn_) connection->conversation.Attend();
+  for (Connection* connection : turn_) connection->handler.Attend();
   // A client whose command took long has not been idle meanwhile.
   workspace_.now_ms = absl::ToInt64Milliseconds(node_.clock().Monotonic());
   // If it fails, the writers' output stays hidden, and the readers' goes out.
   if (!workspace_.sentinel) node_.log().Flush().IgnoreError();
   std::erase_if(turn_, [this](Connection* connection) {
     Write(*connection);
-    Conversation& conversation = connection->conversation;
-    if (const size_t bytes = conversation.buffer_bytes(); bytes != connection->counted_bytes) {
+    RespHandler& handler = connection->handler;
+    if (const size_t bytes = handler.buffer_bytes(); bytes != connection->counted_bytes) {
       node_.client_buffer_bytes() += bytes - std::exchange(connection->counted_bytes, bytes);
     }
-    const std::optional<absl::Duration> parked_until = conversation.parked_until();
-    const bool nothing_more = conversation.caught_up() || conversation.waits_without_end();
-    const bool ended = conversation.finished() || (connection->input_ended && nothing_more);
-    if (ended && !conversation.has_output()) {
-      if (conversation.failed() && !connection->input_ended) {
+    const std::optional<absl::Duration> parked_until = handler.parked_until();
+    const bool nothing_more = handler.caught_up() || handler.waits_without_end();
+    const bool ended = handler.finished() || (connection->input_ended && nothing_more);
+    if (ended && !handler.has_output()) {
+      if (handler.failed() && !connection->input_ended) {
         Linger(*connection);
       } else {
         connection->broken = true;
       }
     }
-    const bool sendable = !conversation.output().empty();
+    const bool sendable = !handler.output().empty();
     const uint32_t events = EventsWanted(*connection, sendable);
     if (!connection->broken && events != connection->events) {
       Watch(*connection, events, EPOLL_CTL_MOD);
@@ -296,8 +295,8 @@ void IoLoop::FinishTurn() {
       return true;
     }
     if (parked_until) retry_parked_at_ = std::min(retry_parked_at_, *parked_until);
-    if (parked_until || (conversation.has_output() && !sendable)) parked_.insert(connection);
-    connection->in_turn = conversation.runnable() || conversation.has_mail();
+    if (parked_until || (handler.has_output() && !sendable)) parked_.insert(connection);
+    connection->in_turn = handler.runnable() || handler.has_mail();
     return !connection->in_turn;
   });
 }
@@ -305,9 +304,9 @@ void IoLoop::FinishTurn() {
 uint32_t IoLoop::EventsWanted(const Connection& connection, bool sendable) {
   if (connection.must_flush()) return EPOLLOUT;
   const bool open = !connection.input_ended;
-  const bool reads = open && connection.conversation.wants_input();
+  const bool reads = open && connection.handler.wants_input();
   // With no read to show it, a client that has left would go unnoticed.
-  if (!reads && !sendable && open && connection.conversation.waits_without_end()) return EPOLLRDHUP;
+  if (!reads && !sendable && open && connection.handler.waits_without_end()) return EPOLLRDHUP;
   return (reads ? uint32_t{EPOLLIN} : 0U) | (sendable ? uint32_t{EPOLLOUT} : 0U);
 }
 
@@ -325,7 +324,7 @@ void IoLoop::Linger(Connection& connection) {
   if (connection.lingers_until) return;
   connection.lingers_until = node_.clock().Monotonic() + kLingerTime;
   lingering_.push_back(&connection);
-  connection.conversation.client().finished = true;
+  connection.handler.client().finished = true;
   --connected_clients();
   if (connection.tls != nullptr) connection.tls->End();
   shutdown(connection.socket.get(), SHUT_WR);

@@ -5,7 +5,6 @@
 #include <cstdint>
 #include <list>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <stop_token>
 #include <thread>
@@ -16,10 +15,11 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "common/descriptor.h"
-#include "node/node.h"
-#include "node/resp/conversation.h"
-#include "node/tls/tls_stream.h"
-#include "storage/expirer.h"
+#include "common/mutex.h"
+#include "node/assembly/node.h"
+#include "node/net/tls_stream.h"
+#include "node/resp/resp_handler.h"
+#include "storage/expiry/expirer.h"
 
 namespace lapse {
 
@@ -45,7 +45,7 @@ class IoLoop {
  private:
   struct Connection {
     Descriptor socket;
-    Conversation conversation;
+    RespHandler handler;
     std::unique_ptr<TlsStream> tls;  // Null on a plain connection.
     uint32_t events = 0;             // Those that epoll watches.
     size_t counted_bytes = 0;        // Its share of Node::client_buffer_bytes().
@@ -84,7 +84,7 @@ class IoLoop {
   void Expire(absl::Duration turn_began);
 
   Node& node_;
-  Conversation::Workspace workspace_;
+  RespHandler::Workspace workspace_;
   Descriptor epoll_;
   Descriptor wakeup_;
   std::unordered_map<int, Connection> connections_;
@@ -106,11 +106,11 @@ class IoLoop {
   absl::Duration expire_at_;
   std::atomic<int64_t> expire_at_unix_ms_ = kNever;
 
-  std::mutex arrivals_mutex_;
+  Mutex arrivals_mutex_;
   std::vector<Arrival> arrivals_;
 
   std::thread::id thread_;
-  std::mutex notices_mutex_;
+  Mutex notices_mutex_;
   std::vector<int> notices_;
   std::atomic<bool> has_notices_ = false;
 };

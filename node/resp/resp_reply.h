@@ -7,8 +7,8 @@
 #include <string_view>
 
 #include "common/byte_buffer.h"
-#include "node/commands/reply.h"
-#include "node/resp/loan.h"
+#include "node/exec/reply.h"
+#include "node/resp/zero_copy_value.h"
 
 namespace lapse {
 
@@ -16,9 +16,9 @@ namespace lapse {
 class RespReply final : public Reply {
  public:
   explicit RespReply(ByteBuffer& out) : RespReply(out, kResp2) {}
-  // It follows `protocol`, which HELLO changes before it answers. It may begin `loan`.
-  RespReply(ByteBuffer& out, const uint8_t& protocol, Loan* loan = nullptr)
-      : out_(out), protocol_(protocol), loan_(loan) {}
+  // It follows `protocol`, which HELLO changes before it answers. It may begin `zero_copy`.
+  RespReply(ByteBuffer& out, const uint8_t& protocol, ZeroCopyValue* zero_copy = nullptr)
+      : out_(out), protocol_(protocol), zero_copy_(zero_copy) {}
 
   void Status(std::string_view text) override { Line('+', text); }
   void Error(std::string_view text) override { Line('-', text); }
@@ -54,9 +54,10 @@ class RespReply final : public Reply {
   }
 
   void SharedBulk(std::string_view bytes, Object& owner) override {
-    if (loan_ == nullptr || *loan_ || bytes.size() > Loan::kMaxBytes) return Bulk(bytes);
+    if (zero_copy_ == nullptr || *zero_copy_ || bytes.size() > ZeroCopyValue::kMaxBytes)
+      return Bulk(bytes);
     Open('$', bytes.size());
-    loan_->Begin(bytes, owner, 2, out_);
+    zero_copy_->Begin(bytes, owner, 2, out_);
     out_.Append("\r\n");
   }
 
@@ -88,7 +89,7 @@ class RespReply final : public Reply {
 
   ByteBuffer& out_;
   const uint8_t& protocol_;
-  Loan* loan_;
+  ZeroCopyValue* zero_copy_;
   size_t pushes_ = 0;
 };
 

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "common/check.h"
-#include "node/threads.h"
+#include "node/core/threads.h"
 
 namespace lapse {
 
@@ -50,7 +50,7 @@ absl::StatusOr<std::unique_ptr<RespServer>> RespServer::Start(Node& node,
 }
 
 void RespServer::Admit(const Entrance* entrance, Descriptor socket) {
-  const std::lock_guard lock(admission_mutex_);
+  const MutexLock lock(admission_mutex_);
   SSL_CTX* tls = entrance->tls.get();
   IoLoop& loop = entrance->sentinel ? *sentinel_loop_ : *loops_[accepted_ % loops_.size()];
   if (loop.connected_clients() >= node_.live_options().max_clients || TookSpareDescriptor(socket)) {

@@ -2,16 +2,16 @@
 
 #include <cstddef>
 #include <memory>
-#include <mutex>
 #include <thread>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "common/descriptor.h"
-#include "node/listener.h"
-#include "node/node.h"
+#include "common/mutex.h"
+#include "node/assembly/node.h"
+#include "node/net/listener.h"
+#include "node/net/openssl.h"
 #include "node/resp/io_loop.h"
-#include "node/tls/openssl.h"
 
 namespace lapse {
 
@@ -40,7 +40,7 @@ class RespServer {
   std::vector<Entrance> entrances_;
   std::vector<std::unique_ptr<IoLoop>> loops_;
   std::unique_ptr<IoLoop> sentinel_loop_;  // Null without `sentinel-port`.
-  std::mutex admission_mutex_;             // Each entrance has a thread. Guards accepted_.
+  Mutex admission_mutex_;                  // Each entrance has a thread. Guards accepted_.
   size_t accepted_ = 0;
   std::vector<std::jthread> threads_;
 };

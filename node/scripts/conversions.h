@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "node/commands/recorded_reply.h"
+#include "node/exec/recorded_reply.h"
 #include "node/scripts/lua.h"
 
 // Between replies and Lua's values, by Redis's rules.

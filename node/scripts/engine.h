@@ -4,7 +4,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <mutex>
 #include <span>
 #include <string>
 #include <string_view>
@@ -12,6 +11,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "common/clock.h"
+#include "common/mutex.h"
 #include "node/scripts/run_state.h"
 #include "node/scripts/script_cache.h"
 
@@ -49,7 +49,7 @@ class Engine {
   void ResetStoppedScripts() { stopped_scripts_ = 0; }
 
   // The rest require this lock, which is taken after any stripe.
-  [[nodiscard]] std::unique_lock<std::mutex> Lock() { return std::unique_lock(mutex_); }
+  [[nodiscard]] std::unique_lock<Mutex> Lock() { return std::unique_lock(mutex_); }
 
   // A script lasts until the next Add() or Flush().
   Script* Find(std::string_view sha) { return cache_.FindBySha(sha); }
@@ -72,7 +72,7 @@ class Engine {
   std::atomic<size_t> cached_scripts_ = 0;
   std::atomic<size_t> memory_bytes_ = 0;
   std::atomic<uint64_t> stopped_scripts_ = 0;
-  std::mutex mutex_;
+  Mutex mutex_;
   ScriptCache cache_;
   std::unique_ptr<Sandbox> sandbox_;
 };

@@ -5,8 +5,8 @@
 #include <cmath>
 
 #include "common/text.h"
-#include "node/commands/command.h"
-#include "node/redis_version.h"
+#include "node/core/redis_version.h"
+#include "node/exec/command.h"
 #include "node/scripts/conversions.h"
 #include "node/scripts/libraries.h"
 #include "node/scripts/sandbox.h"

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "node/commands/recorded_reply.h"
+#include "node/exec/recorded_reply.h"
 
 namespace lapse::scripts {
 

@@ -70,7 +70,7 @@ int Sandbox::Resume(lua_State* caller, lua_State* coroutine, int arguments) {
 
 void Sandbox::SwitchTo(lua_State* thread) {
   {
-    const std::lock_guard lock(running_mutex_);
+    const MutexLock lock(running_mutex_);
     running_ = thread;
   }
   CheckLimits();
@@ -99,7 +99,7 @@ bool Sandbox::MayGrow(size_t bytes) {
 
 // Lua allows a hook to be set at any moment, and until then a script runs at full speed.
 void Sandbox::Interrupt(Stop reason) {
-  const std::lock_guard lock(running_mutex_);
+  const MutexLock lock(running_mutex_);
   if (stop_ == Stop::kNone) stop_ = reason;
   const lua_Hook leave = [](lua_State* lua, lua_Debug*) { Of(lua).Leave(); };
   lua_sethook(running_, leave, LUA_MASKCALL | LUA_MASKCOUNT, 1);

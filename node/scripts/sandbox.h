@@ -4,12 +4,12 @@
 #include <csetjmp>
 #include <cstddef>
 #include <cstdint>
-#include <mutex>
 #include <span>
 
 #include "absl/functional/function_ref.h"
 #include "absl/time/time.h"
 #include "common/clock.h"
+#include "common/mutex.h"
 #include "node/scripts/lua.h"
 #include "node/scripts/run_state.h"
 #include "node/scripts/watchdog.h"
@@ -79,7 +79,7 @@ class Sandbox {
   std::atomic<Stop> stop_ = Stop::kNone;
   std::jmp_buf exit_{};
   lua_State* lua_;
-  std::mutex running_mutex_;  // Keeps a coroutine from being freed while it is interrupted.
+  Mutex running_mutex_;  // Keeps a coroutine from being freed while it is interrupted.
   lua_State* running_;
   Watchdog watchdog_;
 };

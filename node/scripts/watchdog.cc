@@ -17,7 +17,7 @@ Watchdog::Watchdog(const Clock& clock, std::function<void()> alarm)
 
 Watchdog::~Watchdog() {
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     ending_ = true;
   }
   wake_.notify_one();
@@ -25,20 +25,20 @@ Watchdog::~Watchdog() {
 }
 
 void Watchdog::Arm(absl::Duration limit) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   deadline_ = clock_.Monotonic() + limit;
   armed_since_poll_ = true;
   if (std::exchange(asleep_, false)) wake_.notify_one();
 }
 
 void Watchdog::Disarm() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   deadline_ = absl::InfiniteDuration();
 }
 
 void Watchdog::Watch() {
   pthread_setname_np(pthread_self(), "lapse-watchdog");
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   while (!ending_) {
     const bool armed = deadline_ != absl::InfiniteDuration();
     if (armed && clock_.Monotonic() >= deadline_) alarm_();

@@ -2,11 +2,11 @@
 
 #include <condition_variable>
 #include <functional>
-#include <mutex>
 #include <thread>
 
 #include "absl/time/time.h"
 #include "common/clock.h"
+#include "common/mutex.h"
 
 namespace lapse::scripts {
 
@@ -26,7 +26,7 @@ class Watchdog {
 
   const Clock& clock_;
   const std::function<void()> alarm_;
-  std::mutex mutex_;  // Guards what follows.
+  Mutex mutex_;  // Guards what follows.
   std::condition_variable wake_;
   absl::Duration deadline_ = absl::InfiniteDuration();
   bool armed_since_poll_ = false;

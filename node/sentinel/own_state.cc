@@ -1,7 +1,7 @@
 #include "node/sentinel/own_state.h"
 
-#include "node/failover/board.h"
-#include "node/node.h"
+#include "node/assembly/node.h"
+#include "node/failover/election_status.h"
 #include "node/sentinel/sentinel.h"
 
 namespace lapse {

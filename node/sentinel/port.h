@@ -4,8 +4,8 @@
 #include <cstddef>
 
 #include "common/clock.h"
-#include "node/connected_client.h"
-#include "node/password.h"
+#include "node/auth/password.h"
+#include "node/core/connected_client.h"
 #include "node/pubsub/broker.h"
 
 namespace lapse {

@@ -4,9 +4,9 @@
 #include <memory>
 #include <utility>
 
-#include "node/address.h"
+#include "node/config/address.h"
+#include "node/config/options.h"
 #include "node/failover/roster.h"
-#include "node/options/options.h"
 #include "node/sentinel/view.h"
 
 namespace lapse {
@@ -30,22 +30,22 @@ Sentinel::Sentinel(const Options& options, const Clock& clock, Broker& events)
 }
 
 Topology Sentinel::topology() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return topology_;
 }
 
 v1::ClusterView Sentinel::view() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return view_;
 }
 
 bool Sentinel::in_touch() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return IsInTouch();
 }
 
 void Sentinel::OnRoster(const Roster& roster, absl::Duration current_until) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   current_until_ = current_until;
   const bool changed = std::exchange(roster_revision_, roster.revision) != roster.revision;
   const bool overrules_peers =
@@ -62,14 +62,14 @@ void Sentinel::OnRoster(const Roster& roster, absl::Duration current_until) {
 }
 
 void Sentinel::OnOffer(const v1::ClusterView& view) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (view_.revision() != 0 || !IsAcceptable(view, cluster_name_)) return;
   view_ = view;
   Update();
 }
 
 std::vector<Sentinel::Peer> Sentinel::BeginRound(const v1::ShareViewResponse& own_answer) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (IsInTouch() || view_.members().empty()) return {};
   const absl::Duration now = clock_.Monotonic();
   asking_since_ = std::min(asking_since_, now);
@@ -84,7 +84,7 @@ std::vector<Sentinel::Peer> Sentinel::BeginRound(const v1::ShareViewResponse& ow
 }
 
 void Sentinel::OnAnswer(const std::string& address, const v1::ShareViewResponse& answer) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (IsInTouch() || !IsAcceptable(answer.view(), cluster_name_)) return;
   answers_[address] = {clock_.Monotonic(), answer.state(), answer.in_touch(), answer.leads()};
   if (IsNewer(answer.view(), view_)) view_ = answer.view();
@@ -92,7 +92,7 @@ void Sentinel::OnAnswer(const std::string& address, const v1::ShareViewResponse&
 }
 
 absl::Status Sentinel::RequestSwitch() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (switching_ || topology_.awaiting_election) {
     return absl::AbortedError("INPROG Failover already in progress");
   }
@@ -112,12 +112,12 @@ absl::Status Sentinel::RequestSwitch() {
 }
 
 std::vector<Sentinel::Peer> Sentinel::TakeSwitch() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return std::exchange(successors_, {});
 }
 
 void Sentinel::EndSwitch() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   switching_ = false;
 }
 

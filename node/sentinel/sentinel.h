@@ -2,13 +2,13 @@
 
 #include <cstdint>
 #include <map>
-#include <mutex>
 #include <string>
 #include <vector>
 
 #include "absl/status/status.h"
 #include "absl/time/time.h"
 #include "common/clock.h"
+#include "common/mutex.h"
 #include "common/wakeup.h"
 #include "lapse/v1/admin.pb.h"
 #include "node/pubsub/broker.h"
@@ -83,7 +83,7 @@ class Sentinel {
   Broker& events_;
   Wakeup wakeup_;
 
-  mutable std::mutex mutex_;  // Guards the rest. Taken before the broker's.
+  mutable Mutex mutex_;  // Guards the rest. Taken before the broker's.
   v1::ClusterView view_;
   int64_t roster_revision_ = 0;
   absl::Duration current_until_ = -absl::InfiniteDuration();

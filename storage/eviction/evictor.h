@@ -7,8 +7,8 @@
 
 #include "absl/time/time.h"
 #include "common/clock.h"
-#include "storage/eviction_settings.h"
-#include "storage/transaction.h"
+#include "storage/eviction/eviction_settings.h"
+#include "storage/keyspace/transaction.h"
 
 namespace lapse {
 

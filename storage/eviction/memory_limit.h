@@ -4,9 +4,9 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
-#include <mutex>
 
-#include "storage/eviction_settings.h"
+#include "common/mutex.h"
+#include "storage/eviction/eviction_settings.h"
 
 namespace lapse {
 
@@ -14,7 +14,7 @@ namespace lapse {
 class MemoryLimit {
  public:
   void Set(const EvictionSettings& settings, size_t used_bytes) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     settings_ = settings;
     bytes_ = settings.limit_bytes > 0 ? settings.limit_bytes : SIZE_MAX;
     ceiling_ = std::max<size_t>(bytes_, used_bytes);
@@ -22,7 +22,7 @@ class MemoryLimit {
   }
 
   EvictionSettings settings() const {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     return settings_;
   }
   // Changes whenever the settings may have.
@@ -41,12 +41,12 @@ class MemoryLimit {
   size_t ceiling() const { return ceiling_.load(std::memory_order_relaxed); }
   void LowerCeiling(size_t used_bytes) {
     if (ceiling() == bytes()) return;
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     ceiling_ = std::clamp(used_bytes, bytes(), ceiling());
   }
 
  private:
-  mutable std::mutex mutex_;  // Guards `settings_`, and writes to the rest.
+  mutable Mutex mutex_;  // Guards `settings_`, and writes to the rest.
   EvictionSettings settings_;
   std::atomic<uint64_t> generation_ = 0;
   std::atomic<size_t> bytes_ = SIZE_MAX;

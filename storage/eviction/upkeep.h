@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "absl/time/time.h"
-#include "storage/transaction.h"
+#include "storage/keyspace/transaction.h"
 
 namespace lapse {
 

@@ -5,9 +5,9 @@
 #include <string>
 #include <string_view>
 
-#include "storage/change.h"
-#include "storage/key_hasher.h"
-#include "storage/object.h"
+#include "storage/table/change.h"
+#include "storage/table/key_hasher.h"
+#include "storage/table/object.h"
 #include "storage/values/packed.h"
 
 namespace lapse {

@@ -7,7 +7,7 @@
 #include <new>
 
 #include "common/check.h"
-#include "storage/large_string.h"
+#include "storage/table/large_string.h"
 
 namespace lapse {
 namespace {
@@ -53,7 +53,7 @@ uint64_t MemberTable::PackSome(uint64_t cursor, std::string& packed) const {
 }
 
 const Entry* MemberTable::Find(std::string_view name) const {
-  const Slot slot = table_.Find(name, hasher_(name));
+  const Cell slot = table_.Find(name, hasher_(name));
   return slot ? slot.entry() : nullptr;
 }
 
@@ -75,7 +75,7 @@ uint64_t MemberTable::Scan(uint64_t cursor, size_t count,
 
 void MemberTable::Put(const Member& member, Edited& edited) {
   const uint64_t hash = hasher_(member.name);
-  Slot slot = table_.Find(member.name, hash);
+  Cell slot = table_.Find(member.name, hash);
   if (!slot) {
     slot = table_.Insert(hash, NewEntry(member));
     ++edited.members;
@@ -96,7 +96,7 @@ void MemberTable::Put(const Member& member, Edited& edited) {
 
 bool MemberTable::Remove(std::string_view name) {
   const uint64_t hash = hasher_(name);
-  const Slot slot = table_.Find(name, hash);
+  const Cell slot = table_.Find(name, hash);
   if (!slot) return false;
   Entry* entry = slot.entry();
   OnRemoving(*entry);

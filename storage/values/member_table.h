@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "absl/functional/function_ref.h"
-#include "storage/table.h"
+#include "storage/table/table.h"
 #include "storage/values/collection.h"
 
 namespace lapse {

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "storage/change.h"
+#include "storage/table/change.h"
 
 // Packed bytes are a row of items, each after its length as a varint. Small
 // collections lie in their entries in this form, and the log carries members in it.

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
-#include "storage/entry.h"
+#include "storage/table/entry.h"
 
 namespace lapse {
 

@@ -8,7 +8,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "common/random.h"
-#include "storage/entry.h"
+#include "storage/table/entry.h"
 #include "storage/values/block_list.h"
 #include "storage/values/packed.h"
 

@@ -10,7 +10,7 @@ if(NOT LAPSE_SANITIZE)
   pkg_check_modules(jemalloc REQUIRED IMPORTED_TARGET jemalloc)
   add_executable(thread_scaling lock_sampler.cc thread_scaling.cc)
   target_link_libraries(thread_scaling PRIVATE
-    lapse_node nlohmann_json::nlohmann_json PkgConfig::jemalloc)
+    lapse_node_resp nlohmann_json::nlohmann_json PkgConfig::jemalloc)
   # For lock_sampler.cc.
   target_compile_options(thread_scaling PRIVATE -fno-access-control)
 endif()

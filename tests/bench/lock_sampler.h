@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
-#include "node/node.h"
+#include "node/assembly/node.h"
 
 namespace lapse {
 

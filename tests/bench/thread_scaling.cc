@@ -21,8 +21,8 @@
 #include "common/check.h"
 #include "common/random.h"
 #include "common/text.h"
-#include "node/resp/conversation.h"
-#include "node/threads.h"
+#include "node/core/threads.h"
+#include "node/resp/resp_handler.h"
 #include "tests/bench/lock_sampler.h"
 
 namespace lapse {
@@ -57,7 +57,7 @@ constexpr Operation kSetEx{[](uint64_t index) {
 class alignas(64) Worker {
  public:
   Worker(Node& node, int core) : node_(node), core_(core), workspace_(node) {
-    for (size_t i = 0; i < kConnectionsPerThread; ++i) conversations_.emplace_back(workspace_);
+    for (size_t i = 0; i < kConnectionsPerThread; ++i) handlers_.emplace_back(workspace_);
   }
 
   int core() const { return core_; }
@@ -94,15 +94,15 @@ class alignas(64) Worker {
 
   // Runs a batch on each connection, and returns how many commands that was.
   uint64_t Serve() {
-    for (Conversation& conversation : conversations_) {
-      conversation.Received(requests_.copy(conversation.InputRoom().data(), batch_bytes_, offset_));
+    for (RespHandler& handler : handlers_) {
+      handler.Received(requests_.copy(handler.InputRoom().data(), batch_bytes_, offset_));
       offset_ = (offset_ + batch_bytes_) % requests_.size();
     }
     workspace_.gate.Evict();
     LAPSE_CHECK(node_.log().Flush().ok());
-    for (Conversation& conversation : conversations_) {
-      LAPSE_CHECK(conversation.output() == replies_);
-      conversation.Sent(replies_.size());
+    for (RespHandler& handler : handlers_) {
+      LAPSE_CHECK(handler.output() == replies_);
+      handler.Sent(replies_.size());
     }
     constexpr uint64_t kCommands = kConnectionsPerThread * kPipeline;
     records_ += kCommands * records_each_;
@@ -112,8 +112,8 @@ class alignas(64) Worker {
  private:
   Node& node_;
   const int core_;
-  Conversation::Workspace workspace_;
-  std::deque<Conversation> conversations_;
+  RespHandler::Workspace workspace_;
+  std::deque<RespHandler> handlers_;
   std::string requests_;
   std::string replies_;  // To one batch.
   size_t batch_bytes_ = 0;

@@ -1,7 +1,7 @@
 # Only the preset `fuzz` builds these. The others have them for clang-tidy's compile commands.
 add_library(lapse_fuzz_harness STATIC EXCLUDE_FROM_ALL
   fuzzed_files.cc fuzzed_node.cc ${PROJECT_SOURCE_DIR}/tests/support/memory_disk.cc)
-target_link_libraries(lapse_fuzz_harness PUBLIC lapse_node)
+target_link_libraries(lapse_fuzz_harness PUBLIC lapse_node_resp lapse_replication_tools)
 
 add_custom_target(fuzzers)
 foreach(program log_fuzzer resp_fuzzer snapshot_fuzzer write_seeds)

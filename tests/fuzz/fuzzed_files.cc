@@ -7,12 +7,12 @@
 #include <vector>
 
 #include "common/check.h"
-#include "replication/dump.h"
-#include "replication/frame.h"
-#include "replication/frame_file.h"
-#include "replication/manifest.h"
-#include "replication/record.h"
-#include "replication/repair.h"
+#include "replication/format/frame.h"
+#include "replication/format/frame_file.h"
+#include "replication/format/manifest.h"
+#include "replication/format/record.h"
+#include "replication/tools/dump.h"
+#include "replication/tools/repair.h"
 #include "tests/fuzz/fuzzed_node.h"
 
 namespace lapse {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "common/check.h"
-#include "node/resp/conversation.h"
+#include "node/resp/resp_handler.h"
 
 namespace lapse {
 namespace {
@@ -32,21 +32,21 @@ absl::Status FuzzedNode::Start() {
 }
 
 std::string FuzzedNode::Converse(std::string_view requests, size_t piece_bytes) {
-  Conversation::Workspace workspace(node_);
-  Conversation conversation(workspace);
+  RespHandler::Workspace workspace(node_);
+  RespHandler handler(workspace);
   std::string replies;
-  while (!requests.empty() && !conversation.finished()) {
-    const std::span<char> room = conversation.FittedInputRoom();
+  while (!requests.empty() && !handler.finished()) {
+    const std::span<char> room = handler.FittedInputRoom();
     const size_t count = requests.copy(room.data(), std::min(room.size(), piece_bytes));
     requests.remove_prefix(count);
-    conversation.Received(count);
+    handler.Received(count);
     while (true) {
       Require(node_.log().Flush());
-      const std::string_view output = conversation.output();
+      const std::string_view output = handler.output();
       replies += output;
-      conversation.Sent(output.size());
-      if (!conversation.runnable()) break;
-      conversation.Continue();
+      handler.Sent(output.size());
+      if (!handler.runnable()) break;
+      handler.Continue();
     }
   }
   return replies;

@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "absl/status/status.h"
-#include "node/node.h"
+#include "node/assembly/node.h"
 #include "tests/support/manual_clock.h"
 #include "tests/support/memory_disk.h"
 

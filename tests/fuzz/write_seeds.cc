@@ -12,7 +12,7 @@
 #include "absl/strings/str_split.h"
 #include "common/check.h"
 #include "common/text.h"
-#include "node/commands/command.h"
+#include "node/exec/command.h"
 #include "tests/fuzz/fuzzed_files.h"
 #include "tests/fuzz/fuzzed_node.h"
 

@@ -12,10 +12,10 @@
 
 #include "absl/strings/str_split.h"
 #include "client/lab/temp_dir.h"
-#include "node/options/foreign_options.h"
-#include "node/options/option_table.h"
-#include "node/options/rewrite.h"
-#include "node/options/startup.h"
+#include "node/config/foreign_options.h"
+#include "node/config/option_table.h"
+#include "node/config/rewrite.h"
+#include "node/config/startup.h"
 #include "tests/support/statuses.h"
 
 namespace lapse {

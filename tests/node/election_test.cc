@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "node/failover/in_sync_list.h"
-#include "replication/history.h"
+#include "replication/format/history.h"
 #include "tests/support/manual_clock.h"
 #include "tests/support/memory_node.h"
 #include "tests/support/statuses.h"

@@ -6,7 +6,7 @@
 #include <thread>
 #include <vector>
 
-#include "node/threads.h"
+#include "node/core/threads.h"
 #include "tests/node/cache_fixture.h"
 #include "tests/support/memory_link.h"
 #include "tests/support/random_command.h"

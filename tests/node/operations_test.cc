@@ -1,6 +1,6 @@
 // CacheService's requests, without gRPC around them.
 
-#include "node/grpc/operations.h"
+#include "node/grpc/operations/operations.h"
 
 #include <gmock/gmock.h>
 #include <google/protobuf/text_format.h>
@@ -271,10 +271,10 @@ TEST_F(OperationsTest, ResponseSaysWhereTheNodeIsAndWhichWriteItWaitsFor) {
   ASSERT_OK(Handle(BatchOf({"set { }", "set { key: 'b' }", "get { }"}), response));
   EXPECT_EQ(response.header().role(), v1::ROLE_PRIMARY);
   EXPECT_EQ(response.header().position().sequence(), 2);
-  EXPECT_EQ(session_.owed.written_sequence, 2);
+  EXPECT_EQ(session_.barrier.written_sequence, 2);
   session_ = {};
   ASSERT_OK(Handle(BatchOf({"get { }"}), response));
-  EXPECT_EQ(session_.owed.written_sequence, 0);
+  EXPECT_EQ(session_.barrier.written_sequence, 0);
 }
 
 TEST_F(OperationsTest, ValueThatWouldNotFitFailsAloneAndIsNotConsumed) {

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "client/lab/temp_dir.h"
-#include "node/options/option_table.h"
-#include "node/options/startup.h"
+#include "node/config/option_table.h"
+#include "node/config/startup.h"
 #include "tests/support/manual_clock.h"
 #include "tests/support/memory_node.h"
 #include "tests/support/statuses.h"

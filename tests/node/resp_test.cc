@@ -15,7 +15,7 @@
 
 #include "client/lab/port_reservation.h"
 #include "client/lab/wait.h"
-#include "node/resp/conversation.h"
+#include "node/resp/resp_handler.h"
 #include "node/resp/resp_server.h"
 #include "tests/support/manual_clock.h"
 #include "tests/support/memory_node.h"
@@ -41,25 +41,25 @@ std::string SetEx(const std::string& key, const std::string& value) {
   return "*5\r\n" + Bulk("SET") + Bulk(key) + Bulk(value) + Bulk("EX") + Bulk("60");
 }
 
-class ConversationTest : public testing::Test {
+class RespHandlerTest : public testing::Test {
  protected:
   // As an I/O thread does, for a client that is not reading.
-  static void Send(Conversation& conversation, std::string_view bytes, size_t piece = SIZE_MAX) {
+  static void Send(RespHandler& handler, std::string_view bytes, size_t piece = SIZE_MAX) {
     while (!bytes.empty()) {
-      const std::span<char> room = conversation.FittedInputRoom();
+      const std::span<char> room = handler.FittedInputRoom();
       const size_t count = bytes.copy(room.data(), std::min(room.size(), piece));
       bytes.remove_prefix(count);
-      conversation.Received(count);
-      while (conversation.runnable()) conversation.Continue();
+      handler.Received(count);
+      while (handler.runnable()) handler.Continue();
     }
   }
 
-  std::string ReadAll(Conversation& conversation) {
+  std::string ReadAll(RespHandler& handler) {
     std::string replies;
-    while (node_->log().Flush().ok() && !conversation.output().empty()) {
-      replies += conversation.output();
-      conversation.Sent(conversation.output().size());
-      while (conversation.runnable()) conversation.Continue();
+    while (node_->log().Flush().ok() && !handler.output().empty()) {
+      replies += handler.output();
+      handler.Sent(handler.output().size());
+      while (handler.runnable()) handler.Continue();
     }
     return replies;
   }
@@ -68,12 +68,12 @@ class ConversationTest : public testing::Test {
   MemoryNode node_{clock_,
                    kPrimary,
                    {"--client-query-buffer-limit", "3mb", "--client-reply-buffer-limit", "2mb"}};
-  Conversation::Workspace workspace_{node_.node()};
-  Conversation client_{workspace_};
-  Conversation other_{workspace_};
+  RespHandler::Workspace workspace_{node_.node()};
+  RespHandler client_{workspace_};
+  RespHandler other_{workspace_};
 };
 
-TEST_F(ConversationTest, ClientsOfOneThreadKeepTheirOwnHalfRequestsAndDatabases) {
+TEST_F(RespHandlerTest, ClientsOfOneThreadKeepTheirOwnHalfRequestsAndDatabases) {
   const std::string first = "SELECT 1\r\n*3\r\n$3\r\nSET\r\n$1\r\nk\r\n$1\r\na\r\nGET k\r\n";
   const std::string second = "*2\r\n$4\r\nINCR\r\n$1\r\nk\r\n*0\r\nINCRBY k 10\r\nMGET k x\r\n";
   for (size_t at = 0; at < std::max(first.size(), second.size()); ++at) {
@@ -84,23 +84,22 @@ TEST_F(ConversationTest, ClientsOfOneThreadKeepTheirOwnHalfRequestsAndDatabases)
   EXPECT_EQ(ReadAll(other_), ":1\r\n:11\r\n*2\r\n$2\r\n11\r\n$-1\r\n");
 }
 
-TEST_F(ConversationTest, TheSentinelsPortAnswersWhileTheNodeIsLoading) {
+TEST_F(RespHandlerTest, TheSentinelsPortAnswersWhileTheNodeIsLoading) {
   MemoryNode loading(clock_, kPrimary,
                      {"--etcd-endpoints", "http://127.0.0.1:2379", "--cluster-name", "shop",
                       "--sentinel-port", "26379"});
   ASSERT_TRUE(loading.Reopen().ok());
   EXPECT_THAT(loading.Run({"PING"}), StartsWith("-LOADING"));
-  Conversation::Workspace workspace(loading.node(), /*of_sentinel=*/true);
-  Conversation client(workspace);
+  RespHandler::Workspace workspace(loading.node(), /*of_sentinel=*/true);
+  RespHandler client(workspace);
   Send(client, "PING\r\nSENTINEL MASTERS\r\nROLE\r\n");
   EXPECT_EQ(client.output(), "+PONG\r\n*0\r\n*2\r\n" + Bulk("sentinel") + "*1\r\n" + Bulk("shop"));
 }
 
-TEST_F(ConversationTest, ShortRequestsWaitForContinueAndLongOnesRunAtOnce) {
+TEST_F(RespHandlerTest, ShortRequestsWaitForContinueAndLongOnesRunAtOnce) {
   Lookahead keys(node_->store());
-  const auto defers = [&](Conversation& conversation, const std::string& bytes) {
-    return conversation.ReceivedOrDeferred(
-        bytes.copy(conversation.InputRoom().data(), bytes.size()), keys);
+  const auto defers = [&](RespHandler& handler, const std::string& bytes) {
+    return handler.ReceivedOrDeferred(bytes.copy(handler.InputRoom().data(), bytes.size()), keys);
   };
   EXPECT_TRUE(defers(client_, "*2\r\n$4\r\nINCR\r\n$1\r\nk\r\n*2\r\n$3\r\nGET"));
   EXPECT_FALSE(defers(other_, Repeated("INCR k\r\n", 100)));
@@ -110,7 +109,7 @@ TEST_F(ConversationTest, ShortRequestsWaitForContinueAndLongOnesRunAtOnce) {
   EXPECT_EQ(ReadAll(client_), ":101\r\n" + Bulk("101"));
 }
 
-TEST_F(ConversationTest, LargeValueGoesOutAsItWasReadWhereverTheSocketStopsTakingIt) {
+TEST_F(RespHandlerTest, LargeValueGoesOutAsItWasReadWhereverTheSocketStopsTakingIt) {
   const std::string value = Repeated("0123456789", 2000);
   const std::string expected = "+PONG\r\n" + Bulk(value) + Bulk(value) + ":20000\r\n";
   for (const size_t taken : {0, 3, 15, 16, 9000, 20'015, 20'016, 30'000, 40'035}) {
@@ -127,7 +126,7 @@ TEST_F(ConversationTest, LargeValueGoesOutAsItWasReadWhereverTheSocketStopsTakin
   }
 }
 
-TEST_F(ConversationTest, LargeValueIsKeptWhereItWasRead) {
+TEST_F(RespHandlerTest, LargeValueIsKeptWhereItWasRead) {
   const std::string value = Repeated("0123456789", 10'000);
   const std::string request = SetEx("k", value);
   Send(client_, request + request.substr(0, 5000));
@@ -139,7 +138,7 @@ TEST_F(ConversationTest, LargeValueIsKeptWhereItWasRead) {
   EXPECT_EQ(rest_read_to - stored.data(), 5000 - request.find(value));
 }
 
-TEST_F(ConversationTest, RequestsRightBehindALargeValueMayChangeOrDeleteIt) {
+TEST_F(RespHandlerTest, RequestsRightBehindALargeValueMayChangeOrDeleteIt) {
   for (const size_t size : {32'768, 40'000, 65'400, 65'536, 100'000, 300'000}) {
     for (const size_t piece : {200, 1024, 65'000, 1 << 20}) {
       SCOPED_TRACE(testing::Message() << size << " bytes in pieces of " << piece);
@@ -158,7 +157,7 @@ TEST_F(ConversationTest, RequestsRightBehindALargeValueMayChangeOrDeleteIt) {
   }
 }
 
-TEST_F(ConversationTest, RequestsWhoseValuesCannotKeepABufferAreReadWhole) {
+TEST_F(RespHandlerTest, RequestsWhoseValuesCannotKeepABufferAreReadWhole) {
   const std::string value(40'000, 'v');
   for (const std::string& request :
        {SetEx("k", std::string(65'536, 'v')), "*3\r\n" + Bulk("RPUSH") + Bulk("l") + Bulk(value),
@@ -171,19 +170,19 @@ TEST_F(ConversationTest, RequestsWhoseValuesCannotKeepABufferAreReadWhole) {
   EXPECT_GE(client_.FittedInputRoom().size(), value.size());
 }
 
-TEST_F(ConversationTest, DeclaredLengthClaimsNoMoreThanTheClientHasSent) {
+TEST_F(RespHandlerTest, DeclaredLengthClaimsNoMoreThanTheClientHasSent) {
   Send(client_, SetEx("k", std::string(40'000, 'v')));
   Send(client_, SetEx("k", std::string(900'000, 'v')).substr(0, 100));
   EXPECT_LT(client_.FittedInputRoom().size(), 40'000);
 }
 
-TEST_F(ConversationTest, LargeValueThatIsNotToBeAnsweredLeavesNothingBehind) {
+TEST_F(RespHandlerTest, LargeValueThatIsNotToBeAnsweredLeavesNothingBehind) {
   node_.Run({"SET", "k", std::string(20'000, 'v')});
   Send(client_, "CLIENT REPLY SKIP\r\nGET k\r\nPING\r\n");
   EXPECT_EQ(ReadAll(client_), "+PONG\r\n");
 }
 
-TEST_F(ConversationTest, NamesThatBeginAlikeAreToldApart) {
+TEST_F(RespHandlerTest, NamesThatBeginAlikeAreToldApart) {
   Send(client_, "rpush l a\r\nZREMRANGEBYrank z 0 1\r\nrpushx m a\r\n");
   EXPECT_EQ(ReadAll(client_), ":1\r\n:0\r\n:0\r\n");
   for (const std::string name : {"zremrangebyrant", "zremran", "zremrang", "ge", "\"\\x00get\""}) {
@@ -202,12 +201,12 @@ class HastyClock final : public Clock {
   mutable int64_t now_us_ = ManualClock::kStartMs * 1000;
 };
 
-TEST_F(ConversationTest, OnlyBriefCommandsOfOneBatchShareAReadingOfTheClock) {
+TEST_F(RespHandlerTest, OnlyBriefCommandsOfOneBatchShareAReadingOfTheClock) {
   const HastyClock clock;
   MemoryNode node(clock, kPrimary, {"--appendonly", "no"});
   node.Run({"SET", "large", std::string(20'000, 'v')});
-  Conversation::Workspace workspace(node.node());
-  Conversation client(workspace);
+  RespHandler::Workspace workspace(node.node());
+  RespHandler client(workspace);
   const auto outlives = [&](const std::string& between, const std::string& next_read) {
     Send(client, "SET k v PX 500\r\n" + between);
     Send(client, next_read);
@@ -242,12 +241,12 @@ bool Sleeps(pid_t thread) {
   return std::getline(file, status) && status.find(") S ") != std::string::npos;
 }
 
-TEST_F(ConversationTest, ClockIsReadAnewAfterAWriteHasWaitedForTheLog) {
+TEST_F(RespHandlerTest, ClockIsReadAnewAfterAWriteHasWaitedForTheLog) {
   StickyClock clock;
   MemoryNode node(clock, kPrimary);
   node.Run({"SET", "k", "v", "PX", "500"});
-  Conversation::Workspace workspace(node.node());
-  Conversation client(workspace);
+  RespHandler::Workspace workspace(node.node());
+  RespHandler client(workspace);
 
   // The next sink after these shares the client's lane, and reads the clock while it holds that.
   for (size_t lane = 1; lane < LogQueue::kLanes; ++lane) const LogSink passed(node->log());
@@ -273,7 +272,7 @@ TEST_F(ConversationTest, ClockIsReadAnewAfterAWriteHasWaitedForTheLog) {
   EXPECT_EQ(client.output(), "+OK\r\n$-1\r\n");
 }
 
-TEST_F(ConversationTest, WriteIsAnsweredOnlyOnceTheLogHoldsIt) {
+TEST_F(RespHandlerTest, WriteIsAnsweredOnlyOnceTheLogHoldsIt) {
   node_.disk().FailWrites();
   Send(client_, "SET k v\r\n");
   Send(other_, "EXISTS unrelated\r\n");
@@ -284,21 +283,21 @@ TEST_F(ConversationTest, WriteIsAnsweredOnlyOnceTheLogHoldsIt) {
   EXPECT_EQ(ReadAll(client_), "+OK\r\n");
 }
 
-TEST_F(ConversationTest, NothingRunsAfterQuitAProtocolErrorOrHttp) {
+TEST_F(RespHandlerTest, NothingRunsAfterQuitAProtocolErrorOrHttp) {
   for (const auto& [request, replies] :
        {std::pair{"QUIT\r\n", "+PONG\r\n+OK\r\n"},
         {"*1\r\n\n", "+PONG\r\n-ERR Protocol error: expected '$', got ' '\r\n"},
         {"POST / HTTP/1.1\r\n", ""}}) {
-    Conversation conversation(workspace_);
-    Send(conversation, std::string("PING\r\n") + request + "SET k v\r\n");
-    Send(conversation, "SET k v\r\n");
-    EXPECT_TRUE(conversation.finished());
-    EXPECT_EQ(ReadAll(conversation), replies);
+    RespHandler handler(workspace_);
+    Send(handler, std::string("PING\r\n") + request + "SET k v\r\n");
+    Send(handler, "SET k v\r\n");
+    EXPECT_TRUE(handler.finished());
+    EXPECT_EQ(ReadAll(handler), replies);
   }
   EXPECT_EQ(node_.Run({"DBSIZE"}), ":0");
 }
 
-TEST_F(ConversationTest, RequestsWaitWhileRepliesAreUnreadAndThenEachRunsOnce) {
+TEST_F(RespHandlerTest, RequestsWaitWhileRepliesAreUnreadAndThenEachRunsOnce) {
   const std::string value(100'000, 'v');
   node_.Run({"SET", "big", value});
   Send(client_, Repeated("GET big\r\n*2\r\n$4\r\nINCR\r\n$1\r\nn\r\n", 100));
@@ -312,7 +311,7 @@ TEST_F(ConversationTest, RequestsWaitWhileRepliesAreUnreadAndThenEachRunsOnce) {
   EXPECT_TRUE(client_.caught_up());
 }
 
-TEST_F(ConversationTest, ClientThatNeverReadsIsDroppedAtTheLimit) {
+TEST_F(RespHandlerTest, ClientThatNeverReadsIsDroppedAtTheLimit) {
   node_.Run({"SET", "big", std::string(100'000, 'v')});
   for (int round = 0; round < 100 && !client_.finished(); ++round) {
     Send(client_, Repeated("GET big\r\n", 5'000));
@@ -323,7 +322,7 @@ TEST_F(ConversationTest, ClientThatNeverReadsIsDroppedAtTheLimit) {
   EXPECT_EQ(node_->counters().Total(Counter::kReplyBufferDisconnections), 1);
 }
 
-TEST_F(ConversationTest, RequestThatOutgrowsTheQueryBufferIsRefusedByName) {
+TEST_F(RespHandlerTest, RequestThatOutgrowsTheQueryBufferIsRefusedByName) {
   Send(client_, "*3\r\n$3\r\nSET\r\n$1\r\nk\r\n" + Bulk(std::string(6'000'000, 'v')));
   EXPECT_THAT(ReadAll(client_), HasSubstr("client-query-buffer-limit"));
   EXPECT_TRUE(client_.finished());

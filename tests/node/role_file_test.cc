@@ -1,6 +1,6 @@
 // Without etcd, a restart never undoes a change of role that the node was told of.
 
-#include "node/role_file.h"
+#include "node/core/role_file.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
@@ -8,7 +8,7 @@
 #include <optional>
 #include <string>
 
-#include "replication/backup.h"
+#include "replication/tools/backup.h"
 #include "tests/support/manual_clock.h"
 #include "tests/support/memory_node.h"
 #include "tests/support/statuses.h"

@@ -9,8 +9,8 @@
 #include <string>
 
 #include "absl/strings/str_cat.h"
-#include "replication/backup.h"
-#include "replication/dump.h"
+#include "replication/tools/backup.h"
+#include "replication/tools/dump.h"
 #include "tests/support/manual_clock.h"
 #include "tests/support/memory_link.h"
 #include "tests/support/memory_node.h"

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "replication/record.h"
+#include "replication/format/record.h"
 #include "tests/support/manual_clock.h"
 #include "tests/support/memory_link.h"
 #include "tests/support/memory_node.h"

@@ -5,7 +5,7 @@
 #include <thread>
 #include <vector>
 
-#include "replication/snapshot_writer.h"
+#include "replication/snapshot/snapshot_writer.h"
 #include "tests/node/cache_fixture.h"
 #include "tests/support/memory_link.h"
 #include "tests/support/statuses.h"

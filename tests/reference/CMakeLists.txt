@@ -1,5 +1,5 @@
 add_executable(reference reference.cc)
-target_link_libraries(reference PRIVATE lapse_node)
+target_link_libraries(reference PRIVATE lapse_node_commands)
 
 foreach(page commands options)
   add_test(NAME Docs.ThePageOf_${page}_MatchesItsTable

@@ -8,8 +8,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "common/text.h"
-#include "node/commands/command.h"
-#include "node/options/option_table.h"
+#include "node/config/option_table.h"
+#include "node/exec/command.h"
 
 namespace lapse {
 namespace {

@@ -1,6 +1,6 @@
 // What a watcher is told, and when it is told that it has missed something.
 
-#include "replication/change_feed.h"
+#include "replication/stream/change_feed.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>

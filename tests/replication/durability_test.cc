@@ -6,7 +6,7 @@
 #include <string>
 
 #include "absl/functional/function_ref.h"
-#include "replication/snapshot_writer.h"
+#include "replication/snapshot/snapshot_writer.h"
 #include "tests/support/manual_clock.h"
 #include "tests/support/memory_node.h"
 #include "tests/support/statuses.h"
@@ -136,13 +136,13 @@ TEST_F(DurabilityTest, OneSyncAnswersEveryWriteThatWaitedForIt) {
   NodeClient second(node_.node());
   for (NodeClient* client : {&first, &second}) {
     client->Run({"INCR", "counter"});
-    EXPECT_FALSE(node_->MayTell(client->session().owed));
+    EXPECT_FALSE(node_->CanSendReply(client->session().barrier));
   }
   disk_.FailAfter(2);  // A sync, and the mark that tells of it.
   node_.Maintain();
   EXPECT_EQ(disk_.failures(), 0);
-  EXPECT_TRUE(node_->MayTell(first.session().owed));
-  EXPECT_TRUE(node_->MayTell(second.session().owed));
+  EXPECT_TRUE(node_->CanSendReply(first.session().barrier));
+  EXPECT_TRUE(node_->CanSendReply(second.session().barrier));
 }
 
 TEST_F(DurabilityTest, FilesStayWithinAFewTimesTheDataHoweverMuchIsWritten) {

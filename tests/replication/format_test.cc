@@ -9,8 +9,8 @@
 
 #include "common/random.h"
 #include "lapse/v1/log.pb.h"
-#include "replication/frame.h"
-#include "replication/record.h"
+#include "replication/format/frame.h"
+#include "replication/format/record.h"
 #include "tests/support/manual_clock.h"
 #include "tests/support/statuses.h"
 

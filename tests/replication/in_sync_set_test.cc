@@ -1,4 +1,4 @@
-#include "replication/in_sync_set.h"
+#include "replication/in_sync/in_sync_set.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
@@ -56,11 +56,11 @@ TEST_F(InSyncSetTest, SynchronousReadShowsNoWriteThatAFailingLogLacks) {
   Write();
   NodeClient reader(primary_.node());
   ASSERT_EQ(reader.Run({"GET", "n"}), "1");
-  EXPECT_FALSE(primary_->MayTell(reader.session().owed));
+  EXPECT_FALSE(primary_->CanSendReply(reader.session().barrier));
 
   primary_.disk().Mend();
   primary_.Maintain();
-  EXPECT_TRUE(primary_->MayTell(reader.session().owed));
+  EXPECT_TRUE(primary_->CanSendReply(reader.session().barrier));
 }
 
 TEST_F(InSyncSetTest, SlowReplicaLeavesBeforeRepliesWaitAndBindsUntilThatIsConfirmed) {

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "client/lab/temp_dir.h"
-#include "replication/frame_file.h"
-#include "replication/manifest.h"
+#include "replication/format/frame_file.h"
+#include "replication/format/manifest.h"
 #include "tests/support/manual_clock.h"
 #include "tests/support/memory_link.h"
 #include "tests/support/memory_node.h"

@@ -1,8 +1,8 @@
-#include "replication/lease.h"
+#include "replication/in_sync/lease.h"
 
 #include <gtest/gtest.h>
 
-#include "replication/promises.h"
+#include "replication/in_sync/promises.h"
 #include "tests/support/manual_clock.h"
 
 namespace lapse {

@@ -1,4 +1,4 @@
-#include "replication/log_queue.h"
+#include "replication/log/log_queue.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>

@@ -1,4 +1,4 @@
-#include "replication/log.h"
+#include "replication/log/log.h"
 
 #include <gtest/gtest.h>
 

@@ -1,6 +1,6 @@
 // Repairing a damaged log, and backing up a node while it changes.
 
-#include "replication/repair.h"
+#include "replication/tools/repair.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
@@ -11,10 +11,10 @@
 #include <utility>
 #include <vector>
 
-#include "replication/backup.h"
-#include "replication/frame_file.h"
-#include "replication/manifest.h"
-#include "replication/record.h"
+#include "replication/format/frame_file.h"
+#include "replication/format/manifest.h"
+#include "replication/format/record.h"
+#include "replication/tools/backup.h"
 #include "tests/support/manual_clock.h"
 #include "tests/support/memory_link.h"
 #include "tests/support/memory_node.h"

@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "replication/compatibility.h"
-#include "replication/delay_line.h"
+#include "replication/format/compatibility.h"
+#include "replication/stream/delay_line.h"
 #include "tests/support/manual_clock.h"
 #include "tests/support/memory_link.h"
 #include "tests/support/memory_node.h"

@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-#include "node/threads.h"
+#include "node/core/threads.h"
 #include "tests/support/manual_clock.h"
 #include "tests/support/memory_link.h"
 #include "tests/support/memory_node.h"

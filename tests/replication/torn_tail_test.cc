@@ -6,11 +6,11 @@
 #include <sstream>
 #include <string>
 
-#include "replication/backup.h"
-#include "replication/dump.h"
-#include "replication/frame_file.h"
-#include "replication/manifest.h"
-#include "replication/repair.h"
+#include "replication/format/frame_file.h"
+#include "replication/format/manifest.h"
+#include "replication/tools/backup.h"
+#include "replication/tools/dump.h"
+#include "replication/tools/repair.h"
 #include "tests/support/manual_clock.h"
 #include "tests/support/memory_link.h"
 #include "tests/support/memory_node.h"

@@ -229,7 +229,7 @@ TEST_F(ExpiryTest, ModeOffLeavesDueKeysUntilTheyAreTouched) {
 TEST_F(ExpiryTest, StoreThatHidesOrServesDueKeysNeverRemovesOne) {
   PutKeys("key", 100, Milliseconds(1));
   for (const DuePolicy policy : {DuePolicy::kHide, DuePolicy::kServe}) {
-    store_->SetDuePolicy(policy);
+    store_->SetMode(policy, /*takes_writes=*/false);
     clock_.Advance(absl::Hours(1));
     const bool serves = policy == DuePolicy::kServe;
     uint64_t cursor = 0;
@@ -247,7 +247,7 @@ TEST_F(ExpiryTest, StoreThatHidesOrServesDueKeysNeverRemovesOne) {
 
 TEST_F(ExpiryTest, WriteToAHiddenKeyReplacesIt) {
   PutKeys("key", 1, Milliseconds(1));
-  store_->SetDuePolicy(DuePolicy::kHide);
+  store_->SetMode(DuePolicy::kHide, /*takes_writes=*/false);
   clock_.Advance(Milliseconds(2));
   client_.Put("key0", "new");
   EXPECT_EQ(client_.Get("key0"), "new");

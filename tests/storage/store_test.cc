@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "common/random.h"
-#include "storage/lookahead.h"
+#include "storage/keyspace/lookahead.h"
 #include "tests/support/keyspace.h"
 #include "tests/support/test_store.h"
 

@@ -6,7 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/check.h"
 #include "common/text.h"
-#include "storage/transaction.h"
+#include "storage/keyspace/transaction.h"
 
 namespace lapse {
 namespace {

@@ -7,8 +7,8 @@
 #include <string>
 #include <utility>
 
-#include "storage/change.h"
-#include "storage/store.h"
+#include "storage/keyspace/store.h"
+#include "storage/table/change.h"
 
 namespace lapse {
 

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "common/random.h"
-#include "replication/disk.h"
+#include "replication/format/disk.h"
 
 namespace lapse {
 

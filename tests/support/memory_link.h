@@ -7,8 +7,8 @@
 
 #include "absl/status/statusor.h"
 #include "lapse/v1/replication.pb.h"
-#include "replication/receiver.h"
-#include "replication/sender.h"
+#include "replication/stream/receiver.h"
+#include "replication/stream/sender.h"
 #include "tests/support/memory_node.h"
 
 namespace lapse {

@@ -6,8 +6,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/check.h"
-#include "node/options/startup.h"
-#include "replication/dump.h"
+#include "node/config/startup.h"
+#include "replication/tools/dump.h"
 #include "tests/support/test_store.h"
 
 namespace lapse {

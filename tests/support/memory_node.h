@@ -8,9 +8,9 @@
 #include "absl/status/status.h"
 #include "common/clock.h"
 #include "common/random.h"
-#include "node/gate.h"
-#include "node/node.h"
-#include "storage/expirer.h"
+#include "node/assembly/node.h"
+#include "node/exec/gate.h"
+#include "storage/expiry/expirer.h"
 #include "tests/support/keyspace.h"
 #include "tests/support/memory_disk.h"
 

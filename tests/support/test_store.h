@@ -10,10 +10,10 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/time/time.h"
-#include "storage/change.h"
-#include "storage/expirer.h"
-#include "storage/store.h"
-#include "storage/transaction.h"
+#include "storage/expiry/expirer.h"
+#include "storage/keyspace/store.h"
+#include "storage/keyspace/transaction.h"
+#include "storage/table/change.h"
 #include "tests/support/manual_clock.h"
 
 namespace lapse {

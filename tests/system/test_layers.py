@@ -74,17 +74,17 @@ def test_a_layer_includes_only_what_lies_below_it(layer):
 @pytest.mark.parametrize(
     ("path", "header"),
     [
-        ("common/text.cc", "storage/store.h"),
-        ("storage/values/views.h", "replication/log.h"),
-        ("storage/store.cc", "../node/node.h"),
-        ("storage/store.cc", "lapse/v1/log.pb.h"),
-        ("replication/sender.cc", "grpcpp/grpcpp.h"),
-        ("replication/sender.cc", "lapse/v1/replication.grpc.pb.h"),
-        ("replication/sender.cc", "thread"),
-        ("node/node.cc", "lapse/client.h"),
-        ("node/node.cc", "tests/support/manual_clock.h"),
+        ("common/text.cc", "storage/keyspace/store.h"),
+        ("storage/values/views.h", "replication/log/log.h"),
+        ("storage/keyspace/store.cc", "../node/assembly/node.h"),
+        ("storage/keyspace/store.cc", "lapse/v1/log.pb.h"),
+        ("replication/stream/sender.cc", "grpcpp/grpcpp.h"),
+        ("replication/stream/sender.cc", "lapse/v1/replication.grpc.pb.h"),
+        ("replication/stream/sender.cc", "thread"),
+        ("node/assembly/node.cc", "lapse/client.h"),
+        ("node/assembly/node.cc", "tests/support/manual_clock.h"),
         ("client/cpp/include/lapse/client.h", "client/cpp/router.h"),
-        ("client/cli/top.cc", "node/node.h"),
+        ("client/cli/top.cc", "node/assembly/node.h"),
     ],
 )
 def test_an_include_that_points_the_wrong_way_is_found(path, header):

@@ -6,8 +6,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/random.h"
-#include "storage/store.h"
-#include "storage/transaction.h"
+#include "storage/keyspace/store.h"
+#include "storage/keyspace/transaction.h"
 #include "storage/values/views.h"
 
 namespace lapse::simulation {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "replication/history.h"
+#include "replication/format/history.h"
 #include "tests/replication/simulation/workload.h"
 
 namespace lapse::simulation {
@@ -21,7 +21,7 @@ void Clients::Step(Machine& machine) {
   Client& client = *std::next(clients.begin(), static_cast<int>(run_.Below(clients.size())));
   if (Resume(machine, client)) return;
   client.arrived_at = run_.now();
-  client.connection.session().owed = {};
+  client.connection.session().barrier = {};
   Submit(machine, client, NextRequest(machine, client));
 }
 
@@ -61,11 +61,11 @@ bool Clients::Resume(Machine& machine, Client& client) {
   if (!client.unanswered) return false;
   Session& session = client.connection.session();
   machine.node().log().Flush().IgnoreError();
-  if (!machine.node().MayTell(session.owed)) {
+  if (!machine.node().CanSendReply(session.barrier)) {
     run_.Count(machine.name(), "reply held for the log");
     return true;
   }
-  session.owed = {};
+  session.barrier = {};
   machine.OnAcknowledged(*std::exchange(client.unanswered, std::nullopt));
   tokens_.push_back(FormatToken(session.last_write.As<v1::Position>()));
   run_.Count(machine.name(), "write acknowledged");
@@ -85,7 +85,7 @@ void Clients::Submit(Machine& machine, Client& client, Words request) {
     client.parked = std::move(request);
   } else if (request[0] == "WAIT") {
     JudgeWait(machine, client, reply);
-  } else if (writes && session.owed.written_sequence != 0) {
+  } else if (writes && session.barrier.written_sequence != 0) {
     client.unanswered = machine.place();
     run_.Require(chronicle_.Holds(PlaceOf(session.last_write), machine.place()), name,
                  "gives a token that does not cover its write");

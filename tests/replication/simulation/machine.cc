@@ -205,7 +205,7 @@ bool Machine::Follow(Machine* upstream) {
     // It synced the log, which wakes the connections whose replies were held.
     for (Client& held : clients_) {
       if (held.unanswered) OnAcknowledged(*std::exchange(held.unanswered, std::nullopt));
-      held.connection.session().owed = {};
+      held.connection.session().barrier = {};
     }
   }
   BeginRole(upstream);
@@ -277,9 +277,9 @@ void Machine::Crash(bool loses_power, Machine* upstream) {
              upstream != nullptr ? upstream->name_ : "no one");
   run_.Require(node_->is_replica() == replica, name_, "has another role after a restart");
   if (replica != (configured_port_ != 0)) run_.Count(name_, "role kept over a restart");
-  const Place owed = loses_power ? survives_power_loss_ : survives_kill_;
-  run_.Require(!durable || chronicle_.Holds(place(), owed), name_, "starts at sequence ",
-               place().sequence, " but had promised ", owed.sequence, " under ", fsync_policy_);
+  const Place barrier = loses_power ? survives_power_loss_ : survives_kill_;
+  run_.Require(!durable || chronicle_.Holds(place(), barrier), name_, "starts at sequence ",
+               place().sequence, " but had promised ", barrier.sequence, " under ", fsync_policy_);
   if (place().sequence < written) {
     run_.Count(name_, durable ? "unsynced writes lost" : "restart with appendonly no");
   }

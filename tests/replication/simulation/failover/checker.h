@@ -12,7 +12,7 @@
 
 #include "absl/time/time.h"
 #include "lapse/v1/admin.pb.h"
-#include "node/session.h"
+#include "node/core/session.h"
 #include "tests/replication/simulation/run.h"
 
 namespace lapse::simulation {

@@ -72,16 +72,16 @@ void ClientConnection::Execute() {
   }
 }
 
-// As Conversation::Released() does it.
+// As RespHandler::Released() does it.
 void ClientConnection::Answer() {
   Node& node = client_.gate().node();
   Session& session = client_.session();
   node.log().Flush().IgnoreError();
-  const bool may_tell = node.MayTell(session.owed);
-  const bool disowned = node.Disowns(session.owed);
+  const bool may_tell = node.CanSendReply(session.barrier);
+  const bool disowned = node.LostLeaseSinceWrite(session.barrier);
   if (!may_tell && !disowned) {
     const bool waits_for_log = !node.log().HasCommitted(
-        std::max(session.owed.written_sequence, session.owed.seen_sequence));
+        std::max(session.barrier.written_sequence, session.barrier.seen_sequence));
     if (!waits_for_log && !std::exchange(was_held_, true)) {
       run_.Count(name_, request_[0] == "GET"           ? "read held for a replica"
                         : node.in_sync().synchronous() ? "synchronous write"
@@ -91,7 +91,7 @@ void ClientConnection::Answer() {
   }
   const Words request = std::exchange(request_, {});
   const std::string reply = *std::exchange(reply_, std::nullopt);
-  session.owed = {};
+  session.barrier = {};
   session.bound = {};
   was_held_ = false;
   closed_ = disowned || session.closing;

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "node/connected_client.h"
+#include "node/core/connected_client.h"
 #include "tests/replication/simulation/failover/checker.h"
 #include "tests/replication/simulation/run.h"
 #include "tests/support/memory_node.h"

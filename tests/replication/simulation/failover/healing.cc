@@ -134,7 +134,7 @@ class Healing {
 
   bool Agree() {
     Host* primary = cluster_.Leader();
-    if (primary == nullptr || primary->node().store().due_policy() != DuePolicy::kExpire) {
+    if (primary == nullptr || !primary->node().store().takes_writes()) {
       return false;
     }
     const Roster& roster = cluster_.etcd().roster();

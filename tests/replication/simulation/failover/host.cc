@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <sstream>
 
-#include "replication/dump.h"
+#include "replication/tools/dump.h"
 
 namespace lapse::simulation {
 namespace {

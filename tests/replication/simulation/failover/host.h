@@ -7,7 +7,7 @@
 #include <optional>
 #include <string>
 
-#include "node/failover/board.h"
+#include "node/failover/election_status.h"
 #include "node/failover/elector.h"
 #include "tests/replication/simulation/failover/client_connection.h"
 #include "tests/replication/simulation/failover/etcd_model.h"
@@ -94,7 +94,7 @@ struct Host {
   std::optional<Elector> elector;
   bool in_elector = false;
   absl::Duration elector_due_at;
-  std::optional<FailoverBoard::Request> wish;
+  std::optional<ElectionStatus::Request> wish;
   absl::Duration wish_until;
   std::list<ClientConnection> connections;
   // The last epoch in which its keys were shown to the checker.

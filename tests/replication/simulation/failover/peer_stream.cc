@@ -5,7 +5,7 @@
 
 #include "absl/strings/match.h"
 #include "common/check.h"
-#include "replication/history.h"
+#include "replication/format/history.h"
 
 namespace lapse::simulation {
 namespace {

@@ -5,8 +5,8 @@
 
 #include "absl/status/status.h"
 #include "lapse/v1/replication.pb.h"
-#include "replication/receiver.h"
-#include "replication/sender.h"
+#include "replication/stream/receiver.h"
+#include "replication/stream/sender.h"
 #include "tests/replication/simulation/failover/checker.h"
 #include "tests/replication/simulation/failover/host.h"
 #include "tests/replication/simulation/failover/network.h"

@@ -1,0 +1,266 @@
+// Unions, intersections and differences, of sets and of sorted sets.
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <optional>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/strings/str_cat.h"
+#include "common/text.h"
+#include "node/assembly/node.h"
+#include "node/commands/data/collections.h"
+#include "node/commands/data/floats.h"
+
+namespace lapse {
+namespace {
+
+enum class Operation : uint8_t { kUnion, kIntersection, kDifference };
+enum class Output : uint8_t { kReply, kStore, kCount };
+enum class Aggregate : uint8_t { kSum, kMin, kMax };
+
+struct Scored {
+  std::string_view name;
+  double score;
+};
+
+struct Source {
+  MemberView members;
+  size_t size;
+  double weight = 1;
+
+  // The members of a plain set have no value, and score 1.
+  double ScoreOf(const Member& member) const {
+    return weight * (member.value.empty() ? 1 : member.score());
+  }
+};
+
+double ZeroIfNan(double score) { return std::isnan(score) ? 0 : score; }
+
+struct Algebra {
+  std::vector<Source> sources;
+  Aggregate aggregate = Aggregate::kSum;
+  bool with_scores = false;
+  size_t limit = SIZE_MAX;
+
+  double Combine(double total, double score) const {
+    if (aggregate == Aggregate::kSum) return ZeroIfNan(total + score);
+    return aggregate == Aggregate::kMin ? std::min(total, score) : std::max(total, score);
+  }
+
+  std::vector<Scored> Unite(const KeyHasher& hasher) const {
+    std::vector<Scored> result;
+    // With the store's seeded hash, since clients choose the names.
+    absl::flat_hash_map<std::string_view, size_t, KeyHasher> indexes(sources.back().size, hasher);
+    for (const Source& source : sources) {
+      source.members.Scan(0, SIZE_MAX, [&](const Member& member) {
+        const double score = ZeroIfNan(source.ScoreOf(member));
+        const auto [found, is_new] = indexes.try_emplace(member.name, result.size());
+        if (is_new) return result.push_back({member.name, score});
+        result[found->second].score = Combine(result[found->second].score, score);
+      });
+    }
+    return result;
+  }
+
+  // The members of the first source that all the others have, or that none has.
+  std::vector<Scored> Filter(bool in_others) const {
+    constexpr size_t kPageMembers = 256;
+    std::vector<Scored> result;
+    const auto consider = [&](const Member& member) {
+      double total = ZeroIfNan(sources[0].ScoreOf(member));
+      for (const Source& other : std::span(sources).subspan(1)) {
+        const std::optional<Member> found = other.members.Find(member.name);
+        if (found.has_value() != in_others) return;
+        if (found) total = Combine(total, other.ScoreOf(*found));
+      }
+      if (result.size() < limit) result.push_back({member.name, total});
+    };
+    uint64_t cursor = 0;
+    do {
+      cursor = sources[0].members.Scan(cursor, kPageMembers, consider);
+    } while (cursor != 0 && result.size() < limit);
+    return result;
+  }
+
+  std::vector<Scored> Run(Operation operation, const KeyHasher& hasher) {
+    if (operation != Operation::kDifference) std::ranges::stable_sort(sources, {}, &Source::size);
+    if (operation == Operation::kUnion) return Unite(hasher);
+    if (operation == Operation::kDifference && sources.size() > 2) return Subtract(hasher);
+    return Filter(operation == Operation::kIntersection);
+  }
+
+  // Looking each member up in many small sources would take the product of the two numbers.
+  std::vector<Scored> Subtract(const KeyHasher& hasher) {
+    absl::flat_hash_map<std::string_view, bool, KeyHasher> unwanted(0, hasher);
+    const size_t first_size = sources[0].size;
+    const auto smaller =
+        std::partition(sources.begin() + 1, sources.end(),
+                       [&](const Source& other) { return other.size > first_size; });
+    for (auto source = smaller; source != sources.end(); ++source) {
+      source->members.Scan(0, SIZE_MAX, [&](const Member& member) { unwanted[member.name]; });
+    }
+    sources.erase(smaller, sources.end());
+    std::vector<Scored> result = Filter(false);
+    std::erase_if(result, [&](const Scored& member) { return unwanted.contains(member.name); });
+    return result;
+  }
+};
+
+bool ReadSources(const Call& call, size_t first, size_t count, ValueType type, Algebra& algebra) {
+  for (size_t i = first; i < first + count; ++i) {
+    const Item item = call.Read(i);
+    if (!item.CanBe(ValueType::kSet) && !call.Expect(item, type)) return false;
+    algebra.sources.push_back({item.members(), item.members().size()});
+  }
+  return true;
+}
+
+bool ReadWeights(const Call& call, size_t& index, Algebra& algebra) {
+  for (Source& source : algebra.sources) {
+    const std::optional<double> weight = ParseDouble(call.arguments[++index]);
+    if (!weight) return call.Deny("ERR weight value is not a float");
+    source.weight = *weight;
+  }
+  return true;
+}
+
+bool ParseOptions(const Call& call, size_t first, Operation operation, Output output,
+                  Algebra& algebra) {
+  const bool weighs = operation != Operation::kDifference && output != Output::kCount;
+  for (size_t i = first; i < call.arguments.size(); ++i) {
+    const size_t after = call.arguments.size() - 1 - i;
+    if (weighs && after >= algebra.sources.size() && call.Is(i, "weights")) {
+      if (!ReadWeights(call, i, algebra)) return false;
+    } else if (weighs && after > 0 && call.Is(i, "aggregate")) {
+      ++i;
+      algebra.aggregate = call.Is(i, "min") ? Aggregate::kMin : Aggregate::kSum;
+      if (call.Is(i, "max")) algebra.aggregate = Aggregate::kMax;
+      if (algebra.aggregate == Aggregate::kSum && !call.Is(i, "sum")) {
+        return call.Deny(kSyntaxError);
+      }
+    } else if (output == Output::kReply && call.Is(i, "withscores")) {
+      algebra.with_scores = true;
+    } else if (output == Output::kCount && after > 0 && call.Is(i, "limit")) {
+      const std::optional<int64_t> limit = call.IntegerAt(++i, 0, "ERR LIMIT can't be negative");
+      if (!limit) return false;
+      algebra.limit = *limit == 0 ? SIZE_MAX : *limit;
+    } else {
+      return call.Deny(kSyntaxError);
+    }
+  }
+  return true;
+}
+
+void Finish(const Call& call, ValueType type, Operation operation, Output output,
+            Algebra& algebra) {
+  std::vector<Scored> result = algebra.Run(operation, call.node.store().hasher());
+  if (output == Output::kCount) return call.reply.Count(result.size());
+  if (output == Output::kStore) {
+    std::string packed;
+    for (const auto [name, score] : result) {
+      type == ValueType::kSet ? PackItem(packed, name) : PackScored(packed, name, score);
+    }
+    return StoreResult(call, type, packed);
+  }
+  if (type == ValueType::kSortedSet) {
+    std::ranges::sort(result, {}, [](const Scored& one) { return std::tie(one.score, one.name); });
+  }
+  std::vector<Member> members;
+  members.reserve(result.size());
+  for (const Scored& one : result) {
+    members.push_back({one.name, {reinterpret_cast<const char*>(&one.score), sizeof one.score}});
+  }
+  const Shown shown = algebra.with_scores ? Shown::kNameAndScore : Shown::kName;
+  type == ValueType::kSet ? ReplySet(call, members) : ReplyMembers(call, members, shown);
+}
+
+template <Operation kOperation, Output kOutput>
+void OfSets(Call& call) {
+  const size_t first = kOutput == Output::kStore ? 2 : 1;
+  Algebra algebra;
+  if (!ReadSources(call, first, call.arguments.size() - first, ValueType::kSet, algebra)) return;
+  Finish(call, ValueType::kSet, kOperation, kOutput, algebra);
+}
+
+void SInterCard(Call& call) {
+  const std::optional<int64_t> keys = KeyCountAt(call, 1);
+  if (!keys) return;
+  if (static_cast<size_t>(*keys) > call.arguments.size() - 2) {
+    return call.Fail("ERR Number of keys can't be greater than number of args");
+  }
+  Algebra algebra;
+  if (ParseOptions(call, 2 + *keys, Operation::kIntersection, Output::kCount, algebra) &&
+      ReadSources(call, 2, *keys, ValueType::kSet, algebra)) {
+    Finish(call, ValueType::kSet, Operation::kIntersection, Output::kCount, algebra);
+  }
+}
+
+void RunOnSortedSets(const Call& call, Operation operation, Output output) {
+  const size_t first = output == Output::kStore ? 3 : 2;
+  const std::optional<int64_t> keys = call.IntegerAt(first - 1);
+  if (!keys) return;
+  if (*keys < 1) {
+    return call.Fail(absl::StrCat("ERR at least 1 input key is needed for '",
+                                  ToAbsl(call.command.name), "' command"));
+  }
+  if (static_cast<size_t>(*keys) > call.arguments.size() - first) return call.Fail(kSyntaxError);
+  Algebra algebra;
+  if (ReadSources(call, first, *keys, ValueType::kSortedSet, algebra) &&
+      ParseOptions(call, first + *keys, operation, output, algebra)) {
+    Finish(call, ValueType::kSortedSet, operation, output, algebra);
+  }
+}
+
+template <Operation kOperation, Output kOutput>
+void OfSortedSets(Call& call) {
+  RunOnSortedSets(call, kOperation, kOutput);
+}
+
+using enum Command::Access;
+using enum Command::Keys;
+using enum Operation;
+using enum Output;
+
+constexpr const char* kWeighted =
+    "numkeys key... [WEIGHTS weight...] [AGGREGATE SUM|MIN|MAX] [WITHSCORES]";
+constexpr const char* kWeightedStore =
+    "target numkeys key... [WEIGHTS weight...] [AGGREGATE SUM|MIN|MAX]";
+
+constexpr auto kAlgebraCommands = std::to_array<Command>({
+    {"sunion", -2, kRead, kAll, OfSets<kUnion, kReply>, "key...",
+     "Returns the members of any of the sets."},
+    {"sinter", -2, kRead, kAll, OfSets<kIntersection, kReply>, "key...",
+     "Returns the members that all the sets have."},
+    {"sdiff", -2, kRead, kAll, OfSets<kDifference, kReply>, "key...",
+     "Returns the members that only the first set has."},
+    {"sunionstore", -3, kGrow, kAll, OfSets<kUnion, kStore>, "target key...", "Stores a SUNION."},
+    {"sinterstore", -3, kGrow, kAll, OfSets<kIntersection, kStore>, "target key...",
+     "Stores a SINTER."},
+    {"sdiffstore", -3, kGrow, kAll, OfSets<kDifference, kStore>, "target key...",
+     "Stores a SDIFF."},
+    {"sintercard", -3, kRead, kCounted, SInterCard, "numkeys key... [LIMIT n]", "Counts a SINTER."},
+    {"zunion", -3, kRead, kCounted, OfSortedSets<kUnion, kReply>, kWeighted,
+     "SUNION that combines scores. The members of a plain set score 1."},
+    {"zinter", -3, kRead, kCounted, OfSortedSets<kIntersection, kReply>, kWeighted,
+     "SINTER that combines scores."},
+    {"zdiff", -3, kRead, kCounted, OfSortedSets<kDifference, kReply>, "numkeys key... [WITHSCORES]",
+     "SDIFF that keeps scores."},
+    {"zunionstore", -4, kGrow, kFirstAndCounted, OfSortedSets<kUnion, kStore>, kWeightedStore,
+     "Stores a ZUNION."},
+    {"zinterstore", -4, kGrow, kFirstAndCounted, OfSortedSets<kIntersection, kStore>,
+     kWeightedStore, "Stores a ZINTER."},
+    {"zdiffstore", -4, kGrow, kFirstAndCounted, OfSortedSets<kDifference, kStore>,
+     "target numkeys key...", "Stores a ZDIFF."},
+    {"zintercard", -3, kRead, kCounted, OfSortedSets<kIntersection, kCount>,
+     "numkeys key... [LIMIT n]", "Counts a ZINTER."},
+});
+
+}  // namespace
+
+std::span<const Command> AlgebraCommands() { return kAlgebraCommands; }
+
+}  // namespace lapse

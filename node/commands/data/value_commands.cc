@@ -1,0 +1,160 @@
+// Commands that move a value of any type, or tell about it.
+
+#include <array>
+#include <optional>
+
+#include "node/assembly/node.h"
+#include "node/exec/call.h"
+
+namespace lapse {
+namespace {
+
+constexpr std::string_view kSameKey = "ERR source and destination objects are the same";
+
+void Transfer(const Call& call, Item& source, Item& target, std::string_view from_event,
+              std::string_view to_event) {
+  call.transaction->PutCopy(target, source);
+  call.transaction->Erase(source);
+  call.Announce(EventClass::kGeneric, from_event, source);
+  call.Announce(EventClass::kGeneric, to_event, target);
+}
+
+template <bool kReplaces>
+void Rename(Call& call) {
+  Item source = call.FindToWrite(1);
+  if (!source) return call.Fail(kNoSuchKey);
+  Item target = call.FindToWrite(2);
+  const bool moves = source.key() != target.key() && (kReplaces || !target);
+  if (moves) Transfer(call, source, target, "rename_from", "rename_to");
+  kReplaces ? call.reply.Ok() : call.reply.Boolean(moves);
+}
+
+void Move(Call& call) {
+  const std::optional<uint32_t> database = call.DatabaseAt(2);
+  if (!database) return;
+  if (*database == call.session.database) return call.Fail(kSameKey);
+  Item source = call.FindToWrite();
+  if (!source) return call.reply.Boolean(false);
+  Item target = call.transaction->Find(*database, source.key(), Lookup::kWrite);
+  const bool moves = !target;
+  if (moves) Transfer(call, source, target, "move_from", "move_to");
+  call.reply.Boolean(moves);
+}
+
+void Copy(Call& call) {
+  std::optional<uint32_t> database = call.session.database;
+  bool replaces = false;
+  for (size_t i = 3; i < call.arguments.size() && database; ++i) {
+    if (call.Is(i, "replace")) {
+      replaces = true;
+    } else if (call.Is(i, "db") && i + 1 < call.arguments.size()) {
+      database = call.DatabaseAt(++i);
+    } else {
+      return call.Fail(kSyntaxError);
+    }
+  }
+  if (!database) return;
+  if (*database == call.session.database && call.arguments[1] == call.arguments[2]) {
+    return call.Fail(kSameKey);
+  }
+  const Item source = call.Read();
+  if (!source) return call.reply.Boolean(false);
+  Item target = call.transaction->Find(*database, call.arguments[2], Lookup::kWrite);
+  const bool copies = replaces || !target;
+  if (copies) {
+    call.transaction->PutCopy(target, source);
+    call.Announce(EventClass::kGeneric, "copy_to", target);
+  }
+  call.reply.Boolean(copies);
+}
+
+// Redis's names for the nearest thing, since tools look for those.
+void ObjectEncoding(const Call& call, const Item& item) {
+  constexpr std::array kBoxed{"raw", "hashtable", "hashtable", "quicklist", "skiplist"};
+  if (item.boxed()) return call.reply.Bulk(kBoxed.at(static_cast<size_t>(item.type())));
+  call.reply.Bulk(item.type() == ValueType::kString ? "embstr" : "listpack");
+}
+
+void FailUntracked(const Call& call, std::string_view error) {
+  call.Fail(std::string(error) +
+            " Please note that when switching between policies at runtime LRU and LFU data will "
+            "take some time to adjust.");
+}
+
+void ObjectIdleTime(const Call& call, const Item& item) {
+  if (const std::optional<uint64_t> idle_ms = call.transaction->IdleMs(item)) {
+    return call.reply.Count(*idle_ms / 1000);
+  }
+  if (!call.transaction->Frequency(item)) {
+    return call.Fail("ERR An adaptive maxmemory policy is selected, idle time not tracked.");
+  }
+  FailUntracked(call, "ERR An LFU maxmemory policy is selected, idle time not tracked.");
+}
+
+void ObjectFreq(const Call& call, const Item& item) {
+  if (const std::optional<uint32_t> frequency = call.transaction->Frequency(item)) {
+    return call.reply.Count(*frequency);
+  }
+  FailUntracked(call, "ERR An LFU maxmemory policy is not selected, access frequency not tracked.");
+}
+
+void ObjectRefCount(const Call& call, const Item& /*item*/) { call.reply.Integer(1); }
+
+template <void (*kTell)(const Call&, const Item&)>
+void Inspect(const Call& call) {
+  const Item item = call.Find(2, Lookup::kInspect);
+  item ? kTell(call, item) : call.reply.Nil();
+}
+
+void ObjectCommand(Call& call) {
+  constexpr auto kSubcommands = std::to_array<Subcommand>({
+      {"encoding", 3, 3, Inspect<ObjectEncoding>, "key: says how the value is stored."},
+      {"idletime", 3, 3, Inspect<ObjectIdleTime>, "key: returns the seconds since its last use."},
+      {"freq", 3, 3, Inspect<ObjectFreq>, "key: returns its counter under an LFU policy."},
+      {"refcount", 3, 3, Inspect<ObjectRefCount>, "key: returns 1."},
+  });
+  call.RunSubcommand(kSubcommands);
+}
+
+// The figure is exact, so there is nothing to sample.
+void MemoryUsage(const Call& call) {
+  for (size_t i = 3; i < call.arguments.size(); i += 2) {
+    if (!call.Is(i, "samples") || i + 1 == call.arguments.size()) return call.Fail(kSyntaxError);
+    const std::optional<int64_t> samples = call.IntegerAt(i + 1);
+    if (!samples) return;
+    if (*samples < 0) return call.Fail(kSyntaxError);
+  }
+  const Item item = call.Find(2, Lookup::kPeek);
+  constexpr size_t kSlotBytes = sizeof(Bucket) / Bucket::kSlots;
+  item ? call.reply.Count(item.memory_bytes() + kSlotBytes) : call.reply.Nil();
+}
+
+void MemoryCommand(Call& call) {
+  constexpr auto kSubcommands = std::to_array<Subcommand>({
+      {"usage", 3, SIZE_MAX, MemoryUsage, "key [SAMPLES n]: returns the bytes that it takes."},
+  });
+  call.RunSubcommand(kSubcommands);
+}
+
+using enum Command::Access;
+using enum Command::Keys;
+
+constexpr auto kValueCommands = std::to_array<Command>({
+    {"rename", 3, kWrite, kFirstTwo, Rename<true>, "source target",
+     "Moves a value and its deadline to another key. The whole value is logged."},
+    {"renamenx", 3, kWrite, kFirstTwo, Rename<false>, "source target",
+     "RENAME, if the target is missing."},
+    {"move", 3, kWrite, kFirst, Move, "key database", "RENAMENX to another database."},
+    {"copy", -3, kGrow, kFirstTwo, Copy, "source target [DB database] [REPLACE]",
+     "Copies a value and its deadline. The whole value is logged."},
+    {"object", -2, kRead, kSecond, ObjectCommand, "ENCODING|IDLETIME|FREQ|REFCOUNT key",
+     "Tells how a key is stored and used, without using it."},
+    {"memory", -2, kRead, kSecond, MemoryCommand, "USAGE key [SAMPLES n]",
+     "Returns the key's share of `used_memory`."},
+});
+
+}  // namespace
+
+std::span<const Command> ValueCommands() { return kValueCommands; }
+
+}  // namespace lapse

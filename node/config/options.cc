@@ -1,0 +1,47 @@
+#include "node/config/options.h"
+#include "node/config/address.h"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <filesystem>
+
+namespace lapse {
+
+std::string PrimaryAddress::ToString() const {
+  return host.empty() ? "" : JoinHostPort(host, grpc_port);
+}
+
+std::string EtcdEndpoint::url() const {
+  return (tls ? "https://" : "http://") + JoinHostPort(host, port);
+}
+
+std::string Options::cluster_host() const {
+  if (!announced_host.empty()) return announced_host;
+  if (!peer_host.empty()) return peer_host;
+  // Loopback will do only if the node is on nothing else.
+  const auto found = std::ranges::find_if_not(bind, IsLoopback);
+  const std::string& bound = found == bind.end() ? bind.front() : *found;
+  const std::string host = bound.substr(bound.starts_with('-') ? 1 : 0);
+  return NamesOneHost(host) ? host : "";
+}
+
+std::string PathFrom(const std::string& dir, const std::string& path) {
+  return dir == "." ? path : (std::filesystem::path(dir) / path).native();
+}
+
+bool BindsOnlyLoopback(const Options& options) {
+  return std::ranges::all_of(options.bind, IsLoopback);
+}
+
+bool BreaksProtectedMode(const Options& options) {
+  return options.protected_mode && options.password.value().empty() && !BindsOnlyLoopback(options);
+}
+
+int64_t UsableCores() {
+  cpu_set_t cores;
+  if (sched_getaffinity(0, sizeof cores, &cores) != 0) return 1;
+  return std::min<int64_t>(CPU_COUNT(&cores), Store::kMaxStripes);
+}
+
+}  // namespace lapse

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <string>
+#include <vector>
+
+#include "absl/time/time.h"
+#include "common/mutex.h"
+
+namespace lapse {
+
+class Call;
+
+// The latest commands that took too long. Thread-safe.
+class SlowLog {
+ public:
+  struct Entry {
+    int64_t id = 0;
+    int64_t unix_seconds = 0;
+    absl::Duration duration;
+    // Shortened as in Redis, and without secrets.
+    std::vector<std::string> arguments;
+    std::string client_address;
+    std::string client_name;
+  };
+
+  void Add(const Call& call, absl::Duration duration);
+  // Newest first.
+  std::vector<Entry> Latest(size_t count) const;
+  size_t size() const;
+  void Clear();
+  void SetCapacity(size_t entries);
+
+ private:
+  mutable Mutex mutex_;
+  std::deque<Entry> entries_;  // Newest first.
+  size_t capacity_ = 0;
+  int64_t next_id_ = 0;
+};
+
+}  // namespace lapse

@@ -1,0 +1,169 @@
+#include "node/exec/call.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "common/text.h"
+#include "node/assembly/node.h"
+#include "node/core/connected_client.h"
+#include "node/exec/gate.h"
+
+namespace lapse {
+
+void Call::Fail(std::string_view error) const {
+  failed = true;
+  counters.AddError(error);
+  reply.Error(error);
+}
+
+bool Call::DenyType() const {
+  return Deny("WRONGTYPE Operation against a key holding the wrong kind of value");
+}
+
+void Call::FailArity() const {
+  Fail(absl::StrCat("ERR wrong number of arguments for '", ToAbsl(command.name), "' command"));
+}
+
+std::optional<int64_t> Call::IntegerAt(size_t index) const {
+  const std::optional<int64_t> number = ParseInteger(arguments[index]);
+  if (!number) Fail(kNotAnInteger);
+  return number;
+}
+
+std::optional<int64_t> Call::IntegerAt(size_t index, int64_t least, std::string_view error) const {
+  const std::optional<int64_t> number = ParseInteger(arguments[index]);
+  return number && *number >= least ? number : Refuse(error);
+}
+
+std::optional<int64_t> Call::NegatableAt(size_t index) const {
+  const std::optional<int64_t> number = IntegerAt(index);
+  if (number != INT64_MIN) return number;
+  return Refuse(absl::StrCat("ERR value is out of range, value must between ", -INT64_MAX, " and ",
+                             INT64_MAX));
+}
+
+std::optional<uint32_t> Call::DatabaseAt(size_t index) const {
+  const std::optional<int64_t> database = IntegerAt(index);
+  if (!database) return std::nullopt;
+  if (*database < INT32_MIN || *database > INT32_MAX) {
+    return Refuse("ERR value is out of range, value must between -2147483648 and 2147483647");
+  }
+  if (*database < 0 || *database >= node.store().databases()) return Refuse(kNoSuchDatabase);
+  return *database;
+}
+
+std::string Call::Excerpt(size_t index) const {
+  constexpr size_t kBytesShown = 128;
+  return std::string(arguments[index].substr(0, kBytesShown));
+}
+
+void Call::RunInside(Session& inner_session, Arguments inner_arguments, Reply& inner_reply) const {
+  gate.RunInside(*this, inner_session, FindCommand(inner_arguments[0]), inner_arguments,
+                 inner_reply);
+}
+
+bool Call::Wait(absl::Duration patience) const {
+  if (inside) return false;
+  const absl::Duration now = node.clock().Monotonic();
+  if (!session.parking) session.parking = Parking{.since = now};
+  session.parking->until = session.parking->since + patience;
+  parked = now < session.parking->until;
+  return parked;
+}
+
+absl::Duration Call::ArrivedAt() const {
+  return session.parking ? session.parking->since : node.clock().Monotonic();
+}
+
+std::optional<absl::Status> Call::Await(TaskQueue& tasks, std::function<absl::Status()> run) const {
+  if (session.parking && session.parking->task && session.parking->task->done) {
+    return session.parking->task->result;
+  }
+  Wait(absl::InfiniteDuration());
+  if (!session.parking->task) session.parking->task = tasks.Post(std::move(run));
+  return std::nullopt;
+}
+
+void Call::RunSubcommand(std::span<const Subcommand> subcommands) const {
+  const auto fail_arity = [this](const char* name) {
+    Fail(absl::StrCat("ERR wrong number of arguments for '", ToAbsl(command.name), "|", name,
+                      "' command"));
+  };
+  const auto report = [this](const char* name) {
+    if (session.client == nullptr) return;
+    session.client->last_subcommand_of = &command;
+    session.client->last_subcommand = name;
+  };
+  const auto title = [this] { return absl::AsciiStrToUpper(ToAbsl(command.name)); };
+  for (const Subcommand& subcommand : subcommands) {
+    if (!Is(1, subcommand.name)) continue;
+    if (subcommand.least_arguments < subcommand.most_arguments &&
+        arguments.size() > subcommand.most_arguments) {
+      return Fail(absl::StrCat("ERR unknown subcommand or wrong number of arguments for '",
+                               Excerpt(1), "'. Try ", title(), " HELP."));
+    }
+    report(subcommand.name);
+    const bool fits = arguments.size() >= subcommand.least_arguments &&
+                      arguments.size() <= subcommand.most_arguments;
+    return fits ? subcommand.run(*this) : fail_arity(subcommand.name);
+  }
+  report(nullptr);
+  if (!Is(1, "help")) {
+    return Fail(absl::StrCat("ERR unknown subcommand '", Excerpt(1), "'. Try ", title(), " HELP."));
+  }
+  if (arguments.size() > 2) return fail_arity("help");
+  reply.Array(subcommands.size());
+  for (const Subcommand& subcommand : subcommands) {
+    reply.Status(
+        absl::StrCat(title(), " ", absl::AsciiStrToUpper(subcommand.name), " ", subcommand.help));
+  }
+}
+
+bool Call::CheckValueSize(size_t bytes) const {
+  return node.store().limit().Admits(bytes) || Deny(kOutOfMemory);
+}
+
+bool Call::FailReplySize(size_t bytes) const {
+  const char* limit = session.stateless ? "grpc-max-message-size" : "max-reply-size";
+  if (session.sentinel) limit = "what sentinel-port allows";
+  return Deny(absl::StrCat("TOOBIG a reply of ", bytes, " bytes does not fit in ", limit));
+}
+
+bool Call::CheckArraySize(size_t items, size_t bytes) const {
+  if (bytes > node.live_options().max_reply_bytes) {
+    return Deny(absl::StrCat("TOOBIG a reply of ", bytes, " bytes exceeds max-reply-size"));
+  }
+  // Counted now, since a pop whose reply turned out too large would lose its items.
+  return CheckReplySize(bytes + items * Reply::kItemBytes);
+}
+
+bool Call::CheckStringsSize(std::span<const std::string_view> strings) const {
+  size_t bytes = 0;
+  for (const std::string_view string : strings) bytes += string.size();
+  return CheckArraySize(strings.size(), bytes);
+}
+
+bool Call::ReplyBulk(std::string_view bytes) const {
+  if (!CheckReplySize(bytes.size())) return false;
+  reply.Bulk(bytes);
+  return true;
+}
+
+bool Call::ReplyStrings(std::span<const std::string_view> strings) const {
+  if (!CheckStringsSize(strings)) return false;
+  reply.Array(strings.size());
+  for (const std::string_view string : strings) reply.Bulk(string);
+  return true;
+}
+
+bool Call::ReplyValue(const Item& item) const {
+  if (!item) {
+    reply.Nil();
+    return true;
+  }
+  if (!Expect(item, ValueType::kString)) return false;
+  const std::string_view value = item.string();
+  if (!CheckReplySize(value.size())) return false;
+  item.boxed() && !inside ? reply.SharedBulk(value, *item.object()) : reply.Bulk(value);
+  return true;
+}
+
+}  // namespace lapse

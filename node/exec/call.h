@@ -1,0 +1,160 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "common/text.h"
+#include "node/core/counters.h"
+#include "node/core/session.h"
+#include "node/exec/command.h"
+#include "node/exec/reply.h"
+#include "storage/keyspace/transaction.h"
+
+namespace lapse {
+
+class TaskQueue;
+class Gate;
+class Node;
+
+// Drops the session's queued commands and its watches. Requires: no stripe is held.
+inline void EndTransaction(Session& session) {
+  session.queueing = false;
+  session.multi.reset();
+}
+
+struct Subcommand {
+  const char* name;
+  // They count the command and the subcommand.
+  size_t least_arguments;
+  size_t most_arguments;
+  void (*run)(const Call&);
+  const char* help;
+};
+
+inline constexpr std::string_view kSyntaxError = "ERR syntax error";
+inline constexpr std::string_view kNotAnInteger = "ERR value is not an integer or out of range";
+inline constexpr std::string_view kNotPositive = "ERR value is out of range, must be positive";
+inline constexpr std::string_view kOverflow = "ERR increment or decrement would overflow";
+inline constexpr std::string_view kNoSuchKey = "ERR no such key";
+inline constexpr std::string_view kOutOfMemory =
+    "OOM command not allowed when used memory > 'maxmemory'.";
+inline constexpr std::string_view kReadOnly =
+    "READONLY You can't write against a read only replica.";
+inline constexpr std::string_view kNoSuchDatabase = "ERR DB index is out of range";
+
+// One run of a command that has passed the gate.
+class Call {
+ public:
+  Node& node;
+  Session& session;
+  const Command& command;
+  const Arguments arguments;
+  Reply& reply;
+  Counters::Set& counters;
+  Gate& gate;
+  // Holds the stripes of the command's keys. Null under Keys::kNone, unless it is `inside`.
+  Transaction* transaction = nullptr;
+  mutable bool parked = false;
+  mutable bool failed = false;
+  // It is one of the commands of an EXEC, an atomic batch or a script.
+  bool inside = false;
+  // The gate found or made room for it.
+  bool has_room = true;
+  // It has been admitted as a write, or one has been that it ran inside itself.
+  mutable bool writing = false;
+
+  Item Read(size_t index = 1) const { return Find(index, Lookup::kRead); }
+  Item FindToWrite(size_t index = 1) const { return Find(index, Lookup::kWrite); }
+  Item Find(size_t index, Lookup lookup) const {
+    return transaction->Find(session.database, arguments[index], lookup);
+  }
+
+  // For keyspace notifications. Call them after the change. `event` is a constant.
+  void Announce(EventClass of_class, std::string_view event, const Item& item) const {
+    transaction->Announce(of_class, event, item);
+  }
+  void AnnounceCommand(EventClass of_class, const Item& item) const {
+    Announce(of_class, command.name, item);
+  }
+  // Removes a key that exists, and announces that.
+  void Delete(Item& item) const {
+    transaction->Erase(item);
+    Announce(EventClass::kGeneric, "del", item);
+  }
+
+  // Runs a command within this one's transaction, with the gate's checks and counts. It never
+  // parks, and writes one reply. Requires: there are arguments, and the stripes of their keys are
+  // held. A script is the caller that holds Keys::kKeyspace.
+  void RunInside(Session& inner_session, Arguments inner_arguments, Reply& inner_reply) const;
+
+  // Whether an argument is `word`, in any case.
+  bool Is(size_t index, std::string_view word) const {
+    return EqualsIgnoreCase(arguments[index], word);
+  }
+
+  // The start of an argument, for an error.
+  std::string Excerpt(size_t index) const;
+
+  [[gnu::noinline]] void Fail(std::string_view error) const;
+  void FailArity() const;
+  // These two fail the call, for a function that says so by its result.
+  std::nullopt_t Refuse(std::string_view error) const {
+    Fail(error);
+    return std::nullopt;
+  }
+  bool Deny(std::string_view error) const {
+    Fail(error);
+    return false;
+  }
+
+  // Parks the call, unless it is `inside` or has already waited for `patience`. A parked call
+  // returns with nothing changed or answered, and is run again later.
+  [[gnu::noinline]] bool Wait(absl::Duration patience) const;
+  // When it was first run, on the monotonic clock.
+  absl::Duration ArrivedAt() const;
+  // Has another thread do `run`, once, and parks the call until there is a result.
+  // Requires: the command is kRunsLast.
+  std::optional<absl::Status> Await(TaskQueue& tasks, std::function<absl::Status()> run) const;
+
+  // Runs the one that the first argument names. HELP lists them.
+  void RunSubcommand(std::span<const Subcommand> subcommands) const;
+
+  // The rest fail the call when they return nothing or false.
+  std::optional<int64_t> IntegerAt(size_t index) const;
+  std::optional<int64_t> IntegerAt(size_t index, int64_t least, std::string_view error) const;
+  // Any integer but the lowest.
+  std::optional<int64_t> NegatableAt(size_t index) const;
+  std::optional<uint32_t> DatabaseAt(size_t index) const;
+
+  // It parks a write whose value a snapshot is reading, so call it before any change or reply.
+  bool Expect(const Item& item, ValueType type) const {
+    if (!item.CanBe(type)) return DenyType();
+    return !(command.writes() && item.pinned() && Wait(absl::InfiniteDuration()));
+  }
+  // Whether maxmemory could hold a value of this size at all.
+  bool CheckValueSize(size_t bytes) const;
+
+  bool CheckReplySize(size_t bytes) const {
+    return bytes <= session.reply_room || FailReplySize(bytes);
+  }
+  // For `items` strings of `bytes` in all.
+  bool CheckArraySize(size_t items, size_t bytes) const;
+  bool CheckStringsSize(std::span<const std::string_view> strings) const;
+
+  bool ReplyBulk(std::string_view bytes) const;
+  bool ReplyStrings(std::span<const std::string_view> strings) const;
+  // Replies with the item's string, or nil.
+  bool ReplyValue(const Item& item) const;
+
+ private:
+  bool DenyType() const;
+  [[gnu::noinline]] bool FailReplySize(size_t bytes) const;
+};
+
+}  // namespace lapse

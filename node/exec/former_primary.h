@@ -1,0 +1,34 @@
+#pragma once
+
+#include <string_view>
+
+#include "node/assembly/node.h"
+#include "node/core/connected_client.h"
+#include "node/exec/call.h"
+
+// What a node tells clients that may still take it for the primary. Many look for the new one only
+// when the old one hangs up.
+namespace lapse {
+
+inline constexpr std::string_view kMasterDown =
+    "MASTERDOWN This node is no longer the primary, and its data may be stale. Find the new one, "
+    "or send READONLY to read here";
+
+// Whether the connection was open when the node stopped being the primary.
+inline bool KnewItAsPrimary(const Call& call) {
+  const ConnectedClient* client = call.session.client;
+  return client != nullptr && client->knew_primary() && !call.node.has_latest_writes();
+}
+
+// Whether the client, unless it has said otherwise, expects the latest writes and cannot have them.
+inline bool MistakesItForPrimary(const Call& call) {
+  return call.node.has_lost_lease() || (call.node.uses_etcd() && KnewItAsPrimary(call));
+}
+
+// Fails the call, and then closes a connection that knew the node as the primary.
+inline bool DenyAndRedirect(const Call& call, std::string_view error) {
+  if (KnewItAsPrimary(call)) call.session.closing = true;
+  return call.Deny(error);
+}
+
+}  // namespace lapse

@@ -1,0 +1,286 @@
+#include "node/exec/gate.h"
+
+#include <algorithm>
+#include <string>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "common/text.h"
+#include "node/exec/former_primary.h"
+#include "node/exec/multi.h"
+#include "node/exec/plan.h"
+#include "node/exec/read_bounds.h"
+#include "node/exec/unknown.h"
+
+namespace lapse {
+namespace {
+
+// As in Redis, an EXEC that is refused ends its transaction.
+bool DenyArity(const Call& call) {
+  if (call.command.name != "exec") {
+    call.FailArity();
+    return false;
+  }
+  EndTransaction(call.session);
+  return call.Deny(
+      "EXECABORT Transaction discarded because of: wrong number of arguments for 'exec' command");
+}
+
+// Clients take READONLY as the sign to look for another primary.
+constexpr std::string_view kNoLease =
+    "READONLY This node is not the primary, since it does not hold its lease in etcd.";
+
+bool IsFenced(const Node& node) { return node.lacks_lease() && !node.holds_writes(); }
+
+// Writes are paused, or the role is changing.
+bool ParkIfPaused(const Call& call) {
+  if (call.node.store().takes_writes()) return false;
+  call.Wait(absl::InfiniteDuration());
+  // Made after its client had given up, the write could overwrite that client's next one.
+  call.session.parking->endless = true;
+  return true;
+}
+
+// The usual case, of which Gate::Admit() would find the same more slowly.
+inline bool IsPlainRead(const Call& call) {
+  return call.command.access == Command::Access::kRead && !call.command.Has(Command::kMayWrite) &&
+         call.node.has_latest_writes() && !call.node.loading() && call.session.bound.after.empty();
+}
+
+// No two gates are made in the same nanosecond, unless a test holds the clock still.
+uint64_t SeedFor(const Node& node) {
+  return Random(node.id() + absl::ToInt64Nanoseconds(node.uptime())).Next();
+}
+
+}  // namespace
+
+Gate::Gate(Node& node)
+    : node_(node),
+      sink_(node.log()),
+      accessor_(node.store(), node.deadline_clock(), sink_, SeedFor(node)),
+      evictor_(accessor_, node.clock()),
+      counters_(node.counters().NewSet()),
+      timer_(node, counters_) {}
+
+void Gate::BeginBatch(size_t commands) {
+  const absl::Duration now = node_.clock().Monotonic();
+  node_.CheckLease(now);
+  node_.store().use_clock().Advance(now);
+  timer_.BeginBatch(now, commands);
+  brief_time_ms_ = Transaction::kUnknownTime;
+}
+
+void Gate::Run(Session& session, Arguments arguments, Reply& reply, const HashedKey* first_key) {
+  if (!timer_.in_batch()) BeginBatch();
+  Run(session, FindCommand(arguments[0]), arguments, reply, first_key);
+  if (Evict()) node_.hooks().wake_expiry();
+}
+
+void Gate::Run(Session& session, const Command* command, Arguments arguments, Reply& reply,
+               const HashedKey* first_key) {
+  if (command == nullptr) {
+    counters_.AddError("ERR");
+    timer_.OnNotRun();
+    if (session.queueing) session.multi->Doom();
+    // Before login they may hold a password, as those of HELLO do, and clients log errors.
+    return reply.Error(UnknownCommand(node_.LocksOut(session) ? arguments.first(1) : arguments));
+  }
+  Call call{node_, session, *command, arguments, reply, counters_, *this};
+  Count(call, session.queueing ? DispatchInMulti(call) : Dispatch(call, first_key));
+  if (session.parking && !call.parked) session.parking.reset();
+}
+
+inline bool Gate::Dispatch(Call& call, const HashedKey* first_key) {
+  const Command& command = call.command;
+  if (!FitsArity(command, call.arguments.size())) return DenyArity(call);
+  if (node_.LocksOut(call.session) && command.access != Command::Access::kBeforeLogin) {
+    return call.Deny(kNoAuth);
+  }
+  if (command.keys == Command::Keys::kFirst && first_key != nullptr) {
+    return RunWithOneKey(call, *first_key);
+  }
+  if (command.keys != Command::Keys::kNone) return RunWithKeys(call);
+  if (!Admit(call)) return false;
+  command.run(call);
+  return true;
+}
+
+bool Gate::DispatchInMulti(Call& call) {
+  const Command& command = call.command;
+  const bool runs_now = command.Has(Command::kNotQueued) && !command.Has(Command::kNoMulti);
+  // As in Redis, pairs that do not add up are found only when the command runs.
+  const bool fits = command.Takes(call.arguments.size());
+  if (runs_now && fits) return Dispatch(call);
+  const bool queued = fits ? Queue(call) : DenyArity(call);
+  if (!queued && call.session.queueing) call.session.multi->Doom();
+  return false;
+}
+
+bool Gate::MakeRoom(Arguments arguments) {
+  return node_.store().limit().bytes() == SIZE_MAX || MakeRoom(GrowthOf(arguments));
+}
+
+bool Gate::MakeRoom(size_t bytes) {
+  return node_.store().limit().Admits(bytes) &&
+         (!node_.store().over_limit() ||
+          EvictFor(absl::InfiniteDuration()) == Evictor::Room::kEnough);
+}
+
+Evictor::Room Gate::EvictFor(absl::Duration budget) {
+  brief_time_ms_ = Transaction::kUnknownTime;
+  return evictor_.MakeRoom(budget);
+}
+
+bool Gate::Evict() {
+  if (node_.store().over_limit()) brief_time_ms_ = Transaction::kUnknownTime;
+  return evictor_.RunSlice(kEvictionSlice) == Evictor::Room::kNotYet;
+}
+
+template <typename Growth, typename Lock, typename Work>
+[[gnu::always_inline]] inline bool Gate::Transact(Call& call, Growth growth, Lock lock, Work work) {
+  const Command& command = call.command;
+  const bool may_write = command.Has(Command::kMayWrite);
+  call.writing = command.writes();
+  if ((call.writing || may_write) && !node_.store().takes_writes() && !node_.is_replica()) {
+    node_.RefreshDuePolicy();
+    brief_time_ms_ = Transaction::kUnknownTime;
+  }
+  if (command.access == Command::Access::kGrow || may_write) call.has_room = MakeRoom(growth);
+  const uint64_t groups_before = sink_.groups();
+  bool hides_unreplicated = false;
+  {
+    Transaction transaction = lock();
+    call.transaction = &transaction;
+    if (!(IsPlainRead(call) || Admit(call)) || !work()) return false;
+    const Lineage& lineage = node_.journal().lineage();
+    hides_unreplicated = node_.in_sync().synchronous() && node_.has_latest_writes();
+    if ((call.writing || hides_unreplicated) && lineage_version_ != lineage.version()) {
+      lineage_version_ = lineage.version();
+      epoch_ = Token::Of(lineage.PositionAt(UINT64_MAX));
+    }
+  }
+  if (!unsettled_.empty()) [[unlikely]] {
+    SettleMessages();
+  }
+  Session& session = call.session;
+  const Log& log = node_.log();
+  // A read may have expired a key, but its reply does not depend on that being kept.
+  const bool wrote = call.writing && sink_.groups() != groups_before;
+  if (wrote) {
+    session.barrier.written_sequence = sink_.last_sequence();
+  } else if (log.commits_on_sync()) {
+    session.barrier.seen_sequence = log.last_sequence();
+  }
+  if (!call.writing && !hides_unreplicated) return true;
+  if (hides_unreplicated && !wrote) session.barrier.replicated_sequence = log.last_sequence();
+  if (session.barrier.epoch_number == 0) session.barrier.epoch_number = epoch_.epoch_number;
+  if (!call.writing) return true;
+  // A write that changed nothing still vouches for what it found.
+  session.last_write = epoch_;
+  session.last_write.sequence = wrote ? sink_.last_sequence() : log.last_sequence();
+  return true;
+}
+
+bool Gate::RunWithKeys(Call& call) {
+  const auto lock = [&] {
+    return call.command.keys == Command::Keys::kKeyspace
+               ? Transaction(accessor_, kAllStripes)
+               : Transaction(accessor_, KeysOf(call.command, call.arguments));
+  };
+  return Transact(call, call.arguments, lock, [&] {
+    call.command.run(call);
+    return true;
+  });
+}
+
+[[gnu::always_inline]] inline bool Gate::RunWithOneKey(Call& call, const HashedKey& key) {
+  // SET's options may be repeated without end.
+  constexpr size_t kMostBriefArguments = 8;
+  const auto lock = [&] { return Transaction(accessor_, key, brief_time_ms_); };
+  const bool ran = Transact(call, call.arguments, lock, [&] {
+    call.command.run(call);
+    brief_ = call.command.Has(Command::kBrief) && call.transaction->brief() &&
+             call.arguments.size() <= kMostBriefArguments;
+    brief_time_ms_ = call.transaction->known_time_ms();
+    return true;
+  });
+  if (sink_.TakeWaited()) brief_ = false;
+  return ran;
+}
+
+bool Gate::RunAsOne(Session& session, const Plan& plan, Reply& refusal, Body body) {
+  const Command all{.name = "exec",
+                    .access = plan.access,
+                    .keys = Command::Keys::kAll,
+                    .flags = plan.may_write ? uint8_t{Command::kMayWrite} : uint8_t{0}};
+  Call call{node_, session, all, {}, refusal, counters_, *this};
+  const auto lock = [&] { return Transaction(accessor_, KeyList{plan.keys}, plan.stripes); };
+  const auto is_pinned = [&](std::string_view key) { return call.transaction->IsPinned(key); };
+  const bool ran = Transact(call, plan.growth_bytes, lock, [&] {
+    if (all.writes() && plan.reads_keys && !MeetsReadBound(call)) return false;
+    // Inside it could not wait, and would have to copy the value.
+    if (all.writes() && std::ranges::any_of(plan.keys, is_pinned)) {
+      return !call.Wait(absl::InfiniteDuration());
+    }
+    body(call);
+    return true;
+  });
+  if (!call.parked) session.parking.reset();
+  return ran;
+}
+
+void Gate::RunAtomicBatch(Session& session, const Plan& plan, Reply& refusal, Body body) {
+  static const Command& exec = *FindCommand("exec");
+  if (!timer_.in_batch()) BeginBatch();
+  const bool ran = RunAsOne(session, plan, refusal, body);
+  Call call{node_, session, exec, {&exec.name, 1}, refusal, counters_, *this};
+  call.failed = !ran && !session.parking;
+  Count(call, ran);
+  if (Evict()) node_.hooks().wake_expiry();
+}
+
+// It runs under the command's locks, so the node's state cannot change between check and use.
+bool Gate::Admit(const Call& call) {
+  const Command& command = call.command;
+  if (command.access <= Command::Access::kAlways) return true;
+  const bool replica = node_.is_replica();
+  if (replica && command.writes()) return DenyAndRedirect(call, kReadOnly);
+  if (replica && !node_.live_options().serve_stale_data && !node_.links().upstream_connected()) {
+    return call.Deny(
+        "MASTERDOWN Link with MASTER is down and replica-serve-stale-data is set to 'no'.");
+  }
+  if (node_.loading()) return call.Deny("LOADING Redis is loading the dataset in memory");
+  if (command.writes()) return AdmitWrite(call);
+  if (call.transaction == nullptr) return true;
+  if (command.Has(Command::kMayWrite) && !replica && !node_.log().failing() && !IsFenced(node_) &&
+      ParkIfPaused(call)) {
+    return false;
+  }
+  if (node_.has_latest_writes() && call.session.bound.after.empty()) return true;
+  if (!call.session.AsksForReplica() && MistakesItForPrimary(call)) {
+    return DenyAndRedirect(call, kMasterDown);
+  }
+  return MeetsReadBound(call);
+}
+
+bool Gate::AdmitWrite(const Call& call) {
+  if (IsFenced(node_)) return DenyAndRedirect(call, kNoLease);
+  if (node_.log().failing()) return DenyWhileLogFails(call);
+  if (call.transaction != nullptr && ParkIfPaused(call)) return false;
+  if (!node_.HasEnoughReplicas()) return call.Deny("NOREPLICAS Not enough good replicas to write.");
+  return call.has_room || call.command.access != Command::Access::kGrow || call.Deny(kOutOfMemory);
+}
+
+bool Gate::DenyWhileLogFails(const Call& call) {
+  return call.Deny(
+      absl::StrCat("MISCONF Errors writing to the AOF file: ", node_.log().error().message()));
+}
+
+inline void Gate::Count(const Call& call, bool ran) {
+  const bool brief = std::exchange(brief_, false);
+  if (!brief) brief_time_ms_ = Transaction::kUnknownTime;
+  CountUntimed(call, ran);
+  ran && !call.parked ? timer_.OnRan(call, brief) : timer_.OnNotRun();
+}
+
+}  // namespace lapse

@@ -1,0 +1,109 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "node/assembly/node.h"
+#include "node/core/counters.h"
+#include "node/exec/call.h"
+#include "node/exec/command_timer.h"
+#include "replication/log/log.h"
+#include "replication/stream/message.h"
+#include "storage/eviction/evictor.h"
+#include "storage/keyspace/transaction.h"
+
+namespace lapse {
+
+struct Plan;
+
+// One thread's way into a node. Every command of every protocol passes through
+// it: it checks arity, login, role and state, makes room, and takes the command's locks.
+class Gate {
+ public:
+  explicit Gate(Node& node);
+
+  // Requires: `arguments` is not empty. If it leaves the session parked, call it again
+  // later. Otherwise flush the log, and send the reply once Node::CanSendReply() allows.
+  void Run(Session& session, Arguments arguments, Reply& reply,
+           const HashedKey* first_key = nullptr);
+
+  // For a caller that runs commands in batches, looks them up itself, and calls
+  // Evict() in between. A null `command` is an unknown one. `first_key` is the first argument
+  // after the name, if the caller has it from a Lookahead.
+  void BeginBatch(size_t commands = 1);
+  // Call it if fewer commands were run than that.
+  void EndBatch() { timer_.EndBatch(); }
+  void Run(Session& session, const Command* command, Arguments arguments, Reply& reply,
+           const HashedKey* first_key = nullptr);
+  // Evicts for a moment. While it returns false, running a kGrow command would take longer.
+  bool TryMakeRoom() {
+    return !node_.store().over_limit() || EvictFor(kEvictionSlice) != Evictor::Room::kNotYet;
+  }
+  // Evicts for a moment, and says whether there is more to do.
+  bool Evict();
+
+  // Admits the planned commands together, and has `body` run them by Call::RunInside(). False if
+  // it has parked the session instead, or has written an error to `refusal`.
+  using Body = absl::FunctionRef<void(const Call& outer)>;
+  bool RunAsOne(Session& session, const Plan& plan, Reply& refusal, Body body);
+  // The same in the place of Run(), and counted as an EXEC.
+  void RunAtomicBatch(Session& session, const Plan& plan, Reply& refusal, Body body);
+  // As Call::RunInside(), for a caller that has looked the command up.
+  void RunInside(const Call& outer, Session& session, const Command* command, Arguments arguments,
+                 Reply& reply);
+  // Runs a kRunsLast command for an EXEC that holds no stripe any more. It may park the session.
+  void RunLast(Session& session, const Command& command, Arguments arguments, Reply& reply);
+
+  // Gives it its sequence once the running transaction has ended, so that no sender waits for that.
+  void SettleAfterTransaction(const SharedMessage& message);
+
+  Node& node() { return node_; }
+  Accessor& accessor() { return accessor_; }
+  Counters::Set& counters() { return counters_; }
+
+ private:
+  static constexpr absl::Duration kEvictionSlice = absl::Microseconds(200);
+
+  bool MakeRoom(Arguments arguments);
+  bool MakeRoom(size_t bytes);
+  Evictor::Room EvictFor(absl::Duration budget);
+  // These five say whether the command's handler ran.
+  bool Dispatch(Call& call, const HashedKey* first_key = nullptr);
+  bool DispatchInMulti(Call& call);
+  bool RunWithKeys(Call& call);
+  bool RunWithOneKey(Call& call, const HashedKey& key);
+  template <typename Growth, typename Lock, typename Work>
+  bool Transact(Call& call, Growth growth, Lock lock, Work work);
+  // These six are false if they have failed or parked the call.
+  bool Queue(Call& call);
+  bool Admit(const Call& call);
+  bool AdmitWrite(const Call& call);
+  bool AdmitInside(const Call& outer, const Call& call);
+  bool AdmitFirstWrite(const Call& outer, const Call& call);
+  bool DenyWhileLogFails(const Call& call);
+  void SettleMessages();
+  void Count(const Call& call, bool ran);
+  // For a command whose time is part of another's.
+  void CountUntimed(const Call& call, bool ran) {
+    const size_t command = call.command.number;
+    if (call.failed) counters_.Add(command, ran ? Tally::kFailed : Tally::kRejected);
+    if (ran && !call.parked) counters_.Add(command, Tally::kCalls);
+  }
+
+  Node& node_;
+  LogSink sink_;
+  Accessor accessor_;
+  Evictor evictor_;
+  Counters::Set& counters_;
+  CommandTimer timer_;
+  std::vector<std::weak_ptr<const Message>> unsettled_;
+  // Whether the running command has proved brief, and the time that the last brief ones went by.
+  bool brief_ = false;
+  int64_t brief_time_ms_ = Transaction::kUnknownTime;
+  // The epoch in which this node writes, as of that version of its lineage.
+  Token epoch_;
+  uint64_t lineage_version_ = 0;
+};
+
+}  // namespace lapse

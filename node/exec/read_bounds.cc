@@ -1,0 +1,110 @@
+#include "node/exec/read_bounds.h"
+
+#include <optional>
+#include <string>
+
+#include "absl/strings/str_cat.h"
+#include "node/assembly/node.h"
+#include "replication/format/history.h"
+
+namespace lapse {
+namespace {
+
+enum class TokenState : uint8_t { kMet, kNotYet, kLost };
+
+std::string TextOf(const Token& token) { return FormatToken(token.As<v1::Position>()); }
+
+// How much a node can tell of the primary's history.
+enum class Knowledge : uint8_t {
+  kNone,      // It has not heard from its present primary, whose history may differ.
+  kEpochs,    // It knows where that primary's epochs began.
+  kComplete,  // It also holds all that the primary had when the read arrived.
+};
+
+Knowledge KnowledgeOf(std::optional<absl::Duration> fresh_as_of, absl::Duration arrived_at) {
+  if (!fresh_as_of) return Knowledge::kNone;
+  return *fresh_as_of > arrived_at ? Knowledge::kComplete : Knowledge::kEpochs;
+}
+
+TokenState JudgeToken(Node& node, const Token& token, Knowledge knowledge) {
+  using enum TokenState;
+  if (token.empty()) return kMet;
+  const Lineage::Fit fit = node.journal().lineage().FitOf(token.As<v1::Position>());
+  if (fit == Lineage::Fit::kPastItsEpoch && knowledge != Knowledge::kNone) return kLost;
+  if (fit == Lineage::Fit::kOn && token.sequence <= node.applied_sequence()) return kMet;
+  return knowledge == Knowledge::kComplete ? kLost : kNotYet;
+}
+
+std::optional<absl::Duration> StalenessLimit(const Call& call) {
+  if (call.session.bound.max_staleness) return call.session.bound.max_staleness;
+  const int64_t default_ms = call.node.live_options().max_staleness_ms;
+  return default_ms > 0 ? std::optional(absl::Milliseconds(default_ms)) : std::nullopt;
+}
+
+void FailStale(const Call& call, absl::Duration limit) {
+  Node& node = call.node;
+  const bool link_is_down = node.is_replica() && !node.links().upstream_connected();
+  call.counters.Add(Counter::kStaleReadsRefused);
+  call.Fail(absl::StrCat("STALE ", DescribeStaleness(node), ", and the limit is ",
+                         absl::ToInt64Milliseconds(limit), " ms",
+                         link_is_down ? ": its link is down" : ""));
+}
+
+}  // namespace
+
+std::string DescribeStaleness(const Node& node) {
+  const char* subject = node.is_replica() ? "the replica " : "the primary has no lease, so it ";
+  const std::optional<absl::Duration> fresh_as_of = node.fresh_as_of();
+  if (!fresh_as_of) return absl::StrCat(subject, "does not know how far behind it is");
+  return absl::StrCat(subject, "may be ",
+                      absl::ToInt64Milliseconds(node.clock().Monotonic() - *fresh_as_of),
+                      " ms behind");
+}
+
+void FailLost(const Call& call, const Token& token) {
+  call.Fail(absl::StrCat("LOST position ", TextOf(token),
+                         " is not in the primary's history: its write was lost in a failover"));
+}
+
+bool MeetsReadBound(const Call& call) {
+  Node& node = call.node;
+  const ReadBound& bound = call.session.bound;
+  const bool latest = node.has_latest_writes();
+  if (!latest && bound.source == ReadBound::Source::kPrimary) {
+    return call.Deny("MASTERDOWN This node is not the primary, which the read asked for.");
+  }
+  const std::optional<absl::Duration> limit = latest ? std::nullopt : StalenessLimit(call);
+  if (bound.after.empty() && !limit) return true;
+
+  const absl::Duration arrived_at = call.ArrivedAt();
+  const std::optional<absl::Duration> fresh_as_of = node.fresh_as_of();
+  const TokenState verdict = JudgeToken(
+      node, bound.after, latest ? Knowledge::kComplete : KnowledgeOf(fresh_as_of, arrived_at));
+  const bool fresh = !limit || fresh_as_of >= arrived_at - *limit;
+  if (verdict == TokenState::kMet && fresh) return true;
+  if (verdict == TokenState::kLost) {
+    FailLost(call, bound.after);
+    return false;
+  }
+
+  const bool linked = node.links().upstream_connected();
+  const absl::Duration patience =
+      bound.max_wait.value_or(absl::Milliseconds(node.live_options().read_wait_ms.load()));
+  const bool waits = (linked || fresh) && call.Wait(patience);
+  // A token's records come by themselves, but only an echo makes the replica fresher. A chain
+  // needs a few. Each echo wakes this read, so with no limit a delayed replica would never rest.
+  constexpr int kMaxUrgentProbes = 4;
+  if (!fresh && linked && call.session.parking->urgent_probes++ < kMaxUrgentProbes) {
+    node.applier().ProbeUrgently();
+  }
+  if (waits) return false;
+  if (!fresh) {
+    FailStale(call, *limit);
+    return false;
+  }
+  call.counters.Add(Counter::kStaleReadsRefused);
+  return call.Deny(absl::StrCat("BEHIND the replica has not reached ", TextOf(bound.after),
+                                ", and is at ", FormatToken(node.Header().position())));
+}
+
+}  // namespace lapse

@@ -1,0 +1,140 @@
+#include "replication/journal/compactor.h"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "common/check.h"
+#include "common/text.h"
+
+namespace lapse {
+namespace {
+
+constexpr absl::Duration kCheckInterval = absl::Milliseconds(250);
+constexpr absl::Duration kShortestRest = absl::Milliseconds(500);
+constexpr absl::Duration kLongestRest = absl::Seconds(10);
+constexpr size_t kSliceBytes = size_t{256} << 10;
+
+}  // namespace
+
+absl::Duration Compactor::RunSlice() {
+  if (!compaction_) {
+    const absl::Status tidied = journal_.TidyFiles();
+    if (std::exchange(tidy_error_, tidied).ok() && !tidied.ok()) {
+      spdlog::warn("Cannot tidy the log's files: {}", MessageOf(tidied));
+    }
+    if (!IsDue()) return kCheckInterval;
+    if (const absl::Status begun = Begin(); !begun.ok()) End(begun);
+    return absl::ZeroDuration();
+  }
+  const absl::StatusOr<bool> finished = Continue();
+  if (finished.value_or(true)) End(finished.status());
+  return absl::ZeroDuration();
+}
+
+bool Compactor::IsDue() const {
+  MutexLock lock(mutex_);
+  const Settings settings = settings_;
+  const bool requested = state_.requested;
+  lock.unlock();
+  const Log& log = journal_.log();
+  if (!requested && (clock_.Monotonic() < rest_until_ || !journal_.durable() || !journal_.whole() ||
+                     applier_.loading())) {
+    return false;
+  }
+  if (requested || log.sync_failed()) return true;
+  if (settings.percent == 0 || log.failing()) return false;
+  // What a replica has yet to apply cannot be dropped, and so does not count.
+  const uint64_t end = applier_.passable().byte;
+  const uint64_t from = std::min(journal_.replay_from_byte(), end);
+  const auto file_bytes = static_cast<double>(journal_.snapshot_bytes() + end - from);
+  const auto data_bytes = static_cast<double>(journal_.store().used_bytes());
+  return file_bytes >
+         std::max<double>(settings.min_bytes, data_bytes * (100 + settings.percent) / 100);
+}
+
+absl::Status Compactor::Begin() {
+  {
+    const MutexLock lock(mutex_);
+    state_.running = true;
+    state_.requested = false;
+  }
+  began_at_ = clock_.Monotonic();
+  if (!journal_.durable()) return absl::FailedPreconditionError("appendonly is no");
+  if (journal_.log().sync_failed() &&
+      applier_.applied_sequence() < journal_.log().last_sequence()) {
+    return absl::UnavailableError("the log must first be applied");
+  }
+  LAPSE_ASSIGN_OR_RETURN(compaction_, journal_.BeginCompaction());
+  writer_ = std::make_unique<SnapshotWriter>(journal_, applier_);
+  first_sequence_.reset();
+  return absl::OkStatus();
+}
+
+absl::StatusOr<bool> Compactor::Continue() {
+  frames_.Clear();
+  while (!writer_->done() && frames_.size() < kSliceBytes) {
+    writer_->WriteFrame(frames_);
+    if (!first_sequence_) first_sequence_ = writer_->sequence();
+  }
+  absl::Status status = compaction_->file.Append(frames_.view());
+  const bool uncovered =
+      compaction_->fresh_log && first_sequence_ < compaction_->fresh_log->start_sequence();
+  if (journal_.Outdates(*compaction_) || applier_.loading() || uncovered) {
+    status = absl::AbortedError("replication overtook it");
+  }
+  if (!status.ok()) {
+    journal_.AbandonCompaction(*compaction_);
+    return status;
+  }
+  if (!writer_->done()) return false;
+  LAPSE_RETURN_IF_ERROR(journal_.FinishCompaction(*compaction_, *first_sequence_));
+  return true;
+}
+
+void Compactor::End(const absl::Status& status) {
+  writer_.reset();
+  compaction_.reset();
+  frames_ = {};
+  const absl::Duration took = clock_.Monotonic() - began_at_;
+  if (status.ok()) {
+    spdlog::info("Compacted the log into a snapshot of {} bytes in {} ms",
+                 journal_.snapshot_bytes(), absl::ToInt64Milliseconds(took));
+    rest_after_failure_ = absl::ZeroDuration();
+  } else {
+    spdlog::warn("Compaction failed, and the old files stay: {}", MessageOf(status));
+    rest_after_failure_ = std::clamp(2 * rest_after_failure_, kShortestRest, kLongestRest);
+  }
+  // So that it never takes more than half of a core.
+  rest_until_ = clock_.Monotonic() + std::max(took, rest_after_failure_);
+  {
+    const MutexLock lock(mutex_);
+    state_.running = false;
+    ++state_.ended;
+    state_.last_status = status;
+    state_.last_duration = took;
+    state_.succeeded += status.ok() ? 1 : 0;
+    if (status.ok()) state_.succeeded_at_unix_ms = clock_.UnixMillis();
+  }
+  journal_.log().progress().Notify();
+}
+
+void Compactor::Configure(Settings settings) {
+  const MutexLock lock(mutex_);
+  settings_ = settings;
+}
+
+uint64_t Compactor::Request() {
+  const MutexLock lock(mutex_);
+  state_.requested = true;
+  wakeup_.Notify();
+  return state_.ended + (state_.running ? 2 : 1);
+}
+
+Compactor::State Compactor::state() const {
+  const MutexLock lock(mutex_);
+  return state_;
+}
+
+}  // namespace lapse

@@ -1,0 +1,248 @@
+#include "replication/log/log.h"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "common/check.h"
+#include "common/text.h"
+#include "replication/format/record.h"
+
+namespace lapse {
+namespace {
+
+// A backlog is trimmed by whole files, so it overshoots by this share of its size.
+constexpr uint64_t kFilesPerBacklog = 8;
+constexpr uint64_t kMinBacklogFileBytes = uint64_t{1} << 20;
+constexpr absl::Duration kSyncInterval = absl::Seconds(1);
+constexpr absl::Duration kRetryInterval = absl::Milliseconds(100);
+
+}  // namespace
+
+void Log::Activate() {
+  const MutexLock lock(write_mutex_);
+  StartAtEnd();
+  mark_due_ = true;
+}
+
+void Log::Restart(uint64_t sequence, std::shared_ptr<File> file, uint64_t offset) {
+  const std::scoped_lock lock(sync_mutex_, write_mutex_);
+  outgoing_.Clear();
+  files_.Reset(sequence);
+  files_.AddFile(std::move(file), offset);
+  StartAtEnd();
+}
+
+void Log::StartAtEnd() {
+  ended_unsynced_.clear();
+  mark_due_ = mark_failed_ = false;
+  synced_ = files_.end();
+  queue_.Reset(synced_.sequence);
+  const MutexLock lock(state_mutex_);
+  committed_ = synced_;
+  write_error_ = sync_error_ = absl::OkStatus();
+  failing_ = false;
+  written_sequence_ = committed_sequence_ = synced_.sequence;
+  active_ = true;
+}
+
+LogPlace Log::SwitchTo(std::shared_ptr<File> file, uint64_t offset) {
+  const MutexLock lock(write_mutex_);
+  const LogFiles::Tail ended = files_.tail();
+  // A write that failed may have left bytes, which no retry will now overwrite.
+  if (!outgoing_.empty() || mark_failed_) {
+    if (const absl::Status cut = ended.file->Truncate(ended.offset); !cut.ok()) SetSyncError(cut);
+  }
+  mark_due_ = mark_failed_ = false;
+  ended_unsynced_.push_back(ended.file);
+  files_.AddFile(std::move(file), offset);
+  return files_.end();
+}
+
+size_t Log::AssignLane() {
+  const MutexLock lock(write_mutex_);
+  return queue_.AssignLane();
+}
+
+absl::Status Log::FlushQueue() {
+  const uint64_t wanted = last_sequence();
+  const MutexLock write_lock(write_mutex_);
+  // Restart() may have dropped the wanted records meanwhile.
+  if (written_sequence_ >= std::min(wanted, last_sequence())) return absl::OkStatus();
+  const size_t offset = outgoing_.size();
+  outgoing_sequence_ = queue_.MoveTo(outgoing_);
+  // Also a primary's frames, which tell of that node's disk.
+  StampSynced(synced_.sequence, offset, outgoing_);
+  absl::Status status = WriteOutgoing();
+  buffer_bytes_.store(queue_.buffer_bytes() + outgoing_.capacity(), std::memory_order_relaxed);
+  if (!status.ok() || failing()) SetWriteError(status);
+  return status;
+}
+
+absl::Status Log::WriteOutgoing() {
+  LogFiles::Tail tail = files_.tail();
+  if (!durable_ && tail.offset >= file_bytes()) {
+    LAPSE_ASSIGN_OR_RETURN(tail.file, disk_.CreateUnnamed());
+    tail.offset = 0;
+    files_.AddFile(tail.file, tail.offset);
+  }
+  LAPSE_RETURN_IF_ERROR(tail.file->WriteAt(tail.offset, outgoing_.view()));
+  files_.Extend({files_.end().byte + outgoing_.size(), outgoing_sequence_});
+  outgoing_.Clear();
+  outgoing_.Trim(LogQueue::kKeptBufferBytes);
+  mark_due_ = true;
+  mark_failed_ = false;
+  // In this order, a thread that finds nothing to flush also finds its records committed.
+  if (!commits_on_sync()) Commit();
+  written_sequence_.store(outgoing_sequence_, std::memory_order_release);
+  if (commits_on_sync()) wakeup_.Notify();
+  return absl::OkStatus();
+}
+
+// Without it, damage to the last writes before a pause or a stop would pass for a torn tail.
+void Log::WriteSyncMark() {
+  if (!mark_due_ || !outgoing_.empty()) return;
+  const LogFiles::Tail tail = files_.tail();
+  const uint64_t end = files_.end().sequence;
+  // No record depends on it, so a failure stops nothing.
+  mark_failed_ = !tail.file->WriteAt(tail.offset, SyncMark(synced_.sequence, end)).ok();
+  mark_due_ = mark_failed_ || synced_.sequence < end;
+}
+
+void Log::Commit() {
+  const LogPlace place = commits_on_sync() ? synced_ : files_.end();
+  {
+    const MutexLock lock(state_mutex_);
+    if (!sync_error_.ok() || place.byte <= committed_.byte) return;
+    committed_ = place;
+    committed_sequence_.store(place.sequence, std::memory_order_release);
+  }
+  files_.NotifyListeners();
+  progress_.Notify();
+}
+
+LogPlace Log::committed() const {
+  const MutexLock lock(state_mutex_);
+  return committed_;
+}
+
+absl::Status Log::Sync() {
+  LAPSE_RETURN_IF_ERROR(Flush());
+  return SyncWritten();
+}
+
+absl::Status Log::SyncWritten() {
+  if (!durable_ || !active()) return absl::OkStatus();
+  const MutexLock sync_lock(sync_mutex_);
+  if (sync_failed()) return error();
+  MutexLock write_lock(write_mutex_);
+  const LogPlace end = files_.end();
+  std::vector<std::shared_ptr<File>> files = std::exchange(ended_unsynced_, {});
+  if (end.byte == synced_.byte && files.empty()) {
+    WriteSyncMark();
+    return absl::OkStatus();
+  }
+  if (std::shared_ptr<File> tail = files_.tail().file) files.push_back(std::move(tail));
+  write_lock.unlock();
+  for (const std::shared_ptr<File>& file : files) {
+    const absl::Duration began = clock_.Monotonic();
+    absl::Status status = file->Sync();
+    fsync_durations_.Add(absl::ToDoubleSeconds(clock_.Monotonic() - began));
+    if (status.ok()) continue;
+    SetSyncError(status);
+    return status;
+  }
+  write_lock.lock();
+  synced_ = end;
+  Commit();
+  WriteSyncMark();
+  return absl::OkStatus();
+}
+
+absl::Duration Log::Maintain() {
+  const absl::Duration began = clock_.Monotonic();
+  // Trimming comes first, since it may make room on a full disk.
+  if (!durable_) files_.Trim(backlog_bytes_);
+  // Failures are logged where they happen, and show in error().
+  Flush().IgnoreError();
+  if (fsync_policy_ != FsyncPolicy::kNo) SyncWritten().IgnoreError();
+  return began + (failing() ? kRetryInterval : kSyncInterval) - clock_.Monotonic();
+}
+
+absl::Status Log::error() const {
+  const MutexLock lock(state_mutex_);
+  return sync_error_.ok() ? write_error_ : sync_error_;
+}
+
+bool Log::sync_failed() const {
+  const MutexLock lock(state_mutex_);
+  return !sync_error_.ok();
+}
+
+void Log::ForgiveSyncFailure(LogPlace synced) {
+  const MutexLock write_lock(write_mutex_);
+  ended_unsynced_.clear();
+  synced_ = synced;
+  {
+    const MutexLock lock(state_mutex_);
+    sync_error_ = absl::OkStatus();
+    failing_ = !write_error_.ok();
+  }
+  spdlog::info("The log can be synced again");
+  Commit();
+}
+
+void Log::set_fsync_policy(FsyncPolicy policy) {
+  const MutexLock lock(write_mutex_);
+  if (fsync_policy_.exchange(policy) == policy || !active()) return;
+  Commit();
+  wakeup_.Notify();
+}
+
+uint64_t Log::file_bytes() const {
+  return std::max(kMinBacklogFileBytes, backlog_bytes_ / kFilesPerBacklog);
+}
+
+void Log::SetSyncError(const absl::Status& status) {
+  spdlog::error("Refusing writes until a new snapshot can be written: {}", MessageOf(status));
+  {
+    const MutexLock lock(state_mutex_);
+    sync_error_ = status;
+    failing_ = true;
+  }
+  progress_.Notify();
+}
+
+void Log::SetWriteError(const absl::Status& status) {
+  {
+    const MutexLock lock(state_mutex_);
+    if (status.ok() == write_error_.ok()) return;
+    write_error_ = status;
+    failing_ = !status.ok() || !sync_error_.ok();
+  }
+  if (status.ok()) {
+    spdlog::info("The log can be written again");
+  } else {
+    spdlog::error("Refusing writes until the log can be written: {}", MessageOf(status));
+  }
+  wakeup_.Notify();
+  progress_.Notify();
+}
+
+void LogSink::Add(const Change& change) {
+  if (log_.active()) EncodeRecord({change, records_ > 0}, batch_);
+  ++records_;
+}
+
+void LogSink::Commit() {
+  LogQueue& queue = log_.queue_;
+  const uint32_t records = std::exchange(records_, 0);
+  last_sequence_ =
+      log_.active() ? queue.Add(lane_, batch_.view(), records, waited_) : queue.Count(records);
+  ++groups_;
+  batch_.Clear();
+  batch_.Trim(LogQueue::kKeptBufferBytes);
+}
+
+}  // namespace lapse

@@ -1,0 +1,174 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "common/broadcast.h"
+#include "common/byte_buffer.h"
+#include "common/clock.h"
+#include "common/histogram.h"
+#include "common/mutex.h"
+#include "common/wakeup.h"
+#include "replication/format/disk.h"
+#include "replication/format/frame.h"
+#include "replication/log/log_files.h"
+#include "replication/log/log_queue.h"
+#include "storage/table/change.h"
+
+namespace lapse {
+
+enum class FsyncPolicy : uint8_t { kAlways, kEverySecond, kNo };
+
+// Puts records in one order and writes them out. Any thread may call it.
+//
+// A record is queued, then written, then synced. It is *committed*, and clients
+// and replicas may hear of it, once it is written, or under kAlways once it is synced.
+//
+// It begins dormant: until it has a file it counts records and keeps none.
+class Log {
+ public:
+  // A log that is not `durable` keeps a backlog in unnamed files on `disk`.
+  Log(Disk& disk, const Clock& clock, bool durable)
+      : disk_(disk), clock_(clock), durable_(durable), queue_(clock) {}
+
+  LogFiles& files() { return files_; }
+  const LogFiles& files() const { return files_; }
+  // Notified when records are committed, and by all else that a parked command may wait for.
+  Broadcast& progress() { return progress_; }
+
+  // Starts appending at the end of files(), which are synced. Requires: no append is under way.
+  void Activate();
+  // Drops all records, and goes on after `sequence` in `file`, at `offset`.
+  // Requires: no append is under way.
+  void Restart(uint64_t sequence, std::shared_ptr<File> file, uint64_t offset);
+  // Goes on in `file`, at `offset`, and returns the place at which it did.
+  LogPlace SwitchTo(std::shared_ptr<File> file, uint64_t offset);
+  bool active() const { return active_.load(std::memory_order_relaxed); }
+
+  // Queues a frame of another node's log. Requires: it begins at last_sequence().
+  void AppendFrame(const Frame& frame) { queue_.AddFrame(frame); }
+
+  uint64_t last_sequence() const { return queue_.last_sequence(); }
+  bool HasCommitted(uint64_t sequence) const {
+    return !active() || committed_sequence_.load(std::memory_order_acquire) >= sequence;
+  }
+  uint64_t committed_sequence() const {
+    return active() ? committed_sequence_.load() : last_sequence();
+  }
+  LogPlace committed() const;
+  bool commits_on_sync() const { return durable_ && fsync_policy_ == FsyncPolicy::kAlways; }
+
+  // Hands all that is queued to the kernel, and never waits for the disk. After
+  // a failure it stays queued, and the next call tries again.
+  absl::Status Flush() {
+    const bool written = written_sequence_.load(std::memory_order_acquire) >= last_sequence();
+    return written || !active() ? absl::OkStatus() : FlushQueue();
+  }
+  // Waits until what is written is on the disk. Appends and flushes go on meanwhile.
+  absl::Status SyncWritten();
+  // Both of those.
+  absl::Status Sync();
+  // Retries, syncs and trims, and returns how long to wait for wakeup() before
+  // the next call. One sync commits all that was written while the last one ran.
+  absl::Duration Maintain();
+  Wakeup& wakeup() { return wakeup_; }
+  Histogram fsync_durations() const { return fsync_durations_.Read(); }
+
+  // The memory that holds records on their way to the file, as of the last write.
+  size_t buffer_bytes() const { return buffer_bytes_.load(std::memory_order_relaxed); }
+
+  bool failing() const { return failing_.load(std::memory_order_relaxed); }
+  absl::Status error() const;
+  // After a failed sync the kernel may have dropped the pages, and a retry would
+  // not say so. Nothing is committed until a new snapshot has replaced the files.
+  bool sync_failed() const;
+  // Says that one has, and that the log is synced up to `synced`.
+  void ForgiveSyncFailure(LogPlace synced);
+
+  void set_fsync_policy(FsyncPolicy policy);
+  uint64_t backlog_bytes() const { return backlog_bytes_; }
+  void set_backlog_bytes(uint64_t bytes) { backlog_bytes_ = bytes; }
+  // Trimming goes by whole files, so a file is ended at about this size.
+  uint64_t file_bytes() const;
+
+ private:
+  friend class LogSink;
+
+  size_t AssignLane();
+  absl::Status FlushQueue();
+  // These four require write_mutex_.
+  absl::Status WriteOutgoing();
+  void WriteSyncMark();
+  void StartAtEnd();
+  void Commit();
+
+  void SetSyncError(const absl::Status& status);
+  void SetWriteError(const absl::Status& status);
+
+  Disk& disk_;
+  const Clock& clock_;
+  const bool durable_;
+  LogFiles files_;
+  Broadcast progress_;
+  Wakeup wakeup_;
+  std::atomic<bool> active_ = false;
+  std::atomic<bool> failing_ = false;
+  std::atomic<FsyncPolicy> fsync_policy_ = FsyncPolicy::kEverySecond;
+  std::atomic<uint64_t> backlog_bytes_ = uint64_t{256} << 20;
+
+  LogQueue queue_;
+
+  // Taken before the queue's locks, and held for those of its calls that take one thread at a time.
+  alignas(64) Mutex write_mutex_;
+  std::atomic<uint64_t> written_sequence_ = 0;
+  std::atomic<uint64_t> committed_sequence_ = 0;
+  ByteBuffer outgoing_;
+  uint64_t outgoing_sequence_ = 0;
+  std::atomic<size_t> buffer_bytes_ = 0;
+  LogPlace synced_;
+  bool mark_due_ = false;     // The last file may hold records that it does not call synced.
+  bool mark_failed_ = false;  // Part of a mark may follow its last frame.
+  std::vector<std::shared_ptr<File>> ended_unsynced_;
+
+  Mutex sync_mutex_;  // Held while waiting for the disk, and taken before write_mutex_.
+  LiveHistogram fsync_durations_;
+
+  mutable Mutex state_mutex_;  // Guards the rest, and is taken last.
+  LogPlace committed_;
+  absl::Status write_error_;
+  absl::Status sync_error_;
+};
+
+// Gathers one thread's changes, and appends each transaction's as a group.
+class LogSink final : public ChangeSink {
+ public:
+  explicit LogSink(Log& log) : log_(log), lane_(log.AssignLane()) {}
+
+  void Add(const Change& change) override;
+  void Commit() override;
+
+  // The end of the last group that it appended.
+  uint64_t last_sequence() const { return last_sequence_; }
+  uint64_t groups() const { return groups_; }
+  // Of the group that it is gathering.
+  size_t pending_bytes() const { return batch_.size(); }
+  // Whether it has waited for another thread since the last call.
+  bool TakeWaited() { return std::exchange(waited_, false); }
+
+ private:
+  Log& log_;
+  const size_t lane_;
+  ByteBuffer batch_;
+  uint32_t records_ = 0;
+  bool waited_ = false;
+  uint64_t last_sequence_ = 0;
+  uint64_t groups_ = 0;
+};
+
+}  // namespace lapse

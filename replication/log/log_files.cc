@@ -1,0 +1,158 @@
+#include "replication/log/log_files.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "common/check.h"
+
+namespace lapse {
+namespace {
+
+// A search reads the headers within this span, and the index takes 16 bytes for it.
+constexpr uint64_t kIndexGapBytes = uint64_t{64} << 10;
+
+absl::Status Trimmed() {
+  return absl::OutOfRangeError(
+      "the log no longer reaches back that far: consider a larger repl-backlog-size");
+}
+
+}  // namespace
+
+LogFiles::Hold::Hold(LogFiles& files) : files_(files) {
+  const MutexLock lock(files_.mutex_);
+  files_.holds_.push_back(this);
+}
+
+LogFiles::Hold::~Hold() {
+  const MutexLock lock(files_.mutex_);
+  std::erase(files_.holds_, this);
+}
+
+void LogFiles::Reset(uint64_t sequence) {
+  std::deque<Part> closed_after_unlocking;
+  const MutexLock lock(mutex_);
+  closed_after_unlocking.swap(parts_);
+  index_.clear();
+  end_ = {end_.byte + 1, sequence};
+}
+
+void LogFiles::AddFile(std::shared_ptr<File> file, uint64_t offset) {
+  const MutexLock lock(mutex_);
+  parts_.push_back({std::move(file), offset, end_});
+  index_.push_back(end_);
+}
+
+void LogFiles::Extend(LogPlace new_end) {
+  const MutexLock lock(mutex_);
+  end_ = new_end;
+  if (end_.byte - index_.back().byte >= kIndexGapBytes) index_.push_back(end_);
+}
+
+void LogFiles::Trim(uint64_t keep_bytes, uint64_t keep_from_byte) {
+  std::vector<Part> closed_after_unlocking;
+  const MutexLock lock(mutex_);
+  for (const Hold* hold : holds_) keep_from_byte = std::min(keep_from_byte, hold->byte_.load());
+  while (parts_.size() > 1) {
+    const uint64_t new_start = parts_[1].start.byte;
+    if (end_.byte - new_start < keep_bytes || new_start > keep_from_byte) break;
+    closed_after_unlocking.push_back(DropFirst());
+  }
+}
+
+void LogFiles::DropAllButLast() {
+  std::vector<Part> closed_after_unlocking;
+  const MutexLock lock(mutex_);
+  while (parts_.size() > 1) closed_after_unlocking.push_back(DropFirst());
+}
+
+LogFiles::Part LogFiles::DropFirst() {
+  Part first = std::move(parts_.front());
+  parts_.pop_front();
+  while (index_.front().byte < parts_.front().start.byte) index_.pop_front();
+  return first;
+}
+
+size_t LogFiles::count() const {
+  const MutexLock lock(mutex_);
+  return parts_.size();
+}
+
+LogFiles::Tail LogFiles::tail() const {
+  const MutexLock lock(mutex_);
+  if (parts_.empty()) return {};
+  const Part& last = parts_.back();
+  return {last.file, last.offset + end_.byte - last.start.byte};
+}
+
+LogPlace LogFiles::start() const {
+  const MutexLock lock(mutex_);
+  return parts_.empty() ? end_ : parts_.front().start;
+}
+
+LogPlace LogFiles::end() const {
+  const MutexLock lock(mutex_);
+  return end_;
+}
+
+absl::Status LogFiles::Read(uint64_t byte, std::span<char> bytes) const {
+  while (!bytes.empty()) {
+    MutexLock lock(mutex_);
+    const auto next = std::partition_point(
+        parts_.begin(), parts_.end(), [&](const Part& part) { return part.start.byte <= byte; });
+    if (next == parts_.begin()) return Trimmed();
+    const Part part = *std::prev(next);
+    const uint64_t part_end = next == parts_.end() ? end_.byte : next->start.byte;
+    lock.unlock();
+    // A full sync may have replaced the log since the caller looked.
+    if (byte >= part_end) return Trimmed();
+    const size_t count = std::min<uint64_t>(bytes.size(), part_end - byte);
+    LAPSE_RETURN_IF_ERROR(
+        part.file->ReadAt(part.offset + byte - part.start.byte, bytes.first(count)));
+    byte += count;
+    bytes = bytes.subspan(count);
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<LogFiles::Found> LogFiles::FindAfter(uint64_t sequence) const {
+  MutexLock lock(mutex_);
+  if (sequence > end_.sequence) {
+    return absl::OutOfRangeError(absl::StrCat("the log ends at sequence ", end_.sequence));
+  }
+  const auto next = std::partition_point(
+      index_.begin(), index_.end(), [&](LogPlace place) { return place.sequence <= sequence; });
+  if (next == index_.begin()) return Trimmed();
+  if (sequence == end_.sequence) return Found{end_, std::nullopt};
+  LogPlace place = *std::prev(next);
+  lock.unlock();
+  while (true) {
+    std::array<char, sizeof(FrameHeader)> bytes{};
+    LAPSE_RETURN_IF_ERROR(Read(place.byte, bytes));
+    const std::optional<FrameHeader> header = ReadFrameHeader({bytes.data(), bytes.size()});
+    if (!header) {
+      return absl::DataLossError(
+          absl::StrCat("the log is damaged after sequence ", place.sequence));
+    }
+    if (header->end_sequence() > sequence) return Found{place, header};
+    place = {place.byte + header->frame_bytes(), header->end_sequence()};
+  }
+}
+
+void LogFiles::NotifyListeners() const {
+  const MutexLock lock(mutex_);
+  for (Wakeup* listener : listeners_) listener->Notify();
+}
+
+void LogFiles::AddListener(Wakeup& wakeup) {
+  const MutexLock lock(mutex_);
+  listeners_.push_back(&wakeup);
+}
+
+void LogFiles::RemoveListener(Wakeup& wakeup) {
+  const MutexLock lock(mutex_);
+  std::erase(listeners_, &wakeup);
+}
+
+}  // namespace lapse

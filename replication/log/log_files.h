@@ -1,0 +1,103 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "common/mutex.h"
+#include "common/wakeup.h"
+#include "replication/format/disk.h"
+#include "replication/format/frame.h"
+
+namespace lapse {
+
+// A boundary between two frames.
+struct LogPlace {
+  // Counts the bytes of frames across files. It means nothing to another process.
+  uint64_t byte = 0;
+  uint64_t sequence = 0;
+};
+
+// The part of a log that has been written, which readers go through by
+// position. It has one writer, and any thread may read.
+class LogFiles {
+ public:
+  // Keeps Trim() from dropping the log from some byte on.
+  class Hold {
+   public:
+    explicit Hold(LogFiles& files);
+    Hold(const Hold&) = delete;
+    Hold& operator=(const Hold&) = delete;
+    ~Hold();
+
+    void From(uint64_t byte) { byte_ = byte; }
+    void Release() { From(UINT64_MAX); }
+
+   private:
+    friend class LogFiles;
+    LogFiles& files_;
+    std::atomic<uint64_t> byte_ = UINT64_MAX;
+  };
+
+  // Forgets every file. Bytes are counted on, so that old places are out of range.
+  void Reset(uint64_t sequence);
+  // Continues the log in `file`, whose frames begin at `offset`.
+  void AddFile(std::shared_ptr<File> file, uint64_t offset);
+  // Shows readers the frames up to `new_end`, which are in the last file.
+  void Extend(LogPlace new_end);
+  // Closes the oldest files, but keeps `keep_bytes`, all from `keep_from_byte` on, and what is
+  // held.
+  void Trim(uint64_t keep_bytes, uint64_t keep_from_byte = UINT64_MAX);
+  void DropAllButLast();
+  size_t count() const;
+
+  struct Tail {
+    std::shared_ptr<File> file;  // Null if there is none.
+    uint64_t offset = 0;
+  };
+  Tail tail() const;
+
+  LogPlace start() const;
+  LogPlace end() const;
+
+  // OutOfRange if they were trimmed. Requires: they lie before end().
+  absl::Status Read(uint64_t byte, std::span<char> bytes) const;
+
+  struct Found {
+    LogPlace place;
+    std::optional<FrameHeader> header;  // Empty at the end of the log.
+  };
+  // The frame that holds the record after `sequence`, or OutOfRange.
+  absl::StatusOr<Found> FindAfter(uint64_t sequence) const;
+
+  // For senders, which sleep until there may be more to send.
+  void NotifyListeners() const;
+  void AddListener(Wakeup& wakeup);
+  void RemoveListener(Wakeup& wakeup);
+
+ private:
+  struct Part {
+    std::shared_ptr<File> file;
+    uint64_t offset = 0;
+    LogPlace start;
+  };
+
+  // Requires: mutex_. The file is to be closed after unlocking, since that can be slow.
+  Part DropFirst();
+
+  mutable Mutex mutex_;
+  std::deque<Part> parts_;
+  // Sparse. It holds the start of each part.
+  std::deque<LogPlace> index_;
+  LogPlace end_;
+  std::vector<Wakeup*> listeners_;
+  std::vector<const Hold*> holds_;
+};
+
+}  // namespace lapse

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "common/byte_buffer.h"
+#include "replication/format/frame.h"
+#include "replication/journal/journal.h"
+#include "replication/stream/applier.h"
+#include "storage/keyspace/transaction.h"
+#include "storage/table/pin.h"
+
+namespace lapse {
+
+// The last hash of an interval from `first` that is quick to go through. It lies
+// in the same stripe, which `transaction` must hold.
+uint64_t ChunkEnd(const Transaction& transaction, const Store& store, uint64_t first);
+// In all databases. Requires: the interval lies in one stripe, which `transaction` holds.
+void ForEachEntry(const Transaction& transaction, const Store& store, HashInterval interval,
+                  absl::FunctionRef<void(uint32_t database, const Entry&)> visit);
+
+// Copies a store that is in use, one short interval of hashes at a time. Each
+// chunk is true of its own sequence, and a Replayer merges them with the log.
+class SnapshotWriter {
+ public:
+  SnapshotWriter(Journal& journal, const Applier& applier)
+      : store_(journal.store()),
+        accessor_(Accessor::ForReplay(store_)),
+        applier_(applier),
+        progress_(journal.log().progress()) {}
+
+  // Appends one frame to `out`. Requires: not done().
+  void WriteFrame(ByteBuffer& out);
+
+  bool done() const { return chunk_.kind == FrameKind::kChunkEnd && chunk_.detail == UINT64_MAX; }
+  // While it does, writes may be waiting, so go on without a pause.
+  bool holds_pins() const { return !pinned_.empty(); }
+  // The reader needs the log up to here to load the frames written so far.
+  uint64_t sequence() const { return chunk_.sequence; }
+
+ private:
+  // A value that is too long to copy under the lock.
+  struct Pinned {
+    uint32_t database;
+    std::string key;
+    int64_t deadline_ms;
+    ValueType type;
+    Pin value;
+    size_t written = 0;  // A string's bytes, or a collection's members.
+    uint64_t cursor = 0;
+  };
+
+  void CopyChunk(ByteBuffer& out);
+  // Each says whether that was the last piece.
+  bool WriteStringPiece(Pinned& pinned, ByteBuffer& out);
+  bool WriteCollectionPiece(Pinned& pinned, ByteBuffer& out);
+  void Add(const Change& change, ByteBuffer& out);
+
+  Store& store_;
+  Accessor accessor_;
+  const Applier& applier_;
+  Broadcast& progress_;
+  uint64_t next_hash_ = 0;
+  FrameHeader chunk_;
+  std::vector<Pinned> pinned_;
+};
+
+}  // namespace lapse

@@ -1,0 +1,112 @@
+#include "replication/stream/message_relay.h"
+
+#include <spdlog/spdlog.h>
+
+#include <string_view>
+
+namespace lapse {
+namespace {
+
+// What an outlet takes out of its queue, and so beyond the limit's reach.
+constexpr size_t kTakenBytes = size_t{1} << 20;
+
+}  // namespace
+
+SharedMessage MessageRelay::Queue::Pop() {
+  SharedMessage message = std::move(messages.front());
+  messages.pop_front();
+  bytes -= message->bytes();
+  dropping = dropping && !messages.empty();
+  return message;
+}
+
+MessageRelay::Outlet::Outlet(MessageRelay& relay, Wakeup& wakeup) : relay_(relay), wakeup_(wakeup) {
+  const MutexLock lock(relay_.mutex_);
+  relay_.outlets_.push_back(this);
+  relay_.has_outlets_ = true;
+}
+
+MessageRelay::Outlet::~Outlet() {
+  const MutexLock lock(relay_.mutex_);
+  std::erase(relay_.outlets_, this);
+  relay_.has_outlets_ = !relay_.outlets_.empty();
+}
+
+bool MessageRelay::Outlet::Prepare() {
+  if (!taken_.empty()) return true;
+  const MutexLock lock(relay_.mutex_);
+  for (size_t bytes = 0; bytes < kTakenBytes && !queue_.messages.empty();) {
+    bytes += taken_.emplace_back(queue_.Pop())->bytes();
+  }
+  return !taken_.empty();
+}
+
+void MessageRelay::Outlet::Fill(uint64_t sent_sequence, size_t most_bytes,
+                                v1::FollowResponse& response) {
+  for (size_t bytes = 0; bytes < most_bytes && !taken_.empty();) {
+    const Message& message = *taken_.front();
+    const uint64_t sequence = message.sequence;
+    if (sequence > sent_sequence) return;  // Also while its transaction is open.
+    const auto part = std::string_view(message.payload).substr(sent_bytes_, most_bytes - bytes);
+    v1::Publication& publication = *response.add_publications();
+    publication.mutable_payload()->assign(part);
+    sent_bytes_ += part.size();
+    if (sent_bytes_ < message.payload.size()) return publication.set_unfinished(true);
+    publication.set_channel(message.channel);
+    publication.set_sequence(sequence);
+    bytes += Message::kOverheadBytes + message.channel.size() + part.size();
+    sent_bytes_ = 0;
+    taken_.pop_front();
+  }
+}
+
+void MessageRelay::Forward(const SharedMessage& message) {
+  const MutexLock lock(mutex_);
+  for (Outlet* outlet : outlets_) {
+    Push(outlet->queue_, message);
+    outlet->wakeup_.Notify();
+  }
+}
+
+void MessageRelay::Hold(SharedMessage message) {
+  const MutexLock lock(mutex_);
+  Push(held_, std::move(message));
+}
+
+void MessageRelay::Release(uint64_t applied_sequence) {
+  std::vector<SharedMessage> released;
+  MutexLock lock(mutex_);
+  while (!held_.messages.empty() && held_.messages.front()->sequence <= applied_sequence) {
+    released.push_back(held_.Pop());
+  }
+  lock.unlock();
+  for (const SharedMessage& message : released) {
+    listener_(message);
+    Forward(message);
+  }
+}
+
+void MessageRelay::DropHeld() {
+  const MutexLock lock(mutex_);
+  dropped_ += held_.messages.size();
+  held_ = {};
+}
+
+void MessageRelay::Push(Queue& queue, SharedMessage message) {
+  const size_t limit = limit_bytes_;
+  const size_t bytes = message->bytes();
+  if (queue.bytes + bytes > limit && !std::exchange(queue.dropping, true)) {
+    spdlog::warn(
+        "Dropping published messages that wait for {}: they exceed repl-pubsub-buffer-size",
+        &queue == &held_ ? "this replica to apply its log" : "a replica");
+  }
+  if (bytes > limit) {
+    ++dropped_;
+    return;
+  }
+  queue.bytes += bytes;
+  queue.messages.push_back(std::move(message));
+  for (; queue.bytes > limit; ++dropped_) queue.Pop();
+}
+
+}  // namespace lapse

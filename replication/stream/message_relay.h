@@ -1,0 +1,89 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <utility>
+#include <vector>
+
+#include "common/mutex.h"
+#include "common/wakeup.h"
+#include "lapse/v1/replication.pb.h"
+#include "replication/stream/message.h"
+
+namespace lapse {
+
+// Carries published messages down the streams, each behind the records that preceded it. They
+// wait in memory, so past a limit the oldest are dropped. Thread-safe.
+class MessageRelay {
+  struct Queue {
+    std::deque<SharedMessage> messages;
+    size_t bytes = 0;
+    bool dropping = false;  // Since it was last empty.
+
+    SharedMessage Pop();
+  };
+
+ public:
+  // The messages for one replica, from now on. For the thread of its Sender.
+  class Outlet {
+   public:
+    Outlet(MessageRelay& relay, Wakeup& wakeup);
+    Outlet(const Outlet&) = delete;
+    Outlet& operator=(const Outlet&) = delete;
+    ~Outlet();
+
+    // Whether any wait to be sent.
+    bool Prepare();
+    // Adds about `most_bytes` of those that follow no record after `sent_sequence`.
+    void Fill(uint64_t sent_sequence, size_t most_bytes, v1::FollowResponse& response);
+
+   private:
+    friend class MessageRelay;
+
+    MessageRelay& relay_;
+    Wakeup& wakeup_;
+    Queue queue_;  // Guarded by the relay's mutex.
+    std::deque<SharedMessage> taken_;
+    size_t sent_bytes_ = 0;  // Of the first one's payload.
+  };
+
+  // `listener` gets each message of the primary's in its turn. Set it before use.
+  void set_listener(std::function<void(const SharedMessage&)> listener) {
+    listener_ = std::move(listener);
+  }
+  // For each replica, and for those that wait here.
+  size_t limit_bytes() const { return limit_bytes_; }
+  void set_limit_bytes(size_t bytes) { limit_bytes_ = bytes; }
+  uint64_t dropped() const { return dropped_; }
+  void CountDropped() { ++dropped_; }
+  void ResetDropped() { dropped_ = 0; }
+
+  bool has_outlets() const { return has_outlets_.load(std::memory_order_relaxed); }
+  // Queues it for every replica.
+  void Forward(const SharedMessage& message);
+
+  // On a replica: keeps one that has arrived until its sequence is applied.
+  void Hold(SharedMessage message);
+  // Gives those whose turn has come to the listener, and forwards them. One call at a time.
+  void Release(uint64_t applied_sequence);
+  // For a new history, in which their sequences mean nothing.
+  void DropHeld();
+
+ private:
+  // Requires mutex_.
+  void Push(Queue& queue, SharedMessage message);
+
+  std::function<void(const SharedMessage&)> listener_ = [](const SharedMessage&) {};
+  std::atomic<size_t> limit_bytes_ = size_t{32} << 20;
+  std::atomic<uint64_t> dropped_ = 0;
+  std::atomic<bool> has_outlets_ = false;
+
+  Mutex mutex_;  // Guards the rest. It may be taken under stripes.
+  std::vector<Outlet*> outlets_;
+  Queue held_;
+};
+
+}  // namespace lapse

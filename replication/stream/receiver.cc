@@ -1,0 +1,184 @@
+#include "replication/stream/receiver.h"
+
+#include <algorithm>
+#include <memory>
+#include <optional>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "common/check.h"
+#include "replication/stream/set_aside.h"
+
+namespace lapse {
+namespace {
+
+constexpr size_t kKeptInputBytes = size_t{2} << 20;
+
+}  // namespace
+
+Receiver::~Receiver() {
+  applier_.verifier().Fail(absl::UnavailableError("the replica lost its link"));
+}
+
+absl::StatusOr<v1::Hello> Receiver::MakeHello(bool may_be_wiped, uint64_t elected_epoch) {
+  v1::Hello hello;
+  hello.set_node_id(node_id_);
+  hello.set_elected_epoch(elected_epoch_ = elected_epoch);
+  if (!may_be_wiped) {
+    for (const uint64_t id : journal_.EpochsAtStake()) hello.add_guarded_epoch_ids(id);
+  }
+  StateAbilities(journal_.store(), hello);
+  hello_sent_at_ = clock_.Monotonic();
+  may_resume_ = journal_.whole() && !applier_.loading();
+  if (may_resume_) {
+    // While the disk refuses what has arrived, more would only pile up in memory.
+    LAPSE_RETURN_IF_ERROR(journal_.log().Flush());
+    LAPSE_RETURN_IF_ERROR(journal_.log().error());
+    hello.set_applied_sequence(applier_.applied_sequence());
+    *hello.mutable_received() = journal_.lineage().AuthorOf(journal_.log().last_sequence());
+  }
+  return hello;
+}
+
+v1::Probe Receiver::MakeProbe() {
+  v1::Probe probe;
+  probe.set_sent_at_ns(absl::ToInt64Nanoseconds(clock_.Monotonic()));
+  // While a full sync is held, the data is of another history, and counts for nothing.
+  if (started_) {
+    probe.set_loading(applier_.loading());
+    probe.set_applied_sequence(applier_.applied_sequence());
+  } else {
+    probe.set_loading(true);
+  }
+  if (const std::optional<v1::Receipt> receipt = MakeReceipt()) *probe.mutable_receipt() = *receipt;
+  if (const MutexLock lock(promise_mutex_); promise_) {
+    *probe.mutable_promise() = *promise_;
+  }
+  probe.set_urgent(applier_.TakeUrgency());
+  if (std::optional<v1::DigestRequest> request = applier_.verifier().TakeRequest()) {
+    *probe.mutable_digest_request() = *std::move(request);
+  }
+  return probe;
+}
+
+std::optional<v1::Receipt> Receiver::MakeReceipt() const {
+  if (!started_ || applier_.loading()) return std::nullopt;
+  v1::Receipt receipt;
+  receipt.set_copy_id(journal_.copy_ids().current());
+  if (receipt.copy_id() == 0) return std::nullopt;  // It takes no part in elections.
+  receipt.set_sequence(journal_.log().files().end().sequence);
+  return receipt;
+}
+
+bool Receiver::MustHold(const v1::FollowResponse& response) const {
+  return (response.start().full_sync() || !response.snapshot().empty()) && applier_.state().paused;
+}
+
+absl::Status Receiver::Receive(const v1::FollowResponse& response) {
+  if (!started_ && !response.chain().empty()) {
+    NoteChain(response);
+    if (!response.has_start()) return absl::OkStatus();  // A refusal follows.
+  }
+  if (response.has_start() == started_) {
+    return absl::InvalidArgumentError("the stream does not begin with exactly one Start");
+  }
+  if (response.has_start()) {
+    LAPSE_RETURN_IF_ERROR(Begin(response.start()));
+    started_ = true;
+  }
+  LAPSE_RETURN_IF_ERROR(applier_.state().error);
+  if (response.has_promise_request()) {
+    const MutexLock lock(promise_mutex_);
+    promise_ = journal_.promises().Give(response.promise_request());
+  }
+  if (response.has_digests()) applier_.verifier().OnDigests(response.digests());
+  if (absl::Status logged = ReceiveLog(response.log()); !logged.ok()) {
+    // After a failed sync no link is made until a snapshot is written, which needs these applied.
+    applier_.OnArrival(journal_.log().last_sequence(), std::nullopt);
+    return logged;
+  }
+  LAPSE_RETURN_IF_ERROR(ReceiveSnapshot(response.snapshot()));
+  for (const v1::Publication& part : response.publications()) ReceivePublication(part);
+  std::optional<absl::Duration> fresh_as_of;
+  if (response.has_echo()) {
+    const v1::Echo& echo = response.echo();
+    const absl::Duration sent_at = absl::Nanoseconds(echo.sent_at_ns());
+    clock_.Observe(echo.wall_clock_us(), clock_.Monotonic() - sent_at);
+    if (!echo.lag_unknown()) fresh_as_of = sent_at - absl::Nanoseconds(echo.lag_ns());
+  }
+  if (response.confirm_sequence() != 0) applier_.ProbeAt(response.confirm_sequence());
+  const uint64_t received = journal_.log().last_sequence();
+  applier_.NoteUnreceived({std::max(response.primary_sequence(), received) - received,
+                           response.unsent_bytes() + log_bytes_.size()});
+  applier_.OnArrival(received, fresh_as_of);
+  return absl::OkStatus();
+}
+
+// In a cycle the chain is cut after this node, or it would grow with each round.
+void Receiver::NoteChain(const v1::FollowResponse& response) {
+  const auto& chain = response.chain();
+  const auto self = std::ranges::find(chain, node_id_);
+  journal_.lineage().SetChain({self == chain.end() ? chain.begin() : self + 1, chain.end()});
+  journal_.log().files().NotifyListeners();
+}
+
+absl::Status Receiver::Begin(const v1::Start& start) {
+  if (start.history().epochs().empty()) {
+    return absl::InvalidArgumentError("the primary sent no history");
+  }
+  record_check_.OnStart(start);
+  clock_.Observe(start.wall_clock_us(), clock_.Monotonic() - hello_sent_at_);
+  if (start.full_sync()) {
+    LAPSE_RETURN_IF_ERROR(SetAside(journal_, applier_, start, elected_epoch_ != 0, node_id_));
+    return applier_.BeginSync(start.history(), start.sequence());
+  }
+  if (!may_resume_ || start.sequence() != journal_.log().last_sequence()) {
+    return absl::InvalidArgumentError("the primary resumes from a position that was not asked for");
+  }
+  return journal_.AdoptHistory(start.history());
+}
+
+absl::Status Receiver::ReceiveLog(std::string_view bytes) {
+  Log& log = journal_.log();
+  log_bytes_.Append(bytes);
+  while (true) {
+    LAPSE_ASSIGN_OR_RETURN(const std::optional<Frame> frame, TakeFrame(log_bytes_));
+    if (!frame) break;
+    const FrameHeader& header = frame->header;
+    if (header.kind != FrameKind::kLog || header.records == 0 ||
+        header.sequence != log.last_sequence()) {
+      return absl::DataLossError(
+          absl::StrCat("the stream does not go on with record ", log.last_sequence() + 1));
+    }
+    LAPSE_RETURN_IF_ERROR(record_check_.Check(*frame));
+    log.AppendFrame(*frame);
+  }
+  log_bytes_.Trim(kKeptInputBytes);
+  LAPSE_RETURN_IF_ERROR(log.Flush());
+  return log.failing() ? log.error() : absl::OkStatus();
+}
+
+absl::Status Receiver::ReceiveSnapshot(std::string_view bytes) {
+  snapshot_bytes_.Append(bytes);
+  while (true) {
+    LAPSE_ASSIGN_OR_RETURN(const std::optional<Frame> frame, TakeFrame(snapshot_bytes_));
+    if (!frame) break;
+    LAPSE_RETURN_IF_ERROR(record_check_.Check(*frame));
+    LAPSE_RETURN_IF_ERROR(applier_.LoadChunk(*frame));
+  }
+  if (!applier_.loading()) snapshot_bytes_.Trim(0);
+  return absl::OkStatus();
+}
+
+void Receiver::ReceivePublication(const v1::Publication& publication) {
+  MessageRelay& relay = applier_.relay();
+  if (payload_) *payload_ += publication.payload();
+  if (payload_ && payload_->size() > relay.limit_bytes()) payload_.reset();
+  if (publication.unfinished()) return;
+  std::optional<std::string> payload = std::exchange(payload_, "");
+  if (!payload) return relay.CountDropped();
+  relay.Hold(std::make_shared<Message>(publication.channel(), *std::move(payload), false,
+                                       publication.sequence()));
+}
+
+}  // namespace lapse

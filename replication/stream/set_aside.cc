@@ -1,0 +1,160 @@
+#include "replication/stream/set_aside.h"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <span>
+#include <string>
+
+#include "absl/strings/str_cat.h"
+#include "common/check.h"
+#include "common/text.h"
+#include "replication/format/file_copy.h"
+#include "replication/format/frame_file.h"
+#include "replication/format/history.h"
+#include "replication/format/manifest.h"
+#include "replication/log/log_scan.h"
+#include "replication/snapshot/snapshot_writer.h"
+
+namespace lapse {
+namespace {
+
+// Writes the files of one full sync. Each is a draft until it is whole.
+class SetAsideWriter {
+ public:
+  // Nodes that are not durable may share a dir, and so need drafts of their own.
+  SetAsideWriter(Journal& journal, Applier& applier, uint64_t node_id)
+      : journal_(journal),
+        applier_(applier),
+        disk_(journal.disk()),
+        draft_(journal.durable() ? SetAsideFiles::kDraftName
+                                 : absl::StrCat("unfinished-set-aside-", node_id, ".lapse")) {}
+
+  absl::Status KeepRecords(uint64_t after, const std::string& name) {
+    const LogFiles& files = journal_.log().files();
+    LAPSE_ASSIGN_OR_RETURN(const LogFiles::Found first, files.FindAfter(after));
+    const uint64_t byte = first.place.byte;
+    // A sync that was cut short left a file that ends with the same record, and may begin earlier.
+    if (const auto earlier = disk_.Open(name, Disk::Mode::kRead); earlier.ok()) {
+      LAPSE_ASSIGN_OR_RETURN(const uint64_t bytes, (*earlier)->Size());
+      if (bytes >= FileHeading("log").size() + files.end().byte - byte) return Confirm(name);
+    }
+    const auto read = [&](uint64_t at, std::span<char> bytes) { return files.Read(at, bytes); };
+    LAPSE_RETURN_IF_ERROR(
+        CopyToFile(read, byte, files.end().byte, disk_, draft_, FileHeading("log")));
+    LAPSE_RETURN_IF_ERROR(disk_.Rename(draft_, name));
+    return Confirm(name);
+  }
+
+  absl::Status KeepKeys(int64_t now_unix_ms, const std::string& name) {
+    if (disk_.Open(name, Disk::Mode::kRead).ok()) return Confirm(name);
+    if (absl::Status written = WriteKeys(now_unix_ms); !written.ok()) {
+      disk_.Remove(draft_).IgnoreError();
+      return written;
+    }
+    LAPSE_RETURN_IF_ERROR(disk_.Rename(draft_, name));
+    return Confirm(name);
+  }
+
+ private:
+  // Nothing changes the store, so its chunks in a row are a log that makes it from nothing.
+  absl::Status WriteKeys(int64_t now_unix_ms) {
+    LAPSE_ASSIGN_OR_RETURN(FrameFileWriter file, FrameFileWriter::Create(disk_, draft_, "log"));
+    SnapshotWriter snapshot(journal_, applier_);
+    ByteBuffer frame;
+    for (uint64_t sequence = 0; !snapshot.done(); frame.Clear()) {
+      snapshot.WriteFrame(frame);
+      const uint32_t records = UncheckedFrameHeader(frame.view()).records;
+      if (records == 0) continue;
+      EndFrame({.kind = FrameKind::kLog,
+                .records = records,
+                .sequence = sequence,
+                .detail = static_cast<uint64_t>(now_unix_ms)},
+               0, frame);
+      SealFrames(0, frame);
+      LAPSE_RETURN_IF_ERROR(file.Append(frame.view()));
+      sequence += records;
+    }
+    return file.Sync();
+  }
+
+  absl::Status Confirm(const std::string& name) {
+    journal_.set_aside().Add(name);
+    return disk_.Sync();
+  }
+
+  Journal& journal_;
+  Applier& applier_;
+  Disk& disk_;
+  const std::string draft_;
+};
+
+// During a full sync the store is of no use, and what is at stake is in the files in force. This
+// loads them again if they hold records that `history` lacks and that were not yet set aside.
+absl::Status ReloadIfAtStake(Journal& journal, Applier& applier, const v1::History& history) {
+  LAPSE_ASSIGN_OR_RETURN(const v1::Manifest in_force, ReadManifest(journal.disk()));
+  const uint64_t shared = SharedRecords(in_force.history(), history);
+  if (shared == UINT64_MAX) return absl::OkStatus();
+  LAPSE_ASSIGN_OR_RETURN(const ScannedLog log, ScanLog(journal.disk(), in_force));
+  if (journal.set_aside().HasCounted(shared, AuthorIn(in_force.history(), log.end_sequence))) {
+    return absl::OkStatus();
+  }
+  applier.BeginReload();
+  return journal.AbandonSync({});
+}
+
+absl::Status KeepWhatIsLacking(Journal& journal, Applier& applier, const v1::Start& start,
+                               bool elected, uint64_t node_id) {
+  if (journal.syncing() && journal.durable()) {
+    LAPSE_RETURN_IF_ERROR(ReloadIfAtStake(journal, applier, start.history()));
+  }
+  if (!journal.whole()) return absl::OkStatus();
+  LogFiles& files = journal.log().files();
+  LogFiles::Hold hold(files);
+  hold.From(0);
+  const v1::History own = journal.lineage().history();
+  const uint64_t shared = SharedRecords(own, start.history());
+  const v1::Position last = AuthorIn(own, files.end().sequence);
+  if (last.sequence() <= shared) return absl::OkStatus();
+
+  if (!journal.durable() && !elected && !HasEpoch(start.history(), own.epochs(0).id())) {
+    spdlog::warn("Dropping {} records for an unrelated primary's. With appendonly no none is kept",
+                 last.sequence());
+    journal.set_aside().Count(shared, last);
+    return absl::OkStatus();
+  }
+  SetAsideWriter writer(journal, applier, node_id);
+  const std::string dir = Printable(journal.disk().path());
+  const uint64_t kept_after = std::max(shared, files.start().sequence);
+  if (kept_after > shared) {
+    // If the log cannot be applied, the records that are left are in the other file.
+    if (!applier.loading()) applier.Drain().IgnoreError();
+    const std::string name = SetAsideFiles::KeysName(last);
+    LAPSE_RETURN_IF_ERROR(writer.KeepKeys(start.wall_clock_us() / 1000, name));
+    spdlog::warn(
+        "The primary lacks records {} to {}, which the log no longer reaches, so every key is set "
+        "aside. See them with --dump-log FILE, or get them back with: lapsed --restore {}/{} DIR",
+        shared + 1, kept_after, dir, name);
+  }
+  if (kept_after < last.sequence()) {
+    const std::string name = SetAsideFiles::RecordsName(last);
+    LAPSE_RETURN_IF_ERROR(writer.KeepRecords(kept_after, name));
+    spdlog::warn(
+        "The primary lacks records {} to {}, which are set aside. {} with: lapsed --dump-log {}/{}",
+        kept_after + 1, last.sequence(),
+        kept_after == 0 ? "Get them back with --restore FILE DIR, or see them" : "See them", dir,
+        name);
+  }
+  journal.set_aside().Count(shared, last);
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status SetAside(Journal& journal, Applier& applier, const v1::Start& start, bool elected,
+                      uint64_t node_id) {
+  return WithContext(KeepWhatIsLacking(journal, applier, start, elected, node_id),
+                     "cannot set aside the writes that the primary lacks");
+}
+
+}  // namespace lapse

@@ -1,0 +1,64 @@
+#include "storage/keyspace/reclaimer.h"
+
+#include <utility>
+
+namespace lapse {
+
+void Reclaimer::Add(ObjectRef object) {
+  // A reference that lingered in the queue would make the other holder copy the value to change it.
+  if (object.DropIfShared()) return;
+  const size_t bytes = object->memory_bytes();
+  if (object->slow_to_free()) Enqueue({.owner = std::move(object), .values = 1, .bytes = bytes});
+}
+
+void Reclaimer::Add(std::unique_ptr<DatabasePart> part) {
+  const size_t values = part->table().size();
+  const size_t bytes = part->used_bytes();
+  Enqueue({.owner = std::move(part), .values = values, .bytes = bytes});
+}
+
+void Reclaimer::Enqueue(Garbage garbage) {
+  {
+    const MutexLock lock(mutex_);
+    backlog_.pending_values += garbage.values;
+    backlog_.pending_bytes += garbage.bytes;
+    queue_.push_back(std::move(garbage));
+  }
+  added_.notify_one();
+}
+
+void Reclaimer::Run(const std::stop_token& stop) {
+  while (true) {
+    {
+      MutexLock lock(mutex_);
+      if (!added_.wait(lock, stop, [this] { return !queue_.empty(); })) return;
+    }
+    Drain();
+  }
+}
+
+void Reclaimer::Drain() {
+  MutexLock lock(mutex_);
+  while (!queue_.empty()) {
+    Garbage garbage = std::move(queue_.front());
+    queue_.pop_front();
+    lock.unlock();
+    garbage.owner.emplace<std::unique_ptr<DatabasePart>>();
+    lock.lock();
+    backlog_.pending_values -= garbage.values;
+    backlog_.pending_bytes -= garbage.bytes;
+    backlog_.freed_values += garbage.values;
+  }
+}
+
+void Reclaimer::ResetCount() {
+  const MutexLock lock(mutex_);
+  backlog_.freed_values = 0;
+}
+
+Reclaimer::Backlog Reclaimer::backlog() const {
+  const MutexLock lock(mutex_);
+  return backlog_;
+}
+
+}  // namespace lapse

@@ -1,0 +1,200 @@
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <compare>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "absl/numeric/int128.h"
+#include "common/brief_mutex.h"
+#include "common/histogram.h"
+#include "storage/eviction/hit_density.h"
+#include "storage/eviction/memory_limit.h"
+#include "storage/eviction/use_clock.h"
+#include "storage/keyspace/database_part.h"
+#include "storage/keyspace/key_event.h"
+#include "storage/keyspace/reclaimer.h"
+#include "storage/table/key_hasher.h"
+
+namespace lapse {
+
+// What a lookup does with a key that is past its deadline.
+enum class DuePolicy : uint8_t {
+  kExpire,  // Removes it. Only under this policy does a store remove keys by itself.
+  kHide,    // Treats it as missing, and leaves it.
+  kServe,   // Treats it as live.
+};
+
+// Events since the start or the last ResetCounters().
+struct StoreCounters {
+  uint64_t hits = 0;
+  uint64_t misses = 0;
+  uint64_t expired_lazily = 0;
+  uint64_t expired_actively = 0;
+  uint64_t evicted = 0;
+  uint64_t due_reads_served = 0;
+  uint64_t due_reads_hidden = 0;
+
+  uint64_t expired() const { return expired_lazily + expired_actively; }
+  StoreCounters& operator+=(const StoreCounters& other);
+};
+
+// Due keys are included.
+struct KeyCounts {
+  uint64_t keys = 0;
+  uint64_t with_deadline = 0;
+  absl::int128 deadline_sum_ms = 0;
+
+  KeyCounts& operator+=(const KeyCounts& other);
+};
+
+struct StoreStats {
+  StoreCounters counters;
+  KeyCounts total;
+  std::vector<KeyCounts> databases;
+  size_t page_bytes = 0;
+  // From a key's deadline to its expiry here. It is never reset.
+  Histogram expiry_delay;
+};
+
+// The keyspace. The top bits of a key's hash choose its stripe, and each stripe
+// has its own lock. Keys are read and changed through a Transaction.
+//
+// Thread-safe. No call may be made by a thread that has a transaction open,
+// unless it is a plain accessor.
+class Store {
+ public:
+  static constexpr size_t kMaxStripes = 64;
+
+  struct Shape {
+    uint32_t databases = 16;
+    // A power of two, from 2 to kMaxStripes.
+    size_t stripes = 16;
+  };
+
+  // Names a watched key. Should two keys ever share one, a watcher gives up for nothing.
+  struct KeyId {
+    uint64_t hash;
+    uint32_t database;
+
+    auto operator<=>(const KeyId&) const = default;
+  };
+
+  Store(Shape shape, uint64_t hash_seed);
+
+  uint32_t databases() const { return databases_; }
+  size_t stripe_count() const { return stripes_.size(); }
+  size_t StripeOf(uint64_t hash) const { return hash >> (64 - stripe_bits_); }
+  HashInterval HashesOf(size_t stripe) const;
+
+  // Stays valid for the store's life, but Reset() may put another in its place.
+  const KeyHasher& hasher() const { return *hasher_.load(std::memory_order_acquire); }
+
+  // Drops every key, telling no sink, and hashes with `hash_seed` from now on.
+  void Reset(uint64_t hash_seed);
+
+  // Once this returns, no transaction runs under the old settings.
+  void SetMode(DuePolicy policy, bool takes_writes);
+  // Whether clients may write. The store only keeps the answer, which holds while a stripe is held.
+  bool takes_writes() const { return takes_writes_.load(std::memory_order_relaxed); }
+  DuePolicy due_policy() const { return due_policy_.load(std::memory_order_relaxed); }
+
+  // No later than any deadline in the stripe.
+  int64_t EarliestMs(size_t stripe) const { return stripes_[stripe].earliest_ms.load(); }
+  // `listener` is called, under the stripe's lock, when EarliestMs() falls. Set it before use.
+  using DeadlineListener = std::function<void(size_t stripe, int64_t earliest_ms)>;
+  void set_deadline_listener(DeadlineListener listener) { listener_ = std::move(listener); }
+
+  // From now on `listener` hears of the events whose EventClass is among `classes`.
+  void SetEventListener(uint16_t classes, KeyEventListener listener);
+
+  // It takes an Evictor to act on them.
+  void SetEviction(const EvictionSettings& settings);
+  MemoryLimit& limit() { return limit_; }
+  bool over_limit() const { return limit_.bytes() != SIZE_MAX && used_bytes() > limit_.bytes(); }
+  UseClock& use_clock() { return use_clock_; }
+  HitDensity& hit_density() { return hit_density_; }
+
+  // In all databases, as of the last transactions that ended. They take no lock.
+  size_t Keys(bool with_deadline) const;
+  size_t KeysIn(size_t stripe, bool with_deadline) const {
+    const Stripe& counted = stripes_[stripe];
+    return (with_deadline ? counted.deadline_keys : counted.keys).load(std::memory_order_relaxed);
+  }
+
+  // In entries, objects, tables and ghosts. What waits to be freed is left out.
+  size_t used_bytes() const {
+    return used_bytes_.load(std::memory_order_relaxed) + hit_density_.ghost_bytes();
+  }
+  // The most since the start or the last ResetCounters().
+  size_t peak_bytes() const { return std::max(peak_bytes_.load(), used_bytes()); }
+  // Sums up one stripe at a time.
+  StoreStats Stats();
+  void ResetCounters();
+
+  Reclaimer& reclaimer() { return reclaimer_; }
+
+ private:
+  friend class Lookahead;
+  friend class Transaction;
+  friend class WatchedKeys;
+
+  struct Watched {
+    size_t watchers = 0;
+    uint64_t writes = 0;
+  };
+  using WriteCounts = std::map<KeyId, Watched>;
+
+  // `bytes` wraps around to subtract.
+  void AddUsedBytes(size_t bytes);
+
+  // What a read needs comes first, so that one cache line moves between cores for it.
+  struct alignas(64) Stripe {
+    BriefMutex mutex;  // Guards the rest, and writes to the atomics.
+    std::vector<std::unique_ptr<DatabasePart>> parts;  // By database; null until it has had a key.
+    std::unique_ptr<WriteCounts> watched;              // Null while there are none.
+    std::atomic<int64_t> earliest_ms = kNever;
+    StoreCounters counters;
+    std::atomic<size_t> keys = 0;
+    std::atomic<size_t> deadline_keys = 0;
+    LiveHistogram expiry_delay;
+
+    // They wrap around to subtract.
+    void AddKeys(size_t added, size_t added_with_deadline) {
+      constexpr auto kRelaxed = std::memory_order_relaxed;
+      keys.store(keys.load(kRelaxed) + added, kRelaxed);
+      deadline_keys.store(deadline_keys.load(kRelaxed) + added_with_deadline, kRelaxed);
+    }
+  };
+
+  const uint32_t databases_;
+  const int stripe_bits_;
+  std::vector<Stripe> stripes_;
+  DeadlineListener listener_;
+
+  // These change only while every stripe is locked.
+  std::vector<std::unique_ptr<const KeyHasher>> hashers_;
+  std::atomic<const KeyHasher*> hasher_ = nullptr;
+  std::atomic<DuePolicy> due_policy_ = DuePolicy::kExpire;
+  std::atomic<bool> takes_writes_ = true;
+  EvictionSettings eviction_;
+  bool marks_are_times_ = true;
+  uint16_t event_classes_ = 0;
+  KeyEventListener event_listener_;
+  uint64_t resets_ = 0;
+
+  MemoryLimit limit_;
+  UseClock use_clock_;
+  HitDensity hit_density_;
+
+  alignas(64) std::atomic<size_t> used_bytes_ = 0;
+  std::atomic<size_t> peak_bytes_ = 0;  // Noted when memory falls, which is rarer than growth.
+  Reclaimer reclaimer_;
+};
+
+}  // namespace lapse
