@@ -46,7 +46,7 @@ def print_figure(figure: Figure) -> None:
 
 
 def print_targets(figures: Sequence[tuple[str, Figure]]) -> None:
-    """The table of docs/performance.md. Each figure comes with the name of its scenario."""
+    """Each figure comes with the name of its scenario."""
     columns = {LAPSE: "Lapse", LAPSE_WITH_LOG: "With its log", FLOOR: "Floor"}
     heads = ("Figure", "Method", "Target", *columns.values(), "Best peer", "Lead", "Result")
     print_row(*heads)
