@@ -8,8 +8,8 @@
 
 #include "node/config/output_limit.h"
 #include "replication/log/log.h"
-#include "storage/eviction/eviction_settings.h"
 #include "storage/expiry/expirer.h"
+#include "storage/keyspace/eviction_settings.h"
 #include "storage/keyspace/store.h"
 
 namespace lapse {

@@ -7,7 +7,7 @@
 
 #include "absl/time/time.h"
 #include "common/clock.h"
-#include "storage/eviction/eviction_settings.h"
+#include "storage/keyspace/eviction_settings.h"
 #include "storage/keyspace/transaction.h"
 
 namespace lapse {

@@ -13,12 +13,12 @@
 #include "absl/numeric/int128.h"
 #include "common/brief_mutex.h"
 #include "common/histogram.h"
-#include "storage/eviction/hit_density.h"
-#include "storage/eviction/memory_limit.h"
-#include "storage/eviction/use_clock.h"
 #include "storage/keyspace/database_part.h"
+#include "storage/keyspace/hit_density.h"
 #include "storage/keyspace/key_event.h"
+#include "storage/keyspace/memory_limit.h"
 #include "storage/keyspace/reclaimer.h"
+#include "storage/keyspace/use_clock.h"
 #include "storage/table/key_hasher.h"
 
 namespace lapse {

@@ -6,7 +6,7 @@
 #include <cstdint>
 
 #include "common/mutex.h"
-#include "storage/eviction/eviction_settings.h"
+#include "storage/keyspace/eviction_settings.h"
 
 namespace lapse {
 

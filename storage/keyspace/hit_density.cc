@@ -1,4 +1,4 @@
-#include "storage/eviction/hit_density.h"
+#include "storage/keyspace/hit_density.h"
 
 #include <algorithm>
 #include <bit>
