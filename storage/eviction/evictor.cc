@@ -15,7 +15,7 @@ constexpr size_t kEvictionsPerClockReading = 16;
 constexpr int kMaxRounds = 100;
 // With this many keys in each, any one stripe is a fair sample of them all.
 constexpr size_t kTypicalStripeKeys = 256;
-constexpr size_t kMaxEvictionsPerCensus = 64;
+constexpr size_t kMaxEvictionsPerCount = 64;
 // Sampling mostly waits for memory, and the waits of one filling overlap. The pool must have room
 // for several times this many, or it would drop candidates that are about to be needed.
 constexpr size_t kEvictionsPerFilling = 4;
@@ -46,11 +46,11 @@ bool Evictor::EvictOne() {
     generation_ = generation;
     settings_ = store_.limit().settings();
     pool_.clear();
-    evictions_until_census_ = 0;
+    evictions_until_count_ = 0;
   }
   if (settings_.policy.order == kNone) return false;
   for (int round = 0; round < kMaxRounds && store_.due_policy() == DuePolicy::kExpire; ++round) {
-    if (round > 0 || evictions_until_census_-- == 0) TakeCensus();
+    if (round > 0 || evictions_until_count_-- == 0) CountKeys();
     if (keys_ == 0) return false;
     if (evictions_sampled_for_ == 0 || pool_.empty()) FillPool();
     --evictions_sampled_for_;
@@ -65,12 +65,12 @@ bool Evictor::EvictOne() {
   return false;
 }
 
-void Evictor::TakeCensus() {
+void Evictor::CountKeys() {
   keys_ = 0;
   for (size_t stripe = 0; stripe < store_.stripe_count(); ++stripe) {
     keys_ += stripe_keys_[stripe] = store_.KeysIn(stripe, settings_.policy.volatile_only);
   }
-  evictions_until_census_ = std::min(keys_ / kTypicalStripeKeys, kMaxEvictionsPerCensus);
+  evictions_until_count_ = std::min(keys_ / kTypicalStripeKeys, kMaxEvictionsPerCount);
 }
 
 size_t Evictor::RandomStripe() {

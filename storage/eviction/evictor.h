@@ -46,7 +46,7 @@ class Evictor {
 
   Room EvictDownTo(size_t bytes, absl::Duration budget);
   bool EvictOne();
-  void TakeCensus();
+  void CountKeys();
   size_t RandomStripe();
   void FillPool();
   void Consider(uint32_t database, const Entry& entry, size_t pool_size);
@@ -65,7 +65,7 @@ class Evictor {
   // Keys that may be evicted, as of a few evictions ago.
   std::array<size_t, Store::kMaxStripes> stripe_keys_{};
   size_t keys_ = 0;
-  size_t evictions_until_census_ = 0;
+  size_t evictions_until_count_ = 0;
 };
 
 }  // namespace lapse

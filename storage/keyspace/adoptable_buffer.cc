@@ -21,8 +21,8 @@ ObjectRef AdoptableBuffer::StringOf(std::string_view bytes) {
     if (offset < offered_->size()) {
       offered_->Consume(offset);
       offered_->Truncate(bytes.size());
-      taker_ = ObjectRef::Make<LargeString>(std::move(*std::exchange(offered_, nullptr)));
-      return ObjectRef::Share(taker_.get());
+      adopter_ = ObjectRef::Make<LargeString>(std::move(*std::exchange(offered_, nullptr)));
+      return ObjectRef::Share(adopter_.get());
     }
   }
   ++copies_;

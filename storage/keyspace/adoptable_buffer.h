@@ -21,10 +21,10 @@ class AdoptableBuffer {
   // The size of the string that was copied since then, or 0 unless there was exactly one.
   size_t sole_copy_bytes() const { return copies_ == 1 ? last_copy_bytes_ : 0; }
   // Whether a string has left the buffer empty. All its bytes stay where they were until End().
-  bool taken() const { return static_cast<bool>(taker_); }
+  bool taken() const { return static_cast<bool>(adopter_); }
   void End() {
     offered_ = nullptr;
-    taker_ = {};
+    adopter_ = {};
   }
 
   // A new LargeString.
@@ -32,7 +32,7 @@ class AdoptableBuffer {
 
  private:
   ByteBuffer* offered_ = nullptr;
-  ObjectRef taker_;
+  ObjectRef adopter_;
   size_t copies_ = 0;
   size_t last_copy_bytes_ = 0;
 };

@@ -6,7 +6,7 @@ namespace {
 inline bool FitsInPlace(const Entry& entry, const Payload& value, int64_t deadline_ms) {
   const size_t size = Entry::SizeFor(entry.key(), value, deadline_ms);
   return entry.HasLayoutOf(value, deadline_ms) &&
-         (size == entry.size() || Heap::SlotBytes(size) == Heap::SlotBytes(entry.size()));
+         (size == entry.size() || Heap::AllocatedBytes(size) == Heap::AllocatedBytes(entry.size()));
 }
 
 }  // namespace
@@ -33,8 +33,8 @@ Cell DatabasePart::Insert(std::string_view key, uint64_t hash, const Payload& va
   return table_.Insert(hash, entry);
 }
 
-ObjectRef DatabasePart::Replace(Cell slot, const Payload& value, int64_t deadline_ms) {
-  Entry* entry = slot.entry();
+ObjectRef DatabasePart::Replace(Cell cell, const Payload& value, int64_t deadline_ms) {
+  Entry* entry = cell.entry();
   Object* old_object = entry->object();
   Count(*entry, -1);
   if (FitsInPlace(*entry, value, deadline_ms)) {
@@ -46,25 +46,25 @@ ObjectRef DatabasePart::Replace(Cell slot, const Payload& value, int64_t deadlin
     heap_.Free(old);
   }
   Count(*entry, +1);
-  table_.Update(slot, entry);
+  table_.Update(cell, entry);
   return ObjectRef::Adopt(old_object == value.object ? nullptr : old_object);
 }
 
-bool DatabasePart::TryOverwrite(Cell slot, std::string_view value, int64_t deadline_ms) {
-  Entry* entry = slot.entry();
+bool DatabasePart::TryOverwrite(Cell cell, std::string_view value, int64_t deadline_ms) {
+  Entry* entry = cell.entry();
   const Payload payload{.bytes = value};
   if (!FitsInPlace(*entry, payload, deadline_ms)) return false;
   deadline_sum_ms_ += deadline_ms - entry->deadline_ms();
   entry->Overwrite(payload, deadline_ms);
-  table_.Update(slot, entry);
+  table_.Update(cell, entry);
   return true;
 }
 
-ObjectRef DatabasePart::Erase(Cell slot, uint64_t hash) {
-  Entry* entry = slot.entry();
+ObjectRef DatabasePart::Erase(Cell cell, uint64_t hash) {
+  Entry* entry = cell.entry();
   ObjectRef object = ObjectRef::Adopt(entry->object());
   Count(*entry, -1);
-  table_.Erase(slot, hash);
+  table_.Erase(cell, hash);
   heap_.Free(entry);
   return object;
 }

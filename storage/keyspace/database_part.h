@@ -14,7 +14,7 @@ namespace lapse {
 
 // What removing the entry would take off used_bytes(), apart from its share of the table.
 inline size_t MemoryOf(const Entry& entry) {
-  return Heap::SlotBytes(entry.size()) + (entry.boxed() ? entry.object()->memory_bytes() : 0);
+  return Heap::AllocatedBytes(entry.size()) + (entry.boxed() ? entry.object()->memory_bytes() : 0);
 }
 
 // The keys of one database in one stripe, with the memory that they lie in. It
@@ -34,13 +34,13 @@ class DatabasePart {
   // These two take over the reference to the value's object.
   Cell Insert(std::string_view key, uint64_t hash, const Payload& value, int64_t deadline_ms);
   // Returns the old object, unless `value` has the same one.
-  [[nodiscard]] ObjectRef Replace(Cell slot, const Payload& value, int64_t deadline_ms);
+  [[nodiscard]] ObjectRef Replace(Cell cell, const Payload& value, int64_t deadline_ms);
 
   // As Replace() for a string, if that would move nothing and leave used_bytes() and the counts as
   // they are. Otherwise it returns false.
-  bool TryOverwrite(Cell slot, std::string_view value, int64_t deadline_ms);
+  bool TryOverwrite(Cell cell, std::string_view value, int64_t deadline_ms);
 
-  [[nodiscard]] ObjectRef Erase(Cell slot, uint64_t hash);
+  [[nodiscard]] ObjectRef Erase(Cell cell, uint64_t hash);
 
   // Every write changes them, so with several threads they are often in another core's cache.
   void PrefetchCounts() const { PrefetchLineToWrite(&deadline_sum_ms_); }
@@ -48,7 +48,7 @@ class DatabasePart {
   // Call it when an object has changed in place.
   void NoteResize(size_t old_bytes, size_t new_bytes) { object_bytes_ += new_bytes - old_bytes; }
 
-  // Gives back what removals left unused. Afterwards no slot or entry is where it was.
+  // Gives back what removals left unused. Afterwards no cell or entry is where it was.
   void Tidy() {
     if (heap_.wants_compacting() || table_.wants_shrinking()) [[unlikely]] {
       CompactAndShrink();

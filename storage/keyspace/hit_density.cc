@@ -31,7 +31,7 @@ uint32_t& GhostOf(std::vector<uint32_t>& ghosts, uint64_t hash) {
 
 }  // namespace
 
-size_t HitDensity::CellOf(uint32_t mark) const {
+size_t HitDensity::BinOf(uint32_t mark) const {
   return (mark >> kTickBits) * kAges + std::bit_width(AgeOf(mark));
 }
 
@@ -44,7 +44,7 @@ uint32_t HitDensity::OnInsert(size_t stripe, uint64_t hash) {
 }
 
 uint32_t HitDensity::OnHit(size_t stripe, uint32_t mark) {
-  ++stripes_[stripe].tallies[CellOf(mark)].hits;
+  ++stripes_[stripe].tallies[BinOf(mark)].hits;
   const uint32_t raised = (mark >> kTickBits) + (AgeOf(mark) >= kBurstTicks ? 1 : 0);
   return std::min(raised, kClasses - 1) << kTickBits | FreshMark();
 }
@@ -55,7 +55,7 @@ void HitDensity::Tick(size_t keys) {
 }
 
 void HitDensity::OnSample(size_t stripe, uint32_t mark, double weight) {
-  stripes_[stripe].tallies[CellOf(mark)].seen += weight;
+  stripes_[stripe].tallies[BinOf(mark)].seen += weight;
 }
 
 void HitDensity::SampleGhost(size_t stripe, Random& random) {
@@ -87,7 +87,7 @@ void HitDensity::DropUnfitGhosts(size_t stripe, size_t keys) {
 }
 
 uint64_t HitDensity::Worth(uint32_t mark, size_t bytes) const {
-  const float density = ranks_[CellOf(mark)].load(std::memory_order_relaxed) /
+  const float density = ranks_[BinOf(mark)].load(std::memory_order_relaxed) /
                         static_cast<float>(std::max(bytes, kLeastBytes));
   // Floats that are not negative order as their bits do.
   return uint64_t{std::bit_cast<uint32_t>(density)} << 32 | (kTickMask - AgeOf(mark));
@@ -103,24 +103,24 @@ bool HitDensity::BeginRebuild(size_t keys) {
 }
 
 void HitDensity::Collect(size_t stripe) {
-  for (size_t cell = 0; cell < kCells; ++cell) {
-    const Tally tally = std::exchange(stripes_[stripe].tallies[cell], {});
-    totals_[cell].hits += tally.hits;
-    totals_[cell].seen += tally.seen;
+  for (size_t bin = 0; bin < kBins; ++bin) {
+    const Tally tally = std::exchange(stripes_[stripe].tallies[bin], {});
+    totals_[bin].hits += tally.hits;
+    totals_[bin].seen += tally.seen;
   }
 }
 
-// A cell's rank is the best rate of hits that its keys can earn by being kept to some later age.
+// A bin's rank is the best rate of hits that its keys can earn by being kept to some later age.
 void HitDensity::FinishRebuild(size_t keys) {
-  for (size_t cell = 0; cell < kCells; ++cell) {
+  for (size_t bin = 0; bin < kBins; ++bin) {
     Tally sum{.hits = 1, .seen = static_cast<double>(keys + 1)};
     double best = 0;
-    for (size_t later = cell; later < (cell / kAges + 1) * kAges; ++later) {
+    for (size_t later = bin; later < (bin / kAges + 1) * kAges; ++later) {
       sum.hits += totals_[later].hits;
       sum.seen += totals_[later].seen;
       best = std::max(best, sum.hits / sum.seen);
     }
-    ranks_[cell].store(static_cast<float>(best), std::memory_order_relaxed);
+    ranks_[bin].store(static_cast<float>(best), std::memory_order_relaxed);
   }
   for (Tally& total : totals_) total = {total.hits * kDecay, total.seen * kDecay};
   rebuilding_ = false;

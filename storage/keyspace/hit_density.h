@@ -54,34 +54,34 @@ class HitDensity {
   static constexpr int kTickBits = 22;
   static constexpr uint32_t kTickMask = (1 << kTickBits) - 1;
   static constexpr uint32_t kClasses = 4;
-  // A cell is a class and the bit width of an age.
+  // A bin is a class and the bit width of an age.
   static constexpr size_t kAges = kTickBits + 1;
-  static constexpr size_t kCells = kClasses * kAges;
+  static constexpr size_t kBins = kClasses * kAges;
 
   struct Tally {
     double hits = 0;
-    double seen = 0;  // How many keys sat in the cell, summed over evictions.
+    double seen = 0;  // How many keys sat in the bin, summed over evictions.
   };
   struct alignas(64) Stripe {
-    std::array<Tally, kCells> tallies{};
+    std::array<Tally, kBins> tallies{};
     // Each is 0, or a fingerprint of the key above its last mark.
     std::vector<uint32_t> ghosts;
   };
 
   uint32_t AgeOf(uint32_t mark) const { return (FreshMark() - mark) & kTickMask; }
-  size_t CellOf(uint32_t mark) const;
+  size_t BinOf(uint32_t mark) const;
   size_t GhostsFor(size_t keys) const { return (keys + stripes_.size() - 1) / stripes_.size(); }
 
   std::vector<Stripe> stripes_;
   std::atomic<uint32_t> tick_ = 0;
   std::atomic<size_t> uses_per_tick_ = 1;
   std::atomic<size_t> ghost_bytes_ = 0;
-  std::array<std::atomic<float>, kCells> ranks_{};
+  std::array<std::atomic<float>, kBins> ranks_{};
 
   alignas(64) std::atomic<size_t> evictions_ = 0;  // Since the last rebuild.
   std::atomic<uint32_t> rebuilt_at_tick_ = 0;
   std::atomic<bool> rebuilding_ = false;  // Guards `totals_`.
-  std::array<Tally, kCells> totals_{};
+  std::array<Tally, kBins> totals_{};
 };
 
 }  // namespace lapse

@@ -20,15 +20,15 @@ constexpr size_t kBucketsAtOnce = 8;
 void Lookahead::Add(uint32_t database, std::string_view key, bool to_write) {
   const KeyHasher& hasher = store_.hasher();
   const uint64_t hash = hasher(key);
-  coming_[count_++] = {
+  upcoming_[count_++] = {
       {key, hash, &hasher}, database, to_write, last_seen_[hash >> (64 - last_seen_bits_)]};
   if (count_ - loading_ == kBucketsAtOnce) LoadBuckets();
 }
 
 void Lookahead::LoadBuckets() {
-  for (const Coming& coming : std::span(coming_).subspan(loading_, count_ - loading_)) {
-    coming.loading.PrefetchHome(coming.key.hash);
-    PrefetchLineToWrite(&store_.stripes_[store_.StripeOf(coming.key.hash)]);
+  for (const Upcoming& upcoming : std::span(upcoming_).subspan(loading_, count_ - loading_)) {
+    upcoming.loading.PrefetchHome(upcoming.key.hash);
+    PrefetchLineToWrite(&store_.stripes_[store_.StripeOf(upcoming.key.hash)]);
   }
   loading_ = count_;
 }
@@ -47,29 +47,29 @@ uint32_t Lookahead::LoadEntriesOf(uint32_t key_bits) {
   uint32_t late = 0;
   for (; key_bits != 0; key_bits &= key_bits - 1) {
     const int index = std::countr_zero(key_bits);
-    Coming& coming = coming_[index];
-    const uint64_t hash = coming.key.hash;
+    Upcoming& upcoming = upcoming_[index];
+    const uint64_t hash = upcoming.key.hash;
     Store::Stripe& stripe = store_.stripes_[store_.StripeOf(hash)];
     const std::unique_lock lock(stripe.mutex, std::try_to_lock);
-    if (!lock || coming.database >= store_.databases()) continue;
-    const DatabasePart* part = stripe.parts[coming.database].get();
+    if (!lock || upcoming.database >= store_.databases()) continue;
+    const DatabasePart* part = stripe.parts[upcoming.database].get();
     if (part == nullptr) continue;
-    if (coming.to_write) part->PrefetchCounts();
+    if (upcoming.to_write) part->PrefetchCounts();
     const BucketArray buckets = part->table().BucketsOf(hash);
-    if (buckets != coming.loading) [[unlikely]] {
-      Remember(hash, coming.loading = buckets);
+    if (buckets != upcoming.loading) [[unlikely]] {
+      Remember(hash, upcoming.loading = buckets);
       late |= uint32_t{1} << index;
     } else if (const Entry* entry = buckets.LikelyEntry(hash)) {
       entries[found++] = entry;
-    } else if (coming.to_write) {
+    } else if (upcoming.to_write) {
       growing[missing++] = part->table().AddressOfSegment(hash);
     }
   }
   for (const Entry* entry : std::span(entries).first(found)) entry->Prefetch();
   for (const Segment* segment : std::span(growing).first(missing)) PrefetchLine(segment);
   for (uint32_t rest = late; rest != 0; rest &= rest - 1) {
-    const Coming& coming = coming_[std::countr_zero(rest)];
-    coming.loading.PrefetchHome(coming.key.hash);
+    const Upcoming& upcoming = upcoming_[std::countr_zero(rest)];
+    upcoming.loading.PrefetchHome(upcoming.key.hash);
   }
   return late;
 }

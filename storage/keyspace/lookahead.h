@@ -31,11 +31,11 @@ class Lookahead {
   void LoadEntries();
 
   // The keys in turn, for their transactions. Requires: one is left.
-  const HashedKey& Take() { return coming_[taken_++].key; }
+  const HashedKey& Take() { return upcoming_[taken_++].key; }
   size_t keys_left() const { return count_ - taken_; }
 
  private:
-  struct Coming {
+  struct Upcoming {
     HashedKey key;
     uint32_t database;
     bool to_write;
@@ -48,7 +48,7 @@ class Lookahead {
   void Remember(uint64_t hash, BucketArray buckets);
 
   Store& store_;
-  std::array<Coming, kCapacity> coming_{};
+  std::array<Upcoming, kCapacity> upcoming_{};
   size_t count_ = 0;
   size_t loading_ = 0;  // So many have their buckets on the way.
   size_t taken_ = 0;

@@ -100,9 +100,9 @@ Item Transaction::Find(uint32_t database, std::string_view key, Lookup lookup) {
   Store::Stripe& stripe = StripeFor(item.hash_);
   const bool counted = lookup == Lookup::kRead || lookup == Lookup::kInspect;
   if (const DatabasePart* part = stripe.parts[database].get()) {
-    item.slot_ = part->table().Find(key, item.hash_);
-    if (item.slot_) {
-      item.entry_ = item.slot_.entry();
+    item.cell_ = part->table().Find(key, item.hash_);
+    if (item.cell_) {
+      item.entry_ = item.cell_.entry();
       item.table_version_ = part->table().version();
       if (item.entry_->boxed()) brief_ = false;
       if (IsDue(*item.entry_)) [[unlikely]] {
@@ -148,8 +148,8 @@ DatabasePart& Transaction::BeginChange(Item& item) {
   if (std::none_of(changed.begin(), changed.end(), is_this)) {
     changed.push_back({part.get(), stripe, part->table().size(), part->deadline_count()});
   }
-  if (item.slot_ && item.table_version_ != part->table().version()) {
-    item.slot_ = part->table().Find(item.key_, item.hash_);
+  if (item.cell_ && item.table_version_ != part->table().version()) {
+    item.cell_ = part->table().Find(item.key_, item.hash_);
   }
   added_bytes_ -= part->used_bytes();
   return *part;
@@ -167,7 +167,7 @@ inline bool Transaction::TryOverwrite(const Item& item, std::string_view value,
   const size_t stripe = store_.StripeOf(item.hash_);
   DatabasePart& part = *store_.stripes_[stripe].parts[item.database_];
   if (item.table_version_ != part.table().version() ||
-      !part.TryOverwrite(item.slot_, value, deadline_ms)) {
+      !part.TryOverwrite(item.cell_, value, deadline_ms)) {
     return false;
   }
   PublishEarliest(stripe, part);
@@ -177,15 +177,15 @@ inline bool Transaction::TryOverwrite(const Item& item, std::string_view value,
 void Transaction::Write(Item& item, const Payload& value, int64_t deadline_ms) {
   DatabasePart& part = BeginChange(item);
   ObjectRef garbage;
-  // A hidden key has a slot though it has no entry.
-  if (item.slot_) {
-    garbage = part.Replace(item.slot_, value, deadline_ms);
+  // A hidden key has a cell though it has no entry.
+  if (item.cell_) {
+    garbage = part.Replace(item.cell_, value, deadline_ms);
   } else {
-    item.slot_ = part.Insert(item.key_, item.hash_, value, deadline_ms);
-    Touch(*item.slot_.entry(), item.hash_, true);
+    item.cell_ = part.Insert(item.key_, item.hash_, value, deadline_ms);
+    Touch(*item.cell_.entry(), item.hash_, true);
     Announce(EventClass::kNew, "new", item);
   }
-  item.entry_ = item.slot_.entry();
+  item.entry_ = item.cell_.entry();
   item.table_version_ = part.table().version();
   EndChange(part, std::move(garbage));
 }
@@ -211,8 +211,8 @@ void Transaction::CountWrite(Store::KeyId key) {
 bool Transaction::IsPinned(std::string_view key) const {
   const uint64_t hash = Hash(key);
   return std::ranges::any_of(StripeFor(hash).parts, [&](const std::unique_ptr<DatabasePart>& keys) {
-    const Cell slot = keys != nullptr ? keys->table().Find(key, hash) : Cell();
-    return slot && slot.entry()->boxed() && slot.entry()->object()->pinned();
+    const Cell cell = keys != nullptr ? keys->table().Find(key, hash) : Cell();
+    return cell && cell.entry()->boxed() && cell.entry()->object()->pinned();
   });
 }
 
@@ -271,9 +271,9 @@ void Transaction::Remove(Item& item, DeleteReason reason, int64_t deadline_ms) {
   if (reason == DeleteReason::kExpired) Announce(EventClass::kExpired, "expired", item);
   if (reason == DeleteReason::kEvicted) Announce(EventClass::kEvicted, "evicted", item);
   DatabasePart& part = BeginChange(item);
-  EndChange(part, part.Erase(item.slot_, item.hash_));
+  EndChange(part, part.Erase(item.cell_, item.hash_));
   item.entry_ = nullptr;
-  item.slot_ = {};
+  item.cell_ = {};
 }
 
 bool Transaction::Apply(const Change& change) {

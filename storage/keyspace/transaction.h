@@ -98,7 +98,7 @@ class Item {
   uint32_t database_ = 0;
   uint32_t table_version_ = 0;
   Entry* entry_ = nullptr;
-  Cell slot_;
+  Cell cell_;
 };
 
 // Why a key is looked up, which decides what is counted.
@@ -295,9 +295,9 @@ class Transaction {
   }
   void NoteUse(Entry& entry, uint64_t hash, bool is_new);
   // Its key lies in the entry, so it is good only for erasing.
-  static Item ItemAt(uint32_t database, const Table& table, Cell slot, uint64_t hash);
+  static Item ItemAt(uint32_t database, const Table& table, Cell cell, uint64_t hash);
 
-  // The item's part, with the item's slot valid. The caller then calls EndChange().
+  // The item's part, with the item's cell valid. The caller then calls EndChange().
   DatabasePart& BeginChange(Item& item);
   void EndChange(const DatabasePart& part, ObjectRef garbage);
   bool TryOverwrite(const Item& item, std::string_view value, int64_t deadline_ms);

@@ -93,7 +93,7 @@ void Transaction::Sample(size_t stripe, bool volatile_only, size_t count,
     Table::SweepCursor cursor = table.RandomCursor(random);
     for (size_t wanted = std::min(draws, keys); wanted > 0;) {
       wanted -= std::min(wanted, table.Sweep(cursor, kNever, wanted,
-                                             [&](Cell slot) { visit_here(*slot.entry()); }));
+                                             [&](Cell cell) { visit_here(*cell.entry()); }));
     }
   }
 }
@@ -103,10 +103,10 @@ bool Transaction::Evict(uint32_t database, uint64_t hash,
   Store::Stripe& stripe = StripeFor(hash);
   const DatabasePart* keys = stripe.parts[database].get();
   if (keys == nullptr || due_policy() != DuePolicy::kExpire) return false;
-  const Cell slot = keys->table().FindByHash(hash);
-  if (!slot || !wanted(*slot.entry())) return false;
-  Item item = ItemAt(database, keys->table(), slot, hash);
-  const bool due = IsDue(*slot.entry());
+  const Cell cell = keys->table().FindByHash(hash);
+  if (!cell || !wanted(*cell.entry())) return false;
+  Item item = ItemAt(database, keys->table(), cell, hash);
+  const bool due = IsDue(*cell.entry());
   ++(due ? stripe.counters.expired_actively : stripe.counters.evicted);
   Erase(item, due ? DeleteReason::kExpired : DeleteReason::kEvicted);
   return true;

@@ -80,9 +80,9 @@ Transaction::Swept Transaction::ExpireSome(size_t stripe, uint32_t database,
   Store::Stripe& held = store_.stripes_[stripe];
   Table& table = held.parts[database]->table();
   Swept swept;
-  swept.visited = table.Sweep(cursor, before_ms, limit, [&](Cell slot) {
-    if (!IsDue(*slot.entry()) || due_policy() != DuePolicy::kExpire) return;
-    Item item = ItemAt(database, table, slot, (*hasher_)(slot.entry()->key()));
+  swept.visited = table.Sweep(cursor, before_ms, limit, [&](Cell cell) {
+    if (!IsDue(*cell.entry()) || due_policy() != DuePolicy::kExpire) return;
+    Item item = ItemAt(database, table, cell, (*hasher_)(cell.entry()->key()));
     held.expiry_delay.AddMilliseconds(now_ms() - item.deadline_ms());
     Erase(item, DeleteReason::kExpired);
     EndGroup();
@@ -92,14 +92,14 @@ Transaction::Swept Transaction::ExpireSome(size_t stripe, uint32_t database,
   return swept;
 }
 
-Item Transaction::ItemAt(uint32_t database, const Table& table, Cell slot, uint64_t hash) {
+Item Transaction::ItemAt(uint32_t database, const Table& table, Cell cell, uint64_t hash) {
   Item item;
-  item.entry_ = slot.entry();
+  item.entry_ = cell.entry();
   item.key_ = item.entry_->key();
   item.hash_ = hash;
   item.database_ = database;
   item.table_version_ = table.version();
-  item.slot_ = slot;
+  item.cell_ = cell;
   return item;
 }
 

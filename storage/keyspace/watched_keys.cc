@@ -11,8 +11,8 @@ namespace {
 bool Exists(Transaction& transaction, const Store& store, Store::KeyId key) {
   const DatabasePart* part = transaction.part(store.StripeOf(key.hash), key.database);
   if (part == nullptr) return false;
-  const Cell slot = part->table().FindByHash(key.hash);
-  return slot && transaction.Visible(*slot.entry());
+  const Cell cell = part->table().FindByHash(key.hash);
+  return cell && transaction.Visible(*cell.entry());
 }
 
 }  // namespace

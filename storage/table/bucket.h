@@ -17,18 +17,18 @@ static_assert(std::endian::native == std::endian::little);
 // 10889 on, are summed up as the moment before it.
 inline constexpr int64_t kNever = (int64_t{1} << 48) - 1;
 
-// A set of a bucket's slots, to loop over.
-class SlotSet {
+// A set of a bucket's cells, to loop over.
+class CellSet {
  public:
-  // The top bit of each byte of `bits` stands for a slot.
-  explicit SlotSet(uint64_t bits) : bits_(bits) {}
+  // The top bit of each byte of `bits` stands for a cell.
+  explicit CellSet(uint64_t bits) : bits_(bits) {}
 
   bool empty() const { return bits_ == 0; }
   int operator*() const { return std::countr_zero(bits_) / 8; }
   void operator++() { bits_ &= bits_ - 1; }
-  bool operator==(const SlotSet&) const = default;
-  SlotSet begin() const { return *this; }
-  static SlotSet end() { return SlotSet(0); }
+  bool operator==(const CellSet&) const = default;
+  CellSet begin() const { return *this; }
+  static CellSet end() { return CellSet(0); }
 
  private:
   uint64_t bits_;
@@ -38,38 +38,38 @@ class SlotSet {
 // one's hash. The eight bytes are compared at once, inside one 64-bit word.
 class alignas(64) Bucket {
  public:
-  static constexpr int kSlots = 8;
+  static constexpr int kCells = 8;
 
-  // From the hash's low bits, since the high ones choose the bucket. 0 marks an empty slot.
+  // From the hash's low bits, since the high ones choose the bucket. 0 marks an empty cell.
   static uint8_t TagOf(uint64_t hash) { return std::max<uint8_t>(hash & 0xff, 1); }
 
-  SlotSet Matching(uint8_t tag) const { return SlotSet(ZeroBytes(tags_ ^ (kLowBits * tag))); }
-  SlotSet Vacant() const { return SlotSet(ZeroBytes(tags_)); }
-  SlotSet Occupied() const { return SlotSet(ZeroBytes(tags_) ^ kHighBits); }
-  SlotSet WithDeadline() const {
+  CellSet Matching(uint8_t tag) const { return CellSet(ZeroBytes(tags_ ^ (kLowBits * tag))); }
+  CellSet Vacant() const { return CellSet(ZeroBytes(tags_)); }
+  CellSet Occupied() const { return CellSet(ZeroBytes(tags_) ^ kHighBits); }
+  CellSet WithDeadline() const {
     const uint64_t bit_in_own_byte = (kLowBits * deadline_mask_) & 0x8040201008040201;
-    return SlotSet(ZeroBytes(bit_in_own_byte) ^ kHighBits);
+    return CellSet(ZeroBytes(bit_in_own_byte) ^ kHighBits);
   }
 
-  // Null if the slot is vacant.
-  Entry* entry(int slot) const { return reinterpret_cast<Entry*>(Load48(addresses_[slot])); }
-  void set_entry(int slot, Entry* entry) {
-    Store48(addresses_[slot], reinterpret_cast<uintptr_t>(entry));
+  // Null if the cell is vacant.
+  Entry* entry(int cell) const { return reinterpret_cast<Entry*>(Load48(addresses_[cell])); }
+  void set_entry(int cell, Entry* entry) {
+    Store48(addresses_[cell], reinterpret_cast<uintptr_t>(entry));
   }
 
-  void Fill(int slot, uint8_t tag, Entry* entry) {
-    tags_ |= uint64_t{tag} << (8 * slot);
-    set_entry(slot, entry);
+  void Fill(int cell, uint8_t tag, Entry* entry) {
+    tags_ |= uint64_t{tag} << (8 * cell);
+    set_entry(cell, entry);
   }
-  void Vacate(int slot) {
-    tags_ &= ~(uint64_t{0xff} << (8 * slot));
-    set_entry(slot, nullptr);
-    SetHasDeadline(slot, false);
+  void Vacate(int cell) {
+    tags_ &= ~(uint64_t{0xff} << (8 * cell));
+    set_entry(cell, nullptr);
+    SetHasDeadline(cell, false);
   }
 
-  bool has_deadline(int slot) const { return (deadline_mask_ >> slot & 1) != 0; }
-  void SetHasDeadline(int slot, bool has_deadline) {
-    deadline_mask_ = (deadline_mask_ & ~(1 << slot)) | has_deadline << slot;
+  bool has_deadline(int cell) const { return (deadline_mask_ >> cell & 1) != 0; }
+  void SetHasDeadline(int cell, bool has_deadline) {
+    deadline_mask_ = (deadline_mask_ & ~(1 << cell)) | has_deadline << cell;
     if (deadline_mask_ == 0) set_earliest_ms(kNever);
   }
 
@@ -103,7 +103,7 @@ class alignas(64) Bucket {
   static void Store48(Bytes48& bytes, uint64_t value) { std::memcpy(bytes, &value, sizeof(bytes)); }
 
   uint64_t tags_ = 0;
-  Bytes48 addresses_[kSlots] = {};
+  Bytes48 addresses_[kCells] = {};
   Bytes48 earliest_ms_ = {0xff, 0xff, 0xff, 0xff, 0xff, 0xff};
   uint8_t overflow_count_ = 0;
   uint8_t deadline_mask_ = 0;
@@ -135,15 +135,15 @@ class BucketArray {
     PrefetchLine(reinterpret_cast<const void*>(home + sizeof(Bucket)));
   }
 
-  // The bucket and the slot of the first entry with this hash's tag that `matches`, or null.
+  // The bucket and the cell of the first entry with this hash's tag that `matches`, or null.
   template <typename Predicate>
   [[gnu::always_inline]] std::pair<Bucket*, int> Find(uint64_t hash, Predicate matches) const {
     const uint8_t tag = Bucket::TagOf(hash);
     size_t index = HomeIndex(hash);
     for (size_t probes = size(); probes > 0; --probes, index = After(index)) {
       Bucket& bucket = reinterpret_cast<Bucket*>(word_ >> 16)[index];
-      for (const int slot : bucket.Matching(tag)) {
-        if (matches(bucket.entry(slot))) return {&bucket, slot};
+      for (const int cell : bucket.Matching(tag)) {
+        if (matches(bucket.entry(cell))) return {&bucket, cell};
       }
       if (!bucket.overflowed()) break;
     }
@@ -151,8 +151,8 @@ class BucketArray {
   }
   // The first entry that a search for a key would read, or null. It reads only buckets.
   const Entry* LikelyEntry(uint64_t hash) const {
-    const auto [bucket, slot] = Find(hash, [](const Entry*) { return true; });
-    return bucket != nullptr ? bucket->entry(slot) : nullptr;
+    const auto [bucket, cell] = Find(hash, [](const Entry*) { return true; });
+    return bucket != nullptr ? bucket->entry(cell) : nullptr;
   }
 
  private:

@@ -25,7 +25,7 @@ constexpr size_t kLooseBytes = 2 * kPageBytes;
 constexpr size_t kStepBytes = alignof(Entry);
 
 struct ClassTable {
-  std::array<uint16_t, 80> slot_bytes{};
+  std::array<uint16_t, 80> entry_bytes{};
   size_t count = 0;
   std::array<uint8_t, Entry::kMaxPackedBytes / kStepBytes + 1> by_steps{};
 };
@@ -34,13 +34,14 @@ struct ClassTable {
 // each stretched to use up its page.
 constexpr ClassTable kClasses = [] {
   ClassTable table;
-  size_t slot_bytes = 0;
+  size_t entry_bytes = 0;
   for (size_t steps = 1; steps < table.by_steps.size(); ++steps) {
-    if (steps * kStepBytes > slot_bytes) {
-      const size_t wanted = std::min(
-          std::max(slot_bytes + kStepBytes, slot_bytes + slot_bytes / 16), Entry::kMaxPackedBytes);
-      slot_bytes = kPageBytes / (kPageBytes / wanted) / kStepBytes * kStepBytes;
-      table.slot_bytes.at(table.count++) = slot_bytes;
+    if (steps * kStepBytes > entry_bytes) {
+      const size_t wanted =
+          std::min(std::max(entry_bytes + kStepBytes, entry_bytes + entry_bytes / 16),
+                   Entry::kMaxPackedBytes);
+      entry_bytes = kPageBytes / (kPageBytes / wanted) / kStepBytes * kStepBytes;
+      table.entry_bytes.at(table.count++) = entry_bytes;
     }
     table.by_steps[steps] = table.count - 1;
   }
@@ -52,17 +53,17 @@ size_t ClassOf(size_t size) { return kClasses.by_steps[(size + kStepBytes - 1) /
 }  // namespace
 
 struct Heap::SizeClass {
-  uint32_t slot_bytes = 0;
-  uint32_t slots_per_page = 0;
-  size_t slots = 0;  // Entries and holes.
+  uint32_t entry_bytes = 0;
+  uint32_t per_page = 0;
+  size_t length = 0;  // Entries and holes.
   uint32_t loose_bytes = 0;
   bool untidy = false;
   std::vector<std::unique_ptr<Page>> pages;
   std::vector<Entry*> holes;
 
-  Entry* Cell(size_t index) const {
-    return reinterpret_cast<Entry*>(pages[index / slots_per_page]->bytes +
-                                    index % slots_per_page * slot_bytes);
+  Entry* At(size_t index) const {
+    return reinterpret_cast<Entry*>(pages[index / per_page]->bytes +
+                                    index % per_page * entry_bytes);
   }
 
   // Null if the entry is to be loose.
@@ -72,54 +73,54 @@ struct Heap::SizeClass {
       holes.pop_back();
       return hole;
     }
-    if (slots == pages.size() * slots_per_page) {
+    if (length == pages.size() * per_page) {
       if (loose_bytes < kLooseBytes) {
-        loose_bytes += slot_bytes;
+        loose_bytes += entry_bytes;
         return nullptr;
       }
       pages.push_back(std::make_unique_for_overwrite<Page>());
     }
-    Entry* slot = Cell(slots++);
+    Entry* memory = At(length++);
     // It is memory that nothing has touched lately.
-    PrefetchLineToWrite(reinterpret_cast<char*>(slot) + 2 * slot_bytes);
-    return slot;
+    PrefetchLineToWrite(reinterpret_cast<char*>(memory) + 2 * entry_bytes);
+    return memory;
   }
 
   void DropTrailingHoles() {
-    while (slots > 0 && Cell(slots - 1)->occupancy() != Entry::Occupancy::kLive) {
-      Cell(--slots)->set_occupancy(Entry::Occupancy::kDropped);
+    while (length > 0 && At(length - 1)->occupancy() != Entry::Occupancy::kLive) {
+      At(--length)->set_occupancy(Entry::Occupancy::kDropped);
     }
   }
 };
 
 Heap::Heap() : classes_(kClasses.count) {
   for (size_t index = 0; index < classes_.size(); ++index) {
-    classes_[index].slot_bytes = kClasses.slot_bytes[index];
-    classes_[index].slots_per_page = kPageBytes / kClasses.slot_bytes[index];
+    classes_[index].entry_bytes = kClasses.entry_bytes[index];
+    classes_[index].per_page = kPageBytes / kClasses.entry_bytes[index];
   }
 }
 
 Heap::~Heap() = default;
 
-size_t Heap::SlotBytes(size_t size) {
-  return size > Entry::kMaxPackedBytes ? size : kClasses.slot_bytes[ClassOf(size)];
+size_t Heap::AllocatedBytes(size_t size) {
+  return size > Entry::kMaxPackedBytes ? size : kClasses.entry_bytes[ClassOf(size)];
 }
 
 Entry* Heap::Make(std::string_view key, const Payload& value, int64_t deadline_ms) {
   const size_t size = Entry::SizeFor(key, value, deadline_ms);
-  used_bytes_ += SlotBytes(size);
-  void* slot = size > Entry::kMaxPackedBytes ? nullptr : classes_[ClassOf(size)].Allocate();
-  if (slot != nullptr) return new (slot) Entry(key, value, deadline_ms);
-  auto* entry = new (::operator new(SlotBytes(size))) Entry(key, value, deadline_ms);
+  used_bytes_ += AllocatedBytes(size);
+  void* memory = size > Entry::kMaxPackedBytes ? nullptr : classes_[ClassOf(size)].Allocate();
+  if (memory != nullptr) return new (memory) Entry(key, value, deadline_ms);
+  auto* entry = new (::operator new(AllocatedBytes(size))) Entry(key, value, deadline_ms);
   entry->set_occupancy(Entry::Occupancy::kLoose);
   return entry;
 }
 
 void Heap::Free(Entry* entry) {
   const size_t size = entry->size();
-  used_bytes_ -= SlotBytes(size);
+  used_bytes_ -= AllocatedBytes(size);
   if (entry->occupancy() == Entry::Occupancy::kLoose) {
-    if (size <= Entry::kMaxPackedBytes) classes_[ClassOf(size)].loose_bytes -= SlotBytes(size);
+    if (size <= Entry::kMaxPackedBytes) classes_[ClassOf(size)].loose_bytes -= AllocatedBytes(size);
     ::operator delete(entry);
     return;
   }
@@ -127,8 +128,8 @@ void Heap::Free(Entry* entry) {
   entry->set_occupancy(Entry::Occupancy::kHole);
   size_class.holes.push_back(entry);
   const size_t holes = size_class.holes.size();
-  const bool many = holes > 1 && holes * size_class.slot_bytes > kToleratedHoleBytes;
-  if ((many || holes == size_class.slots) && !size_class.untidy) {
+  const bool many = holes > 1 && holes * size_class.entry_bytes > kToleratedHoleBytes;
+  if ((many || holes == size_class.length) && !size_class.untidy) {
     size_class.untidy = true;
     untidy_.push_back(&size_class);
   }
@@ -139,15 +140,15 @@ void Heap::Compact(absl::FunctionRef<void(const Entry* from, Entry* to)> moved) 
     size_class->DropTrailingHoles();
     for (Entry* hole : size_class->holes) {
       if (hole->occupancy() == Entry::Occupancy::kDropped) continue;
-      const Entry* last = size_class->Cell(--size_class->slots);
+      const Entry* last = size_class->At(--size_class->length);
       std::memcpy(static_cast<void*>(hole), last, last->size());
       moved(last, hole);
       size_class->DropTrailingHoles();
     }
     size_class->holes.clear();
     if (size_class->holes.capacity() > kToleratedHoleBytes) size_class->holes.shrink_to_fit();
-    const size_t per_page = size_class->slots_per_page;
-    size_class->pages.resize((size_class->slots + per_page - 1) / per_page);
+    const size_t per_page = size_class->per_page;
+    size_class->pages.resize((size_class->length + per_page - 1) / per_page);
     size_class->untidy = false;
   }
   untidy_.clear();

@@ -29,7 +29,7 @@ class Heap {
   ~Heap();
 
   // What an entry of `size` really takes.
-  static size_t SlotBytes(size_t size);
+  static size_t AllocatedBytes(size_t size);
 
   Entry* Make(std::string_view key, const Payload& value, int64_t deadline_ms);
   void Free(Entry* entry);

@@ -36,10 +36,10 @@ void Segment::Rebuild(uint64_t hash, int prefix_bits, std::span<const HashedEntr
   std::array<int64_t, kMaxBuckets> earliest_ms;
   std::fill_n(earliest_ms.begin(), bucket_count_, kNever);
   for (const HashedEntry& hashed : entries) {
-    const Cell slot = Insert(hashed.hash, hashed.entry);
+    const Cell cell = Insert(hashed.hash, hashed.entry);
     if (hashed.deadline_ms == kNoDeadline) continue;
-    slot.bucket->SetHasDeadline(slot.index, true);
-    int64_t& earliest = earliest_ms[slot.bucket - buckets_.get()];
+    cell.bucket->SetHasDeadline(cell.index, true);
+    int64_t& earliest = earliest_ms[cell.bucket - buckets_.get()];
     earliest = std::min(earliest, SummaryOf(hashed.deadline_ms));
   }
   for (size_t index = 0; index < bucket_count_; ++index) {
@@ -52,8 +52,8 @@ void Segment::Rebuild(uint64_t hash, int prefix_bits, std::span<const HashedEntr
 void Segment::CollectInto(std::vector<HashedEntry>& entries, const KeyHasher& hasher) const {
   const size_t first = entries.size();
   for (size_t index = 0; index < bucket_count_; ++index) {
-    for (const int slot : buckets_[index].Occupied()) {
-      entries.emplace_back().entry = buckets_[index].entry(slot);
+    for (const int cell : buckets_[index].Occupied()) {
+      entries.emplace_back().entry = buckets_[index].entry(cell);
     }
   }
   // Misses of the address cache overlap only if they are close together.
@@ -77,7 +77,7 @@ Cell Segment::Insert(uint64_t hash, Entry* entry) {
   ++size_;
   for (size_t index = HomeIndex(hash);; index = After(index)) {
     Bucket& bucket = buckets_[index];
-    if (const SlotSet vacant = bucket.Vacant(); !vacant.empty()) {
+    if (const CellSet vacant = bucket.Vacant(); !vacant.empty()) {
       bucket.Fill(*vacant, Bucket::TagOf(hash), entry);
       return {this, &bucket, *vacant};
     }
@@ -85,21 +85,21 @@ Cell Segment::Insert(uint64_t hash, Entry* entry) {
   }
 }
 
-void Segment::Erase(Cell slot, uint64_t hash) {
+void Segment::Erase(Cell cell, uint64_t hash) {
   --size_;
-  slot.bucket->Vacate(slot.index);
-  for (size_t index = HomeIndex(hash); &buckets_[index] != slot.bucket; index = After(index)) {
+  cell.bucket->Vacate(cell.index);
+  for (size_t index = HomeIndex(hash); &buckets_[index] != cell.bucket; index = After(index)) {
     buckets_[index].RemoveOverflow();
   }
 }
 
-bool Segment::NoteDeadline(Cell slot, int64_t deadline_ms) {
-  slot.bucket->SetHasDeadline(slot.index, deadline_ms != kNoDeadline);
+bool Segment::NoteDeadline(Cell cell, int64_t deadline_ms) {
+  cell.bucket->SetHasDeadline(cell.index, deadline_ms != kNoDeadline);
   if (deadline_ms == kNoDeadline) return false;
   deadline_ms = SummaryOf(deadline_ms);
-  if (deadline_ms >= slot.bucket->earliest_ms()) return false;
-  slot.bucket->set_earliest_ms(deadline_ms);
-  int64_t& group = group_earliest_ms_[(slot.bucket - buckets_.get()) / kGroupBuckets];
+  if (deadline_ms >= cell.bucket->earliest_ms()) return false;
+  cell.bucket->set_earliest_ms(deadline_ms);
+  int64_t& group = group_earliest_ms_[(cell.bucket - buckets_.get()) / kGroupBuckets];
   if (deadline_ms >= group) return false;
   group = deadline_ms;
   return true;
@@ -125,18 +125,18 @@ size_t Segment::Sweep(size_t& next_bucket, int64_t before_ms, size_t limit,
   for (; next_bucket < group_end && visited < limit; ++next_bucket) {
     const Bucket& bucket = buckets_[next_bucket];
     if (bucket.earliest_ms() >= before_ms) continue;
-    for (const int slot : bucket.WithDeadline()) {
-      PrefetchLine(bucket.entry(slot));
+    for (const int cell : bucket.WithDeadline()) {
+      PrefetchLine(bucket.entry(cell));
       ++visited;
     }
   }
   for (size_t index = first; index < next_bucket; ++index) {
     Bucket& bucket = buckets_[index];
     if (bucket.earliest_ms() >= before_ms) continue;
-    for (const int slot : bucket.WithDeadline()) visit({this, &bucket, slot});
+    for (const int cell : bucket.WithDeadline()) visit({this, &bucket, cell});
     int64_t earliest_ms = kNever;
-    for (const int slot : bucket.WithDeadline()) {
-      earliest_ms = std::min(earliest_ms, SummaryOf(bucket.entry(slot)->deadline_ms()));
+    for (const int cell : bucket.WithDeadline()) {
+      earliest_ms = std::min(earliest_ms, SummaryOf(bucket.entry(cell)->deadline_ms()));
     }
     bucket.set_earliest_ms(earliest_ms);
   }
@@ -162,12 +162,12 @@ void Segment::ForEach(HashInterval interval, const KeyHasher& hasher,
   for (size_t step = 0; step < count + kLookAhead; ++step) {
     if (step < count) {
       const Bucket& coming = buckets_[(first + step) % bucket_count_];
-      for (const int slot : coming.Occupied()) PrefetchLine(coming.entry(slot));
+      for (const int cell : coming.Occupied()) PrefetchLine(coming.entry(cell));
     }
     if (step < kLookAhead) continue;
     const Bucket& bucket = buckets_[(first + step - kLookAhead) % bucket_count_];
-    for (const int slot : bucket.Occupied()) {
-      const Entry& entry = *bucket.entry(slot);
+    for (const int cell : bucket.Occupied()) {
+      const Entry& entry = *bucket.entry(cell);
       if (whole || interval.contains(hasher(entry.key()))) visit(entry);
     }
   }

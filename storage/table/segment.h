@@ -68,10 +68,10 @@ class Segment {
 
   // Requires: not full().
   Cell Insert(uint64_t hash, Entry* entry);
-  void Erase(Cell slot, uint64_t hash);
+  void Erase(Cell cell, uint64_t hash);
 
-  // Records the deadline that the slot's entry now has. True if it is its group's earliest.
-  bool NoteDeadline(Cell slot, int64_t deadline_ms);
+  // Records the deadline that the cell's entry now has. True if it is its group's earliest.
+  bool NoteDeadline(Cell cell, int64_t deadline_ms);
   // No later than any deadline here.
   int64_t EarliestMs() const;
 

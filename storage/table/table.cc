@@ -30,33 +30,33 @@ Table::Table(const KeyHasher& hasher, uint64_t hash, int prefix_bits)
 Cell Table::Insert(uint64_t hash, Entry* entry) {
   while (SegmentOf(hash).full()) Grow(SegmentOf(hash));
   ++size_;
-  const Cell slot = SegmentOf(hash).Insert(hash, entry);
-  Update(slot, entry);
-  return slot;
+  const Cell cell = SegmentOf(hash).Insert(hash, entry);
+  Update(cell, entry);
+  return cell;
 }
 
-void Table::Update(Cell slot, Entry* entry) {
-  slot.bucket->set_entry(slot.index, entry);
-  if (slot.segment->NoteDeadline(slot, entry->deadline_ms())) {
-    minima_.Lower(slot.segment->number, slot.bucket->earliest_ms());
+void Table::Update(Cell cell, Entry* entry) {
+  cell.bucket->set_entry(cell.index, entry);
+  if (cell.segment->NoteDeadline(cell, entry->deadline_ms())) {
+    minima_.Lower(cell.segment->number, cell.bucket->earliest_ms());
   }
 }
 
 void Table::Move(const Entry* from, Entry* to) {
   const uint64_t hash = hasher_(to->key());
-  const Cell slot = FindIf(hash, [from](const Entry* entry) { return entry == from; });
-  LAPSE_CHECK(slot);
-  slot.bucket->set_entry(slot.index, to);
+  const Cell cell = FindIf(hash, [from](const Entry* entry) { return entry == from; });
+  LAPSE_CHECK(cell);
+  cell.bucket->set_entry(cell.index, to);
 }
 
-void Table::Erase(Cell slot, uint64_t hash) {
+void Table::Erase(Cell cell, uint64_t hash) {
   --size_;
-  const bool was_sparse = slot.segment->sparse();
-  slot.segment->Erase(slot, hash);
+  const bool was_sparse = cell.segment->sparse();
+  cell.segment->Erase(cell, hash);
   // One that was sized by a forecast may have been sparse from the start.
-  const size_t left = slot.segment->size();
-  const bool halved = slot.segment->bucket_count() > 1 && std::has_single_bit(left);
-  if (left == 0 || (slot.segment->sparse() && (!was_sparse || halved))) {
+  const size_t left = cell.segment->size();
+  const bool halved = cell.segment->bucket_count() > 1 && std::has_single_bit(left);
+  if (left == 0 || (cell.segment->sparse() && (!was_sparse || halved))) {
     sparse_hashes_.push_back(hash);
   }
 }
@@ -233,13 +233,13 @@ void Table::ForEach(HashInterval interval, absl::FunctionRef<void(const Entry&)>
 }
 
 Entry* Table::RandomEntry(Random& random) const {
-  // Every slot is equally likely. Shrinking keeps many of them filled, so few draws are needed.
+  // Every cell is equally likely. Shrinking keeps many of them filled, so few draws are needed.
   const size_t buckets = segments_.size() > 1 ? Segment::kMaxBuckets : segments_[0]->bucket_count();
   while (true) {
     const Segment& segment = *segments_[random.Below(segments_.size())];
-    const size_t slot = random.Below(buckets * Bucket::kSlots);
-    if (slot / Bucket::kSlots >= segment.bucket_count()) continue;
-    Entry* entry = segment.bucket(slot / Bucket::kSlots).entry(slot % Bucket::kSlots);
+    const size_t cell = random.Below(buckets * Bucket::kCells);
+    if (cell / Bucket::kCells >= segment.bucket_count()) continue;
+    Entry* entry = segment.bucket(cell / Bucket::kCells).entry(cell % Bucket::kCells);
     if (entry != nullptr) return entry;
   }
 }
@@ -250,20 +250,20 @@ void Table::Sample(size_t count, bool with_deadline, Random& random,
   std::array<std::pair<const Bucket*, int>, kBatch> places;
   std::array<const Entry*, kBatch> entries;
   while (count > 0) {
-    // Some of the slots will be vacant.
+    // Some of the cells will be vacant.
     const size_t draws = std::min(count + count / 2 + 1, kBatch);
     // A segment holds hundreds of keys, enough for a fair sample, on a few pages of memory.
     const Segment& segment = SegmentOf(random.Next());
     for (size_t i = 0; i < draws; ++i) {
       const uint64_t bits = random.Next();
-      places[i] = {&segment.Home(bits), bits % Bucket::kSlots};
+      places[i] = {&segment.Home(bits), bits % Bucket::kCells};
       PrefetchLine(places[i].first);
     }
     size_t found = 0;
     for (size_t i = 0; i < draws && found < count; ++i) {
-      const auto [bucket, slot] = places[i];
-      const Entry* entry = bucket->entry(slot);
-      if (entry == nullptr || (with_deadline && !bucket->has_deadline(slot))) continue;
+      const auto [bucket, cell] = places[i];
+      const Entry* entry = bucket->entry(cell);
+      if (entry == nullptr || (with_deadline && !bucket->has_deadline(cell))) continue;
       PrefetchLine(entry);
       PrefetchLine(entry + 3);  // The key, which may begin in the next line.
       entries[found++] = entry;

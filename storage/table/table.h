@@ -34,7 +34,7 @@ class Table {
   }
   size_t size() const { return size_; }
   size_t memory_bytes() const { return segment_bytes_ + directory_.size() * sizeof(Place); }
-  // Changes whenever slots may have become invalid.
+  // Changes whenever cells may have become invalid.
   uint32_t version() const { return version_; }
 
   BucketArray BucketsOf(uint64_t hash) const { return directory_[DirectoryIndex(hash)].buckets; }
@@ -50,12 +50,12 @@ class Table {
 
   // Requires: the key is not in the table.
   Cell Insert(uint64_t hash, Entry* entry);
-  // Call it when a slot gets another entry, or its entry another deadline.
-  void Update(Cell slot, Entry* entry);
-  // Repoints the slot of an entry that was copied.
+  // Call it when a cell gets another entry, or its entry another deadline.
+  void Update(Cell cell, Entry* entry);
+  // Repoints the cell of an entry that was copied.
   void Move(const Entry* from, Entry* to);
-  // Other slots stay valid, since shrinking waits for Shrink().
-  void Erase(Cell slot, uint64_t hash);
+  // Other cells stay valid, since shrinking waits for Shrink().
+  void Erase(Cell cell, uint64_t hash);
 
   bool wants_shrinking() const { return !sparse_hashes_.empty(); }
   void Shrink();
@@ -98,8 +98,8 @@ class Table {
   template <typename Predicate>
   [[gnu::always_inline]] Cell FindIf(uint64_t hash, Predicate matches) const {
     const Place& place = directory_[DirectoryIndex(hash)];
-    const auto [bucket, slot] = place.buckets.Find(hash, matches);
-    return {place.segment, bucket, slot};
+    const auto [bucket, cell] = place.buckets.Find(hash, matches);
+    return {place.segment, bucket, cell};
   }
 
   // A shift of 64 goes with a directory of one.

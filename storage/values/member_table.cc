@@ -53,8 +53,8 @@ uint64_t MemberTable::PackSome(uint64_t cursor, std::string& packed) const {
 }
 
 const Entry* MemberTable::Find(std::string_view name) const {
-  const Cell slot = table_.Find(name, hasher_(name));
-  return slot ? slot.entry() : nullptr;
+  const Cell cell = table_.Find(name, hasher_(name));
+  return cell ? cell.entry() : nullptr;
 }
 
 uint64_t MemberTable::Scan(uint64_t cursor, size_t count,
@@ -75,32 +75,32 @@ uint64_t MemberTable::Scan(uint64_t cursor, size_t count,
 
 void MemberTable::Put(const Member& member, Edited& edited) {
   const uint64_t hash = hasher_(member.name);
-  Cell slot = table_.Find(member.name, hash);
-  if (!slot) {
-    slot = table_.Insert(hash, NewEntry(member));
+  Cell cell = table_.Find(member.name, hash);
+  if (!cell) {
+    cell = table_.Insert(hash, NewEntry(member));
     ++edited.members;
   } else {
-    Entry* old = slot.entry();
+    Entry* old = cell.entry();
     if (old->string() == member.value) return;
     OnRemoving(*old);
     if (!old->boxed() && old->string().size() == member.value.size()) {
       old->Overwrite({.bytes = member.value}, kNoDeadline);
     } else {
-      table_.Update(slot, NewEntry(member));
+      table_.Update(cell, NewEntry(member));
       Free(old);
     }
   }
-  OnAdded(*slot.entry());
+  OnAdded(*cell.entry());
   edited.changed = true;
 }
 
 bool MemberTable::Remove(std::string_view name) {
   const uint64_t hash = hasher_(name);
-  const Cell slot = table_.Find(name, hash);
-  if (!slot) return false;
-  Entry* entry = slot.entry();
+  const Cell cell = table_.Find(name, hash);
+  if (!cell) return false;
+  Entry* entry = cell.entry();
   OnRemoving(*entry);
-  table_.Erase(slot, hash);
+  table_.Erase(cell, hash);
   Free(entry);
   if (table_.wants_shrinking()) table_.Shrink();
   return true;

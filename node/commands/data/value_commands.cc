@@ -125,8 +125,8 @@ void MemoryUsage(const Call& call) {
     if (*samples < 0) return call.Fail(kSyntaxError);
   }
   const Item item = call.Find(2, Lookup::kPeek);
-  constexpr size_t kSlotBytes = sizeof(Bucket) / Bucket::kSlots;
-  item ? call.reply.Count(item.memory_bytes() + kSlotBytes) : call.reply.Nil();
+  constexpr size_t kCellBytes = sizeof(Bucket) / Bucket::kCells;
+  item ? call.reply.Count(item.memory_bytes() + kCellBytes) : call.reply.Nil();
 }
 
 void MemoryCommand(Call& call) {
