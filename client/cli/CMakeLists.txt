@@ -4,33 +4,31 @@ find_package(OpenSSL REQUIRED COMPONENTS Crypto SSL)
 pkg_check_modules(hiredis REQUIRED IMPORTED_TARGET hiredis)
 pkg_check_modules(libedit REQUIRED IMPORTED_TARGET libedit)
 
-add_library(lapse_cli_text STATIC band_picture.cc chart.cc color.cc format.cc progress_bar.cc)
-target_link_libraries(lapse_cli_text PUBLIC lapse_lab)
-
-add_library(lapse_cli_bench OBJECT
-  bench/bench.cc bench/dialect.cc bench/grpc_transport.cc bench/latencies.cc bench/report.cc
-  bench/requests.cc bench/resolve.cc bench/run.cc bench/tally.cc bench/text_transport.cc)
-target_link_libraries(lapse_cli_bench PRIVATE lapse_lab lapse_messages absl::random_distributions)
+lapse_folder(cluster USES lapse_client lapse_common)
+lapse_folder(terminal USES lapse_client_cli_cluster lapse_lab HIDES nlohmann_json::nlohmann_json)
+lapse_folder(redis USES lapse_client lapse_common OpenSSL::SSL HIDES PkgConfig::hiredis)
+lapse_folder(options USES lapse_client_cli_redis lapse_lab HIDES lapse_client_cli_cluster)
+set(base lapse_client_cli_options lapse_client_cli_terminal)
+lapse_folder(commands USES ${base})
+lapse_folder(shell USES ${base} PkgConfig::libedit)
+lapse_folder(import USES ${base} HIDES PkgConfig::hiredis)
+lapse_folder(bench USES ${base} HIDES lapse_messages absl::random_distributions)
+set(actions lapse_client_cli_bench lapse_client_cli_commands lapse_client_cli_import
+            lapse_client_cli_shell)
+lapse_folder(grammar USES ${actions} HIDES CLI11::CLI11)
+# It runs once, and optimising CLI11's templates is most of the time that it takes to build.
+target_compile_options(lapse_client_cli_grammar PRIVATE -O0)
 
 # Help and completion need no node: they read the page that is made from its table of commands.
 set(page ${PROJECT_SOURCE_DIR}/docs/commands.md)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${page})
 file(READ ${page} text)
 file(CONFIGURE OUTPUT commands_page.inc CONTENT [[R"page(@text@)page"]] @ONLY)
+target_include_directories(lapse_client_cli_shell PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 
-# These run once, and optimising CLI11's templates is most of the time that they take to build.
-add_library(lapse_cli_grammar OBJECT arguments.cc grammar.cc import/grammar.cc)
-target_compile_options(lapse_cli_grammar PRIVATE -O0)
-target_link_libraries(lapse_cli_grammar PRIVATE lapse_lab CLI11::CLI11)
-
-add_executable(lapse
-  access.cc cluster.cc command.cc command_help.cc completion.cc conversation.cc elections.cc
-  errors.cc expiry_lab.cc history.cc hit_ratio_lab.cc json.cc line_editor.cc lru_lab.cc main.cc
-  member.cc
-  member_state.cc monitor.cc promote.cc prompt.cc redis_command.cc redis_endpoint.cc replica.cc
-  routes.cc script.cc socket.cc stale_read_lab.cc status.cc top.cc verify.cc watch.cc
-  import/import.cc import/redis_connection.cc import/report.cc import/source.cc import/target.cc)
-target_include_directories(lapse PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(lapse PRIVATE
-  lapse_cli_bench lapse_cli_grammar lapse_cli_text nlohmann_json::nlohmann_json OpenSSL::Crypto
-  OpenSSL::SSL PkgConfig::hiredis PkgConfig::libedit)
+add_executable(lapse main.cc)
+target_link_libraries(lapse PRIVATE lapse_client_cli_grammar)
+# The linker keeps the first copy of a template, which must not be the grammar's slow one.
+foreach(action IN LISTS actions)
+  target_sources(lapse PRIVATE $<TARGET_OBJECTS:${action}>)
+endforeach()

@@ -2,8 +2,8 @@
 
 #include "absl/status/status.h"
 #include "absl/strings/match.h"
-#include "client/cli/arguments.h"
-#include "client/cli/errors.h"
+#include "client/cli/grammar/parse.h"
+#include "client/cli/terminal/errors.h"
 #include "client/lab/interrupt.h"
 
 namespace lapse::cli {

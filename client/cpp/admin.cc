@@ -5,8 +5,8 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/strip.h"
-#include "client/cpp/connection.h"
-#include "client/cpp/messages.h"
+#include "client/cpp/rpc/connection.h"
+#include "client/cpp/rpc/messages.h"
 #include "common/check.h"
 #include "common/text.h"
 #include "lapse/url.h"

@@ -1,6 +1,6 @@
 #include "lapse/batch.h"
 
-#include "client/cpp/messages.h"
+#include "client/cpp/rpc/messages.h"
 
 namespace lapse::sdk {
 

@@ -5,7 +5,7 @@
 #include <variant>
 
 #include "absl/strings/ascii.h"
-#include "client/cpp/errors.h"
+#include "client/cpp/rpc/errors.h"
 
 namespace lapse::sdk::internal {
 namespace {

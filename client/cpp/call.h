@@ -9,9 +9,9 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "client/cpp/connection.h"
-#include "client/cpp/instant.h"
-#include "client/cpp/messages.h"
+#include "client/cpp/rpc/connection.h"
+#include "client/cpp/rpc/instant.h"
+#include "client/cpp/rpc/messages.h"
 #include "client/cpp/session_token.h"
 #include "lapse/async_client.h"
 

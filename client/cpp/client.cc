@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "client/cpp/errors.h"
 #include "client/cpp/router.h"
-#include "client/cpp/stream.h"
+#include "client/cpp/rpc/errors.h"
+#include "client/cpp/rpc/stream.h"
 #include "common/check.h"
 #include "lapse/url.h"
 

@@ -6,8 +6,8 @@
 #include <set>
 
 #include "absl/strings/str_cat.h"
-#include "client/cpp/address.h"
-#include "client/cpp/errors.h"
+#include "client/cpp/rpc/address.h"
+#include "client/cpp/rpc/errors.h"
 #include "lapse/v1/admin.pb.h"
 
 namespace lapse::sdk::internal {
@@ -93,8 +93,8 @@ class Discovery::Prober final : Exchange::Listener {
     member->probed = member->probe_failed = true;
     member->error = status;
     if (absl::IsUnimplemented(status)) {
-      member->error = absl::UnavailableError(
-          member->connection->address() + " is not a Lapse node, or is too old to be discovered");
+      member->error =
+          absl::UnavailableError(member->connection->address() + " is not a Lapse node");
     }
     discovery_.Elect();
   }

@@ -10,9 +10,9 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "client/cpp/connection.h"
-#include "client/cpp/exchange.h"
-#include "client/cpp/instant.h"
+#include "client/cpp/rpc/connection.h"
+#include "client/cpp/rpc/exchange.h"
+#include "client/cpp/rpc/instant.h"
 #include "lapse/types.h"
 
 namespace lapse::v1 {
@@ -21,7 +21,7 @@ class DiscoverResponse;
 
 namespace lapse::sdk::internal {
 
-class Lane;
+class Batcher;
 
 // One address, and what was last heard from it.
 struct Member {
@@ -44,8 +44,8 @@ struct Member {
   Instant heard_at;
 
   // The router's.
-  Lane* reads = nullptr;
-  Lane* writes = nullptr;
+  Batcher* reads = nullptr;
+  Batcher* writes = nullptr;
   Instant behind_until;
 };
 

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "client/cpp/instant.h"
+#include "client/cpp/rpc/instant.h"
 #include "common/check.h"
 #include "common/text.h"
 #include "lapse/client.h"

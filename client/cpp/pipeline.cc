@@ -4,10 +4,10 @@
 #include <string>
 #include <utility>
 
-#include "client/cpp/errors.h"
-#include "client/cpp/messages.h"
+#include "client/cpp/rpc/errors.h"
+#include "client/cpp/rpc/messages.h"
+#include "client/cpp/rpc/stream.h"
 #include "client/cpp/session_token.h"
-#include "client/cpp/stream.h"
 #include "common/check.h"
 
 namespace lapse::sdk {

@@ -6,7 +6,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "client/cpp/errors.h"
+#include "client/cpp/rpc/errors.h"
 
 namespace lapse::sdk::internal {
 namespace {
@@ -68,7 +68,7 @@ bool Router::InCallback() const { return router_of_thread == this; }
 
 void Router::Close() {
   {
-    const std::lock_guard lock(mu_);
+    const MutexLock lock(mu_);
     closing_ = true;
     if (InCallback()) {
       frees_itself_ = true;
@@ -81,21 +81,21 @@ void Router::Close() {
 }
 
 void Router::Submit(CallPtr call) {
-  const std::lock_guard lock(mu_);
+  const MutexLock lock(mu_);
   ++live_calls_;
   discovery_.NoteUse();
   expire_at_ = std::min(expire_at_, call->deadline);
   const Instant now = call->begun;
-  Lane* lane = Route(std::move(call), now);
+  Batcher* batcher = Route(std::move(call), now);
   // A callback's calls wait for those of the other callbacks, and go with them.
   if (InCallback()) return;
   if (!thread_.joinable()) thread_ = std::thread(&Router::Loop, this);
-  if (lane != nullptr) lane->Flush();
-  if (lane == nullptr || expire_at_ < asleep_until_) queue_.Wake();
+  if (batcher != nullptr) batcher->Flush();
+  if (batcher == nullptr || expire_at_ < asleep_until_) queue_.Wake();
 }
 
 std::shared_ptr<Connection> Router::KnownPrimary() {
-  const std::lock_guard lock(mu_);
+  const MutexLock lock(mu_);
   discovery_.NoteUse();
   return discovery_.primary() == nullptr ? nullptr : discovery_.primary()->connection;
 }
@@ -103,7 +103,7 @@ std::shared_ptr<Connection> Router::KnownPrimary() {
 void Router::Loop() {
   router_of_thread = this;
   std::vector<CallPtr> delivering;
-  std::unique_lock lock(mu_);
+  MutexLock lock(mu_);
   while (true) {
     if (!finished_.empty()) {
       delivering.swap(finished_);
@@ -132,29 +132,29 @@ Instant Router::Tick() {
   if (!waiting_.empty()) discovery_.Hurry();
   const Instant probe_at = discovery_.Tick(now);
   const bool changed = discovery_.TakeChange();
-  if (changed) LeaveUnfitLanes(now);
+  if (changed) LeaveUnfitBatchers(now);
   if (changed || now >= retry_at_) {
     retry_at_ = kNever;
     for (CallPtr& call : std::exchange(waiting_, {})) Route(std::move(call), now);
     retry_at_ = std::max(retry_at_, now + kSweepGap);
   }
-  std::erase_if(lanes_, [](const std::unique_ptr<Lane>& lane) {
-    const Member& member = lane->member();
-    return lane->empty() && lane.get() != member.reads && lane.get() != member.writes;
+  std::erase_if(batchers_, [](const std::unique_ptr<Batcher>& batcher) {
+    const Member& member = batcher->member();
+    return batcher->empty() && batcher.get() != member.reads && batcher.get() != member.writes;
   });
-  for (const auto& lane : lanes_) lane->Flush();
+  for (const auto& batcher : batchers_) batcher->Flush();
   if (!finished_.empty()) return now;
   return std::min({now + kLongestSleep, probe_at, expire_at_, retry_at_});
 }
 
 void Router::Expire(Instant now) {
   Instant earliest = kNever;
-  // By index, since retiring a lane may open another.
-  for (size_t i = 0; i < lanes_.size(); ++i) {  // NOLINT(modernize-loop-convert)
-    Lane& lane = *lanes_[i];
-    earliest = std::min(earliest, lane.Expire(now));
+  // By index, since retiring a batcher may open another.
+  for (size_t i = 0; i < batchers_.size(); ++i) {  // NOLINT(modernize-loop-convert)
+    Batcher& batcher = *batchers_[i];
+    earliest = std::min(earliest, batcher.Expire(now));
     // Ending the stream keeps the node from running what it has not begun.
-    if (lane.stuck()) Retire(lane, now);
+    if (batcher.stuck()) Retire(batcher, now);
   }
   for (CallPtr& call : std::exchange(waiting_, {})) {
     if (call->deadline > now) {
@@ -172,22 +172,22 @@ void Router::Expire(Instant now) {
   expire_at_ = std::max(earliest, now + kSweepGap);
 }
 
-void Router::LeaveUnfitLanes(Instant now) {
-  for (size_t i = 0; i < lanes_.size(); ++i) {  // NOLINT(modernize-loop-convert): as above.
-    Lane& lane = *lanes_[i];
-    const Member& member = lane.member();
-    if (&lane == member.reads && !member.reachable()) {
-      for (CallPtr& call : lane.TakeSent()) Retry(std::move(call), member.error);
-      Retire(lane, now);
+void Router::LeaveUnfitBatchers(Instant now) {
+  for (size_t i = 0; i < batchers_.size(); ++i) {  // NOLINT(modernize-loop-convert): as above.
+    Batcher& batcher = *batchers_[i];
+    const Member& member = batcher.member();
+    if (&batcher == member.reads && !member.reachable()) {
+      for (CallPtr& call : batcher.TakeSent()) Retry(std::move(call), member.error);
+      Retire(batcher, now);
     } else if (!member.reachable() ||
-               (&lane == member.writes && &member != discovery_.primary().get())) {
+               (&batcher == member.writes && &member != discovery_.primary().get())) {
       // What it has sent may yet be answered.
-      Retire(lane, now);
+      Retire(batcher, now);
     }
   }
 }
 
-Lane* Router::Route(CallPtr call, Instant now) {
+Batcher* Router::Route(CallPtr call, Instant now) {
   if (call->not_before > now) {
     retry_at_ = std::min(retry_at_, call->not_before);
     waiting_.push_back(std::move(call));
@@ -204,16 +204,16 @@ Lane* Router::Route(CallPtr call, Instant now) {
     return nullptr;
   }
   // The node would end the stream, and with it every other call.
-  if (call->bytes + Lane::kBoundBytes > member->max_message_bytes) {
+  if (call->bytes + Batcher::kBoundBytes > member->max_message_bytes) {
     absl::Status error = absl::ResourceExhaustedError(
         absl::StrCat("the request has ", call->bytes, " bytes, and grpc-max-message-size is ",
                      member->max_message_bytes));
     Fail(std::move(call), std::move(error));
     return nullptr;
   }
-  Lane& lane = LaneFor(member, *call);
-  lane.Add(std::move(call));
-  return &lane;
+  Batcher& batcher = BatcherFor(member, *call);
+  batcher.Add(std::move(call));
+  return &batcher;
 }
 
 bool Router::Classify(Call& call) const {
@@ -248,23 +248,25 @@ const Discovery::MemberPtr& Router::Choose(Call& call, Instant now) {
   return primary;
 }
 
-// Reads have a lane of their own, so that they go on while writes are paused.
-Lane& Router::LaneFor(const Discovery::MemberPtr& member, const Call& call) {
-  Lane* own = nullptr;
-  Lane*& shared = call.writes > 0 ? member->writes : member->reads;
-  Lane*& lane = call.alone ? own : shared;
-  if (lane == nullptr) {
-    lane = lanes_.emplace_back(std::make_unique<Lane>(static_cast<Owner&>(*this), queue_, member))
-               .get();
+// Reads have a batcher of their own, so that they go on while writes are paused.
+Batcher& Router::BatcherFor(const Discovery::MemberPtr& member, const Call& call) {
+  Batcher* own = nullptr;
+  Batcher*& shared = call.writes > 0 ? member->writes : member->reads;
+  Batcher*& batcher = call.alone ? own : shared;
+  if (batcher == nullptr) {
+    batcher =
+        batchers_
+            .emplace_back(std::make_unique<Batcher>(static_cast<Owner&>(*this), queue_, member))
+            .get();
   }
-  return *lane;
+  return *batcher;
 }
 
-void Router::Retire(Lane& lane, Instant now) {
-  Member& member = lane.member();
-  if (member.reads == &lane) member.reads = nullptr;
-  if (member.writes == &lane) member.writes = nullptr;
-  for (CallPtr& call : lane.TakeUnsent()) Route(std::move(call), now);
+void Router::Retire(Batcher& batcher, Instant now) {
+  Member& member = batcher.member();
+  if (member.reads == &batcher) member.reads = nullptr;
+  if (member.writes == &batcher) member.writes = nullptr;
+  for (CallPtr& call : batcher.TakeUnsent()) Route(std::move(call), now);
 }
 
 void Router::Retry(CallPtr call, absl::Status error) {
@@ -348,13 +350,13 @@ void Router::OnExpiry(const Member& member, CallPtr call, bool sent) {
   Fail(std::move(call), std::move(error));
 }
 
-void Router::OnFailure(Lane& lane, const absl::Status& status) {
+void Router::OnFailure(Batcher& batcher, const absl::Status& status) {
   // These are about a request, and the node is sound.
   const bool refused = absl::IsResourceExhausted(status) || absl::IsInvalidArgument(status);
-  if (!refused) discovery_.NoteFailure(lane.member(), status);
-  std::vector<CallPtr> sent = lane.TakeSent();
-  std::deque<CallPtr> unsent = lane.TakeUnsent();
-  Retire(lane, Now());
+  if (!refused) discovery_.NoteFailure(batcher.member(), status);
+  std::vector<CallPtr> sent = batcher.TakeSent();
+  std::deque<CallPtr> unsent = batcher.TakeUnsent();
+  Retire(batcher, Now());
   for (CallPtr& call : sent) {
     if (call->writes > 0) {
       Fail(std::move(call), WithUnknownOutcome(status));

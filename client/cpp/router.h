@@ -3,22 +3,22 @@
 #include <cstddef>
 #include <future>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <thread>
 #include <utility>
 #include <vector>
 
+#include "client/cpp/batcher.h"
 #include "client/cpp/call.h"
 #include "client/cpp/discovery.h"
-#include "client/cpp/lane.h"
+#include "common/mutex.h"
 #include "common/random.h"
 
 namespace lapse::sdk::internal {
 
 // Takes each call to a node that may answer it, retries it where that is safe, and ends it by its
 // deadline. Its thread starts with the first call, and runs the callbacks. Thread-safe.
-class Router final : Lane::Owner {
+class Router final : Batcher::Owner {
  public:
   // With `only_first`, all goes to that address, and whatever the node answers is the outcome.
   // Dropping the last pointer waits for the calls under way, unless a callback does it.
@@ -41,7 +41,7 @@ class Router final : Lane::Owner {
   }
 
  private:
-  using CallPtr = Lane::CallPtr;
+  using CallPtr = Batcher::CallPtr;
 
   Router(std::shared_ptr<const Access> access, const std::vector<std::string>& addresses,
          bool only_first);
@@ -51,43 +51,48 @@ class Router final : Lane::Owner {
   void Close();
   void Loop();
   // Does what is due, and returns when something next is.
-  Instant Tick();
-  void Expire(Instant now);
-  void LeaveUnfitLanes(Instant now);
+  Instant Tick() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
+  void Expire(Instant now) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
+  void LeaveUnfitBatchers(Instant now) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
 
-  // Returns the lane that took the call, if one did.
-  Lane* Route(CallPtr call, Instant now);
-  bool Classify(Call& call) const;
-  const Discovery::MemberPtr& Choose(Call& call, Instant now);
-  Lane& LaneFor(const Discovery::MemberPtr& member, const Call& call);
-  // Takes the lane out of service, and routes its unsent calls anew.
-  void Retire(Lane& lane, Instant now);
-  void Retry(CallPtr call, absl::Status error);
-  void Fail(CallPtr call, absl::Status error);
+  // Returns the batcher that took the call, if one did.
+  Batcher* Route(CallPtr call, Instant now) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
+  bool Classify(Call& call) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
+  const Discovery::MemberPtr& Choose(Call& call, Instant now) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
+  Batcher& BatcherFor(const Discovery::MemberPtr& member, const Call& call)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
+  // Takes the batcher out of service, and routes its unsent calls anew.
+  void Retire(Batcher& batcher, Instant now) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
+  void Retry(CallPtr call, absl::Status error) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
+  void Fail(CallPtr call, absl::Status error) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
 
   // Why a read must be made again, or OK if `answer` stands.
   absl::Status Review(Member& member, Call& call, const Answer& answer);
 
-  void OnHeader(Member& member, bool primary, const Position& position) override;
-  void OnAnswer(Member& member, CallPtr call, const Answer& answer) override;
-  void OnExpiry(const Member& member, CallPtr call, bool sent) override;
-  void OnFailure(Lane& lane, const absl::Status& status) override;
+  void OnHeader(Member& member, bool primary, const Position& position) override
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
+  void OnAnswer(Member& member, CallPtr call, const Answer& answer) override
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
+  void OnExpiry(const Member& member, CallPtr call, bool sent) override
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
+  void OnFailure(Batcher& batcher, const absl::Status& status) override
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
 
   const bool only_first_;
-  std::mutex mu_;  // Guards everything below.
-  EventQueue queue_;
-  Discovery discovery_;
-  std::vector<std::unique_ptr<Lane>> lanes_;
-  std::vector<CallPtr> waiting_;   // For a node, or for their backoff.
-  std::vector<CallPtr> finished_;  // For their callbacks.
-  size_t live_calls_ = 0;
-  size_t next_replica_ = 0;
-  Random random_;
-  Instant expire_at_ = kNever;  // No deadline is earlier.
-  Instant retry_at_ = kNever;
-  Instant asleep_until_ = Instant::min();
-  bool closing_ = false;
-  bool frees_itself_ = false;
+  Mutex mu_;
+  EventQueue queue_;  // All but Wait() needs `mu_`.
+  Discovery discovery_ ABSL_GUARDED_BY(mu_);
+  std::vector<std::unique_ptr<Batcher>> batchers_ ABSL_GUARDED_BY(mu_);
+  std::vector<CallPtr> waiting_ ABSL_GUARDED_BY(mu_);   // For a node, or for their backoff.
+  std::vector<CallPtr> finished_ ABSL_GUARDED_BY(mu_);  // For their callbacks.
+  size_t live_calls_ ABSL_GUARDED_BY(mu_) = 0;
+  size_t next_replica_ ABSL_GUARDED_BY(mu_) = 0;
+  Random random_ ABSL_GUARDED_BY(mu_);
+  Instant expire_at_ ABSL_GUARDED_BY(mu_) = kNever;  // No deadline is earlier.
+  Instant retry_at_ ABSL_GUARDED_BY(mu_) = kNever;
+  Instant asleep_until_ ABSL_GUARDED_BY(mu_) = Instant::min();
+  bool closing_ ABSL_GUARDED_BY(mu_) = false;
+  bool frees_itself_ ABSL_GUARDED_BY(mu_) = false;
   std::thread thread_;
 };
 

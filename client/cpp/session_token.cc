@@ -11,22 +11,22 @@ constexpr size_t kMaxDoubts = 16;
 }  // namespace
 
 Position SessionToken::latest() const {
-  const std::lock_guard lock(mu_);
+  const MutexLock lock(mu_);
   return latest_;
 }
 
 SessionToken::Demand SessionToken::ForRead() const {
-  const std::lock_guard lock(mu_);
+  const MutexLock lock(mu_);
   return doubted_.empty() ? Demand{latest_} : Demand{doubted_.front(), true};
 }
 
 void SessionToken::Wrote(const Position& position) {
-  const std::lock_guard lock(mu_);
+  const MutexLock lock(mu_);
   Advance(position);
 }
 
 bool SessionToken::Settle(const Position& checked, const Position& primary) {
-  const std::lock_guard lock(mu_);
+  const MutexLock lock(mu_);
   if (std::erase(doubted_, checked) == 0) {
     if (checked != latest_) return false;
     latest_ = {};

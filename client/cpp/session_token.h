@@ -1,8 +1,8 @@
 #pragma once
 
-#include <mutex>
 #include <vector>
 
+#include "common/mutex.h"
 #include "lapse/types.h"
 
 namespace lapse::sdk::internal {
@@ -29,11 +29,11 @@ class SessionToken {
   bool Settle(const Position& checked, const Position& primary);
 
  private:
-  void Advance(const Position& position);
+  void Advance(const Position& position) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
 
-  mutable std::mutex mu_;  // Guards everything below.
-  Position latest_;
-  std::vector<Position> doubted_;  // Oldest first.
+  mutable Mutex mu_;
+  Position latest_ ABSL_GUARDED_BY(mu_);
+  std::vector<Position> doubted_ ABSL_GUARDED_BY(mu_);  // Oldest first.
 };
 
 }  // namespace lapse::sdk::internal

@@ -9,7 +9,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "client/cpp/address.h"
+#include "client/cpp/rpc/address.h"
 #include "common/check.h"
 #include "common/text.h"
 

@@ -5,8 +5,8 @@
 #include <thread>
 #include <utility>
 
-#include "client/cpp/errors.h"
 #include "client/cpp/router.h"
+#include "client/cpp/rpc/errors.h"
 #include "common/check.h"
 #include "lapse/v1/watch.pb.h"
 

@@ -118,8 +118,8 @@ absl::StatusOr<std::unique_ptr<ChildProcess>> ChildProcess::Start(std::vector<st
   LAPSE_ASSIGN_OR_RETURN(child->error_, MemoryFile(""));
   child->supervisor_ = std::thread(&ChildProcess::Supervise, child.get(), std::move(command));
 
-  std::unique_lock lock(child->mu_);
-  child->changed_.wait(lock, [&] { return child->pid_ != 0; });
+  MutexLock lock(child->mu_);
+  while (child->pid_ == 0) child->changed_.wait(lock);
   if (child->pid_ < 0) return absl::ErrnoToStatus(child->fork_errno_, "cannot start a process");
   return child;
 }
@@ -145,7 +145,7 @@ void ChildProcess::Supervise(std::vector<std::string> command) {
   }
   if (pid > 0) setpgid(pid, pid);  // Whichever side runs first, the group exists from here on.
   {
-    const std::lock_guard lock(mu_);
+    const MutexLock lock(mu_);
     pid_ = pid;
     fork_errno_ = cause;
   }
@@ -155,27 +155,28 @@ void ChildProcess::Supervise(std::vector<std::string> command) {
   siginfo_t end{};
   TEMP_FAILURE_RETRY(waitid(P_PID, static_cast<id_t>(pid), &end, WEXITED | WNOWAIT));
   {
-    const std::lock_guard lock(mu_);
+    const MutexLock lock(mu_);
     exit_code_ = end.si_code == CLD_EXITED ? end.si_status : kKilledBySignal + end.si_status;
   }
   changed_.notify_all();
 }
 
 void ChildProcess::Signal(int signal) {
-  const std::lock_guard lock(mu_);
+  const MutexLock lock(mu_);
   if (!exit_code_.has_value()) kill(pid_, signal);
 }
 
 std::optional<int> ChildProcess::exit_code() const {
-  const std::lock_guard lock(mu_);
+  const MutexLock lock(mu_);
   return exit_code_;
 }
 
 absl::StatusOr<int> ChildProcess::Wait(absl::Duration timeout) const {
   // A longer wait would overflow the standard clock.
   const auto limit = absl::ToChronoNanoseconds(std::min(timeout, absl::Hours(24 * 365)));
-  std::unique_lock lock(mu_);
-  changed_.wait_for(lock, limit, [&] { return exit_code_.has_value(); });
+  MutexLock lock(mu_);
+  changed_.wait_for(lock, limit,
+                    [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_) { return exit_code_.has_value(); });
   if (exit_code_.has_value()) return *exit_code_;
   return absl::DeadlineExceededError(
       absl::StrCat("process ", pid_, " still runs after ", absl::FormatDuration(timeout)));

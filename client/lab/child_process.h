@@ -5,7 +5,6 @@
 #include <condition_variable>
 #include <filesystem>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <thread>
@@ -15,6 +14,7 @@
 #include "absl/time/time.h"
 #include "client/lab/wait.h"
 #include "common/descriptor.h"
+#include "common/mutex.h"
 
 namespace lapse::lab {
 
@@ -64,11 +64,11 @@ class ChildProcess {
   Descriptor error_;
   std::thread supervisor_;
 
-  mutable std::mutex mu_;  // Guards everything below.
+  mutable Mutex mu_;
   mutable std::condition_variable changed_;
-  pid_t pid_ = 0;  // Constant once Start returns.
-  int fork_errno_ = 0;
-  std::optional<int> exit_code_;
+  pid_t pid_ = 0;  // Set under `mu_`, and constant once Start returns.
+  int fork_errno_ ABSL_GUARDED_BY(mu_) = 0;
+  std::optional<int> exit_code_ ABSL_GUARDED_BY(mu_);
 };
 
 struct ProcessResult {

@@ -49,10 +49,10 @@ absl::Status ReadSlowly(const EvictingNode& node, std::span<const KeyId> keys) {
 Bands BandsOf(const Script& script, const std::vector<bool>& held) {
   Bands bands;
   for (const KeyId key : script.read) {
-    bands.fates.push_back(held[key] ? Fate::kKept : Fate::kEvicted);
+    bands.outcomes.push_back(held[key] ? KeyOutcome::kKept : KeyOutcome::kEvicted);
   }
   for (const KeyId key : script.added) {
-    bands.fates.push_back(held[key] ? Fate::kAdded : Fate::kEvicted);
+    bands.outcomes.push_back(held[key] ? KeyOutcome::kAdded : KeyOutcome::kEvicted);
   }
   return bands;
 }
@@ -60,10 +60,10 @@ Bands BandsOf(const Script& script, const std::vector<bool>& held) {
 }  // namespace
 
 std::array<int64_t, 3> Bands::CountEvictions() const {
-  const auto outer = static_cast<ptrdiff_t>(fates.size() / 3);
-  return {std::count(fates.begin(), fates.begin() + outer, Fate::kEvicted),
-          std::count(fates.begin() + outer, fates.end() - outer, Fate::kEvicted),
-          std::count(fates.end() - outer, fates.end(), Fate::kEvicted)};
+  const auto outer = static_cast<ptrdiff_t>(outcomes.size() / 3);
+  return {std::count(outcomes.begin(), outcomes.begin() + outer, KeyOutcome::kEvicted),
+          std::count(outcomes.begin() + outer, outcomes.end() - outer, KeyOutcome::kEvicted),
+          std::count(outcomes.end() - outer, outcomes.end(), KeyOutcome::kEvicted)};
 }
 
 Bands ExactBands(const BandLoad& load) {

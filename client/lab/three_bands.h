@@ -25,14 +25,14 @@ struct Sampling {
   int pool = 0;
 };
 
-enum class Fate : uint8_t { kEvicted, kKept, kAdded };
+enum class KeyOutcome : uint8_t { kEvicted, kKept, kAdded };
 
 struct Bands {
   // From the half read first, the half read last, and the new keys.
   std::array<int64_t, 3> CountEvictions() const;
 
   // Of each key, from the least recently used.
-  std::vector<Fate> fates;
+  std::vector<KeyOutcome> outcomes;
 };
 
 Bands ExactBands(const BandLoad& load);

@@ -1,7 +1,7 @@
 lapse_test(client_test
   SOURCES cli_test.cc cluster_cli_test.cc eviction_lab_test.cc launcher_test.cc sdk_test.cc
           cluster_sdk_test.cc
-  LIBRARIES lapse_cli_text)
+  LIBRARIES lapse_client_cli_terminal)
 target_compile_definitions(client_test PRIVATE
   LAPSE_BIN_DIR="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}" LAPSE_UP="${PROJECT_SOURCE_DIR}/deploy/up")
 # Optimising the tests would take longer than running them.

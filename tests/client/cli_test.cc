@@ -9,7 +9,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "client/cli/chart.h"
+#include "client/cli/terminal/chart.h"
 #include "client/lab/child_process.h"
 #include "client/lab/port_reservation.h"
 #include "client/lab/stale_read.h"

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "client/cli/band_picture.h"
+#include "client/cli/terminal/band_picture.h"
 #include "client/lab/exact_lru.h"
 #include "client/lab/hit_ratio.h"
 #include "client/lab/three_bands.h"
@@ -120,10 +120,10 @@ TEST(BandsTest, ExactLruLosesJustTheHalfReadFirst) {
 }
 
 TEST(BandsTest, BothPicturesPutAnEvictedKeyInItsPlace) {
-  Bands bands{std::vector<Fate>(4000, Fate::kKept)};
-  bands.fates.resize(6000, Fate::kAdded);
-  std::fill_n(bands.fates.begin(), 21, Fate::kEvicted);
-  std::fill_n(bands.fates.begin() + 5990, 7, Fate::kEvicted);
+  Bands bands{std::vector<KeyOutcome>(4000, KeyOutcome::kKept)};
+  bands.outcomes.resize(6000, KeyOutcome::kAdded);
+  std::fill_n(bands.outcomes.begin(), 21, KeyOutcome::kEvicted);
+  std::fill_n(bands.outcomes.begin() + 5990, 7, KeyOutcome::kEvicted);
   EXPECT_THAT(cli::DrawBandsAsText({{"title", bands}}),
               ContainsRegex("title\nread first +\\.\\.#{30}\n.*\nnew +\\+{32}\n"));
   const std::string svg = cli::DrawBandsAsSvg({{"title", bands}});

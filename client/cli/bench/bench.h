@@ -2,7 +2,7 @@
 #pragma once
 
 #include "absl/status/status.h"
-#include "client/cli/arguments.h"
+#include "client/cli/options/arguments.h"
 
 namespace lapse::cli::bench {
 

@@ -1,7 +1,7 @@
 #include "client/cli/bench/dialect.h"
 
 #include "absl/strings/str_cat.h"
-#include "client/cli/redis_command.h"
+#include "client/cli/redis/redis_command.h"
 #include "common/text.h"
 
 namespace lapse::cli::bench {

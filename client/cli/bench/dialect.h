@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "client/cli/bench/options.h"
 #include "client/cli/bench/tally.h"
+#include "client/cli/options/bench_options.h"
 #include "common/byte_buffer.h"
 
 namespace lapse::cli::bench {

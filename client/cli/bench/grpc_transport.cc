@@ -6,11 +6,11 @@
 #include <vector>
 
 #include "client/cli/bench/transport.h"
-#include "client/cpp/connection.h"
-#include "client/cpp/errors.h"
-#include "client/cpp/exchange.h"
-#include "client/cpp/instant.h"
-#include "client/cpp/messages.h"
+#include "client/cpp/rpc/connection.h"
+#include "client/cpp/rpc/errors.h"
+#include "client/cpp/rpc/exchange.h"
+#include "client/cpp/rpc/instant.h"
+#include "client/cpp/rpc/messages.h"
 #include "common/check.h"
 #include "google/protobuf/arena.h"
 

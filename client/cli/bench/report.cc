@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "absl/strings/str_format.h"
-#include "client/cli/json.h"
+#include "client/cli/terminal/json.h"
 
 namespace lapse::cli::bench {
 namespace {

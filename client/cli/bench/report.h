@@ -3,8 +3,8 @@
 
 #include <string>
 
-#include "client/cli/bench/options.h"
 #include "client/cli/bench/run.h"
+#include "client/cli/options/bench_options.h"
 
 namespace lapse::cli::bench {
 

@@ -47,31 +47,31 @@ Encoder::Encoder(const Data& data, Format format)
     : get_(Cut(data, format, /*is_set=*/false)), set_(Cut(data, format, /*is_set=*/true)) {}
 
 // The digits lie where two requests with other digits differ.
-Encoder::Stencil Encoder::Cut(const Data& data, Format format, bool is_set) {
+Encoder::RequestTemplate Encoder::Cut(const Data& data, Format format, bool is_set) {
   const size_t value_digits = is_set ? std::min(data.value_bytes, kKeyDigits) : 0;
   const auto encode = [&](char key_digit, char value_digit) {
     std::optional<std::string> value;
     if (is_set) value.emplace(value_digits, value_digit).resize(data.value_bytes, kPadding);
     return format(data.prefix + std::string(kKeyDigits, key_digit), value);
   };
-  Stencil stencil{.bytes = encode('0', '0'), .value_digits = value_digits};
+  RequestTemplate pattern{.bytes = encode('0', '0'), .value_digits = value_digits};
   const auto first_difference = [&](const std::string& other) {
-    return std::ranges::mismatch(stencil.bytes, other).in2 - other.begin();
+    return std::ranges::mismatch(pattern.bytes, other).in2 - other.begin();
   };
-  stencil.key_at = first_difference(encode('1', '0'));
-  stencil.value_at = first_difference(encode('0', '1'));
-  return stencil;
+  pattern.key_at = first_difference(encode('1', '0'));
+  pattern.value_at = first_difference(encode('0', '1'));
+  return pattern;
 }
 
 void Encoder::Append(std::span<const Request> requests, ByteBuffer& out) const {
   for (const Request& request : requests) {
-    const Stencil& stencil = request.is_set ? set_ : get_;
+    const RequestTemplate& pattern = request.is_set ? set_ : get_;
     const auto digits = DigitsOf(request.key);
-    char* const copy = out.Room(stencil.bytes.size());
-    std::ranges::copy(stencil.bytes, copy);
-    std::ranges::copy(digits, copy + stencil.key_at);
-    std::copy(digits.end() - stencil.value_digits, digits.end(), copy + stencil.value_at);
-    out.Commit(stencil.bytes.size());
+    char* const copy = out.Room(pattern.bytes.size());
+    std::ranges::copy(pattern.bytes, copy);
+    std::ranges::copy(digits, copy + pattern.key_at);
+    std::copy(digits.end() - pattern.value_digits, digits.end(), copy + pattern.value_at);
+    out.Commit(pattern.bytes.size());
   }
 }
 

@@ -11,7 +11,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/random/zipf_distribution.h"
-#include "client/cli/bench/options.h"
+#include "client/cli/options/bench_options.h"
 #include "common/byte_buffer.h"
 
 namespace lapse::cli::bench {
@@ -63,17 +63,17 @@ class Encoder {
   void Append(std::span<const Request> requests, ByteBuffer& out) const;
 
  private:
-  struct Stencil {
+  struct RequestTemplate {
     std::string bytes;
     size_t key_at = 0;
     size_t value_at = 0;
     size_t value_digits = 0;
   };
 
-  static Stencil Cut(const Data& data, Format format, bool is_set);
+  static RequestTemplate Cut(const Data& data, Format format, bool is_set);
 
-  const Stencil get_;
-  const Stencil set_;
+  const RequestTemplate get_;
+  const RequestTemplate set_;
 };
 
 }  // namespace lapse::cli::bench

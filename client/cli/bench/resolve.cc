@@ -7,7 +7,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "client/cli/redis_endpoint.h"
+#include "client/cli/redis/redis_endpoint.h"
 #include "common/check.h"
 
 namespace lapse::cli::bench {

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "absl/status/status.h"
-#include "client/cli/access.h"
-#include "client/cli/arguments.h"
+#include "client/cli/options/access.h"
+#include "client/cli/options/arguments.h"
 
 namespace lapse::cli::bench {
 

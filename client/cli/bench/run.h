@@ -10,10 +10,10 @@
 #include "absl/status/status.h"
 #include "absl/time/time.h"
 #include "client/cli/bench/latencies.h"
-#include "client/cli/bench/options.h"
 #include "client/cli/bench/requests.h"
 #include "client/cli/bench/tally.h"
 #include "client/cli/bench/transport.h"
+#include "client/cli/options/bench_options.h"
 #include "common/clock.h"
 
 namespace lapse::cli::bench {

@@ -9,8 +9,8 @@
 #include "absl/strings/str_cat.h"
 #include "client/cli/bench/dialect.h"
 #include "client/cli/bench/transport.h"
-#include "client/cli/errors.h"
-#include "client/cli/socket.h"
+#include "client/cli/redis/socket.h"
+#include "client/cli/terminal/errors.h"
 #include "common/check.h"
 #include "common/text.h"
 

@@ -9,9 +9,9 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
-#include "client/cli/bench/options.h"
 #include "client/cli/bench/requests.h"
 #include "client/cli/bench/tally.h"
+#include "client/cli/options/bench_options.h"
 #include "lapse/types.h"
 
 namespace lapse::cli::bench {

@@ -1,4 +1,5 @@
-// `lapse import`
+#include "client/cli/import/import.h"
+
 #include <algorithm>
 #include <chrono>
 #include <csignal>
@@ -7,7 +8,6 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "client/cli/actions.h"
 #include "client/cli/import/report.h"
 #include "client/cli/import/source.h"
 #include "client/cli/import/target.h"
@@ -52,7 +52,7 @@ class Importer {
       const absl::Status status = TryToCopy(keys);
       std::vector<Key> again;
       for (Key& key : keys) {
-        if (key.fate == Fate::kChanging && tries < kTries) {
+        if (key.outcome == KeyOutcome::kChanging && tries < kTries) {
           again.push_back({.name = std::move(key.name)});
         } else if (key.settled()) {
           report_.Add(database_, key);

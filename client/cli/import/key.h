@@ -32,7 +32,7 @@ inline constexpr std::array kKeyTypes{&kStringType, &kHashType, &kListType, &kSe
                                       &kSortedSetType};
 
 // What became of a key.
-enum class Fate : uint8_t {
+enum class KeyOutcome : uint8_t {
   kCopied,
   kKept,
   kGone,
@@ -46,12 +46,12 @@ enum class Fate : uint8_t {
   kNoRoom,
   kRefused,
 };
-inline constexpr size_t kFates = static_cast<size_t>(Fate::kRefused) + 1;
+inline constexpr size_t kKeyOutcomes = static_cast<size_t>(KeyOutcome::kRefused) + 1;
 
 struct Key {
-  bool settled() const { return fate.has_value(); }
-  void Settle(Fate end, std::string_view cause = {}) {
-    fate = end;
+  bool settled() const { return outcome.has_value(); }
+  void Settle(KeyOutcome end, std::string_view cause = {}) {
+    outcome = end;
     detail = cause;
   }
 
@@ -63,7 +63,7 @@ struct Key {
   std::vector<std::string> words;
   std::optional<int64_t> deadline_unix_ms;
   // Unset while it is on its way. Each step passes over a key that has one.
-  std::optional<Fate> fate;
+  std::optional<KeyOutcome> outcome;
   // A server's own words about that.
   std::string detail;
 };

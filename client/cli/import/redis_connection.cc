@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "client/cli/errors.h"
-#include "client/cli/socket.h"
+#include "client/cli/redis/socket.h"
+#include "client/cli/terminal/errors.h"
 #include "client/lab/interrupt.h"
 #include "common/byte_buffer.h"
 #include "common/check.h"

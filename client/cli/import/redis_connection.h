@@ -9,8 +9,8 @@
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
-#include "client/cli/redis_command.h"
-#include "client/cli/redis_endpoint.h"
+#include "client/cli/redis/redis_command.h"
+#include "client/cli/redis/redis_endpoint.h"
 
 namespace lapse::cli {
 

@@ -7,9 +7,9 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "client/cli/color.h"
-#include "client/cli/format.h"
-#include "client/cli/json.h"
+#include "client/cli/terminal/color.h"
+#include "client/cli/terminal/format.h"
+#include "client/cli/terminal/json.h"
 #include "common/text.h"
 
 namespace lapse::cli {
@@ -17,15 +17,15 @@ namespace {
 
 constexpr size_t kMostReportLines = 10;
 constexpr int64_t kProgressSteps = 20;
-constexpr size_t kFirstSkipped = static_cast<size_t>(Fate::kChanging);
+constexpr size_t kFirstSkipped = static_cast<size_t>(KeyOutcome::kChanging);
 
 struct Reason {
   const char* name;
   const char* text;
 };
 
-// In the order of Fate.
-constexpr std::array<Reason, kFates - kFirstSkipped> kReasons{{
+// In the order of KeyOutcome.
+constexpr std::array<Reason, kKeyOutcomes - kFirstSkipped> kReasons{{
     {"changing", "changed during each try; stop their writers and run this again"},
     {"stream", "Lapse has no streams"},
     {"module-type", "Lapse has no modules"},
@@ -36,10 +36,10 @@ constexpr std::array<Reason, kFates - kFirstSkipped> kReasons{{
     {"refused", "the node refused them"},
 }};
 
-void PrintSkippedAsJson(Fate fate, uint32_t database, Fields more) {
+void PrintSkippedAsJson(KeyOutcome outcome, uint32_t database, Fields more) {
   Fields fields{
       {"event", std::string("skipped")},
-      {"reason", std::string(kReasons.at(static_cast<size_t>(fate) - kFirstSkipped).name)},
+      {"reason", std::string(kReasons.at(static_cast<size_t>(outcome) - kFirstSkipped).name)},
       {"database", int64_t{database}}};
   for (auto& field : more) fields.push_back(std::move(field));
   std::cout << FieldsAsJson(fields);
@@ -52,8 +52,8 @@ ImportReport::ImportReport(int64_t expected_keys, bool json)
   if (!json && expected_keys > 0 && isatty(STDERR_FILENO) == 1) bar_.emplace(expected_keys);
 }
 
-void ImportReport::Count(Fate fate, int64_t keys, std::string line) {
-  Tally& tally = tallies_.at(static_cast<size_t>(fate));
+void ImportReport::Count(KeyOutcome outcome, int64_t keys, std::string line) {
+  Tally& tally = tallies_.at(static_cast<size_t>(outcome));
   tally.keys += keys;
   keys_ += keys;
   if (line.empty() || tally.lines.size() == kMostReportLines) return;
@@ -62,20 +62,20 @@ void ImportReport::Count(Fate fate, int64_t keys, std::string line) {
 }
 
 void ImportReport::Add(uint32_t database, const Key& key) {
-  if (*key.fate < Fate::kChanging) return Count(*key.fate, 1, "");
+  if (*key.outcome < KeyOutcome::kChanging) return Count(*key.outcome, 1, "");
   const bool detailed = !key.detail.empty();
-  Count(*key.fate, 1,
+  Count(*key.outcome, 1,
         absl::StrCat("db ", database, " ", Quoted(key.name), detailed ? ": " : "",
                      Printable(key.detail)));
   if (!json_) return;
   PrintSkippedAsJson(
-      *key.fate, database,
+      *key.outcome, database,
       {{"key", key.name}, {"detail", detailed ? Scalar(key.detail) : Scalar(std::nullopt)}});
 }
 
 void ImportReport::AddMissingDatabase(uint32_t database, int64_t keys) {
-  Count(Fate::kNoDatabase, keys, absl::StrCat("db ", database, ": ", CountOf(keys, "key")));
-  if (json_) PrintSkippedAsJson(Fate::kNoDatabase, database, {{"keys", keys}});
+  Count(KeyOutcome::kNoDatabase, keys, absl::StrCat("db ", database, ": ", CountOf(keys, "key")));
+  if (json_) PrintSkippedAsJson(KeyOutcome::kNoDatabase, database, {{"keys", keys}});
 }
 
 void ImportReport::ShowProgress() {
@@ -110,9 +110,9 @@ void ImportReport::PrintSkipped() const {
 
 absl::Status ImportReport::Finish(bool complete, int64_t evicted_keys, absl::Duration clock_ahead) {
   bar_.reset();
-  const int64_t copied = KeysWith(Fate::kCopied);
-  const int64_t kept = KeysWith(Fate::kKept);
-  const int64_t gone = KeysWith(Fate::kGone);
+  const int64_t copied = KeysWith(KeyOutcome::kCopied);
+  const int64_t kept = KeysWith(KeyOutcome::kKept);
+  const int64_t gone = KeysWith(KeyOutcome::kGone);
   const int64_t skipped = keys_ - copied - kept - gone;
   if (json_) {
     std::cout << FieldsAsJson({{"event", std::string("summary")},

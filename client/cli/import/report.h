@@ -10,7 +10,7 @@
 #include "absl/status/status.h"
 #include "absl/time/time.h"
 #include "client/cli/import/key.h"
-#include "client/cli/progress_bar.h"
+#include "client/cli/terminal/progress_bar.h"
 
 namespace lapse::cli {
 
@@ -19,7 +19,7 @@ class ImportReport {
   // `expected_keys` is how many the source had at the start.
   ImportReport(int64_t expected_keys, bool json);
 
-  // Requires: `key` has a fate.
+  // Requires: `key` has a outcome.
   void Add(uint32_t database, const Key& key);
   void AddMissingDatabase(uint32_t database, int64_t keys);
   void ShowProgress();
@@ -36,13 +36,15 @@ class ImportReport {
     int64_t keys_in_lines = 0;
   };
 
-  void Count(Fate fate, int64_t keys, std::string line);
-  int64_t KeysWith(Fate fate) const { return tallies_.at(static_cast<size_t>(fate)).keys; }
+  void Count(KeyOutcome outcome, int64_t keys, std::string line);
+  int64_t KeysWith(KeyOutcome outcome) const {
+    return tallies_.at(static_cast<size_t>(outcome)).keys;
+  }
   void PrintSkipped() const;
 
   const int64_t expected_keys_;
   const bool json_;
-  std::array<Tally, kFates> tallies_;
+  std::array<Tally, kKeyOutcomes> tallies_;
   int64_t keys_ = 0;
   // Up to `expected_keys_`.
   int64_t keys_shown_ = 0;

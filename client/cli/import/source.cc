@@ -76,9 +76,9 @@ void SetType(const std::string& name, Key& key) {
   if (found != kKeyTypes.end()) {
     key.type = *found;
   } else if (name == "none") {
-    key.Settle(Fate::kGone);
+    key.Settle(KeyOutcome::kGone);
   } else {
-    name == "stream" ? key.Settle(Fate::kStream) : key.Settle(Fate::kModuleType, name);
+    name == "stream" ? key.Settle(KeyOutcome::kStream) : key.Settle(KeyOutcome::kModuleType, name);
   }
 }
 
@@ -149,10 +149,10 @@ absl::Status Source::Check(const RedisReply& reply, Key& key) const {
   }
   const std::string& error = reply.text;
   if (error.starts_with("WRONGTYPE")) {
-    key.Settle(Fate::kChanging);
+    key.Settle(KeyOutcome::kChanging);
   } else if (error.starts_with("MOVED") || error.starts_with("ASK") ||
              (error.starts_with("NOPERM") && !absl::StrContains(error, "to run the"))) {
-    key.Settle(Fate::kUnreadable, error);
+    key.Settle(KeyOutcome::kUnreadable, error);
   } else {
     return Refusal(error);
   }
@@ -234,13 +234,13 @@ absl::StatusOr<RedisReply> Source::TakeTransaction(std::span<RedisReply> replies
   if (key.settled()) return RedisReply();
   RedisReply& results = replies.back();
   if (results.items.size() != 2) {  // A watched key was written.
-    key.Settle(Fate::kChanging);
+    key.Settle(KeyOutcome::kChanging);
     return RedisReply();
   }
   const int64_t time_ms = results.items[1].integer;
   key.deadline_unix_ms.reset();
   if (time_ms == kMissing) {
-    key.Settle(Fate::kGone);
+    key.Settle(KeyOutcome::kGone);
   } else if (time_ms != kNoDeadline) {
     const int64_t base_ms = tells_deadlines_ ? 0 : absl::ToUnixMillis(sent_at);
     key.deadline_unix_ms = base_ms + std::min(time_ms, INT64_MAX - base_ms);
@@ -295,7 +295,7 @@ absl::Status Source::ReadPieces(Key& key, int64_t length, absl::FunctionRef<absl
                                       count == 1 ? SIZE_MAX : kMostReplyBytes));
     for (const RedisReply& reply : replies) LAPSE_RETURN_IF_ERROR(Check(reply, key));
     // WATCH would tell only at the end, which a growing value may never reach.
-    if (!key.settled() && replies.back().integer != length) key.Settle(Fate::kChanging);
+    if (!key.settled() && replies.back().integer != length) key.Settle(KeyOutcome::kChanging);
     if (key.settled()) break;
     if (replies.front().cut) {
       count = std::max<int64_t>(count / 16, 1);
@@ -325,9 +325,9 @@ absl::Status Source::CheckFieldDeadlines(std::span<Key> keys) {
     Key& key = *hashes[i];
     LAPSE_RETURN_IF_ERROR(Check(replies[i], key));
     for (const RedisReply& field : replies[i].items) {
-      if (field.integer >= 0) key.Settle(Fate::kFieldDeadlines);
+      if (field.integer >= 0) key.Settle(KeyOutcome::kFieldDeadlines);
       // It may have had a deadline, which has just passed.
-      if (field.integer == kMissing && !key.settled()) key.Settle(Fate::kChanging);
+      if (field.integer == kMissing && !key.settled()) key.Settle(KeyOutcome::kChanging);
     }
   }
   return absl::OkStatus();

@@ -19,8 +19,8 @@
 
 namespace lapse::cli {
 
-// A call fails only if the import cannot go on. Trouble with one key becomes that key's fate, which
-// is kChanging if another try may succeed.
+// A call fails only if the import cannot go on. Trouble with one key becomes that key's outcome,
+// which is kChanging if another try may succeed.
 class Source {
  public:
   // About the most to read at once. The source serves no one else meanwhile.
@@ -41,12 +41,12 @@ class Source {
   absl::Status Describe(std::span<Key> keys);
 
   // Reads each key's value and deadline as they are at one moment. One that turns out to be too
-  // large is left with no words and no fate.
+  // large is left with no words and no outcome.
   absl::Status ReadWhole(std::span<Key> keys);
 
   // Reads a value of any size, and calls `take` with each piece in `key.words`; that may settle the
-  // key. If the key has no fate afterwards, the pieces and the deadline are all of one moment, and
-  // this returns how many items there are.
+  // key. If the key has no outcome afterwards, the pieces and the deadline are all of one moment,
+  // and this returns how many items there are.
   absl::StatusOr<int64_t> ReadInPieces(Key& key, absl::FunctionRef<absl::Status()> take);
 
  private:

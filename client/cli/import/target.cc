@@ -52,9 +52,9 @@ absl::Status InBatches(std::span<Key* const> keys, const auto& run) {
 absl::Status Blame(const absl::Status& error, Key& key) {
   if (!absl::IsResourceExhausted(error) && !absl::IsInvalidArgument(error)) return error;
   if (absl::StrContains(error.message(), "OOM ")) {
-    key.Settle(Fate::kNoRoom);
+    key.Settle(KeyOutcome::kNoRoom);
   } else {
-    key.Settle(Fate::kRefused, MessageOf(error));
+    key.Settle(KeyOutcome::kRefused, MessageOf(error));
   }
   return absl::OkStatus();
 }
@@ -102,11 +102,12 @@ absl::Status Settle(const absl::StatusOr<sdk::BatchResults>& results, const Slot
       return Blame(reply.status(), key);
     }
     // Its deadline had passed, or else it was evicted.
-    key.Settle(had_draft && key.deadline_unix_ms.has_value() ? Fate::kGone : Fate::kNoRoom);
+    key.Settle(had_draft && key.deadline_unix_ms.has_value() ? KeyOutcome::kGone
+                                                             : KeyOutcome::kNoRoom);
     return absl::OkStatus();
   }
   const bool written = reply->kind == sdk::Value::Kind::kStatus || reply->integer == 1;
-  key.Settle(written ? Fate::kCopied : Fate::kKept);
+  key.Settle(written ? KeyOutcome::kCopied : KeyOutcome::kKept);
   return absl::OkStatus();
 }
 
@@ -160,7 +161,7 @@ absl::Status Target::Draft::Finish(int64_t length) {
   if (key_.settled()) return absl::OkStatus();
   // The next piece makes an evicted draft anew, without the earlier ones.
   if (length_ != length) {
-    key_.Settle(Fate::kNoRoom);
+    key_.Settle(KeyOutcome::kNoRoom);
     return absl::OkStatus();
   }
   sdk::Batch batch;
@@ -211,7 +212,7 @@ absl::Status Target::KeepExisting(std::span<Key> keys) const {
       const absl::StatusOr<sdk::Value> found =
           results.ok() ? (*results)[sdk::Slot<sdk::Value>{i}] : results.status();
       LAPSE_RETURN_IF_ERROR(Blame(found.status(), *some[i]));
-      if (found.ok() && found->integer == 1) some[i]->Settle(Fate::kKept);
+      if (found.ok() && found->integer == 1) some[i]->Settle(KeyOutcome::kKept);
     }
     return absl::OkStatus();
   });
@@ -240,7 +241,8 @@ absl::Status Target::WriteSmall(std::span<Key* const> keys) {
   absl::Status status;
   for (size_t i = 0; i < keys.size(); ++i) status.Update(Settle(results, slots[i], *keys[i]));
   LAPSE_RETURN_IF_ERROR(status);
-  if (std::ranges::none_of(keys, [](const Key* key) { return key->fate == Fate::kNoRoom; })) {
+  if (std::ranges::none_of(keys,
+                           [](const Key* key) { return key->outcome == KeyOutcome::kNoRoom; })) {
     return absl::OkStatus();
   }
   return absl::ResourceExhaustedError("the node is full; raise its maxmemory and run this again");

@@ -18,7 +18,7 @@ namespace lapse::cli {
 // A key appears with its whole value and its deadline, or not at all: what one command cannot write
 // is built in a draft, which is a key with another name, and then renamed.
 //
-// A call fails only if the import cannot go on. Trouble with one key becomes that key's fate.
+// A call fails only if the import cannot go on. Trouble with one key becomes that key's outcome.
 class Target {
  public:
   // A value that is written piece by piece. One that is not finished is removed, or else expires.

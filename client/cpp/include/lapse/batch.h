@@ -34,7 +34,7 @@ struct Slot {
 struct BatchOptions {
   // The operations run at one instant, and other clients, the log and replicas see all or none.
   // If the node refuses the batch, none has run: Client::Run returns the error, and from a
-  // Pipeline every slot does. UNIMPLEMENTED means that the node is too old.
+  // Pipeline every slot does.
   bool atomic = false;
 };
 

@@ -1,0 +1,122 @@
+#include "client/cpp/rpc/errors.h"
+
+#include <limits>
+#include <utility>
+
+#include "absl/strings/cord.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "lapse/types.h"
+
+namespace lapse::sdk {
+namespace {
+
+constexpr const char* kOutcomeUnknown = "lapse/outcome-unknown";
+constexpr const char* kCannotReach = "cannot reach ";
+
+// A node that dislikes the client's TLS, or its lack of it, can only hang up.
+const char* RemedyForHangUp(internal::Protection protection) {
+  switch (protection) {
+    case internal::Protection::kNone:
+      return "; if the node uses TLS, write lapses://";
+    case internal::Protection::kTls:
+      return "; the node may use no TLS, or ask for a client certificate (tls_cert and tls_key)";
+    case internal::Protection::kMutualTls:
+      break;
+  }
+  return "; the node may use no TLS, or may not trust the client certificate";
+}
+
+absl::Status ExplainNoConnection(absl::string_view message, const std::string& address,
+                                 internal::Protection protection) {
+  const std::string start = absl::StrCat(kCannotReach, address, ": ");
+  if (absl::StrContains(message, "not in peer certificate")) {
+    return absl::UnauthenticatedError(start + "the node's certificate is not for this host name");
+  }
+  if (absl::StrContains(message, "Ssl handshake failed")) {
+    return absl::UnauthenticatedError(
+        start +
+        "the TLS handshake failed: the node's certificate has expired or is not signed by "
+        "the CA (tls_ca), or the port has no TLS");
+  }
+  // The cause comes last, behind several layers of gRPC's own wording.
+  const size_t colon = message.rfind(": ");
+  const absl::string_view cause = colon == std::string::npos ? message : message.substr(colon + 2);
+  const char* remedy = "";
+  if (absl::StrContains(cause, "HTTP/")) {
+    remedy = "; give the node's grpc-port, which by default is its port + 1000";
+  } else if (absl::StrContains(cause, "closed") || absl::StrContains(cause, "reset") ||
+             absl::StrContains(cause, "Broken pipe") || absl::StrContains(message, "andshake")) {
+    remedy = RemedyForHangUp(protection);
+  }
+  return absl::UnavailableError(absl::StrCat(start, cause, remedy));
+}
+
+}  // namespace
+
+bool OutcomeUnknown(const absl::Status& status) {
+  return status.GetPayload(kOutcomeUnknown).has_value();
+}
+
+namespace internal {
+
+absl::Status ExplainFailure(const absl::Status& status, const std::string& address,
+                            Protection protection) {
+  const absl::string_view message = status.message();
+  if (absl::IsUnauthenticated(status)) {
+    return absl::UnauthenticatedError(absl::StrCat(message, " (", address, ")"));
+  }
+  if (absl::StrContains(message, "secure client channel") ||
+      absl::StartsWith(message, "empty address list")) {
+    return absl::UnauthenticatedError(
+        "the TLS files cannot be used: one is damaged, or the key is not the certificate's");
+  }
+  if (absl::IsResourceExhausted(status) && absl::StartsWith(message, "Received message larger")) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("the request exceeds grpc-max-message-size: ", message));
+  }
+  if (!absl::IsUnavailable(status)) return status;
+  if (absl::StartsWith(message, "failed to connect")) {
+    return ExplainNoConnection(message, address, protection);
+  }
+  if (absl::StartsWith(message, "DNS resolution failed")) {
+    return absl::UnavailableError(
+        absl::StrCat(kCannotReach, address, ": the host's name does not resolve"));
+  }
+  return absl::UnavailableError(absl::StrCat(address, " is unavailable: ", message));
+}
+
+absl::Status TimedOut(const std::string& address, absl::Duration timeout) {
+  return absl::DeadlineExceededError(
+      absl::StrCat(address, " did not answer within ", absl::FormatDuration(timeout)));
+}
+
+absl::Status CheckEncodable(size_t message_bytes) {
+  if (std::cmp_less_equal(message_bytes, std::numeric_limits<int>::max())) return absl::OkStatus();
+  return absl::ResourceExhaustedError(
+      absl::StrCat("the request has ", message_bytes, " bytes, and no message can pass 2 GiB"));
+}
+
+absl::Status WithUnknownOutcome(const absl::Status& status) {
+  absl::Status marked(status.code(),
+                      absl::StrCat(status.message(), "; the write may or may not have happened"));
+  marked.SetPayload(kOutcomeUnknown, absl::Cord());
+  return marked;
+}
+
+absl::Status OfUnaryWrite(const absl::Status& status) {
+  const absl::string_view message = status.message();
+  if (absl::IsUnavailable(status)) {
+    for (const char* refusal :
+         {kCannotReach, "LOADING ", "MISCONF ", "NOREPLICAS ", "MASTERDOWN "}) {
+      if (absl::StrContains(message, refusal)) return status;
+    }
+    return WithUnknownOutcome(status);
+  }
+  const bool cut_off = absl::IsDeadlineExceeded(status) || absl::IsUnknown(status) ||
+                       absl::IsCancelled(status) || absl::IsInternal(status);
+  return cut_off ? WithUnknownOutcome(status) : status;
+}
+
+}  // namespace internal
+}  // namespace lapse::sdk
