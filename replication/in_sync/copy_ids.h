@@ -25,8 +25,8 @@ class CopyIds {
 
  private:
   mutable Mutex mutex_;
-  Random random_{0};
-  std::vector<uint64_t> ids_;
+  Random random_ ABSL_GUARDED_BY(mutex_){0};
+  std::vector<uint64_t> ids_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace lapse

@@ -8,17 +8,17 @@ namespace {
 
 // It is well within a promise, so a silent replica is off the list before the lease depends on it.
 constexpr absl::Duration kLongestSilence = absl::Seconds(1);
-constexpr absl::Duration kLeastPatience = absl::Milliseconds(250);
-// The last part of the patience counts from when the replica is first seen to be slow. A primary
+constexpr absl::Duration kLeastMaxLag = absl::Milliseconds(250);
+// The last part of MaxLag() counts from when the replica is first seen to be slow. A primary
 // that was itself frozen then hears from its replicas before it judges them.
 constexpr absl::Duration kGrace = absl::Milliseconds(125);
-// Of the patience. A replica that is further behind does not join, as it would soon leave again.
+// Of MaxLag(). A replica that is further behind does not join, as it would soon leave again.
 constexpr double kLargestLagToJoin = 0.6;
-constexpr absl::Duration kProbation = absl::Seconds(1);
+constexpr absl::Duration kRejoinDelay = absl::Seconds(1);
 constexpr absl::Duration kLeastLossWithoutReceipts = absl::Seconds(1);
 // The end of the bound goes unused, for clocks that run slow and for the reply's way to the client.
 constexpr int kUnusedLossShare = 8;
-constexpr int kMarksPerPatience = 100;
+constexpr int kMarksPerMaxLag = 100;
 
 }  // namespace
 
@@ -39,8 +39,8 @@ void InSyncSet::Reset() {
 }
 
 // For how long a listed replica may leave a record unreceived.
-absl::Duration InSyncSet::Patience() const {
-  return synchronous() ? kLongestSilence : std::max(max_loss_ / 2, kLeastPatience);
+absl::Duration InSyncSet::MaxLag() const {
+  return synchronous() ? kLongestSilence : std::max(max_loss_ / 2, kLeastMaxLag);
 }
 
 void InSyncSet::OnReceipt(uint64_t node_id, const v1::Receipt& receipt,
@@ -68,13 +68,13 @@ absl::Duration InSyncSet::AddMark() {
   const uint64_t sequence = log_.committed_sequence();
   // Leaving a mark out only makes a replica seem further behind.
   const size_t count = marks_.size();
-  if (count > 0 && (marks_.back().sequence == sequence ||
-                    (count > 1 && marks_.back().time - marks_[count - 2].time <
-                                      Patience() / kMarksPerPatience))) {
+  if (count > 0 &&
+      (marks_.back().sequence == sequence ||
+       (count > 1 && marks_.back().time - marks_[count - 2].time < MaxLag() / kMarksPerMaxLag))) {
     marks_.pop_back();
   }
   marks_.push_back({now, sequence});
-  while (marks_.front().time < now - 2 * Patience()) marks_.pop_front();
+  while (marks_.front().time < now - 2 * MaxLag()) marks_.pop_front();
   for (auto& [id, replica] : replicas_) {
     const auto lacked = std::ranges::upper_bound(marks_, replica.received, {}, &Mark::sequence);
     if (lacked == marks_.begin()) continue;
@@ -92,7 +92,7 @@ std::vector<InSyncSet::Copy> InSyncSet::Review(std::span<const uint64_t> registe
   };
   std::vector<Copy> wanted;
   for (auto& [id, replica] : replicas_) {
-    Judge(replica, is_registered(replica), now);
+    UpdateState(replica, is_registered(replica), now);
     if (replica.state == State::kIn) wanted.push_back({replica.node_id, id});
   }
   std::erase_if(replicas_, [&](const auto& entry) {
@@ -104,17 +104,17 @@ std::vector<InSyncSet::Copy> InSyncSet::Review(std::span<const uint64_t> registe
   return wanted;
 }
 
-void InSyncSet::Judge(Replica& replica, bool registered, absl::Duration now) {
+void InSyncSet::UpdateState(Replica& replica, bool registered, absl::Duration now) {
   const absl::Duration lag = now - replica.complete_at;
   const absl::Duration silence = now - replica.answered_at;
-  const bool slow = lag > Patience() - kGrace || silence > kLongestSilence - kGrace;
-  const bool keeps_up = registered && !slow && lag < Patience() * kLargestLagToJoin;
+  const bool slow = lag > MaxLag() - kGrace || silence > kLongestSilence - kGrace;
+  const bool keeps_up = registered && !slow && lag < MaxLag() * kLargestLagToJoin;
   replica.slow_since = slow ? replica.slow_since.value_or(now) : std::optional<absl::Duration>();
   replica.keeps_up_since =
       keeps_up ? replica.keeps_up_since.value_or(now) : std::optional<absl::Duration>();
 
   if (replica.state == State::kOut && keeps_up &&
-      (!replica.was_taken_off || replica.keeps_up_since <= now - kProbation)) {
+      (!replica.was_taken_off || replica.keeps_up_since <= now - kRejoinDelay)) {
     // Replies heed it first. Otherwise it could never have every acknowledged write under load.
     replica.state = State::kCatchingUp;
     Publish();
@@ -158,7 +158,7 @@ void InSyncSet::Publish() {
     complete_at = std::min(complete_at, replica.complete_at);
     listed += replica.listed ? 1 : 0;
   }
-  // Before the replies are let go, so that none of those that lack a replica slips out.
+  // Before the replies are let go, so that none of those that lack a replica is sent.
   if (!synchronous() || listed >= least_replicas_) {
     unreplicated_after_ = UINT64_MAX;
   } else if (unreplicated_after_ == UINT64_MAX) {

@@ -89,11 +89,11 @@ class InSyncSet {
     uint64_t sequence;
   };
 
-  // These require mutex_.
-  absl::Duration Patience() const;
-  absl::Duration AddMark();
-  void Judge(Replica& replica, bool registered, absl::Duration now);
-  void Publish();
+  absl::Duration MaxLag() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::Duration AddMark() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void UpdateState(Replica& replica, bool registered, absl::Duration now)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Publish() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   Log& log_;
   const Clock& clock_;
@@ -105,11 +105,11 @@ class InSyncSet {
   std::atomic<uint64_t> unreplicated_after_ = UINT64_MAX;
   std::atomic<size_t> listed_replicas_ = 0;
 
-  mutable Mutex mutex_;  // Guards the rest, and changes to the atomics.
-  absl::Duration max_loss_ = absl::InfiniteDuration();
-  size_t least_replicas_ = 0;
-  std::map<uint64_t, Replica> replicas_;  // By copy id.
-  std::deque<Mark> marks_;
+  mutable Mutex mutex_;  // Also held to change the atomics.
+  absl::Duration max_loss_ ABSL_GUARDED_BY(mutex_) = absl::InfiniteDuration();
+  size_t least_replicas_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::map<uint64_t, Replica> replicas_ ABSL_GUARDED_BY(mutex_);  // By copy id.
+  std::deque<Mark> marks_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace lapse

@@ -23,14 +23,14 @@ void Lease::Hold(Terms terms) {
   promised_ = std::move(kept);
   epoch_number_ = terms.epoch_number;
   terms_ = std::move(terms);
-  Reckon();
+  UpdateEnd();
 }
 
 void Lease::GoOnWithoutEtcd(absl::Duration until) {
   const MutexLock lock(mutex_);
   if (!terms_) return;
   without_etcd_until_ = until;
-  Reckon();
+  UpdateEnd();
 }
 
 void Lease::End() {
@@ -67,11 +67,11 @@ bool Lease::OnPromise(uint64_t node_id, const v1::Promise& promise) {
   if (promise.without_etcd()) {
     promised.without_etcd_until = std::max(promised.without_etcd_until, until);
   }
-  Reckon();
+  UpdateEnd();
   return true;
 }
 
-void Lease::Reckon() {
+void Lease::UpdateEnd() {
   absl::Duration with_etcd = terms_->etcd_until;
   for (const uint64_t id : terms_->listed) with_etcd = std::min(with_etcd, promised_[id].until);
   absl::Duration without_etcd = without_etcd_until_;

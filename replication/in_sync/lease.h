@@ -66,18 +66,19 @@ class Lease {
   };
 
   int64_t NowNs() const { return absl::ToInt64Nanoseconds(clock_.Monotonic()); }
-  // Requires: mutex_, and there are terms.
-  void Reckon();
+  // Requires: there are terms.
+  void UpdateEnd() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const Clock& clock_;
   std::atomic<int64_t> until_ns_ = kEndless;
   std::atomic<uint64_t> epoch_number_ = 0;
   std::atomic<uint64_t> handed_over_epoch_ = 0;
 
-  mutable Mutex mutex_;  // Guards the rest, and changes to the atomics.
-  std::optional<Terms> terms_;
-  absl::Duration without_etcd_until_ = -absl::InfiniteDuration();
-  std::map<uint64_t, Promised> promised_;  // By node id, for those in the terms.
+  mutable Mutex mutex_;  // Also held to change the atomics.
+  std::optional<Terms> terms_ ABSL_GUARDED_BY(mutex_);
+  absl::Duration without_etcd_until_ ABSL_GUARDED_BY(mutex_) = -absl::InfiniteDuration();
+  std::map<uint64_t, Promised> promised_
+      ABSL_GUARDED_BY(mutex_);  // By node id, for those in the terms.
 };
 
 }  // namespace lapse

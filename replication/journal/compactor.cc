@@ -12,15 +12,15 @@ namespace lapse {
 namespace {
 
 constexpr absl::Duration kCheckInterval = absl::Milliseconds(250);
-constexpr absl::Duration kShortestRest = absl::Milliseconds(500);
-constexpr absl::Duration kLongestRest = absl::Seconds(10);
+constexpr absl::Duration kShortestBackoff = absl::Milliseconds(500);
+constexpr absl::Duration kLongestBackoff = absl::Seconds(10);
 constexpr size_t kSliceBytes = size_t{256} << 10;
 
 }  // namespace
 
 absl::Duration Compactor::RunSlice() {
   if (!compaction_) {
-    const absl::Status tidied = journal_.TidyFiles();
+    const absl::Status tidied = Tidy();
     if (std::exchange(tidy_error_, tidied).ok() && !tidied.ok()) {
       spdlog::warn("Cannot tidy the log's files: {}", MessageOf(tidied));
     }
@@ -33,22 +33,29 @@ absl::Duration Compactor::RunSlice() {
   return absl::ZeroDuration();
 }
 
+absl::Status Compactor::Tidy() {
+  DataFiles& files = journal_.data_files();
+  const MutexLock lock(files.mutex());
+  if (!journal_.durable() || !journal_.whole() || journal_.log().failing()) return absl::OkStatus();
+  return files.Tidy();
+}
+
 bool Compactor::IsDue() const {
   MutexLock lock(mutex_);
   const Settings settings = settings_;
   const bool requested = state_.requested;
   lock.unlock();
   const Log& log = journal_.log();
-  if (!requested && (clock_.Monotonic() < rest_until_ || !journal_.durable() || !journal_.whole() ||
-                     applier_.loading())) {
+  if (!requested && (clock_.Monotonic() < idle_until_ || !journal_.durable() || !journal_.whole() ||
+                     applied_.loading())) {
     return false;
   }
   if (requested || log.sync_failed()) return true;
   if (settings.percent == 0 || log.failing()) return false;
   // What a replica has yet to apply cannot be dropped, and so does not count.
-  const uint64_t end = applier_.passable().byte;
-  const uint64_t from = std::min(journal_.replay_from_byte(), end);
-  const auto file_bytes = static_cast<double>(journal_.snapshot_bytes() + end - from);
+  const uint64_t end = applied_.sendable_end().byte;
+  const uint64_t from = std::min(journal_.data_files().replay_from_byte(), end);
+  const auto file_bytes = static_cast<double>(journal_.data_files().snapshot_bytes() + end - from);
   const auto data_bytes = static_cast<double>(journal_.store().used_bytes());
   return file_bytes >
          std::max<double>(settings.min_bytes, data_bytes * (100 + settings.percent) / 100);
@@ -63,11 +70,11 @@ absl::Status Compactor::Begin() {
   began_at_ = clock_.Monotonic();
   if (!journal_.durable()) return absl::FailedPreconditionError("appendonly is no");
   if (journal_.log().sync_failed() &&
-      applier_.applied_sequence() < journal_.log().last_sequence()) {
+      applied_.applied_sequence() < journal_.log().last_sequence()) {
     return absl::UnavailableError("the log must first be applied");
   }
-  LAPSE_ASSIGN_OR_RETURN(compaction_, journal_.BeginCompaction());
-  writer_ = std::make_unique<SnapshotWriter>(journal_, applier_);
+  LAPSE_ASSIGN_OR_RETURN(compaction_, BeginCompaction(journal_));
+  writer_ = std::make_unique<SnapshotWriter>(applied_);
   first_sequence_.reset();
   return absl::OkStatus();
 }
@@ -81,15 +88,15 @@ absl::StatusOr<bool> Compactor::Continue() {
   absl::Status status = compaction_->file.Append(frames_.view());
   const bool uncovered =
       compaction_->fresh_log && first_sequence_ < compaction_->fresh_log->start_sequence();
-  if (journal_.Outdates(*compaction_) || applier_.loading() || uncovered) {
+  if (compaction_->syncs_begun != journal_.syncs_begun() || applied_.loading() || uncovered) {
     status = absl::AbortedError("replication overtook it");
   }
   if (!status.ok()) {
-    journal_.AbandonCompaction(*compaction_);
+    AbandonCompaction(journal_, *compaction_);
     return status;
   }
   if (!writer_->done()) return false;
-  LAPSE_RETURN_IF_ERROR(journal_.FinishCompaction(*compaction_, *first_sequence_));
+  LAPSE_RETURN_IF_ERROR(FinishCompaction(journal_, *compaction_, *first_sequence_));
   return true;
 }
 
@@ -100,14 +107,14 @@ void Compactor::End(const absl::Status& status) {
   const absl::Duration took = clock_.Monotonic() - began_at_;
   if (status.ok()) {
     spdlog::info("Compacted the log into a snapshot of {} bytes in {} ms",
-                 journal_.snapshot_bytes(), absl::ToInt64Milliseconds(took));
-    rest_after_failure_ = absl::ZeroDuration();
+                 journal_.data_files().snapshot_bytes(), absl::ToInt64Milliseconds(took));
+    backoff_ = absl::ZeroDuration();
   } else {
     spdlog::warn("Compaction failed, and the old files stay: {}", MessageOf(status));
-    rest_after_failure_ = std::clamp(2 * rest_after_failure_, kShortestRest, kLongestRest);
+    backoff_ = std::clamp(2 * backoff_, kShortestBackoff, kLongestBackoff);
   }
   // So that it never takes more than half of a core.
-  rest_until_ = clock_.Monotonic() + std::max(took, rest_after_failure_);
+  idle_until_ = clock_.Monotonic() + std::max(took, backoff_);
   {
     const MutexLock lock(mutex_);
     state_.running = false;

@@ -10,9 +10,8 @@
 #include "common/clock.h"
 #include "common/mutex.h"
 #include "common/wakeup.h"
-#include "replication/journal/journal.h"
+#include "replication/journal/compaction.h"
 #include "replication/snapshot/snapshot_writer.h"
-#include "replication/stream/applier.h"
 
 namespace lapse {
 
@@ -26,8 +25,8 @@ class Compactor {
     int64_t min_bytes = int64_t{64} << 20;
   };
 
-  Compactor(Journal& journal, const Applier& applier, const Clock& clock)
-      : journal_(journal), applier_(applier), clock_(clock) {}
+  Compactor(Journal& journal, const AppliedState& applied, const Clock& clock)
+      : journal_(journal), applied_(applied), clock_(clock) {}
 
   // Does a little, and returns how long to wait for wakeup() before the next call.
   absl::Duration RunSlice();
@@ -49,6 +48,7 @@ class Compactor {
   State state() const;
 
  private:
+  absl::Status Tidy();
   bool IsDue() const;
   absl::Status Begin();
   // True once the snapshot is in force.
@@ -56,22 +56,22 @@ class Compactor {
   void End(const absl::Status& status);
 
   Journal& journal_;
-  const Applier& applier_;
+  const AppliedState& applied_;
   const Clock& clock_;
   Wakeup wakeup_;
 
-  std::optional<Journal::Compaction> compaction_;
+  std::optional<Compaction> compaction_;
   std::unique_ptr<SnapshotWriter> writer_;
   std::optional<uint64_t> first_sequence_;
   ByteBuffer frames_;
   absl::Duration began_at_;
-  absl::Duration rest_until_;
-  absl::Duration rest_after_failure_;
+  absl::Duration idle_until_;
+  absl::Duration backoff_;
   absl::Status tidy_error_;
 
-  mutable Mutex mutex_;  // Guards the rest.
-  Settings settings_;
-  State state_;
+  mutable Mutex mutex_;
+  Settings settings_ ABSL_GUARDED_BY(mutex_);
+  State state_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace lapse

@@ -6,32 +6,45 @@
 #include "absl/strings/str_cat.h"
 #include "common/check.h"
 #include "replication/format/manifest.h"
+#include "replication/journal/loading.h"
 #include "storage/keyspace/transaction.h"
 
 namespace lapse {
 
+absl::Status Journal::Open() {
+  const MutexLock lock(files_.mutex());
+  LAPSE_RETURN_IF_ERROR(set_aside_.Find());
+  // An unnamed file is tried now, so that it does not first fail when a replica connects.
+  return durable_ ? files_.Open() : disk_.CreateUnnamed().status();
+}
+
+absl::Status Journal::Load(const std::stop_token& stop) {
+  const MutexLock lock(files_.mutex());
+  return durable_ ? LoadFiles(stop) : absl::OkStatus();
+}
+
 void Journal::BeginCopy(uint64_t seed) {
-  const MutexLock lock(mutex_);
-  if (manifest_.copy().has_end_sequence() &&
-      manifest_.copy().end_sequence() != log_.last_sequence()) {
-    manifest_.clear_copy();
+  const MutexLock lock(files_.mutex());
+  if (files_.manifest().copy().has_end_sequence() &&
+      files_.manifest().copy().end_sequence() != log_.last_sequence()) {
+    files_.manifest().clear_copy();
   }
-  copy_ids_.Begin(seed, manifest_.copy());
+  copy_ids_.Begin(seed, files_.manifest().copy());
   // If the disk refuses, the node only counts as unlisted after its next start.
-  if (durable_) Commit(manifest_).IgnoreError();
+  if (durable_) files_.Commit(files_.manifest()).IgnoreError();
 }
 
 absl::Status Journal::Close() {
   LAPSE_RETURN_IF_ERROR(log_.Sync());
-  const MutexLock lock(mutex_);
+  const MutexLock lock(files_.mutex());
   if (!durable_ || syncing_ || copy_ids_.current() == 0) return absl::OkStatus();
   // Without this the stop passes for a crash, which loses nothing.
-  Commit(manifest_, log_.last_sequence()).IgnoreError();
+  files_.Commit(files_.manifest(), log_.last_sequence()).IgnoreError();
   return absl::OkStatus();
 }
 
 absl::Status Journal::BeginEpoch(uint64_t id, std::optional<uint64_t> number) {
-  const MutexLock lock(mutex_);
+  const MutexLock lock(files_.mutex());
   v1::History history = lineage_.history();
   auto& epochs = *history.mutable_epochs();
   const uint64_t next_number = epochs.empty() ? 1 : epochs.rbegin()->number() + 1;
@@ -42,7 +55,7 @@ absl::Status Journal::BeginEpoch(uint64_t id, std::optional<uint64_t> number) {
   if (epochs.empty()) {
     history.set_hash_seed(store_.hasher().seed());
     if (durable_ || log_.active()) {
-      LAPSE_RETURN_IF_ERROR(RestartLog(0));
+      LAPSE_RETURN_IF_ERROR(RestartLog(0, durable_));
     }
   }
   // The epoch says that these records precede it, so they must not be lost later.
@@ -58,12 +71,12 @@ absl::Status Journal::BeginEpoch(uint64_t id, std::optional<uint64_t> number) {
 }
 
 absl::Status Journal::KeepBacklog() {
-  const MutexLock lock(mutex_);
+  const MutexLock lock(files_.mutex());
   if (durable_) {
-    if (manifest_.keeps_backlog() || syncing_) return absl::OkStatus();
-    manifest_.set_keeps_backlog(true);
+    if (files_.manifest().keeps_backlog() || syncing_) return absl::OkStatus();
+    files_.manifest().set_keeps_backlog(true);
     // A disk that is full must not keep a replica out. The next manifest will say it.
-    Commit(manifest_).IgnoreError();
+    files_.Commit(files_.manifest()).IgnoreError();
     return absl::OkStatus();
   }
   if (log_.active()) return absl::OkStatus();
@@ -75,29 +88,29 @@ absl::Status Journal::KeepBacklog() {
 }
 
 absl::Status Journal::AdoptHistory(const v1::History& history) {
-  const MutexLock lock(mutex_);
+  const MutexLock lock(files_.mutex());
   // A promotion that failed may have left its epoch on disk, which would claim the next records.
   const bool same = history.SerializeAsString() == lineage_.history().SerializeAsString();
-  if (same && !manifest_in_doubt_) return absl::OkStatus();
-  manifest_.set_keeps_backlog(true);
+  if (same && !files_.commit_failed()) return absl::OkStatus();
+  files_.manifest().set_keeps_backlog(true);
   return CommitHistory(history);
 }
 
-std::vector<uint64_t> Journal::EpochsAtStake() const {
-  const MutexLock lock(mutex_);
+std::vector<uint64_t> Journal::GuardedEpochs() {
+  const MutexLock lock(files_.mutex());
   if (syncing_) return epochs_before_sync_;
   std::vector<uint64_t> ids;
   if (!durable_ || store_.Keys(false) == 0) return ids;
-  for (const v1::Epoch& epoch : manifest_.history().epochs()) ids.push_back(epoch.id());
+  for (const v1::Epoch& epoch : files_.manifest().history().epochs()) ids.push_back(epoch.id());
   return ids;
 }
 
 absl::Status Journal::BeginSync(const v1::History& history, uint64_t sequence) {
-  std::vector<uint64_t> at_stake = EpochsAtStake();
-  const MutexLock lock(mutex_);
-  epochs_before_sync_ = std::move(at_stake);
+  std::vector<uint64_t> guarded = GuardedEpochs();
+  const MutexLock lock(files_.mutex());
+  epochs_before_sync_ = std::move(guarded);
   syncing_ = true;
-  ++syncs_;
+  ++syncs_begun_;
   copy_ids_.Forget();
   lineage_.SetHistory({});
   log_.files().NotifyListeners();
@@ -109,19 +122,20 @@ absl::Status Journal::BeginSync(const v1::History& history, uint64_t sequence) {
     LAPSE_RETURN_IF_ERROR(disk_.Sync());
     LAPSE_RETURN_IF_ERROR(RemoveUnlistedFiles(disk_, in_force));
   }
-  LAPSE_RETURN_IF_ERROR(RestartLog(sequence));
+  LAPSE_RETURN_IF_ERROR(RestartLog(sequence, durable_));
   if (durable_) {
-    manifest_.set_keeps_backlog(true);
-    manifest_.set_snapshot_number(last_file_number_);
-    LAPSE_ASSIGN_OR_RETURN(sync_file_, FrameFileWriter::Create(
-                                           disk_, SnapshotFileName(last_file_number_), "snapshot"));
+    files_.manifest().set_keeps_backlog(true);
+    const uint64_t number = files_.manifest().log_files(0).number();
+    files_.manifest().set_snapshot_number(number);
+    LAPSE_ASSIGN_OR_RETURN(sync_file_,
+                           FrameFileWriter::Create(disk_, SnapshotFileName(number), "snapshot"));
   }
   lineage_.SetHistory(history);
   return absl::OkStatus();
 }
 
 absl::Status Journal::AddChunk(const Frame& frame) {
-  const MutexLock lock(mutex_);
+  const MutexLock lock(files_.mutex());
   if (!syncing_) return absl::DataLossError("a snapshot's frame arrived outside a full sync");
   // Hashes are spread evenly, so the last one says what share has arrived.
   const uint64_t bytes = load_progress_.loaded_bytes() + frame.bytes.size();
@@ -131,64 +145,59 @@ absl::Status Journal::AddChunk(const Frame& frame) {
 }
 
 absl::Status Journal::FinishSync() {
-  const MutexLock lock(mutex_);
+  const MutexLock lock(files_.mutex());
   if (durable_) {
     LAPSE_RETURN_IF_ERROR(sync_file_->Sync());
     LAPSE_RETURN_IF_ERROR(log_.Sync());
-    *manifest_.mutable_history() = lineage_.history();
-    LAPSE_RETURN_IF_ERROR(Commit(manifest_));
-    LAPSE_RETURN_IF_ERROR(NoteSnapshot(sync_file_->size(), log_.files().start().sequence));
+    *files_.manifest().mutable_history() = lineage_.history();
+    LAPSE_RETURN_IF_ERROR(files_.Commit(files_.manifest()));
+    LAPSE_RETURN_IF_ERROR(files_.NoteSnapshot(sync_file_->size(), log_.files().start().sequence));
     sync_file_.reset();
   }
   syncing_ = false;
-  return durable_ ? RemoveUnlistedFiles(disk_, manifest_) : absl::OkStatus();
+  return durable_ ? RemoveUnlistedFiles(disk_, files_.manifest()) : absl::OkStatus();
 }
 
-absl::StatusOr<FrameFileWriter> Journal::CreateLogFile() {
-  return FrameFileWriter::Create(disk_, LogFileName(++last_file_number_), "log", /*sync=*/true);
-}
-
-absl::Status Journal::RestartLog(uint64_t sequence) {
-  if (!durable_) {
-    LAPSE_ASSIGN_OR_RETURN(std::unique_ptr<File> file, disk_.CreateUnnamed());
-    log_.Restart(sequence, std::move(file), 0);
-    return absl::OkStatus();
+absl::Status Journal::AbandonSync(const std::stop_token& stop) {
+  const MutexLock lock(files_.mutex());
+  syncing_ = true;
+  ++syncs_begun_;
+  sync_file_.reset();
+  lineage_.SetHistory({});
+  store_.Reset(store_.hasher().seed());
+  // It drops what is queued.
+  LAPSE_RETURN_IF_ERROR(RestartLog(0, /*named=*/false));
+  if (durable_) {
+    LAPSE_ASSIGN_OR_RETURN(files_.manifest(), ReadManifest(disk_));
+    LAPSE_RETURN_IF_ERROR(LoadFiles(stop));
   }
-  LAPSE_ASSIGN_OR_RETURN(const FrameFileWriter writer, CreateLogFile());
-  log_.Restart(sequence, writer.file(), writer.size());
-  manifest_.Clear();
-  v1::LogFile& listed = *manifest_.add_log_files();
-  listed.set_number(last_file_number_);
-  listed.set_start_sequence(sequence);
-  return NoteSnapshot(0, sequence);
-}
-
-absl::Status Journal::NoteSnapshot(uint64_t bytes, uint64_t first_sequence) {
-  LAPSE_ASSIGN_OR_RETURN(const LogFiles::Found found, log_.files().FindAfter(first_sequence));
-  snapshot_bytes_ = bytes;
-  replay_from_byte_ = found.place.byte;
+  syncing_ = false;
   return absl::OkStatus();
 }
 
-absl::Status Journal::Commit(v1::Manifest manifest, std::optional<uint64_t> end_sequence) {
-  const std::vector<uint64_t> ids = copy_ids_.all();
-  manifest.clear_copy();
-  for (const uint64_t id : ids) manifest.mutable_copy()->add_ids(id);
-  if (end_sequence) manifest.mutable_copy()->set_end_sequence(*end_sequence);
-  manifest_in_doubt_ = true;
-  LAPSE_RETURN_IF_ERROR(ids.empty() || end_sequence
-                            ? WriteManifest(disk_, manifest)
-                            : WriteManifestWithIncarnation(disk_, manifest));
-  manifest_in_doubt_ = false;
-  manifest_ = std::move(manifest);
+absl::Status Journal::LoadFiles(const std::stop_token& stop) {
+  if (!files_.manifest().log_files().empty()) {
+    LAPSE_RETURN_IF_ERROR(LoadStore(files_, store_, set_aside_, load_progress_, stop));
+    lineage_.SetHistory(files_.manifest().history());
+    log_.Activate();
+  }
+  // The manifest that was read may not have reached the disk, and the older one needs its files.
+  LAPSE_RETURN_IF_ERROR(disk_.Sync());
+  return RemoveUnlistedFiles(disk_, files_.manifest());
+}
+
+absl::Status Journal::RestartLog(uint64_t sequence, bool named) {
+  if (named) return files_.RestartLog(sequence);
+  LAPSE_ASSIGN_OR_RETURN(std::unique_ptr<File> file, disk_.CreateUnnamed());
+  log_.Restart(sequence, std::move(file), 0);
   return absl::OkStatus();
 }
 
 absl::Status Journal::CommitHistory(const v1::History& history) {
   if (durable_) {
-    v1::Manifest manifest = manifest_;
+    v1::Manifest manifest = files_.manifest();
     *manifest.mutable_history() = history;
-    LAPSE_RETURN_IF_ERROR(Commit(std::move(manifest)));
+    LAPSE_RETURN_IF_ERROR(files_.Commit(std::move(manifest)));
   }
   lineage_.SetHistory(history);
   log_.files().NotifyListeners();

@@ -2,7 +2,6 @@
 
 #include <atomic>
 #include <cstdint>
-#include <memory>
 #include <optional>
 #include <stop_token>
 #include <vector>
@@ -18,6 +17,7 @@
 #include "replication/in_sync/in_sync_set.h"
 #include "replication/in_sync/lease.h"
 #include "replication/in_sync/promises.h"
+#include "replication/journal/data_files.h"
 #include "replication/journal/lineage.h"
 #include "replication/journal/load_progress.h"
 #include "replication/journal/set_aside_files.h"
@@ -40,7 +40,7 @@ class Journal {
         in_sync_(log_, clock),
         promises_(clock) {}
 
-  // Claims the directory and reads the manifest. Call it first.
+  // Locks the directory and reads the manifest. Call it first.
   absl::Status Open();
   // Fills the store from the files. If that fails, it has changed none of them.
   absl::Status Load(const std::stop_token& stop);
@@ -64,38 +64,20 @@ class Journal {
   absl::Status FinishSync();
   // Goes back to the files in force, or to nothing if there are none.
   absl::Status AbandonSync(const std::stop_token& stop);
-  bool syncing() const { return syncing_; }
+  const std::atomic<bool>& syncing() const { return syncing_; }
+  uint64_t syncs_begun() const { return syncs_begun_; }
   // Whether there is a history, and no sync was left unfinished.
   bool whole() const { return !syncing_ && lineage_.history().epochs_size() > 0; }
   // The epochs of the files in force, if those hold any key. A full sync would replace them.
-  std::vector<uint64_t> EpochsAtStake() const;
-
-  // The rest of the changes are for the one Compactor, and are in journal_compaction.cc.
-  struct Compaction {
-    FrameFileWriter file;
-    uint64_t number = 0;
-    uint64_t syncs_before = 0;
-    // After a failed sync: a log file that replaces all the others.
-    std::optional<v1::LogFile> fresh_log;
-  };
-  absl::StatusOr<Compaction> BeginCompaction();
-  // `first_sequence` is that of the snapshot's first chunk.
-  absl::Status FinishCompaction(Compaction& compaction, uint64_t first_sequence);
-  void AbandonCompaction(const Compaction& compaction);
-  // Whether a full sync has made it pointless.
-  bool Outdates(const Compaction& compaction) const { return compaction.syncs_before != syncs_; }
-  // Ends the log's file if it is long, and removes the files that nothing needs.
-  absl::Status TidyFiles();
-
-  // What a start would read: the snapshot, and the log after this byte.
-  uint64_t snapshot_bytes() const { return snapshot_bytes_; }
-  uint64_t replay_from_byte() const { return replay_from_byte_; }
+  std::vector<uint64_t> GuardedEpochs();
 
   bool durable() const { return durable_; }
   Store& store() { return store_; }
   Disk& disk() { return disk_; }
   Log& log() { return log_; }
   const Log& log() const { return log_; }
+  DataFiles& data_files() { return files_; }
+  uint64_t snapshot_bytes() const { return files_.snapshot_bytes(); }
   SetAsideFiles& set_aside() { return set_aside_; }
   Lease& lease() { return lease_; }
   const Lease& lease() const { return lease_; }
@@ -108,19 +90,11 @@ class Journal {
   const LoadProgress& load_progress() const { return load_progress_; }
 
  private:
-  // These require mutex_.
-  absl::Status LoadFiles(const std::stop_token& stop);
-  absl::Status Replay(const std::stop_token& stop);
-  absl::StatusOr<FrameFileWriter> CreateLogFile();
-  // Restarts the log in a new file, which manifest_ then lists alone.
-  absl::Status RestartLog(uint64_t sequence);
-  absl::Status Rotate();
-  absl::Status ConfirmRotation();
-  absl::Status DropOldLogs();
-  // `end_sequence` is set at a clean stop.
-  absl::Status Commit(v1::Manifest manifest, std::optional<uint64_t> end_sequence = std::nullopt);
-  absl::Status CommitHistory(const v1::History& history);
-  absl::Status NoteSnapshot(uint64_t bytes, uint64_t first_sequence);
+  absl::Status LoadFiles(const std::stop_token& stop) ABSL_EXCLUSIVE_LOCKS_REQUIRED(files_.mutex());
+  absl::Status RestartLog(uint64_t sequence, bool named)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(files_.mutex());
+  absl::Status CommitHistory(const v1::History& history)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(files_.mutex());
 
   Store& store_;
   Disk& disk_;
@@ -133,18 +107,11 @@ class Journal {
   Lineage lineage_;
   LoadProgress load_progress_;
   std::atomic<bool> syncing_ = false;
-  std::atomic<uint64_t> syncs_ = 0;  // Counts those begun.
-  std::atomic<uint64_t> snapshot_bytes_ = 0;
-  std::atomic<uint64_t> replay_from_byte_ = 0;
+  std::atomic<uint64_t> syncs_begun_ = 0;
   SetAsideFiles set_aside_{disk_};
-
-  mutable Mutex mutex_;    // Guards the rest. Taken before any stripe.
-  v1::Manifest manifest_;  // During a sync, the one that FinishSync() will write.
-  uint64_t last_file_number_ = 0;
-  // The last commit failed, so the manifest on disk may be that one and not manifest_.
-  bool manifest_in_doubt_ = false;
-  std::optional<FrameFileWriter> sync_file_;
-  std::vector<uint64_t> epochs_before_sync_;
+  DataFiles files_{disk_, log_, copy_ids_};
+  std::optional<FrameFileWriter> sync_file_ ABSL_GUARDED_BY(files_.mutex());
+  std::vector<uint64_t> epochs_before_sync_ ABSL_GUARDED_BY(files_.mutex());
 };
 
 }  // namespace lapse

@@ -39,8 +39,8 @@ class Lineage {
  private:
   mutable Mutex mutex_;
   std::atomic<uint64_t> version_ = 1;
-  v1::History history_;
-  std::vector<uint64_t> chain_;
+  v1::History history_ ABSL_GUARDED_BY(mutex_);
+  std::vector<uint64_t> chain_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace lapse

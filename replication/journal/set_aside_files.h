@@ -45,15 +45,15 @@ class SetAsideFiles {
   Summary Summarize();
 
  private:
-  // Requires: mutex_.
-  uint64_t Uncounted(uint64_t shared, const v1::Position& last) const;
+  uint64_t Uncounted(uint64_t shared, const v1::Position& last) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   Disk& disk_;
-  mutable Mutex mutex_;  // Guards the rest, and is never held while waiting for the disk.
-  std::set<std::string> names_;
-  uint64_t records_ = 0;
-  v1::Position counted_last_;
-  uint64_t counted_after_ = 0;
+  mutable Mutex mutex_;  // Never held while waiting for the disk.
+  std::set<std::string> names_ ABSL_GUARDED_BY(mutex_);
+  uint64_t records_ ABSL_GUARDED_BY(mutex_) = 0;
+  v1::Position counted_last_ ABSL_GUARDED_BY(mutex_);
+  uint64_t counted_after_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace lapse

@@ -27,7 +27,8 @@ void Log::Activate() {
 }
 
 void Log::Restart(uint64_t sequence, std::shared_ptr<File> file, uint64_t offset) {
-  const std::scoped_lock lock(sync_mutex_, write_mutex_);
+  const MutexLock sync_lock(sync_mutex_);
+  const MutexLock write_lock(write_mutex_);
   outgoing_.Clear();
   files_.Reset(sequence);
   files_.AddFile(std::move(file), offset);
@@ -60,9 +61,9 @@ LogPlace Log::SwitchTo(std::shared_ptr<File> file, uint64_t offset) {
   return files_.end();
 }
 
-size_t Log::AssignLane() {
+size_t Log::AssignBuffer() {
   const MutexLock lock(write_mutex_);
-  return queue_.AssignLane();
+  return queue_.AssignBuffer();
 }
 
 absl::Status Log::FlushQueue() {
@@ -180,7 +181,7 @@ bool Log::sync_failed() const {
   return !sync_error_.ok();
 }
 
-void Log::ForgiveSyncFailure(LogPlace synced) {
+void Log::ClearSyncFailure(LogPlace synced) {
   const MutexLock write_lock(write_mutex_);
   ended_unsynced_.clear();
   synced_ = synced;
@@ -238,8 +239,8 @@ void LogSink::Add(const Change& change) {
 void LogSink::Commit() {
   LogQueue& queue = log_.queue_;
   const uint32_t records = std::exchange(records_, 0);
-  last_sequence_ =
-      log_.active() ? queue.Add(lane_, batch_.view(), records, waited_) : queue.Count(records);
+  last_sequence_ = log_.active() ? queue.Add(buffer_number_, batch_.view(), records, waited_)
+                                 : queue.Count(records);
   ++groups_;
   batch_.Clear();
   batch_.Trim(LogQueue::kKeptBufferBytes);

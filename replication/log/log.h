@@ -30,7 +30,7 @@ enum class FsyncPolicy : uint8_t { kAlways, kEverySecond, kNo };
 // A record is queued, then written, then synced. It is *committed*, and clients
 // and replicas may hear of it, once it is written, or under kAlways once it is synced.
 //
-// It begins dormant: until it has a file it counts records and keeps none.
+// It begins inactive: until it has a file it counts records and keeps none.
 class Log {
  public:
   // A log that is not `durable` keeps a backlog in unnamed files on `disk`.
@@ -89,7 +89,7 @@ class Log {
   // not say so. Nothing is committed until a new snapshot has replaced the files.
   bool sync_failed() const;
   // Says that one has, and that the log is synced up to `synced`.
-  void ForgiveSyncFailure(LogPlace synced);
+  void ClearSyncFailure(LogPlace synced);
 
   void set_fsync_policy(FsyncPolicy policy);
   uint64_t backlog_bytes() const { return backlog_bytes_; }
@@ -100,14 +100,12 @@ class Log {
  private:
   friend class LogSink;
 
-  size_t AssignLane();
+  size_t AssignBuffer();
   absl::Status FlushQueue();
-  // These four require write_mutex_.
-  absl::Status WriteOutgoing();
-  void WriteSyncMark();
-  void StartAtEnd();
-  void Commit();
-
+  absl::Status WriteOutgoing() ABSL_EXCLUSIVE_LOCKS_REQUIRED(write_mutex_);
+  void WriteSyncMark() ABSL_EXCLUSIVE_LOCKS_REQUIRED(write_mutex_);
+  void StartAtEnd() ABSL_EXCLUSIVE_LOCKS_REQUIRED(write_mutex_);
+  void Commit() ABSL_EXCLUSIVE_LOCKS_REQUIRED(write_mutex_);
   void SetSyncError(const absl::Status& status);
   void SetWriteError(const absl::Status& status);
 
@@ -124,31 +122,33 @@ class Log {
 
   LogQueue queue_;
 
-  // Taken before the queue's locks, and held for those of its calls that take one thread at a time.
+  // Also held for those calls of the queue that take one thread at a time.
   alignas(64) Mutex write_mutex_;
   std::atomic<uint64_t> written_sequence_ = 0;
   std::atomic<uint64_t> committed_sequence_ = 0;
-  ByteBuffer outgoing_;
-  uint64_t outgoing_sequence_ = 0;
+  ByteBuffer outgoing_ ABSL_GUARDED_BY(write_mutex_);
+  uint64_t outgoing_sequence_ ABSL_GUARDED_BY(write_mutex_) = 0;
   std::atomic<size_t> buffer_bytes_ = 0;
-  LogPlace synced_;
-  bool mark_due_ = false;     // The last file may hold records that it does not call synced.
-  bool mark_failed_ = false;  // Part of a mark may follow its last frame.
-  std::vector<std::shared_ptr<File>> ended_unsynced_;
+  LogPlace synced_ ABSL_GUARDED_BY(write_mutex_);
+  // The last file may hold records that it does not call synced.
+  bool mark_due_ ABSL_GUARDED_BY(write_mutex_) = false;
+  // Part of a mark may follow its last frame.
+  bool mark_failed_ ABSL_GUARDED_BY(write_mutex_) = false;
+  std::vector<std::shared_ptr<File>> ended_unsynced_ ABSL_GUARDED_BY(write_mutex_);
 
-  Mutex sync_mutex_;  // Held while waiting for the disk, and taken before write_mutex_.
+  Mutex sync_mutex_;  // Held while waiting for the disk.
   LiveHistogram fsync_durations_;
 
-  mutable Mutex state_mutex_;  // Guards the rest, and is taken last.
-  LogPlace committed_;
-  absl::Status write_error_;
-  absl::Status sync_error_;
+  mutable Mutex state_mutex_;
+  LogPlace committed_ ABSL_GUARDED_BY(state_mutex_);
+  absl::Status write_error_ ABSL_GUARDED_BY(state_mutex_);
+  absl::Status sync_error_ ABSL_GUARDED_BY(state_mutex_);
 };
 
 // Gathers one thread's changes, and appends each transaction's as a group.
 class LogSink final : public ChangeSink {
  public:
-  explicit LogSink(Log& log) : log_(log), lane_(log.AssignLane()) {}
+  explicit LogSink(Log& log) : log_(log), buffer_number_(log.AssignBuffer()) {}
 
   void Add(const Change& change) override;
   void Commit() override;
@@ -163,7 +163,7 @@ class LogSink final : public ChangeSink {
 
  private:
   Log& log_;
-  const size_t lane_;
+  const size_t buffer_number_;
   ByteBuffer batch_;
   uint32_t records_ = 0;
   bool waited_ = false;

@@ -88,16 +88,16 @@ class LogFiles {
     LogPlace start;
   };
 
-  // Requires: mutex_. The file is to be closed after unlocking, since that can be slow.
-  Part DropFirst();
+  // The file is to be closed after unlocking, since that can be slow.
+  Part DropFirst() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   mutable Mutex mutex_;
-  std::deque<Part> parts_;
+  std::deque<Part> parts_ ABSL_GUARDED_BY(mutex_);
   // Sparse. It holds the start of each part.
-  std::deque<LogPlace> index_;
-  LogPlace end_;
-  std::vector<Wakeup*> listeners_;
-  std::vector<const Hold*> holds_;
+  std::deque<LogPlace> index_ ABSL_GUARDED_BY(mutex_);
+  LogPlace end_ ABSL_GUARDED_BY(mutex_);
+  std::vector<Wakeup*> listeners_ ABSL_GUARDED_BY(mutex_);
+  std::vector<const Hold*> holds_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace lapse

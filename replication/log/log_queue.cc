@@ -27,58 +27,62 @@ void MoveBytes(ByteBuffer& from, ByteBuffer& to) {
 
 }  // namespace
 
-uint64_t LogQueue::Add(size_t lane_number, std::string_view group, uint32_t records, bool& waited) {
-  Lane& lane = lanes_[lane_number];
-  if (!lane.mutex.try_lock()) [[unlikely]] {
+// The analysis cannot follow a lock that is adopted.
+uint64_t LogQueue::Add(size_t buffer_number, std::string_view group, uint32_t records,
+                       bool& waited) ABSL_NO_THREAD_SAFETY_ANALYSIS {
+  AppendBuffer& buffer = buffers_[buffer_number];
+  if (!buffer.mutex.try_lock()) [[unlikely]] {
     waited = true;
-    lane.mutex.lock();
+    buffer.mutex.lock();
   }
-  const std::lock_guard lock(lane.mutex, std::adopt_lock);
+  const std::lock_guard lock(buffer.mutex, std::adopt_lock);
   const uint64_t sequence = Count(records) - records;
-  const bool fresh = !lane.frames.empty() && lane.frames.size() - lane.timed_offset < kFrameBytes;
-  if (!fresh || sequence != lane.open.end_sequence()) {
-    lane.EndOpenFrame();
+  const bool fresh =
+      !buffer.frames.empty() && buffer.frames.size() - buffer.timed_offset < kFrameBytes;
+  if (!fresh || sequence != buffer.open.end_sequence()) {
+    buffer.EndOpenFrame();
     // When threads take turns each group begins a frame, which is too often to read the clock.
-    const uint64_t unix_ms = fresh ? lane.open.detail : clock_.UnixMillis();
-    lane.open = {.kind = FrameKind::kLog, .sequence = sequence, .detail = unix_ms};
-    lane.open_offset = BeginFrame(lane.frames);
-    if (!fresh) lane.timed_offset = lane.open_offset;
+    const uint64_t unix_ms = fresh ? buffer.open.detail : clock_.UnixMillis();
+    buffer.open = {.kind = FrameKind::kLog, .sequence = sequence, .detail = unix_ms};
+    buffer.open_offset = BeginFrame(buffer.frames);
+    if (!fresh) buffer.timed_offset = buffer.open_offset;
   }
-  lane.frames.Append(group);
-  lane.open.records += records;
+  buffer.frames.Append(group);
+  buffer.open.records += records;
   // The room ahead is in the cache of whichever core flushed it last.
-  const uintptr_t end = reinterpret_cast<uintptr_t>(lane.frames.data()) + lane.frames.size();
+  const uintptr_t end = reinterpret_cast<uintptr_t>(buffer.frames.data()) + buffer.frames.size();
   for (const size_t ahead : {192, 256}) PrefetchLineToWrite(reinterpret_cast<void*>(end + ahead));
   return sequence + records;
 }
 
 void LogQueue::AddFrame(const Frame& frame) {
-  const MutexLock lock(lanes_.front().mutex);
+  const MutexLock lock(buffers_.front().mutex);
   LAPSE_CHECK(frame.header.sequence == last_sequence() && framed_sequence_ == last_sequence());
   LAPSE_CHECK(frame.bytes.size() == frame.header.frame_bytes());
   received_.Append(frame.bytes);
   framed_sequence_ = Count(frame.header.records);
 }
 
-size_t LogQueue::AssignLane() { return assigned_++ % kLanes; }
+size_t LogQueue::AssignBuffer() { return assigned_++ % kAppendBuffers; }
 
-std::span<LogQueue::Lane> LogQueue::LanesInUse() {
-  return std::span(lanes_).first(std::clamp<size_t>(assigned_, 1, kLanes));
+std::span<LogQueue::AppendBuffer> LogQueue::BuffersInUse() {
+  return std::span(buffers_).first(std::clamp<size_t>(assigned_, 1, kAppendBuffers));
 }
 
-uint64_t LogQueue::MoveTo(ByteBuffer& frames) {
-  const std::span<Lane> lanes = LanesInUse();
-  for (Lane& lane : lanes) lane.mutex.lock();
+// The analysis cannot follow locks that are taken in a loop.
+uint64_t LogQueue::MoveTo(ByteBuffer& frames) ABSL_NO_THREAD_SAFETY_ANALYSIS {
+  const std::span<AppendBuffer> buffers = BuffersInUse();
+  for (AppendBuffer& buffer : buffers) buffer.mutex.lock();
   const uint64_t last = last_sequence();
   const uint64_t first = std::exchange(framed_sequence_, last);
   MoveBytes(received_, frames);
   buffer_bytes_ = received_.capacity();
-  for (size_t i = 0; i < lanes.size(); ++i) {
-    Lane& lane = lanes[i];
-    lane.EndOpenFrame();
-    MoveBytes(lane.frames, taken_[i]);
-    buffer_bytes_ += lane.frames.capacity();
-    lane.mutex.unlock();
+  for (size_t i = 0; i < buffers.size(); ++i) {
+    AppendBuffer& buffer = buffers[i];
+    buffer.EndOpenFrame();
+    MoveBytes(buffer.frames, taken_[i]);
+    buffer_bytes_ += buffer.frames.capacity();
+    buffer.mutex.unlock();
   }
 
   const size_t unsealed_offset = frames.size();
@@ -126,14 +130,15 @@ void LogQueue::MergeTaken(uint64_t sequence, ByteBuffer& frames) {
   LAPSE_CHECK(std::ranges::none_of(taken_, has_frames));
 }
 
-void LogQueue::Reset(uint64_t sequence) {
-  const std::span<Lane> lanes = LanesInUse();
-  for (Lane& lane : lanes) lane.mutex.lock();
+// The analysis cannot follow locks that are taken in a loop.
+void LogQueue::Reset(uint64_t sequence) ABSL_NO_THREAD_SAFETY_ANALYSIS {
+  const std::span<AppendBuffer> buffers = BuffersInUse();
+  for (AppendBuffer& buffer : buffers) buffer.mutex.lock();
   Discard(received_);
   last_sequence_ = framed_sequence_ = sequence;
-  for (Lane& lane : lanes) {
-    Discard(lane.frames);
-    lane.mutex.unlock();
+  for (AppendBuffer& buffer : buffers) {
+    Discard(buffer.frames);
+    buffer.mutex.unlock();
   }
 }
 

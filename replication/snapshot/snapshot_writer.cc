@@ -66,7 +66,7 @@ void SnapshotWriter::CopyChunk(ByteBuffer& out) {
          .type = entry.type()},
         out);
   });
-  chunk_.sequence = applier_.applied_sequence();
+  chunk_.sequence = applied_.applied_sequence();
   chunk_.detail = interval.last;
   next_hash_ = interval.last + 1;
 }

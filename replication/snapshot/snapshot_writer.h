@@ -7,8 +7,7 @@
 
 #include "common/byte_buffer.h"
 #include "replication/format/frame.h"
-#include "replication/journal/journal.h"
-#include "replication/stream/applier.h"
+#include "replication/snapshot/applied_state.h"
 #include "storage/keyspace/transaction.h"
 #include "storage/table/pin.h"
 
@@ -25,11 +24,12 @@ void ForEachEntry(const Transaction& transaction, const Store& store, HashInterv
 // chunk is true of its own sequence, and a Replayer merges them with the log.
 class SnapshotWriter {
  public:
-  SnapshotWriter(Journal& journal, const Applier& applier)
-      : store_(journal.store()),
+  explicit SnapshotWriter(const AppliedState& applied)
+      : store_(applied.store()),
         accessor_(Accessor::ForReplay(store_)),
-        applier_(applier),
-        progress_(journal.log().progress()) {}
+        applied_(applied),
+        progress_(applied.log().progress()) {}
+  SnapshotWriter(const auto& /*journal*/, const AppliedState& applied) : SnapshotWriter(applied) {}
 
   // Appends one frame to `out`. Requires: not done().
   void WriteFrame(ByteBuffer& out);
@@ -60,7 +60,7 @@ class SnapshotWriter {
 
   Store& store_;
   Accessor accessor_;
-  const Applier& applier_;
+  const AppliedState& applied_;
   Broadcast& progress_;
   uint64_t next_hash_ = 0;
   FrameHeader chunk_;

@@ -22,7 +22,7 @@ constexpr uint64_t kRecordsPerClockRead = 16;
 
 void Applier::Start() {
   const MutexLock apply_lock(apply_mutex_);
-  replayer_.StartAt(journal_.log().files().end());
+  replayer_.StartAt(log_.files().end());
   relay_.DropHeld();
   replayer_.set_announces(true);
   {
@@ -37,7 +37,7 @@ void Applier::Start() {
 absl::Status Applier::Drain() {
   verifier_.Fail(absl::AbortedError("the replica changed its role"));
   const MutexLock lock(apply_mutex_);
-  return Apply(journal_.log().files().end().sequence, SIZE_MAX, {}).status();
+  return Apply(log_.files().end().sequence, SIZE_MAX, {}).status();
 }
 
 void Applier::BeginReload() {
@@ -117,8 +117,8 @@ void Applier::Announce() {
     }
   }
   if (!loading()) relay_.Release(applied);
-  journal_.log().files().NotifyListeners();
-  journal_.log().progress().Notify();
+  log_.files().NotifyListeners();
+  log_.progress().Notify();
 }
 
 absl::Status Applier::BeginSync(const v1::History& history, uint64_t sequence) {
@@ -133,7 +133,7 @@ absl::Status Applier::BeginSync(const v1::History& history, uint64_t sequence) {
     error_ = absl::OkStatus();
   }
   LAPSE_RETURN_IF_ERROR(journal_.BeginSync(history, sequence));
-  replayer_.StartLoadingAt(journal_.log().files().end());
+  replayer_.StartLoadingAt(log_.files().end());
   Announce();
   return absl::OkStatus();
 }
@@ -181,12 +181,6 @@ void Applier::ForgetFreshness() {
   fresh_as_of_ns_ = kUnknownNs;
 }
 
-LogPlace Applier::passable() const {
-  if (!following()) return journal_.log().committed();
-  const MutexLock lock(state_mutex_);
-  return applied_frames_;
-}
-
 std::optional<absl::Duration> Applier::fresh_as_of() const {
   const int64_t ns = fresh_as_of_ns_.load(std::memory_order_acquire);
   return ns == kUnknownNs || loading() ? std::nullopt : std::optional(absl::Nanoseconds(ns));
@@ -221,7 +215,7 @@ absl::StatusOr<size_t> Applier::Step(size_t groups, const Replayer::Visitor& vis
     delay_line_.Release(clock_.Monotonic());
   }
   if (loading()) return absl::FailedPreconditionError("the replica is loading a snapshot");
-  return Apply(journal_.log().files().end().sequence, groups, visit);
+  return Apply(log_.files().end().sequence, groups, visit);
 }
 
 Applier::State Applier::state() const {
@@ -236,7 +230,7 @@ Applier::State Applier::state() const {
 Backlog Applier::backlog() const {
   if (!following()) return {};
   const uint64_t applied = applied_sequence();
-  const LogPlace end = journal_.log().files().end();
+  const LogPlace end = log_.files().end();
   const MutexLock lock(state_mutex_);
   return {unreceived_.records + end.sequence - std::min(applied, end.sequence),
           unreceived_.bytes + end.byte - std::min(applied_frames_.byte, end.byte)};

@@ -14,7 +14,7 @@
 #include "common/wakeup.h"
 #include "lapse/v1/log.pb.h"
 #include "replication/journal/journal.h"
-#include "replication/snapshot/replayer.h"
+#include "replication/snapshot/applied_state.h"
 #include "replication/stream/delay_line.h"
 #include "replication/stream/message_relay.h"
 #include "replication/stream/verifier.h"
@@ -30,14 +30,14 @@ struct Backlog {
 // The only writer of a replica's store. It follows the replica's own log, as
 // far as the delay and the fault controls allow. On a primary it is idle, and
 // says that all of the log is applied. Any thread may call it.
-class Applier {
+class Applier : public AppliedState {
  public:
   // `clock` is the one by which this node judges deadlines.
   Applier(Journal& journal, const Clock& clock)
-      : journal_(journal),
+      : AppliedState(journal.store(), journal.log(), journal.syncing()),
+        journal_(journal),
         clock_(clock),
-        replayer_(journal.store(), journal.log().files()),
-        unapplied_(journal.log().files()) {}
+        unapplied_(log_.files()) {}
 
   // Begins to follow. Requires: the store holds the whole log, which is written and not growing.
   void Start();
@@ -47,7 +47,6 @@ class Applier {
   void BeginReload();
   // Ends following. Requires: it is drained, and nothing more arrives.
   void Stop();
-  bool following() const { return following_.load(std::memory_order_acquire); }
 
   // Applies a little, and returns how long to wait for wakeup() before the next call.
   absl::Duration RunSlice();
@@ -76,14 +75,6 @@ class Applier {
   // Applies up to `groups` that have arrived, whatever the delay, and returns how many.
   absl::StatusOr<size_t> Step(size_t groups, const Replayer::Visitor& visit);
 
-  // While true, the store must not be read: it is not whole, or a restart would not bring it back.
-  bool loading() const { return replayer_.loading() || journal_.syncing(); }
-  // The end of what reads can see. Under a stripe's lock it is exact for that stripe.
-  uint64_t applied_sequence() const {
-    return following() ? replayer_.applied_sequence() : journal_.log().last_sequence();
-  }
-  // The end of the frames that may be passed on to other replicas.
-  LogPlace passable() const;
   // The store holds all that the primary had at this monotonic time. Empty if that is unknown.
   std::optional<absl::Duration> fresh_as_of() const;
 
@@ -117,18 +108,14 @@ class Applier {
   Wakeup probe_wakeup_;
   Verifier verifier_;
   MessageRelay relay_;
-  std::atomic<bool> following_ = false;
   std::atomic<bool> urgent_ = false;
   std::atomic<int64_t> fresh_as_of_ns_ = kUnknownNs;  // Written under state_mutex_.
 
   Mutex apply_mutex_;  // Held while applying, and taken before state_mutex_.
-  Replayer replayer_;
   LogFiles::Hold unapplied_;
   LiveHistogram inconsistency_window_;
 
-  mutable Mutex state_mutex_;  // Guards the rest, and is held only briefly.
   DelayLine delay_line_;
-  LogPlace applied_frames_;
   Backlog unreceived_;
   std::deque<uint64_t> probes_at_;
   bool paused_ = false;

@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "replication/snapshot/snapshot_writer.h"
-#include "replication/stream/applier.h"
 #include "storage/keyspace/transaction.h"
 #include "storage/table/large_string.h"
 #include "storage/table/pin.h"
@@ -93,11 +92,9 @@ class Digester {
   std::vector<Boxed> boxed_;
 };
 
-}  // namespace
-
-v1::Digest DigestSome(Journal& journal, const Applier& applier, HashInterval wanted,
-                      bool with_keys) {
-  Store& store = journal.store();
+// Of a first part of `wanted` that can be read in one short hold of a lock, as of one sequence.
+v1::Digest DigestSome(const AppliedState& applied, HashInterval wanted, bool with_keys) {
+  Store& store = applied.store();
   Accessor accessor = Accessor::ForReplay(store);
   Digester digester(store, with_keys);
   uint64_t sequence = 0;
@@ -105,12 +102,14 @@ v1::Digest DigestSome(Journal& journal, const Applier& applier, HashInterval wan
     const Transaction transaction(accessor, StripeSet::Of(store.StripeOf(wanted.first)));
     wanted.last = std::min(wanted.last, ChunkEnd(transaction, store, wanted.first));
     digester.Read(transaction, wanted);
-    sequence = applier.applied_sequence();
+    sequence = applied.applied_sequence();
   }
   v1::Digest digest = digester.Finish(wanted);
   digest.set_sequence(sequence);
   return digest;
 }
+
+}  // namespace
 
 v1::Digest DigestAll(Store& store, HashInterval interval, bool with_keys) {
   Accessor accessor = Accessor::ForReplay(store);
@@ -125,7 +124,7 @@ v1::Digest DigestAll(Store& store, HashInterval interval, bool with_keys) {
   return digester.Finish(interval);
 }
 
-v1::Digests DigestCursor::Next(Journal& journal, const Applier& applier) {
+v1::Digests DigestCursor::Next(const AppliedState& applied) {
   v1::Digests digests;
   digests.set_request_id(request_.id());
   const int most = request_.with_keys() ? 1 : kDigestsPerResponse;
@@ -133,7 +132,7 @@ v1::Digests DigestCursor::Next(Journal& journal, const Applier& applier) {
     v1::HashInterval& rest = *request_.mutable_intervals(next_interval_);
     const HashInterval wanted{rest.first(), std::max(rest.first(), rest.last())};
     v1::Digest& digest = *digests.add_digests();
-    digest = DigestSome(journal, applier, wanted, request_.with_keys());
+    digest = DigestSome(applied, wanted, request_.with_keys());
     rest.set_first(digest.hashes().last() + 1);
     if (digest.hashes().last() == wanted.last) ++next_interval_;
   }

@@ -1,22 +1,21 @@
 #include "replication/stream/message.h"
 
-#include "replication/journal/journal.h"
 #include "storage/keyspace/transaction.h"
 
 namespace lapse {
 
 uint64_t MessageSequencer::SequenceOf(const Message& message) {
   if (const uint64_t known = message.sequence; known != Message::kUnsettled) return known;
-  if (!settled_) {
+  if (!last_sequence_) {
     // A transaction appends its records before it lets go of its stripes.
     Accessor accessor = Accessor::ForReplay(journal_.store());
     for (size_t stripe = 0; stripe < journal_.store().stripe_count(); ++stripe) {
-      const Transaction passing(accessor, StripeSet::Of(stripe));
+      const Transaction waits_for_the_stripe(accessor, StripeSet::Of(stripe));
     }
-    settled_ = journal_.log().last_sequence();
+    last_sequence_ = journal_.log().last_sequence();
   }
-  message.sequence = *settled_;
-  return *settled_;
+  message.sequence = *last_sequence_;
+  return *last_sequence_;
 }
 
 }  // namespace lapse

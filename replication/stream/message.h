@@ -7,9 +7,9 @@
 #include <optional>
 #include <string>
 
-namespace lapse {
+#include "replication/journal/journal.h"
 
-class Journal;
+namespace lapse {
 
 // What was published on a channel. It is never logged. All who wait to hear it share one copy.
 struct Message {
@@ -39,7 +39,7 @@ class MessageSequencer {
 
  private:
   Journal& journal_;
-  std::optional<uint64_t> settled_;
+  std::optional<uint64_t> last_sequence_;  // Once the open transactions have ended.
 };
 
 }  // namespace lapse

@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include <string_view>
+#include <vector>
 
 namespace lapse {
 namespace {
@@ -22,21 +23,22 @@ SharedMessage MessageRelay::Queue::Pop() {
 
 MessageRelay::Outlet::Outlet(MessageRelay& relay, Wakeup& wakeup) : relay_(relay), wakeup_(wakeup) {
   const MutexLock lock(relay_.mutex_);
-  relay_.outlets_.push_back(this);
+  relay_.queues_.try_emplace(&wakeup_);
   relay_.has_outlets_ = true;
 }
 
 MessageRelay::Outlet::~Outlet() {
   const MutexLock lock(relay_.mutex_);
-  std::erase(relay_.outlets_, this);
-  relay_.has_outlets_ = !relay_.outlets_.empty();
+  relay_.queues_.erase(&wakeup_);
+  relay_.has_outlets_ = !relay_.queues_.empty();
 }
 
 bool MessageRelay::Outlet::Prepare() {
   if (!taken_.empty()) return true;
   const MutexLock lock(relay_.mutex_);
-  for (size_t bytes = 0; bytes < kTakenBytes && !queue_.messages.empty();) {
-    bytes += taken_.emplace_back(queue_.Pop())->bytes();
+  Queue& queue = relay_.queues_.at(&wakeup_);
+  for (size_t bytes = 0; bytes < kTakenBytes && !queue.messages.empty();) {
+    bytes += taken_.emplace_back(queue.Pop())->bytes();
   }
   return !taken_.empty();
 }
@@ -62,9 +64,9 @@ void MessageRelay::Outlet::Fill(uint64_t sent_sequence, size_t most_bytes,
 
 void MessageRelay::Forward(const SharedMessage& message) {
   const MutexLock lock(mutex_);
-  for (Outlet* outlet : outlets_) {
-    Push(outlet->queue_, message);
-    outlet->wakeup_.Notify();
+  for (auto& [wakeup, queue] : queues_) {
+    Push(queue, message);
+    wakeup->Notify();
   }
 }
 

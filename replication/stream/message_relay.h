@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <deque>
 #include <functional>
+#include <map>
 #include <utility>
-#include <vector>
 
 #include "common/mutex.h"
 #include "common/wakeup.h"
@@ -27,7 +27,8 @@ class MessageRelay {
   };
 
  public:
-  // The messages for one replica, from now on. For the thread of its Sender.
+  // The messages for one replica, from now on. For the thread of its Sender, whose `wakeup` no
+  // other shares.
   class Outlet {
    public:
     Outlet(MessageRelay& relay, Wakeup& wakeup);
@@ -41,11 +42,8 @@ class MessageRelay {
     void Fill(uint64_t sent_sequence, size_t most_bytes, v1::FollowResponse& response);
 
    private:
-    friend class MessageRelay;
-
     MessageRelay& relay_;
     Wakeup& wakeup_;
-    Queue queue_;  // Guarded by the relay's mutex.
     std::deque<SharedMessage> taken_;
     size_t sent_bytes_ = 0;  // Of the first one's payload.
   };
@@ -73,17 +71,16 @@ class MessageRelay {
   void DropHeld();
 
  private:
-  // Requires mutex_.
-  void Push(Queue& queue, SharedMessage message);
+  void Push(Queue& queue, SharedMessage message) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   std::function<void(const SharedMessage&)> listener_ = [](const SharedMessage&) {};
   std::atomic<size_t> limit_bytes_ = size_t{32} << 20;
   std::atomic<uint64_t> dropped_ = 0;
   std::atomic<bool> has_outlets_ = false;
 
-  Mutex mutex_;  // Guards the rest. It may be taken under stripes.
-  std::vector<Outlet*> outlets_;
-  Queue held_;
+  Mutex mutex_;
+  std::map<Wakeup*, Queue> queues_ ABSL_GUARDED_BY(mutex_);  // One for each Outlet.
+  Queue held_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace lapse

@@ -25,7 +25,7 @@ absl::StatusOr<v1::Hello> Receiver::MakeHello(bool may_be_wiped, uint64_t electe
   hello.set_node_id(node_id_);
   hello.set_elected_epoch(elected_epoch_ = elected_epoch);
   if (!may_be_wiped) {
-    for (const uint64_t id : journal_.EpochsAtStake()) hello.add_guarded_epoch_ids(id);
+    for (const uint64_t id : journal_.GuardedEpochs()) hello.add_guarded_epoch_ids(id);
   }
   StateAbilities(journal_.store(), hello);
   hello_sent_at_ = clock_.Monotonic();

@@ -59,7 +59,7 @@ class Receiver {
   std::atomic<bool> started_ = false;
   RecordCheck record_check_{journal_.store()};
   Mutex promise_mutex_;
-  std::optional<v1::Promise> promise_;  // The last.
+  std::optional<v1::Promise> promise_ ABSL_GUARDED_BY(promise_mutex_);  // The last.
   ByteBuffer log_bytes_;
   ByteBuffer snapshot_bytes_;
   // Of a message that is arriving in parts. Empty while one that is too large is passed over.

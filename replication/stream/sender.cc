@@ -15,9 +15,9 @@ namespace {
 constexpr size_t kMaxPendingEchoes = 1024;
 constexpr size_t kChunkBatchBytes = size_t{256} << 10;
 // A full sync that is this far behind the log writes the rest of its snapshot ahead, in
-// strides. It then needs only the log up to that moment, and so ends however fast writes come.
-constexpr uint64_t kHurryBytes = uint64_t{8} << 20;
-constexpr uint64_t kHurriedStrideBytes = uint64_t{16} << 20;
+// batches. It then needs only the log up to that moment, and so ends however fast writes come.
+constexpr uint64_t kWriteAheadLagBytes = uint64_t{8} << 20;
+constexpr uint64_t kWriteAheadBatchBytes = uint64_t{16} << 20;
 
 absl::Status LineageChanged() {
   return absl::UnavailableError("the node that it follows changed its role or its history");
@@ -83,7 +83,7 @@ absl::StatusOr<v1::FollowResponse> Sender::Begin(const v1::Hello& hello) {
   replica_id_ = hello.node_id();
   hold_.From(0);
   start.set_full_sync(true);
-  LogPlace place = applier_.passable();
+  LogPlace place = applier_.sendable_end();
   if (hello.has_received() && LiesOn(start.history(), hello.received())) {
     const uint64_t received = hello.received().sequence();
     if (applier_.following() && received > log_.files().end().sequence) {
@@ -196,7 +196,7 @@ bool Sender::Confirm(uint64_t sequence) {
 
 bool Sender::Passed(Barrier& barrier) const {
   if (!barrier.byte) {
-    const LogPlace end = applier_.passable();
+    const LogPlace end = applier_.sendable_end();
     if (end.sequence < barrier.sequence) return false;
     barrier.byte = end.byte;
   }
@@ -210,7 +210,7 @@ absl::StatusOr<bool> Sender::Next(v1::FollowResponse& response) {
   if (journal_.lineage().version() != lineage_version_) return LineageChanged();
   if (applier_.loading()) return absl::UnavailableError("the node that it follows is loading");
   LAPSE_RETURN_IF_ERROR(filled);
-  const bool writes_ahead = sync_ != nullptr && sync_->hurried && !sync_->writer.done();
+  const bool writes_ahead = sync_ != nullptr && sync_->writes_ahead && !sync_->writer.done();
   if (writes_ahead) wakeup_.Notify();
   AddUnsent(response);
   if (promise_due_.exchange(false)) AskForPromise(response);
@@ -237,7 +237,7 @@ absl::Status Sender::Fill(v1::FollowResponse& response) {
     if (sync_->spool.size() == 0 && sync_->writer.done()) {
       sync_.reset();
       most_bytes_behind_ =
-          2 * std::max(applier_.passable().byte - sent_byte_, log_.backlog_bytes());
+          2 * std::max(applier_.sendable_end().byte - sent_byte_, log_.backlog_bytes());
     }
   } else {
     LAPSE_RETURN_IF_ERROR(AddLog(limit_byte, response));
@@ -259,20 +259,21 @@ absl::Status Sender::Fill(v1::FollowResponse& response) {
 // It leaves nothing pinned, since the replica may never take what is sent.
 absl::Status Sender::WriteSnapshot() {
   FullSync& sync = *sync_;
-  sync.hurried = sync.hurried || applier_.passable().byte - sent_byte_ > kHurryBytes;
-  if (sync.writer.done() || (sync.spool.size() > 0 && !sync.hurried)) return absl::OkStatus();
+  sync.writes_ahead =
+      sync.writes_ahead || applier_.sendable_end().byte - sent_byte_ > kWriteAheadLagBytes;
+  if (sync.writer.done() || (sync.spool.size() > 0 && !sync.writes_ahead)) return absl::OkStatus();
   const uint64_t enough =
-      sync.spool.size() + (sync.hurried ? kHurriedStrideBytes : kChunkBatchBytes);
+      sync.spool.size() + (sync.writes_ahead ? kWriteAheadBatchBytes : kChunkBatchBytes);
   while (!sync.writer.done() && (sync.spool.size() < enough || sync.writer.holds_pins())) {
     sync.writer.WriteFrame(sync.spool.back());
-    LAPSE_RETURN_IF_ERROR(sync.spool.Settle());
+    LAPSE_RETURN_IF_ERROR(sync.spool.Spill());
   }
   sync.barrier = {sync.writer.sequence()};
   return absl::OkStatus();
 }
 
 absl::Status Sender::AddLog(uint64_t limit_byte, v1::FollowResponse& response) {
-  const uint64_t end_byte = applier_.passable().byte;
+  const uint64_t end_byte = applier_.sendable_end().byte;
   const uint64_t stop_byte = std::min({end_byte, limit_byte, sent_byte_ + kPieceBytes});
   if (stop_byte > sent_byte_) {
     std::string& bytes = *response.mutable_log();
@@ -297,21 +298,21 @@ absl::Status Sender::AddLog(uint64_t limit_byte, v1::FollowResponse& response) {
 void Sender::AddDigests(v1::FollowResponse& response) {
   if (digests_.done()) return;
   // A replica may resume from beyond what this node has applied.
-  if (applier_.passable().byte < sent_byte_) return;
-  *response.mutable_digests() = digests_.Next(journal_, applier_);
+  if (applier_.sendable_end().byte < sent_byte_) return;
+  *response.mutable_digests() = digests_.Next(applier_);
   log_.progress().Notify();  // Pins have been dropped.
 }
 
 void Sender::AddUnsent(v1::FollowResponse& response) const {
   const Backlog own = applier_.backlog();
-  const LogPlace end = applier_.passable();
+  const LogPlace end = applier_.sendable_end();
   const uint64_t applied = applier_.following() ? applier_.applied_sequence() : end.sequence;
   response.set_primary_sequence(applied + own.records);
   response.set_unsent_bytes(std::max(end.byte + own.bytes, sent_byte_) - sent_byte_);
 }
 
 void Sender::AddMessages(v1::FollowResponse& response) {
-  const LogPlace end = applier_.passable();
+  const LogPlace end = applier_.sendable_end();
   if (sent_byte_ >= noted_end_.byte) sent_sequence_ = std::exchange(noted_end_, end).sequence;
   if (sent_byte_ >= end.byte) sent_sequence_ = end.sequence;
   outlet_.Fill(sent_sequence_, kPieceBytes, response);

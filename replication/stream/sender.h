@@ -77,13 +77,12 @@ class Sender {
     Barrier barrier;
   };
   struct FullSync {
-    FullSync(Journal& journal, Applier& applier)
-        : writer(journal, applier), spool(journal.disk()) {}
+    FullSync(Journal& journal, Applier& applier) : writer(applier), spool(journal.disk()) {}
 
     SnapshotWriter writer;
     Spool spool;
     Barrier barrier;
-    bool hurried = false;
+    bool writes_ahead = false;
   };
 
   absl::Status CheckHello(const v1::Hello& hello, const v1::History& history) const;
@@ -121,15 +120,15 @@ class Sender {
 
   DigestCursor digests_;
 
-  mutable Mutex mutex_;  // Guards the rest.
-  std::deque<PendingEcho> echoes_;
-  std::optional<v1::DigestRequest> digest_request_;
-  uint64_t confirm_sequence_ = 0;
-  bool must_ask_ = false;
-  bool loading_ = true;
-  uint64_t applied_sequence_ = 0;
-  absl::Duration heard_at_;
-  std::optional<absl::Duration> sync_moved_at_;
+  mutable Mutex mutex_;
+  std::deque<PendingEcho> echoes_ ABSL_GUARDED_BY(mutex_);
+  std::optional<v1::DigestRequest> digest_request_ ABSL_GUARDED_BY(mutex_);
+  uint64_t confirm_sequence_ ABSL_GUARDED_BY(mutex_) = 0;
+  bool must_ask_ ABSL_GUARDED_BY(mutex_) = false;
+  bool loading_ ABSL_GUARDED_BY(mutex_) = true;
+  uint64_t applied_sequence_ ABSL_GUARDED_BY(mutex_) = 0;
+  absl::Duration heard_at_ ABSL_GUARDED_BY(mutex_);
+  std::optional<absl::Duration> sync_moved_at_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace lapse

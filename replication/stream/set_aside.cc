@@ -60,7 +60,7 @@ class SetAsideWriter {
   // Nothing changes the store, so its chunks in a row are a log that makes it from nothing.
   absl::Status WriteKeys(int64_t now_unix_ms) {
     LAPSE_ASSIGN_OR_RETURN(FrameFileWriter file, FrameFileWriter::Create(disk_, draft_, "log"));
-    SnapshotWriter snapshot(journal_, applier_);
+    SnapshotWriter snapshot(applier_);
     ByteBuffer frame;
     for (uint64_t sequence = 0; !snapshot.done(); frame.Clear()) {
       snapshot.WriteFrame(frame);
@@ -89,9 +89,9 @@ class SetAsideWriter {
   const std::string draft_;
 };
 
-// During a full sync the store is of no use, and what is at stake is in the files in force. This
+// During a full sync the store is of no use, and the old data is in the files in force. This
 // loads them again if they hold records that `history` lacks and that were not yet set aside.
-absl::Status ReloadIfAtStake(Journal& journal, Applier& applier, const v1::History& history) {
+absl::Status ReloadIfNotSetAside(Journal& journal, Applier& applier, const v1::History& history) {
   LAPSE_ASSIGN_OR_RETURN(const v1::Manifest in_force, ReadManifest(journal.disk()));
   const uint64_t shared = SharedRecords(in_force.history(), history);
   if (shared == UINT64_MAX) return absl::OkStatus();
@@ -106,7 +106,7 @@ absl::Status ReloadIfAtStake(Journal& journal, Applier& applier, const v1::Histo
 absl::Status KeepWhatIsLacking(Journal& journal, Applier& applier, const v1::Start& start,
                                bool elected, uint64_t node_id) {
   if (journal.syncing() && journal.durable()) {
-    LAPSE_RETURN_IF_ERROR(ReloadIfAtStake(journal, applier, start.history()));
+    LAPSE_RETURN_IF_ERROR(ReloadIfNotSetAside(journal, applier, start.history()));
   }
   if (!journal.whole()) return absl::OkStatus();
   LogFiles& files = journal.log().files();

@@ -6,7 +6,7 @@
 
 namespace lapse {
 
-absl::Status Spool::Settle() {
+absl::Status Spool::Spill() {
   constexpr size_t kMemoryBytes = size_t{1} << 20;
   if (back_.size() <= kMemoryBytes) return absl::OkStatus();
   if (file_ == nullptr) {

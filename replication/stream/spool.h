@@ -16,9 +16,9 @@ class Spool {
  public:
   explicit Spool(Disk& disk) : disk_(disk) {}
 
-  // Append to it, and then call Settle().
+  // Append to it, and then call Spill().
   ByteBuffer& back() { return back_; }
-  absl::Status Settle();
+  absl::Status Spill();
 
   uint64_t size() const { return file_end_ - file_begin_ + back_.size(); }
   // Moves up to `most` bytes from the front into `out`.

@@ -86,13 +86,15 @@ void Verifier::Compare(Store& store, uint64_t sequence) {
 }
 
 void Verifier::NameKeys(const v1::Digest& theirs, const v1::Digest& ours) {
-  const auto name = [this](const v1::KeyDigest& key, v1::DifferenceKind kind) {
-    if (report_.differences_size() == kMaxNamedKeys) return report_.set_more_differences(true);
-    v1::Difference& difference = *report_.add_differences();
-    difference.set_database(key.database());
-    difference.set_key(key.key());
-    difference.set_kind(kind);
-  };
+  const auto name = [this](const v1::KeyDigest& key, v1::DifferenceKind kind)
+                        ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+                          if (report_.differences_size() == kMaxNamedKeys)
+                            return report_.set_more_differences(true);
+                          v1::Difference& difference = *report_.add_differences();
+                          difference.set_database(key.database());
+                          difference.set_key(key.key());
+                          difference.set_kind(kind);
+                        };
   std::map<std::pair<uint32_t, uint64_t>, const v1::KeyDigest*> unmatched;
   for (const v1::KeyDigest& key : ours.keys()) unmatched[{key.database(), key.key_hash()}] = &key;
   for (const v1::KeyDigest& key : theirs.keys()) {

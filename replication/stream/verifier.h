@@ -37,20 +37,20 @@ class Verifier {
   void Compare(Store& store, uint64_t sequence);
 
  private:
-  // These require mutex_.
-  bool running() const { return begun_ && !result_; }
-  void NameKeys(const v1::Digest& theirs, const v1::Digest& ours);
-  void EndRoundIfDone();
+  bool running() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return begun_ && !result_; }
+  void NameKeys(const v1::Digest& theirs, const v1::Digest& ours)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void EndRoundIfDone() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   mutable Mutex mutex_;
-  bool begun_ = false;
-  std::optional<absl::StatusOr<v1::VerifyResponse>> result_;
-  v1::VerifyResponse report_;
-  v1::DigestRequest request_;
-  bool request_sent_ = true;
-  bool all_arrived_ = false;
-  std::deque<v1::Digest> digests_;
-  v1::DigestRequest second_round_;
+  bool begun_ ABSL_GUARDED_BY(mutex_) = false;
+  std::optional<absl::StatusOr<v1::VerifyResponse>> result_ ABSL_GUARDED_BY(mutex_);
+  v1::VerifyResponse report_ ABSL_GUARDED_BY(mutex_);
+  v1::DigestRequest request_ ABSL_GUARDED_BY(mutex_);
+  bool request_sent_ ABSL_GUARDED_BY(mutex_) = true;
+  bool all_arrived_ ABSL_GUARDED_BY(mutex_) = false;
+  std::deque<v1::Digest> digests_ ABSL_GUARDED_BY(mutex_);
+  v1::DigestRequest second_round_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace lapse

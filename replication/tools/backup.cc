@@ -20,7 +20,7 @@ namespace {
 
 constexpr int kMaxAttempts = 20;
 
-absl::Status Claim(Disk& target) {
+absl::Status LockEmpty(Disk& target) {
   absl::Status found = ReadManifest(target).status();
   if (absl::IsNotFound(found)) return target.Lock();
   if (!found.ok() && !absl::IsDataLoss(found)) return found;
@@ -134,7 +134,7 @@ absl::Status CheckWholeLog(const File& log) {
 
 absl::Status Restore(const File& set_aside, Disk& target, uint64_t epoch_id, uint64_t hash_seed) {
   LAPSE_RETURN_IF_ERROR(CheckWholeLog(set_aside));
-  LAPSE_RETURN_IF_ERROR(Claim(target));
+  LAPSE_RETURN_IF_ERROR(LockEmpty(target));
   v1::Manifest manifest;
   manifest.add_log_files()->set_number(1);
   manifest.mutable_history()->set_hash_seed(hash_seed);
@@ -147,7 +147,7 @@ absl::Status Restore(const File& set_aside, Disk& target, uint64_t epoch_id, uin
 }
 
 absl::StatusOr<Backup> BackUp(Disk& source, Disk& target) {
-  LAPSE_RETURN_IF_ERROR(Claim(target));
+  LAPSE_RETURN_IF_ERROR(LockEmpty(target));
   for (int attempt = 1;; ++attempt) {
     absl::StatusOr<Backup> backup = Attempt(source, target);
     if (backup.ok()) return backup;

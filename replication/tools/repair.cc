@@ -83,9 +83,9 @@ void CutAt(uint64_t bytes, uint64_t sequence, Kept& kept) {
 }
 
 // Loads the data as a start would. A frame can pass its checksums and still not apply: then it
-// cuts `kept` there, and sets `misfit`.
-absl::Status Rehearse(Disk& disk, const v1::Manifest& manifest, SnapshotSpan needed,
-                      uint32_t databases, Kept& kept, absl::Status& misfit) {
+// cuts `kept` there, and sets `apply_error`.
+absl::Status TryLoading(Disk& disk, const v1::Manifest& manifest, SnapshotSpan needed,
+                        uint32_t databases, Kept& kept, absl::Status& apply_error) {
   LogFiles files;
   files.Reset(kept.start_sequence);
   if (kept.pieces.empty()) files.AddFile(nullptr, 0);
@@ -106,7 +106,7 @@ absl::Status Rehearse(Disk& disk, const v1::Manifest& manifest, SnapshotSpan nee
   const LogPlace good = replayer.applied_frames();
   if (!absl::IsDataLoss(applied) || good.sequence < needed.last_sequence) return applied;
   CutAt(good.byte - files.start().byte, good.sequence, kept);
-  misfit = std::move(applied);
+  apply_error = std::move(applied);
   return absl::OkStatus();
 }
 
@@ -241,14 +241,15 @@ absl::Status RepairLog(Disk& disk, uint32_t databases, std::ostream& out) {
         absl::StrCat(damage.message(), ". The snapshot cannot be loaded without ",
                      Records(kept.end_sequence(), needed->last_sequence), " of the log")));
   }
-  absl::Status misfit;
-  LAPSE_RETURN_IF_ERROR(BeyondRepair(Rehearse(disk, *manifest, *needed, databases, kept, misfit)));
-  if (damage.ok() && misfit.ok()) {
+  absl::Status apply_error;
+  LAPSE_RETURN_IF_ERROR(
+      BeyondRepair(TryLoading(disk, *manifest, *needed, databases, kept, apply_error)));
+  if (damage.ok() && apply_error.ok()) {
     out << "The files in " << disk.path() << " are healthy, and nothing was changed.\n";
     return absl::OkStatus();
   }
 
-  for (const absl::Status& found : {damage, misfit}) {
+  for (const absl::Status& found : {damage, apply_error}) {
     if (!found.ok()) out << "Found: " << found.message() << "\n";
   }
   LAPSE_ASSIGN_OR_RETURN(const std::vector<std::string> copies, KeepCopies(disk, *manifest, kept));

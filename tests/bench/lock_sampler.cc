@@ -46,7 +46,7 @@ std::vector<Probe> ProbesOf(Node& node) {
     return Probe{name, 1, [&mutex] { return size_t{IsHeld(mutex)}; }};
   };
   Log& log = node.log();
-  return {several("the log's lanes", LogQueue::kLanes, log.queue_.lanes_),
+  return {several("the log's append buffers", LogQueue::kAppendBuffers, log.queue_.buffers_),
           single("the log's write lock", log.write_mutex_),
           single("the log's state lock", log.state_mutex_),
           single("the lock of the log's files", log.files().mutex_),

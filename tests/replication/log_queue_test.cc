@@ -20,12 +20,12 @@ namespace {
 class LogQueueTest : public testing::Test {
  protected:
   LogQueueTest() {
-    for (size_t i = 0; i < LogQueue::kLanes; ++i) queue_.AssignLane();
+    for (size_t i = 0; i < LogQueue::kAppendBuffers; ++i) queue_.AssignBuffer();
   }
 
-  uint64_t Add(size_t lane, std::string_view group, uint32_t records = 1) {
+  uint64_t Add(size_t buffer, std::string_view group, uint32_t records = 1) {
     bool waited = false;
-    return queue_.Add(lane, group, records, waited);
+    return queue_.Add(buffer, group, records, waited);
   }
 
   void Flush() {
@@ -54,7 +54,7 @@ class LogQueueTest : public testing::Test {
   std::string payloads_;
 };
 
-TEST_F(LogQueueTest, GroupsOfSeveralLanesShareAFrameInTheOrderOfTheirSequences) {
+TEST_F(LogQueueTest, GroupsOfSeveralBuffersShareAFrameInTheOrderOfTheirSequences) {
   const int64_t began_ms = clock_.UnixMillis();
   EXPECT_EQ(Add(3, "a"), 1);
   clock_.Advance(absl::Seconds(1));
@@ -97,18 +97,18 @@ TEST_F(LogQueueTest, FramesTimesKeepUpWithTheClockAndNeverFall) {
   for (const FrameHeader& header : headers_) {
     const uint64_t first_record_ms = ManualClock::kStartMs + header.sequence + 1;
     EXPECT_LE(header.detail, first_record_ms);
-    EXPECT_GE(header.detail, first_record_ms - 140);  // A frame's worth in each of two lanes.
+    EXPECT_GE(header.detail, first_record_ms - 140);  // A frame's worth in each of two buffers.
   }
 }
 
-TEST_F(LogQueueTest, LaneThatIsAssignedLaterIsMergedBehindBytesThatAreNotYetWritten) {
+TEST_F(LogQueueTest, BufferThatIsAssignedLaterIsMergedBehindBytesThatAreNotYetWritten) {
   LogQueue queue(clock_);
   ByteBuffer frames;
   bool waited = false;
-  const size_t first = queue.AssignLane();
+  const size_t first = queue.AssignBuffer();
   queue.Add(first, "a", 1, waited);
   queue.MoveTo(frames);
-  queue.Add(queue.AssignLane(), "b", 1, waited);
+  queue.Add(queue.AssignBuffer(), "b", 1, waited);
   queue.Add(first, "c", 1, waited);
   EXPECT_EQ(queue.MoveTo(frames), 3);
   Read(frames);
@@ -131,8 +131,8 @@ TEST_F(LogQueueTest, ReceivedFramesAreKeptAsTheyCameAndPrecedeTheNodesOwn) {
   EXPECT_EQ(headers_.size(), 3);
 }
 
-TEST_F(LogQueueTest, ResetDropsWhatEveryLaneHolds) {
-  for (size_t lane = 0; lane < LogQueue::kLanes; ++lane) Add(lane, "dropped");
+TEST_F(LogQueueTest, ResetDropsWhatEveryBufferHolds) {
+  for (size_t buffer = 0; buffer < LogQueue::kAppendBuffers; ++buffer) Add(buffer, "dropped");
   queue_.Reset(flushed_sequence_ = 100);
   EXPECT_EQ(Add(5, "kept"), 101);
   Flush();
@@ -147,16 +147,16 @@ TEST_F(LogQueueTest, MemoryOfABurstIsGivenBack) {
   EXPECT_LT(queue_.buffer_bytes(), LogQueue::kKeptBufferBytes);
 }
 
-TEST_F(LogQueueTest, FlushesAmongMoreWritersThanLanesLoseAndReorderNothing) {
-  std::vector<std::map<uint64_t, std::string>> added(LogQueue::kLanes + 2);
+TEST_F(LogQueueTest, FlushesAmongMoreWritersThanBuffersLoseAndReorderNothing) {
+  std::vector<std::map<uint64_t, std::string>> added(LogQueue::kAppendBuffers + 2);
   std::atomic<size_t> writing = added.size();
   std::vector<std::jthread> writers;
   writers.reserve(added.size());
   for (size_t writer = 0; writer < added.size(); ++writer) {
-    writers.emplace_back([&, writer, lane = queue_.AssignLane()] {
+    writers.emplace_back([&, writer, buffer = queue_.AssignBuffer()] {
       for (uint32_t i = 0; i < 2000; ++i) {
         const std::string group = absl::StrCat(writer, ":", i, " ");
-        added[writer][Add(lane, group, 1 + i % 3)] = group;
+        added[writer][Add(buffer, group, 1 + i % 3)] = group;
         if (i % 50 == 0) std::this_thread::yield();
       }
       --writing;

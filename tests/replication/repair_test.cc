@@ -14,6 +14,7 @@
 #include "replication/format/frame_file.h"
 #include "replication/format/manifest.h"
 #include "replication/format/record.h"
+#include "replication/journal/compaction.h"
 #include "replication/tools/backup.h"
 #include "tests/support/manual_clock.h"
 #include "tests/support/memory_link.h"
@@ -69,7 +70,7 @@ class RepairTest : public FilesTest {
   void WriteLogAroundSnapshot(bool spans_a_record = false) {
     ASSERT_OK(node_->journal().KeepBacklog());
     Write(3);
-    Journal::Compaction compaction = ValueOf(node_->journal().BeginCompaction());
+    Compaction compaction = ValueOf(BeginCompaction(node_->journal()));
     Write(spans_a_record ? 3 : 2);
     ByteBuffer frames;
     if (spans_a_record) {
@@ -83,7 +84,7 @@ class RepairTest : public FilesTest {
              offset, frames);
     SealFrames(0, frames);
     ASSERT_OK(compaction.file.Append(frames.view()));
-    ASSERT_OK(node_->journal().FinishCompaction(compaction, 5));
+    ASSERT_OK(FinishCompaction(node_->journal(), compaction, 5));
     Write(spans_a_record ? 2 : 3);
     node_.Maintain();
   }

@@ -8,6 +8,7 @@
 
 #include "replication/format/frame_file.h"
 #include "replication/format/manifest.h"
+#include "replication/journal/compaction.h"
 #include "replication/tools/backup.h"
 #include "replication/tools/dump.h"
 #include "replication/tools/repair.h"
@@ -163,7 +164,7 @@ TEST_F(TornTailTest, EachNodeOfAChainTellsOfItsOwnDisk) {
 
 TEST_F(TornTailTest, NextFileCanSayThatTheEndOfTheOneBeforeWasSynced) {
   Write(3);
-  ASSERT_OK(node_->journal().BeginCompaction().status());
+  ASSERT_OK(BeginCompaction(node_->journal()).status());
   Write(1);
   UnconfirmLastFile();
   MakeHole(node_, 3);
@@ -174,7 +175,7 @@ TEST_F(TornTailTest, HoleBeforeAnUnconfirmedFileTakesThatFileWithIt) {
   Write(3);
   // The files are put together as a crash before the first sync would leave them.
   const MemoryDisk::Image unrotated = node_.disk().image();
-  ASSERT_OK(node_->journal().BeginCompaction().status());
+  ASSERT_OK(BeginCompaction(node_->journal()).status());
   UnconfirmLastFile();
   MemoryDisk::Image image = node_.disk().image();
   image[LogFileName(1)] = unrotated.at(LogFileName(1));
@@ -199,7 +200,7 @@ TEST_F(TornTailTest, MarkThatAFullDiskCutShortIsNotLeftInAFinishedFile) {
   ASSERT_EQ(node_.disk().failures(), 1);
   EXPECT_FALSE(node_->log().failing());
   node_.disk().Mend();
-  ASSERT_OK(node_->journal().BeginCompaction().status());
+  ASSERT_OK(BeginCompaction(node_->journal()).status());
   ExpectStartWith(node_, 3);
 }
 

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "replication/journal/journal.h"
+
+// The steps on disk by which a snapshot replaces the older log, while the log is in use.
+namespace lapse {
+
+struct Compaction {
+  FrameFileWriter file;  // The caller writes the snapshot into it.
+  uint64_t number = 0;
+  uint64_t syncs_begun = 0;  // If the journal's count differs, a full sync has replaced the data.
+  // After a failed sync: a log file that replaces all the others.
+  std::optional<v1::LogFile> fresh_log;
+};
+
+absl::StatusOr<Compaction> BeginCompaction(Journal& journal);
+// `first_sequence` is that of the snapshot's first chunk.
+absl::Status FinishCompaction(Journal& journal, Compaction& compaction, uint64_t first_sequence);
+void AbandonCompaction(Journal& journal, const Compaction& compaction);
+
+}  // namespace lapse
