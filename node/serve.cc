@@ -167,7 +167,7 @@ std::string DescribePorts(const Options& options) {
 
 // Keeps a link to whichever primary the node has, and changes its role between two links.
 void KeepRole(Node& node, const TlsFiles& tls, const std::stop_token& stop) {
-  TaskQueue& changes = node.role_changes();
+  TaskQueue& changes = node.roles().changes();
   const std::stop_callback wake_to_stop(stop, [&] { changes.wakeup().Notify(); });
   for (; !stop.stop_requested(); changes.RunAll()) {
     std::optional<UpstreamLink> link;
@@ -187,9 +187,9 @@ void KeepRole(Node& node, const TlsFiles& tls, const std::stop_token& stop) {
 // A node's part in elections, and the threads for it.
 class Failover {
  public:
-  Failover(Node& node, TlsFiles tls, ClusterId id)
+  Failover(Node& node, TlsFiles tls, ClusterId id, KnownMembers known)
       : etcd_(EtcdClient::Create(node.options(), std::move(tls), std::move(id), node.clock())),
-        elector_(node, *etcd_),
+        elector_(node, node.failover(), std::move(known), *etcd_),
         watcher_(StartThread("etcd", std::bind_front(&Failover::Watch, this, &node.failover()))),
         stepper_(
             StartSteps("elect", node.failover().wakeup(), [this] { return elector_.Step(); })) {}
@@ -220,7 +220,7 @@ absl::Status RunUntilSignal(Node& node, GrpcServer& grpc_server, const TlsFiles&
   absl::Status loaded;
   std::vector<std::jthread> threads;
   threads.push_back(StartThread("role", [&](const std::stop_token& stop) {
-    loaded = node.Load(stop);
+    loaded = node.roles().Load(stop);
     if (!loaded.ok()) return RequestStop();
     spdlog::info("Ready to accept connections, with {} keys at sequence {}",
                  node.store().Keys(false), node.applied_sequence());
@@ -236,7 +236,8 @@ absl::Status RunUntilSignal(Node& node, GrpcServer& grpc_server, const TlsFiles&
     grpc_server.Maintain();
     // Idle clients too are to learn at once that the lease has run out.
     const absl::Duration lease_left = node.lease().until() - node.clock().Monotonic();
-    return node.lacks_lease() ? kMaintenanceInterval : std::min(kMaintenanceInterval, lease_left);
+    return node.admission().lacks_lease() ? kMaintenanceInterval
+                                          : std::min(kMaintenanceInterval, lease_left);
   }));
   int number = 0;
   sigwait(&signals, &number);
@@ -260,11 +261,14 @@ absl::Status Serve(Options options, std::vector<std::string> warnings) {
                          Listener::Open(options.bind, options.grpc_port, "grpc-port"));
   LAPSE_ASSIGN_OR_RETURN(auto http_port, OpenHttpPort(options, warnings));
   Node node(options, *disk, SystemClock(), {RandomSeed(), RandomSeed()});
-  LAPSE_RETURN_IF_ERROR(node.Open());
+  LAPSE_RETURN_IF_ERROR(node.roles().Open());
   std::optional<ClusterId> cluster_id;
+  std::optional<KnownMembers> known_members;
   if (options.uses_etcd()) {
     LAPSE_ASSIGN_OR_RETURN(ClusterId kept, ClusterId::Load(*disk, node.chores(), node.clock()));
     cluster_id.emplace(std::move(kept));
+    LAPSE_ASSIGN_OR_RETURN(KnownMembers known, KnownMembers::Load(node));
+    known_members.emplace(std::move(known));
   }
   node.hooks().shut_down = RequestStop;
   spdlog::info("Lapse {} starts as a {} on {}: {}, dir {}", LAPSE_VERSION,
@@ -284,7 +288,8 @@ absl::Status Serve(Options options, std::vector<std::string> warnings) {
   std::jthread http_server;
   if (http_port) http_server = StartHttpServer(node, dashboard, *std::move(http_port));
   std::optional<Failover> failover;
-  if (cluster_id) failover.emplace(node, etcd_tls, *std::move(cluster_id));
+  if (cluster_id)
+    failover.emplace(node, etcd_tls, *std::move(cluster_id), *std::move(known_members));
   std::jthread sentinel_calls;
   if (options.uses_etcd()) sentinel_calls = StartSentinelCalls(node, tls);
   LAPSE_RETURN_IF_ERROR(RunUntilSignal(node, *grpc_server, tls, signals));

@@ -3,6 +3,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "common/text.h"
+#include "node/auth/password.h"
 
 namespace lapse {
 namespace {
@@ -37,8 +38,9 @@ std::string AuthorizationFor(std::string_view password) {
   return "Basic " + absl::Base64Escape(absl::StrCat(ToAbsl(kDefaultUser), ":", ToAbsl(password)));
 }
 
-absl::Status CheckAuthorization(Node& node, std::optional<std::string_view> header) {
-  if (!node.password().is_set()) return absl::OkStatus();
+absl::Status CheckAuthorization(
+    std::optional<std::string_view> header,
+    absl::FunctionRef<bool(std::string_view, std::string_view)> accepts) {
   if (!header) return absl::UnauthenticatedError(ToAbsl(kNoAuth));
   const std::optional<Login> login = LoginIn(*header);
   if (!login) {
@@ -46,7 +48,7 @@ absl::Status CheckAuthorization(Node& node, std::optional<std::string_view> head
         "NOAUTH The authorization header must be Bearer PASSWORD, or Basic and then "
         "default:PASSWORD in Base64.");
   }
-  if (node.AcceptsLogin(login->user, login->password)) return absl::OkStatus();
+  if (accepts(login->user, login->password)) return absl::OkStatus();
   return absl::UnauthenticatedError(ToAbsl(kWrongPassword));
 }
 

@@ -4,8 +4,8 @@
 #include <string>
 #include <string_view>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
-#include "node/assembly/node.h"
 
 // The `authorization` header, with which gRPC calls log in as HTTP requests do.
 namespace lapse {
@@ -15,8 +15,10 @@ inline constexpr const char* kAuthorizationHeader = "authorization";
 // The value that gives `password`, whatever its bytes.
 std::string AuthorizationFor(std::string_view password);
 
-// UNAUTHENTICATED, with a message that begins NOAUTH or WRONGPASS, unless the node has no password
-// or `header` gives it.
-absl::Status CheckAuthorization(Node& node, std::optional<std::string_view> header);
+// UNAUTHENTICATED, with a message that begins NOAUTH or WRONGPASS, unless `header` gives a user and
+// a password that `accepts` takes.
+absl::Status CheckAuthorization(
+    std::optional<std::string_view> header,
+    absl::FunctionRef<bool(std::string_view, std::string_view)> accepts);
 
 }  // namespace lapse

@@ -16,6 +16,10 @@ std::string EtcdEndpoint::url() const {
   return (tls ? "https://" : "http://") + JoinHostPort(host, port);
 }
 
+std::string Options::cluster_address() const {
+  return JoinHostPort(cluster_host(), public_grpc_port());
+}
+
 std::string Options::cluster_host() const {
   if (!announced_host.empty()) return announced_host;
   if (!peer_host.empty()) return peer_host;

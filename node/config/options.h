@@ -186,6 +186,8 @@ struct Options {
   bool uses_etcd() const { return !etcd_endpoints.empty(); }
   // The host under which it registers in etcd. Empty if the options name none.
   std::string cluster_host() const;
+  // With the gRPC port: the node's name in the cluster.
+  std::string cluster_address() const;
   // The default may be too high for a port.
   int64_t wanted_http_port() const {
     return http_port.value_or(resp_port() != 0 ? resp_port() + kHttpPortOffset : 0);

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "node/pubsub/subscriber.h"
-
 namespace lapse {
 
 ConnectedClient::ConnectedClient(ClientList& clients, ClientSocket from, absl::Duration now)

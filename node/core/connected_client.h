@@ -63,7 +63,7 @@ class ConnectedClient {
   ~ConnectedClient();
 
   // For the connection's thread alone.
-  std::unique_ptr<Subscriber> subscriber;  // Null while it has no subscription.
+  std::shared_ptr<Subscriber> subscriber;  // Null while it has no subscription.
   Replies replies = Replies::kOn;
   void Report(const Session& session) {
     database = session.database;

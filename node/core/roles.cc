@@ -1,40 +1,75 @@
-// The parts of Node that change its role.
+#include "node/core/roles.h"
 
 #include <spdlog/spdlog.h>
 
 #include "common/check.h"
 #include "common/text.h"
-#include "node/assembly/node.h"
-#include "node/core/connected_client.h"
-#include "node/failover/election_status.h"
 
 namespace lapse {
 
-absl::Status Node::ChangeRole(const std::optional<PrimaryAddress>& primary) {
+Roles::Roles(LiveConfig& config, WriteAdmission& admission, Journal& journal, Applier& applier,
+             Links& links, PrimaryClock& primary_clock, Random epoch_ids)
+    : config_(config),
+      admission_(admission),
+      journal_(journal),
+      applier_(applier),
+      links_(links),
+      primary_clock_(primary_clock),
+      uses_etcd_(config.options().uses_etcd()),
+      epoch_ids_(epoch_ids),
+      file_(journal.disk(), config.options()),
+      changes_(journal.log().progress()) {
+  if (!uses_etcd_) return;
+  SetPrimary(PrimaryAddress());
+  journal.lease().End();
+}
+
+absl::Status Roles::Open() {
+  LAPSE_RETURN_IF_ERROR(journal_.Open());
+  LAPSE_ASSIGN_OR_RETURN(const RoleFile::Role role, file_.Load());
+  if (!uses_etcd_) SetPrimary(role);
+  return absl::OkStatus();
+}
+
+absl::Status Roles::Load(const std::stop_token& stop) {
+  LAPSE_RETURN_IF_ERROR(journal_.Load(stop));
+  if (uses_etcd_) journal_.BeginCopy(epoch_ids_.Next());
+  if (admission_.is_replica()) {
+    applier_.Start();
+  } else {
+    LAPSE_RETURN_IF_ERROR(journal_.BeginEpoch(epoch_ids_.Next()));
+  }
+  // Applies maxmemory anew, since more may have been loaded than it allows.
+  config_.Update([](Options&) {});
+  admission_.Start();
+  return absl::OkStatus();
+}
+
+absl::Status Roles::Change(const std::optional<PrimaryAddress>& primary) {
   const auto change = [&] { return primary ? Follow(*primary) : Promote(std::nullopt); };
-  return EndChangeOfRole(role_file_.Change(primary, change));
+  return EndChange(file_.Change(primary, change));
 }
 
-absl::Status Node::Lead(uint64_t epoch_number) {
+absl::Status Roles::Lead(uint64_t epoch_number) {
   // A primary of an earlier epoch begins this one as a replica would.
-  absl::Status status = is_replica() ? absl::OkStatus() : Follow({});
-  return EndChangeOfRole(status.ok() ? Promote(epoch_number) : status);
+  absl::Status status = admission_.is_replica() ? absl::OkStatus() : Follow({});
+  return EndChange(status.ok() ? Promote(epoch_number) : status);
 }
 
-absl::Status Node::StandBy() {
+absl::Status Roles::StandBy() {
   absl::Status status = Follow({});
   if (status.ok()) status = DropUnfinishedSync();
   // Its position is not to count records that the disk has yet to take.
-  return EndChangeOfRole(status.ok() ? log().Flush() : status);
+  return EndChange(status.ok() ? journal_.log().Flush() : status);
 }
 
-absl::Status Node::EndChangeOfRole(absl::Status status) {
+absl::Status Roles::EndChange(absl::Status status) {
   if (!status.ok()) spdlog::warn("Cannot change the role: {}", MessageOf(status));
-  log().progress().Notify();
+  journal_.log().progress().Notify();
   return status;
 }
 
-absl::Status Node::DropUnfinishedSync() {
+absl::Status Roles::DropUnfinishedSync() {
   if (!applier_.loading()) return absl::OkStatus();
   spdlog::warn("Dropping the unfinished full sync, and going back to {}",
                journal_.durable() ? "the files" : "no data, since appendonly is no");
@@ -44,97 +79,56 @@ absl::Status Node::DropUnfinishedSync() {
   return absl::OkStatus();
 }
 
-absl::Status Node::Promote(std::optional<uint64_t> epoch_number) {
-  if (!is_replica()) return absl::OkStatus();
+absl::Status Roles::Promote(std::optional<uint64_t> epoch_number) {
+  if (!admission_.is_replica()) return absl::OkStatus();
   LAPSE_RETURN_IF_ERROR(DropUnfinishedSync());
-  LAPSE_RETURN_IF_ERROR(log().Flush());
+  LAPSE_RETURN_IF_ERROR(journal_.log().Flush());
   LAPSE_RETURN_IF_ERROR(applier_.Drain());
-  in_sync().Reset();
+  journal_.in_sync().Reset();
   journal_.lineage().SetChain({});
   LAPSE_RETURN_IF_ERROR(journal_.BeginEpoch(epoch_ids_.Next(), epoch_number));
   applier_.Stop();
   primary_clock_.Forget();
   links_.ResetUpstream();
-  if (uses_etcd()) links_.OnUpstreamDown("this node holds no lease in etcd");
+  if (uses_etcd_) links_.OnUpstreamDown("this node holds no lease in etcd");
 
-  const MutexLock lock(mutex_);
-  options_.primary.reset();
-  has_led_ = false;
-  is_replica_ = false;
-  ApplyEviction();  // A replica may have outgrown the limit.
-  ApplyDuePolicy();
-  spdlog::info("Now a primary, from sequence {}", applied_sequence());
+  SetPrimary(std::nullopt);
+  spdlog::info("Now a primary, from sequence {}", applier_.applied_sequence());
   return absl::OkStatus();
 }
 
-absl::Status Node::Follow(const PrimaryAddress& primary) {
-  if (!is_replica()) {
-    HoldWrites(true);
+absl::Status Roles::Follow(const PrimaryAddress& primary) {
+  if (!admission_.is_replica()) {
+    admission_.HoldWrites(true);
     absl::Status ready = journal_.KeepBacklog();
-    if (ready.ok()) ready = log().Sync();
+    if (ready.ok()) ready = journal_.log().Sync();
     if (!ready.ok()) {
-      HoldWrites(false);
+      admission_.HoldWrites(false);
       return ready;
     }
     applier_.Start();
   }
   applier_.ForgetFreshness();
   journal_.lineage().SetChain({});
-  log().files().NotifyListeners();
+  journal_.log().files().NotifyListeners();
   links_.ResetUpstream();
   if (primary.host.empty()) links_.OnUpstreamDown("etcd names no primary");
-  may_be_wiped_ = !failover_->enabled();
+  may_be_wiped_ = !uses_etcd_;
 
-  const MutexLock lock(mutex_);
-  options_.primary = primary;
-  // Under etcd that was done when the lease ended.
-  if (!is_replica_.exchange(true) && !uses_etcd()) RedirectClients();
-  holds_writes_ = false;
-  writes_paused_until_.reset();
-  ApplyDuePolicy();
+  SetPrimary(primary);
+  admission_.ReleaseWrites();
   spdlog::info("Now a replica of {}", primary.host.empty() ? "no node" : primary.ToString());
   return absl::OkStatus();
 }
 
-void Node::NoteLease() {
-  const bool lacks = !lease().held();
-  if (lacks == lacks_lease_) return;
-  if (!lacks) has_led_ = true;
-  lacks_lease_ = lacks;
-  log().progress().Notify();
-  if (is_replica_) return;
-  if (!lacks) return spdlog::info("Taking writes, under a lease in etcd");
-  if (!holds_writes_) spdlog::warn("No longer the primary, for want of a lease in etcd");
-  RedirectClients();
+// This too applies maxmemory anew, which a replica may have outgrown.
+void Roles::SetPrimary(const std::optional<PrimaryAddress>& primary) {
+  config_.Update([&](Options& options) { options.primary = primary; });
 }
 
-void Node::RedirectClients() {
-  clients_->Visit([](ConnectedClient& client) { client.OnPrimaryGone(); });
-}
-
-std::optional<PrimaryAddress> Node::ShownPrimary() const {
-  const MutexLock lock(mutex_);
-  return options_.primary || journal_.lease().held() ? options_.primary : PrimaryAddress();
-}
-
-void Node::HoldWrites(bool held) {
-  const MutexLock lock(mutex_);
-  holds_writes_ = held;
-  ApplyDuePolicy();
-  log().progress().Notify();
-}
-
-absl::Status Node::PauseWrites(absl::Duration duration) {
-  const MutexLock lock(mutex_);
-  if (is_replica()) return absl::FailedPreconditionError("this node is a replica");
-  writes_paused_until_ = clock_.Monotonic() + duration;
-  ApplyDuePolicy();
-  return absl::OkStatus();
-}
-
-bool Node::writes_paused() const {
-  const MutexLock lock(mutex_);
-  return writes_paused_until_.has_value();
+std::optional<PrimaryAddress> Roles::ShownPrimary() const {
+  const std::optional<PrimaryAddress> primary = config_.options().primary;
+  return primary || journal_.lease().held() ? primary : PrimaryAddress();
 }
 
 }  // namespace lapse

@@ -11,8 +11,6 @@
 
 namespace lapse {
 
-class Call;
-
 // The latest commands that took too long. Thread-safe.
 class SlowLog {
  public:
@@ -26,7 +24,8 @@ class SlowLog {
     std::string client_name;
   };
 
-  void Add(const Call& call, absl::Duration duration);
+  // Gives it its id.
+  void Add(Entry entry);
   // Newest first.
   std::vector<Entry> Latest(size_t count) const;
   size_t size() const;

@@ -2,11 +2,15 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "common/text.h"
-#include "node/assembly/node.h"
 #include "node/core/connected_client.h"
+#include "node/core/core.h"
 #include "node/exec/gate.h"
 
 namespace lapse {
+
+Store& Call::store() const { return core.store(); }
+
+size_t Call::max_string_bytes() const { return core.live_options().max_bulk_bytes; }
 
 void Call::Fail(std::string_view error) const {
   failed = true;
@@ -46,7 +50,7 @@ std::optional<uint32_t> Call::DatabaseAt(size_t index) const {
   if (*database < INT32_MIN || *database > INT32_MAX) {
     return Refuse("ERR value is out of range, value must between -2147483648 and 2147483647");
   }
-  if (*database < 0 || *database >= node.store().databases()) return Refuse(kNoSuchDatabase);
+  if (*database < 0 || *database >= core.store().databases()) return Refuse(kNoSuchDatabase);
   return *database;
 }
 
@@ -62,7 +66,7 @@ void Call::RunInside(Session& inner_session, Arguments inner_arguments, Reply& i
 
 bool Call::Wait(absl::Duration patience) const {
   if (inside) return false;
-  const absl::Duration now = node.clock().Monotonic();
+  const absl::Duration now = core.clock().Monotonic();
   if (!session.parking) session.parking = Parking{.since = now};
   session.parking->until = session.parking->since + patience;
   parked = now < session.parking->until;
@@ -70,7 +74,7 @@ bool Call::Wait(absl::Duration patience) const {
 }
 
 absl::Duration Call::ArrivedAt() const {
-  return session.parking ? session.parking->since : node.clock().Monotonic();
+  return session.parking ? session.parking->since : core.clock().Monotonic();
 }
 
 std::optional<absl::Status> Call::Await(TaskQueue& tasks, std::function<absl::Status()> run) const {
@@ -118,7 +122,7 @@ void Call::RunSubcommand(std::span<const Subcommand> subcommands) const {
 }
 
 bool Call::CheckValueSize(size_t bytes) const {
-  return node.store().limit().Admits(bytes) || Deny(kOutOfMemory);
+  return core.store().limit().Admits(bytes) || Deny(kOutOfMemory);
 }
 
 bool Call::FailReplySize(size_t bytes) const {
@@ -128,7 +132,7 @@ bool Call::FailReplySize(size_t bytes) const {
 }
 
 bool Call::CheckArraySize(size_t items, size_t bytes) const {
-  if (bytes > node.live_options().max_reply_bytes) {
+  if (bytes > core.live_options().max_reply_bytes) {
     return Deny(absl::StrCat("TOOBIG a reply of ", bytes, " bytes exceeds max-reply-size"));
   }
   // Counted now, since a pop whose reply turned out too large would lose its items.

@@ -20,7 +20,7 @@ namespace lapse {
 
 class TaskQueue;
 class Gate;
-class Node;
+class Core;
 
 // Drops the session's queued commands and its watches. Requires: no stripe is held.
 inline void EndTransaction(Session& session) {
@@ -51,7 +51,7 @@ inline constexpr std::string_view kNoSuchDatabase = "ERR DB index is out of rang
 // One run of a command that has passed the gate.
 class Call {
  public:
-  Node& node;
+  Core& core;
   Session& session;
   const Command& command;
   const Arguments arguments;
@@ -92,6 +92,10 @@ class Call {
   // parks, and writes one reply. Requires: there are arguments, and the stripes of their keys are
   // held. A script is the caller that holds Keys::kKeyspace.
   void RunInside(Session& inner_session, Arguments inner_arguments, Reply& inner_reply) const;
+
+  Store& store() const;
+  // The longest that a string may be.
+  size_t max_string_bytes() const;
 
   // Whether an argument is `word`, in any case.
   bool Is(size_t index, std::string_view word) const {

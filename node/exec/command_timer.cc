@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <span>
 
-#include "node/assembly/node.h"
+#include "node/core/core.h"
+#include "node/exec/slow_entry.h"
 
 namespace lapse {
 namespace {
@@ -20,15 +21,15 @@ int64_t TickNs() {
 
 }  // namespace
 
-CommandTimer::CommandTimer(Node& node, Counters::Set& counters)
-    : node_(node), counters_(counters), tick_ns_(TickNs()) {}
+CommandTimer::CommandTimer(Core& core, Counters::Set& counters)
+    : core_(core), counters_(counters), tick_ns_(TickNs()) {}
 
-int64_t CommandTimer::NowNs() const { return absl::ToInt64Nanoseconds(node_.clock().Monotonic()); }
+int64_t CommandTimer::NowNs() const { return absl::ToInt64Nanoseconds(core_.clock().Monotonic()); }
 
 void CommandTimer::BeginBatch(absl::Duration now, size_t commands) {
   const int64_t now_ns = absl::ToInt64Nanoseconds(now);
   if (lap_size_ > 0) EndLap(now_ns);
-  const LiveOptions& options = node_.live_options();
+  const LiveOptions& options = core_.live_options();
   const int64_t slow_us = options.slow_us.load(std::memory_order_relaxed);
   tracking_ = options.track_latency.load(std::memory_order_relaxed);
   timing_ = tracking_ || slow_us >= 0;
@@ -78,7 +79,7 @@ void CommandTimer::EndLapWith(const Call& call) {
     EndLap(lap_began_ns_);
     lap_[lap_size_++] = call.command.number;
   }
-  if (lap_ns >= slow_ns_) node_.slow_log().Add(call, absl::Nanoseconds(lap_ns));
+  if (lap_ns >= slow_ns_) core_.slow_log().Add(SlowEntryOf(call, absl::Nanoseconds(lap_ns)));
   EndLap(now_ns);
 }
 

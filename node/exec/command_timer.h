@@ -19,7 +19,7 @@ namespace lapse {
 // While commands are slow enough to bear the cost, each has a lap of its own.
 class CommandTimer {
  public:
-  CommandTimer(Node& node, Counters::Set& counters);
+  CommandTimer(Core& core, Counters::Set& counters);
 
   // `now` is on the node's monotonic clock.
   void BeginBatch(absl::Duration now, size_t commands);
@@ -56,7 +56,7 @@ class CommandTimer {
   void EndLapWith(const Call& call);
   int64_t NowNs() const;
 
-  Node& node_;
+  Core& core_;
   Counters::Set& counters_;
   int64_t tick_ns_;
 

@@ -2,8 +2,8 @@
 
 #include <string_view>
 
-#include "node/assembly/node.h"
 #include "node/core/connected_client.h"
+#include "node/core/core.h"
 #include "node/exec/call.h"
 
 // What a node tells clients that may still take it for the primary. Many look for the new one only
@@ -17,12 +17,12 @@ inline constexpr std::string_view kMasterDown =
 // Whether the connection was open when the node stopped being the primary.
 inline bool KnewItAsPrimary(const Call& call) {
   const ConnectedClient* client = call.session.client;
-  return client != nullptr && client->knew_primary() && !call.node.has_latest_writes();
+  return client != nullptr && client->knew_primary() && !call.core.has_latest_writes();
 }
 
 // Whether the client, unless it has said otherwise, expects the latest writes and cannot have them.
 inline bool MistakesItForPrimary(const Call& call) {
-  return call.node.has_lost_lease() || (call.node.uses_etcd() && KnewItAsPrimary(call));
+  return call.core.admission().has_lost_lease() || (call.core.uses_etcd() && KnewItAsPrimary(call));
 }
 
 // Fails the call, and then closes a connection that knew the node as the primary.

@@ -30,11 +30,13 @@ bool DenyArity(const Call& call) {
 constexpr std::string_view kNoLease =
     "READONLY This node is not the primary, since it does not hold its lease in etcd.";
 
-bool IsFenced(const Node& node) { return node.lacks_lease() && !node.holds_writes(); }
+bool IsFenced(const Core& core) {
+  return core.admission().lacks_lease() && !core.admission().holds_writes();
+}
 
 // Writes are paused, or the role is changing.
 bool ParkIfPaused(const Call& call) {
-  if (call.node.store().takes_writes()) return false;
+  if (call.core.store().takes_writes()) return false;
   call.Wait(absl::InfiniteDuration());
   // Made after its client had given up, the write could overwrite that client's next one.
   call.session.parking->endless = true;
@@ -44,28 +46,28 @@ bool ParkIfPaused(const Call& call) {
 // The usual case, of which Gate::Admit() would find the same more slowly.
 inline bool IsPlainRead(const Call& call) {
   return call.command.access == Command::Access::kRead && !call.command.Has(Command::kMayWrite) &&
-         call.node.has_latest_writes() && !call.node.loading() && call.session.bound.after.empty();
+         call.core.has_latest_writes() && !call.core.loading() && call.session.bound.after.empty();
 }
 
 // No two gates are made in the same nanosecond, unless a test holds the clock still.
-uint64_t SeedFor(const Node& node) {
-  return Random(node.id() + absl::ToInt64Nanoseconds(node.uptime())).Next();
+uint64_t SeedFor(const Core& core) {
+  return Random(core.id() + absl::ToInt64Nanoseconds(core.uptime())).Next();
 }
 
 }  // namespace
 
-Gate::Gate(Node& node)
-    : node_(node),
-      sink_(node.log()),
-      accessor_(node.store(), node.deadline_clock(), sink_, SeedFor(node)),
-      evictor_(accessor_, node.clock()),
-      counters_(node.counters().NewSet()),
-      timer_(node, counters_) {}
+Gate::Gate(Core& core)
+    : core_(core),
+      sink_(core.log()),
+      accessor_(core.store(), core.deadline_clock(), sink_, SeedFor(core)),
+      evictor_(accessor_, core.clock()),
+      counters_(core.counters().NewSet()),
+      timer_(core, counters_) {}
 
 void Gate::BeginBatch(size_t commands) {
-  const absl::Duration now = node_.clock().Monotonic();
-  node_.CheckLease(now);
-  node_.store().use_clock().Advance(now);
+  const absl::Duration now = core_.clock().Monotonic();
+  core_.admission().CheckLease(now);
+  core_.store().use_clock().Advance(now);
   timer_.BeginBatch(now, commands);
   brief_time_ms_ = Transaction::kUnknownTime;
 }
@@ -73,7 +75,7 @@ void Gate::BeginBatch(size_t commands) {
 void Gate::Run(Session& session, Arguments arguments, Reply& reply, const HashedKey* first_key) {
   if (!timer_.in_batch()) BeginBatch();
   Run(session, FindCommand(arguments[0]), arguments, reply, first_key);
-  if (Evict()) node_.hooks().wake_expiry();
+  if (Evict()) core_.hooks().wake_expiry();
 }
 
 void Gate::Run(Session& session, const Command* command, Arguments arguments, Reply& reply,
@@ -83,9 +85,9 @@ void Gate::Run(Session& session, const Command* command, Arguments arguments, Re
     timer_.OnNotRun();
     if (session.queueing) session.multi->Doom();
     // Before login they may hold a password, as those of HELLO do, and clients log errors.
-    return reply.Error(UnknownCommand(node_.LocksOut(session) ? arguments.first(1) : arguments));
+    return reply.Error(UnknownCommand(core_.LocksOut(session) ? arguments.first(1) : arguments));
   }
-  Call call{node_, session, *command, arguments, reply, counters_, *this};
+  Call call{core_, session, *command, arguments, reply, counters_, *this};
   Count(call, session.queueing ? DispatchInMulti(call) : Dispatch(call, first_key));
   if (session.parking && !call.parked) session.parking.reset();
 }
@@ -93,7 +95,7 @@ void Gate::Run(Session& session, const Command* command, Arguments arguments, Re
 inline bool Gate::Dispatch(Call& call, const HashedKey* first_key) {
   const Command& command = call.command;
   if (!FitsArity(command, call.arguments.size())) return DenyArity(call);
-  if (node_.LocksOut(call.session) && command.access != Command::Access::kBeforeLogin) {
+  if (core_.LocksOut(call.session) && command.access != Command::Access::kBeforeLogin) {
     return call.Deny(kNoAuth);
   }
   if (command.keys == Command::Keys::kFirst && first_key != nullptr) {
@@ -117,12 +119,12 @@ bool Gate::DispatchInMulti(Call& call) {
 }
 
 bool Gate::MakeRoom(Arguments arguments) {
-  return node_.store().limit().bytes() == SIZE_MAX || MakeRoom(GrowthOf(arguments));
+  return core_.store().limit().bytes() == SIZE_MAX || MakeRoom(GrowthOf(arguments));
 }
 
 bool Gate::MakeRoom(size_t bytes) {
-  return node_.store().limit().Admits(bytes) &&
-         (!node_.store().over_limit() ||
+  return core_.store().limit().Admits(bytes) &&
+         (!core_.store().over_limit() ||
           EvictFor(absl::InfiniteDuration()) == Evictor::Room::kEnough);
 }
 
@@ -132,7 +134,7 @@ Evictor::Room Gate::EvictFor(absl::Duration budget) {
 }
 
 bool Gate::Evict() {
-  if (node_.store().over_limit()) brief_time_ms_ = Transaction::kUnknownTime;
+  if (core_.store().over_limit()) brief_time_ms_ = Transaction::kUnknownTime;
   return evictor_.RunSlice(kEvictionSlice) == Evictor::Room::kNotYet;
 }
 
@@ -141,8 +143,8 @@ template <typename Growth, typename Lock, typename Work>
   const Command& command = call.command;
   const bool may_write = command.Has(Command::kMayWrite);
   call.writing = command.writes();
-  if ((call.writing || may_write) && !node_.store().takes_writes() && !node_.is_replica()) {
-    node_.RefreshDuePolicy();
+  if ((call.writing || may_write) && !core_.store().takes_writes() && !core_.is_replica()) {
+    core_.admission().Refresh();
     brief_time_ms_ = Transaction::kUnknownTime;
   }
   if (command.access == Command::Access::kGrow || may_write) call.has_room = MakeRoom(growth);
@@ -152,8 +154,8 @@ template <typename Growth, typename Lock, typename Work>
     Transaction transaction = lock();
     call.transaction = &transaction;
     if (!(IsPlainRead(call) || Admit(call)) || !work()) return false;
-    const Lineage& lineage = node_.journal().lineage();
-    hides_unreplicated = node_.in_sync().synchronous() && node_.has_latest_writes();
+    const Lineage& lineage = core_.journal().lineage();
+    hides_unreplicated = core_.in_sync().synchronous() && core_.has_latest_writes();
     if ((call.writing || hides_unreplicated) && lineage_version_ != lineage.version()) {
       lineage_version_ = lineage.version();
       epoch_ = Token::Of(lineage.PositionAt(UINT64_MAX));
@@ -163,7 +165,7 @@ template <typename Growth, typename Lock, typename Work>
     SettleMessages();
   }
   Session& session = call.session;
-  const Log& log = node_.log();
+  const Log& log = core_.log();
   // A read may have expired a key, but its reply does not depend on that being kept.
   const bool wrote = call.writing && sink_.groups() != groups_before;
   if (wrote) {
@@ -213,7 +215,7 @@ bool Gate::RunAsOne(Session& session, const Plan& plan, Reply& refusal, Body bod
                     .access = plan.access,
                     .keys = Command::Keys::kAll,
                     .flags = plan.may_write ? uint8_t{Command::kMayWrite} : uint8_t{0}};
-  Call call{node_, session, all, {}, refusal, counters_, *this};
+  Call call{core_, session, all, {}, refusal, counters_, *this};
   const auto lock = [&] { return Transaction(accessor_, KeyList{plan.keys}, plan.stripes); };
   const auto is_pinned = [&](std::string_view key) { return call.transaction->IsPinned(key); };
   const bool ran = Transact(call, plan.growth_bytes, lock, [&] {
@@ -233,30 +235,30 @@ void Gate::RunAtomicBatch(Session& session, const Plan& plan, Reply& refusal, Bo
   static const Command& exec = *FindCommand("exec");
   if (!timer_.in_batch()) BeginBatch();
   const bool ran = RunAsOne(session, plan, refusal, body);
-  Call call{node_, session, exec, {&exec.name, 1}, refusal, counters_, *this};
+  Call call{core_, session, exec, {&exec.name, 1}, refusal, counters_, *this};
   call.failed = !ran && !session.parking;
   Count(call, ran);
-  if (Evict()) node_.hooks().wake_expiry();
+  if (Evict()) core_.hooks().wake_expiry();
 }
 
 // It runs under the command's locks, so the node's state cannot change between check and use.
 bool Gate::Admit(const Call& call) {
   const Command& command = call.command;
   if (command.access <= Command::Access::kAlways) return true;
-  const bool replica = node_.is_replica();
+  const bool replica = core_.is_replica();
   if (replica && command.writes()) return DenyAndRedirect(call, kReadOnly);
-  if (replica && !node_.live_options().serve_stale_data && !node_.links().upstream_connected()) {
+  if (replica && !core_.live_options().serve_stale_data && !core_.links().upstream_connected()) {
     return call.Deny(
         "MASTERDOWN Link with MASTER is down and replica-serve-stale-data is set to 'no'.");
   }
-  if (node_.loading()) return call.Deny("LOADING Redis is loading the dataset in memory");
+  if (core_.loading()) return call.Deny("LOADING Redis is loading the dataset in memory");
   if (command.writes()) return AdmitWrite(call);
   if (call.transaction == nullptr) return true;
-  if (command.Has(Command::kMayWrite) && !replica && !node_.log().failing() && !IsFenced(node_) &&
+  if (command.Has(Command::kMayWrite) && !replica && !core_.log().failing() && !IsFenced(core_) &&
       ParkIfPaused(call)) {
     return false;
   }
-  if (node_.has_latest_writes() && call.session.bound.after.empty()) return true;
+  if (core_.has_latest_writes() && call.session.bound.after.empty()) return true;
   if (!call.session.AsksForReplica() && MistakesItForPrimary(call)) {
     return DenyAndRedirect(call, kMasterDown);
   }
@@ -264,16 +266,17 @@ bool Gate::Admit(const Call& call) {
 }
 
 bool Gate::AdmitWrite(const Call& call) {
-  if (IsFenced(node_)) return DenyAndRedirect(call, kNoLease);
-  if (node_.log().failing()) return DenyWhileLogFails(call);
+  if (IsFenced(core_)) return DenyAndRedirect(call, kNoLease);
+  if (core_.log().failing()) return DenyWhileLogFails(call);
   if (call.transaction != nullptr && ParkIfPaused(call)) return false;
-  if (!node_.HasEnoughReplicas()) return call.Deny("NOREPLICAS Not enough good replicas to write.");
+  if (!core_.admission().HasEnoughReplicas())
+    return call.Deny("NOREPLICAS Not enough good replicas to write.");
   return call.has_room || call.command.access != Command::Access::kGrow || call.Deny(kOutOfMemory);
 }
 
 bool Gate::DenyWhileLogFails(const Call& call) {
   return call.Deny(
-      absl::StrCat("MISCONF Errors writing to the AOF file: ", node_.log().error().message()));
+      absl::StrCat("MISCONF Errors writing to the AOF file: ", core_.log().error().message()));
 }
 
 inline void Gate::Count(const Call& call, bool ran) {

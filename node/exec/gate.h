@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
-#include "node/assembly/node.h"
+#include "node/core/core.h"
 #include "node/core/counters.h"
 #include "node/exec/call.h"
 #include "node/exec/command_timer.h"
@@ -21,10 +21,10 @@ struct Plan;
 // it: it checks arity, login, role and state, makes room, and takes the command's locks.
 class Gate {
  public:
-  explicit Gate(Node& node);
+  explicit Gate(Core& core);
 
   // Requires: `arguments` is not empty. If it leaves the session parked, call it again
-  // later. Otherwise flush the log, and send the reply once Node::CanSendReply() allows.
+  // later. Otherwise flush the log, and send the reply once WriteAdmission::CanSendReply() allows.
   void Run(Session& session, Arguments arguments, Reply& reply,
            const HashedKey* first_key = nullptr);
 
@@ -38,7 +38,7 @@ class Gate {
            const HashedKey* first_key = nullptr);
   // Evicts for a moment. While it returns false, running a kGrow command would take longer.
   bool TryMakeRoom() {
-    return !node_.store().over_limit() || EvictFor(kEvictionSlice) != Evictor::Room::kNotYet;
+    return !core_.store().over_limit() || EvictFor(kEvictionSlice) != Evictor::Room::kNotYet;
   }
   // Evicts for a moment, and says whether there is more to do.
   bool Evict();
@@ -58,7 +58,7 @@ class Gate {
   // Gives it its sequence once the running transaction has ended, so that no sender waits for that.
   void SettleAfterTransaction(const SharedMessage& message);
 
-  Node& node() { return node_; }
+  Core& core() { return core_; }
   Accessor& accessor() { return accessor_; }
   Counters::Set& counters() { return counters_; }
 
@@ -91,7 +91,7 @@ class Gate {
     if (ran && !call.parked) counters_.Add(command, Tally::kCalls);
   }
 
-  Node& node_;
+  Core& core_;
   LogSink sink_;
   Accessor accessor_;
   Evictor evictor_;

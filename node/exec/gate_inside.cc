@@ -14,9 +14,9 @@ namespace lapse {
 namespace {
 
 // Commands such as COPY log far more than their own size, and a group is held in memory whole.
-size_t MaxGroupBytes(const Node& node) {
+size_t MaxGroupBytes(const Core& core) {
   constexpr size_t kLeastBytes = size_t{256} << 20;
-  return std::max(kLeastBytes, 2 * node.live_options().query_buffer_bytes);
+  return std::max(kLeastBytes, 2 * core.live_options().query_buffer_bytes);
 }
 
 }  // namespace
@@ -39,7 +39,7 @@ void Gate::RunInside(const Call& outer, Session& session, const Command* command
     counters_.AddError("ERR");
     return reply.Error(UnknownCommand(arguments));
   }
-  Call call{node_, session, *command, arguments, reply, counters_, *this};
+  Call call{core_, session, *command, arguments, reply, counters_, *this};
   call.transaction = outer.transaction;
   call.inside = true;
   call.has_room = outer.has_room;
@@ -62,14 +62,14 @@ bool Gate::AdmitInside(const Call& outer, const Call& call) {
   }
   if (!command.writes()) return true;
   if (!outer.writing && !AdmitFirstWrite(outer, call)) return false;
-  if (sink_.pending_bytes() > MaxGroupBytes(node_)) {
-    return call.Deny(absl::StrCat("TOOBIG the transaction has logged over ", MaxGroupBytes(node_),
+  if (sink_.pending_bytes() > MaxGroupBytes(core_)) {
+    return call.Deny(absl::StrCat("TOOBIG the transaction has logged over ", MaxGroupBytes(core_),
                                   " bytes, a limit that client-query-buffer-limit sets"));
   }
   // Nothing is evicted inside, so this is all that bounds its growth.
   const int64_t added_bytes = std::max<int64_t>(call.transaction->added_bytes(), 0);
   return command.access != Command::Access::kGrow ||
-         std::cmp_less_equal(added_bytes, node_.store().limit().bytes()) || call.Deny(kOutOfMemory);
+         std::cmp_less_equal(added_bytes, core_.store().limit().bytes()) || call.Deny(kOutOfMemory);
 }
 
 // After this one, none is refused for the node's state, which would leave the work half done.
@@ -77,8 +77,8 @@ bool Gate::AdmitFirstWrite(const Call& outer, const Call& call) {
   if (!outer.command.Has(Command::kMayWrite)) {
     return call.Deny("ERR Write commands are not allowed from read-only scripts.");
   }
-  const bool may_append = node_.store().takes_writes();
-  if (!node_.has_latest_writes() || (!may_append && !node_.log().failing())) {
+  const bool may_append = core_.store().takes_writes();
+  if (!core_.has_latest_writes() || (!may_append && !core_.log().failing())) {
     if (KnewItAsPrimary(outer)) outer.session.closing = true;
     return call.Deny(kReadOnly);
   }
@@ -98,14 +98,14 @@ void Gate::SettleAfterTransaction(const SharedMessage& message) {
 void Gate::SettleMessages() {
   for (const auto& unsettled : std::exchange(unsettled_, {})) {
     if (const SharedMessage message = unsettled.lock()) {
-      message->sequence = node_.log().last_sequence();
+      message->sequence = core_.log().last_sequence();
     }
   }
-  node_.log().files().NotifyListeners();
+  core_.log().files().NotifyListeners();
 }
 
 void Gate::RunLast(Session& session, const Command& command, Arguments arguments, Reply& reply) {
-  Call call{node_, session, command, arguments, reply, counters_, *this};
+  Call call{core_, session, command, arguments, reply, counters_, *this};
   const bool admitted = Admit(call);
   if (admitted) command.run(call);
   if (!call.parked) session.parking.reset();

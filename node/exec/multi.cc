@@ -18,8 +18,8 @@ constexpr size_t kAccountingStepBytes = size_t{64} << 10;
 // A reply as short as this is given even when there is no room.
 constexpr size_t kShortReplyBytes = 256;
 
-size_t RoomAfter(const RecordedReply& replies, const Node& node) {
-  const size_t limit = node.live_options().max_reply_bytes;
+size_t RoomAfter(const RecordedReply& replies, const Core& core) {
+  const size_t limit = core.live_options().max_reply_bytes;
   return limit - std::min(limit, replies.size());
 }
 
@@ -27,7 +27,7 @@ size_t RoomAfter(const RecordedReply& replies, const Node& node) {
 template <typename Run>
 void RunWithinRoom(const Call& call, const Command& command, RecordedReply& replies, Run run) {
   const size_t begin = replies.size();
-  const size_t room = RoomAfter(replies, call.node);
+  const size_t room = RoomAfter(replies, call.core);
   const size_t usual_room = std::exchange(call.session.reply_room, room);
   run();
   call.session.reply_room = usual_room;
@@ -41,7 +41,7 @@ void RunWithinRoom(const Call& call, const Command& command, RecordedReply& repl
 
 }  // namespace
 
-Multi::Multi(Node& node) : node_(node), watches_(node.store()) {}
+Multi::Multi(Core& core) : core_(core), watches_(core.store()) {}
 
 Multi::~Multi() { Account(0); }
 
@@ -53,11 +53,11 @@ size_t Multi::bytes() const {
 void Multi::Account(size_t bytes) {
   bytes -= bytes % kAccountingStepBytes;
   if (bytes == accounted_bytes_) return;
-  node_.client_buffer_bytes() += bytes - std::exchange(accounted_bytes_, bytes);
+  core_.client_buffer_bytes() += bytes - std::exchange(accounted_bytes_, bytes);
 }
 
 bool Multi::CheckRoom(const Call& call, size_t added_bytes) const {
-  return bytes() + added_bytes <= node_.live_options().query_buffer_bytes ||
+  return bytes() + added_bytes <= core_.live_options().query_buffer_bytes ||
          call.Deny(
              "ERR the transaction's commands and watched keys exceed client-query-buffer-limit");
 }

@@ -17,7 +17,7 @@ namespace lapse {
 // destroys it must hold no stripe.
 struct Multi {
  public:
-  explicit Multi(Node& node);
+  explicit Multi(Core& core);
   Multi(const Multi&) = delete;
   Multi& operator=(const Multi&) = delete;
   ~Multi();
@@ -58,7 +58,7 @@ struct Multi {
   void RunQueue(const Call& outer, RecordedReply& replies);
   void Answer(const RecordedReply& replies, Reply& reply) const;
 
-  Node& node_;
+  Core& core_;
   WatchedKeys watches_;
   bool doomed_ = false;
   size_t accounted_bytes_ = 0;

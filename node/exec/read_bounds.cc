@@ -4,7 +4,7 @@
 #include <string>
 
 #include "absl/strings/str_cat.h"
-#include "node/assembly/node.h"
+#include "node/core/core.h"
 #include "replication/format/history.h"
 
 namespace lapse {
@@ -26,38 +26,38 @@ Knowledge KnowledgeOf(std::optional<absl::Duration> fresh_as_of, absl::Duration 
   return *fresh_as_of > arrived_at ? Knowledge::kComplete : Knowledge::kEpochs;
 }
 
-TokenState JudgeToken(Node& node, const Token& token, Knowledge knowledge) {
+TokenState JudgeToken(Core& core, const Token& token, Knowledge knowledge) {
   using enum TokenState;
   if (token.empty()) return kMet;
-  const Lineage::Fit fit = node.journal().lineage().FitOf(token.As<v1::Position>());
+  const Lineage::Fit fit = core.journal().lineage().FitOf(token.As<v1::Position>());
   if (fit == Lineage::Fit::kPastItsEpoch && knowledge != Knowledge::kNone) return kLost;
-  if (fit == Lineage::Fit::kOn && token.sequence <= node.applied_sequence()) return kMet;
+  if (fit == Lineage::Fit::kOn && token.sequence <= core.applied_sequence()) return kMet;
   return knowledge == Knowledge::kComplete ? kLost : kNotYet;
 }
 
 std::optional<absl::Duration> StalenessLimit(const Call& call) {
   if (call.session.bound.max_staleness) return call.session.bound.max_staleness;
-  const int64_t default_ms = call.node.live_options().max_staleness_ms;
+  const int64_t default_ms = call.core.live_options().max_staleness_ms;
   return default_ms > 0 ? std::optional(absl::Milliseconds(default_ms)) : std::nullopt;
 }
 
 void FailStale(const Call& call, absl::Duration limit) {
-  Node& node = call.node;
-  const bool link_is_down = node.is_replica() && !node.links().upstream_connected();
+  Core& core = call.core;
+  const bool link_is_down = core.is_replica() && !core.links().upstream_connected();
   call.counters.Add(Counter::kStaleReadsRefused);
-  call.Fail(absl::StrCat("STALE ", DescribeStaleness(node), ", and the limit is ",
+  call.Fail(absl::StrCat("STALE ", DescribeStaleness(core), ", and the limit is ",
                          absl::ToInt64Milliseconds(limit), " ms",
                          link_is_down ? ": its link is down" : ""));
 }
 
 }  // namespace
 
-std::string DescribeStaleness(const Node& node) {
-  const char* subject = node.is_replica() ? "the replica " : "the primary has no lease, so it ";
-  const std::optional<absl::Duration> fresh_as_of = node.fresh_as_of();
+std::string DescribeStaleness(const Core& core) {
+  const char* subject = core.is_replica() ? "the replica " : "the primary has no lease, so it ";
+  const std::optional<absl::Duration> fresh_as_of = core.fresh_as_of();
   if (!fresh_as_of) return absl::StrCat(subject, "does not know how far behind it is");
   return absl::StrCat(subject, "may be ",
-                      absl::ToInt64Milliseconds(node.clock().Monotonic() - *fresh_as_of),
+                      absl::ToInt64Milliseconds(core.clock().Monotonic() - *fresh_as_of),
                       " ms behind");
 }
 
@@ -67,9 +67,9 @@ void FailLost(const Call& call, const Token& token) {
 }
 
 bool MeetsReadBound(const Call& call) {
-  Node& node = call.node;
+  Core& core = call.core;
   const ReadBound& bound = call.session.bound;
-  const bool latest = node.has_latest_writes();
+  const bool latest = core.has_latest_writes();
   if (!latest && bound.source == ReadBound::Source::kPrimary) {
     return call.Deny("MASTERDOWN This node is not the primary, which the read asked for.");
   }
@@ -77,9 +77,9 @@ bool MeetsReadBound(const Call& call) {
   if (bound.after.empty() && !limit) return true;
 
   const absl::Duration arrived_at = call.ArrivedAt();
-  const std::optional<absl::Duration> fresh_as_of = node.fresh_as_of();
+  const std::optional<absl::Duration> fresh_as_of = core.fresh_as_of();
   const TokenState verdict = JudgeToken(
-      node, bound.after, latest ? Knowledge::kComplete : KnowledgeOf(fresh_as_of, arrived_at));
+      core, bound.after, latest ? Knowledge::kComplete : KnowledgeOf(fresh_as_of, arrived_at));
   const bool fresh = !limit || fresh_as_of >= arrived_at - *limit;
   if (verdict == TokenState::kMet && fresh) return true;
   if (verdict == TokenState::kLost) {
@@ -87,15 +87,15 @@ bool MeetsReadBound(const Call& call) {
     return false;
   }
 
-  const bool linked = node.links().upstream_connected();
+  const bool linked = core.links().upstream_connected();
   const absl::Duration patience =
-      bound.max_wait.value_or(absl::Milliseconds(node.live_options().read_wait_ms.load()));
+      bound.max_wait.value_or(absl::Milliseconds(core.live_options().read_wait_ms.load()));
   const bool waits = (linked || fresh) && call.Wait(patience);
   // A token's records come by themselves, but only an echo makes the replica fresher. A chain
   // needs a few. Each echo wakes this read, so with no limit a delayed replica would never rest.
   constexpr int kMaxUrgentProbes = 4;
   if (!fresh && linked && call.session.parking->urgent_probes++ < kMaxUrgentProbes) {
-    node.applier().ProbeUrgently();
+    core.applier().ProbeUrgently();
   }
   if (waits) return false;
   if (!fresh) {
@@ -104,7 +104,7 @@ bool MeetsReadBound(const Call& call) {
   }
   call.counters.Add(Counter::kStaleReadsRefused);
   return call.Deny(absl::StrCat("BEHIND the replica has not reached ", TextOf(bound.after),
-                                ", and is at ", FormatToken(node.Header().position())));
+                                ", and is at ", FormatToken(core.Header().position())));
 }
 
 }  // namespace lapse

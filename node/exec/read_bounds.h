@@ -14,6 +14,6 @@ bool MeetsReadBound(const Call& call);
 void FailLost(const Call& call, const Token& token);
 
 // For an error, as in "the replica may be 12 ms behind". Requires: it may lack the latest writes.
-std::string DescribeStaleness(const Node& node);
+std::string DescribeStaleness(const Core& core);
 
 }  // namespace lapse

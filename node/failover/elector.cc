@@ -8,8 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/check.h"
 #include "common/text.h"
-#include "node/config/address.h"
-#include "node/sentinel/own_state.h"
+#include "node/failover/own_state.h"
 #include "replication/format/compatibility.h"
 
 namespace lapse {
@@ -26,20 +25,20 @@ constexpr absl::Duration kRoleRetryInterval = absl::Seconds(1);
 constexpr absl::Duration kUnfitTime = absl::Seconds(5);
 constexpr int kMostTriesToResign = 8;
 
-v1::Registration IdentityOf(const Node& node) {
-  const Options options = node.options();
+v1::Registration IdentityOf(const Core& core) {
+  const Options options = core.options();
   v1::Registration identity;
   v1::ClusterMember& member = *identity.mutable_member();
   member.set_host(options.cluster_host());
   DescribeClientPorts(options, member);
-  member.set_address(JoinHostPort(member.host(), options.public_grpc_port()));
-  member.set_run_id(node.run_id());
+  member.set_address(options.cluster_address());
+  member.set_run_id(core.run_id());
   member.set_feature_level(kFeatureLevel);
   const bool direct = !options.peer_host.empty();
   identity.set_peer_host(direct ? options.peer_host : member.host());
   identity.set_peer_grpc_port(direct ? options.grpc_port : options.public_grpc_port());
   identity.set_peer_resp_port(direct ? options.resp_port() : options.public_resp_port());
-  identity.set_node_id(node.id());
+  identity.set_node_id(core.id());
   identity.set_durable(options.append_only);
   return identity;
 }
@@ -50,30 +49,30 @@ uint64_t OriginOf(const v1::History& history) {
 
 }  // namespace
 
-Elector::Elector(Node& node, Etcd& etcd)
-    : node_(node),
-      election_status_(node.failover()),
-      clock_(node.clock()),
-      ttl_(absl::Seconds(node.options().lease_s)),
-      identity_(IdentityOf(node)),
+Elector::Elector(Core& core, ElectionStatus& status, KnownMembers known_members, Etcd& etcd)
+    : core_(core),
+      status_(status),
+      clock_(core.clock()),
+      ttl_(absl::Seconds(core.options().lease_s)),
+      identity_(IdentityOf(core)),
       membership_(etcd, clock_, ttl_),
-      in_sync_list_(node.journal()),
-      known_members_(node, identity_.member().address()) {}
+      in_sync_list_(core.journal()),
+      known_members_(std::move(known_members)) {}
 
 absl::Duration Elector::Step() {
   const absl::Duration began = clock_.Monotonic();
   // While etcd is away, absent members have no chance to return.
   if (!in_touch_) standing_since_ += began - stepped_at_;
   stepped_at_ = began;
-  if (election_status_.TakePoke() || membership_.outdated() || began >= refresh_at_) {
+  if (status_.TakePoke() || membership_.outdated() || began >= refresh_at_) {
     const absl::Status refreshed = membership_.Refresh();
     in_touch_ = refreshed.ok();
-    node_.journal().promises().set_lost_etcd(!in_touch_);
+    core_.journal().promises().set_lost_etcd(!in_touch_);
     if (!in_touch_) {
       news_.etcd_error = std::string(refreshed.message());
-      node_.lease().GoOnWithoutEtcd(clock_.Monotonic() + ttl_);
+      core_.lease().GoOnWithoutEtcd(clock_.Monotonic() + ttl_);
     }
-    const bool settled = in_touch_ && roster().has_primary() && node_.started();
+    const bool settled = in_touch_ && roster().has_primary() && core_.started();
     refresh_at_ =
         began + std::min(ttl_ / kRenewalsPerTtl, settled ? kLongestInterval : kUnsettledInterval);
   }
@@ -85,18 +84,18 @@ absl::Duration Elector::Step() {
   } else {
     handover_.reset();
   }
-  const Lease& lease = node_.lease();
+  const Lease& lease = core_.lease();
   // Noting the change may wait for a long command, which this thread must not.
-  if (lease.held() == node_.lacks_lease()) node_.chores().wakeup().Notify();
-  news_.lease_until = node_.is_replica() ? membership_.valid_until() : lease.until();
+  if (lease.held() == core_.admission().lacks_lease()) core_.chores().wakeup().Notify();
+  news_.lease_until = core_.is_replica() ? membership_.valid_until() : lease.until();
   news_.leads_by_promises = !in_touch_ && lease.rests_on_promises();
-  election_status_.Post(roster(), news_);
+  status_.Post(roster(), news_);
   if (acted && membership_.outdated()) return absl::ZeroDuration();
   if (acted && (changing_role() || handover_)) return kBusyInterval;
   const absl::Duration now = clock_.Monotonic();
   absl::Duration wake_at = refresh_at_;
   if (acted && appointed()) wake_at = std::min(wake_at, now + kReviewInterval);
-  if (acted && IsBoundByPromise()) wake_at = std::min(wake_at, node_.journal().promises().until());
+  if (acted && IsBoundByPromise()) wake_at = std::min(wake_at, core_.journal().promises().until());
   return std::max(wake_at - now, kBusyInterval);
 }
 
@@ -106,7 +105,7 @@ absl::Status Elector::Act() {
   known_members_.Note(roster());
   NoteProgress();
   NoteLiveness();
-  if (node_.started() && !changing_role()) TakeRole();
+  if (core_.started() && !changing_role()) TakeRole();
   if (!appointed() && has_tried_role()) handover_.reset();
   if (roster().has_primary()) {
     news_.obstacle.clear();
@@ -115,14 +114,14 @@ absl::Status Elector::Act() {
   if (membership_.self() == nullptr) standing_since_ = clock_.Monotonic();
   LAPSE_RETURN_IF_ERROR(membership_.Register(Describe()));
   if (membership_.outdated()) return absl::OkStatus();
-  if (const auto removal = election_status_.removals().NextChange(roster())) {
+  if (const auto removal = status_.removals().NextChange(roster())) {
     return membership_.Commit(*removal);
   }
   if (!roster().has_primary()) return Vote();
   if (!appointed()) return absl::OkStatus();
   if (has_tried_role()) return Lead();
   // One record may take long to apply, so this is more patient than an election is.
-  const absl::Duration patience = std::max(ttl_, election_status_.election_wait());
+  const absl::Duration patience = std::max(ttl_, status_.election_wait());
   return IsStuckFor(patience) ? Resign("it got stuck in beginning its epoch") : absl::OkStatus();
 }
 
@@ -131,16 +130,16 @@ void Elector::KeepLease() {
   // It must have begun this epoch and listed itself, or a node without its writes could win.
   const bool leads = appointed() && number == led_epoch_ && number != resigned_epoch_ &&
                      roster().epoch.in_sync_version() > 0;
-  if (!leads) return node_.lease().End();
-  node_.lease().Hold({.epoch_number = number,
+  if (!leads) return core_.lease().End();
+  core_.lease().Hold({.epoch_number = number,
                       .etcd_until = membership_.valid_until(),
-                      .listed = node_.in_sync().BindingNodes(),
+                      .listed = core_.in_sync().BindingNodes(),
                       .registered = roster().ReplicaIds()});
 }
 
 void Elector::NoteProgress() {
   const uint64_t progress =
-      node_.applied_sequence() + node_.journal().load_progress().loaded_bytes();
+      core_.applied_sequence() + core_.journal().load_progress().loaded_bytes();
   if (std::exchange(progress_, progress) != progress) progressed_at_ = clock_.Monotonic();
 }
 
@@ -149,7 +148,7 @@ void Elector::NoteLiveness() {
     last_primary_id_ = primary->registration.node_id();
     saw_primary_under_ = membership_.lease();
   }
-  if (!node_.serving()) {
+  if (!core_.serving()) {
     live_under_ = 0;
   } else if (saw_primary_under_ == membership_.lease() && HasKeptUpWith(last_primary_id_)) {
     live_under_ = membership_.lease();
@@ -158,9 +157,9 @@ void Elector::NoteLiveness() {
 
 // A stream from its address is not enough, since it may have restarted there as a replica.
 bool Elector::HasKeptUpWith(uint64_t primary_id) const {
-  if (!node_.is_replica()) return primary_id == node_.id();
-  return node_.links().upstream().heard_at &&
-         node_.journal().lineage().chain() == std::vector{primary_id};
+  if (!core_.is_replica()) return primary_id == core_.id();
+  return core_.links().upstream().heard_at &&
+         core_.journal().lineage().chain() == std::vector{primary_id};
 }
 
 bool Elector::has_tried_role() const {
@@ -181,14 +180,14 @@ void Elector::TakeRole() {
   }
   role_ = {roster().epoch_number(), roster().primary_lease};
   changed_at_ = now;
-  change_ = node_.role_changes().Post(ChangeOfRole());
+  change_ = core_.roles().changes().Post(ChangeOfRole());
 }
 
 std::function<absl::Status()> Elector::ChangeOfRole() {
-  Node& node = node_;
+  Core& core = core_;
   const uint64_t number = roster().epoch_number();
-  if (appointed()) return [&node, number] { return node.Lead(number); };
-  if (!roster().has_primary()) return [&node] { return node.StandBy(); };
+  if (appointed()) return [&core, number] { return core.roles().Lead(number); };
+  if (!roster().has_primary()) return [&core] { return core.roles().StandBy(); };
   PrimaryAddress address;
   // At this node's own address is an earlier run of it, whose lease has yet to lapse.
   const Roster::Member* primary = roster().primary();
@@ -196,7 +195,7 @@ std::function<absl::Status()> Elector::ChangeOfRole() {
     const v1::Registration& peer = primary->registration;
     address = {peer.peer_host(), peer.peer_grpc_port(), peer.peer_resp_port(), number};
   }
-  return [&node, address] { return node.ChangeRole(address); };
+  return [&core, address] { return core.roles().Change(address); };
 }
 
 // A primary that has stood down, or has registered again, relies on no lease or promise any more.
@@ -205,7 +204,7 @@ bool Elector::IsLastPrimaryDone() const {
 }
 
 bool Elector::IsBoundByPromise() const {
-  const Promises& promises = node_.journal().promises();
+  const Promises& promises = core_.journal().promises();
   if (roster().has_primary() || !promises.outstanding()) return false;
   if (roster().epoch_number() == 0) return promises.given();
   return !IsLastPrimaryDone();
@@ -213,7 +212,7 @@ bool Elector::IsBoundByPromise() const {
 
 v1::Registration Elector::Describe() const {
   v1::Registration registration = identity_;
-  DescribeState(node_, *registration.mutable_member());
+  DescribeState(core_, status_, *registration.mutable_member());
   const bool candidate = !roster().has_primary();
   // A disk that hangs must not hold up the election for as long as this thread renews the lease.
   const bool stuck = IsStuckFor(ttl_);
@@ -221,32 +220,32 @@ v1::Registration Elector::Describe() const {
   const bool closed_stream = has_tried_role();
   const bool bound = IsBoundByPromise();
   // Nor must a node that has only just started.
-  const bool too_new = bound && !node_.journal().promises().given();
-  registration.set_loading(!node_.started() ||
-                           (candidate && (node_.loading() || stuck || too_new)));
-  registration.set_wish(election_status_.wish());
+  const bool too_new = bound && !core_.journal().promises().given();
+  registration.set_loading(!core_.started() ||
+                           (candidate && (core_.loading() || stuck || too_new)));
+  registration.set_wish(status_.wish());
   if (candidate && closed_stream && !bound) *registration.mutable_ballot() = MakeBallot();
   return registration;
 }
 
 v1::Ballot Elector::MakeBallot() const {
-  const Lineage& lineage = node_.journal().lineage();
+  const Lineage& lineage = core_.journal().lineage();
   const uint64_t number = roster().epoch_number();
   v1::Ballot ballot;
   ballot.set_after_epoch(number);
-  *ballot.mutable_received() = lineage.PositionAt(node_.log().last_sequence());
+  *ballot.mutable_received() = lineage.PositionAt(core_.log().last_sequence());
   ballot.set_newest_epoch(lineage.PositionAt(UINT64_MAX).epoch_number());
   ballot.set_origin(OriginOf(lineage.history()));
-  ballot.set_was_live(node_.serving() && (live_under_ == membership_.lease() ||
+  ballot.set_was_live(core_.serving() && (live_under_ == membership_.lease() ||
                                           (number != 0 && led_epoch_ == number)));
-  for (const uint64_t id : node_.journal().copy_ids().all()) ballot.add_copy_ids(id);
+  for (const uint64_t id : core_.journal().copy_ids().all()) ballot.add_copy_ids(id);
   if (number == 0) {
     const std::vector<std::string>& earlier = known_members_.addresses();
     ballot.mutable_earlier_members()->Assign(earlier.begin(), earlier.end());
   }
   absl::Status health = change_->result;
-  health.Update(node_.log().error());
-  health.Update(node_.applier().state().error);
+  health.Update(core_.log().error());
+  health.Update(core_.applier().state().error);
   if (!health.ok()) {
     ballot.set_trouble("has trouble with its log: " + Printable(MessageOf(health)));
   } else if (clock_.Monotonic() < unfit_until_) {
@@ -263,8 +262,7 @@ bool Elector::MayStillHoldLease() const {
 }
 
 absl::Status Elector::Vote() {
-  const absl::Duration patience =
-      roster().epoch_number() == 0 ? ttl_ : election_status_.election_wait();
+  const absl::Duration patience = roster().epoch_number() == 0 ? ttl_ : status_.election_wait();
   const Verdict verdict = Decide(roster(), clock_.Monotonic() >= standing_since_ + patience);
   news_.awaited = verdict.awaited;
   if (verdict.winner == nullptr) {
@@ -296,15 +294,15 @@ absl::Status Elector::Lead() {
     handover_.reset();
   }
   if (number == resigned_epoch_ && !handover_) return Resign(resignation_);
-  const std::string trouble = log_watch_.Check(node_.log(), clock_.Monotonic());
+  const std::string trouble = log_watch_.Check(core_.log(), clock_.Monotonic());
   if (!trouble.empty() && in_sync_list_.HasHeir(roster())) return Resign("it " + trouble);
 
-  const uint64_t origin = OriginOf(node_.journal().lineage().history());
+  const uint64_t origin = OriginOf(core_.journal().lineage().history());
   if (successor != nullptr && !handover_) {
-    handover_.emplace(node_, successor->registration.node_id());
+    handover_.emplace(core_, successor->registration.node_id());
   }
   if (number == resigned_epoch_ || (handover_ && handover_->Advance())) {
-    node_.lease().HandOver();
+    core_.lease().HandOver();
     resigned_epoch_ = number;
     resignation_ = "a planned switch was broken off";
     const std::string reason = absl::StrCat("an operator had ", identity_.member().address(),
@@ -344,13 +342,13 @@ absl::Status Elector::Appoint(const Verdict& verdict, uint64_t origin,
 absl::Status Elector::Resign(const std::string& reason) {
   resigned_epoch_ = roster().epoch_number();
   resignation_ = reason;
-  node_.lease().End();
+  core_.lease().End();
   return membership_.Commit(roster().Resign(reason, in_sync_list_.Final(roster())));
 }
 
 void Elector::Leave() {
-  node_.HoldWrites(true);
-  node_.lease().End();
+  core_.admission().HoldWrites(true);
+  core_.lease().End();
   if (!in_touch_) return;
   // Only the resignation says which replicas have the last writes, and any other commit voids it.
   absl::Status status = membership_.Refresh();

@@ -8,7 +8,7 @@
 
 #include "absl/status/status.h"
 #include "absl/time/time.h"
-#include "node/assembly/node.h"
+#include "node/core/core.h"
 #include "node/failover/election.h"
 #include "node/failover/election_status.h"
 #include "node/failover/etcd.h"
@@ -21,13 +21,13 @@
 namespace lapse {
 
 // Keeps a node in the role that etcd gives it, and takes part in elections. It is for one thread,
-// which waits only for etcd: what waits for the disk goes to Node::role_changes(), so that the
+// which waits only for etcd: what waits for the disk goes to Roles::changes(), so that the
 // lease is renewed meanwhile.
 class Elector {
  public:
-  Elector(Node& node, Etcd& etcd);
+  Elector(Core& core, ElectionStatus& status, KnownMembers known_members, Etcd& etcd);
 
-  // Returns how long to wait for the election_status's wakeup() before the next call.
+  // Returns how long to wait for the ElectionStatus's wakeup() before the next call.
   absl::Duration Step();
   // Gives up the lease, so that the others need not wait for it to lapse. Call it last.
   void Leave();
@@ -67,8 +67,8 @@ class Elector {
   absl::Status Appoint(const Verdict& verdict, uint64_t origin, const Roster::List& in_sync);
   absl::Status Resign(const std::string& reason);
 
-  Node& node_;
-  ElectionStatus& election_status_;
+  Core& core_;
+  ElectionStatus& status_;
   const Clock& clock_;
   const absl::Duration ttl_;
   const v1::Registration identity_;

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <memory>
 
-#include "node/assembly/node.h"
+#include "node/core/core.h"
 
 namespace lapse {
 
@@ -11,12 +11,12 @@ namespace lapse {
 // Writes wait from then until it is destroyed, or the primary has become a replica.
 class Handover {
  public:
-  Handover(Node& node, uint64_t successor_id)
-      : node_(node), successor_id_(successor_id), goal_(node.log().last_sequence()) {}
+  Handover(Core& core, uint64_t successor_id)
+      : core_(core), successor_id_(successor_id), goal_(core.log().last_sequence()) {}
   Handover(const Handover&) = delete;
   Handover& operator=(const Handover&) = delete;
   ~Handover() {
-    if (hold_ != nullptr && !node_.is_replica()) HoldWrites(false);
+    if (hold_ != nullptr && !core_.is_replica()) HoldWrites(false);
   }
 
   uint64_t successor_id() const { return successor_id_; }
@@ -28,27 +28,27 @@ class Handover {
       if (HasArrived(goal_)) hold_ = HoldWrites(true);
       return false;
     }
-    return hold_->done && HasArrived(node_.log().last_sequence());
+    return hold_->done && HasArrived(core_.log().last_sequence());
   }
 
  private:
   // The last replies are sent after the switch, so every listed replica must have their records.
   bool HasArrived(uint64_t sequence) {
     // Each is asked, since a probe also says what has been received.
-    node_.links().CountConfirmed(sequence);
-    return node_.links().HasConfirmed(successor_id_, sequence) &&
-           node_.in_sync().received_sequence() >= sequence;
+    core_.links().CountConfirmed(sequence);
+    return core_.links().HasConfirmed(successor_id_, sequence) &&
+           core_.in_sync().received_sequence() >= sequence;
   }
 
   // It waits for the running commands, which the thread that renews the lease must not.
   std::shared_ptr<Task> HoldWrites(bool held) {
-    return node_.role_changes().Post([&node = node_, held] {
-      node.HoldWrites(held);
+    return core_.roles().changes().Post([&core = core_, held] {
+      core.admission().HoldWrites(held);
       return absl::OkStatus();
     });
   }
 
-  Node& node_;
+  Core& core_;
   const uint64_t successor_id_;
   const uint64_t goal_;
   std::shared_ptr<Task> hold_;

@@ -8,23 +8,25 @@
 
 namespace lapse {
 
-class Node;
+class Core;
 
 // The other members of the cluster, which a node keeps in `dir`. If etcd is wiped or replaced, any
 // of them may have later writes or still be the primary, and only this says so. For one thread.
 class KnownMembers {
  public:
-  // It reads the file. `address` is the node's own.
-  KnownMembers(Node& node, std::string address);
+  // Reads the file. A node must not start if it cannot, since it would then wait for no one.
+  static absl::StatusOr<KnownMembers> Load(Core& core);
 
   // Takes them from `roster`, unless that knows of no election.
   void Note(const Roster& roster);
   const std::vector<std::string>& addresses() const { return addresses_; }
 
  private:
+  explicit KnownMembers(Core& core);
+
   KeptFile file_;
-  const std::string cluster_name_;
-  const std::string address_;
+  std::string cluster_name_;
+  std::string address_;  // The node's own.
   std::vector<std::string> addresses_;
 };
 

@@ -8,7 +8,6 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/text.h"
-#include "node/assembly/node.h"
 #include "node/failover/election_status.h"
 
 namespace lapse {
@@ -52,19 +51,18 @@ absl::Status CheckRemovable(const Roster& roster, const std::string& address) {
 
 }  // namespace
 
-absl::Status MemberRemovals::Await(Node& node, const std::string& address,
+absl::Status MemberRemovals::Await(ElectionStatus& status, const Clock& clock,
+                                   const std::string& address,
                                    absl::FunctionRef<bool()> cancelled) {
-  ElectionStatus& election_status = node.failover();
-  if (!election_status.enabled())
-    return absl::FailedPreconditionError("the node has no etcd-endpoints");
-  if (const v1::Failover cluster = election_status.Read(); !cluster.etcd_error().empty()) {
+  if (!status.enabled()) return absl::FailedPreconditionError("the node has no etcd-endpoints");
+  if (const v1::Failover cluster = status.Read(); !cluster.etcd_error().empty()) {
     return absl::UnavailableError(cluster.etcd_error());
   }
-  const absl::Duration give_up_at = node.clock().Monotonic() + kRemovalPatience;
+  const absl::Duration give_up_at = clock.Monotonic() + kRemovalPatience;
   MutexLock lock(mutex_);
   const auto request = requests_.insert(requests_.end(), {address});
-  election_status.Poke();
-  while (!request->result && !cancelled() && node.clock().Monotonic() < give_up_at) {
+  status.Poke();
+  while (!request->result && !cancelled() && clock.Monotonic() < give_up_at) {
     lock.unlock();
     std::this_thread::sleep_for(kRemovalPollInterval);
     lock.lock();
@@ -73,7 +71,7 @@ absl::Status MemberRemovals::Await(Node& node, const std::string& address,
   requests_.erase(request);
   lock.unlock();
   if (!result) {
-    const std::string error = election_status.Read().etcd_error();
+    const std::string error = status.Read().etcd_error();
     return absl::AbortedError(
         absl::StrCat("etcd has not confirmed the removal", error.empty() ? "" : ": ", error));
   }

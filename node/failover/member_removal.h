@@ -12,14 +12,16 @@
 
 namespace lapse {
 
-class Node;
+class ElectionStatus;
 
 // Operators' requests that the cluster forget a member, which wait for the Elector. Thread-safe.
 class MemberRemovals {
  public:
-  // Has the Elector of `node` remove the member, and waits until that is done or refused, a few
-  // seconds are over, or `cancelled` says so. The errors are those of AdminService.RemoveMember.
-  absl::Status Await(Node& node, const std::string& address, absl::FunctionRef<bool()> cancelled);
+  // Has the Elector behind `status` remove the member, and waits until that is done or refused, a
+  // few seconds are over, or `cancelled` says so. The errors are those of
+  // AdminService.RemoveMember.
+  absl::Status Await(ElectionStatus& status, const Clock& clock, const std::string& address,
+                     absl::FunctionRef<bool()> cancelled);
 
   // Answers the requests that `roster` decides, and returns what to commit for the next, if any.
   std::optional<Etcd::Change> NextChange(const Roster& roster);

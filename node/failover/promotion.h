@@ -6,11 +6,12 @@
 
 namespace lapse {
 
-class Node;
+class Core;
+class ElectionStatus;
 
 // Asks through etcd that `node` be the primary, and waits until it takes writes, `patience` is
 // over or `cancelled` says so.
-absl::Status AwaitPromotion(Node& node, bool force, absl::Duration patience,
+absl::Status AwaitPromotion(Core& core, ElectionStatus& status, bool force, absl::Duration patience,
                             absl::FunctionRef<bool()> cancelled);
 
 }  // namespace lapse

@@ -18,7 +18,6 @@
 #include "node/grpc/status.h"
 #include "node/metrics/recorder.h"
 #include "node/metrics/reports.h"
-#include "node/sentinel/own_state.h"
 #include "node/sentinel/sentinel.h"
 #include "node/upstream/reach.h"
 #include "replication/format/record.h"
@@ -56,7 +55,7 @@ class AdminService final : public v1::AdminService::Service {
     const Options options = node_.options();
     response->set_run_id(node_.run_id());
     response->set_serving(node_.serving());
-    if (const std::optional<PrimaryAddress> primary = node_.ShownPrimary()) {
+    if (const std::optional<PrimaryAddress> primary = node_.roles().ShownPrimary()) {
       const Links::Upstream link = node_.links().upstream();
       response->set_upstream_address(link.AddressOf(*primary));
       response->set_upstream_connected(link.connected);
@@ -77,7 +76,7 @@ class AdminService final : public v1::AdminService::Service {
       return {grpc::FAILED_PRECONDITION, "this node has no etcd-endpoints"};
     }
     node_.sentinel().OnOffer(request->view());
-    *response = ShareOwnView(node_);
+    *response = node_.ShareOwnView();
     return Done(*response);
   }
 
@@ -104,7 +103,7 @@ class AdminService final : public v1::AdminService::Service {
                           v1::SetOptionsResponse* response) override {
     OptionPairs changes;
     for (const auto& [name, value] : request->options()) changes.emplace_back(name, value);
-    const absl::Status status = node_.SetOptions(changes);
+    const absl::Status status = node_.config().Set(changes);
     return status.ok() ? Done(*response) : ToGrpc(status);
   }
 
@@ -146,7 +145,7 @@ class AdminService final : public v1::AdminService::Service {
     if (!duration.ok()) return ToGrpc(duration.status());
     if (*duration > absl::Hours(1)) return {grpc::INVALID_ARGUMENT, "a pause is an hour at most"};
     if (!node_.started()) return ToGrpc(absl::UnavailableError("the node is loading"));
-    if (const absl::Status paused = node_.PauseWrites(*duration); !paused.ok()) {
+    if (const absl::Status paused = node_.admission().PauseWrites(*duration); !paused.ok()) {
       return ToGrpc(paused);
     }
     spdlog::info("Writes are paused for {}", absl::FormatDuration(*duration));
@@ -189,15 +188,16 @@ class AdminService final : public v1::AdminService::Service {
     const absl::StatusOr<absl::Duration> wait =
         request->has_wait() ? DurationOf(request->wait(), "wait") : kDefaultPromotionWait;
     if (!wait.ok()) return ToGrpc(wait.status());
-    const absl::Status promoted =
-        AwaitPromotion(node_, request->force(), *wait, [&] { return context->IsCancelled(); });
+    const absl::Status promoted = AwaitPromotion(node_, node_.failover(), request->force(), *wait,
+                                                 [&] { return context->IsCancelled(); });
     return promoted.ok() ? Done(*response) : ToGrpc(promoted);
   }
 
   grpc::Status RemoveMember(grpc::ServerContext* context, const v1::RemoveMemberRequest* request,
                             v1::RemoveMemberResponse* response) override {
-    const absl::Status removed = node_.failover().removals().Await(
-        node_, request->address(), [&] { return context->IsCancelled(); });
+    const absl::Status removed =
+        node_.failover().removals().Await(node_.failover(), node_.clock(), request->address(),
+                                          [&] { return context->IsCancelled(); });
     return removed.ok() ? Done(*response) : ToGrpc(removed);
   }
 

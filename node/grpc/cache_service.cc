@@ -142,12 +142,12 @@ class Rpc {
     }
     // Once the node is stopping, no other thread is sure to sync what this call wrote.
     (worker_.stopping ? node.log().Sync() : node.log().Flush()).IgnoreError();
-    const bool may_tell = !session_.parking && node.CanSendReply(session_.barrier);
-    if (node.LostLeaseSinceWrite(session_.barrier)) {
+    const bool can_send = !session_.parking && node.admission().CanSendReply(session_.barrier);
+    if (node.admission().LostLeaseSinceWrite(session_.barrier)) {
       return Finish(
           {grpc::UNKNOWN, "the primary lost its lease or its replicas, so the write may not last"});
     }
-    if (may_tell) return Finish(ToGrpc(status_));
+    if (can_send) return Finish(ToGrpc(status_));
     if (worker_.stopping && node.log().failing()) {
       return Finish(ToGrpc(absl::UnknownError(node.log().error().message())));
     }

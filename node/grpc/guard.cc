@@ -27,13 +27,15 @@ std::optional<std::string_view> Find(std::span<const grpc_metadata> headers,
   return std::nullopt;
 }
 
-void CheckCall(void* node, grpc_auth_context* /*connection*/, const grpc_metadata* first_header,
+void CheckCall(void* state, grpc_auth_context* /*connection*/, const grpc_metadata* first_header,
                size_t header_count, grpc_process_auth_metadata_done_cb done, void* call) {
   const std::span headers(first_header, header_count);
+  Node& node = *static_cast<Node*>(state);
+  const auto accepts = [&](auto user, auto password) { return node.AcceptsLogin(user, password); };
+  const bool open = !node.port().password.is_set() ||
+                    Find(headers, ":path").value_or("").starts_with("/grpc.health.v1.Health/");
   const absl::Status status =
-      Find(headers, ":path").value_or("").starts_with("/grpc.health.v1.Health/")
-          ? absl::OkStatus()
-          : CheckAuthorization(*static_cast<Node*>(node), Find(headers, kAuthorizationHeader));
+      open ? absl::OkStatus() : CheckAuthorization(Find(headers, kAuthorizationHeader), accepts);
   done(call, nullptr, 0, nullptr, 0, static_cast<grpc_status_code>(status.code()),
        std::string(status.message()).c_str());
 }

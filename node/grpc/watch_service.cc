@@ -41,7 +41,7 @@ absl::Status WatchService::Serve(const grpc::ServerContext& context,
   absl::Duration heartbeat_at = -absl::InfiniteDuration();
   for (bool behind = true; !stopping_;) {
     if (context.IsCancelled()) return absl::CancelledError();
-    if (node_.has_lost_lease()) return StatusOfError(kMasterDown);
+    if (node_.admission().has_lost_lease()) return StatusOfError(kMasterDown);
     if (response.events_size() > 0 || node_.clock().Monotonic() >= heartbeat_at) {
       if (!writer.Write(response)) return absl::CancelledError();
       heartbeat_at = node_.clock().Monotonic() + kHeartbeat;

@@ -123,8 +123,8 @@ Reading ReadNode(Node& node) {
       .log_size_bytes = node.journal().snapshot_bytes() + log.files().end().byte - log_start_byte,
       .log_writable = !log.failing(),
       .log_fsync = log.fsync_durations(),
-      .connected_clients = node.connected_clients()};
-  if (node.ShownPrimary()) reading.upstream = ReadUpstream(node);
+      .connected_clients = node.port().connected_clients};
+  if (node.roles().ShownPrimary()) reading.upstream = ReadUpstream(node);
   ReadCommands(counters, reading);
   ReadFailover(node, reading);
   return reading;

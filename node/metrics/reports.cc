@@ -47,7 +47,7 @@ void ReportStatus(Node& node, v1::StatusResponse& response) {
   response.set_version(LAPSE_VERSION);
   response.set_loading(node.loading());
   if (response.loading()) response.set_loaded_percent(node.journal().load_progress().percent());
-  response.set_writes_paused(node.writes_paused());
+  response.set_writes_paused(node.admission().writes_paused());
   response.set_resp_port(node.options().resp_port());
   response.set_run_id(node.run_id());
   response.set_keys(stats.total.keys);
@@ -59,7 +59,7 @@ void ReportStatus(Node& node, v1::StatusResponse& response) {
   for (const std::string& path : set_aside.paths) response.add_set_aside_files(Printable(path));
   response.set_set_aside_bytes(set_aside.bytes);
   response.set_set_aside_records(set_aside.records);
-  if (const std::optional<PrimaryAddress> primary = node.ShownPrimary()) {
+  if (const std::optional<PrimaryAddress> primary = node.roles().ShownPrimary()) {
     ReportUpstream(node, *primary, stats.counters, *response.mutable_upstream());
   }
   if (node.failover().enabled()) *response.mutable_failover() = ReportFailover(node);

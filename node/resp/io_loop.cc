@@ -11,7 +11,7 @@
 #include <utility>
 
 #include "node/net/listener.h"
-#include "node/sentinel/port.h"
+#include "node/sentinel/sentinel.h"
 
 namespace lapse {
 namespace {
@@ -76,7 +76,7 @@ void IoLoop::Adopt(Descriptor socket, SSL_CTX* tls) {
 void IoLoop::Wake() { eventfd_write(wakeup_.get(), 1); }
 
 std::atomic<size_t>& IoLoop::connected_clients() {
-  return workspace_.sentinel ? node_.sentinel_port().connected_clients : node_.connected_clients();
+  return node_.port(workspace_.sentinel).connected_clients;
 }
 
 void IoLoop::Run(const std::stop_token& stop) {
@@ -87,7 +87,7 @@ void IoLoop::Run(const std::stop_token& stop) {
     const int count = epoll_wait(epoll_.get(), events.data(), events.size(), TimeoutMs());
     const absl::Duration turn_began = node_.clock().Monotonic();
     workspace_.now_ms = absl::ToInt64Milliseconds(turn_began);
-    node_.CheckLease(turn_began);
+    node_.admission().CheckLease(turn_began);
     if (!parked_.empty() && (!listening_ || turn_began >= retry_parked_at_)) RetryParked();
     for (Connection* connection : turn_) {
       if (connection->handler.runnable()) connection->handler.Continue();

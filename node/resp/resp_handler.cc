@@ -12,7 +12,7 @@
 #include "node/exec/multi.h"
 #include "node/pubsub/subscriber.h"
 #include "node/resp/resp_reply.h"
-#include "node/sentinel/port.h"
+#include "node/sentinel/sentinel.h"
 
 namespace lapse {
 namespace {
@@ -73,12 +73,12 @@ bool IsHttp(const Command* command, Arguments arguments) {
 }  // namespace
 
 RespHandler::RespHandler(Workspace& workspace, ClientSocket socket) : workspace_(workspace) {
-  Node& node = workspace.gate.node();
+  Core& core = workspace.gate.core();
   session_.sentinel = workspace.sentinel;
-  if (session_.sentinel) session_.reply_room = SentinelPort::kMaxReplyBytes;
-  client_ = std::make_unique<ConnectedClient>(node.clients(session_), std::move(socket),
-                                              node.clock().Monotonic());
-  session_.logged_in = !node.password(session_).is_set();
+  if (session_.sentinel) session_.reply_room = kSentinelReplyBytes;
+  client_ = std::make_unique<ConnectedClient>(core.port(session_.sentinel).clients,
+                                              std::move(socket), core.clock().Monotonic());
+  session_.logged_in = !core.port(session_.sentinel).password.is_set();
   session_.client = client_.get();
 }
 
@@ -190,7 +190,7 @@ void RespHandler::Report() {
 bool RespHandler::RunBatch(std::string_view& input) {
   Gate& gate = workspace_.gate;
   const std::vector<std::string_view>& views = workspace_.arguments.views;
-  const size_t max_bulk_bytes = gate.node().live_options().max_bulk_bytes;
+  const size_t max_bulk_bytes = gate.core().live_options().max_bulk_bytes;
   workspace_.arguments.Clear();
   Lookahead& lookahead = workspace_.lookahead;
   lookahead.Clear();
@@ -288,7 +288,7 @@ bool RespHandler::AdmitWhileSubscribed(const Command* command, Arguments argumen
 bool RespHandler::WantedThePrimary() const {
   const Subscriber* subscriber = client_->subscriber.get();
   if (session_.sentinel || (subscriber != nullptr && subscriber->WantsOnlyEvents())) return false;
-  return workspace_.gate.node().uses_etcd() || !session_.last_write.empty();
+  return workspace_.gate.core().uses_etcd() || !session_.last_write.empty();
 }
 
 void RespHandler::AttendToOthers() {
@@ -323,7 +323,7 @@ void RespHandler::Fail(std::string_view error) {
 }
 
 void RespHandler::CheckLimits() {
-  const LiveOptions& options = workspace_.gate.node().live_options();
+  const LiveOptions& options = workspace_.gate.core().live_options();
   if (input_.size() > kMaxInputBytesBeforeLogin && untrusted()) {
     Abandon(Counter::kQueryBufferDisconnections, session_.sentinel
                                                      ? "too much was sent to sentinel-port"
@@ -365,22 +365,22 @@ void RespHandler::DropOutput() {
 bool RespHandler::wants_input() const { return !parked_ || input_.size() < kMaxReadBytes; }
 
 std::string_view RespHandler::Released() {
-  Node& node = workspace_.gate.node();
-  const bool may_tell = node.CanSendReply(session_.barrier);
-  const bool may_tell_held = !may_tell && held_ && node.CanSendReply(held_->barrier);
+  Core& core = workspace_.gate.core();
+  const bool can_send = core.admission().CanSendReply(session_.barrier);
+  const bool can_send_held = !can_send && held_ && core.admission().CanSendReply(held_->barrier);
   // A message names no epoch, but one that has to wait must not outlast the lease either.
-  if (!may_tell && session_.barrier.epoch_number == 0) {
-    session_.barrier.epoch_number = node.lease().epoch_number();
+  if (!can_send && session_.barrier.epoch_number == 0) {
+    session_.barrier.epoch_number = core.lease().epoch_number();
   }
-  if (node.LostLeaseSinceWrite(session_.barrier)) {
+  if (core.admission().LostLeaseSinceWrite(session_.barrier)) {
     // Neither OK nor an error would be sure to be true.
     End();
     session_.barrier = {};
-  } else if (may_tell) {
+  } else if (can_send) {
     released_bytes_ = output_.size();
     session_.barrier = {};
     held_.reset();
-  } else if (!held_ || may_tell_held) {
+  } else if (!held_ || can_send_held) {
     if (held_) released_bytes_ = held_->bytes;
     held_ = {output_.size(), session_.barrier};
   }

@@ -29,8 +29,8 @@ class RespHandler {
  public:
   // What the handlers of one thread share.
   struct Workspace {
-    explicit Workspace(Node& node, bool of_sentinel = false)
-        : gate(node), lookahead(node.store()), sentinel(of_sentinel) {}
+    explicit Workspace(Core& core, bool of_sentinel = false)
+        : gate(core), lookahead(core.store()), sentinel(of_sentinel) {}
 
     Gate gate;
     Lookahead lookahead;
@@ -121,7 +121,7 @@ class RespHandler {
   bool WantedThePrimary() const;
   void AttendToOthers();
   void Report();
-  bool locked_out() const { return workspace_.gate.node().LocksOut(session_); }
+  bool locked_out() const { return workspace_.gate.core().LocksOut(session_); }
   // Whether it may have given no password, so that its buffers must stay small.
   bool untrusted() const { return session_.sentinel || locked_out(); }
   bool Congested(size_t waiting_bytes) const;

@@ -20,7 +20,7 @@ bool RefusesReads(const v1::ClusterMember& replica) {
 
 Sentinel::Sentinel(const Options& options, const Clock& clock, Broker& events)
     : cluster_name_(options.cluster_name),
-      own_address_(JoinHostPort(options.cluster_host(), options.public_grpc_port())),
+      own_address_(options.cluster_address()),
       has_port_(options.sentinel_port != 0),
       names_tls_ports_(options.sentinel_uses_tls()),
       down_after_(absl::Seconds(options.lease_s)),

@@ -19,6 +19,10 @@ namespace lapse {
 struct Options;
 struct Roster;
 
+// Clients of sentinel-port may have given no password, so these bound what each can make it hold.
+inline constexpr size_t kSentinelReplyBytes = size_t{256} << 10;
+inline constexpr size_t kSentinelSubscriptionBytes = size_t{1} << 20;
+
 // What a node tells Sentinel's clients. It goes by etcd while the node is in touch with that, and
 // otherwise by its peers. It publishes each change. Thread-safe.
 class Sentinel {

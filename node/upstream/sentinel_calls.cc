@@ -15,7 +15,6 @@
 #include "node/assembly/node.h"
 #include "node/auth/authorization.h"
 #include "node/core/threads.h"
-#include "node/sentinel/own_state.h"
 #include "node/sentinel/sentinel.h"
 #include "node/upstream/dial.h"
 
@@ -53,7 +52,7 @@ class SentinelCalls {
       });
     }
     if (sentinel_.in_touch() && peers_.empty()) return kViewInterval;
-    const v1::ShareViewResponse own = ShareOwnView(node_);
+    const v1::ShareViewResponse own = node_.ShareOwnView();
     const std::vector<Sentinel::Peer> wanted = sentinel_.BeginRound(own);
     for (const Sentinel::Peer& peer : wanted) Ask(peer, own.view());
     // An idle connection would count towards the peer's maxclients.

@@ -56,8 +56,9 @@ class UpstreamLink::Attempt {
     const std::stop_callback cancel(stop, [this] { context_.TryCancel(); });
     own_failure_ = true;
     v1::FollowRequest request;
-    LAPSE_ASSIGN_OR_RETURN(*request.mutable_hello(),
-                           receiver_.MakeHello(node_.may_be_wiped(), link_.primary_.elected_epoch));
+    LAPSE_ASSIGN_OR_RETURN(
+        *request.mutable_hello(),
+        receiver_.MakeHello(node_.roles().may_be_wiped(), link_.primary_.elected_epoch));
     if (link_.received_damage_) request.mutable_hello()->clear_received();
     const Options options = node_.options();
     Announce(options, *request.mutable_hello());
@@ -167,7 +168,7 @@ class UpstreamLink::Attempt {
     }
     if (!streamed_) node_.links().OnUpstreamStart(AnnouncedAddress(response, link_.primary_));
     node_.links().OnUpstreamMessage(node_.clock().Monotonic());
-    if (node_.may_be_wiped() && !node_.loading()) node_.may_be_wiped() = false;
+    if (node_.roles().may_be_wiped() && !node_.loading()) node_.roles().may_be_wiped() = false;
     if (!std::exchange(streamed_, true)) {
       link_.received_damage_ = false;
       node_.counters().Add(response.start().full_sync() ? Counter::kFullSyncsReceived
@@ -232,7 +233,7 @@ void UpstreamLink::Run(const std::stop_token& stop) {
 void UpstreamLink::GiveUp(const std::string& error) {
   spdlog::error("No longer following the primary at {}: {}", address_, error);
   node_.links().OnUpstreamDown(error);
-  if (const absl::Status dropped = node_.DropUnfinishedSync(); !dropped.ok()) {
+  if (const absl::Status dropped = node_.roles().DropUnfinishedSync(); !dropped.ok()) {
     spdlog::error("Cannot go back to the files: {}", MessageOf(dropped));
   }
   node_.log().progress().Notify();

@@ -213,8 +213,8 @@ absl::StatusOr<std::unique_ptr<LoggingNode>> StartNode(const std::string& direct
   LAPSE_ASSIGN_OR_RETURN(std::unique_ptr<Disk> disk, OpenDirectory(directory));
   auto started = std::make_unique<LoggingNode>(std::move(disk));
   Node& node = started->node;
-  LAPSE_RETURN_IF_ERROR(node.Open());
-  LAPSE_RETURN_IF_ERROR(node.Load({}));
+  LAPSE_RETURN_IF_ERROR(node.roles().Open());
+  LAPSE_RETURN_IF_ERROR(node.roles().Load({}));
   started->syncer =
       StartSteps("sync", node.log().wakeup(), [&node] { return node.log().Maintain(); });
   return started;

@@ -27,8 +27,8 @@ FuzzedNode::FuzzedNode(MemoryDisk& disk)
     : node_(SmallOptions(), disk, clock_, {.epoch_id = 1, .hash = kHashSeed}) {}
 
 absl::Status FuzzedNode::Start() {
-  LAPSE_RETURN_IF_ERROR(node_.Open());
-  return node_.Load({});
+  LAPSE_RETURN_IF_ERROR(node_.roles().Open());
+  return node_.roles().Load({});
 }
 
 std::string FuzzedNode::Converse(std::string_view requests, size_t piece_bytes) {

@@ -411,7 +411,7 @@ TEST_F(RespServerTest, ClientsOnSeveralThreadsLoseNoWriteAndSeeNoHalfOfOne) {
   }
   EXPECT_EQ(LoopbackClient(port_).Ask("GET counter", 2), Bulk("8000"));
   EXPECT_TRUE(node_->log().HasCommitted(4 * 100 * 22));
-  EXPECT_TRUE(lab::WaitUntil([&] { return node_->connected_clients() == 0; }));
+  EXPECT_TRUE(lab::WaitUntil([&] { return node_->port().connected_clients == 0; }));
 }
 
 TEST_F(RespServerTest, ThreadsExpireKeysThatNoOneTouchesAndFlushTheDels) {

@@ -19,7 +19,7 @@ namespace {
 class RoleFileTest : public testing::Test {
  protected:
   absl::Status Follow(const std::string& host) {
-    return node_->ChangeRole(PrimaryAddress{host, 7379, 6379});
+    return node_->roles().Change(PrimaryAddress{host, 7379, 6379});
   }
 
   // The host that it then follows, or "primary".
@@ -40,14 +40,14 @@ TEST_F(RoleFileTest, DemotionOutlastsAPowerCutAndEveryLaterRestart) {
   EXPECT_EQ(RoleAfterRestart(kPrimary), "new");
   EXPECT_EQ(RoleAfterRestart(kPrimary), "new");
   EXPECT_THAT(node_.Run({"SET", "key", "value"}), testing::StartsWith("-READONLY"));
-  ASSERT_OK(node_->ChangeRole(std::nullopt));
+  ASSERT_OK(node_->roles().Change(std::nullopt));
   node_.disk().LosePower();
   EXPECT_EQ(RoleAfterRestart(kPrimary), "primary");
 }
 
 TEST_F(RoleFileTest, PromotionOutlastsAPowerCut) {
   ASSERT_OK(node_.Restart(kReplica, {}));
-  ASSERT_OK(node_->ChangeRole(std::nullopt));
+  ASSERT_OK(node_->roles().Change(std::nullopt));
   node_.disk().LosePower();
   EXPECT_EQ(RoleAfterRestart(kReplica), "primary");
   EXPECT_EQ(node_.Run({"SET", "key", "value"}), "+OK");
@@ -102,7 +102,7 @@ TEST_F(RoleFileTest, AnswerSaysWhatARestartDoesWhereverTheDiskFails) {
   size_t changes = 0;
   for (bool promoted = false; !promoted; ++changes) {
     node_.disk().FailAfter(changes);
-    promoted = node_->ChangeRole(std::nullopt).ok();
+    promoted = node_->roles().Change(std::nullopt).ok();
     EXPECT_EQ(node_->is_replica(), !promoted);
     node_.disk().Mend();
     if (!promoted) node_.Maintain();

@@ -28,7 +28,7 @@ using testing::SizeIs;
 class SetAsideTest : public testing::Test {
  protected:
   static void Follow(MemoryNode& node) {
-    ASSERT_OK(node->ChangeRole(PrimaryAddress{"primary.invalid", 7379}));
+    ASSERT_OK(node->roles().Change(PrimaryAddress{"primary.invalid", 7379}));
   }
 
   static void Compact(MemoryNode& node) {
@@ -43,7 +43,7 @@ class SetAsideTest : public testing::Test {
   void Split() {
     old_.Run({"SET", "shared", "value"});
     ASSERT_OK(MemoryLink(old_, winner_).CatchUp());
-    ASSERT_OK(winner_->ChangeRole(std::nullopt));
+    ASSERT_OK(winner_->roles().Change(std::nullopt));
   }
 
   absl::Status Rejoin() {
@@ -150,7 +150,7 @@ TEST_F(SetAsideTest, EveryKeyIsKeptIfTheLogNoLongerReachesTheRecords) {
 }
 
 TEST_F(SetAsideTest, DataThatAnUnrelatedPrimaryReplacesCanBeRestored) {
-  ASSERT_OK(winner_->ChangeRole(std::nullopt));
+  ASSERT_OK(winner_->roles().Change(std::nullopt));
   old_.Run({"SET", "key", "value"});
   old_.Run({"RPUSH", "list", "a", "b"});
   const Keyspace before = old_.Contents();
@@ -182,7 +182,7 @@ TEST_F(SetAsideTest, SyncThatIsCutShortCountsOnceAndNeverShortensTheFile) {
   Split();
   old_.Run({"SET", "second", "value"});
   ASSERT_OK(MemoryLink(old_, better).CatchUp());
-  ASSERT_OK(better->ChangeRole(std::nullopt));
+  ASSERT_OK(better->roles().Change(std::nullopt));
   old_.Run({"SET", "third", "value"});
   Follow(old_);
   BeginFullSync(better, old_);

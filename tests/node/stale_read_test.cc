@@ -199,7 +199,7 @@ TEST_F(StaleReadTest, PausedReplicaKeepsItsDataWhileAFullSyncWaits) {
   replica_->applier().Pause();
   link_.Cut();
   ASSERT_OK(primary_.Restart(kPrimary, {"--appendonly", "no"}));
-  replica_->may_be_wiped() = true;
+  replica_->roles().may_be_wiped() = true;
   Replicate({"SET", "key", "new"});
   EXPECT_EQ(replica_.Run({"GET", "key"}), "old");
   replica_->applier().Resume();

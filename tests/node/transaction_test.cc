@@ -94,7 +94,7 @@ TEST_F(MultiTest, ItWaitsWholeForAValueThatASnapshotIsReading) {
 TEST_F(MultiTest, ItWaitsWholeForAPauseAndThenLooksAtItsWatches) {
   Ask({"SET", "a", "1", "PX", "10"});
   client_.Run({"WATCH", "a"});
-  ASSERT_OK(node_->PauseWrites(absl::Seconds(1)));
+  ASSERT_OK(node_->admission().PauseWrites(absl::Seconds(1)));
   EXPECT_EQ(Transact(client_, {{"INCR", "n"}}), "");
   NodeClient reader(node_.node());
   EXPECT_EQ(Transact(reader, {{"GET", "a"}, {"GET", "n"}}), "*2 1 (nil)");

@@ -136,13 +136,13 @@ TEST_F(DurabilityTest, OneSyncAnswersEveryWriteThatWaitedForIt) {
   NodeClient second(node_.node());
   for (NodeClient* client : {&first, &second}) {
     client->Run({"INCR", "counter"});
-    EXPECT_FALSE(node_->CanSendReply(client->session().barrier));
+    EXPECT_FALSE(node_->admission().CanSendReply(client->session().barrier));
   }
   disk_.FailAfter(2);  // A sync, and the mark that tells of it.
   node_.Maintain();
   EXPECT_EQ(disk_.failures(), 0);
-  EXPECT_TRUE(node_->CanSendReply(first.session().barrier));
-  EXPECT_TRUE(node_->CanSendReply(second.session().barrier));
+  EXPECT_TRUE(node_->admission().CanSendReply(first.session().barrier));
+  EXPECT_TRUE(node_->admission().CanSendReply(second.session().barrier));
 }
 
 TEST_F(DurabilityTest, FilesStayWithinAFewTimesTheDataHoweverMuchIsWritten) {

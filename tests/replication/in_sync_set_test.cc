@@ -56,11 +56,11 @@ TEST_F(InSyncSetTest, SynchronousReadShowsNoWriteThatAFailingLogLacks) {
   Write();
   NodeClient reader(primary_.node());
   ASSERT_EQ(reader.Run({"GET", "n"}), "1");
-  EXPECT_FALSE(primary_->CanSendReply(reader.session().barrier));
+  EXPECT_FALSE(primary_->admission().CanSendReply(reader.session().barrier));
 
   primary_.disk().Mend();
   primary_.Maintain();
-  EXPECT_TRUE(primary_->CanSendReply(reader.session().barrier));
+  EXPECT_TRUE(primary_->admission().CanSendReply(reader.session().barrier));
 }
 
 TEST_F(InSyncSetTest, SlowReplicaLeavesBeforeRepliesWaitAndBindsUntilThatIsConfirmed) {

@@ -48,7 +48,7 @@ TEST_F(LinkFaultsTest, PausedReplicaOfAnotherHistoryConfirmsNothingAndItsSyncSta
   ASSERT_OK(link_.CatchUp());
   EXPECT_EQ(link_.sender().stall(), absl::ZeroDuration());
   replica_->applier().Pause();
-  replica_->may_be_wiped() = true;
+  replica_->roles().may_be_wiped() = true;
   link_.Cut();
   ASSERT_OK(primary_.Restart(kPrimary, {"--appendonly", "no"}));
   primary_.Run({"SET", "new", "v"});
@@ -119,7 +119,7 @@ TEST_F(LinkFaultsTest, PromotionThatFailsAtAnyStepCostsNoFullSyncAfterARestart) 
     ASSERT_OK(link_.CatchUp());
     link_.Cut();
     replica_.disk().FailAfter(steps);
-    if (replica_->ChangeRole(std::nullopt).ok()) break;
+    if (replica_->roles().Change(std::nullopt).ok()) break;
     replica_.disk().Mend();
     while (replica_->compactor().RunSlice() == absl::ZeroDuration()) {
     }

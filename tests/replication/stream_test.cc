@@ -174,7 +174,7 @@ TEST_F(StreamTest, FullSyncThatFailsAtAnyStepLeavesTheOldDataOrTheNew) {
       link_.Cut();
       replica_.disk().Restore(old_files);
       ASSERT_OK(replica_.Restart());
-      replica_->may_be_wiped() = true;
+      replica_->roles().may_be_wiped() = true;
       replica_.disk().FailAfter(steps);
       ASSERT_OK(link_.Connect());
       // So that the snapshot needs some of the log.
@@ -192,7 +192,7 @@ TEST_F(StreamTest, FullSyncThatFailsAtAnyStepLeavesTheOldDataOrTheNew) {
       if (!synced && replica_->journal().whole()) {
         ASSERT_OK(replica_.Restart());
       }
-      replica_->may_be_wiped() = true;
+      replica_->roles().may_be_wiped() = true;
       ExpectToConverge();
       // The one more holds the old data, which was set aside.
       ASSERT_EQ(replica_.disk().image().size(), old_files.size() + 1) << "files were left behind";
@@ -392,7 +392,7 @@ TEST_F(StreamTest, NodeThatFollowsItselfOrACycleIsToldSo) {
   ASSERT_OK(link_.CatchUp());
   ASSERT_OK(MemoryLink(replica_, third).CatchUp());
   link_.Cut();
-  ASSERT_OK(primary_->ChangeRole(replica_->options().primary));
+  ASSERT_OK(primary_->roles().Change(replica_->options().primary));
   EXPECT_THAT(MemoryLink(third, primary_).Connect(),
               IsError(StatusCode::kFailedPrecondition, "cycle"));
 }
@@ -406,7 +406,7 @@ TEST_F(StreamTest, ReplicaKeepsItsDataFromAPrimaryThatRestartedEmptyUntilItIsTol
   EXPECT_THAT(link_.CatchUp(), IsError(StatusCode::kFailedPrecondition, "explicit REPLICAOF"));
   EXPECT_EQ(replica_.Run({"GET", "key"}), "1");
 
-  ASSERT_OK(replica_->ChangeRole(replica_->options().primary));
+  ASSERT_OK(replica_->roles().Change(replica_->options().primary));
   ExpectToConverge();
 }
 

@@ -27,7 +27,7 @@ absl::Status MemoryLink::Connect() {
                   primary_->id());
   const uint64_t epoch = replica_->options().primary.value_or(PrimaryAddress()).elected_epoch;
   LAPSE_ASSIGN_OR_RETURN(const v1::Hello hello,
-                         receiver_->MakeHello(replica_->may_be_wiped(), epoch));
+                         receiver_->MakeHello(replica_->roles().may_be_wiped(), epoch));
   absl::StatusOr<v1::FollowResponse> first = sender_->Begin(hello);
   if (!first.ok()) {
     LAPSE_RETURN_IF_ERROR(receiver_->Receive(sender_->Introduction()));
@@ -92,7 +92,7 @@ absl::StatusOr<bool> MemoryLink::Deliver(size_t max_bytes) {
     return status;
   }
   replica_->links().OnUpstreamMessage(replica_->clock().Monotonic());
-  if (!replica_->loading()) replica_->may_be_wiped() = false;
+  if (!replica_->loading()) replica_->roles().may_be_wiped() = false;
   return true;
 }
 

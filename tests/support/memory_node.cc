@@ -42,7 +42,7 @@ void Require(const absl::Status& status) {
 std::string NodeClient::Run(const Words& command) {
   std::string reply = RunWithoutFlush(command);
   // A failure shows in Log::error(), and in the replies to later writes.
-  gate_.node().log().Flush().IgnoreError();
+  gate_.core().log().Flush().IgnoreError();
   return reply;
 }
 
@@ -77,7 +77,7 @@ absl::Status MemoryNode::Restart(Role role, Words flags) {
 
 absl::Status MemoryNode::Restart() {
   LAPSE_RETURN_IF_ERROR(Reopen());
-  return node_->Load({});
+  return node_->roles().Load({});
 }
 
 absl::Status MemoryNode::Reopen() {
@@ -92,7 +92,7 @@ absl::Status MemoryNode::Reopen() {
   client_ = std::make_unique<NodeClient>(*node_);
   expirer_ =
       std::make_unique<Expirer>(client_->gate().accessor(), clock_, AllStripesOf(node_->store()));
-  return node_->Open();
+  return node_->roles().Open();
 }
 
 void MemoryNode::Maintain() {

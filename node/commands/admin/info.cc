@@ -21,7 +21,6 @@
 #include "node/metrics/reading.h"
 #include "node/pubsub/broker.h"
 #include "node/scripts/engine.h"
-#include "node/sentinel/port.h"
 #include "node/sentinel/sentinel.h"
 
 namespace lapse {
@@ -92,11 +91,11 @@ void Server(Report& report) {
 }
 
 void Clients(Report& report) {
-  report.Add("connected_clients", report.node.connected_clients().load());
+  report.Add("connected_clients", report.node.port().connected_clients.load());
   report.Add("maxclients", report.options.max_clients);
   size_t blocked = 0;
   size_t subscribed = 0;
-  report.node.clients().Visit([&](const ConnectedClient& client) {
+  report.node.port().clients.Visit([&](const ConnectedClient& client) {
     blocked += client.blocked ? 1 : 0;
     subscribed += client.subscribed() ? 1 : 0;
   });
@@ -230,12 +229,12 @@ void Upstream(Report& report, const PrimaryAddress& primary) {
 
 void Replication(Report& report) {
   Node& node = report.node;
-  const std::optional<PrimaryAddress> primary = node.ShownPrimary();
+  const std::optional<PrimaryAddress> primary = node.roles().ShownPrimary();
   report.Add("role", primary ? "slave" : "master");
   if (primary) Upstream(report, *primary);
   const std::vector<Links::Replica> replicas = node.links().replicas();
   report.Add("connected_slaves", replicas.size());
-  if (!primary) report.AddFlag("writes_paused", node.writes_paused());
+  if (!primary) report.AddFlag("writes_paused", node.admission().writes_paused());
   if (node.uses_etcd()) {
     report.Add("in_sync_nodes", node.failover().Read().in_sync_addresses_size());
   }
@@ -309,7 +308,7 @@ void SentinelServer(Report& report) {
 }
 
 void SentinelClients(Report& report) {
-  report.Add("connected_clients", report.node.sentinel_port().connected_clients.load());
+  report.Add("connected_clients", report.node.port(/*sentinel=*/true).connected_clients.load());
   report.Add("maxclients", report.options.max_clients);
 }
 

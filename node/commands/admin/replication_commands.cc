@@ -17,9 +17,9 @@ namespace lapse {
 namespace {
 
 void Role(Call& call) {
-  Node& node = call.node;
+  Node& node = NodeOf(call);
   const auto sequence = static_cast<int64_t>(node.applied_sequence());
-  if (const std::optional<PrimaryAddress> primary = node.ShownPrimary()) {
+  if (const std::optional<PrimaryAddress> primary = node.roles().ShownPrimary()) {
     const bool connected = node.links().upstream().connected;
     call.reply.Array(5);
     call.reply.Bulk("slave");
@@ -45,9 +45,9 @@ void Role(Call& call) {
 
 // Naming the elected primary changes no role, but lets that node's data replace this one's.
 void ReplicaOfElected(const Call& call, const std::optional<PrimaryAddress>& asked) {
-  const std::string elected = call.node.options().primary.value_or(PrimaryAddress()).ToString();
+  const std::string elected = call.core.options().primary.value_or(PrimaryAddress()).ToString();
   if (asked && asked->ToString() == elected) {
-    if (!call.node.links().upstream_connected()) call.node.may_be_wiped() = true;
+    if (!call.core.links().upstream_connected()) call.core.roles().may_be_wiped() = true;
     return call.reply.Ok();
   }
   call.Fail(absl::StrCat("ERR etcd chooses the primary: change it with lapse promote",
@@ -56,7 +56,7 @@ void ReplicaOfElected(const Call& call, const std::optional<PrimaryAddress>& ask
 
 void ReplicaOf(Call& call) {
   if (call.arguments.size() > 3) return call.FailArity();
-  Node& node = call.node;
+  Node& node = NodeOf(call);
   Options asked;
   const std::string address = absl::StrCat(
       ToAbsl(call.arguments[1]), " ", call.arguments.size() == 3 ? ToAbsl(call.arguments[2]) : "");
@@ -69,8 +69,9 @@ void ReplicaOf(Call& call) {
       node.links().upstream_connected()) {
     return call.reply.Status("OK Already connected to specified master");
   }
-  const std::optional<absl::Status> changed = call.Await(
-      node.role_changes(), [&node, primary = asked.primary] { return node.ChangeRole(primary); });
+  const std::optional<absl::Status> changed =
+      call.Await(node.roles().changes(),
+                 [&node, primary = asked.primary] { return node.roles().Change(primary); });
   if (!changed) return;
   if (call.session.client != nullptr) call.session.client->OnOwnChangeOfRole();
   if (!changed->ok()) return call.Fail(absl::StrCat("ERR the role stays: ", changed->message()));
@@ -80,7 +81,7 @@ void ReplicaOf(Call& call) {
 void Wait(Call& call) {
   // A gRPC client that has gone is not noticed, so its wait must end by itself.
   constexpr absl::Duration kLongestStatelessWait = absl::Minutes(1);
-  Node& node = call.node;
+  Node& node = NodeOf(call);
   if (!node.has_latest_writes()) {
     return call.Fail(call.session.parking
                          ? "UNBLOCKED force unblock from blocking operation, instance state "
@@ -110,7 +111,7 @@ void Wait(Call& call) {
 void Position(Call& call) {
   const Token& written = call.session.last_write;
   call.reply.Bulk(FormatToken(
-      written.empty() ? call.node.journal().lineage().AuthorOf(call.node.applied_sequence())
+      written.empty() ? call.core.journal().lineage().AuthorOf(call.core.applied_sequence())
                       : written.As<v1::Position>()));
 }
 

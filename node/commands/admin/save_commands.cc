@@ -10,13 +10,13 @@ namespace lapse {
 namespace {
 
 bool CheckDurable(const Call& call) {
-  return call.node.journal().durable() ||
+  return call.core.journal().durable() ||
          call.Deny("ERR this node keeps nothing on disk, since appendonly is no");
 }
 
 void Save(Call& call) {
   if (!CheckDurable(call)) return;
-  Compactor& compactor = call.node.compactor();
+  Compactor& compactor = call.core.compactor();
   const uint64_t awaited =
       call.session.parking ? *call.session.parking->awaited : compactor.Request();
   const Compactor::State state = compactor.state();
@@ -32,8 +32,8 @@ void Save(Call& call) {
 
 void StartInBackground(const Call& call, const char* what) {
   if (!CheckDurable(call)) return;
-  const bool running = call.node.compactor().state().running;
-  call.node.compactor().Request();
+  const bool running = call.core.compactor().state().running;
+  call.core.compactor().Request();
   call.reply.Status(absl::StrCat("Background ", what, running ? " scheduled" : " started"));
 }
 
@@ -45,7 +45,7 @@ void BgSave(Call& call) {
 
 void BgRewriteAof(Call& call) { StartInBackground(call, "append only file rewriting"); }
 
-void LastSave(Call& call) { call.reply.Integer(call.node.LastSaveUnixSeconds()); }
+void LastSave(Call& call) { call.reply.Integer(call.core.LastSaveUnixSeconds()); }
 
 using enum Command::Access;
 using enum Command::Keys;

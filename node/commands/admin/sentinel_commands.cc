@@ -21,7 +21,7 @@ class InstanceFields {
  public:
   InstanceFields(const Call& call, const Topology::Instance& instance, const char* role,
                  bool objectively_down = false)
-      : now_(call.node.clock().Monotonic()) {
+      : now_(call.core.clock().Monotonic()) {
     Add("name", instance.name);
     Add("ip", instance.host);
     Add("port", instance.port);
@@ -35,7 +35,7 @@ class InstanceFields {
     AddUnmeasured("last-ping-reply");
     if (instance.down()) AddAge("s-down-time", instance.down_since);
     if (objectively_down) AddAge("o-down-time", instance.down_since);
-    Add("down-after-milliseconds", absl::ToInt64Milliseconds(call.node.sentinel().down_after()));
+    Add("down-after-milliseconds", absl::ToInt64Milliseconds(NodeOf(call).sentinel().down_after()));
   }
 
   void Add(const char* name, const absl::AlphaNum& value) {
@@ -72,13 +72,14 @@ void ReplyPrimary(const Call& call, const Topology& cluster, const Topology::Ins
   fields.Add("num-slaves", cluster.replicas.size());
   fields.Add("num-other-sentinels", cluster.sentinels.size());
   fields.Add("quorum", 1);
-  fields.Add("failover-timeout", absl::ToInt64Milliseconds(call.node.failover().election_wait()));
+  fields.Add("failover-timeout",
+             absl::ToInt64Milliseconds(NodeOf(call).failover().election_wait()));
   fields.Add("parallel-syncs", std::max<size_t>(cluster.replicas.size(), 1));
   fields.Write(call.reply);
 }
 
 bool NamesTheCluster(const Call& call) {
-  return call.arguments[2] == call.node.sentinel().cluster_name();
+  return call.arguments[2] == NodeOf(call).sentinel().cluster_name();
 }
 
 bool CheckName(const Call& call) {
@@ -86,26 +87,27 @@ bool CheckName(const Call& call) {
 }
 
 void FailUnknown(const Call& call) {
-  call.Fail(call.node.sentinel().in_touch()
-                ? "IDONTKNOW the cluster has no primary: " + call.node.failover().Read().obstacle()
+  call.Fail(NodeOf(call).sentinel().in_touch()
+                ? "IDONTKNOW the cluster has no primary: " +
+                      NodeOf(call).failover().Read().obstacle()
                 : "IDONTKNOW this node reaches neither etcd nor a node that knows the primary");
 }
 
 void Masters(const Call& call) {
-  const Topology cluster = call.node.sentinel().topology();
+  const Topology cluster = NodeOf(call).sentinel().topology();
   call.reply.Array(cluster.primary ? 1 : 0);
   if (cluster.primary) ReplyPrimary(call, cluster, *cluster.primary);
 }
 
 void Master(const Call& call) {
   if (!CheckName(call)) return;
-  const Topology cluster = call.node.sentinel().topology();
+  const Topology cluster = NodeOf(call).sentinel().topology();
   cluster.primary ? ReplyPrimary(call, cluster, *cluster.primary) : FailUnknown(call);
 }
 
 void MasterAddress(const Call& call) {
   if (!NamesTheCluster(call)) return call.reply.NilArray();
-  const Topology cluster = call.node.sentinel().topology();
+  const Topology cluster = NodeOf(call).sentinel().topology();
   // This answer has no flags, and only an error makes go-redis or Jedis ask another node.
   if (!cluster.primary || cluster.primary_is_cut_off) return FailUnknown(call);
   call.reply.Array(2);
@@ -115,7 +117,7 @@ void MasterAddress(const Call& call) {
 
 void Replicas(const Call& call) {
   if (!CheckName(call)) return;
-  const Topology cluster = call.node.sentinel().topology();
+  const Topology cluster = NodeOf(call).sentinel().topology();
   call.reply.Array(cluster.replicas.size());
   for (const Topology::Instance& replica : cluster.replicas) {
     InstanceFields fields(call, replica, "slave");
@@ -133,7 +135,7 @@ void Replicas(const Call& call) {
 
 void Sentinels(const Call& call) {
   if (!CheckName(call)) return;
-  const Topology cluster = call.node.sentinel().topology();
+  const Topology cluster = NodeOf(call).sentinel().topology();
   call.reply.Array(cluster.sentinels.size());
   for (const Topology::Instance& sentinel : cluster.sentinels) {
     InstanceFields fields(call, sentinel, "sentinel");
@@ -146,7 +148,7 @@ void Sentinels(const Call& call) {
 
 void CheckQuorum(const Call& call) {
   if (!CheckName(call)) return;
-  const Sentinel& sentinel = call.node.sentinel();
+  const Sentinel& sentinel = NodeOf(call).sentinel();
   const std::string usable = absl::StrCat(
       1 + std::ranges::count(sentinel.topology().sentinels, false, &Topology::Instance::absent),
       " usable Sentinels. ");
@@ -158,8 +160,8 @@ void CheckQuorum(const Call& call) {
 
 void ForceFailover(const Call& call) {
   if (!CheckName(call)) return;
-  Node& node = call.node;
-  if (node.password().is_set() && !node.password(call.session).is_set()) {
+  Node& node = NodeOf(call);
+  if (node.port().password.is_set() && !node.port(call.session.sentinel).password.is_set()) {
     return call.Fail(
         "NOPERM this port has no password, so it only gives addresses: set sentinel-requirepass, "
         "or use lapse promote");
@@ -168,14 +170,14 @@ void ForceFailover(const Call& call) {
   requested.ok() ? call.reply.Ok() : call.Fail(MessageOf(requested));
 }
 
-void MyId(const Call& call) { call.reply.Bulk(call.node.run_id()); }
+void MyId(const Call& call) { call.reply.Bulk(call.core.run_id()); }
 
 void RunSentinel(Call& call) {
   const auto fail_unknown = [&](const char* reason) {
     call.Fail(absl::StrCat("ERR unknown command '", call.Excerpt(0), "', as ", reason));
   };
-  if (!call.node.failover().enabled()) return fail_unknown("this node has no etcd-endpoints");
-  if (call.node.sentinel().has_port() && !call.session.sentinel) {
+  if (!NodeOf(call).failover().enabled()) return fail_unknown("this node has no etcd-endpoints");
+  if (NodeOf(call).sentinel().has_port() && !call.session.sentinel) {
     return fail_unknown("this node answers it on sentinel-port");
   }
   constexpr auto kSubcommands = std::to_array<Subcommand>({

@@ -12,14 +12,14 @@ namespace lapse {
 namespace {
 
 void SentinelInfo(Call& call) {
-  call.reply.Verbatim(SentinelInfoText(call.node, call.arguments.subspan(1)));
+  call.reply.Verbatim(SentinelInfoText(NodeOf(call), call.arguments.subspan(1)));
 }
 
 void SentinelRole(Call& call) {
   call.reply.Array(2);
   call.reply.Bulk("sentinel");
   call.reply.Array(1);
-  call.reply.Bulk(call.node.sentinel().cluster_name());
+  call.reply.Bulk(NodeOf(call).sentinel().cluster_name());
 }
 
 std::vector<Command> ChooseSentinelPortCommands() {

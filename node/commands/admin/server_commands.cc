@@ -34,13 +34,13 @@ void Ping(Call& call) {
 void Auth(Call& call) {
   if (call.arguments.size() > 3) return call.Fail(kSyntaxError);
   const bool names_user = call.arguments.size() == 3;
-  if (!names_user && !call.node.password(call.session).is_set()) {
+  if (!names_user && !call.core.port(call.session.sentinel).password.is_set()) {
     return call.Fail(
         "ERR AUTH <password> called without any password configured for the default user. Are you "
         "sure your configuration is correct?");
   }
   const std::string_view user = names_user ? call.arguments[1] : kDefaultUser;
-  if (!call.node.AcceptsLogin(user, call.arguments.back(), call.session)) {
+  if (!call.core.AcceptsLogin(user, call.arguments.back(), call.session.sentinel)) {
     return call.Fail(kWrongPassword);
   }
   call.session.logged_in = true;
@@ -62,19 +62,19 @@ void Quit(Call& call) {
 void Time(Call& call) {
   constexpr int64_t kMicrosPerSecond = 1'000'000;
   const int64_t now_us =
-      call.inside ? call.transaction->now_ms() * 1000 : call.node.deadline_clock().UnixMicros();
+      call.inside ? call.transaction->now_ms() * 1000 : call.core.deadline_clock().UnixMicros();
   call.reply.Array(2);
   call.reply.Bulk(absl::StrCat(now_us / kMicrosPerSecond));
   call.reply.Bulk(absl::StrCat(now_us % kMicrosPerSecond));
 }
 
 void Info(Call& call) {
-  const std::string text = InfoText(call.node, call.arguments.subspan(1));
+  const std::string text = InfoText(NodeOf(call), call.arguments.subspan(1));
   if (call.CheckReplySize(text.size())) call.reply.Verbatim(text);
 }
 
 void ConfigGet(const Call& call) {
-  const OptionPairs matches = MatchOptions(call.node.options(), call.arguments.subspan(2));
+  const OptionPairs matches = MatchOptions(call.core.options(), call.arguments.subspan(2));
   size_t bytes = 0;
   for (const auto& [name, value] : matches) bytes += name.size() + value.size();
   if (!call.CheckArraySize(2 * matches.size(), bytes)) return;
@@ -91,18 +91,18 @@ void ConfigSet(const Call& call) {
   for (size_t i = 2; i < call.arguments.size(); i += 2) {
     changes.emplace_back(call.arguments[i], call.arguments[i + 1]);
   }
-  const absl::Status status = call.node.SetOptions(changes);
+  const absl::Status status = call.core.config().Set(changes);
   if (!status.ok()) return call.Fail(absl::StrCat("ERR ", status.message()));
   call.reply.Ok();
 }
 
 void ConfigRewrite(const Call& call) {
-  if (call.node.options().config_file.empty()) {
+  if (call.core.options().config_file.empty()) {
     return call.Fail("ERR The server is running without a config file");
   }
-  Node& node = call.node;
+  Node& node = NodeOf(call);
   const std::optional<absl::Status> status = call.Await(node.chores(), [&node] {
-    return node.role_file().RewriteConfig([&] { return RewriteConfigFile(node.options()); });
+    return node.roles().file().RewriteConfig([&] { return RewriteConfigFile(node.options()); });
   });
   if (!status) return;
   if (!status->ok()) {
@@ -114,10 +114,10 @@ void ConfigRewrite(const Call& call) {
 }
 
 void ConfigResetStat(const Call& call) {
-  call.node.counters().Reset();
-  call.node.store().ResetCounters();
-  call.node.applier().relay().ResetDropped();
-  call.node.scripts().ResetStoppedScripts();
+  call.core.counters().Reset();
+  call.core.store().ResetCounters();
+  call.core.applier().relay().ResetDropped();
+  NodeOf(call).scripts().ResetStoppedScripts();
   call.reply.Ok();
 }
 
@@ -150,8 +150,8 @@ void Shutdown(Call& call) {
     }
   }
   if (save && no_save) return call.Fail(kSyntaxError);
-  absl::Status kept = call.node.log().Flush();
-  if (save && !call.node.options().append_only) {
+  absl::Status kept = call.core.log().Flush();
+  if (save && !call.core.options().append_only) {
     kept = absl::FailedPreconditionError("SAVE was asked for, and appendonly is no");
   }
   if (!kept.ok() && !force) {
@@ -160,7 +160,7 @@ void Shutdown(Call& call) {
   }
   // As in Redis, the answer is that the connection closes.
   call.session.awaiting_exit = true;
-  call.node.hooks().shut_down();
+  call.core.hooks().shut_down();
 }
 
 using enum Command::Access;

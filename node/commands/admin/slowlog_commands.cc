@@ -30,7 +30,7 @@ void SlowlogGet(const Call& call) {
           : call.IntegerAt(2, -1, "ERR count should be greater than or equal to -1");
   if (!count) return;
   const std::vector<SlowLog::Entry> entries =
-      call.node.slow_log().Latest(*count < 0 ? SIZE_MAX : *count);
+      call.core.slow_log().Latest(*count < 0 ? SIZE_MAX : *count);
   if (!CheckSize(call, entries)) return;
   Reply& reply = call.reply;
   reply.Array(entries.size());
@@ -46,10 +46,10 @@ void SlowlogGet(const Call& call) {
   }
 }
 
-void Length(const Call& call) { call.reply.Count(call.node.slow_log().size()); }
+void Length(const Call& call) { call.reply.Count(call.core.slow_log().size()); }
 
 void SlowlogReset(const Call& call) {
-  call.node.slow_log().Clear();
+  call.core.slow_log().Clear();
   call.reply.Ok();
 }
 

@@ -71,16 +71,16 @@ void ClientInfo(const Call& call) {
   const ConnectedClient* client = ConnectionOf(call);
   if (client == nullptr) return;
   std::string text;
-  AddLine(*client, call.node.clock().Monotonic(), text);
+  AddLine(*client, call.core.clock().Monotonic(), text);
   call.reply.Verbatim(text);
 }
 
 void ListClients(const Call& call) {
   ClientFilter filter;
   if (!filter.Read(call)) return;
-  const absl::Duration now = call.node.clock().Monotonic();
+  const absl::Duration now = call.core.clock().Monotonic();
   std::string text;
-  call.node.clients(call.session).Visit([&](const ConnectedClient& client) {
+  call.core.port(call.session.sentinel).clients.Visit([&](const ConnectedClient& client) {
     if (filter.Matches(client, now)) AddLine(client, now, text);
   });
   if (call.CheckReplySize(text.size())) call.reply.Verbatim(text);
@@ -95,9 +95,9 @@ void Kill(const Call& call) {
     filter.skipped = call.session.client;
     if (!filter.Read(call)) return;
   }
-  const absl::Duration now = call.node.clock().Monotonic();
+  const absl::Duration now = call.core.clock().Monotonic();
   size_t killed = 0;
-  call.node.clients(call.session).Visit([&](ConnectedClient& client) {
+  call.core.port(call.session.sentinel).clients.Visit([&](ConnectedClient& client) {
     if (!filter.Matches(client, now)) return;
     ++killed;
     if (&client != call.session.client) return client.Kill();

@@ -54,7 +54,7 @@ bool ReadSeconds(const Call& call, size_t index, const char* what, int64_t& seco
 bool ReadDatabase(const Call& call, size_t index, ClientFilter& filter) {
   filter.database = call.IntegerAt(index, INT64_MIN, "ERR DB is not an integer or out of range");
   if (!filter.database) return false;
-  const int64_t last = int64_t{call.node.store().databases()} - 1;
+  const int64_t last = int64_t{call.core.store().databases()} - 1;
   return (*filter.database >= 0 && *filter.database <= last) ||
          call.Deny(absl::StrCat("ERR DB number should be between 0 and ", last));
 }

@@ -55,7 +55,7 @@ void Greet(const Call& call, const ConnectedClient& client) {
   field("proto").Integer(call.session.protocol);
   field("id").Count(client.id);
   field("mode").Bulk(call.session.sentinel ? "sentinel" : "standalone");
-  if (!call.session.sentinel) field("role").Bulk(call.node.is_primary() ? "master" : "replica");
+  if (!call.session.sentinel) field("role").Bulk(call.core.is_primary() ? "master" : "replica");
   field("modules").Array(0);
 }
 
@@ -67,12 +67,13 @@ void Hello(Call& call) {
   const std::optional<HelloOptions> options = HelloOptionsOf(call);
   if (!options) return;
   if (const size_t user = options->user; user != 0) {
-    if (!call.node.AcceptsLogin(call.arguments[user], call.arguments[user + 1], call.session)) {
+    if (!call.core.AcceptsLogin(call.arguments[user], call.arguments[user + 1],
+                                call.session.sentinel)) {
       return call.Fail(kWrongPassword);
     }
     call.session.logged_in = true;
   }
-  if (call.node.LocksOut(call.session)) {
+  if (call.core.LocksOut(call.session)) {
     return call.Fail(
         "NOAUTH HELLO must be called with the client already authenticated, otherwise the HELLO "
         "<proto> AUTH <user> <pass> option can be used to authenticate the client and select the "
@@ -93,7 +94,7 @@ void Reset(Call& call) {
   client->SetName(&ConnectedClient::Names::name, "");
   client->replies = ConnectedClient::Replies::kOn;
   // Earlier replies may still wait for the log.
-  call.session = {.logged_in = !call.node.password(call.session).is_set(),
+  call.session = {.logged_in = !call.core.port(call.session.sentinel).password.is_set(),
                   .sentinel = call.session.sentinel,
                   .reply_room = call.session.sentinel ? call.session.reply_room : SIZE_MAX,
                   .barrier = call.session.barrier,

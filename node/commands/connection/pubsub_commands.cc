@@ -16,7 +16,7 @@
 #include "node/pubsub/broker.h"
 #include "node/pubsub/pattern.h"
 #include "node/pubsub/subscriber.h"
-#include "node/sentinel/port.h"
+#include "node/sentinel/sentinel.h"
 
 namespace lapse {
 namespace {
@@ -62,10 +62,10 @@ std::optional<Subscriptions> NewSubscriptions(const Call& call, Topic topic,
       return std::nullopt;
     }
     cost += Subscriber::CostOf(topic, name);
-    if (call.session.sentinel && cost > SentinelPort::kMaxSubscriptionBytes) {
+    if (call.session.sentinel && cost > kSentinelSubscriptionBytes) {
       return call.Refuse("ERR a connection on sentinel-port cannot have so many subscriptions");
     }
-    if (cost > call.node.live_options().subscription_bytes) {
+    if (cost > call.core.live_options().subscription_bytes) {
       return call.Refuse(
           "ERR the connection's subscriptions would exceed client-subscription-limit");
     }
@@ -75,7 +75,8 @@ std::optional<Subscriptions> NewSubscriptions(const Call& call, Topic topic,
 
 // A primary that may have been replaced hears no message but Sentinel's events.
 bool WouldHearNothing(const Call& call) {
-  return call.node.has_lost_lease() && !call.session.sentinel && !call.session.AsksForReplica() &&
+  return call.core.admission().has_lost_lease() && !call.session.sentinel &&
+         !call.session.AsksForReplica() &&
          !std::ranges::all_of(call.arguments.subspan(1), Subscriber::IsEvent);
 }
 
@@ -84,12 +85,12 @@ void Subscribe(Call& call) {
   ConnectedClient* client = ConnectionOf(call);
   if (client == nullptr) return;
   if (WouldHearNothing(call)) return call.Fail(kMasterDown);
-  std::unique_ptr<Subscriber>& subscriber = client->subscriber;
+  std::shared_ptr<Subscriber>& subscriber = client->subscriber;
   const std::optional<Subscriptions> added = NewSubscriptions(call, kTopic, subscriber.get());
   if (!added) return;
   if (subscriber == nullptr) {
-    subscriber =
-        std::make_unique<Subscriber>(call.node.broker(call.session), call.node.journal(), *client);
+    subscriber = std::make_shared<Subscriber>(NodeOf(call).broker(call.session.sentinel),
+                                              call.core.journal(), *client);
   }
   for (const std::string_view name : call.arguments.subspan(1)) {
     const auto found = added->find(ToAbsl(name));
@@ -101,7 +102,7 @@ void Subscribe(Call& call) {
 // Call it once subscriptions have ended and before that is answered, so that none of their
 // messages comes later.
 void WriteLastMessages(const Call& call) {
-  std::unique_ptr<Subscriber>& subscriber = call.session.client->subscriber;
+  std::shared_ptr<Subscriber>& subscriber = call.session.client->subscriber;
   subscriber->WriteMessages(SIZE_MAX, call.reply, call.session.barrier);
   // One that has missed a message stays, for its connection to be closed.
   if (subscriber->count() == 0 && !subscriber->overflowed()) subscriber.reset();
@@ -134,12 +135,12 @@ void Unsubscribe(Call& call) {
 
 void Publish(Call& call) {
   if (!CheckChannel(call, call.arguments[1])) return;
-  if (call.node.has_lost_lease() || KnewItAsPrimary(call)) {
+  if (call.core.admission().has_lost_lease() || KnewItAsPrimary(call)) {
     DenyAndRedirect(call,
                     "READONLY This node is no longer the primary, so few would hear the message.");
     return;
   }
-  Node& node = call.node;
+  Node& node = NodeOf(call);
   const bool forward = !node.is_replica() && node.applier().relay().has_outlets();
   if (!forward && !node.broker().has_subscribers()) return call.reply.Count(0);
   const Log& log = node.log();
@@ -159,7 +160,7 @@ void Channels(const Call& call) {
     pattern = Compile(call, call.arguments[2]);
     if (pattern == nullptr) return;
   }
-  const std::vector<std::string> all = call.node.broker().Channels();
+  const std::vector<std::string> all = NodeOf(call).broker().Channels();
   std::vector<std::string_view> names;
   for (const std::string& name : all) {
     if (pattern == nullptr || pattern->Matches(name)) names.push_back(name);
@@ -175,12 +176,12 @@ void CountSubscribers(const Call& call) {
   call.reply.Array(2 * names.size());
   for (const std::string_view name : names) {
     call.reply.Bulk(name);
-    call.reply.Count(call.node.broker().SubscribersOf(name));
+    call.reply.Count(NodeOf(call).broker().SubscribersOf(name));
   }
 }
 
 void CountPatterns(const Call& call) {
-  call.reply.Count(call.node.broker().Count(Topic::kPattern));
+  call.reply.Count(NodeOf(call).broker().Count(Topic::kPattern));
 }
 
 void PubSub(Call& call) {

@@ -97,7 +97,7 @@ void Answer(const Call& call, const ScriptHost& host, const RecordedReply& resul
   if (const RecordedReply::Part first = result.front(); first.kind == RecordedReply::Kind::kError) {
     return FailScript(call, first.text, host.was_refused());
   }
-  const size_t max_bytes = call.node.live_options().max_reply_bytes;
+  const size_t max_bytes = call.core.live_options().max_reply_bytes;
   if (result.size() <= std::min(call.session.reply_room, max_bytes)) {
     return result.Play(0, result.size(), call.reply);
   }
@@ -114,7 +114,7 @@ bool AdmitDeclared(Call& call, const scripts::Declaration& declaration) {
   if (!call.command.Has(Command::kMayWrite)) {
     return call.Deny("ERR Can not execute a script with write flag using *_ro command.");
   }
-  if (!call.node.has_latest_writes()) {
+  if (!call.core.has_latest_writes()) {
     return DenyAndRedirect(call, "READONLY Can't run script with write flag on readonly replica");
   }
   call.has_room = call.has_room || declaration.allow_oom;
@@ -136,7 +136,7 @@ void RunScript(Call& call, Script& script, size_t key_count) {
   if (script.declaration && !AdmitDeclared(call, *script.declaration)) return;
   ScriptHost host(call, !call.command.Has(Command::kMayWrite) ||
                             (script.declaration && script.declaration->no_writes));
-  const absl::Status status = call.node.scripts().Run(
+  const absl::Status status = NodeOf(call).scripts().Run(
       script,
       {.host = host,
        .keys = call.arguments.subspan(3, key_count),
@@ -151,8 +151,8 @@ void RunScript(Call& call, Script& script, size_t key_count) {
 void Eval(Call& call) {
   const std::optional<size_t> key_count = KeyCount(call);
   if (!key_count) return;
-  const auto lock = call.node.scripts().Lock();
-  const absl::StatusOr<Script*> script = call.node.scripts().Add(call.arguments[1], false);
+  const auto lock = NodeOf(call).scripts().Lock();
+  const absl::StatusOr<Script*> script = NodeOf(call).scripts().Add(call.arguments[1], false);
   if (!script.ok()) return FailScript(call, MessageOf(script.status()));
   RunScript(call, **script, *key_count);
 }
@@ -161,14 +161,14 @@ void EvalSha(Call& call) {
   if (call.arguments[1].size() != sizeof(scripts::Sha1Hex)) return call.Fail(kNoSuchScript);
   const std::optional<size_t> key_count = KeyCount(call);
   if (!key_count) return;
-  const auto lock = call.node.scripts().Lock();
-  Script* script = call.node.scripts().Find(call.arguments[1]);
+  const auto lock = NodeOf(call).scripts().Lock();
+  Script* script = NodeOf(call).scripts().Find(call.arguments[1]);
   if (script == nullptr) return call.Fail(kNoSuchScript);
   RunScript(call, *script, *key_count);
 }
 
 void ScriptLoad(const Call& call) {
-  const absl::StatusOr<Script*> script = call.node.scripts().Add(call.arguments[2], true);
+  const absl::StatusOr<Script*> script = NodeOf(call).scripts().Add(call.arguments[2], true);
   if (!script.ok()) return FailScript(call, MessageOf(script.status()));
   call.reply.Bulk(scripts::ViewOf((*script)->sha));
 }
@@ -177,12 +177,12 @@ void ScriptExists(const Call& call) {
   if (!call.CheckArraySize(call.arguments.size() - 2, 0)) return;
   call.reply.Array(call.arguments.size() - 2);
   for (const std::string_view sha : call.arguments.subspan(2)) {
-    call.reply.Boolean(call.node.scripts().Find(sha) != nullptr);
+    call.reply.Boolean(NodeOf(call).scripts().Find(sha) != nullptr);
   }
 }
 
 void ScriptShow(const Call& call) {
-  const Script* script = call.node.scripts().Find(call.arguments[2]);
+  const Script* script = NodeOf(call).scripts().Find(call.arguments[2]);
   if (script == nullptr) return call.Fail(kNoSuchScript);
   call.ReplyBulk(script->body);
 }
@@ -192,7 +192,7 @@ void ScriptFlush(const Call& call) {
   if (count > 3 || (count == 3 && !call.Is(2, "sync") && !call.Is(2, "async"))) {
     return call.Fail("ERR SCRIPT FLUSH only support SYNC|ASYNC option");
   }
-  call.node.scripts().Flush();
+  NodeOf(call).scripts().Flush();
   call.reply.Ok();
 }
 
@@ -212,7 +212,7 @@ void ScriptCommand(Call& call) {
       {"kill", 2, 2, ScriptKill, "answers NOTBUSY, since lua-time-limit stops scripts."},
       {"debug", 3, 3, ScriptDebug, "NO: does nothing, since there is no debugger."},
   });
-  const auto lock = call.node.scripts().Lock();
+  const auto lock = NodeOf(call).scripts().Lock();
   call.RunSubcommand(kSubcommands);
 }
 

@@ -12,7 +12,7 @@ namespace {
 constexpr std::string_view kUseAtomicBatch = "use an `atomic` operation of a batch instead";
 
 Multi& MultiOf(const Call& call) {
-  if (call.session.multi == nullptr) call.session.multi = std::make_shared<Multi>(call.node);
+  if (call.session.multi == nullptr) call.session.multi = std::make_shared<Multi>(NodeOf(call));
   return *call.session.multi;
 }
 

@@ -11,7 +11,6 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
 #include "common/text.h"
-#include "node/assembly/node.h"
 #include "node/commands/data/collections.h"
 #include "node/commands/data/floats.h"
 
@@ -157,7 +156,7 @@ bool ParseOptions(const Call& call, size_t first, Operation operation, Output ou
 
 void Finish(const Call& call, ValueType type, Operation operation, Output output,
             Algebra& algebra) {
-  std::vector<Scored> result = algebra.Run(operation, call.node.store().hasher());
+  std::vector<Scored> result = algebra.Run(operation, call.store().hasher());
   if (output == Output::kCount) return call.reply.Count(result.size());
   if (output == Output::kStore) {
     std::string packed;

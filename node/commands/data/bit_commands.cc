@@ -8,7 +8,6 @@
 #include <vector>
 
 #include "absl/numeric/int128.h"
-#include "node/assembly/node.h"
 #include "node/exec/call.h"
 
 // Bit 0 is the highest bit of the first byte.
@@ -69,7 +68,7 @@ std::optional<uint64_t> OffsetAt(const Call& call, size_t index, int field_bits 
   const bool in_fields = field_bits > 0 && text.starts_with('#');
   const uint64_t unit = in_fields ? field_bits : 1;
   const int64_t count = ParseInteger(text.substr(in_fields ? 1 : 0)).value_or(-1);
-  const uint64_t last = call.node.live_options().max_bulk_bytes * 8 - 1;
+  const uint64_t last = call.max_string_bytes() * 8 - 1;
   if (count < 0 || static_cast<uint64_t>(count) > last / unit) return call.Refuse(kBadOffset);
   return count * unit;
 }

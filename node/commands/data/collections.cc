@@ -5,7 +5,6 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/glob.h"
-#include "node/assembly/node.h"
 #include "node/commands/data/scan_options.h"
 #include "storage/values/collection.h"
 
@@ -66,7 +65,7 @@ std::string PackNames(std::span<const Member> members) {
 
 bool CheckGrowth(const Call& call, const Item& item, ValueType type, std::string_view members,
                  size_t replaced_bytes) {
-  const MemoryLimit& limit = call.node.store().limit();
+  const MemoryLimit& limit = call.store().limit();
   if (limit.bytes() == SIZE_MAX) return true;
   const size_t count = CountMembers(type, members);
   const bool packed =

@@ -5,7 +5,6 @@
 #include "absl/strings/str_cat.h"
 #include "common/glob.h"
 #include "common/text.h"
-#include "node/assembly/node.h"
 #include "node/commands/data/scan_options.h"
 #include "node/exec/call.h"
 
@@ -44,7 +43,7 @@ void Type(Call& call) {
 }
 
 void Keys(Call& call) {
-  const Store& store = call.node.store();
+  const Store& store = call.store();
   std::vector<std::string_view> keys;
   for (size_t stripe = 0; stripe < store.stripe_count(); ++stripe) {
     const DatabasePart* part = call.transaction->part(stripe, call.session.database);

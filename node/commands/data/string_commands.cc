@@ -2,7 +2,6 @@
 #include <array>
 #include <optional>
 
-#include "node/assembly/node.h"
 #include "node/commands/data/time_argument.h"
 #include "node/exec/call.h"
 
@@ -185,7 +184,7 @@ void StrLen(Call& call) { ReplyLength(call, call.Read()); }
 
 void WriteAt(const Call& call, Item& item, uint64_t offset, std::string_view bytes) {
   if (!call.Expect(item, kString)) return;
-  if (offset + bytes.size() > call.node.live_options().max_bulk_bytes) {
+  if (offset + bytes.size() > call.max_string_bytes()) {
     return call.Fail("ERR string exceeds maximum allowed size (proto-max-bulk-len)");
   }
   if (!call.CheckValueSize(item.key().size() + offset + bytes.size())) return;

@@ -3,7 +3,6 @@
 #include <array>
 #include <optional>
 
-#include "node/assembly/node.h"
 #include "node/exec/call.h"
 
 namespace lapse {

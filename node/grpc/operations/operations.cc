@@ -65,16 +65,16 @@ void Recycle(v1::Result& result) {
 
 }  // namespace
 
-Operations::Operations(Node& node)
-    : gate_(node),
-      lookahead_(node.store()),
-      max_message_bytes_(node.options().grpc_message_bytes) {}
+Operations::Operations(Core& core)
+    : gate_(core),
+      lookahead_(core.store()),
+      max_message_bytes_(core.options().grpc_message_bytes) {}
 
 absl::Status Operations::Execute(uint32_t database, v1::Value& value) {
-  Node& node = gate_.node();
-  if (database >= node.store().databases()) return StatusOfError(kNoSuchDatabase);
+  Core& core = gate_.core();
+  if (database >= core.store().databases()) return StatusOfError(kNoSuchDatabase);
   for (const std::string_view argument : arguments_) {
-    if (argument.size() <= node.live_options().max_bulk_bytes) continue;
+    if (argument.size() <= core.live_options().max_bulk_bytes) continue;
     return absl::ResourceExhaustedError(
         absl::StrCat("an argument of ", argument.size(), " bytes exceeds proto-max-bulk-len"));
   }

@@ -17,10 +17,11 @@ namespace lapse {
 // Turns CacheService's requests into commands, and their replies into responses. For one thread.
 class Operations {
  public:
-  explicit Operations(Node& node);
+  explicit Operations(Core& core);
 
   // If it leaves `session` parked, call it again later with the same three. Otherwise
-  // the response has its header, and may be sent once Node::CanSendReply(session.barrier).
+  // the response has its header, and may be sent once
+  // WriteAdmission::CanSendReply(session.barrier).
   template <typename Request, typename Response>
   absl::Status Handle(const Request& request, Response& response, Session& session) {
     if (!session.parking) {
@@ -36,7 +37,7 @@ class Operations {
     absl::Status status = Run(request, response);
     gate_.EndBatch();
     if (!status.ok()) return status;
-    *response.mutable_header() = gate_.node().Header();
+    *response.mutable_header() = gate_.core().Header();
     return CheckSize(response.ByteSizeLong());
   }
 

@@ -61,7 +61,7 @@ bool Clients::Resume(Machine& machine, Client& client) {
   if (!client.unanswered) return false;
   Session& session = client.connection.session();
   machine.node().log().Flush().IgnoreError();
-  if (!machine.node().CanSendReply(session.barrier)) {
+  if (!machine.node().admission().CanSendReply(session.barrier)) {
     run_.Count(machine.name(), "reply held for the log");
     return true;
   }

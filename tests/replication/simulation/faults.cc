@@ -106,14 +106,14 @@ void Cluster::Crash(Machine& machine, bool loses_power) {
 void Cluster::BeginHandover(Machine& replica) {
   Machine* primary = replica.upstream();
   if (handover_ || primary == nullptr) return;
-  if (!primary->node().PauseWrites(absl::Milliseconds(run_.Below(500))).ok()) return;
+  if (!primary->node().admission().PauseWrites(absl::Milliseconds(run_.Below(500))).ok()) return;
   run_.Trace(primary->name(), "pauses writes for ", replica.name());
   handover_ = {primary, &replica, {primary->newest_epoch_id(), primary->place().sequence}};
 }
 
 void Cluster::ContinueHandover() {
   const auto [from, to, last] = *handover_;
-  if (!from->node().writes_paused() || to->upstream() != from) return handover_.reset();
+  if (!from->node().admission().writes_paused() || to->upstream() != from) return handover_.reset();
   run_.Require(from->place().sequence == last.sequence, from->name(), "wrote during a pause");
   if (to->node().loading() || to->newest_epoch_id() != last.epoch_id ||
       to->place().sequence < last.sequence) {

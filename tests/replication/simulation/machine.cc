@@ -191,7 +191,7 @@ bool Machine::Follow(Machine* upstream) {
   const bool was_syncing = node_->journal().syncing();
   NodeClient client(node());
   client.RunInBatch(command);
-  node_->role_changes().RunAll();
+  node_->roles().changes().RunAll();
   const std::string reply = client.RunInBatch(command);
   run_.Trace(name_, "REPLICAOF ", upstream != nullptr ? upstream->name_ : "NO ONE", ": ", reply);
   role_in_doubt_ = reply != "+OK";

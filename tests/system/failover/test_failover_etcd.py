@@ -200,6 +200,13 @@ def test_a_damaged_id_stops_the_start(new_node, etcd):
     assert "cluster-id is damaged" in message
 
 
+def test_a_list_of_members_that_cannot_be_read_stops_the_start(new_node, etcd):
+    node = new_node()
+    (node.dir / "cluster-members").mkdir()
+    message = node.refusal("--etcd-endpoints", etcd.url, "--cluster-name", "shop")
+    assert "cluster-members" in message
+
+
 def test_a_node_works_while_it_cannot_keep_the_id(cluster, stack, tmp_path):
     node = Member(stack, tmp_path / "hindered")
     (node.dir / "cluster-id.next").mkdir()

@@ -14,7 +14,7 @@ ClientConnection::ClientConnection(Run& run, Checker& checker, Node& node, std::
     : run_(run),
       checker_(checker),
       client_(node),
-      connected_(node.clients(), {.notify = [] {}}, node.clock().Monotonic()),
+      connected_(node.port().clients, {.notify = [] {}}, node.clock().Monotonic()),
       name_(std::move(node_name)),
       replicas_(replicas) {
   client_.session().client = &connected_;
@@ -74,11 +74,11 @@ void ClientConnection::Execute() {
 
 // As RespHandler::Released() does it.
 void ClientConnection::Answer() {
-  Node& node = client_.gate().node();
+  Core& node = client_.gate().core();
   Session& session = client_.session();
   node.log().Flush().IgnoreError();
-  const bool may_tell = node.CanSendReply(session.barrier);
-  const bool disowned = node.LostLeaseSinceWrite(session.barrier);
+  const bool may_tell = node.admission().CanSendReply(session.barrier);
+  const bool disowned = node.admission().LostLeaseSinceWrite(session.barrier);
   if (!may_tell && !disowned) {
     const bool waits_for_log = !node.log().HasCommitted(
         std::max(session.barrier.written_sequence, session.barrier.seen_sequence));

@@ -185,7 +185,7 @@ void ElectedCluster::Serve(Host& host) {
 
 void ElectedCluster::Upkeep(Host& host) {
   Node& node = host.node();
-  node.CheckLease(host.clock.Monotonic());  // As each turn of an I/O thread does.
+  node.admission().CheckLease(host.clock.Monotonic());  // As each turn of an I/O thread does.
   host.memory.ExpireDueKeys();
   host.memory.Maintain();
   node.compactor().RunSlice();
@@ -206,11 +206,11 @@ void ElectedCluster::StopFollowing(Host& host) {
 // As the role thread does it.
 void ElectedCluster::KeepRole(Host& host) {
   Node& node = host.node();
-  if (!node.role_changes().empty()) {
+  if (!node.roles().changes().empty()) {
     StopFollowing(host);
     if (!Likely()) return;
     const bool was_syncing = node.journal().syncing();
-    node.role_changes().RunAll();
+    node.roles().changes().RunAll();
     if (was_syncing && !node.journal().syncing()) run_.Count(host.name, "full sync dropped");
     const int64_t port = node.options().primary.value_or(PrimaryAddress()).grpc_port;
     const auto upstream = std::ranges::find(hosts_, port, &Host::grpc_port);
@@ -221,7 +221,7 @@ void ElectedCluster::KeepRole(Host& host) {
   // Only an operator can accept the loss.
   if (std::exchange(host.refuses_wipe, false) && checker_.may_need_operator() &&
       (calm_ || run_.OneIn(4))) {
-    node.may_be_wiped() = true;
+    node.roles().may_be_wiped() = true;
   }
   if (host.upstream != nullptr && !host.linked && run_.now() >= host.dials_at) {
     streams_.emplace_back(run_, checker_, network_, *host.upstream, host);

@@ -76,7 +76,7 @@ void Host::Start() {
   memory.disk().Mend();
   const absl::Status opened = memory.Reopen();
   run.Require(opened.ok(), name, "cannot start: ", opened.ToString());
-  elector.emplace(node(), line);
+  elector.emplace(node(), node().failover(), *KnownMembers::Load(node()), line);
   running = true;
   Configure();
   WakeElector();
@@ -84,7 +84,7 @@ void Host::Start() {
 
 void Host::Load() {
   memory.disk().Mend();
-  const absl::Status status = node().Load({});
+  const absl::Status status = node().roles().Load({});
   run.Require(status.ok(), name, "cannot load: ", status.ToString());
   run.Trace(name, "has loaded up to ", node().log().last_sequence());
 }
@@ -110,8 +110,8 @@ void Host::Configure() {
   if (!running) return;
   run.Trace(name, "has priority ", priority, " and an apply delay of ", apply_delay_ms, " ms");
   const absl::Status status =
-      node().SetOptions({{"replica-priority", absl::StrCat(priority)},
-                         {"replica-apply-delay-ms", absl::StrCat(apply_delay_ms)}});
+      node().config().Set({{"replica-priority", absl::StrCat(priority)},
+                           {"replica-apply-delay-ms", absl::StrCat(apply_delay_ms)}});
   run.Require(status.ok(), name, "refuses an option: ", status.ToString());
 }
 

@@ -29,7 +29,8 @@ PeerStream::PeerStream(Run& run, Checker& checker, Network& network, Host& upstr
   replica.linked = true;
   elected_epoch_ = node.options().primary->elected_epoch;
   receiver_.emplace(node.journal(), node.applier(), node.primary_clock(), node.id());
-  absl::StatusOr<v1::Hello> hello = receiver_->MakeHello(node.may_be_wiped(), elected_epoch_);
+  absl::StatusOr<v1::Hello> hello =
+      receiver_->MakeHello(node.roles().may_be_wiped(), elected_epoch_);
   if (!hello.ok()) {
     run_.Trace(replica.name, hello.status());
     CloseReplica(kRetryAfterOwnFailure);
@@ -124,7 +125,7 @@ absl::Status PeerStream::Receive(const v1::FollowResponse& response) {
   LAPSE_RETURN_IF_ERROR(receiver_->Receive(response));
   if (!receiver_->started()) return absl::OkStatus();
   node.links().OnUpstreamMessage(replica_.clock.Monotonic());
-  if (!node.loading()) node.may_be_wiped() = false;
+  if (!node.loading()) node.roles().may_be_wiped() = false;
   if (const auto receipt = receiver_->MakeReceipt(); receipt && response.wants_receipt()) {
     v1::FollowRequest request;
     *request.mutable_receipt() = *receipt;
