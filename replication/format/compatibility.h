@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <vector>
 
@@ -12,8 +13,10 @@
 // Keeps a replica from taking records that it could not apply, so that it keeps the data it has.
 namespace lapse {
 
-// Raise it with each new kind of record or stream message that a replica must understand.
-inline constexpr uint32_t kFeatureLevel = 2;
+// Raise it with each new kind of stream message that a replica must understand.
+inline constexpr uint32_t kMessageLevel = 2;
+inline constexpr uint32_t kFeatureLevel = std::max(
+    kMessageLevel, std::ranges::max(kEffects, {}, &EffectRow::feature_level).feature_level);
 
 // Says what a replica with `store` can apply.
 void StateAbilities(const Store& store, v1::Hello& hello);

@@ -2,17 +2,22 @@
 
 #include <google/protobuf/io/coded_stream.h>
 
+#include <array>
 #include <cstring>
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/time.h"
 #include "common/text.h"
+#include "lapse/v1/log.pb.h"
 #include "storage/values/packed.h"
 
 namespace lapse {
 namespace {
 
 using google::protobuf::io::CodedOutputStream;
+
+static_assert(kEffects.size() == v1::Effect_MAX,
+              "each effect of log.proto needs a row in kEffects");
 
 // A field's number and wire type, which fit one byte.
 constexpr uint8_t NumberTag(int field) { return field << 3; }
@@ -86,7 +91,7 @@ bool DecodeRecord(std::string_view input, Record& record) {
     if (!TakeField(input, field)) return false;
     switch (field.tag) {
       case kEffectTag:
-        if (field.number > static_cast<uint8_t>(Effect::kSwapDatabases)) return false;
+        if (field.number > kEffects.size()) return false;
         change.effect = static_cast<Effect>(field.number);
         break;
       case kDatabaseTag:
@@ -123,27 +128,19 @@ bool DecodeRecord(std::string_view input, Record& record) {
         return false;
     }
   }
-  if (change.effect == Effect::kPatch && change.offset > kMaxPatchEnd) return false;
-  return change.effect != Effect{} && change.deadline_ms >= 0;
+  if (change.effect == Effect{} || change.deadline_ms < 0) return false;
+  return change.offset <= kMaxPatchEnd || RowOf(change.effect).offset != EffectRow::kByte;
 }
 
 const char* NameOf(DeleteReason reason) {
-  switch (reason) {
-    case DeleteReason::kExpired:
-      return "expired";
-    case DeleteReason::kEvicted:
-      return "evicted";
-    case DeleteReason::kClient:
-    case DeleteReason::kNone:
-      break;
-  }
-  return "client";
+  constexpr std::array kNames{"client", "client", "expired", "evicted"};
+  return kNames.at(static_cast<size_t>(reason));
 }
 
 // The first few, as a person would type them.
 std::string DescribeMembers(const Change& change) {
   constexpr size_t kMembersShown = 8;
-  const ValueType type = change.effect == Effect::kRemove ? ValueType::kSet : change.type;
+  const ValueType type = change.packed_as();
   if (!IsWellFormed(type, change.value)) return " malformed members " + Quoted(change.value);
   std::string text;
   PackedReader reader(change.value);
@@ -206,40 +203,28 @@ std::string FormatUnixMillis(int64_t unix_ms) {
 
 std::string Describe(const Change& change) {
   constexpr size_t kKeyBytesShown = 256;
-  const std::string key =
-      absl::StrCat(" db=", change.database, " ", Quoted(change.key, kKeyBytesShown));
-  const std::string deadline =
-      change.deadline_ms == kNoDeadline ? "" : " deadline=" + FormatUnixMillis(change.deadline_ms);
-  const std::string typed_key = absl::StrCat(key, " type=", TypeName(change.type));
-  const std::string range = absl::StrCat(" index=", change.offset, " count=", change.count);
-  switch (change.effect) {
-    case Effect::kAdd:
-      return absl::StrCat("ADD", typed_key, DescribeMembers(change));
-    case Effect::kRemove:
-      return absl::StrCat("REMOVE", typed_key, DescribeMembers(change));
-    case Effect::kSplice:
-      return absl::StrCat("SPLICE", typed_key, range, DescribeMembers(change));
-    case Effect::kRemoveEqual:
-      return absl::StrCat("REMOVE-EQUAL", typed_key, range, DescribeMembers(change));
-    case Effect::kPut:
-      if (change.type != ValueType::kString) {
-        return absl::StrCat("PUT", typed_key, DescribeMembers(change), deadline);
-      }
-      return absl::StrCat("SET", key, " ", Quoted(change.value), deadline);
-    case Effect::kPatch:
-      return absl::StrCat("SETRANGE", key, " ", Quoted(change.value), " offset=", change.offset);
-    case Effect::kDeadline:
-      return absl::StrCat(deadline.empty() ? "PERSIST" : "EXPIRE", key, deadline);
-    case Effect::kDelete:
-      return absl::StrCat("DEL", key, " reason=", NameOf(change.reason), deadline);
-    case Effect::kFlushDatabase:
-      return absl::StrCat("FLUSHDB db=", change.database);
-    case Effect::kSwapDatabases:
-      return absl::StrCat("SWAPDB db=", change.database, " db=", change.offset);
-    case Effect::kFlushAll:
-      break;
+  const EffectRow& row = RowOf(change.effect);
+  const bool whole_collection = row.value == EffectRow::kWhole && change.type != ValueType::kString;
+  const bool has_members = whole_collection || row.value >= EffectRow::kMembers;
+  const bool has_deadline = change.deadline_ms != kNoDeadline;
+  std::string text = whole_collection ? "PUT" : row.name;
+  if (row.target == EffectRow::kKeyDeadline && !has_deadline) text = "PERSIST";
+  if (row.target != EffectRow::kAllDatabases) absl::StrAppend(&text, " db=", change.database);
+  if (row.target == EffectRow::kTwoDatabases) absl::StrAppend(&text, " db=", change.offset);
+  if (change.has_key()) absl::StrAppend(&text, " ", Quoted(change.key, kKeyBytesShown));
+  if (has_members) absl::StrAppend(&text, " type=", TypeName(change.type));
+  if (row.offset == EffectRow::kIndex) {
+    absl::StrAppend(&text, " index=", change.offset, " count=", change.count);
   }
-  return "FLUSHALL";
+  if (row.value != EffectRow::kNoValue) {
+    text += has_members ? DescribeMembers(change) : " " + Quoted(change.value);
+  }
+  if (row.offset == EffectRow::kByte) absl::StrAppend(&text, " offset=", change.offset);
+  if (row.target == EffectRow::kKeyExistence) {
+    absl::StrAppend(&text, " reason=", NameOf(change.reason));
+  }
+  if (has_deadline) absl::StrAppend(&text, " deadline=", FormatUnixMillis(change.deadline_ms));
+  return text;
 }
 
 }  // namespace lapse

@@ -7,7 +7,7 @@
 #include "common/check.h"
 #include "replication/format/manifest.h"
 #include "replication/journal/loading.h"
-#include "storage/keyspace/transaction.h"
+#include "storage/keyspace/locked_stripes.h"
 
 namespace lapse {
 
@@ -81,8 +81,7 @@ absl::Status Journal::KeepBacklog() {
   }
   if (log_.active()) return absl::OkStatus();
   LAPSE_ASSIGN_OR_RETURN(std::unique_ptr<File> file, disk_.CreateUnnamed());
-  Accessor accessor = Accessor::ForReplay(store_);
-  const Transaction holds_back_appends(accessor, kAllStripes);
+  const LockedStripes holds_back_appends(store_, kAllStripes);
   log_.Restart(log_.last_sequence(), std::move(file), 0);
   return absl::OkStatus();
 }

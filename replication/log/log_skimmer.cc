@@ -89,7 +89,8 @@ absl::Status LogSkimmer::ReadRecord() {
     if (field == v1::Record::kReasonFieldNumber) next_.reason = static_cast<DeleteReason>(number);
     if (field == v1::Record::kJoinsPreviousFieldNumber) next_.joins_previous = number != 0;
   }
-  return byte_ == end_byte && byte_ <= frame_end_byte_ ? absl::OkStatus() : Damaged();
+  const bool whole = byte_ == end_byte && byte_ <= frame_end_byte_;
+  return whole && IsEffect(static_cast<uint64_t>(next_.effect)) ? absl::OkStatus() : Damaged();
 }
 
 absl::StatusOr<std::string_view> LogSkimmer::BytesAt(uint64_t byte, size_t count) {

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/check.h"
+#include "storage/keyspace/replay.h"
 
 namespace lapse {
 namespace {
@@ -120,7 +121,7 @@ inline absl::StatusOr<bool> Replayer::ApplyGroup(std::span<const Record> group,
   if (waits_for_pins_ && std::ranges::any_of(group, edits_pinned)) return false;
   accessor_.set_announces(announces_ && !loading());
   for (const Record& record : group) {
-    if (IsLoaded(record.change) && !transaction.Apply(record.change)) {
+    if (IsLoaded(record.change) && !ApplyChange(transaction, record.change)) {
       loading_ = true;  // Before the stripes are released, so that no one sees half a group.
       return ApplyError(record.change);
     }
@@ -145,7 +146,7 @@ absl::Status Replayer::ApplyChunk(const Frame& frame) {
   Transaction transaction(accessor_, kAllStripes);
   for (const Record& record : chunk_records_) {
     const Change& change = record.change;
-    if (!change.has_key() || !transaction.Apply(change)) return ApplyError(change);
+    if (!change.has_key() || !ApplyChange(transaction, change)) return ApplyError(change);
   }
   if (header.kind == FrameKind::kChunkEnd) {
     next_chunk_hash_ = header.detail + 1;

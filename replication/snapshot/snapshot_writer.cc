@@ -3,36 +3,16 @@
 #include <algorithm>
 
 #include "replication/format/record.h"
+#include "storage/keyspace/walks.h"
 #include "storage/table/large_string.h"
 #include "storage/values/collection.h"
 
 namespace lapse {
 namespace {
 
-// In each database. It bounds how long the stripe's lock is held.
-constexpr size_t kChunkEntries = 256;
 constexpr size_t kPieceBytes = size_t{256} << 10;
 
 }  // namespace
-
-uint64_t ChunkEnd(const Transaction& transaction, const Store& store, uint64_t first) {
-  const size_t stripe = store.StripeOf(first);
-  uint64_t last = store.HashesOf(stripe).last;
-  for (uint32_t database = 0; database < store.databases(); ++database) {
-    const DatabasePart* part = transaction.part(stripe, database);
-    if (part != nullptr) last = std::min(last, part->table().IntervalEnd(first, kChunkEntries));
-  }
-  return last;
-}
-
-void ForEachEntry(const Transaction& transaction, const Store& store, HashInterval interval,
-                  absl::FunctionRef<void(uint32_t database, const Entry&)> visit) {
-  for (uint32_t database = 0; database < store.databases(); ++database) {
-    const DatabasePart* part = transaction.part(store.StripeOf(interval.first), database);
-    if (part == nullptr) continue;
-    part->table().ForEach(interval, [&](const Entry& entry) { visit(database, entry); });
-  }
-}
 
 void SnapshotWriter::WriteFrame(ByteBuffer& out) {
   const size_t offset = BeginFrame(out);
@@ -51,9 +31,9 @@ void SnapshotWriter::WriteFrame(ByteBuffer& out) {
 }
 
 void SnapshotWriter::CopyChunk(ByteBuffer& out) {
-  const Transaction transaction(accessor_, StripeSet::Of(store_.StripeOf(next_hash_)));
-  const HashInterval interval{next_hash_, ChunkEnd(transaction, store_, next_hash_)};
-  ForEachEntry(transaction, store_, interval, [&](uint32_t database, const Entry& entry) {
+  const LockedStripes locked(store_, StripeSet::Of(store_.StripeOf(next_hash_)));
+  const HashInterval interval{next_hash_, ChunkEnd(locked, next_hash_)};
+  ForEachEntry(locked, interval, [&](uint32_t database, const Entry& entry) {
     if (entry.boxed()) {
       return pinned_.push_back({database, std::string(entry.key()), entry.deadline_ms(),
                                 entry.type(), Pin(entry.object())});

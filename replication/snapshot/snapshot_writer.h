@@ -8,27 +8,18 @@
 #include "common/byte_buffer.h"
 #include "replication/format/frame.h"
 #include "replication/snapshot/applied_state.h"
-#include "storage/keyspace/transaction.h"
-#include "storage/table/pin.h"
+#include "storage/keyspace/store.h"
+#include "storage/table/change.h"
+#include "storage/table/object.h"
 
 namespace lapse {
-
-// The last hash of an interval from `first` that is quick to go through. It lies
-// in the same stripe, which `transaction` must hold.
-uint64_t ChunkEnd(const Transaction& transaction, const Store& store, uint64_t first);
-// In all databases. Requires: the interval lies in one stripe, which `transaction` holds.
-void ForEachEntry(const Transaction& transaction, const Store& store, HashInterval interval,
-                  absl::FunctionRef<void(uint32_t database, const Entry&)> visit);
 
 // Copies a store that is in use, one short interval of hashes at a time. Each
 // chunk is true of its own sequence, and a Replayer merges them with the log.
 class SnapshotWriter {
  public:
   explicit SnapshotWriter(const AppliedState& applied)
-      : store_(applied.store()),
-        accessor_(Accessor::ForReplay(store_)),
-        applied_(applied),
-        progress_(applied.log().progress()) {}
+      : store_(applied.store()), applied_(applied), progress_(applied.log().progress()) {}
   SnapshotWriter(const auto& /*journal*/, const AppliedState& applied) : SnapshotWriter(applied) {}
 
   // Appends one frame to `out`. Requires: not done().
@@ -59,7 +50,6 @@ class SnapshotWriter {
   void Add(const Change& change, ByteBuffer& out);
 
   Store& store_;
-  Accessor accessor_;
   const AppliedState& applied_;
   Broadcast& progress_;
   uint64_t next_hash_ = 0;

@@ -17,26 +17,12 @@ constexpr size_t kBytesPerEvent = 128;
 constexpr uint64_t kRecordsPerResponse = 16384;
 
 v1::EventKind KindOf(const LogSkimmer::Outline& record) {
-  switch (record.effect) {
-    case Effect::kDeadline:
-      return v1::EVENT_KIND_DEADLINE_CHANGED;
-    case Effect::kDelete:
-      if (record.reason == DeleteReason::kExpired) return v1::EVENT_KIND_EXPIRED;
-      return record.reason == DeleteReason::kEvicted ? v1::EVENT_KIND_EVICTED
-                                                     : v1::EVENT_KIND_DELETED;
-    case Effect::kFlushDatabase:
-    case Effect::kFlushAll:
-    case Effect::kSwapDatabases:
-      return v1::EVENT_KIND_FLUSHED;
-    case Effect::kPut:
-    case Effect::kPatch:
-    case Effect::kAdd:
-    case Effect::kRemove:
-    case Effect::kSplice:
-    case Effect::kRemoveEqual:
-      break;
-  }
-  return v1::EVENT_KIND_WRITTEN;
+  const EffectRow::Target target = RowOf(record.effect).target;
+  if (target >= EffectRow::kDatabase) return v1::EVENT_KIND_FLUSHED;
+  if (target == EffectRow::kKeyDeadline) return v1::EVENT_KIND_DEADLINE_CHANGED;
+  if (target != EffectRow::kKeyExistence) return v1::EVENT_KIND_WRITTEN;
+  if (record.reason == DeleteReason::kExpired) return v1::EVENT_KIND_EXPIRED;
+  return record.reason == DeleteReason::kEvicted ? v1::EVENT_KIND_EVICTED : v1::EVENT_KIND_DELETED;
 }
 
 // A command may log one write as many records.
@@ -143,7 +129,7 @@ absl::Status ChangeFeed::Fill(LogSkimmer& skimmer, uint64_t end_sequence,
       event->set_logged_at_unix_ms(record->logged_at_unix_ms);
       bytes += kBytesPerEvent + record->key.size();
     }
-    if (record->deadline_ms != kNoDeadline || record->effect == Effect::kDeadline) {
+    if (record->deadline_ms != kNoDeadline || KindOf(*record) == v1::EVENT_KIND_DEADLINE_CHANGED) {
       event->set_deadline_unix_ms(record->deadline_ms);
     }
     *event->mutable_position() = AuthorIn(history_, sequence);
@@ -152,12 +138,11 @@ absl::Status ChangeFeed::Fill(LogSkimmer& skimmer, uint64_t end_sequence,
 }
 
 bool ChangeFeed::Concerns(const LogSkimmer::Outline& record) const {
-  if (record.effect == Effect::kFlushAll) return true;
-  if (record.effect == Effect::kSwapDatabases) {
-    return record.database == request_.database() || record.offset == request_.database();
-  }
+  const EffectRow::Target target = RowOf(record.effect).target;
+  if (target == EffectRow::kAllDatabases) return true;
+  if (target == EffectRow::kTwoDatabases && record.offset == request_.database()) return true;
   if (record.database != request_.database()) return false;
-  return record.effect == Effect::kFlushDatabase || record.key.starts_with(request_.prefix());
+  return target >= EffectRow::kDatabase || record.key.starts_with(request_.prefix());
 }
 
 void ChangeFeed::SetHeader(v1::WatchResponse& response) const {

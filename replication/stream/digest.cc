@@ -5,10 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "replication/snapshot/snapshot_writer.h"
-#include "storage/keyspace/transaction.h"
+#include "storage/keyspace/walks.h"
 #include "storage/table/large_string.h"
-#include "storage/table/pin.h"
+#include "storage/table/object.h"
 
 namespace lapse {
 namespace {
@@ -21,9 +20,9 @@ class Digester {
  public:
   Digester(Store& store, bool with_keys) : store_(store), with_keys_(with_keys) {}
 
-  // Requires: the interval lies in one stripe, which `transaction` holds.
-  void Read(const Transaction& transaction, HashInterval interval) {
-    ForEachEntry(transaction, store_, interval, [this](uint32_t database, const Entry& entry) {
+  // Requires: the interval lies in one stripe, which is held.
+  void Read(const LockedStripes& locked, HashInterval interval) {
+    ForEachEntry(locked, interval, [this](uint32_t database, const Entry& entry) {
       v1::KeyDigest key;
       key.set_database(database);
       if (with_keys_) key.set_key(std::string(entry.key().substr(0, kKeyBytesInDigest)));
@@ -95,13 +94,12 @@ class Digester {
 // Of a first part of `wanted` that can be read in one short hold of a lock, as of one sequence.
 v1::Digest DigestSome(const AppliedState& applied, HashInterval wanted, bool with_keys) {
   Store& store = applied.store();
-  Accessor accessor = Accessor::ForReplay(store);
   Digester digester(store, with_keys);
   uint64_t sequence = 0;
   {
-    const Transaction transaction(accessor, StripeSet::Of(store.StripeOf(wanted.first)));
-    wanted.last = std::min(wanted.last, ChunkEnd(transaction, store, wanted.first));
-    digester.Read(transaction, wanted);
+    const LockedStripes locked(store, StripeSet::Of(store.StripeOf(wanted.first)));
+    wanted.last = std::min(wanted.last, ChunkEnd(locked, wanted.first));
+    digester.Read(locked, wanted);
     sequence = applied.applied_sequence();
   }
   v1::Digest digest = digester.Finish(wanted);
@@ -112,12 +110,11 @@ v1::Digest DigestSome(const AppliedState& applied, HashInterval wanted, bool wit
 }  // namespace
 
 v1::Digest DigestAll(Store& store, HashInterval interval, bool with_keys) {
-  Accessor accessor = Accessor::ForReplay(store);
   Digester digester(store, with_keys);
   for (uint64_t next = interval.first;;) {
-    const Transaction transaction(accessor, StripeSet::Of(store.StripeOf(next)));
-    const uint64_t last = std::min(interval.last, ChunkEnd(transaction, store, next));
-    digester.Read(transaction, {next, last});
+    const LockedStripes locked(store, StripeSet::Of(store.StripeOf(next)));
+    const uint64_t last = std::min(interval.last, ChunkEnd(locked, next));
+    digester.Read(locked, {next, last});
     if (last == interval.last) break;
     next = last + 1;
   }

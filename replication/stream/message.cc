@@ -1,6 +1,6 @@
 #include "replication/stream/message.h"
 
-#include "storage/keyspace/transaction.h"
+#include "storage/keyspace/locked_stripes.h"
 
 namespace lapse {
 
@@ -8,9 +8,8 @@ uint64_t MessageSequencer::SequenceOf(const Message& message) {
   if (const uint64_t known = message.sequence; known != Message::kUnsettled) return known;
   if (!last_sequence_) {
     // A transaction appends its records before it lets go of its stripes.
-    Accessor accessor = Accessor::ForReplay(journal_.store());
     for (size_t stripe = 0; stripe < journal_.store().stripe_count(); ++stripe) {
-      const Transaction waits_for_the_stripe(accessor, StripeSet::Of(stripe));
+      const LockedStripes waits_for_the_stripe(journal_.store(), StripeSet::Of(stripe));
     }
     last_sequence_ = journal_.log().last_sequence();
   }

@@ -19,6 +19,38 @@ constexpr size_t kMaxEvictionsPerCount = 64;
 // Sampling mostly waits for memory, and the waits of one filling overlap. The pool must have room
 // for several times this many, or it would drop candidates that are about to be needed.
 constexpr size_t kEvictionsPerFilling = 4;
+// Where fewer keys than one in this many have a deadline, drawing at random finds too few.
+constexpr size_t kSparseDeadlines = 8;
+
+// Visits about `count` random keys of a held stripe, in which nothing has been changed.
+template <typename Visitor>
+void SampleStripe(const LockedStripes& locked, size_t stripe, bool volatile_only, size_t count,
+                  Random& random, Visitor visit) {
+  // Each database gets its share of the draws that the ones before it left.
+  size_t keys_left = locked.store().KeysIn(stripe, volatile_only);
+  for (uint32_t database = 0; keys_left > 0 && count > 0; ++database) {
+    DatabasePart* part = locked.data(stripe).parts[database].get();
+    if (part == nullptr) continue;
+    Table& table = part->table();
+    const size_t keys = volatile_only ? part->deadline_count() : table.size();
+    if (keys == 0) continue;
+    size_t draws = keys == keys_left ? count : 0;
+    for (size_t i = 0; keys < keys_left && i < count; ++i) draws += random.Below(keys_left) < keys;
+    count -= draws;
+    keys_left -= keys;
+
+    const auto visit_here = [&](const Entry& entry) { visit(database, entry); };
+    if (keys * kSparseDeadlines >= table.size()) {
+      table.Sample(draws, volatile_only, random, visit_here);
+      continue;
+    }
+    Table::SweepCursor cursor = table.RandomCursor(random);
+    for (size_t wanted = std::min(draws, keys); wanted > 0;) {
+      wanted -= std::min(wanted, table.Sweep(cursor, kNever, wanted,
+                                             [&](Cell cell) { visit_here(*cell.entry()); }));
+    }
+  }
+}
 
 }  // namespace
 
@@ -44,13 +76,13 @@ Evictor::Room Evictor::EvictDownTo(size_t bytes, absl::Duration budget) {
 bool Evictor::EvictOne() {
   if (const uint64_t generation = store_.limit().generation(); generation != generation_) {
     generation_ = generation;
-    settings_ = store_.limit().settings();
+    settings_ = LockedStripes(store_, StripeSet::Of(0)).eviction();
     pool_.clear();
     evictions_until_count_ = 0;
   }
   if (settings_.policy.order == kNone) return false;
-  for (int round = 0; round < kMaxRounds && store_.due_policy() == DuePolicy::kExpire; ++round) {
-    if (round > 0 || evictions_until_count_-- == 0) CountKeys();
+  for (int round = 0; round < kMaxRounds && store_.takes_writes(); ++round) {
+    if (round > 0 || evictions_until_count_-- == 0) RecountKeys();
     if (keys_ == 0) return false;
     if (evictions_sampled_for_ == 0 || pool_.empty()) FillPool();
     --evictions_sampled_for_;
@@ -58,14 +90,14 @@ bool Evictor::EvictOne() {
       const Candidate candidate = pool_.back();
       pool_.pop_back();
       if (!TryEvict(candidate)) continue;
-      if (adaptive()) RebuildRanksIfDue(accessor_, keys_);
+      if (adaptive()) RebuildRanksIfDue(store_, keys_);
       return true;
     }
   }
   return false;
 }
 
-void Evictor::CountKeys() {
+void Evictor::RecountKeys() {
   keys_ = 0;
   for (size_t stripe = 0; stripe < store_.stripe_count(); ++stripe) {
     keys_ += stripe_keys_[stripe] = store_.KeysIn(stripe, settings_.policy.volatile_only);
@@ -97,13 +129,14 @@ void Evictor::FillPool() {
   const size_t per_stripe = many_keys ? samples : 1;
   for (size_t drawn = 0; drawn < samples; drawn += per_stripe) {
     const size_t stripe = RandomStripe();
-    Transaction transaction(accessor_, StripeSet::Of(stripe));
-    if (adaptive() && drawn == 0) density.SampleGhost(stripe, accessor_.random());
-    transaction.Sample(stripe, settings_.policy.volatile_only, per_stripe,
-                       [&](uint32_t database, const Entry& entry) {
-                         if (adaptive()) density.OnSample(stripe, entry.mark(), weight);
-                         Consider(database, entry, pool_size);
-                       });
+    const LockedStripes locked(store_, StripeSet::Of(stripe));
+    HitDensity::Observed& observed = locked.data(stripe).observed;
+    if (adaptive() && drawn == 0) density.SampleGhost(observed, accessor_.random());
+    SampleStripe(locked, stripe, settings_.policy.volatile_only, per_stripe, accessor_.random(),
+                 [&](uint32_t database, const Entry& entry) {
+                   if (adaptive()) density.OnSample(observed, entry.mark(), weight);
+                   Consider(database, entry, pool_size);
+                 });
   }
 }
 
@@ -142,13 +175,22 @@ uint64_t Evictor::WorthOf(const Entry& entry) const {
 bool Evictor::TryEvict(const Candidate& candidate) {
   const size_t stripe = store_.StripeOf(candidate.hash);
   Transaction transaction(accessor_, StripeSet::Of(stripe));
-  const auto is_unchanged = [&](const Entry& entry) {
-    if (settings_.policy.volatile_only && !entry.has_deadline()) return false;
-    return settings_.policy.order == kTtl ? WorthOf(entry) == candidate.worth
-                                          : entry.mark() == candidate.mark;
-  };
-  if (!transaction.Evict(candidate.database, candidate.hash, is_unchanged)) return false;
-  if (adaptive()) store_.hit_density().OnEvict(stripe, candidate.hash, candidate.mark, keys_);
+  const DatabasePart* part = transaction.part(stripe, candidate.database);
+  if (part == nullptr || !store_.takes_writes()) return false;
+  const Cell cell = part->table().FindByHash(candidate.hash);
+  if (!cell) return false;
+  const Entry& entry = *cell.entry();
+  if (settings_.policy.volatile_only && !entry.has_deadline()) return false;
+  const bool unchanged = settings_.policy.order == kTtl ? WorthOf(entry) == candidate.worth
+                                                        : entry.mark() == candidate.mark;
+  if (!unchanged) return false;
+  const bool due = transaction.IsDue(entry);
+  StripeData& data = transaction.data(stripe);
+  ++(due ? data.counters.expired_actively : data.counters.evicted);
+  Item item = transaction.ItemAt(candidate.database, cell, candidate.hash);
+  transaction.Erase(item, due ? DeleteReason::kExpired : DeleteReason::kEvicted);
+  if (adaptive())
+    store_.hit_density().OnEvict(data.observed, candidate.hash, candidate.mark, keys_);
   return true;
 }
 

@@ -14,7 +14,7 @@ namespace lapse {
 
 // One thread's share of keeping a store within its memory limit. It samples
 // keys from all stripes, holding one at a time, and keeps a pool of the best
-// candidates. It does nothing unless the store's policy is DuePolicy::kExpire.
+// candidates. It does nothing unless the store takes writes.
 //
 // Not thread-safe. The thread must have no transaction open.
 class Evictor {
@@ -46,7 +46,7 @@ class Evictor {
 
   Room EvictDownTo(size_t bytes, absl::Duration budget);
   bool EvictOne();
-  void CountKeys();
+  void RecountKeys();
   size_t RandomStripe();
   void FillPool();
   void Consider(uint32_t database, const Entry& entry, size_t pool_size);

@@ -4,12 +4,12 @@
 #include <cstdint>
 
 #include "absl/time/time.h"
-#include "storage/keyspace/transaction.h"
+#include "storage/keyspace/store.h"
 
 namespace lapse {
 
 // `keys` is how many could be evicted. The thread must have no transaction open.
-void RebuildRanksIfDue(Accessor& accessor, size_t keys);
+void RebuildRanksIfDue(Store& store, size_t keys);
 
 // What eviction needs done even while nothing is evicted, on a replica too.
 //
@@ -25,7 +25,6 @@ class EvictionUpkeep {
   void AgeMarks(absl::Duration elapsed);
 
   Store& store_;
-  Accessor accessor_;
   absl::Duration ran_at_;
   uint64_t next_hash_ = 0;
 };

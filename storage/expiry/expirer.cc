@@ -21,17 +21,14 @@ constexpr int kCyclePercentOfTick = 25;
 
 Expirer::Expirer(Accessor& accessor, const Clock& clock, std::vector<size_t> stripes)
     : accessor_(accessor),
+      store_(accessor.store()),
       clock_(clock),
       stripes_(std::move(stripes)),
-      cursors_(accessor.store().stripe_count() * accessor.store().databases()) {}
-
-Table::SweepCursor& Expirer::CursorOf(size_t stripe, uint32_t database) {
-  return cursors_[stripe * accessor_.store().databases() + database];
-}
+      cursors_(store_.stripe_count() * store_.databases()) {}
 
 absl::Duration Expirer::RunSlice(Settings settings, absl::Duration budget) {
   if (settings.mode == ExpireMode::kOff || stripes_.empty() ||
-      accessor_.store().due_policy() != DuePolicy::kExpire) {
+      store_.due_policy() != DuePolicy::kExpire) {
     return kLongestWait;
   }
   const absl::Duration stop_at = clock_.Monotonic() + budget;
@@ -39,19 +36,18 @@ absl::Duration Expirer::RunSlice(Settings settings, absl::Duration budget) {
 }
 
 absl::Duration Expirer::RunExact(absl::Duration stop_at) {
-  Store& store = accessor_.store();
   const int64_t now_us = clock_.UnixMicros();
   int64_t earliest_ms = kNever;
   for (size_t checked = 0; checked < stripes_.size(); ++checked) {
     // Each slice begins at another stripe, so that none is starved.
     const size_t stripe = stripes_[turn_++ % stripes_.size()];
-    while (store.EarliestMs(stripe) < std::min(now_us / 1000, clock_.UnixMillis())) {
+    while (store_.stripe(stripe).earliest_ms < std::min(now_us / 1000, clock_.UnixMillis())) {
       ExpireDueBatch(stripe);
-      if (clock_.Monotonic() >= stop_at || store.due_policy() != DuePolicy::kExpire) {
+      if (clock_.Monotonic() >= stop_at || store_.due_policy() != DuePolicy::kExpire) {
         return absl::ZeroDuration();
       }
     }
-    earliest_ms = std::min(earliest_ms, store.EarliestMs(stripe));
+    earliest_ms = std::min(earliest_ms, store_.stripe(stripe).earliest_ms.load());
   }
   const absl::Duration wait = absl::Microseconds((earliest_ms + 1) * 1000 - clock_.UnixMicros());
   return std::clamp(wait, absl::ZeroDuration(), kLongestWait);
@@ -61,15 +57,32 @@ void Expirer::ExpireDueBatch(size_t stripe) {
   Transaction transaction(accessor_, StripeSet::Of(stripe));
   const int64_t now_ms = transaction.now_ms();
   size_t work = 0;
-  for (uint32_t database = 0; database < accessor_.store().databases(); ++database) {
+  int64_t earliest_ms = kNever;
+  for (uint32_t database = 0; database < store_.databases(); ++database) {
     const DatabasePart* part = transaction.part(stripe, database);
-    while (part != nullptr && part->table().earliest_ms() < now_ms && work < kExpiryBatchEntries) {
-      Table::SweepCursor& cursor = CursorOf(stripe, database);
-      work +=
-          1 + transaction.ExpireSome(stripe, database, cursor, now_ms, kExpiryBatchEntries).visited;
+    if (part == nullptr) continue;
+    while (part->table().earliest_ms() < now_ms && work < kExpiryBatchEntries) {
+      work += 1 + Sweep(transaction, stripe, database, now_ms, kExpiryBatchEntries).visited;
     }
+    earliest_ms = std::min(earliest_ms, part->table().earliest_ms());
   }
-  transaction.RefreshEarliest(stripe);
+  store_.stripe(stripe).earliest_ms = earliest_ms;
+}
+
+Expirer::Swept Expirer::Sweep(Transaction& transaction, size_t stripe, uint32_t database,
+                              int64_t before_ms, size_t limit) {
+  StripeData& data = transaction.data(stripe);
+  Table::SweepCursor& cursor = cursors_[stripe * store_.databases() + database];
+  Swept swept;
+  swept.visited = data.parts[database]->table().Sweep(cursor, before_ms, limit, [&](Cell cell) {
+    if (!transaction.IsDue(*cell.entry()) || store_.due_policy() != DuePolicy::kExpire) return;
+    Item item = transaction.ItemAt(database, cell, store_.hasher()(cell.entry()->key()));
+    transaction.Expire(item);
+    transaction.EndGroup();
+    ++swept.expired;
+  });
+  data.counters.expired_actively += swept.expired;
+  return swept;
 }
 
 absl::Duration Expirer::RunSampled(int hz, absl::Duration stop_at) {
@@ -80,7 +93,7 @@ absl::Duration Expirer::RunSampled(int hz, absl::Duration stop_at) {
   if (now >= cycle_began_ + tick) {
     cycle_began_ = now;
     cycle_time_left_ = tick * kCyclePercentOfTick / 100;
-    databases_left_ = accessor_.store().databases();
+    databases_left_ = store_.databases();
   }
   while (databases_left_ > 0 && cycle_time_left_ > absl::ZeroDuration()) {
     const bool many_due = SampleRound(database_);
@@ -88,7 +101,7 @@ absl::Duration Expirer::RunSampled(int hz, absl::Duration stop_at) {
     cycle_time_left_ -= now - before;
     // A cycle that runs out of time begins the next one with another database.
     if (!many_due || cycle_time_left_ <= absl::ZeroDuration()) {
-      database_ = (database_ + 1) % accessor_.store().databases();
+      database_ = (database_ + 1) % store_.databases();
       --databases_left_;
     }
     if (now >= stop_at) return absl::ZeroDuration();
@@ -97,8 +110,8 @@ absl::Duration Expirer::RunSampled(int hz, absl::Duration stop_at) {
 }
 
 bool Expirer::SampleRound(uint32_t database) {
-  Transaction::Swept round;
-  const size_t stripe_count = accessor_.store().stripe_count();
+  Swept round;
+  const size_t stripe_count = store_.stripe_count();
   const size_t first = accessor_.random().Below(stripe_count);
   for (size_t tried = 0; tried < stripe_count && round.visited < kSampleKeys; ++tried) {
     const size_t stripe = (first + tried) % stripe_count;
@@ -107,8 +120,7 @@ bool Expirer::SampleRound(uint32_t database) {
     if (part == nullptr) continue;
     const size_t wanted = std::min(kSampleKeys, round.visited + part->deadline_count());
     for (size_t sweeps = 0; sweeps < kExpiryBatchEntries && round.visited < wanted; ++sweeps) {
-      const Transaction::Swept swept = transaction.ExpireSome(
-          stripe, database, CursorOf(stripe, database), kNever, wanted - round.visited);
+      const Swept swept = Sweep(transaction, stripe, database, kNever, wanted - round.visited);
       round.visited += swept.visited;
       round.expired += swept.expired;
     }

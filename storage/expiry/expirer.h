@@ -35,14 +35,22 @@ class Expirer {
   absl::Duration RunSlice(Settings settings, absl::Duration budget);
 
  private:
+  struct Swept {
+    size_t visited = 0;
+    size_t expired = 0;
+  };
+
   absl::Duration RunExact(absl::Duration stop_at);
   void ExpireDueBatch(size_t stripe);
   absl::Duration RunSampled(int hz, absl::Duration stop_at);
   // True if so many were due that another round is worth it.
   bool SampleRound(uint32_t database);
-  Table::SweepCursor& CursorOf(size_t stripe, uint32_t database);
+  // One Table::Sweep() of a held part. Each due key that it meets expires as a group of its own.
+  Swept Sweep(Transaction& transaction, size_t stripe, uint32_t database, int64_t before_ms,
+              size_t limit);
 
   Accessor& accessor_;
+  Store& store_;
   const Clock& clock_;
   const std::vector<size_t> stripes_;
   std::vector<Table::SweepCursor> cursors_;  // For each stripe and database.

@@ -6,11 +6,13 @@ namespace lapse {
 
 // Which keys may be evicted, and which of them go first.
 struct EvictionPolicy {
-  enum class Order : uint8_t { kNone, kLru, kLfu, kRandom, kTtl, kAdaptive };
+  enum class Order : uint8_t { kNone, kLru, kRandom, kTtl, kLfu, kAdaptive };
 
   Order order = Order::kNone;
   bool volatile_only = false;
 
+  // Whether a key's mark is the time of its last use.
+  bool marks_are_times() const { return order < Order::kLfu; }
   bool operator==(const EvictionPolicy&) const = default;
 };
 

@@ -35,16 +35,16 @@ size_t HitDensity::BinOf(uint32_t mark) const {
   return (mark >> kTickBits) * kAges + std::bit_width(AgeOf(mark));
 }
 
-uint32_t HitDensity::OnInsert(size_t stripe, uint64_t hash) {
-  std::vector<uint32_t>& ghosts = stripes_[stripe].ghosts;
+uint32_t HitDensity::OnInsert(Observed& stripe, uint64_t hash) const {
+  std::vector<uint32_t>& ghosts = stripe.ghosts;
   if (ghosts.empty()) return FreshMark();
   uint32_t& ghost = GhostOf(ghosts, hash);
   if (ghost >> kMarkBits != FingerprintOf(hash)) return FreshMark();
   return OnHit(stripe, std::exchange(ghost, 0) & kMarkMask);
 }
 
-uint32_t HitDensity::OnHit(size_t stripe, uint32_t mark) {
-  ++stripes_[stripe].tallies[BinOf(mark)].hits;
+uint32_t HitDensity::OnHit(Observed& stripe, uint32_t mark) const {
+  ++stripe.tallies[BinOf(mark)].hits;
   const uint32_t raised = (mark >> kTickBits) + (AgeOf(mark) >= kBurstTicks ? 1 : 0);
   return std::min(raised, kClasses - 1) << kTickBits | FreshMark();
 }
@@ -54,21 +54,21 @@ void HitDensity::Tick(size_t keys) {
   uses_per_tick_.store(std::max<size_t>(keys / kTicksPerTurnover, 1), std::memory_order_relaxed);
 }
 
-void HitDensity::OnSample(size_t stripe, uint32_t mark, double weight) {
-  stripes_[stripe].tallies[BinOf(mark)].seen += weight;
+void HitDensity::OnSample(Observed& stripe, uint32_t mark, double weight) const {
+  stripe.tallies[BinOf(mark)].seen += weight;
 }
 
-void HitDensity::SampleGhost(size_t stripe, Random& random) {
-  const std::vector<uint32_t>& ghosts = stripes_[stripe].ghosts;
+void HitDensity::SampleGhost(Observed& stripe, Random& random) const {
+  const std::vector<uint32_t>& ghosts = stripe.ghosts;
   const uint32_t ghost = ghosts.empty() ? 0 : ghosts[random.Below(ghosts.size())];
   if (ghost == 0) return;
-  OnSample(stripe, ghost & kMarkMask, static_cast<double>(ghosts.size() * stripes_.size()));
+  OnSample(stripe, ghost & kMarkMask, static_cast<double>(ghosts.size() * stripes_));
 }
 
-void HitDensity::OnEvict(size_t stripe, uint64_t hash, uint32_t mark, size_t keys) {
+void HitDensity::OnEvict(Observed& stripe, uint64_t hash, uint32_t mark, size_t keys) {
   evictions_.fetch_add(1, std::memory_order_relaxed);
   DropUnfitGhosts(stripe, keys);
-  std::vector<uint32_t>& ghosts = stripes_[stripe].ghosts;
+  std::vector<uint32_t>& ghosts = stripe.ghosts;
   if (ghosts.empty()) {
     ghosts.resize(std::max<size_t>(GhostsFor(keys), 1));
     ghost_bytes_ += ghosts.size() * sizeof(uint32_t);
@@ -76,8 +76,8 @@ void HitDensity::OnEvict(size_t stripe, uint64_t hash, uint32_t mark, size_t key
   GhostOf(ghosts, hash) = FingerprintOf(hash) << kMarkBits | mark;
 }
 
-void HitDensity::DropUnfitGhosts(size_t stripe, size_t keys) {
-  std::vector<uint32_t>& ghosts = stripes_[stripe].ghosts;
+void HitDensity::DropUnfitGhosts(Observed& stripe, size_t keys) {
+  std::vector<uint32_t>& ghosts = stripe.ghosts;
   const size_t wanted = GhostsFor(keys);
   const size_t slack = ghosts.size() / 4 + 1;
   const bool fit = keys > 0 && wanted + slack >= ghosts.size() && wanted <= ghosts.size() + slack;
@@ -102,9 +102,9 @@ bool HitDensity::BeginRebuild(size_t keys) {
   return true;
 }
 
-void HitDensity::Collect(size_t stripe) {
+void HitDensity::Collect(Observed& stripe) {
   for (size_t bin = 0; bin < kBins; ++bin) {
-    const Tally tally = std::exchange(stripes_[stripe].tallies[bin], {});
+    const Tally tally = std::exchange(stripe.tallies[bin], {});
     totals_[bin].hits += tally.hits;
     totals_[bin].seen += tally.seen;
   }

@@ -17,40 +17,9 @@ namespace lapse {
 // use. Ticks count uses, not time. Evicted keys leave ghosts, so that the model
 // also sees the hits that it missed.
 //
-// A call that names a stripe requires that stripe's lock. The rest are thread-safe.
+// Thread-safe.
 class HitDensity {
  public:
-  explicit HitDensity(size_t stripes) : stripes_(stripes) {}
-
-  // Each returns the key's new mark.
-  uint32_t OnInsert(size_t stripe, uint64_t hash);
-  uint32_t OnHit(size_t stripe, uint32_t mark);
-  // The mark of a key that is new, or that cannot be evicted and so teaches nothing.
-  uint32_t FreshMark() const { return tick_.load(std::memory_order_relaxed) & kTickMask; }
-
-  // Call it after uses_per_tick() hits and inserts. `keys` is how many could be evicted.
-  void Tick(size_t keys);
-  size_t uses_per_tick() const { return uses_per_tick_.load(std::memory_order_relaxed); }
-
-  // A sampled key stands for `weight` keys.
-  void OnSample(size_t stripe, uint32_t mark, double weight);
-  void SampleGhost(size_t stripe, Random& random);
-  void OnEvict(size_t stripe, uint64_t hash, uint32_t mark, size_t keys);
-
-  // Forgets ghosts that were made for a very different number of keys.
-  void DropUnfitGhosts(size_t stripe, size_t keys);
-  size_t ghost_bytes() const { return ghost_bytes_.load(std::memory_order_relaxed); }
-
-  // Lower means evict sooner: by expected hits for each byte, and then by age.
-  uint64_t Worth(uint32_t mark, size_t bytes) const;
-
-  // True for one caller when the ranks are due for a rebuild. It must then
-  // Collect() from each stripe, and call FinishRebuild().
-  bool BeginRebuild(size_t keys);
-  void Collect(size_t stripe);
-  void FinishRebuild(size_t keys);
-
- private:
   static constexpr int kTickBits = 22;
   static constexpr uint32_t kTickMask = (1 << kTickBits) - 1;
   static constexpr uint32_t kClasses = 4;
@@ -62,17 +31,49 @@ class HitDensity {
     double hits = 0;
     double seen = 0;  // How many keys sat in the bin, summed over evictions.
   };
-  struct alignas(64) Stripe {
+  // In one stripe, whose lock guards it.
+  struct Observed {
     std::array<Tally, kBins> tallies{};
     // Each is 0, or a fingerprint of the key above its last mark.
     std::vector<uint32_t> ghosts;
   };
 
+  explicit HitDensity(size_t stripes) : stripes_(stripes) {}
+
+  // Each returns the key's new mark.
+  uint32_t OnInsert(Observed& stripe, uint64_t hash) const;
+  uint32_t OnHit(Observed& stripe, uint32_t mark) const;
+  // The mark of a key that is new, or that cannot be evicted and so teaches nothing.
+  uint32_t FreshMark() const { return tick_.load(std::memory_order_relaxed) & kTickMask; }
+
+  // Call it after uses_per_tick() hits and inserts. `keys` is how many could be evicted.
+  void Tick(size_t keys);
+  size_t uses_per_tick() const { return uses_per_tick_.load(std::memory_order_relaxed); }
+
+  // A sampled key stands for `weight` keys.
+  void OnSample(Observed& stripe, uint32_t mark, double weight) const;
+  void SampleGhost(Observed& stripe, Random& random) const;
+  void OnEvict(Observed& stripe, uint64_t hash, uint32_t mark, size_t keys);
+
+  // Forgets ghosts that were made for a very different number of keys.
+  void DropUnfitGhosts(Observed& stripe, size_t keys);
+  size_t ghost_bytes() const { return ghost_bytes_.load(std::memory_order_relaxed); }
+
+  // Lower means evict sooner: by expected hits for each byte, and then by age.
+  uint64_t Worth(uint32_t mark, size_t bytes) const;
+
+  // True for one caller when the ranks are due for a rebuild. It must then
+  // Collect() from each stripe, and call FinishRebuild().
+  bool BeginRebuild(size_t keys);
+  void Collect(Observed& stripe);
+  void FinishRebuild(size_t keys);
+
+ private:
   uint32_t AgeOf(uint32_t mark) const { return (FreshMark() - mark) & kTickMask; }
   size_t BinOf(uint32_t mark) const;
-  size_t GhostsFor(size_t keys) const { return (keys + stripes_.size() - 1) / stripes_.size(); }
+  size_t GhostsFor(size_t keys) const { return (keys + stripes_ - 1) / stripes_; }
 
-  std::vector<Stripe> stripes_;
+  const size_t stripes_;
   std::atomic<uint32_t> tick_ = 0;
   std::atomic<size_t> uses_per_tick_ = 1;
   std::atomic<size_t> ghost_bytes_ = 0;

@@ -28,7 +28,7 @@ void Lookahead::Add(uint32_t database, std::string_view key, bool to_write) {
 void Lookahead::LoadBuckets() {
   for (const Upcoming& upcoming : std::span(upcoming_).subspan(loading_, count_ - loading_)) {
     upcoming.loading.PrefetchHome(upcoming.key.hash);
-    PrefetchLineToWrite(&store_.stripes_[store_.StripeOf(upcoming.key.hash)]);
+    PrefetchLineToWrite(&store_.StripeFor(upcoming.key.hash));
   }
   loading_ = count_;
 }
@@ -49,10 +49,10 @@ uint32_t Lookahead::LoadEntriesOf(uint32_t key_bits) {
     const int index = std::countr_zero(key_bits);
     Upcoming& upcoming = upcoming_[index];
     const uint64_t hash = upcoming.key.hash;
-    Store::Stripe& stripe = store_.stripes_[store_.StripeOf(hash)];
+    Stripe& stripe = store_.StripeFor(hash);
     const std::unique_lock lock(stripe.mutex, std::try_to_lock);
     if (!lock || upcoming.database >= store_.databases()) continue;
-    const DatabasePart* part = stripe.parts[upcoming.database].get();
+    const DatabasePart* part = stripe.held_data().parts[upcoming.database].get();
     if (part == nullptr) continue;
     if (upcoming.to_write) part->PrefetchCounts();
     const BucketArray buckets = part->table().BucketsOf(hash);

@@ -6,26 +6,20 @@
 #include <cstdint>
 
 #include "common/mutex.h"
-#include "storage/keyspace/eviction_settings.h"
 
 namespace lapse {
 
-// A store's eviction settings, and how far it has got in meeting them. Thread-safe.
+// A store's memory limit, and how far it has got in meeting it. Thread-safe.
 class MemoryLimit {
  public:
-  void Set(const EvictionSettings& settings, size_t used_bytes) {
+  void Set(size_t limit_bytes, size_t used_bytes) {
     const MutexLock lock(mutex_);
-    settings_ = settings;
-    bytes_ = settings.limit_bytes > 0 ? settings.limit_bytes : SIZE_MAX;
+    bytes_ = limit_bytes > 0 ? limit_bytes : SIZE_MAX;
     ceiling_ = std::max<size_t>(bytes_, used_bytes);
     ++generation_;
   }
 
-  EvictionSettings settings() const {
-    const MutexLock lock(mutex_);
-    return settings_;
-  }
-  // Changes whenever the settings may have.
+  // Changes whenever the eviction settings may have.
   uint64_t generation() const { return generation_.load(std::memory_order_acquire); }
 
   // SIZE_MAX if there is no limit.
@@ -46,8 +40,7 @@ class MemoryLimit {
   }
 
  private:
-  mutable Mutex mutex_;  // Guards `settings_`, and writes to the rest.
-  EvictionSettings settings_;
+  Mutex mutex_;  // Held to write the rest, which any thread may read.
   std::atomic<uint64_t> generation_ = 0;
   std::atomic<size_t> bytes_ = SIZE_MAX;
   std::atomic<size_t> ceiling_ = SIZE_MAX;

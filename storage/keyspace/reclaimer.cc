@@ -20,8 +20,8 @@ void Reclaimer::Add(std::unique_ptr<DatabasePart> part) {
 void Reclaimer::Enqueue(Garbage garbage) {
   {
     const MutexLock lock(mutex_);
-    backlog_.pending_values += garbage.values;
-    backlog_.pending_bytes += garbage.bytes;
+    counts_.pending_values += garbage.values;
+    counts_.pending_bytes += garbage.bytes;
     queue_.push_back(std::move(garbage));
   }
   added_.notify_one();
@@ -31,7 +31,8 @@ void Reclaimer::Run(const std::stop_token& stop) {
   while (true) {
     {
       MutexLock lock(mutex_);
-      if (!added_.wait(lock, stop, [this] { return !queue_.empty(); })) return;
+      const auto any = [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return !queue_.empty(); };
+      if (!added_.wait(lock, stop, any)) return;
     }
     Drain();
   }
@@ -45,20 +46,20 @@ void Reclaimer::Drain() {
     lock.unlock();
     garbage.owner.emplace<std::unique_ptr<DatabasePart>>();
     lock.lock();
-    backlog_.pending_values -= garbage.values;
-    backlog_.pending_bytes -= garbage.bytes;
-    backlog_.freed_values += garbage.values;
+    counts_.pending_values -= garbage.values;
+    counts_.pending_bytes -= garbage.bytes;
+    counts_.freed_values += garbage.values;
   }
 }
 
 void Reclaimer::ResetCount() {
   const MutexLock lock(mutex_);
-  backlog_.freed_values = 0;
+  counts_.freed_values = 0;
 }
 
-Reclaimer::Backlog Reclaimer::backlog() const {
+Reclaimer::Counts Reclaimer::counts() const {
   const MutexLock lock(mutex_);
-  return backlog_;
+  return counts_;
 }
 
 }  // namespace lapse

@@ -1,14 +1,13 @@
 #pragma once
 
-#include <atomic>
 #include <condition_variable>
-#include <cstddef>
 #include <cstdint>
 #include <deque>
 #include <memory>
 #include <stop_token>
 #include <variant>
 
+#include "absl/base/thread_annotations.h"
 #include "common/mutex.h"
 #include "storage/keyspace/database_part.h"
 #include "storage/table/object.h"
@@ -18,7 +17,7 @@ namespace lapse {
 // Frees large things away from the threads that serve clients. Thread-safe.
 class Reclaimer {
  public:
-  struct Backlog {
+  struct Counts {
     uint64_t pending_values = 0;
     uint64_t pending_bytes = 0;
     uint64_t freed_values = 0;
@@ -33,7 +32,7 @@ class Reclaimer {
   // Frees what has been added so far.
   void Drain();
 
-  Backlog backlog() const;
+  Counts counts() const;
   // Sets `freed_values` to zero.
   void ResetCount();
 
@@ -46,10 +45,10 @@ class Reclaimer {
 
   void Enqueue(Garbage garbage);
 
-  mutable Mutex mutex_;  // Guards everything below.
+  mutable Mutex mutex_;
   std::condition_variable_any added_;
-  std::deque<Garbage> queue_;
-  Backlog backlog_;
+  std::deque<Garbage> queue_ ABSL_GUARDED_BY(mutex_);
+  Counts counts_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace lapse

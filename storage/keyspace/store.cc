@@ -1,6 +1,5 @@
 #include "storage/keyspace/store.h"
 
-#include <algorithm>
 #include <bit>
 #include <utility>
 
@@ -35,7 +34,7 @@ Store::Store(Shape shape, uint64_t hash_seed)
       hit_density_(shape.stripes) {
   LAPSE_CHECK(std::has_single_bit(shape.stripes) && stripe_bits_ > 0 &&
               shape.stripes <= kMaxStripes);
-  for (Stripe& stripe : stripes_) stripe.parts.resize(databases_);
+  for (Stripe& stripe : stripes_) stripe.held_data().parts.resize(databases_);
   hasher_ = hashers_.emplace_back(std::make_unique<KeyHasher>(hash_seed)).get();
 }
 
@@ -54,26 +53,21 @@ void Store::Reset(uint64_t hash_seed) {
 }
 
 void Store::SetMode(DuePolicy policy, bool takes_writes) {
-  Accessor accessor = Accessor::ForReplay(*this);
-  const Transaction transaction(accessor, kAllStripes);
+  const LockedStripes locked(*this, kAllStripes);
   due_policy_ = policy;
   takes_writes_ = takes_writes;
 }
 
 void Store::SetEventListener(uint16_t classes, KeyEventListener listener) {
-  Accessor accessor = Accessor::ForReplay(*this);
-  const Transaction transaction(accessor, kAllStripes);
+  const LockedStripes locked(*this, kAllStripes);
   event_classes_ = classes;
   event_listener_ = std::move(listener);
 }
 
 void Store::SetEviction(const EvictionSettings& settings) {
-  using enum EvictionPolicy::Order;
-  Accessor accessor = Accessor::ForReplay(*this);
-  const Transaction transaction(accessor, kAllStripes);
+  const LockedStripes locked(*this, kAllStripes);
   eviction_ = settings;
-  marks_are_times_ = settings.policy.order != kLfu && settings.policy.order != kAdaptive;
-  limit_.Set(settings, used_bytes());
+  limit_.Set(settings.limit_bytes, used_bytes());
 }
 
 size_t Store::Keys(bool with_deadline) const {
@@ -87,9 +81,9 @@ StoreStats Store::Stats() {
   for (Stripe& stripe : stripes_) {
     stats.expiry_delay += stripe.expiry_delay.Read();
     const MutexLock lock(stripe.mutex);
-    stats.counters += stripe.counters;
+    stats.counters += stripe.data.counters;
     for (uint32_t database = 0; database < databases_; ++database) {
-      const DatabasePart* part = stripe.parts[database].get();
+      const DatabasePart* part = stripe.data.parts[database].get();
       if (part == nullptr) continue;
       const KeyCounts counts{part->table().size(), part->deadline_count(), part->deadline_sum_ms()};
       stats.databases[database] += counts;
@@ -114,7 +108,7 @@ void Store::ResetCounters() {
   reclaimer_.ResetCount();
   for (Stripe& stripe : stripes_) {
     const MutexLock lock(stripe.mutex);
-    stripe.counters = {};
+    stripe.data.counters = {};
   }
 }
 

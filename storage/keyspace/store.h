@@ -10,10 +10,12 @@
 #include <memory>
 #include <vector>
 
+#include "absl/base/thread_annotations.h"
 #include "absl/numeric/int128.h"
 #include "common/brief_mutex.h"
 #include "common/histogram.h"
 #include "storage/keyspace/database_part.h"
+#include "storage/keyspace/eviction_settings.h"
 #include "storage/keyspace/hit_density.h"
 #include "storage/keyspace/key_event.h"
 #include "storage/keyspace/memory_limit.h"
@@ -25,7 +27,7 @@ namespace lapse {
 
 // What a lookup does with a key that is past its deadline.
 enum class DuePolicy : uint8_t {
-  kExpire,  // Removes it. Only under this policy does a store remove keys by itself.
+  kExpire,  // Removes it. Only under this policy does active expiry run.
   kHide,    // Treats it as missing, and leaves it.
   kServe,   // Treats it as live.
 };
@@ -62,11 +64,51 @@ struct StoreStats {
   Histogram expiry_delay;
 };
 
+// Names a watched key. Should two keys ever share one, a watcher gives up for nothing.
+struct KeyId {
+  uint64_t hash;
+  uint32_t database;
+
+  auto operator<=>(const KeyId&) const = default;
+};
+
+// What a stripe's lock guards.
+struct StripeData {
+  struct Watched {
+    size_t watchers = 0;
+    uint64_t writes = 0;
+  };
+
+  std::vector<std::unique_ptr<DatabasePart>> parts;   // By database; null until it has had a key.
+  std::unique_ptr<std::map<KeyId, Watched>> watched;  // Null while there are none.
+  StoreCounters counters;
+  HitDensity::Observed observed;
+};
+
+// What a read needs comes first, so that one cache line moves between cores for it. Any thread may
+// read the atomics, but only the lock's holder writes them.
+struct alignas(64) Stripe {
+  BriefMutex mutex;
+  std::atomic<int64_t> earliest_ms = kNever;  // No later than any deadline here.
+  StripeData data ABSL_GUARDED_BY(mutex);
+  std::atomic<size_t> keys = 0;
+  std::atomic<size_t> deadline_keys = 0;
+  LiveHistogram expiry_delay;
+
+  // For a holder that clang cannot see: one that tried the lock, or took a set of them.
+  StripeData& held_data() ABSL_NO_THREAD_SAFETY_ANALYSIS { return data; }
+  // They wrap around to subtract.
+  void AddKeys(size_t added, size_t added_with_deadline) {
+    constexpr auto kRelaxed = std::memory_order_relaxed;
+    keys.store(keys.load(kRelaxed) + added, kRelaxed);
+    deadline_keys.store(deadline_keys.load(kRelaxed) + added_with_deadline, kRelaxed);
+  }
+};
+
 // The keyspace. The top bits of a key's hash choose its stripe, and each stripe
 // has its own lock. Keys are read and changed through a Transaction.
 //
-// Thread-safe. No call may be made by a thread that has a transaction open,
-// unless it is a plain accessor.
+// Thread-safe. No call may be made by a thread that holds a stripe, unless it is a plain accessor.
 class Store {
  public:
   static constexpr size_t kMaxStripes = 64;
@@ -77,20 +119,14 @@ class Store {
     size_t stripes = 16;
   };
 
-  // Names a watched key. Should two keys ever share one, a watcher gives up for nothing.
-  struct KeyId {
-    uint64_t hash;
-    uint32_t database;
-
-    auto operator<=>(const KeyId&) const = default;
-  };
-
   Store(Shape shape, uint64_t hash_seed);
 
   uint32_t databases() const { return databases_; }
   size_t stripe_count() const { return stripes_.size(); }
   size_t StripeOf(uint64_t hash) const { return hash >> (64 - stripe_bits_); }
   HashInterval HashesOf(size_t stripe) const;
+  Stripe& stripe(size_t index) { return stripes_[index]; }
+  Stripe& StripeFor(uint64_t hash) { return stripes_[StripeOf(hash)]; }
 
   // Stays valid for the store's life, but Reset() may put another in its place.
   const KeyHasher& hasher() const { return *hasher_.load(std::memory_order_acquire); }
@@ -100,13 +136,11 @@ class Store {
 
   // Once this returns, no transaction runs under the old settings.
   void SetMode(DuePolicy policy, bool takes_writes);
-  // Whether clients may write. The store only keeps the answer, which holds while a stripe is held.
+  // Whether clients may write, and keys be evicted for them. It holds while a stripe is held.
   bool takes_writes() const { return takes_writes_.load(std::memory_order_relaxed); }
   DuePolicy due_policy() const { return due_policy_.load(std::memory_order_relaxed); }
 
-  // No later than any deadline in the stripe.
-  int64_t EarliestMs(size_t stripe) const { return stripes_[stripe].earliest_ms.load(); }
-  // `listener` is called, under the stripe's lock, when EarliestMs() falls. Set it before use.
+  // `listener` is called, under the stripe's lock, when its `earliest_ms` falls. Set it before use.
   using DeadlineListener = std::function<void(size_t stripe, int64_t earliest_ms)>;
   void set_deadline_listener(DeadlineListener listener) { listener_ = std::move(listener); }
 
@@ -122,8 +156,8 @@ class Store {
 
   // In all databases, as of the last transactions that ended. They take no lock.
   size_t Keys(bool with_deadline) const;
-  size_t KeysIn(size_t stripe, bool with_deadline) const {
-    const Stripe& counted = stripes_[stripe];
+  size_t KeysIn(size_t index, bool with_deadline) const {
+    const Stripe& counted = stripes_[index];
     return (with_deadline ? counted.deadline_keys : counted.keys).load(std::memory_order_relaxed);
   }
 
@@ -140,50 +174,23 @@ class Store {
   Reclaimer& reclaimer() { return reclaimer_; }
 
  private:
-  friend class Lookahead;
+  friend class LockedStripes;
   friend class Transaction;
-  friend class WatchedKeys;
-
-  struct Watched {
-    size_t watchers = 0;
-    uint64_t writes = 0;
-  };
-  using WriteCounts = std::map<KeyId, Watched>;
 
   // `bytes` wraps around to subtract.
   void AddUsedBytes(size_t bytes);
-
-  // What a read needs comes first, so that one cache line moves between cores for it.
-  struct alignas(64) Stripe {
-    BriefMutex mutex;  // Guards the rest, and writes to the atomics.
-    std::vector<std::unique_ptr<DatabasePart>> parts;  // By database; null until it has had a key.
-    std::unique_ptr<WriteCounts> watched;              // Null while there are none.
-    std::atomic<int64_t> earliest_ms = kNever;
-    StoreCounters counters;
-    std::atomic<size_t> keys = 0;
-    std::atomic<size_t> deadline_keys = 0;
-    LiveHistogram expiry_delay;
-
-    // They wrap around to subtract.
-    void AddKeys(size_t added, size_t added_with_deadline) {
-      constexpr auto kRelaxed = std::memory_order_relaxed;
-      keys.store(keys.load(kRelaxed) + added, kRelaxed);
-      deadline_keys.store(deadline_keys.load(kRelaxed) + added_with_deadline, kRelaxed);
-    }
-  };
 
   const uint32_t databases_;
   const int stripe_bits_;
   std::vector<Stripe> stripes_;
   DeadlineListener listener_;
 
-  // These change only while every stripe is locked.
+  // These change only while every stripe is held, so any one is enough to read them.
   std::vector<std::unique_ptr<const KeyHasher>> hashers_;
   std::atomic<const KeyHasher*> hasher_ = nullptr;
   std::atomic<DuePolicy> due_policy_ = DuePolicy::kExpire;
   std::atomic<bool> takes_writes_ = true;
   EvictionSettings eviction_;
-  bool marks_are_times_ = true;
   uint16_t event_classes_ = 0;
   KeyEventListener event_listener_;
   uint64_t resets_ = 0;

@@ -1,60 +1,47 @@
 #include "storage/keyspace/transaction.h"
 
 #include <algorithm>
-#include <array>
-#include <bit>
+#include <atomic>
+#include <memory>
 #include <utility>
 
 #include "common/byte_buffer.h"
 #include "common/check.h"
 #include "storage/table/large_string.h"
+#include "storage/values/collection.h"
 
 namespace lapse {
 namespace {
 
-// kAllStripes has more bits than a store may have stripes.
-uint64_t BitsWithin(const Store& store, StripeSet stripes) {
-  return stripes.bits & UINT64_MAX >> (Store::kMaxStripes - store.stripe_count());
+// Past either the listener hears at once, since a script can look up missing keys without end.
+constexpr size_t kMaxHeldEvents = 1024;
+constexpr size_t kMaxHeldKeyBytes = 1024;
+
+// Well below the size at which it was unpacked, so that the two do not take turns.
+constexpr size_t kRepackedMembers = kMaxPackedMembers / 4;
+constexpr size_t kRepackedBytes = 2 * kMaxPackedValueBytes;
+
+bool IsSmall(ValueType type, std::string_view packed) {
+  // An item takes a byte at least, which saves counting short ones.
+  return packed.size() <= kMaxPackedMembers ||
+         (packed.size() <= kMaxPackedValueBytes && CountMembers(type, packed) <= kMaxPackedMembers);
 }
+
+bool CanPack(std::string_view key, ValueType type, std::string_view packed) {
+  return IsSmall(type, packed) && Entry::FitsUnboxed(key, packed.size());
+}
+
+Collection& CollectionOf(Object* object) { return *static_cast<Collection*>(object); }
 
 }  // namespace
-
-void Transaction::LockKeys(KeyList keys, StripeSet others) {
-  while (true) {
-    hasher_ = &store_.hasher();
-    stripes_ = others.bits != 0 ? BitsWithin(store_, others) : 0;
-    for (size_t index = 0; index < keys.names.size(); index += keys.step) {
-      last_key_ = keys.names[index];
-      last_hash_ = (*hasher_)(last_key_);
-      stripes_ |= StripeSet::Of(store_.StripeOf(last_hash_)).bits;
-    }
-    Lock();
-    // A reset may have changed the seed while this thread waited.
-    if (hasher_ == &store_.hasher()) return;
-    Unlock();
-  }
-}
-
-Transaction::Transaction(Accessor& accessor, StripeSet stripes)
-    : accessor_(accessor), store_(accessor.store_), stripes_(BitsWithin(store_, stripes)) {
-  Lock();
-  hasher_ = &store_.hasher();
-}
 
 void Transaction::EndGroup() {
   if (std::exchange(reported_, false)) accessor_.sink_->Commit();
   if (std::exchange(announced_, false)) SendEvents();
 }
 
-// Always in rising order, which rules out deadlock.
-void Transaction::Lock() {
-  for (uint64_t rest = stripes_; rest != 0; rest &= rest - 1) {
-    store_.stripes_[std::countr_zero(rest)].mutex.lock();
-  }
-}
-
 inline void Transaction::PublishEarliest(size_t stripe, const DatabasePart& part) {
-  std::atomic<int64_t>& published = store_.stripes_[stripe].earliest_ms;
+  std::atomic<int64_t>& published = store_.stripe(stripe).earliest_ms;
   const int64_t earliest_ms = part.table().earliest_ms();
   if (earliest_ms >= published.load(std::memory_order_relaxed)) return;
   published = earliest_ms;
@@ -63,8 +50,8 @@ inline void Transaction::PublishEarliest(size_t stripe, const DatabasePart& part
 
 void Transaction::TidyParts() {
   for (const auto [part, stripe, keys_before, deadline_keys_before] : accessor_.changed_) {
-    store_.stripes_[stripe].AddKeys(part->table().size() - keys_before,
-                                    part->deadline_count() - deadline_keys_before);
+    store_.stripe(stripe).AddKeys(part->table().size() - keys_before,
+                                  part->deadline_count() - deadline_keys_before);
     added_bytes_ -= part->used_bytes();
     part->Tidy();
     added_bytes_ += part->used_bytes();
@@ -73,31 +60,13 @@ void Transaction::TidyParts() {
   accessor_.changed_.clear();
 }
 
-void Transaction::Prefetch(uint32_t database, KeyList keys) const {
-  // More would push the first out of the cache.
-  constexpr size_t kMostKeys = 128;
-  std::array<std::pair<BucketArray, uint64_t>, kMostKeys> places;
-  size_t count = 0;
-  for (size_t index = 0; index < keys.names.size() && count < kMostKeys; index += keys.step) {
-    const uint64_t hash = Hash(keys.names[index]);
-    const DatabasePart* holder = StripeFor(hash).parts[database].get();
-    if (holder == nullptr) continue;
-    const BucketArray buckets = holder->table().BucketsOf(hash);
-    buckets.PrefetchHome(hash);
-    places[count++] = {buckets, hash};
-  }
-  for (const auto& [buckets, hash] : std::span(places).first(count)) {
-    if (const Entry* entry = buckets.LikelyEntry(hash)) entry->Prefetch();
-  }
-}
-
 Item Transaction::Find(uint32_t database, std::string_view key, Lookup lookup) {
   Item item;
   item.key_ = key;
   item.hash_ = Hash(key);
   item.database_ = database;
-  LAPSE_CHECK((stripes_ >> store_.StripeOf(item.hash_) & 1) != 0 && database < store_.databases());
-  Store::Stripe& stripe = StripeFor(item.hash_);
+  LAPSE_CHECK(Holds(store_.StripeOf(item.hash_)) && database < store_.databases());
+  StripeData& stripe = DataFor(item.hash_);
   const bool counted = lookup == Lookup::kRead || lookup == Lookup::kInspect;
   if (const DatabasePart* part = stripe.parts[database].get()) {
     item.cell_ = part->table().Find(key, item.hash_);
@@ -113,17 +82,27 @@ Item Transaction::Find(uint32_t database, std::string_view key, Lookup lookup) {
   if (counted) ++(item ? stripe.counters.hits : stripe.counters.misses);
   if (counted && !item) Announce(EventClass::kMiss, "keymiss", item);
   if (item && (lookup == Lookup::kRead || lookup == Lookup::kWrite)) {
-    Touch(*item.entry_, item.hash_, false);
+    accessor_.marker_.Mark(*this, *item.entry_, item.hash_, false, random());
   }
   return item;
 }
 
+Item Transaction::ItemAt(uint32_t database, Cell cell, uint64_t hash) const {
+  Item item;
+  item.entry_ = cell.entry();
+  item.key_ = item.entry_->key();
+  item.hash_ = hash;
+  item.database_ = database;
+  item.table_version_ = PartFor(hash, database)->table().version();
+  item.cell_ = cell;
+  return item;
+}
+
 void Transaction::HandleDue(Item& item, bool counted) {
-  StoreCounters& counters = StripeFor(item.hash_).counters;
-  switch (due_policy()) {
+  StoreCounters& counters = DataFor(item.hash_).counters;
+  switch (store_.due_policy()) {
     case DuePolicy::kExpire:
-      StripeFor(item.hash_).expiry_delay.AddMilliseconds(now_ms() - item.deadline_ms());
-      Erase(item, DeleteReason::kExpired);
+      Expire(item);
       ++counters.expired_lazily;
       break;
     case DuePolicy::kHide:
@@ -138,7 +117,7 @@ void Transaction::HandleDue(Item& item, bool counted) {
 
 DatabasePart& Transaction::BeginChange(Item& item) {
   const size_t stripe = store_.StripeOf(item.hash_);
-  std::unique_ptr<DatabasePart>& part = store_.stripes_[stripe].parts[item.database_];
+  std::unique_ptr<DatabasePart>& part = data(stripe).parts[item.database_];
   if (part == nullptr) {
     part = std::make_unique<DatabasePart>(*hasher_, item.hash_, store_.stripe_bits_);
     added_bytes_ += part->used_bytes();
@@ -165,7 +144,7 @@ inline bool Transaction::TryOverwrite(const Item& item, std::string_view value,
                                       int64_t deadline_ms) {
   if (!item) return false;
   const size_t stripe = store_.StripeOf(item.hash_);
-  DatabasePart& part = *store_.stripes_[stripe].parts[item.database_];
+  DatabasePart& part = *data(stripe).parts[item.database_];
   if (item.table_version_ != part.table().version() ||
       !part.TryOverwrite(item.cell_, value, deadline_ms)) {
     return false;
@@ -182,7 +161,7 @@ void Transaction::Write(Item& item, const Payload& value, int64_t deadline_ms) {
     garbage = part.Replace(item.cell_, value, deadline_ms);
   } else {
     item.cell_ = part.Insert(item.key_, item.hash_, value, deadline_ms);
-    Touch(*item.cell_.entry(), item.hash_, true);
+    accessor_.marker_.Mark(*this, *item.cell_.entry(), item.hash_, true, random());
     Announce(EventClass::kNew, "new", item);
   }
   item.entry_ = item.cell_.entry();
@@ -203,17 +182,9 @@ void Transaction::Report(const Item& item, Change&& change) {
   Report(change);
 }
 
-void Transaction::CountWrite(Store::KeyId key) {
-  Store::WriteCounts& all = *StripeFor(key.hash).watched;
+void Transaction::CountWrite(KeyId key) {
+  auto& all = *DataFor(key.hash).watched;
   if (const auto watched = all.find(key); watched != all.end()) ++watched->second.writes;
-}
-
-bool Transaction::IsPinned(std::string_view key) const {
-  const uint64_t hash = Hash(key);
-  return std::ranges::any_of(StripeFor(hash).parts, [&](const std::unique_ptr<DatabasePart>& keys) {
-    const Cell cell = keys != nullptr ? keys->table().Find(key, hash) : Cell();
-    return cell && cell.entry()->boxed() && cell.entry()->object()->pinned();
-  });
 }
 
 void Transaction::ChangeObject(Item& item, absl::FunctionRef<void()> change) {
@@ -261,8 +232,13 @@ void Transaction::Erase(Item& item, DeleteReason reason) {
   Remove(item, reason, reason == DeleteReason::kExpired ? item.deadline_ms() : kNoDeadline);
 }
 
+void Transaction::Expire(Item& item) {
+  store_.StripeFor(item.hash_).expiry_delay.AddMilliseconds(now_ms() - item.deadline_ms());
+  Erase(item, DeleteReason::kExpired);
+}
+
 void Transaction::ExpireNow(Item& item) {
-  ++StripeFor(item.hash_).counters.expired_lazily;
+  ++DataFor(item.hash_).counters.expired_lazily;
   Remove(item, DeleteReason::kExpired, now_ms());
 }
 
@@ -276,47 +252,115 @@ void Transaction::Remove(Item& item, DeleteReason reason, int64_t deadline_ms) {
   item.cell_ = {};
 }
 
-bool Transaction::Apply(const Change& change) {
-  if (change.highest_database() >= store_.databases()) return false;
-  Item item = change.has_key() ? Find(change.database, change.key, Lookup::kWrite) : Item();
-  const bool heard = announces() && change.has_key();
-  return heard ? ApplyAndAnnounce(item, change) : ApplyTo(item, change);
+Payload Transaction::Box(ValueType type, std::string_view packed) const {
+  ObjectRef object = Collection::Make(type, *hasher_);
+  CollectionOf(object.get()).Edit(Extension(type, 0, packed));
+  return {.object = object.Release(), .type = type};
 }
 
-bool Transaction::ApplyTo(Item& item, const Change& change) {
-  switch (change.effect) {
-    case Effect::kAdd:
-    case Effect::kRemove:
-    case Effect::kSplice:
-    case Effect::kRemoveEqual:
-      return ApplyToCollection(item, change);
-    case Effect::kPut:
-      if (change.type != ValueType::kString) return ApplyToCollection(item, change);
-      PutString(item, change.value, change.deadline_ms);
-      return true;
-    case Effect::kPatch:
-      if (!item || item.type() != ValueType::kString) return false;
-      Patch(item, change.offset, change.value);
-      return true;
-    case Effect::kDeadline:
-      if (!item) return false;
-      SetDeadline(item, change.deadline_ms);
-      return true;
-    case Effect::kDelete:
-      if (!item) return false;
-      Erase(item, change.reason);
-      return true;
-    case Effect::kFlushDatabase:
-      FlushDatabase(change.database);
-      return true;
-    case Effect::kFlushAll:
-      FlushAll();
-      return true;
-    case Effect::kSwapDatabases:
-      SwapDatabases(change.database, change.offset);
-      return true;
+void Transaction::PutCollection(Item& item, ValueType type, std::string_view members,
+                                int64_t deadline_ms) {
+  Report(item,
+         {.effect = Effect::kPut, .value = members, .deadline_ms = deadline_ms, .type = type});
+  if (!TryPack(item, type, members, deadline_ms)) Write(item, Box(type, members), deadline_ms);
+}
+
+void Transaction::PutCopy(Item& target, const Item& source) {
+  const Payload value = source.value();
+  const int64_t deadline_ms = source.deadline_ms();
+  const bool is_string = value.type == ValueType::kString;
+  if (value.object == nullptr) {
+    return is_string ? PutString(target, value.bytes, deadline_ms)
+                     : PutCollection(target, value.type, value.bytes, deadline_ms);
   }
-  return false;
+  const std::string members = is_string ? "" : CollectionOf(value.object).PackAll();
+  Report(target, {.effect = Effect::kPut,
+                  .value = is_string ? source.string() : members,
+                  .deadline_ms = deadline_ms,
+                  .type = value.type});
+  // The keys share the object until one of them changes.
+  if (target.value().object != value.object) ObjectRef::Share(value.object).Release();
+  Write(target, value, deadline_ms);
+}
+
+size_t Transaction::AddMembers(Item& item, ValueType type, std::string_view members) {
+  return Edit(item, {.effect = Effect::kAdd, .value = members, .type = type});
+}
+
+size_t Transaction::RemoveMembers(Item& item, std::string_view names) {
+  return item ? Edit(item, {.effect = Effect::kRemove, .value = names, .type = item.type()}) : 0;
+}
+
+void Transaction::Splice(Item& item, size_t index, size_t count, std::string_view items) {
+  if (count > 0 && items.empty() && count == item.list().size()) return Erase(item);
+  Edit(item, {.effect = Effect::kSplice,
+              .value = items,
+              .offset = index,
+              .type = ValueType::kList,
+              .count = count});
+}
+
+size_t Transaction::RemoveEqual(Item& item, size_t index, size_t most, std::string_view unwanted) {
+  std::string packed;
+  PackItem(packed, unwanted);
+  return Edit(item, {.effect = Effect::kRemoveEqual,
+                     .value = packed,
+                     .offset = index,
+                     .type = ValueType::kList,
+                     .count = most});
+}
+
+// A primary builds the change that it will log and makes it as a replica will, so the two agree.
+size_t Transaction::Edit(Item& item, const Change& change) {
+  const Payload old = item.value();
+  const bool adds = change.effect == Effect::kAdd || change.effect == Effect::kSplice;
+  if (old.object != nullptr || (adds && !IsSmall(change.type, change.value))) {
+    return EditBoxed(item, change);
+  }
+  std::string& packed = accessor_.packed_;
+  packed = old.bytes;
+  const Edited edited = EditPacked(packed, change);
+  if (!edited.changed) return 0;
+  if (packed.empty()) {
+    Erase(item);
+    return edited.members;
+  }
+  Report(item, Change(change));
+  const bool fits = CanPack(item.key_, change.type, packed);
+  Write(item, fits ? Payload{.bytes = packed, .type = change.type} : Box(change.type, packed),
+        item.deadline_ms());
+  return edited.members;
+}
+
+size_t Transaction::EditBoxed(Item& item, const Change& change) {
+  if (const Payload old = item.value(); old.object == nullptr) {
+    Write(item, Box(change.type, old.bytes), item.deadline_ms());
+  } else if (old.object->shared()) {
+    Write(item, {.object = old.object->Clone().Release(), .type = old.type}, item.deadline_ms());
+  }
+  Collection& collection = CollectionOf(item.entry_->object());
+  Edited edited;
+  ChangeObject(item, [&] { edited = collection.Edit(change); });
+  if (collection.size() == 0) {
+    Erase(item);
+    return edited.members;
+  }
+  if (edited.changed) Report(item, Change(change));
+  if (change.effect != Effect::kAdd && collection.size() <= kRepackedMembers &&
+      collection.memory_bytes() <= kRepackedBytes) {
+    TryPack(item, change.type, collection.PackAll(), item.deadline_ms());
+  }
+  return edited.members;
+}
+
+bool Transaction::TryPack(Item& item, ValueType type, std::string_view members,
+                          int64_t deadline_ms) {
+  if (!CanPack(item.key_, type, members)) return false;
+  std::string& packed = accessor_.packed_;
+  packed.clear();
+  EditPacked(packed, Extension(type, 0, members));
+  Write(item, {.bytes = packed, .type = type}, deadline_ms);
+  return true;
 }
 
 void Transaction::FlushDatabase(uint32_t database) {
@@ -328,14 +372,15 @@ void Transaction::FlushAll() {
   Report({.effect = Effect::kFlushAll});
   for (uint32_t database = 0; database < store_.databases(); ++database) DropParts(database);
   for (size_t stripe = 0; stripe < store_.stripe_count(); ++stripe) {
-    store_.hit_density_.DropUnfitGhosts(stripe, 0);
+    store_.hit_density_.DropUnfitGhosts(data(stripe).observed, 0);
   }
 }
 
 void Transaction::SwapDatabases(uint32_t first, uint32_t second) {
-  LAPSE_CHECK(std::cmp_equal(std::popcount(stripes_), store_.stripe_count()));
+  LAPSE_CHECK(HoldsAll());
   Report({.effect = Effect::kSwapDatabases, .database = first, .offset = second});
-  for (Store::Stripe& stripe : store_.stripes_) {
+  for (size_t index = 0; index < store_.stripe_count(); ++index) {
+    StripeData& stripe = data(index);
     stripe.parts[first].swap(stripe.parts[second]);
     if (stripe.watched == nullptr) continue;
     for (auto& [key, watched] : *stripe.watched) {
@@ -347,15 +392,34 @@ void Transaction::SwapDatabases(uint32_t first, uint32_t second) {
 }
 
 void Transaction::DropParts(uint32_t database) {
-  LAPSE_CHECK(std::cmp_equal(std::popcount(stripes_), store_.stripe_count()));
+  LAPSE_CHECK(HoldsAll());
   TidyParts();  // So that none of those dropped is still listed.
-  for (Store::Stripe& stripe : store_.stripes_) {
-    if (stripe.parts[database] == nullptr) continue;
-    const DatabasePart& dropped = *stripe.parts[database];
-    added_bytes_ -= dropped.used_bytes();
-    stripe.AddKeys(-dropped.table().size(), -dropped.deadline_count());
-    store_.reclaimer_.Add(std::move(stripe.parts[database]));
+  for (Stripe& stripe : store_.stripes_) {
+    std::unique_ptr<DatabasePart>& dropped = stripe.held_data().parts[database];
+    if (dropped == nullptr) continue;
+    added_bytes_ -= dropped->used_bytes();
+    stripe.AddKeys(-dropped->table().size(), -dropped->deadline_count());
+    store_.reclaimer_.Add(std::move(dropped));
   }
+}
+
+void Transaction::AddEvent(EventClass of_class, std::string_view name, const Item& item) {
+  using enum EventClass;
+  if (!accessor_.announces_) return;
+  if ((store_.event_classes_ & static_cast<uint16_t>(of_class)) != 0) {
+    accessor_.events_.push_back({name, item.database_, std::string(item.key_)});
+    announced_ = true;
+    if (accessor_.events_.size() == kMaxHeldEvents || item.key_.size() > kMaxHeldKeyBytes) {
+      SendEvents();
+    }
+  }
+  const bool of_collection = of_class >= kList && of_class <= kSortedSet;
+  if (of_collection && !item) AddEvent(kGeneric, "del", item);
+}
+
+void Transaction::SendEvents() {
+  store_.event_listener_(accessor_.events_);
+  accessor_.events_.clear();
 }
 
 }  // namespace lapse

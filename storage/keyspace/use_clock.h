@@ -6,6 +6,7 @@
 
 #include "absl/time/time.h"
 #include "common/random.h"
+#include "storage/keyspace/eviction_settings.h"
 
 namespace lapse {
 
@@ -47,10 +48,10 @@ class UseClock {
     const uint32_t lost = decay_minutes == 0 ? 0 : IdleMinutes(mark) / decay_minutes;
     return (mark & UINT8_MAX) - std::min(mark & UINT8_MAX, lost);
   }
-  uint32_t UsedLfuMark(uint32_t mark, uint32_t decay_minutes, uint64_t log_factor,
-                       Random& random) const {
-    uint32_t frequency = Frequency(mark, decay_minutes);
-    const uint64_t odds = (frequency - std::min(frequency, kNewFrequency)) * log_factor + 1;
+  uint32_t UsedLfuMark(uint32_t mark, const EvictionSettings& settings, Random& random) const {
+    uint32_t frequency = Frequency(mark, settings.lfu_decay_minutes);
+    const uint64_t odds =
+        (frequency - std::min(frequency, kNewFrequency)) * settings.lfu_log_factor + 1;
     if (frequency < UINT8_MAX && random.Below(odds) == 0) ++frequency;
     return Minutes() << 8 | frequency;
   }

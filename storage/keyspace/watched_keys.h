@@ -42,7 +42,7 @@ class WatchedKeys {
   Store& store_;
   uint64_t resets_ = 0;
   StripeSet stripes_;
-  std::map<Store::KeyId, Seen> seen_;
+  std::map<KeyId, Seen> seen_;
 };
 
 }  // namespace lapse

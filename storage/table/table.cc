@@ -109,11 +109,11 @@ void Table::Rebuild(Segment& segment, uint64_t hash, int prefix_bits,
   minima_.Set(segment.number, segment.EarliestMs());
   std::fill(directory_.begin() + DirectoryIndex(segment.hashes().first),
             directory_.begin() + DirectoryIndex(segment.hashes().last) + 1,
-            Place{&segment, segment.buckets()});
+            SegmentLink{&segment, segment.buckets()});
 }
 
 void Table::ResizeDirectory(int bits) {
-  std::vector<Place> resized(size_t{1} << (bits - prefix_bits_));
+  std::vector<SegmentLink> resized(size_t{1} << (bits - prefix_bits_));
   const bool doubles = resized.size() > directory_.size();
   for (size_t index = 0; index < resized.size(); ++index) {
     resized[index] = directory_[doubles ? index / 2 : index * 2];

@@ -33,7 +33,7 @@ class Table {
     return {directory_.front().segment->hashes().first, directory_.back().segment->hashes().last};
   }
   size_t size() const { return size_; }
-  size_t memory_bytes() const { return segment_bytes_ + directory_.size() * sizeof(Place); }
+  size_t memory_bytes() const { return segment_bytes_ + directory_.size() * sizeof(SegmentLink); }
   // Changes whenever cells may have become invalid.
   uint32_t version() const { return version_; }
 
@@ -90,16 +90,16 @@ class Table {
 
  private:
   // It repeats where the buckets are, so that a lookup need not wait for the segment's own memory.
-  struct Place {
+  struct SegmentLink {
     Segment* segment = nullptr;
     BucketArray buckets;
   };
 
   template <typename Predicate>
   [[gnu::always_inline]] Cell FindIf(uint64_t hash, Predicate matches) const {
-    const Place& place = directory_[DirectoryIndex(hash)];
-    const auto [bucket, cell] = place.buckets.Find(hash, matches);
-    return {place.segment, bucket, cell};
+    const SegmentLink& link = directory_[DirectoryIndex(hash)];
+    const auto [bucket, cell] = link.buckets.Find(hash, matches);
+    return {link.segment, bucket, cell};
   }
 
   // A shift of 64 goes with a directory of one.
@@ -121,7 +121,7 @@ class Table {
               size_t expected);
   bool MergeWithSibling(Segment& segment);
 
-  std::vector<Place> directory_;
+  std::vector<SegmentLink> directory_;
   int shift_;  // Leaves the bits that the directory goes by, the table's prefix included.
   uint32_t version_ = 0;
   size_t size_ = 0;

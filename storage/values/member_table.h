@@ -33,7 +33,7 @@ class MemberTable : public Collection {
   // Null if there is none.
   const Entry* Find(std::string_view name) const;
   Member RandomMember(Random& random) const { return MemberOf(*table_.RandomEntry(random)); }
-  // As Transaction::Scan().
+  // As ScanKeys().
   uint64_t Scan(uint64_t cursor, size_t count, absl::FunctionRef<void(const Member&)> visit) const;
 
  protected:

@@ -6,23 +6,24 @@
 namespace lapse {
 namespace {
 
-struct Place {
+struct FoundMember {
   size_t offset;
   size_t bytes;
   Member member;
 };
 
 template <typename Predicate>
-std::optional<Place> FindFirst(std::string_view packed, ValueType type, Predicate matches) {
+std::optional<FoundMember> FindFirst(std::string_view packed, ValueType type, Predicate matches) {
   for (PackedReader reader(packed); !reader.done();) {
     const size_t offset = reader.offset();
     const Member member = reader.Next(type);
-    if (matches(member)) return Place{offset, reader.offset() - offset, member};
+    if (matches(member)) return FoundMember{offset, reader.offset() - offset, member};
   }
   return std::nullopt;
 }
 
-std::optional<Place> FindNamed(std::string_view packed, ValueType type, std::string_view name) {
+std::optional<FoundMember> FindNamed(std::string_view packed, ValueType type,
+                                     std::string_view name) {
   return FindFirst(packed, type, [name](const Member& member) { return member.name == name; });
 }
 
@@ -31,14 +32,14 @@ Edited Add(std::string& packed, ValueType type, std::string_view members) {
   for (PackedReader reader(members); !reader.done();) {
     const size_t start = reader.offset();
     const Member member = reader.Next(type);
-    const std::optional<Place> old = FindNamed(packed, type, member.name);
+    const std::optional<FoundMember> old = FindNamed(packed, type, member.name);
     if (old && old->member.value == member.value) continue;
     edited.changed = true;
     edited.members += old ? 0 : 1;
     size_t offset = old ? old->offset : packed.size();
     if (old) packed.erase(old->offset, old->bytes);
     if (type == ValueType::kSortedSet) {
-      const std::optional<Place> next = FindFirst(packed, type, [&](const Member& other) {
+      const std::optional<FoundMember> next = FindFirst(packed, type, [&](const Member& other) {
         return RanksBefore(member.score(), member.name, other);
       });
       offset = next ? next->offset : packed.size();
@@ -51,7 +52,7 @@ Edited Add(std::string& packed, ValueType type, std::string_view members) {
 Edited Remove(std::string& packed, ValueType type, std::string_view names) {
   size_t removed = 0;
   for (PackedReader reader(names); !reader.done();) {
-    if (const std::optional<Place> old = FindNamed(packed, type, reader.Item())) {
+    if (const std::optional<FoundMember> old = FindNamed(packed, type, reader.Item())) {
       packed.erase(old->offset, old->bytes);
       ++removed;
     }

@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <memory>
-#include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "storage/table/entry.h"

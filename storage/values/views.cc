@@ -1,6 +1,5 @@
 #include "storage/values/views.h"
 
-#include <algorithm>
 #include <unordered_set>
 #include <utility>
 

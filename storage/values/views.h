@@ -28,7 +28,7 @@ class MemberView {
   size_t size() const;
   std::optional<Member> Find(std::string_view name) const;
   std::vector<Member> All() const;
-  // As Transaction::Scan(). A packed collection comes whole, whatever the cursor.
+  // As ScanKeys(). A packed collection comes whole, whatever the cursor.
   uint64_t Scan(uint64_t cursor, size_t count, Visitor visit) const;
 
   // At most `count` different members, at random.

@@ -141,6 +141,22 @@ TEST(RecordTest, IsDescribedOnOneLineWhateverItsBytes) {
             R"(DEL db=0 "k" reason=expired deadline=2030-01-01T00:00:00.007Z)");
 }
 
+TEST(RecordTest, IsDescribedWithTheFieldsThatItsEffectUses) {
+  const auto described = [](Effect effect, ValueType type = ValueType::kString) {
+    return Describe(
+        {.effect = effect, .key = "k", .value = "\1v", .offset = 2, .type = type, .count = 3});
+  };
+  EXPECT_EQ(described(Effect::kPut, ValueType::kSet), R"(PUT db=0 "k" type=set "v")");
+  EXPECT_EQ(described(Effect::kPatch), R"(SETRANGE db=0 "k" "\x01v" offset=2)");
+  EXPECT_EQ(described(Effect::kDeadline), R"(PERSIST db=0 "k")");
+  EXPECT_EQ(described(Effect::kRemove, ValueType::kHash), R"(REMOVE db=0 "k" type=hash "v")");
+  EXPECT_EQ(described(Effect::kSplice, ValueType::kList),
+            R"(SPLICE db=0 "k" type=list index=2 count=3 "v")");
+  EXPECT_EQ(described(Effect::kFlushDatabase), "FLUSHDB db=0");
+  EXPECT_EQ(described(Effect::kSwapDatabases), "SWAPDB db=0 db=2");
+  EXPECT_EQ(described(Effect::kFlushAll), "FLUSHALL");
+}
+
 std::string FrameOf(std::string_view payload) {
   ByteBuffer bytes;
   const size_t offset = BeginFrame(bytes);

@@ -10,6 +10,7 @@
 
 #include "replication/format/compatibility.h"
 #include "replication/stream/delay_line.h"
+#include "storage/keyspace/replay.h"
 #include "tests/support/manual_clock.h"
 #include "tests/support/memory_link.h"
 #include "tests/support/memory_node.h"
@@ -366,7 +367,8 @@ TEST_F(StreamTest, VerifyNamesEachKeyThatDiffersAndHow) {
         Change{.effect = Effect::kPut, .key = "extra", .value = "1"},
         Change{.effect = Effect::kPut, .key = "changed", .value = "2"},
         Change{.effect = Effect::kDeadline, .key = "deadline", .deadline_ms = 1}}) {
-    ASSERT_TRUE(Transaction(accessor, kAllStripes).Apply(damage));
+    Transaction transaction(accessor, kAllStripes);
+    ASSERT_TRUE(ApplyChange(transaction, damage));
   }
 
   Verifier& verifier = replica_->applier().verifier();

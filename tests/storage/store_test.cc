@@ -199,12 +199,12 @@ TEST_F(StoreTest, LargeValuesAndFlushedKeysAreLeftToTheReclaimer) {
   PutRange(0, 100, 10'000);
   client_.FlushDatabase();
   EXPECT_EQ(store_->used_bytes(), 0);
-  EXPECT_EQ(store_->reclaimer().backlog().pending_values, 101);
-  EXPECT_GT(store_->reclaimer().backlog().pending_bytes, kLargeBytes + 1'000'000);
+  EXPECT_EQ(store_->reclaimer().counts().pending_values, 101);
+  EXPECT_GT(store_->reclaimer().counts().pending_bytes, kLargeBytes + 1'000'000);
 
   store_->reclaimer().Drain();
-  EXPECT_EQ(store_->reclaimer().backlog().pending_bytes, 0);
-  EXPECT_EQ(store_->reclaimer().backlog().freed_values, 101);
+  EXPECT_EQ(store_->reclaimer().counts().pending_bytes, 0);
+  EXPECT_EQ(store_->reclaimer().counts().freed_values, 101);
 }
 
 // Snapshots are ordered by it, so files that were written earlier depend on these numbers.

@@ -6,7 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/check.h"
 #include "common/text.h"
-#include "storage/keyspace/transaction.h"
+#include "storage/keyspace/walks.h"
 
 namespace lapse {
 namespace {
@@ -43,7 +43,7 @@ Keyspace ContentsOf(Store& store) {
   Transaction transaction(accessor, kAllStripes);
   Keyspace contents;
   for (uint32_t database = 0; database < store.databases(); ++database) {
-    transaction.Scan(database, 0, SIZE_MAX, [&](const Entry& entry) {
+    ScanKeys(transaction, database, 0, SIZE_MAX, [&](const Entry& entry) {
       const auto [at, is_new] = contents.try_emplace({database, std::string(entry.key())});
       LAPSE_CHECK(is_new);
       at->second = {BytesOf(entry), entry.deadline_ms(), entry.type()};

@@ -4,6 +4,8 @@
 #include <utility>
 
 #include "common/check.h"
+#include "storage/keyspace/replay.h"
+#include "storage/keyspace/walks.h"
 
 namespace lapse {
 
@@ -14,7 +16,7 @@ std::vector<size_t> AllStripesOf(const Store& store) {
 }
 
 std::vector<ChangeGroup> TestStore::TakeGroups() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return std::exchange(groups_, {});
 }
 
@@ -23,7 +25,7 @@ bool TestStore::Replay(const std::vector<ChangeGroup>& groups) {
   for (const ChangeGroup& group : groups) {
     Transaction transaction(accessor, kAllStripes);
     for (const KeptChange& change : group) {
-      if (!transaction.Apply(change.get())) return false;
+      if (!ApplyChange(transaction, change.get())) return false;
     }
   }
   return true;
@@ -36,7 +38,7 @@ StoreClient::StoreClient(TestStore& store, uint64_t seed)
 
 void StoreClient::Commit() {
   LAPSE_CHECK(!group_.empty());
-  const std::lock_guard lock(store_.mutex_);
+  const MutexLock lock(store_.mutex_);
   store_.groups_.push_back(std::exchange(group_, {}));
 }
 
@@ -87,18 +89,18 @@ bool StoreClient::Erase(std::string_view key) {
 
 void StoreClient::FlushDatabase() { Transaction(accessor_, kAllStripes).FlushDatabase(database_); }
 
-size_t StoreClient::KeyCount() { return Transaction(accessor_, kAllStripes).KeyCount(database_); }
+size_t StoreClient::KeyCount() { return CountKeys(Transaction(accessor_, kAllStripes), database_); }
 
 std::optional<std::string> StoreClient::RandomKey() {
   Transaction transaction(accessor_, kAllStripes);
-  return std::optional<std::string>(transaction.RandomKey(database_));
+  return std::optional<std::string>(PickRandomKey(transaction, database_));
 }
 
 std::vector<std::string> StoreClient::Scan(uint64_t& cursor, size_t count) {
   std::vector<std::string> keys;
   Transaction transaction(accessor_, kAllStripes);
-  cursor = transaction.Scan(database_, cursor, count,
-                            [&](const Entry& entry) { keys.emplace_back(entry.key()); });
+  cursor = ScanKeys(transaction, database_, cursor, count,
+                    [&](const Entry& entry) { keys.emplace_back(entry.key()); });
   return keys;
 }
 

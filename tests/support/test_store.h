@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -10,6 +9,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/time/time.h"
+#include "common/mutex.h"
 #include "storage/expiry/expirer.h"
 #include "storage/keyspace/store.h"
 #include "storage/keyspace/transaction.h"
@@ -59,8 +59,8 @@ class TestStore {
 
   ManualClock clock_;
   Store store_;
-  std::mutex mutex_;  // Guards groups_.
-  std::vector<ChangeGroup> groups_;
+  Mutex mutex_;
+  std::vector<ChangeGroup> groups_ ABSL_GUARDED_BY(mutex_);
 };
 
 // One thread's use of a TestStore. Each call is a transaction.

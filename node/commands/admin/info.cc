@@ -107,7 +107,7 @@ void Memory(Report& report) {
   Store& store = report.node.store();
   const size_t used = store.used_bytes();
   const size_t resident = ResidentBytes();
-  const auto unfreed = store.reclaimer().backlog();
+  const auto unfreed = store.reclaimer().counts();
   report.Add("used_memory", used);
   report.Add("used_memory_human", HumanBytes(used));
   report.Add("used_memory_rss", resident);

@@ -7,6 +7,7 @@
 #include "common/text.h"
 #include "node/commands/data/scan_options.h"
 #include "node/exec/call.h"
+#include "storage/keyspace/walks.h"
 
 namespace lapse {
 namespace {
@@ -62,14 +63,14 @@ void Scan(Call& call) {
   const std::optional<ScanOptions> options = cursor ? ParseScanOptions(call, {}) : std::nullopt;
   if (!options) return;
   std::vector<std::string_view> keys;
-  cursor = call.transaction->Scan(
-      call.session.database, *cursor, options->count, [&](const Entry& entry) {
-        const std::string_view type = options->type_name;
-        if ((type.empty() || EqualsIgnoreCase(type, TypeName(entry.type()))) &&
-            GlobMatches(options->pattern, entry.key())) {
-          keys.push_back(entry.key());
-        }
-      });
+  cursor = ScanKeys(*call.transaction, call.session.database, *cursor, options->count,
+                    [&](const Entry& entry) {
+                      const std::string_view type = options->type_name;
+                      if ((type.empty() || EqualsIgnoreCase(type, TypeName(entry.type()))) &&
+                          GlobMatches(options->pattern, entry.key())) {
+                        keys.push_back(entry.key());
+                      }
+                    });
   if (!call.CheckStringsSize(keys)) return;
   call.reply.Array(2);
   call.reply.Bulk(absl::StrCat(*cursor));
@@ -77,12 +78,13 @@ void Scan(Call& call) {
 }
 
 void RandomKey(Call& call) {
-  const std::optional<std::string_view> key = call.transaction->RandomKey(call.session.database);
+  const std::optional<std::string_view> key =
+      PickRandomKey(*call.transaction, call.session.database);
   if (!key) return call.reply.Nil();
   call.ReplyBulk(*key);
 }
 
-void DbSize(Call& call) { call.reply.Count(call.transaction->KeyCount(call.session.database)); }
+void DbSize(Call& call) { call.reply.Count(CountKeys(*call.transaction, call.session.database)); }
 
 // Either way the keys vanish at once, and their memory is freed in the background.
 bool CheckFlushMode(const Call& call) {

@@ -81,18 +81,21 @@ void FailUntracked(const Call& call, std::string_view error) {
 }
 
 void ObjectIdleTime(const Call& call, const Item& item) {
-  if (const std::optional<uint64_t> idle_ms = call.transaction->IdleMs(item)) {
-    return call.reply.Count(*idle_ms / 1000);
+  const EvictionPolicy policy = call.transaction->eviction().policy;
+  if (policy.marks_are_times()) {
+    return call.reply.Count(call.store().use_clock().IdleMs(item.mark()) / 1000);
   }
-  if (!call.transaction->Frequency(item)) {
+  if (policy.order == EvictionPolicy::Order::kAdaptive) {
     return call.Fail("ERR An adaptive maxmemory policy is selected, idle time not tracked.");
   }
   FailUntracked(call, "ERR An LFU maxmemory policy is selected, idle time not tracked.");
 }
 
 void ObjectFreq(const Call& call, const Item& item) {
-  if (const std::optional<uint32_t> frequency = call.transaction->Frequency(item)) {
-    return call.reply.Count(*frequency);
+  const EvictionSettings& settings = call.transaction->eviction();
+  if (settings.policy.order == EvictionPolicy::Order::kLfu) {
+    return call.reply.Count(
+        call.store().use_clock().Frequency(item.mark(), settings.lfu_decay_minutes));
   }
   FailUntracked(call, "ERR An LFU maxmemory policy is not selected, access frequency not tracked.");
 }

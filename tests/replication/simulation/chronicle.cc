@@ -8,6 +8,7 @@
 #include "common/random.h"
 #include "storage/keyspace/store.h"
 #include "storage/keyspace/transaction.h"
+#include "storage/keyspace/walks.h"
 #include "storage/values/views.h"
 
 namespace lapse::simulation {
@@ -47,7 +48,7 @@ Fingerprint FingerprintOf(Store& store) {
   Transaction transaction(accessor, kAllStripes);
   Fingerprint data;
   for (uint32_t database = 0; database < store.databases(); ++database) {
-    transaction.Scan(database, 0, SIZE_MAX, [&](const Entry& entry) {
+    ScanKeys(transaction, database, 0, SIZE_MAX, [&](const Entry& entry) {
       data.push_back(
           {database, std::string(entry.key()), entry.deadline_ms(), SumOf(entry, store.hasher())});
     });

@@ -1,0 +1,107 @@
+#include "storage/keyspace/replay.h"
+
+#include <cstddef>
+
+#include "storage/values/packed.h"
+
+namespace lapse {
+namespace {
+
+bool HasWholeMembers(const Change& change) {
+  return change.type != ValueType::kString && IsWellFormed(change.packed_as(), change.value);
+}
+
+bool ApplyPut(Transaction& transaction, Item& item, const Change& change) {
+  const bool new_deadline = transaction.announces() && change.deadline_ms != kNoDeadline &&
+                            change.deadline_ms != item.deadline_ms();
+  if (change.type == ValueType::kString) {
+    transaction.PutString(item, change.value, change.deadline_ms);
+    transaction.Announce(EventClass::kString, "set", item);
+  } else {
+    if (change.value.empty() || !HasWholeMembers(change)) return false;
+    transaction.PutCollection(item, change.type, change.value, change.deadline_ms);
+    transaction.Announce(EventClass::kGeneric, "restore", item);
+  }
+  if (new_deadline) transaction.Announce(EventClass::kGeneric, "expire", item);
+  return true;
+}
+
+bool ApplyToMembers(Transaction& transaction, Item& item, const Change& change, bool adds) {
+  if (change.type == ValueType::kList || !item.CanBe(change.type)) return false;
+  if (!(item || adds) || !HasWholeMembers(change)) return false;
+  transaction.Edit(item, change);
+  if (change.type == ValueType::kHash) {
+    transaction.Announce(EventClass::kHash, adds ? "hset" : "hdel", item);
+  } else if (change.type == ValueType::kSet) {
+    transaction.Announce(EventClass::kSet, adds ? "sadd" : "srem", item);
+  } else {
+    transaction.Announce(EventClass::kSortedSet, adds ? "zadd" : "zrem", item);
+  }
+  return true;
+}
+
+const char* NameOfSplice(const Change& change, size_t length) {
+  if (change.value.empty()) return change.offset == 0 ? "lpop" : "rpop";
+  if (change.count > 0) return "lset";
+  if (change.offset == length) return "rpush";
+  return change.offset == 0 ? "lpush" : "linsert";
+}
+
+bool ApplyToList(Transaction& transaction, Item& item, const Change& change, bool splices) {
+  if (change.type != ValueType::kList || !item.CanBe(change.type)) return false;
+  const size_t length = item.list().size();
+  const bool fits = splices ? change.offset <= length && change.count <= length - change.offset
+                            : change.offset < length && !change.value.empty();
+  if (!fits || !HasWholeMembers(change)) return false;
+  transaction.Edit(item, change);
+  transaction.Announce(EventClass::kList, splices ? NameOfSplice(change, length) : "lrem", item);
+  return true;
+}
+
+}  // namespace
+
+bool ApplyChange(Transaction& transaction, const Change& change) {
+  if (change.highest_database() >= transaction.store().databases()) return false;
+  Item item =
+      change.has_key() ? transaction.Find(change.database, change.key, Lookup::kWrite) : Item();
+  switch (change.effect) {
+    case Effect::kPut:
+      return ApplyPut(transaction, item, change);
+    case Effect::kPatch:
+      if (!item || item.type() != ValueType::kString) return false;
+      transaction.Patch(item, change.offset, change.value);
+      transaction.Announce(EventClass::kString, "setrange", item);
+      return true;
+    case Effect::kDeadline:
+      if (!item) return false;
+      transaction.SetDeadline(item, change.deadline_ms);
+      transaction.Announce(EventClass::kGeneric,
+                           change.deadline_ms == kNoDeadline ? "persist" : "expire", item);
+      return true;
+    case Effect::kDelete:
+      if (!item) return false;
+      transaction.Erase(item, change.reason);  // Which announces expiry and eviction.
+      if (change.reason <= DeleteReason::kClient) {
+        transaction.Announce(EventClass::kGeneric, "del", item);
+      }
+      return true;
+    case Effect::kAdd:
+    case Effect::kRemove:
+      return ApplyToMembers(transaction, item, change, change.effect == Effect::kAdd);
+    case Effect::kSplice:
+    case Effect::kRemoveEqual:
+      return ApplyToList(transaction, item, change, change.effect == Effect::kSplice);
+    case Effect::kFlushDatabase:
+      transaction.FlushDatabase(change.database);
+      return true;
+    case Effect::kFlushAll:
+      transaction.FlushAll();
+      return true;
+    case Effect::kSwapDatabases:
+      transaction.SwapDatabases(change.database, change.offset);
+      return true;
+  }
+  return false;
+}
+
+}  // namespace lapse
