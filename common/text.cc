@@ -31,7 +31,9 @@ std::string Escaped(std::string_view bytes, std::string_view also) {
 
 absl::Status WithContext(const absl::Status& status, std::string_view context) {
   if (status.ok()) return status;
-  return {status.code(), absl::StrCat(ToAbsl(context), ": ", status.message())};
+  absl::Status whole(status.code(), absl::StrCat(ToAbsl(context), ": ", status.message()));
+  status.ForEachPayload([&](auto name, const auto& payload) { whole.SetPayload(name, payload); });
+  return whole;
 }
 
 std::string Quoted(std::string_view bytes, size_t max_bytes) {

@@ -4,7 +4,6 @@
 #include <chrono>
 #include <random>
 
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "client/cpp/rpc/errors.h"
 
@@ -26,8 +25,8 @@ constexpr int kAttemptsForNewerEpoch = 6;
 
 thread_local const Router* router_of_thread = nullptr;
 
-bool Says(const v1::Result& result, const char* word) {
-  return result.has_error() && absl::StartsWith(result.error().message(), word);
+bool IsTooBig(const v1::Result& result) {
+  return result.error().reason() == v1::ERROR_REASON_TOO_BIG;
 }
 
 // The node's reason for running none of a call's writes, or OK if one may have run.
@@ -41,8 +40,12 @@ absl::Status RefusalOfAll(const Call& call, Results results) {
     if (!absl::IsUnavailable(error) && !absl::IsFailedPrecondition(error)) continue;
     refused = result;
     ++refusals;
-    // Reads get these two as well.
-    if (!Says(*result, "LOADING") && !Says(*result, "MASTERDOWN")) ++refused_writes;
+    // Reads are refused too, for any other reason.
+    const ErrorReason reason = ReasonOf(error);
+    if (absl::IsFailedPrecondition(error) || reason == ErrorReason::kLogFailing ||
+        reason == ErrorReason::kNoReplicas) {
+      ++refused_writes;
+    }
   }
   if (refused == nullptr || (refused_writes < call.writes && refusals < results.size())) {
     return absl::OkStatus();
@@ -295,7 +298,7 @@ void Router::OnAnswer(Member& member, CallPtr call, const Answer& answer) {
   absl::Status again;
   if (call->writes == 0) {
     again = Review(member, *call, answer);
-  } else if (call->atomic && Says(*answer.results[0], "TOOBIG") && !call->alone) {
+  } else if (call->atomic && IsTooBig(*answer.results[0]) && !call->alone) {
     call->alone = true;  // The others in its batch have taken the room, and it has not run.
     again = ErrorOf(*answer.results[0]);
   } else if (!only_first_) {
@@ -316,7 +319,7 @@ absl::Status Router::Review(Member& member, Call& call, const Answer& answer) {
     if (!result->has_error()) continue;
     absl::Status error = ErrorOf(*result);
     // The others in its batch may have taken the room.
-    if (Says(*result, "TOOBIG") && !std::exchange(call.alone, true)) return error;
+    if (IsTooBig(*result) && !std::exchange(call.alone, true)) return error;
     if (only_first_) continue;
     const bool lost = absl::IsDataLoss(error);
     if (!lost && !absl::IsOutOfRange(error) && !absl::IsUnavailable(error)) continue;

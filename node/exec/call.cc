@@ -12,14 +12,17 @@ Store& Call::store() const { return core.store(); }
 
 size_t Call::max_string_bytes() const { return core.live_options().max_bulk_bytes; }
 
-void Call::Fail(std::string_view error) const {
+void Call::Fail(std::string_view error) const { Fail({{}, error}); }
+
+void Call::Fail(const TypedError& error) const {
   failed = true;
-  counters.AddError(error);
-  reply.Error(error);
+  counters.AddError(error.text);
+  reply.Typed(error);
 }
 
 bool Call::DenyType() const {
-  return Deny("WRONGTYPE Operation against a key holding the wrong kind of value");
+  return Deny({v1::ERROR_REASON_WRONG_TYPE,
+               "WRONGTYPE Operation against a key holding the wrong kind of value"});
 }
 
 void Call::FailArity() const {
@@ -128,12 +131,14 @@ bool Call::CheckValueSize(size_t bytes) const {
 bool Call::FailReplySize(size_t bytes) const {
   const char* limit = session.stateless ? "grpc-max-message-size" : "max-reply-size";
   if (session.sentinel) limit = "what sentinel-port allows";
-  return Deny(absl::StrCat("TOOBIG a reply of ", bytes, " bytes does not fit in ", limit));
+  return Deny({v1::ERROR_REASON_TOO_BIG,
+               absl::StrCat("TOOBIG a reply of ", bytes, " bytes does not fit in ", limit)});
 }
 
 bool Call::CheckArraySize(size_t items, size_t bytes) const {
   if (bytes > core.live_options().max_reply_bytes) {
-    return Deny(absl::StrCat("TOOBIG a reply of ", bytes, " bytes exceeds max-reply-size"));
+    return Deny({v1::ERROR_REASON_TOO_BIG,
+                 absl::StrCat("TOOBIG a reply of ", bytes, " bytes exceeds max-reply-size")});
   }
   // Counted now, since a pop whose reply turned out too large would lose its items.
   return CheckReplySize(bytes + items * Reply::kItemBytes);

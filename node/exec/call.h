@@ -41,11 +41,11 @@ inline constexpr std::string_view kSyntaxError = "ERR syntax error";
 inline constexpr std::string_view kNotAnInteger = "ERR value is not an integer or out of range";
 inline constexpr std::string_view kNotPositive = "ERR value is out of range, must be positive";
 inline constexpr std::string_view kOverflow = "ERR increment or decrement would overflow";
-inline constexpr std::string_view kNoSuchKey = "ERR no such key";
-inline constexpr std::string_view kOutOfMemory =
-    "OOM command not allowed when used memory > 'maxmemory'.";
-inline constexpr std::string_view kReadOnly =
-    "READONLY You can't write against a read only replica.";
+inline constexpr TypedError kNoSuchKey{v1::ERROR_REASON_NO_SUCH_KEY, "ERR no such key"};
+inline constexpr TypedError kOutOfMemory{v1::ERROR_REASON_OUT_OF_MEMORY,
+                                         "OOM command not allowed when used memory > 'maxmemory'."};
+inline constexpr TypedError kReadOnly{v1::ERROR_REASON_READ_ONLY,
+                                      "READONLY You can't write against a read only replica."};
 inline constexpr std::string_view kNoSuchDatabase = "ERR DB index is out of range";
 
 // One run of a command that has passed the gate.
@@ -106,13 +106,18 @@ class Call {
   std::string Excerpt(size_t index) const;
 
   [[gnu::noinline]] void Fail(std::string_view error) const;
+  [[gnu::noinline]] void Fail(const TypedError& error) const;
   void FailArity() const;
-  // These two fail the call, for a function that says so by its result.
+  // These fail the call, for a function that says so by its result.
   std::nullopt_t Refuse(std::string_view error) const {
     Fail(error);
     return std::nullopt;
   }
   bool Deny(std::string_view error) const {
+    Fail(error);
+    return false;
+  }
+  bool Deny(const TypedError& error) const {
     Fail(error);
     return false;
   }

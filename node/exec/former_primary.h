@@ -1,7 +1,5 @@
 #pragma once
 
-#include <string_view>
-
 #include "node/core/connected_client.h"
 #include "node/core/core.h"
 #include "node/exec/call.h"
@@ -10,9 +8,10 @@
 // when the old one hangs up.
 namespace lapse {
 
-inline constexpr std::string_view kMasterDown =
+inline constexpr TypedError kMasterDown{
+    v1::ERROR_REASON_PRIMARY_DOWN,
     "MASTERDOWN This node is no longer the primary, and its data may be stale. Find the new one, "
-    "or send READONLY to read here";
+    "or send READONLY to read here"};
 
 // Whether the connection was open when the node stopped being the primary.
 inline bool KnewItAsPrimary(const Call& call) {
@@ -26,7 +25,7 @@ inline bool MistakesItForPrimary(const Call& call) {
 }
 
 // Fails the call, and then closes a connection that knew the node as the primary.
-inline bool DenyAndRedirect(const Call& call, std::string_view error) {
+inline bool DenyAndRedirect(const Call& call, const TypedError& error) {
   if (KnewItAsPrimary(call)) call.session.closing = true;
   return call.Deny(error);
 }

@@ -27,8 +27,13 @@ bool DenyArity(const Call& call) {
 }
 
 // Clients take READONLY as the sign to look for another primary.
-constexpr std::string_view kNoLease =
-    "READONLY This node is not the primary, since it does not hold its lease in etcd.";
+constexpr TypedError kNoLease{
+    v1::ERROR_REASON_READ_ONLY,
+    "READONLY This node is not the primary, since it does not hold its lease in etcd."};
+constexpr TypedError kLoading{v1::ERROR_REASON_LOADING,
+                              "LOADING Redis is loading the dataset in memory"};
+constexpr TypedError kNoReplicas{v1::ERROR_REASON_NO_REPLICAS,
+                                 "NOREPLICAS Not enough good replicas to write."};
 
 bool IsFenced(const Core& core) {
   return core.admission().lacks_lease() && !core.admission().holds_writes();
@@ -249,9 +254,10 @@ bool Gate::Admit(const Call& call) {
   if (replica && command.writes()) return DenyAndRedirect(call, kReadOnly);
   if (replica && !core_.live_options().serve_stale_data && !core_.links().upstream_connected()) {
     return call.Deny(
-        "MASTERDOWN Link with MASTER is down and replica-serve-stale-data is set to 'no'.");
+        {v1::ERROR_REASON_PRIMARY_DOWN,
+         "MASTERDOWN Link with MASTER is down and replica-serve-stale-data is set to 'no'."});
   }
-  if (core_.loading()) return call.Deny("LOADING Redis is loading the dataset in memory");
+  if (core_.loading()) return call.Deny(kLoading);
   if (command.writes()) return AdmitWrite(call);
   if (call.transaction == nullptr) return true;
   if (command.Has(Command::kMayWrite) && !replica && !core_.log().failing() && !IsFenced(core_) &&
@@ -269,14 +275,14 @@ bool Gate::AdmitWrite(const Call& call) {
   if (IsFenced(core_)) return DenyAndRedirect(call, kNoLease);
   if (core_.log().failing()) return DenyWhileLogFails(call);
   if (call.transaction != nullptr && ParkIfPaused(call)) return false;
-  if (!core_.admission().HasEnoughReplicas())
-    return call.Deny("NOREPLICAS Not enough good replicas to write.");
+  if (!core_.admission().HasEnoughReplicas()) return call.Deny(kNoReplicas);
   return call.has_room || call.command.access != Command::Access::kGrow || call.Deny(kOutOfMemory);
 }
 
 bool Gate::DenyWhileLogFails(const Call& call) {
   return call.Deny(
-      absl::StrCat("MISCONF Errors writing to the AOF file: ", core_.log().error().message()));
+      {v1::ERROR_REASON_LOG_FAILING,
+       absl::StrCat("MISCONF Errors writing to the AOF file: ", core_.log().error().message())});
 }
 
 inline void Gate::Count(const Call& call, bool ran) {

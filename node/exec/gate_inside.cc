@@ -63,8 +63,9 @@ bool Gate::AdmitInside(const Call& outer, const Call& call) {
   if (!command.writes()) return true;
   if (!outer.writing && !AdmitFirstWrite(outer, call)) return false;
   if (sink_.pending_bytes() > MaxGroupBytes(core_)) {
-    return call.Deny(absl::StrCat("TOOBIG the transaction has logged over ", MaxGroupBytes(core_),
-                                  " bytes, a limit that client-query-buffer-limit sets"));
+    return call.Deny({v1::ERROR_REASON_TOO_BIG,
+                      absl::StrCat("TOOBIG the transaction has logged over ", MaxGroupBytes(core_),
+                                   " bytes, a limit that client-query-buffer-limit sets")});
   }
   // Nothing is evicted inside, so this is all that bounds its growth.
   const int64_t added_bytes = std::max<int64_t>(call.transaction->added_bytes(), 0);

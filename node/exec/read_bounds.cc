@@ -12,8 +12,6 @@ namespace {
 
 enum class TokenState : uint8_t { kMet, kNotYet, kLost };
 
-std::string TextOf(const Token& token) { return FormatToken(token.As<v1::Position>()); }
-
 // How much a node can tell of the primary's history.
 enum class Knowledge : uint8_t {
   kNone,      // It has not heard from its present primary, whose history may differ.
@@ -41,29 +39,38 @@ std::optional<absl::Duration> StalenessLimit(const Call& call) {
   return default_ms > 0 ? std::optional(absl::Milliseconds(default_ms)) : std::nullopt;
 }
 
+std::optional<absl::Duration> StalenessOf(const Core& core) {
+  const std::optional<absl::Duration> fresh_as_of = core.fresh_as_of();
+  return fresh_as_of ? std::optional(core.clock().Monotonic() - *fresh_as_of) : std::nullopt;
+}
+
 void FailStale(const Call& call, absl::Duration limit) {
   Core& core = call.core;
   const bool link_is_down = core.is_replica() && !core.links().upstream_connected();
   call.counters.Add(Counter::kStaleReadsRefused);
-  call.Fail(absl::StrCat("STALE ", DescribeStaleness(core), ", and the limit is ",
-                         absl::ToInt64Milliseconds(limit), " ms",
-                         link_is_down ? ": its link is down" : ""));
+  call.Fail({v1::ERROR_REASON_STALE,
+             absl::StrCat("STALE ", DescribeStaleness(core), ", and the limit is ",
+                          absl::ToInt64Milliseconds(limit), " ms",
+                          link_is_down ? ": its link is down" : ""),
+             StalenessOf(core)});
 }
 
 }  // namespace
 
 std::string DescribeStaleness(const Core& core) {
   const char* subject = core.is_replica() ? "the replica " : "the primary has no lease, so it ";
-  const std::optional<absl::Duration> fresh_as_of = core.fresh_as_of();
-  if (!fresh_as_of) return absl::StrCat(subject, "does not know how far behind it is");
-  return absl::StrCat(subject, "may be ",
-                      absl::ToInt64Milliseconds(core.clock().Monotonic() - *fresh_as_of),
-                      " ms behind");
+  const std::optional<absl::Duration> staleness = StalenessOf(core);
+  if (!staleness) return absl::StrCat(subject, "does not know how far behind it is");
+  return absl::StrCat(subject, "may be ", absl::ToInt64Milliseconds(*staleness), " ms behind");
 }
 
 void FailLost(const Call& call, const Token& token) {
-  call.Fail(absl::StrCat("LOST position ", TextOf(token),
-                         " is not in the primary's history: its write was lost in a failover"));
+  const auto lost = token.As<v1::Position>();
+  call.Fail(
+      {.reason = v1::ERROR_REASON_LOST,
+       .text = absl::StrCat("LOST position ", FormatToken(lost),
+                            " is not in the primary's history: its write was lost in a failover"),
+       .position = &lost});
 }
 
 bool MeetsReadBound(const Call& call) {
@@ -71,7 +78,8 @@ bool MeetsReadBound(const Call& call) {
   const ReadBound& bound = call.session.bound;
   const bool latest = core.has_latest_writes();
   if (!latest && bound.source == ReadBound::Source::kPrimary) {
-    return call.Deny("MASTERDOWN This node is not the primary, which the read asked for.");
+    return call.Deny({v1::ERROR_REASON_PRIMARY_DOWN,
+                      "MASTERDOWN This node is not the primary, which the read asked for."});
   }
   const std::optional<absl::Duration> limit = latest ? std::nullopt : StalenessLimit(call);
   if (bound.after.empty() && !limit) return true;
@@ -103,8 +111,12 @@ bool MeetsReadBound(const Call& call) {
     return false;
   }
   call.counters.Add(Counter::kStaleReadsRefused);
-  return call.Deny(absl::StrCat("BEHIND the replica has not reached ", TextOf(bound.after),
-                                ", and is at ", FormatToken(core.Header().position())));
+  const v1::Position reached = core.Header().position();
+  return call.Deny({.reason = v1::ERROR_REASON_BEHIND,
+                    .text = absl::StrCat("BEHIND the replica has not reached ",
+                                         FormatToken(bound.after.As<v1::Position>()),
+                                         ", and is at ", FormatToken(reached)),
+                    .position = &reached});
 }
 
 }  // namespace lapse

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
+#include <utility>
 
 #include "common/byte_buffer.h"
 #include "node/exec/reply.h"
@@ -64,6 +65,10 @@ class RecordedReply final : public Reply {
 
   void Status(std::string_view text) override { AddText(Kind::kStatus, text); }
   void Error(std::string_view text) override { AddText(Kind::kError, text); }
+  void Typed(const TypedError& error) override {
+    reason_ = error.reason;
+    Error(error.text);
+  }
   void Bulk(std::string_view bytes) override { AddText(Kind::kBulk, bytes); }
   void Verbatim(std::string_view text) override { AddText(Kind::kVerbatim, text); }
   void BigNumber(std::string_view digits) override { AddText(Kind::kBigNumber, digits); }
@@ -81,6 +86,8 @@ class RecordedReply final : public Reply {
   // In bytes, and no fewer than it takes over gRPC.
   size_t size() const { return size_; }
   bool overflowed() const { return size_ > room_bytes_; }
+  // Of the last typed error, once. The parts keep only its text.
+  v1::ErrorReason TakeReason() { return std::exchange(reason_, {}); }
 
   // The rest require that it has not overflowed.
   Part front() const { return Reader(*this).Next(); }
@@ -99,6 +106,7 @@ class RecordedReply final : public Reply {
   void AddText(Kind kind, std::string_view text) { Add(kind, text.size(), text); }
 
   bool resp3_;
+  v1::ErrorReason reason_{};
   size_t room_bytes_ = SIZE_MAX;
   size_t size_ = 0;
   ByteBuffer bytes_;

@@ -2,13 +2,24 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
+#include "absl/time/time.h"
 #include "common/text.h"
+#include "lapse/v1/cache.pb.h"
 
 namespace lapse {
 
 class Object;
+
+// An error that programs tell from others. RESP sends only the text, and gRPC all, as a v1::Error.
+struct TypedError {
+  v1::ErrorReason reason;
+  std::string_view text;
+  std::optional<absl::Duration> staleness = std::nullopt;
+  const v1::Position* position = nullptr;
+};
 
 // Where a command writes its one answer. Each protocol implements it.
 class Reply {
@@ -19,8 +30,9 @@ class Reply {
   virtual ~Reply() = default;
 
   virtual void Status(std::string_view text) = 0;
-  // `text` begins with a code such as ERR. In an EXEC or a script it may be an item of an array.
+  // `text` begins with a word such as ERR. In an EXEC or a script it may be an item of an array.
   virtual void Error(std::string_view text) = 0;
+  virtual void Typed(const TypedError& error) { Error(error.text); }
   virtual void Integer(int64_t number) = 0;
   virtual void Bulk(std::string_view bytes) = 0;
   // The same for bytes that lie in `owner`, of which it may keep a reference for a moment.

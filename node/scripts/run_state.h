@@ -16,7 +16,7 @@ namespace lapse::scripts {
 class Host {
  public:
   // Writes exactly one reply. Returns how much more memory the script's writes now take.
-  virtual size_t RunCommand(std::span<const std::string_view> arguments, Reply& reply) = 0;
+  virtual size_t RunCommand(std::span<const std::string_view> arguments, RecordedReply& reply) = 0;
 
  protected:
   ~Host() = default;

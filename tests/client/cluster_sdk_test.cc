@@ -203,6 +203,19 @@ TEST_F(OneNodeTest, AScriptThatWritesAndFailsRunsOnceWhateverItsErrorSays) {
   }
 }
 
+TEST_F(OneNodeTest, AnErrorHasTheNodesReasonInAResultAndInACallOfItsOwn) {
+  const Client direct = Must(Client::ConnectToNode(node_->address()));
+  Must(client_.Command({"RPUSH", "list", "x"}));
+  EXPECT_EQ(ReasonOf(client_.Get("list").status()), ErrorReason::kWrongType);
+  EXPECT_EQ(ReasonOf(direct.Get("list").status()), ErrorReason::kWrongType);
+  EXPECT_EQ(ReasonOf(direct.Command({"NOPE"}).status()), ErrorReason::kUnspecified);
+
+  Must(node_->admin().SetOptions({{"min-replicas-to-write", "1"}}));
+  const absl::Status refusal = direct.Increment("n").status();
+  EXPECT_EQ(ReasonOf(refusal), ErrorReason::kNoReplicas);
+  EXPECT_FALSE(OutcomeUnknown(refusal));
+}
+
 TEST_F(OneNodeTest, AKeyScanSeesEachMatchingKeyOnce) {
   std::multiset<std::string> expected;
   Batch batch;

@@ -11,7 +11,6 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
@@ -190,7 +189,9 @@ class Switch {
     if (const absl::Status drained = Drain(); !drained.ok()) return EndPause(drained);
     if (const absl::Status demoted = Demote(); !demoted.ok()) return UndoDemotion(demoted);
     if (const absl::Status promoted = Send(plan_.target, StopFollowing()); !promoted.ok()) {
-      if (absl::StrContains(promoted.message(), "the role stays")) return UndoDemotion(promoted);
+      if (sdk::ReasonOf(promoted) == sdk::ErrorReason::kRoleUnchanged) {
+        return UndoDemotion(promoted);
+      }
       // It may have worked all the same, so undoing the demotion could make two primaries.
       return WithAdvice(promoted, "there may be no primary now: run " +
                                       CommandLine(plan_.target, StopFollowing(), options_));

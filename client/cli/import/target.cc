@@ -6,7 +6,6 @@
 #include <utility>
 #include <vector>
 
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "common/check.h"
 #include "common/text.h"
@@ -51,7 +50,7 @@ absl::Status InBatches(std::span<Key* const> keys, const auto& run) {
 // Settles `key` if `error` is about it alone, and otherwise returns the error.
 absl::Status Blame(const absl::Status& error, Key& key) {
   if (!absl::IsResourceExhausted(error) && !absl::IsInvalidArgument(error)) return error;
-  if (absl::StrContains(error.message(), "OOM ")) {
+  if (sdk::ReasonOf(error) == sdk::ErrorReason::kOutOfMemory) {
     key.Settle(KeyOutcome::kNoRoom);
   } else {
     key.Settle(KeyOutcome::kRefused, MessageOf(error));
@@ -98,7 +97,7 @@ absl::Status Settle(const absl::StatusOr<sdk::BatchResults>& results, const Slot
     had_draft = reply.ok() && reply->integer == 1;
     reply = (*results)[slot];
     if (reply.ok()) continue;
-    if (!absl::StrContains(reply.status().message(), "no such key")) {
+    if (sdk::ReasonOf(reply.status()) != sdk::ErrorReason::kNoSuchKey) {
       return Blame(reply.status(), key);
     }
     // Its deadline had passed, or else it was evicted.

@@ -135,9 +135,11 @@ void Connection::Authorize(grpc::ClientContext& context) const {
 }
 
 absl::Status Connection::Explain(const grpc::Status& status) const {
-  return ExplainFailure(
-      {static_cast<absl::StatusCode>(status.error_code()), status.error_message()}, address_,
-      access_->protection);
+  v1::Error details;
+  if (!details.ParseFromString(status.error_details())) details.Clear();
+  const absl::Status plain(static_cast<absl::StatusCode>(status.error_code()),
+                           status.error_message());
+  return WithReason(ExplainFailure(plain, address_, access_->protection), details);
 }
 
 template <typename Response, typename Request>

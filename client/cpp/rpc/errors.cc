@@ -12,7 +12,14 @@ namespace lapse::sdk {
 namespace {
 
 constexpr const char* kOutcomeUnknown = "lapse/outcome-unknown";
-constexpr const char* kCannotReach = "cannot reach ";
+constexpr const char* kNeverSent = "lapse/never-sent";
+constexpr const char* kReason = "lapse/reason";
+
+absl::Status CannotReach(const std::string& address, absl::string_view cause) {
+  absl::Status status = absl::UnavailableError(absl::StrCat("cannot reach ", address, ": ", cause));
+  status.SetPayload(kNeverSent, absl::Cord());
+  return status;
+}
 
 // A node that dislikes the client's TLS, or its lack of it, can only hang up.
 const char* RemedyForHangUp(internal::Protection protection) {
@@ -29,7 +36,7 @@ const char* RemedyForHangUp(internal::Protection protection) {
 
 absl::Status ExplainNoConnection(absl::string_view message, const std::string& address,
                                  internal::Protection protection) {
-  const std::string start = absl::StrCat(kCannotReach, address, ": ");
+  const std::string start = absl::StrCat("cannot reach ", address, ": ");
   if (absl::StrContains(message, "not in peer certificate")) {
     return absl::UnauthenticatedError(start + "the node's certificate is not for this host name");
   }
@@ -49,7 +56,7 @@ absl::Status ExplainNoConnection(absl::string_view message, const std::string& a
              absl::StrContains(cause, "Broken pipe") || absl::StrContains(message, "andshake")) {
     remedy = RemedyForHangUp(protection);
   }
-  return absl::UnavailableError(absl::StrCat(start, cause, remedy));
+  return CannotReach(address, absl::StrCat(cause, remedy));
 }
 
 }  // namespace
@@ -58,10 +65,25 @@ bool OutcomeUnknown(const absl::Status& status) {
   return status.GetPayload(kOutcomeUnknown).has_value();
 }
 
+ErrorReason ReasonOf(const absl::Status& status) {
+  static_assert(static_cast<int>(ErrorReason::kLost) == v1::ErrorReason_MAX);
+  v1::ErrorReason reason{};
+  v1::ErrorReason_Parse(std::string(status.GetPayload(kReason).value_or(absl::Cord())), &reason);
+  return static_cast<ErrorReason>(reason);
+}
+
 namespace internal {
+
+absl::Status WithReason(absl::Status status, const v1::Error& error) {
+  if (error.reason() != v1::ERROR_REASON_UNSPECIFIED) {
+    status.SetPayload(kReason, absl::Cord(v1::ErrorReason_Name(error.reason())));
+  }
+  return status;
+}
 
 absl::Status ExplainFailure(const absl::Status& status, const std::string& address,
                             Protection protection) {
+  if (absl::IsInvalidArgument(status)) return status;  // Its text may be a script's.
   const absl::string_view message = status.message();
   if (absl::IsUnauthenticated(status)) {
     return absl::UnauthenticatedError(absl::StrCat(message, " (", address, ")"));
@@ -80,8 +102,7 @@ absl::Status ExplainFailure(const absl::Status& status, const std::string& addre
     return ExplainNoConnection(message, address, protection);
   }
   if (absl::StartsWith(message, "DNS resolution failed")) {
-    return absl::UnavailableError(
-        absl::StrCat(kCannotReach, address, ": the host's name does not resolve"));
+    return CannotReach(address, "the host's name does not resolve");
   }
   return absl::UnavailableError(absl::StrCat(address, " is unavailable: ", message));
 }
@@ -105,16 +126,10 @@ absl::Status WithUnknownOutcome(const absl::Status& status) {
 }
 
 absl::Status OfUnaryWrite(const absl::Status& status) {
-  const absl::string_view message = status.message();
-  if (absl::IsUnavailable(status)) {
-    for (const char* refusal :
-         {kCannotReach, "LOADING ", "MISCONF ", "NOREPLICAS ", "MASTERDOWN "}) {
-      if (absl::StrContains(message, refusal)) return status;
-    }
-    return WithUnknownOutcome(status);
-  }
-  const bool cut_off = absl::IsDeadlineExceeded(status) || absl::IsUnknown(status) ||
-                       absl::IsCancelled(status) || absl::IsInternal(status);
+  if (status.GetPayload(kNeverSent) || status.GetPayload(kReason)) return status;
+  const bool cut_off = absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status) ||
+                       absl::IsUnknown(status) || absl::IsCancelled(status) ||
+                       absl::IsInternal(status);
   return cut_off ? WithUnknownOutcome(status) : status;
 }
 

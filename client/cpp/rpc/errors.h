@@ -7,6 +7,7 @@
 
 #include "absl/status/status.h"
 #include "absl/time/time.h"
+#include "lapse/v1/cache.pb.h"
 
 namespace lapse::sdk::internal {
 
@@ -15,6 +16,9 @@ enum class Protection : uint8_t { kNone, kTls, kMutualTls };
 // Rewords gRPC's error. One that is not about the request itself names the address.
 absl::Status ExplainFailure(const absl::Status& status, const std::string& address,
                             Protection protection);
+
+// The same status, for which ReasonOf() gives the reason of `error`.
+absl::Status WithReason(absl::Status status, const v1::Error& error);
 
 absl::Status TimedOut(const std::string& address, absl::Duration timeout);
 

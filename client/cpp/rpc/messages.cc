@@ -6,6 +6,7 @@
 #include <variant>
 
 #include "absl/status/status.h"
+#include "client/cpp/rpc/errors.h"
 
 namespace lapse::sdk::internal {
 namespace {
@@ -91,7 +92,7 @@ absl::Status ErrorOf(const v1::Result& result) {
   const v1::Error& error = result.error();
   // An error must not read as success, whatever the node sent.
   if (error.code() == 0) return absl::UnknownError(error.message());
-  return {static_cast<absl::StatusCode>(error.code()), error.message()};
+  return WithReason({static_cast<absl::StatusCode>(error.code()), error.message()}, error);
 }
 
 absl::Duration FromProto(const google::protobuf::Duration& duration) {

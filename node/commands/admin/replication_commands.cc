@@ -74,7 +74,10 @@ void ReplicaOf(Call& call) {
                  [&node, primary = asked.primary] { return node.roles().Change(primary); });
   if (!changed) return;
   if (call.session.client != nullptr) call.session.client->OnOwnChangeOfRole();
-  if (!changed->ok()) return call.Fail(absl::StrCat("ERR the role stays: ", changed->message()));
+  if (!changed->ok()) {
+    return call.Fail({v1::ERROR_REASON_ROLE_UNCHANGED,
+                      absl::StrCat("ERR the role stays: ", changed->message())});
+  }
   call.reply.Ok();
 }
 

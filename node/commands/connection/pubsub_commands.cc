@@ -136,8 +136,9 @@ void Unsubscribe(Call& call) {
 void Publish(Call& call) {
   if (!CheckChannel(call, call.arguments[1])) return;
   if (call.core.admission().has_lost_lease() || KnewItAsPrimary(call)) {
-    DenyAndRedirect(call,
-                    "READONLY This node is no longer the primary, so few would hear the message.");
+    DenyAndRedirect(
+        call, {v1::ERROR_REASON_READ_ONLY,
+               "READONLY This node is no longer the primary, so few would hear the message."});
     return;
   }
   Node& node = NodeOf(call);

@@ -32,7 +32,7 @@ class ScriptHost final : public scripts::Host {
         store_bytes_before_(call.transaction->added_bytes()),
         session_{.database = call.session.database, .logged_in = true} {}
 
-  size_t RunCommand(Arguments arguments, Reply& reply) override {
+  size_t RunCommand(Arguments arguments, RecordedReply& reply) override {
     const Command* command = FindCommand(arguments[0]);
     if (const std::string_view error = Refusal(command, arguments); !error.empty()) {
       reply.Error(error);
@@ -40,8 +40,9 @@ class ScriptHost final : public scripts::Host {
     }
     call_.gate.RunInside(call_, session_, command, arguments, reply);
     published_ = published_ || Publishes(*command);
+    const v1::ErrorReason reason = reply.TakeReason();
     if (!command->writes()) return 0;
-    tried_to_write_ = true;
+    if (reason != v1::ERROR_REASON_UNSPECIFIED) refusal_ = reason;
     // Writes wait in memory until the script ends, even those that overwrite each other.
     for (const std::string_view argument : arguments) logged_bytes_ += argument.size();
     const int64_t stored_bytes = call_.transaction->added_bytes() - store_bytes_before_;
@@ -51,8 +52,8 @@ class ScriptHost final : public scripts::Host {
 
   // Whether running the script again would repeat something.
   bool has_effects() const { return call_.writing || published_; }
-  // The node has refused its writes, so it may be sent again later or elsewhere.
-  bool was_refused() const { return tried_to_write_ && !has_effects(); }
+  // Why the node has refused its writes, if it may be sent again later or elsewhere.
+  v1::ErrorReason refusal() const { return has_effects() ? v1::ErrorReason{} : refusal_; }
 
  private:
   static bool Publishes(const Command& command) { return command.name.ends_with("publish"); }
@@ -73,13 +74,14 @@ class ScriptHost final : public scripts::Host {
   const int64_t store_bytes_before_;
   // Its own, so that a SELECT ends with the script.
   Session session_;
-  bool tried_to_write_ = false;
+  v1::ErrorReason refusal_{};
   bool published_ = false;
   int64_t logged_bytes_ = 0;
   int64_t spent_bytes_ = 0;
 };
 
-void FailScript(const Call& call, std::string_view error, bool was_refused = false) {
+// The one place where a text gets a reason. It is the script's, even if a command gave it.
+void FailScript(const Call& call, std::string_view error, v1::ErrorReason refusal = {}) {
   // A status travels in a header, and clients take 8 KiB of those.
   constexpr size_t kMaxGrpcErrorBytes = 1024;
   // An EXEC that has no room left still tells how each script failed.
@@ -88,24 +90,27 @@ void FailScript(const Call& call, std::string_view error, bool was_refused = fal
     return call.Fail(error.substr(0, std::max(call.session.reply_room, kShortErrorBytes)));
   }
   error = error.substr(0, kMaxGrpcErrorBytes);
+  const v1::ErrorReason reason = ReasonNamedBy(error);
   // The other codes speak for the node, and an SDK would send the script again.
-  const bool misleads = !was_refused && !absl::IsInvalidArgument(StatusOfError(error));
-  call.Fail(absl::StrCat(misleads ? "ERR " : "", ToAbsl(error)));
+  const bool misleads =
+      reason != refusal && StatusCodeOf(reason) != absl::StatusCode::kInvalidArgument;
+  misleads ? call.Fail(absl::StrCat("ERR ", ToAbsl(error))) : call.Fail({reason, error});
 }
 
 void Answer(const Call& call, const ScriptHost& host, const RecordedReply& result) {
   if (const RecordedReply::Part first = result.front(); first.kind == RecordedReply::Kind::kError) {
-    return FailScript(call, first.text, host.was_refused());
+    return FailScript(call, first.text, host.refusal());
   }
   const size_t max_bytes = call.core.live_options().max_reply_bytes;
   if (result.size() <= std::min(call.session.reply_room, max_bytes)) {
     return result.Play(0, result.size(), call.reply);
   }
-  // An SDK takes TOOBIG to mean that nothing was done.
   const bool of_message = call.session.stateless && result.size() <= max_bytes;
-  call.Fail(absl::StrCat(host.has_effects() ? "ERR the script ran, but its" : "TOOBIG a",
-                         " reply of ", result.size(), " bytes does not fit in ",
-                         of_message ? "grpc-max-message-size" : "max-reply-size"));
+  const std::string excess = absl::StrCat(" reply of ", result.size(), " bytes does not fit in ",
+                                          of_message ? "grpc-max-message-size" : "max-reply-size");
+  // An SDK takes TOOBIG to mean that nothing was done.
+  if (host.has_effects()) return call.Fail("ERR the script ran, but its" + excess);
+  call.Fail({v1::ERROR_REASON_TOO_BIG, "TOOBIG a" + excess});
 }
 
 // A script that declares its flags is refused before it starts, or not at all.
@@ -115,7 +120,8 @@ bool AdmitDeclared(Call& call, const scripts::Declaration& declaration) {
     return call.Deny("ERR Can not execute a script with write flag using *_ro command.");
   }
   if (!call.core.has_latest_writes()) {
-    return DenyAndRedirect(call, "READONLY Can't run script with write flag on readonly replica");
+    return DenyAndRedirect(call, {v1::ERROR_REASON_READ_ONLY,
+                                  "READONLY Can't run script with write flag on readonly replica"});
   }
   call.has_room = call.has_room || declaration.allow_oom;
   return call.has_room || call.Deny(kOutOfMemory);
@@ -145,7 +151,7 @@ void RunScript(Call& call, Script& script, size_t key_count) {
        .max_reply_depth = call.session.stateless ? kMaxGrpcDepth : kMaxRespDepth,
        .ascii_lines = call.session.stateless},
       [&](const RecordedReply& result) { Answer(call, host, result); });
-  if (!status.ok()) FailScript(call, MessageOf(status), host.was_refused());
+  if (!status.ok()) FailScript(call, MessageOf(status), host.refusal());
 }
 
 void Eval(Call& call) {

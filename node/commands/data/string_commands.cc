@@ -185,7 +185,8 @@ void StrLen(Call& call) { ReplyLength(call, call.Read()); }
 void WriteAt(const Call& call, Item& item, uint64_t offset, std::string_view bytes) {
   if (!call.Expect(item, kString)) return;
   if (offset + bytes.size() > call.max_string_bytes()) {
-    return call.Fail("ERR string exceeds maximum allowed size (proto-max-bulk-len)");
+    return call.Fail({v1::ERROR_REASON_OVER_LIMIT,
+                      "ERR string exceeds maximum allowed size (proto-max-bulk-len)"});
   }
   if (!call.CheckValueSize(item.key().size() + offset + bytes.size())) return;
   const bool whole = !item && offset == 0;

@@ -75,8 +75,9 @@ absl::Status Operations::Execute(uint32_t database, v1::Value& value) {
   if (database >= core.store().databases()) return StatusOfError(kNoSuchDatabase);
   for (const std::string_view argument : arguments_) {
     if (argument.size() <= core.live_options().max_bulk_bytes) continue;
-    return absl::ResourceExhaustedError(
-        absl::StrCat("an argument of ", argument.size(), " bytes exceeds proto-max-bulk-len"));
+    return StatusOfError(
+        {v1::ERROR_REASON_OVER_LIMIT,
+         absl::StrCat("an argument of ", argument.size(), " bytes exceeds proto-max-bulk-len")});
   }
   if (plan_ != nullptr) return AddToPlan();
   session_->database = database;
@@ -115,8 +116,9 @@ absl::Status Operations::SetBound(const v1::ReadBound* bound) {
 
 absl::Status Operations::CheckSize(size_t response_bytes) const {
   if (response_bytes <= max_message_bytes_) return absl::OkStatus();
-  return absl::ResourceExhaustedError(
-      absl::StrCat("a response of ", response_bytes, " bytes exceeds grpc-max-message-size"));
+  return StatusOfError(
+      {v1::ERROR_REASON_OVER_LIMIT,
+       absl::StrCat("a response of ", response_bytes, " bytes exceeds grpc-max-message-size")});
 }
 
 absl::Status Operations::Run(const v1::GetRequest& request, v1::GetResponse& response) {
@@ -272,17 +274,23 @@ absl::Status Operations::RunAll(const OperationList& operations, EncodedResults&
 
 absl::Status Operations::CheckRoomForResults(const OperationList& operations) const {
   if (operations.size() * kResultBytes <= session_->reply_room) return absl::OkStatus();
-  return absl::ResourceExhaustedError(absl::StrCat("the results of ", operations.size(),
-                                                   " operations may exceed grpc-max-message-size"));
+  return StatusOfError(
+      {v1::ERROR_REASON_OVER_LIMIT, absl::StrCat("the results of ", operations.size(),
+                                                 " operations may exceed grpc-max-message-size")});
 }
 
 void Operations::SetError(const absl::Status& status, v1::Result& result) {
-  result.mutable_error()->set_code(static_cast<int32_t>(status.code()));
-  // A message is cut short rather than fail the batch, whose writes have been made.
-  const std::string_view message =
-      MessageOf(status).substr(0, session_->reply_room + kShortMessageBytes);
-  session_->reply_room -= std::min(session_->reply_room, message.size());
-  result.mutable_error()->set_message(std::string(message));
+  v1::Error& error = *result.mutable_error();
+  LAPSE_CHECK(error.ParseFromString(DetailsOf(status)));
+  error.set_code(status.raw_code());
+  // An error is cut short rather than fail the batch, whose writes have been made.
+  size_t& room = session_->reply_room;
+  error.set_message(std::string(MessageOf(status).substr(0, room + kShortMessageBytes)));
+  if (error.ByteSizeLong() > room) {
+    error.clear_staleness();
+    error.clear_position();
+  }
+  room -= std::min(room, error.ByteSizeLong());
 }
 
 absl::Status Operations::RunOne(const v1::Operation& operation, v1::Result& result) {
@@ -317,8 +325,9 @@ absl::Status Operations::Run(const v1::AtomicRequest& request, v1::AtomicRespons
   if (plan_ != nullptr) return absl::InvalidArgumentError("it is atomic itself");
   // Its parts cannot be run again one by one, should their replies not fit.
   if (session_->reply_room < max_message_bytes_ / 2) {
-    return absl::ResourceExhaustedError(
-        "TOOBIG the operations before this one have taken half of grpc-max-message-size");
+    return StatusOfError(
+        {v1::ERROR_REASON_TOO_BIG,
+         "TOOBIG the operations before this one have taken half of grpc-max-message-size"});
   }
   const OperationList& operations = request.operations();
   // This takes time even if it fails, so what follows must read the clock anew.
@@ -351,8 +360,10 @@ absl::Status Operations::MakePlan(const OperationList& operations, Plan& plan) {
     const absl::Status status = RunOne(operations[i], unused);
     plan_ = nullptr;
     if (absl::IsCancelled(status)) continue;
-    return {status.code(), absl::StrCat(status.message(), " (operation ", i + 1, " of ",
-                                        operations.size(), ", so none has run)")};
+    absl::Status whole(status.code(), absl::StrCat(status.message(), " (operation ", i + 1, " of ",
+                                                   operations.size(), ", so none has run)"));
+    status.ForEachPayload([&](auto name, const auto& payload) { whole.SetPayload(name, payload); });
+    return whole;
   }
   return absl::OkStatus();
 }

@@ -11,13 +11,13 @@ void ValueReply::Status(std::string_view text) {
   if (text.size() > kItemBytes) bytes_ += text.size();
 }
 
-void ValueReply::Error(std::string_view text) {
+void ValueReply::Typed(const TypedError& error) {
   if (open_.empty()) {
-    status_ = StatusOfError(text);
+    status_ = StatusOfError(error);
     return;
   }
   v1::Value& value = Next();
-  value.set_error(Printable(text));
+  value.set_error(Printable(error.text));
   bytes_ += value.error().size();
 }
 

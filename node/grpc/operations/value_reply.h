@@ -17,7 +17,8 @@ class ValueReply final : public Reply {
   explicit ValueReply(v1::Value& root) : root_(root) {}
 
   void Status(std::string_view text) override;
-  void Error(std::string_view text) override;
+  void Error(std::string_view text) override { Typed({{}, text}); }
+  void Typed(const TypedError& error) override;
   void Integer(int64_t number) override { Next().set_integer(number); }
   void Nil() override { Next().clear_kind(); }
   void Array(size_t items) override { Open(*Next().mutable_array(), items); }

@@ -66,9 +66,12 @@ def call(channel: Any, name: str, metadata: Sequence[tuple[str, str]] = (), **fi
     return stub(request(name, **fields), PATIENCE_S, metadata)
 
 
+def message_class(name: str) -> Any:
+    return message_factory.GetMessageClass(_pool().FindMessageTypeByName("lapse.v1." + name))
+
+
 def encode(message: str, **fields: Any) -> bytes:
-    kind = message_factory.GetMessageClass(_pool().FindMessageTypeByName("lapse.v1." + message))
-    return bytes(kind(**fields).SerializeToString())
+    return bytes(message_class(message)(**fields).SerializeToString())
 
 
 def basic(password: str, user: str = "default") -> list[tuple[str, str]]:

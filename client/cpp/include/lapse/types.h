@@ -102,6 +102,27 @@ struct ClientOptions {
 // and no answer came.
 bool OutcomeUnknown(const absl::Status& status);
 
+// Why the node refused a call. ErrorReason in lapse/v1/cache.proto has the same numbers, and
+// explains each.
+enum class ErrorReason : uint8_t {
+  kUnspecified,
+  kWrongType,
+  kNoSuchKey,
+  kRoleUnchanged,
+  kOutOfMemory,
+  kTooBig,
+  kOverLimit,
+  kReadOnly,
+  kLoading,
+  kLogFailing,
+  kNoReplicas,
+  kPrimaryDown,
+  kStale,
+  kBehind,
+  kLost,
+};
+ErrorReason ReasonOf(const absl::Status& status);
+
 // The key has no deadline.
 struct NoDeadline {};
 // The key keeps the deadline that it has.

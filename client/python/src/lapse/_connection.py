@@ -13,8 +13,8 @@ from grpclib.const import Status
 from grpclib.exceptions import GRPCError, StreamTerminatedError
 
 from lapse._url import Address
-from lapse._wire import Message, Rpc, error_of
-from lapse.errors import AuthenticationError, ClosedError, LapseError, TlsError
+from lapse._wire import OVER_LIMIT, ErrorDetailsCodec, Message, Rpc, error_of
+from lapse.errors import AuthenticationError, ClosedError, LapseError, TlsError, TrimmedError
 
 T = TypeVar("T")
 
@@ -67,7 +67,12 @@ class Connection:
     def __init__(self, address: Address, credentials: Credentials) -> None:
         self.address = address
         self.credentials = credentials
-        self._channel = Channel(address.host, address.port, ssl=credentials.tls)
+        self._channel = Channel(
+            address.host,
+            address.port,
+            ssl=credentials.tls,
+            status_details_codec=ErrorDetailsCodec(),
+        )
         self._tasks: set[asyncio.Task[Any]] = set()
         self._disconnections = 0
 
@@ -103,7 +108,7 @@ class Connection:
     def explain(self, error: BaseException, *, sent: bool) -> AttemptError:
         address = self.address
         if isinstance(error, GRPCError):
-            return self._explain_status(error.status, error.message or error.status.name, sent)
+            return self._explain_status(error, sent)
         if isinstance(error, ssl.SSLError):
             cause = f"TLS with {address} failed: {_tls_cause(error)}"
             return AttemptError(cause, sent=sent, fatal=TlsError(cause))
@@ -119,15 +124,18 @@ class Connection:
             cause = str(error) or type(error).__name__
         return AttemptError(f"cannot reach {address}: {cause}", sent=sent)
 
-    def _explain_status(self, status: Status, text: str, sent: bool) -> AttemptError:
+    def _explain_status(self, error: GRPCError, sent: bool) -> AttemptError:
+        status, text = error.status, error.message or error.status.name
         cause = f"{self.address}: {text}"
         if status is Status.UNAUTHENTICATED:
             return AttemptError(cause, fatal=AuthenticationError(cause))
         if status is Status.DEADLINE_EXCEEDED:
             return self.explain(TimeoutError(), sent=sent)
-        if status in (Status.OUT_OF_RANGE, Status.DATA_LOSS, Status.INVALID_ARGUMENT):
+        if status is Status.OUT_OF_RANGE:  # Only a watch ends so: a read's error is in its Result.
+            return AttemptError(cause, sent=sent, fatal=TrimmedError(text))
+        if status in (Status.DATA_LOSS, Status.INVALID_ARGUMENT):
             return AttemptError(cause, sent=sent, fatal=error_of(status, text))
-        if status is Status.RESOURCE_EXHAUSTED and "grpc-max-message-size" in text:
+        if error.details is not None and error.details.reason == OVER_LIMIT:
             return AttemptError(cause, fatal=error_of(status, text))
         if status is Status.UNIMPLEMENTED:
             return AttemptError(f"{self.address} is not a Lapse node")

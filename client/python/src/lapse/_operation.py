@@ -54,7 +54,7 @@ class Op(Generic[T]):
 
     def outcome(self, result: Message) -> T:
         if result.HasField("error"):
-            raise error_of(Status(result.error.code), result.error.message)
+            raise error_of(Status(result.error.code), result.error.message, result.error.reason)
         return self.value_of(result)
 
 

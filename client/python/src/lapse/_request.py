@@ -17,7 +17,7 @@ from lapse._options import Options
 from lapse._pool import Pool
 from lapse._session import Session, Token
 from lapse._values import write_time
-from lapse._wire import BATCH, Message, ReadBound
+from lapse._wire import BATCH, TOO_BIG, Message, ReadBound
 from lapse.errors import LostWriteError, OutcomeUnknownError, TooLargeError, UnavailableError
 
 T = TypeVar("T")
@@ -203,7 +203,7 @@ class Request(Generic[T]):
     def _is_retryable(self, error: Message | None, index: int) -> bool:
         if error is None:
             return False
-        if error.message.startswith("TOOBIG "):
+        if error.reason == TOO_BIG:
             return index > 0 or not self._alone
         return error.code in _RETRYABLE_CODES
 

@@ -5,15 +5,14 @@ from typing import Any, NamedTuple, TypeAlias
 
 from google.protobuf import descriptor_pb2, message_factory
 from grpclib.const import Cardinality, Status
+from grpclib.encoding.base import StatusDetailsCodecBase
 
 from lapse.errors import (
-    AuthenticationError,
     CommandError,
     LapseError,
     LostWriteError,
     OutOfMemoryError,
     TooLargeError,
-    TrimmedError,
     UnavailableError,
     WrongTypeError,
 )
@@ -54,18 +53,29 @@ WATCH = _rpc("WatchService", "Watch", Cardinality.UNARY_STREAM)
 Operation = _message("Operation")
 ReadBound = _message("ReadBound")
 ROLE_PRIMARY: int = _message("ResponseHeader")(role="ROLE_PRIMARY").role
+_Error = _message("Error")
+_WRONG_TYPE, _OUT_OF_MEMORY, TOO_BIG, OVER_LIMIT = (
+    _Error(reason=f"ERROR_REASON_{name}").reason
+    for name in ("WRONG_TYPE", "OUT_OF_MEMORY", "TOO_BIG", "OVER_LIMIT")
+)
 
 
-def error_of(status: Status, text: str) -> LapseError:
-    if status is Status.UNAUTHENTICATED:
-        return AuthenticationError(text)
+class ErrorDetailsCodec(StatusDetailsCodecBase):
+    """Makes an Error the `details` of a GRPCError."""
+
+    def encode(self, status: Status, message: str | None, details: Message) -> bytes:
+        return bytes(details.SerializeToString())
+
+    def decode(self, status: Status, message: str | None, data: bytes) -> Message:
+        return _Error.FromString(data)
+
+
+def error_of(status: Status, text: str, reason: int = 0) -> LapseError:
     if status is Status.DATA_LOSS:
         return LostWriteError(text)
-    if text.startswith("TRIMMED"):
-        return TrimmedError(text)
-    if text.startswith("WRONGTYPE"):
+    if reason == _WRONG_TYPE:
         return WrongTypeError(text)
-    if text.startswith("OOM"):
+    if reason == _OUT_OF_MEMORY:
         return OutOfMemoryError(text)
     if status is Status.RESOURCE_EXHAUSTED:
         return TooLargeError(text)
