@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+#!/usr/bin/env bash
 # Stands in for the machines of the guides: see test_guides.py. A machine's /etc and /var lie under
 # $HOME/ADDRESS, and its services are real processes in this shell's process group.
 

@@ -42,6 +42,10 @@ def steps(heading):
     return [textwrap.dedent(block) for block in sections_of(page)[heading]]
 
 
+def header_of(status):
+    return re.search(r"^NODE .*", status, re.M)[0].split()
+
+
 class Terminal:
     """The reader's bash. The first command that fails ends it, and fails the test."""
 
@@ -118,14 +122,17 @@ def test_one_node_goes_back_to_its_backup(terminal):
 
 def test_a_cluster_is_set_up_changed_upgraded_and_restored(terminal):
     """One story, since each guide goes on with the cluster that the first one builds."""
-    terminal.run(*steps("Set it up"))
+    status = terminal.run(*steps("Set it up"))
+    assert header_of(status) == header_of((ROOT / "docs/cluster.md").read_text())
     assert terminal.members() == [A, B, C]
     first = terminal.primary()
     terminal.run(f"until lapse --url {A}:7379 get greeting | grep hello; do sleep 1; done")
     replies = terminal.run(*steps("Connect")).split()
-    assert replies == [first, str(terminal.ports["6379"]), "hello"]
+    assert replies == ['"hello"', first, str(terminal.ports["6379"]), "hello"]
 
-    assert '"hello"' in terminal.run("lapse wait 2 0", *steps("Try a failover"))
+    kill, write, revive = steps("Try a failover")
+    assert '"hello"' in terminal.run("lapse wait 2 0", kill, write)
+    terminal.run(f"await '^Absent: +{first}:'", revive)
     assert terminal.primary() in {A, B, C} - {first}
 
     name, wait = steps("Add a node")
