@@ -2,7 +2,24 @@
 
 #include <algorithm>
 
-namespace lapse::sdk::internal {
+#include "common/text.h"
+#include "common/token_text.h"
+
+namespace lapse::sdk {
+
+std::string FormatToken(const Position& position) {
+  return JoinToken({position.epoch_number, position.epoch_id, position.sequence});
+}
+
+absl::StatusOr<Position> ParseToken(std::string_view token) {
+  if (const auto parts = SplitToken(token)) {
+    return Position{.epoch_number = (*parts)[0], .epoch_id = (*parts)[1], .sequence = (*parts)[2]};
+  }
+  return absl::InvalidArgumentError(Quoted(token) +
+                                    " is not a token, which looks like 1-3fa85f6457174562-42");
+}
+
+namespace internal {
 namespace {
 
 // For a session that only writes, and so never settles any.
@@ -45,4 +62,5 @@ void SessionToken::Advance(const Position& position) {
   latest_ = position;
 }
 
-}  // namespace lapse::sdk::internal
+}  // namespace internal
+}  // namespace lapse::sdk

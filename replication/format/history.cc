@@ -1,10 +1,8 @@
 #include "replication/format/history.h"
 
 #include <algorithm>
-#include <array>
-#include <charconv>
 
-#include "absl/strings/str_format.h"
+#include "common/token_text.h"
 
 namespace lapse {
 
@@ -38,21 +36,17 @@ bool HasEpoch(const v1::History& history, uint64_t id) {
 }
 
 std::string FormatToken(const v1::Position& position) {
-  return absl::StrFormat("%d-%016x-%d", position.epoch_number(), position.epoch_id(),
-                         position.sequence());
+  return JoinToken({position.epoch_number(), position.epoch_id(), position.sequence()});
 }
 
 std::optional<v1::Position> ParseToken(std::string_view text) {
-  std::array<uint64_t, 3> parts{};
-  const char* next = text.begin();
-  for (size_t i = 0; i < parts.size() && next != text.end(); ++i) {
-    next = std::from_chars(next + (i > 0 ? 1 : 0), text.end(), parts[i], i == 1 ? 16 : 10).ptr;
-  }
+  const std::optional<TokenParts> parts = SplitToken(text);
+  if (!parts) return std::nullopt;
   v1::Position position;
-  position.set_epoch_number(parts[0]);
-  position.set_epoch_id(parts[1]);
-  position.set_sequence(parts[2]);
-  return FormatToken(position) == text ? std::optional(position) : std::nullopt;
+  position.set_epoch_number((*parts)[0]);
+  position.set_epoch_id((*parts)[1]);
+  position.set_sequence((*parts)[2]);
+  return position;
 }
 
 bool LiesOn(const v1::History& history, const v1::Position& position) {
