@@ -11,12 +11,14 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from bench import contenders, report, scenarios
-from bench.contenders import FLOOR, LAPSE, LAPSE_WITH_LOG, REQUIRED_PEERS, Contender
-from bench.errors import BenchError
-from bench.figures import Figure, Verdict
-from bench.plan import Plan
+from bench import scenarios
+from bench.results import report
+from bench.results.figures import Figure, Verdict
 from bench.scenarios import Scenario
+from bench.servers import contenders
+from bench.servers.contenders import FLOOR, LAPSE, LAPSE_WITH_LOG, REQUIRED_PEERS, Contender
+from bench.servers.errors import BenchError
+from bench.servers.plan import Plan
 
 EXIT_MISSED = 1
 EXIT_BROKEN = 2

@@ -6,14 +6,17 @@ import socket
 import unittest
 from dataclasses import replace
 
-from bench import contenders, contention, floor, load, uniform
-from bench.connection import Connection
-from bench.errors import BenchError
-from bench.figures import AtLeast, AtMost, Figure, Lead, Verdict
-from bench.plan import Plan
-from bench.protocols import RESP
-from bench.scenarios import all_due, common_cases, get, memory, set_ex, threads
-from bench.server import blaming, start
+from bench.loads import floor, load, uniform
+from bench.results import contention
+from bench.results.figures import AtLeast, AtMost, Figure, Lead, Verdict
+from bench.scenarios.core import all_due, memory
+from bench.scenarios.speed import common_cases, get, set_ex, threads
+from bench.servers import contenders
+from bench.servers.connection import Connection
+from bench.servers.errors import BenchError
+from bench.servers.plan import Plan
+from bench.servers.protocols import RESP
+from bench.servers.server import blaming, start
 
 CORE = max(os.sched_getaffinity(0))
 

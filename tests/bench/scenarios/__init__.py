@@ -1,12 +1,12 @@
-"""Each public module here is a scenario: a docstring, a SUITE and `run(plan) -> list[Figure]`."""
+"""Each folder is a suite, and each module in it a scenario: a docstring and `run(plan)`."""
 
 import importlib
 import pkgutil
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from bench.figures import Figure
-from bench.plan import Plan
+from bench.results.figures import Figure
+from bench.servers.plan import Plan
 
 
 @dataclass(frozen=True)
@@ -19,9 +19,10 @@ class Scenario:
 
 def discover() -> list[Scenario]:
     scenarios = []
-    for _, name, _ in pkgutil.iter_modules(__path__):
-        if not name.startswith("_"):
-            module = importlib.import_module(f"{__name__}.{name}")
+    for _, path, is_suite in pkgutil.walk_packages(__path__, f"{__name__}."):
+        if not is_suite:
+            *_, suite, name = path.split(".")
+            module = importlib.import_module(path)
             summary = str(module.__doc__).splitlines()[0]
-            scenarios.append(Scenario(name.replace("_", "-"), module.SUITE, summary, module.run))
+            scenarios.append(Scenario(name.replace("_", "-"), suite, summary, module.run))
     return sorted(scenarios, key=lambda scenario: (scenario.suite, scenario.name))

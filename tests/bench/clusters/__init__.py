@@ -1,0 +1,1 @@
+"""Several servers that replicate, and the faults that they are given."""

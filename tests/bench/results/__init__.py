@@ -1,0 +1,1 @@
+"""Judges and prints what was measured."""

@@ -1,0 +1,1 @@
+"""Expiry, memory and idling."""

@@ -1,0 +1,1 @@
+"""Failover through etcd."""

@@ -1,0 +1,1 @@
+"""Servers at their memory limit."""

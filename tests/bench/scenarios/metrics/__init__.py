@@ -1,0 +1,1 @@
+"""What /metrics costs, and how true it is."""

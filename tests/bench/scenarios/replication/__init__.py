@@ -1,0 +1,1 @@
+"""Replicas, syncs and restarts."""

@@ -1,0 +1,1 @@
+"""CPU and latency under load."""
