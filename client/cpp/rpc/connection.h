@@ -6,7 +6,9 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "common/check.h"
 #include "common/mutex.h"
+#include "google/protobuf/message.h"
 #include "lapse/types.h"
 
 namespace grpc {
@@ -30,26 +32,28 @@ class Connection {
 
   // Runs the unary RPC that has these two types.
   template <typename Response, typename Request>
-  absl::StatusOr<Response> Call(const Request& request, absl::Duration timeout);
+  absl::StatusOr<Response> Call(const Request& request, absl::Duration timeout) {
+    Response response;
+    LAPSE_RETURN_IF_ERROR(Invoke(request, response, timeout));
+    return response;
+  }
 
   // Gives later calls a new socket. One whose peer has vanished looks sound for many minutes.
   void Redial();
 
-  // The parts of Call(), for a stream.
+  // The parts of Call(), for a stream. A channel that failed to connect is replaced.
   std::shared_ptr<grpc::Channel> channel();
   void Authorize(grpc::ClientContext& context) const;
   absl::Status Explain(const grpc::Status& status) const;
 
  private:
-  struct Channel;
-
-  // The current channel, or a new one if that failed to connect.
-  std::shared_ptr<Channel> UsableChannel();
+  absl::Status Invoke(const google::protobuf::Message& request, google::protobuf::Message& response,
+                      absl::Duration timeout);
 
   const std::string address_;
   const std::shared_ptr<const Access> access_;
   Mutex mu_;
-  std::shared_ptr<Channel> channel_ ABSL_GUARDED_BY(mu_);
+  std::shared_ptr<grpc::Channel> channel_ ABSL_GUARDED_BY(mu_);
 };
 
 }  // namespace lapse::sdk::internal
