@@ -3,6 +3,7 @@
 #include <cmath>
 #include <iostream>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -21,6 +22,7 @@ namespace lapse::cli {
 namespace {
 
 constexpr int kBarColumns = 48;
+constexpr const char* kExactLru = "exact-lru";
 
 struct Result {
   double capacity_percent = 0;
@@ -29,7 +31,7 @@ struct Result {
 };
 
 // Each capacity's results, with exact LRU first.
-using Results = std::vector<std::vector<Result>>;
+using Results = std::vector<Result>;
 
 absl::StatusOr<lab::Trace> TraceFor(const Comparison& comparison) {
   if (comparison.trace.has_value()) return lab::ReadTrace(*comparison.trace);
@@ -53,13 +55,12 @@ absl::StatusOr<Results> Measure(const Arguments& arguments, const lab::Trace& tr
   for (const double percent : comparison.capacity_percents) {
     const size_t capacity = KeysIn(trace, percent);
     const int64_t lru_misses = lab::CountLruMisses(trace, capacity);
-    std::vector<Result>& group = results.emplace_back();
-    group.push_back({percent, {"exact-lru", capacity}, {capacity, lru_misses, lru_misses}});
+    results.push_back({percent, {kExactLru, capacity}, {capacity, lru_misses, lru_misses}});
     for (const std::string& policy : comparison.policies) {
       const lab::Replay replay = {policy, capacity, comparison.rate};
       LAPSE_ASSIGN_OR_RETURN(const lab::Score score,
                              lab::MeasureMisses(arguments.lapsed, trace, replay, advance));
-      group.push_back({percent, replay, score});
+      results.push_back({percent, replay, score});
     }
   }
   return results;
@@ -78,52 +79,47 @@ double FewerMissesPercent(const lab::Score& score) {
 void PrintCsv(const Results& results, const lab::Trace& trace) {
   std::cout << "capacity_percent,capacity_keys,policy,held_keys,requests,misses,lru_misses,"
                "fewer_misses_percent\n";
-  for (const auto& group : results) {
-    for (const auto& [percent, replay, score] : group) {
-      std::cout << absl::StrFormat("%g,%d,%s,%d,%d,%d,%d,%.2f\n", percent, replay.capacity_keys,
-                                   replay.policy, score.held_keys, trace.requests.size(),
-                                   score.misses, score.lru_misses, FewerMissesPercent(score));
-    }
+  for (const auto& [percent, replay, score] : results) {
+    std::cout << absl::StrFormat("%g,%d,%s,%d,%d,%d,%d,%.2f\n", percent, replay.capacity_keys,
+                                 replay.policy, score.held_keys, trace.requests.size(),
+                                 score.misses, score.lru_misses, FewerMissesPercent(score));
   }
 }
 
 void PrintHitRatioJson(const Results& results, const lab::Trace& trace) {
-  for (const auto& group : results) {
-    for (const auto& [percent, replay, score] : group) {
-      std::cout << FieldsAsJson({{"capacity_percent", percent},
-                                 {"capacity_keys", static_cast<int64_t>(replay.capacity_keys)},
-                                 {"policy", replay.policy},
-                                 {"held_keys", static_cast<int64_t>(score.held_keys)},
-                                 {"requests", std::ssize(trace.requests)},
-                                 {"misses", score.misses},
-                                 {"lru_misses", score.lru_misses},
-                                 {"fewer_misses_percent", FewerMissesPercent(score)}});
-    }
+  for (const auto& [percent, replay, score] : results) {
+    std::cout << FieldsAsJson({{"capacity_percent", percent},
+                               {"capacity_keys", static_cast<int64_t>(replay.capacity_keys)},
+                               {"policy", replay.policy},
+                               {"held_keys", static_cast<int64_t>(score.held_keys)},
+                               {"requests", std::ssize(trace.requests)},
+                               {"misses", score.misses},
+                               {"lru_misses", score.lru_misses},
+                               {"fewer_misses_percent", FewerMissesPercent(score)}});
   }
 }
 
 void PrintPlot(const Results& results, const lab::Trace& trace) {
-  for (const auto& group : results) {
-    std::cout << "Hits with room for " << group.front().capacity_percent << "% of the keys\n";
-    for (const Result& result : group) {
-      const double hits = HitPercent(result.score.misses, trace);
-      const std::string bar(std::lround(hits * kBarColumns / 100), '#');
-      std::cout << absl::StrFormat("  %-16s |%-*s| %5.1f%%\n", result.replay.policy, kBarColumns,
-                                   bar, hits);
+  const char* gap = "";
+  for (const auto& [percent, replay, score] : results) {
+    if (replay.policy == kExactLru) {
+      std::cout << std::exchange(gap, "\n") << "Hits with room for " << percent
+                << "% of the keys\n";
     }
-    std::cout << '\n';
+    const double hits = HitPercent(score.misses, trace);
+    const std::string bar(std::lround(hits * kBarColumns / 100), '#');
+    std::cout << absl::StrFormat("  %-16s |%-*s| %5.1f%%\n", replay.policy, kBarColumns, bar, hits);
   }
+  std::cout << '\n';
 }
 
 void PrintTable(const Results& results, const lab::Trace& trace) {
   std::vector<Row> rows = {{"ROOM", "POLICY", "KEYS HELD", "HITS", "LRU'S HITS", "FEWER MISSES"}};
-  for (const auto& group : results) {
-    for (const auto& [percent, replay, score] : group) {
-      rows.push_back({absl::StrCat(percent, "%"), replay.policy, absl::StrCat(score.held_keys),
-                      absl::StrFormat("%.2f%%", HitPercent(score.misses, trace)),
-                      absl::StrFormat("%.2f%%", HitPercent(score.lru_misses, trace)),
-                      absl::StrFormat("%+.1f%%", FewerMissesPercent(score))});
-    }
+  for (const auto& [percent, replay, score] : results) {
+    rows.push_back({absl::StrCat(percent, "%"), replay.policy, absl::StrCat(score.held_keys),
+                    absl::StrFormat("%.2f%%", HitPercent(score.misses, trace)),
+                    absl::StrFormat("%.2f%%", HitPercent(score.lru_misses, trace)),
+                    absl::StrFormat("%+.1f%%", FewerMissesPercent(score))});
   }
   std::cout << FormatTable(rows)
             << "\nThe last two columns compare with exact LRU that holds as many keys.\n";

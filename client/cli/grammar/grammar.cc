@@ -52,55 +52,40 @@ Examples:
   lapse bench --url redis://127.0.0.1:6379 --keys 1000000 --writes 50 --ttl 10m
   lapse bench --url redis://127.0.0.1:6379 --rate 20000 --depth 1 --json)";
 
-CLI::Option* AddTime(CLI::App& app, const std::string& name,
-                     const std::function<void(absl::Duration)>& store, absl::Duration least,
+// Here and below, an optional `target` has no default to show.
+template <typename Target>
+CLI::Option* AddTime(CLI::App& app, const std::string& name, Target& target, absl::Duration least,
                      absl::Duration most, const std::string& help) {
-  const auto parse = [=](const std::string& text) {
+  const auto parse = [=, &target](const std::string& text) {
     absl::Duration time;
     const std::string with_unit = ParseInteger(text).has_value() ? text + "ms" : text;
-    if (absl::ParseDuration(with_unit, &time) && least <= time && time <= most) {
-      return store(absl::Ceil(time, kMillisecond));
+    if (!absl::ParseDuration(with_unit, &time) || time < least || time > most) {
+      throw CLI::ValidationError(
+          name, absl::StrCat(Quoted(text), " is not a time from ", absl::FormatDuration(least),
+                             " to ", absl::FormatDuration(most)));
     }
-    throw CLI::ValidationError(
-        name, absl::StrCat(Quoted(text), " is not a time from ", absl::FormatDuration(least),
-                           " to ", absl::FormatDuration(most)));
+    target = absl::Ceil(time, kMillisecond);
   };
-  return app.add_option_function<std::string>(name, parse, help)->type_name("TIME");
-}
-
-CLI::Option* AddTime(CLI::App& app, const std::string& name, absl::Duration& target,
-                     absl::Duration least, absl::Duration most, const std::string& help) {
-  const auto store = [&target](absl::Duration time) { target = time; };
-  return AddTime(app, name, store, least, most, help)->default_str(absl::FormatDuration(target));
+  CLI::Option* option = app.add_option_function<std::string>(name, parse, help)->type_name("TIME");
+  const std::optional<absl::Duration> preset = target;
+  return preset.has_value() ? option->default_str(absl::FormatDuration(*preset)) : option;
 }
 
 // CLI11's own conversion would read 010 as octal.
-CLI::Option* AddNumber(CLI::App& app, const std::string& name,
-                       const std::function<void(int64_t)>& store, int64_t least, int64_t most,
-                       const std::string& help) {
-  const auto parse = [=](const std::string& text) {
+template <typename Target>
+CLI::Option* AddInteger(CLI::App& app, const std::string& name, Target& target, int64_t least,
+                        int64_t most, const std::string& help) {
+  const auto parse = [=, &target](const std::string& text) {
     const std::optional<int64_t> value = ParseInteger(text);
     if (!value.has_value() || *value < least || *value > most) {
       throw CLI::ValidationError(
           name, absl::StrCat(Quoted(text), " is not a number from ", least, " to ", most));
     }
-    store(*value);
+    target = *value;
   };
-  return app.add_option_function<std::string>(name, parse, help)->type_name("N");
-}
-
-template <typename Integer>
-CLI::Option* AddInteger(CLI::App& app, const std::string& name, Integer& target, int64_t least,
-                        int64_t most, const std::string& help) {
-  const auto store = [&target](int64_t value) { target = static_cast<Integer>(value); };
-  return AddNumber(app, name, store, least, most, help)->default_str(absl::StrCat(target));
-}
-
-template <typename Integer>
-CLI::Option* AddInteger(CLI::App& app, const std::string& name, std::optional<Integer>& target,
-                        int64_t least, int64_t most, const std::string& help) {
-  const auto store = [&target](int64_t value) { target = static_cast<Integer>(value); };
-  return AddNumber(app, name, store, least, most, help);
+  CLI::Option* option = app.add_option_function<std::string>(name, parse, help)->type_name("N");
+  const std::optional<int64_t> preset = target;
+  return preset.has_value() ? option->default_str(absl::StrCat(*preset)) : option;
 }
 
 // Its items are parted by commas, or the option is repeated.
@@ -165,9 +150,8 @@ void AddAccessOptions(CLI::App& app, AccessOptions& access) {
       ->capture_default_str();
   AddInteger(app, "-n,--database", access.database, 0, std::numeric_limits<int32_t>::max(),
              "The database of the keys");
-  AddTime(
-      app, "--timeout", [&access](absl::Duration time) { access.timeout = time; }, kMillisecond,
-      absl::Hours(24), "How long each call may take")
+  AddTime(app, "--timeout", access.timeout, kMillisecond, absl::Hours(24),
+          "How long each call may take")
       ->default_str(absl::FormatDuration(sdk::ClientOptions().timeout));
 
   CLI::Option* password = app.add_option("-a,--password", access.password,
@@ -207,12 +191,10 @@ void AddBoundOptions(CLI::App& app, Arguments& arguments) {
     arguments.after = position;
   };
   AddToken(app, "--after", store, "A read sees the write that gave this token")->type_name("TOKEN");
-  AddTime(
-      app, "--max-staleness", [&bound](absl::Duration time) { bound.max_staleness = time; },
-      absl::ZeroDuration(), absl::Hours(24), "A read sees all that the primary had this long ago");
-  AddTime(
-      app, "--max-wait", [&bound](absl::Duration time) { bound.max_wait = time; },
-      absl::ZeroDuration(), absl::Minutes(1), "How long a replica may take to get that fresh");
+  AddTime(app, "--max-staleness", bound.max_staleness, absl::ZeroDuration(), absl::Hours(24),
+          "A read sees all that the primary had this long ago");
+  AddTime(app, "--max-wait", bound.max_wait, absl::ZeroDuration(), absl::Minutes(1),
+          "How long a replica may take to get that fresh");
 }
 
 void AddWatch(CLI::App& app, Arguments& arguments) {
@@ -310,9 +292,7 @@ void AddBenchKeyOptions(CLI::App& app, bench::Options& options) {
   AddInteger(app, "--value-size", data.value_bytes, 0, bench::kLargestValueBytes,
              "Bytes in a value");
   // Memcached takes a longer one for a date.
-  AddTime(
-      app, "--ttl", [&data](absl::Duration time) { data.ttl = time; }, kMillisecond,
-      absl::Hours(30 * 24), "The TTL of each SET");
+  AddTime(app, "--ttl", data.ttl, kMillisecond, absl::Hours(30 * 24), "The TTL of each SET");
   app.add_flag("--no-fill", options.skip_fill, "Do not write every key before the run");
 }
 
