@@ -9,16 +9,16 @@ namespace {
 
 using Parents = std::vector<std::optional<size_t>>;
 
-// For each address, the sighting that stands for its node.
-std::map<std::string_view, size_t> MergeAliases(std::span<const Sighting> sightings) {
+// For each address, the report that stands for its node.
+std::map<std::string_view, size_t> MergeAliases(std::span<const NodeReport> reports) {
   std::map<std::string_view, size_t> by_run_id;
-  for (size_t index = 0; index < sightings.size(); ++index) {
-    size_t& kept = by_run_id.emplace(sightings[index].run_id, index).first->second;
-    if (sightings[index].answering && !sightings[kept].answering) kept = index;
+  for (size_t index = 0; index < reports.size(); ++index) {
+    size_t& kept = by_run_id.emplace(reports[index].run_id, index).first->second;
+    if (reports[index].answering && !reports[kept].answering) kept = index;
   }
   std::map<std::string_view, size_t> by_address;
-  for (size_t index = 0; index < sightings.size(); ++index) {
-    const Sighting& node = sightings[index];
+  for (size_t index = 0; index < reports.size(); ++index) {
+    const NodeReport& node = reports[index];
     by_address.emplace(node.address, node.run_id.empty() ? index : by_run_id[node.run_id]);
   }
   return by_address;
@@ -26,20 +26,20 @@ std::map<std::string_view, size_t> MergeAliases(std::span<const Sighting> sighti
 
 // A node's own word counts most, then that of a node that it is linked to, then of one that it
 // left.
-Parents FindParents(std::span<const Sighting> sightings,
+Parents FindParents(std::span<const NodeReport> reports,
                     const std::map<std::string_view, size_t>& nodes) {
-  Parents parents(sightings.size());
-  for (const auto list : {&Sighting::departed_replicas, &Sighting::replicas}) {
-    for (const Sighting& above : sightings) {
+  Parents parents(reports.size());
+  for (const auto list : {&NodeReport::departed_replicas, &NodeReport::replicas}) {
+    for (const NodeReport& above : reports) {
       for (const std::string& address : above.*list) {
         const auto below = nodes.find(address);
         if (below != nodes.end()) parents[below->second] = nodes.at(above.address);
       }
     }
   }
-  for (size_t index = 0; index < sightings.size(); ++index) {
-    if (sightings[index].run_id.empty()) continue;
-    const auto above = nodes.find(sightings[index].upstream);
+  for (size_t index = 0; index < reports.size(); ++index) {
+    if (reports[index].run_id.empty()) continue;
+    const auto above = nodes.find(reports[index].upstream);
     parents[index] = above == nodes.end() ? std::nullopt : std::optional(above->second);
   }
   return parents;
@@ -59,12 +59,35 @@ void Descend(const TreePlace& place, const Parents& parents, std::vector<size_t>
 
 }  // namespace
 
-std::vector<TreePlace> ArrangeTree(std::span<const Sighting> sightings) {
-  const std::map<std::string_view, size_t> nodes = MergeAliases(sightings);
-  const Parents parents = FindParents(sightings, nodes);
+std::vector<NodeReport> ClusterWalk::From(const std::string& first) {
+  std::vector<std::string> found = {first};
+  const auto add = [&](const std::string& address) {
+    if (address.empty() || std::ranges::count(found, address) > 0) return;
+    truncated = found.size() == most_nodes;
+    if (truncated) return;
+    found.push_back(address);
+    if (on_found) on_found(address);
+  };
+  std::vector<NodeReport> reports;
+  while (reports.size() < found.size()) {
+    const NodeReport& node = reports.emplace_back(ask(found[reports.size()]));
+    add(node.upstream);
+    std::ranges::for_each(node.replicas, add);
+    std::ranges::for_each(node.departed_replicas, add);
+    std::ranges::for_each(node.members, add);
+    for (const auto& [replica, upstream] : upstreams) {
+      if (upstream == node.address) add(replica);
+    }
+  }
+  return reports;
+}
+
+std::vector<TreePlace> ArrangeTree(std::span<const NodeReport> reports) {
+  const std::map<std::string_view, size_t> nodes = MergeAliases(reports);
+  const Parents parents = FindParents(reports, nodes);
   std::vector<size_t> waiting;
   for (const auto& [address, index] : nodes) {
-    if (sightings[index].address == address) waiting.push_back(index);
+    if (reports[index].address == address) waiting.push_back(index);
   }
   std::vector<TreePlace> tree;
   while (!waiting.empty()) {

@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "client/cpp/rpc/address.h"
 #include "client/cpp/rpc/errors.h"
+#include "common/topology.h"
 #include "lapse/v1/admin.pb.h"
 
 namespace lapse::sdk::internal {
@@ -15,7 +16,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr size_t kMaxMembers = 256;
 constexpr size_t kMaxMembersInError = 8;
 constexpr std::chrono::milliseconds kMinProbeTimeout = 1s;
 constexpr std::chrono::milliseconds kMaxProbeTimeout = 8s;
@@ -122,7 +122,7 @@ void Discovery::Add(const std::string& address, bool given) {
     return prober->member->connection->address() == address;
   });
   if (known == probers_.end()) {
-    if (probers_.size() >= kMaxMembers) return;
+    if (probers_.size() >= kMostClusterNodes) return;
     known = probers_.insert(known, std::make_unique<Prober>(*this, address, given));
   }
   (*known)->mentioned_at = Now();

@@ -1,15 +1,14 @@
 #include "lapse/url.h"
 
 #include <cmath>
-#include <limits>
 #include <utility>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "client/cpp/rpc/address.h"
+#include "common/address.h"
 #include "common/check.h"
 #include "common/text.h"
 
@@ -27,17 +26,9 @@ std::string_view CutTail(std::string_view& text, char mark) {
   return std::exchange(text, text.substr(0, at)).substr(at + 1);
 }
 
-absl::StatusOr<std::string> PercentDecoded(std::string_view text) {
-  std::string decoded;
-  for (size_t at = text.find('%'); at != std::string_view::npos; at = text.find('%')) {
-    const std::string_view digits = text.substr(at + 1, 2);
-    if (digits.size() < 2 || !absl::ascii_isxdigit(digits[0]) || !absl::ascii_isxdigit(digits[1])) {
-      return Malformed("a % is not followed by two hex digits; write %25 for a percent sign");
-    }
-    decoded.append(text.substr(0, at)).append(absl::HexStringToBytes(ToAbsl(digits)));
-    text.remove_prefix(at + 3);
-  }
-  return decoded.append(text);
+absl::StatusOr<std::string> Decoded(std::string_view text) {
+  if (std::optional<std::string> decoded = PercentDecoded(text)) return *std::move(decoded);
+  return Malformed("a % is not followed by two hex digits; write %25 for a percent sign");
 }
 
 std::optional<absl::Duration> ParseSeconds(const std::string& text) {
@@ -99,7 +90,7 @@ absl::StatusOr<Url> ParseUrl(std::string_view url) {
   // The last one, so that no part of a password is taken for a host and shown in an error.
   if (const size_t at = rest.rfind('@'); at != std::string_view::npos) {
     std::string_view user = rest.substr(0, at);
-    LAPSE_ASSIGN_OR_RETURN(parsed.credentials.password, PercentDecoded(CutTail(user, ':')));
+    LAPSE_ASSIGN_OR_RETURN(parsed.credentials.password, Decoded(CutTail(user, ':')));
     if (!user.empty() && user != "default") {
       return Malformed(
           "the only user is default: write lapse://:PASSWORD@HOST, and %40 for an @ after the "
@@ -121,7 +112,7 @@ absl::StatusOr<Url> ParseUrl(std::string_view url) {
   }
   for (const absl::string_view pair : absl::StrSplit(ToAbsl(query), '&', absl::SkipEmpty())) {
     std::string_view name = ToStd(pair);
-    LAPSE_ASSIGN_OR_RETURN(const std::string value, PercentDecoded(CutTail(name, '=')));
+    LAPSE_ASSIGN_OR_RETURN(const std::string value, Decoded(CutTail(name, '=')));
     LAPSE_RETURN_IF_ERROR(SetParameter(name, value, parsed));
   }
   return parsed;

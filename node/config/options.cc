@@ -1,5 +1,5 @@
 #include "node/config/options.h"
-#include "node/config/address.h"
+#include "common/address.h"
 
 #include <sched.h>
 

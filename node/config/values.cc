@@ -13,8 +13,8 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "common/address.h"
 #include "common/check.h"
-#include "node/config/address.h"
 #include "node/config/secrets.h"
 
 namespace lapse {

@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "common/address.h"
 #include "common/check.h"
-#include "node/config/address.h"
 
 namespace lapse {
 namespace {

@@ -7,9 +7,9 @@
 #include <string_view>
 
 #include "absl/strings/str_cat.h"
+#include "common/address.h"
 #include "common/check.h"
 #include "common/text.h"
-#include "node/config/address.h"
 
 namespace lapse {
 namespace {

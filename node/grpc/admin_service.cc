@@ -9,8 +9,8 @@
 #include <thread>
 
 #include "absl/strings/str_cat.h"
+#include "common/address.h"
 #include "lapse/v1/admin.grpc.pb.h"
-#include "node/config/address.h"
 #include "node/core/proto_times.h"
 #include "node/exec/command.h"
 #include "node/failover/election_status.h"

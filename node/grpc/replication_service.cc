@@ -9,8 +9,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "common/address.h"
 #include "common/check.h"
-#include "node/config/address.h"
 #include "node/core/threads.h"
 #include "node/grpc/status.h"
 #include "node/upstream/announcement.h"

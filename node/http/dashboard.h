@@ -32,10 +32,10 @@ class Dashboard {
 
  private:
   Node& node_;
-  Mutex mutex_;  // Guards the rest.
-  std::unique_ptr<Survey> survey_;
-  std::string cluster_json_;
-  absl::Duration surveyed_at_ = -absl::InfiniteDuration();
+  Mutex mutex_;
+  const std::unique_ptr<Survey> survey_ ABSL_PT_GUARDED_BY(mutex_);
+  std::string cluster_json_ ABSL_GUARDED_BY(mutex_);
+  absl::Duration surveyed_at_ ABSL_GUARDED_BY(mutex_) = -absl::InfiniteDuration();
 };
 
 }  // namespace lapse

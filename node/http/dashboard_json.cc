@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
-#include <iterator>
 #include <nlohmann/json.hpp>
 #include <string_view>
 #include <utility>
@@ -96,7 +95,7 @@ Json OwnLeaseOf(const v1::StatusResponse& status) {
           {"error", Text(status.failover().etcd_error())}};
 }
 
-Json ReportOf(const Survey::Member& member) {
+Json FiguresOf(const Survey::Member& member) {
   if (member.answer == nullptr) return nullptr;
   const v1::ActivityResponse& answer = *member.answer;
   const v1::StatusResponse& status = answer.status();
@@ -166,26 +165,12 @@ Json FailoverOf(const std::vector<Survey::Member>& members) {
           {"elections", std::move(elections)}};
 }
 
-Sighting SightingOf(const Survey::Member& member) {
-  Sighting sighting{member.address, member.contact == Survey::Contact::kAnswering};
-  if (member.answer == nullptr) return sighting;
-  sighting.run_id = member.answer->status().run_id();
-  sighting.upstream = member.answer->upstream().address();
-  for (const v1::Neighbour& replica : member.answer->replicas()) {
-    auto& list = replica.has_gone_for() ? sighting.departed_replicas : sighting.replicas;
-    list.push_back(replica.address());
-  }
-  return sighting;
-}
-
 }  // namespace
 
 std::string ClusterAsJson(const Survey::Result& cluster) {
   const std::vector<Survey::Member>& members = cluster.members;
-  std::vector<Sighting> sightings;
-  std::ranges::transform(members, std::back_inserter(sightings), SightingOf);
   Json nodes = Json::array();
-  for (const TreePlace& place : ArrangeTree(sightings)) {
+  for (const TreePlace& place : ArrangeTree(cluster.reports)) {
     const Survey::Member& member = members[place.index];
     const Survey::Member* above = place.parent ? &members[*place.parent] : nullptr;
     nodes.push_back({{"name", Text(member.address)},
@@ -196,7 +181,7 @@ std::string ClusterAsJson(const Survey::Result& cluster) {
                      {"contact", NameOf(member.contact)},
                      {"problem", WithoutQuotes(member.problem)},
                      {"age_ms", absl::ToInt64Milliseconds(member.age)},
-                     {"report", ReportOf(member)}});
+                     {"report", FiguresOf(member)}});
   }
   const Json json = {{"served_by", Text(members.front().address)},
                      {"truncated", cluster.truncated},

@@ -10,10 +10,10 @@
 #include <string_view>
 #include <utility>
 
+#include "common/address.h"
 #include "lapse/v1/admin.grpc.pb.h"
 #include "node/assembly/node.h"
 #include "node/auth/authorization.h"
-#include "node/config/address.h"
 #include "node/core/proto_times.h"
 #include "node/metrics/recorder.h"
 #include "node/metrics/reports.h"
@@ -41,9 +41,7 @@ std::string HostIn(std::string_view address) {
 }
 
 // The addresses to try in turn.
-std::vector<std::string> RoutesTo(const v1::Neighbour& neighbour) {
-  const std::string& announced = neighbour.address();
-  const std::string& link = neighbour.link_address();
+std::vector<std::string> RoutesTo(const std::string& announced, const std::string& link) {
   const std::string announced_host = HostIn(announced);
   const std::string link_host = HostIn(link);
   std::vector<std::string> routes;
@@ -71,7 +69,7 @@ std::string Explain(const grpc::Status& status, bool has_password) {
       return has_password ? "Its password is not the masterauth of the node that serves this page"
                           : "It wants a password: set masterauth on the node that serves this page";
     case grpc::UNIMPLEMENTED:
-      return "It is not Lapse, or is a version without a dashboard";
+      return "It is not Lapse";
     case grpc::DEADLINE_EXCEEDED:
       return "It did not answer within " + absl::FormatDuration(kCallTimeout);
     default:
@@ -80,6 +78,26 @@ std::string Explain(const grpc::Status& status, bool has_password) {
       const size_t colon = message.rfind(": ");
       return colon == std::string::npos ? message : message.substr(colon + 2);
   }
+}
+
+// Adds to `routes` those to the neighbours that have none yet.
+NodeReport ReportOf(const Survey::Member& member,
+                    std::map<std::string, std::vector<std::string>>& routes) {
+  NodeReport report{member.address, member.contact == Survey::Contact::kAnswering};
+  if (member.answer == nullptr) return report;
+  report.run_id = member.answer->status().run_id();
+  report.upstream = member.answer->upstream().address();
+  routes.emplace(report.upstream,
+                 RoutesTo(report.upstream, member.answer->upstream().link_address()));
+  for (const v1::Neighbour& replica : member.answer->replicas()) {
+    auto& list = replica.has_gone_for() ? report.departed_replicas : report.replicas;
+    list.push_back(replica.address());
+    routes.emplace(replica.address(), RoutesTo(replica.address(), replica.link_address()));
+  }
+  for (const v1::ClusterMember& each : member.answer->status().failover().members()) {
+    report.members.push_back(each.address());
+  }
+  return report;
 }
 
 // Puts the samples of `earlier` that are still wanted before those of `later`.
@@ -125,8 +143,9 @@ class Survey::Peer {
 
   void SetRoutes(std::vector<std::string> routes) { routes_ = std::move(routes); }
 
-  bool Follows(const std::string& address) const {
-    return contact_ == Contact::kAnswering && answer_.upstream().address() == address;
+  // Empty unless its last call was answered.
+  std::string upstream() const {
+    return contact_ == Contact::kAnswering ? answer_.upstream().address() : "";
   }
 
   // Calls it, unless that has been done since `round` or it is too soon. Returns whether the
@@ -234,7 +253,7 @@ Survey::Result Survey::Take() {
   const absl::Duration round = node_.clock().Monotonic();
   for (absl::Duration deadline = round;; deadline = round + kLongestWait) {
     Collect(deadline);
-    Result result = Trace();
+    Result result = Walk();
     bool expecting = false;
     for (const auto& [address, peer] : peers_) expecting |= peer->Ask(round);
     if (!expecting) return result;
@@ -242,47 +261,36 @@ Survey::Result Survey::Take() {
   }
   // This node's figures are given as those of now, and its lag may have risen meanwhile.
   own_ = ReportActivity(node_, recorder_, Recorder::kSpan);
-  return Trace();
+  return Walk();
 }
 
-Survey::Result Survey::Trace() {
+Survey::Result Survey::Walk() {
   const absl::Duration now = node_.clock().Monotonic();
   const Options options = node_.options();
-  const bool dials_announced = options.peer_host.empty();
   Result result{{{OwnAddress(options), Contact::kAnswering, "", &own_}}};
+  std::map<std::string, std::vector<std::string>> routes;
   std::map<std::string, std::unique_ptr<Peer>> reached;
-  // With no `neighbour`, it keeps the routes that it has.
-  const auto reach = [&](const std::string& address, const v1::Neighbour* neighbour) {
-    if (address.empty() || address == result.members[0].address || reached.contains(address)) {
-      return;
+  ClusterWalk walk{.most_nodes = kMostMembers};
+  for (const auto& [address, peer] : peers_) walk.upstreams[address] = peer->upstream();
+  walk.ask = [&](const std::string& address) {
+    if (address != result.members[0].address) {
+      std::unique_ptr<Peer>& peer = reached[address] = std::move(peers_[address]);
+      if (peer == nullptr) {
+        peer = std::make_unique<Peer>(*this);
+        routes.emplace(address, RoutesTo(address, ""));
+      }
+      if (routes.contains(address)) peer->SetRoutes(routes[address]);
+      result.members.push_back(peer->Describe(address, now));
     }
-    if (result.members.size() == kMostMembers) {
-      result.truncated = true;
-      return;
-    }
-    std::unique_ptr<Peer>& peer = reached[address] = std::move(peers_[address]);
-    if (peer == nullptr) peer = std::make_unique<Peer>(*this);
-    if (neighbour != nullptr) peer->SetRoutes(RoutesTo(*neighbour));
-    result.members.push_back(peer->Describe(address, now));
+    NodeReport report = ReportOf(result.members.back(), routes);
+    // With `peer-host`, only a link tells where to dial.
+    std::erase_if(report.members, [&](const std::string& member) {
+      return !options.peer_host.empty() && !peers_.contains(member);
+    });
+    return report;
   };
-  // NOLINTNEXTLINE(modernize-loop-convert): the list grows meanwhile.
-  for (size_t next = 0; next < result.members.size(); ++next) {
-    const v1::ActivityResponse* answer = result.members[next].answer;
-    if (answer == nullptr) continue;
-    reach(answer->upstream().address(), &answer->upstream());
-    for (const v1::Neighbour& replica : answer->replicas()) reach(replica.address(), &replica);
-    // In an election there are no links. With `peer-host`, only a link tells where to dial.
-    for (const v1::ClusterMember& member : answer->status().failover().members()) {
-      v1::Neighbour neighbour;
-      neighbour.set_address(member.address());
-      const bool known = peers_.contains(member.address());
-      if (known || dials_announced) reach(member.address(), known ? nullptr : &neighbour);
-    }
-    // A node that has restarted does not know of the replicas that have yet to return.
-    for (const auto& [address, peer] : peers_) {
-      if (peer != nullptr && peer->Follows(result.members[next].address)) reach(address, nullptr);
-    }
-  }
+  result.reports = walk.From(result.members[0].address);
+  result.truncated = walk.truncated;
   peers_ = std::move(reached);
   return result;
 }

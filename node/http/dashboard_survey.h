@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/time/time.h"
+#include "common/topology.h"
 #include "lapse/v1/admin.pb.h"
 
 namespace grpc {
@@ -37,6 +38,7 @@ class Survey {
   struct Result {
     // This node is the first. A node may be there under several addresses.
     std::vector<Member> members;
+    std::vector<NodeReport> reports;  // One for each member.
     bool truncated = false;
   };
 
@@ -51,7 +53,7 @@ class Survey {
   class Peer;
 
   // Makes `peers_` those that the answers so far lead to.
-  Result Trace();
+  Result Walk();
   // Takes in the calls that have ended, after waiting until `deadline` for the first.
   void Collect(absl::Duration deadline);
 

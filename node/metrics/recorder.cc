@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <utility>
 
+#include "common/address.h"
 #include "node/assembly/node.h"
-#include "node/config/address.h"
 #include "node/core/proto_times.h"
 #include "node/core/threads.h"
 

@@ -2,9 +2,9 @@
 
 #include <optional>
 
+#include "common/address.h"
 #include "common/text.h"
 #include "node/assembly/node.h"
-#include "node/config/address.h"
 #include "node/core/proto_times.h"
 #include "node/failover/election_status.h"
 #include "node/metrics/reading.h"

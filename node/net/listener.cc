@@ -22,9 +22,9 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "common/address.h"
 #include "common/check.h"
 #include "common/text.h"
-#include "node/config/address.h"
 #include "node/config/options.h"
 
 namespace lapse {

@@ -4,7 +4,7 @@
 #include <memory>
 #include <utility>
 
-#include "node/config/address.h"
+#include "common/address.h"
 #include "node/config/options.h"
 #include "node/failover/roster.h"
 #include "node/sentinel/view.h"

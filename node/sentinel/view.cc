@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
-#include "node/config/address.h"
+#include "common/address.h"
 
 namespace lapse {
 namespace {

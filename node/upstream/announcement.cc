@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "node/config/address.h"
+#include "common/address.h"
 
 namespace lapse {
 

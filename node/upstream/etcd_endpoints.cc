@@ -7,9 +7,9 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "common/address.h"
 #include "common/check.h"
 #include "etcd/etcd.grpc.pb.h"
-#include "node/config/address.h"
 #include "node/upstream/dial.h"
 
 namespace lapse {

@@ -13,9 +13,9 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "common/address.h"
 #include "common/descriptor.h"
 #include "common/text.h"
-#include "node/config/address.h"
 
 namespace lapse {
 namespace {

@@ -3,10 +3,10 @@
 #include <chrono>
 #include <optional>
 
+#include "common/address.h"
 #include "common/text.h"
 #include "lapse/v1/admin.grpc.pb.h"
 #include "node/auth/authorization.h"
-#include "node/config/address.h"
 #include "node/upstream/dial.h"
 
 namespace lapse {

@@ -9,11 +9,11 @@
 #include <utility>
 
 #include "absl/strings/match.h"
+#include "common/address.h"
 #include "common/check.h"
 #include "common/text.h"
 #include "lapse/v1/replication.grpc.pb.h"
 #include "node/auth/authorization.h"
-#include "node/config/address.h"
 #include "node/core/threads.h"
 #include "node/upstream/announcement.h"
 #include "node/upstream/dial.h"

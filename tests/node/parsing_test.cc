@@ -9,10 +9,10 @@
 #include <utility>
 #include <vector>
 
+#include "common/address.h"
 #include "common/glob.h"
 #include "common/random.h"
 #include "common/words.h"
-#include "node/config/address.h"
 #include "node/resp/parser.h"
 
 namespace lapse {

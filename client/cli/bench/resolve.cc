@@ -29,7 +29,7 @@ absl::StatusOr<Protocol> ProtocolOf(const SplitUrl& url) {
 absl::Status ResolveEndpoint(const SplitUrl& url, AccessOptions& access, Options& options) {
   RedisEndpoint& endpoint = options.endpoint;
   const bool memcached = options.protocol == Protocol::kMemcached;
-  if (memcached) endpoint.port = kMemcachedPort;
+  if (memcached) endpoint.server.port = kMemcachedPort;
   std::optional<uint32_t> database;
   if (const absl::Status read = ReadEndpoint(url.rest, endpoint, database); !read.ok()) {
     return absl::InvalidArgumentError(

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "common/topology.h"
 #include "lapse/admin.h"
 
 namespace lapse::cli {
@@ -18,6 +19,8 @@ struct Member {
 
 // Here and below, `address` is HOST:PORT, and the credentials in `options` serve every node.
 Member AskForStatus(const std::string& address, const sdk::ClientOptions& options);
+
+NodeReport ReportOf(const Member& member);
 
 // Follows replication links up from the node at `address` and then down, so that each node comes
 // before its replicas. Fails only if that first node does not answer.

@@ -17,27 +17,19 @@
 
 namespace lapse::cli {
 
-// A second, over the last few seconds.
-struct Rates {
-  double commands = 0;
-  double due_reads_served = 0;
-  double due_reads_hidden = 0;
-  double stale_reads_refused = 0;
-  double expired_keys = 0;
-  double evicted_keys = 0;
-};
-
 struct NodeStats {
-  Member member;
-  size_t depth = 0;  // Links between it and its primary.
-  // The rest counts only if the node answered.
-  bool ready = false;
-  uint64_t memory_limit_bytes = 0;
-  Rates rates;
-  std::optional<double> hit_ratio;         // Unset if there were no reads.
-  std::optional<absl::Duration> peak_lag;  // Of the last minute.
+  // A second, over the last few seconds.
+  double Rate(uint64_t sdk::Sample::* counter) const;
+  // Unset if there were no reads.
+  std::optional<double> HitRatio() const;
+  // Of the last minute.
+  std::optional<absl::Duration> PeakLag() const;
   // The limit of the bucket that has it. Unset if no expiry came, and infinite past the last limit.
-  std::optional<absl::Duration> window_p99;
+  std::optional<absl::Duration> WindowP99() const;
+
+  Member member;
+  size_t depth = 0;            // Links between it and its primary.
+  sdk::NodeActivity activity;  // Empty if the node did not answer.
 };
 
 // It remembers the links, so it keeps the cluster in view while the first node is away.
@@ -52,22 +44,22 @@ class Monitor {
  private:
   using Answer = absl::StatusOr<sdk::NodeActivity>;
 
-  struct Watched {
+  struct Peer {
     absl::StatusOr<sdk::AdminClient> client;
     std::future<Answer> call;
     bool wanted = true;  // Whether the last view had it.
     bool well = true;    // Whether it answered the last time.
     Answer answer;
-    Sighting sighting;
+    NodeReport report;
   };
 
-  Watched& Ask(const std::string& address);
-  static bool IsPending(const Watched& node);
-  static void Await(Watched& node, absl::Duration patience);
+  Peer& Ask(const std::string& address);
+  static bool IsPending(const Peer& node);
+  static void Await(Peer& node, absl::Duration patience);
 
   const std::string first_;
   const sdk::ClientOptions options_;
-  std::map<std::string, Watched> nodes_;  // By address.
+  std::map<std::string, Peer> nodes_;  // By address.
 };
 
 }  // namespace lapse::cli

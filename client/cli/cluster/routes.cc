@@ -2,9 +2,10 @@
 
 #include <set>
 
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "common/address.h"
 #include "common/check.h"
+#include "common/text.h"
 
 namespace lapse::cli {
 
@@ -14,8 +15,7 @@ absl::StatusOr<std::optional<Route>> PeerRouteTo(const Member& node,
   LAPSE_ASSIGN_OR_RETURN(auto settings, admin.GetOptions());
   const std::string& host = settings["peer-host"];
   if (host.empty()) return std::nullopt;
-  return Route{absl::StrCat(absl::StrContains(host, ':') ? "[" + host + "]" : host, ":",
-                            settings["grpc-port"]),
+  return Route{JoinHostPort(host, ParseInteger(settings["grpc-port"]).value_or(0)),
                node.status->resp_port};
 }
 

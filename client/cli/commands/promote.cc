@@ -2,7 +2,6 @@
 //
 // The old primary is demoted before the new one is promoted, so two never take writes at once.
 #include <algorithm>
-#include <cstddef>
 #include <iostream>
 #include <map>
 #include <optional>
@@ -13,7 +12,6 @@
 #include "absl/functional/function_ref.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "absl/strings/strip.h"
 #include "client/cli/cluster/cluster.h"
 #include "client/cli/cluster/routes.h"
 #include "client/cli/commands/actions.h"
@@ -21,6 +19,7 @@
 #include "client/cli/terminal/json.h"
 #include "client/lab/interrupt.h"
 #include "client/lab/wait.h"
+#include "common/address.h"
 #include "common/check.h"
 #include "common/text.h"
 #include "lapse/client.h"
@@ -47,13 +46,9 @@ Words StopFollowing() { return {"replicaof", "no", "one"}; }
 
 // HOST PORT is preferred, since only then can ROLE and INFO tell Redis clients where to go.
 Words FollowCommand(const Route& node) {
-  const size_t colon = node.address.rfind(':');
-  if (node.address.substr(colon + 1) != absl::StrCat(node.resp_port + kGrpcPortOffset)) {
-    return {"replicaof", "grpc://" + node.address};
-  }
-  const absl::string_view host = absl::string_view(node.address).substr(0, colon);
-  return {"replicaof", std::string(absl::StripSuffix(absl::StripPrefix(host, "["), "]")),
-          absl::StrCat(node.resp_port)};
+  const HostPort grpc = SplitHostPort(node.address).value_or(HostPort());
+  if (grpc.port != node.resp_port + kGrpcPortOffset) return {"replicaof", "grpc://" + node.address};
+  return {"replicaof", grpc.host, absl::StrCat(node.resp_port)};
 }
 
 std::string CommandLine(const std::string& address, const Words& command,

@@ -66,7 +66,7 @@ Color LinkColorOf(const NodeStats& node) {
   if (color != Color::kPlain) return color;
   const auto& link = node.member.status->upstream;
   const bool lag_is_unknown = link.has_value() && !link->lag.has_value();
-  return IsBehind(node) || lag_is_unknown || !node.ready ? Color::kYellow : color;
+  return IsBehind(node) || lag_is_unknown || !node.activity.ready ? Color::kYellow : color;
 }
 
 Row ReplicationOf(const NodeStats& node) {
@@ -76,28 +76,30 @@ Row ReplicationOf(const NodeStats& node) {
   const auto& link = status.upstream;
   // A link that is cut, or whose other end hangs, is still "streaming" for a while.
   if (IsBehind(node)) state += ", behind";
-  if (link.has_value() && !node.ready && !status.loading) state += ", not ready";
+  if (link.has_value() && !node.activity.ready && !status.loading) state += ", not ready";
   return {NameOf(node),
           NameOfRole(status.role),
           link.has_value() ? FormatTime(link->lag, "unknown") : "-",
-          FormatTime(node.peak_lag, "-"),
+          FormatTime(node.PeakLag(), "-"),
           link.has_value() ? absl::StrCat(PendingRecords(status)) : "-",
-          FormatTime(node.window_p99, "-"),
+          FormatTime(node.WindowP99(), "-"),
           state};
 }
 
 Row LoadOf(const NodeStats& node) {
   const sdk::NodeStatus& status = *node.member.status;
+  const std::optional<double> hit_ratio = node.HitRatio();
   std::string memory = FormatBytes(status.used_memory_bytes);
-  if (node.memory_limit_bytes > 0) memory += "/" + FormatBytes(node.memory_limit_bytes);
+  if (node.activity.memory_limit_bytes > 0)
+    memory += "/" + FormatBytes(node.activity.memory_limit_bytes);
   return {NameOf(node),
           absl::StrCat(status.keys),
           memory,
-          FormatRate(node.rates.commands),
-          node.hit_ratio.has_value() ? absl::StrFormat("%.0f%%", 100 * *node.hit_ratio) : "-",
-          FormatRate(node.rates.due_reads_served),
-          FormatRate(node.rates.expired_keys),
-          FormatRate(node.rates.evicted_keys)};
+          FormatRate(node.Rate(&sdk::Sample::commands)),
+          hit_ratio.has_value() ? absl::StrFormat("%.0f%%", 100 * *hit_ratio) : "-",
+          FormatRate(node.Rate(&sdk::Sample::due_reads_served)),
+          FormatRate(node.Rate(&sdk::Sample::expired_keys)),
+          FormatRate(node.Rate(&sdk::Sample::evicted_keys))};
 }
 
 std::string FormatView(absl::Time time, const std::vector<NodeStats>& nodes) {
@@ -118,7 +120,8 @@ std::string FormatView(absl::Time time, const std::vector<NodeStats>& nodes) {
       continue;
     }
     loads.push_back(LoadOf(node));
-    load_colors.push_back(node.rates.due_reads_served > 0 ? Color::kYellow : Color::kPlain);
+    load_colors.push_back(node.Rate(&sdk::Sample::due_reads_served) > 0 ? Color::kYellow
+                                                                        : Color::kPlain);
   }
   return absl::StrCat(CountOf(nodes.size(), "node"), " at ",
                       absl::FormatTime("%H:%M:%S UTC", time, absl::UTCTimeZone()), "\n\n",

@@ -5,12 +5,9 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "client/cli/redis/socket.h"
 #include "client/cli/terminal/errors.h"
 #include "client/lab/interrupt.h"
-#include "common/byte_buffer.h"
 #include "common/check.h"
-#include "common/text.h"
 
 namespace lapse::cli {
 namespace {
@@ -34,83 +31,25 @@ RedisReply Convert(const redisReply& reply) {
 
 }  // namespace
 
-class RedisConnection::State {
- public:
-  State(Socket socket, std::string name) : socket_(std::move(socket)), name_(std::move(name)) {
-    LAPSE_CHECK(reader_ != nullptr);
-    LimitStrings();
-  }
-
-  absl::Status Send(ByteBuffer& request) {
-    while (!request.empty()) {
-      LAPSE_RETURN_IF_ERROR(lab::CheckInterrupted());
-      LAPSE_RETURN_IF_ERROR(Advised(socket_.Write(request)));
-    }
-    return absl::OkStatus();
-  }
-
-  absl::StatusOr<RedisReply> Receive() {
-    void* parsed = nullptr;
-    while (redisReaderGetReply(reader_.get(), &parsed) == REDIS_OK && parsed == nullptr) {
-      LAPSE_RETURN_IF_ERROR(lab::CheckInterrupted());
-      LAPSE_RETURN_IF_ERROR(Advised(socket_.Read(input_, kReadBytes)));
-      redisReaderFeed(reader_.get(), input_.data(), input_.size());
-      input_.Clear();
-    }
-    if (parsed == nullptr) {
-      return absl::UnavailableError(
-          absl::StrCat(name_, " does not answer as a Redis does: ", reader_->errstr));
-    }
-    answered_ = true;
-    RedisReply reply = Convert(*static_cast<redisReply*>(parsed));
-    freeReplyObject(parsed);
-    reply.cut = std::exchange(cut_, false);
-    return reply;
-  }
-
-  void set_room_bytes(size_t bytes) { room_bytes_ = bytes; }
-
- private:
+RedisConnection::RedisConnection(Socket socket, std::string name)
+    : socket_(std::move(socket)),
+      name_(std::move(name)),
+      reader_(redisReaderCreate(), redisReaderFree) {
+  LAPSE_CHECK(reader_ != nullptr);
   // No command reads a collection by bytes, so a reply can be far larger than was planned.
-  void LimitStrings() {
-    usual_ = limited_ = *reader_->fn;
-    limited_.createString = [](const redisReadTask* task, char* bytes, size_t size) {
-      State& state = *static_cast<State*>(task->privdata);
-      if (task->type == REDIS_REPLY_STRING) {
-        state.cut_ = state.cut_ || size > state.room_bytes_;
-        if (state.cut_) size = 0;
-        state.room_bytes_ -= size;
-      }
-      return state.usual_.createString(task, bytes, size);
-    };
-    reader_->fn = &limited_;
-    reader_->privdata = this;
-  }
-
-  // A failure before the first answer is often a mistake about TLS.
-  absl::Status Advised(absl::Status status) const {
-    if (status.ok() || answered_ || absl::IsUnauthenticated(status)) return status;
-    return WithAdvice(status, socket_.uses_tls()
-                                  ? "it may use no TLS, or want another --source-tls-cert"
-                                  : "if it uses TLS, write rediss://");
-  }
-
-  Socket socket_;
-  const std::string name_;
-  // The reader uses these until it is freed.
-  redisReplyObjectFunctions usual_{};
-  redisReplyObjectFunctions limited_{};
-  std::unique_ptr<redisReader, decltype(&redisReaderFree)> reader_{redisReaderCreate(),
-                                                                   redisReaderFree};
-  ByteBuffer input_;
-  size_t room_bytes_ = 0;
-  bool cut_ = false;
-  bool answered_ = false;
-};
-
-RedisConnection::RedisConnection(std::unique_ptr<State> state) : state_(std::move(state)) {}
-RedisConnection::RedisConnection(RedisConnection&&) noexcept = default;
-RedisConnection::~RedisConnection() = default;
+  static const auto kCreateString = reader_->fn->createString;
+  static redisReplyObjectFunctions limited = *reader_->fn;
+  limited.createString = [](const redisReadTask* task, char* bytes, size_t size) {
+    RedisConnection& self = *static_cast<RedisConnection*>(task->privdata);
+    if (task->type == REDIS_REPLY_STRING) {
+      self.cut_ = self.cut_ || size > self.room_bytes_;
+      if (self.cut_) size = 0;
+      self.room_bytes_ -= size;
+    }
+    return kCreateString(task, bytes, size);
+  };
+  reader_->fn = &limited;
+}
 
 absl::StatusOr<RedisConnection> RedisConnection::Open(const RedisEndpoint& endpoint,
                                                       absl::Duration timeout) {
@@ -120,20 +59,51 @@ absl::StatusOr<RedisConnection> RedisConnection::Open(const RedisEndpoint& endpo
                       {.server = name, .trust_options = "--source-tls-ca and --source-tls-name"});
   LAPSE_RETURN_IF_ERROR(lab::CheckInterrupted());
   LAPSE_RETURN_IF_ERROR(socket.status());
-  return RedisConnection(std::make_unique<State>(*std::move(socket), name));
+  return RedisConnection(*std::move(socket), name);
 }
 
 absl::StatusOr<std::vector<RedisReply>> RedisConnection::Run(
     const std::vector<RedisCommand>& commands, size_t most_bytes) {
   ByteBuffer request;
   for (const RedisCommand& command : commands) request.Append(Encode(command));
-  LAPSE_RETURN_IF_ERROR(state_->Send(request));
-  state_->set_room_bytes(most_bytes);
+  while (!request.empty()) {
+    LAPSE_RETURN_IF_ERROR(lab::CheckInterrupted());
+    LAPSE_RETURN_IF_ERROR(Advised(socket_.Write(request)));
+  }
+  room_bytes_ = most_bytes;
   std::vector<RedisReply> replies(commands.size());
   for (RedisReply& reply : replies) {
-    LAPSE_ASSIGN_OR_RETURN(reply, state_->Receive());
+    LAPSE_ASSIGN_OR_RETURN(reply, Receive());
   }
   return replies;
+}
+
+absl::StatusOr<RedisReply> RedisConnection::Receive() {
+  reader_->privdata = this;
+  void* parsed = nullptr;
+  while (redisReaderGetReply(reader_.get(), &parsed) == REDIS_OK && parsed == nullptr) {
+    LAPSE_RETURN_IF_ERROR(lab::CheckInterrupted());
+    LAPSE_RETURN_IF_ERROR(Advised(socket_.Read(input_, kReadBytes)));
+    redisReaderFeed(reader_.get(), input_.data(), input_.size());
+    input_.Clear();
+  }
+  if (parsed == nullptr) {
+    return absl::UnavailableError(
+        absl::StrCat(name_, " does not answer as a Redis does: ", reader_->errstr));
+  }
+  answered_ = true;
+  RedisReply reply = Convert(*static_cast<redisReply*>(parsed));
+  freeReplyObject(parsed);
+  reply.cut = std::exchange(cut_, false);
+  return reply;
+}
+
+// A failure before the first answer is often a mistake about TLS.
+absl::Status RedisConnection::Advised(absl::Status status) const {
+  if (status.ok() || answered_ || absl::IsUnauthenticated(status)) return status;
+  return WithAdvice(status, socket_.uses_tls()
+                                ? "it may use no TLS, or want another --source-tls-cert"
+                                : "if it uses TLS, write rediss://");
 }
 
 }  // namespace lapse::cli

@@ -11,6 +11,10 @@
 #include "absl/time/time.h"
 #include "client/cli/redis/redis_command.h"
 #include "client/cli/redis/redis_endpoint.h"
+#include "client/cli/redis/socket.h"
+#include "common/byte_buffer.h"
+
+struct redisReader;
 
 namespace lapse::cli {
 
@@ -35,20 +39,24 @@ class RedisConnection {
   static absl::StatusOr<RedisConnection> Open(const RedisEndpoint& endpoint,
                                               absl::Duration timeout);
 
-  RedisConnection(RedisConnection&&) noexcept;
-  ~RedisConnection();
-
   // Sends all the commands, and then returns one reply for each. Together these hold at most
   // `most_bytes` of strings. CANCELLED after an interrupt.
   absl::StatusOr<std::vector<RedisReply>> Run(const std::vector<RedisCommand>& commands,
                                               size_t most_bytes = SIZE_MAX);
 
  private:
-  class State;
+  RedisConnection(Socket socket, std::string name);
 
-  explicit RedisConnection(std::unique_ptr<State> state);
+  absl::StatusOr<RedisReply> Receive();
+  absl::Status Advised(absl::Status status) const;
 
-  std::unique_ptr<State> state_;
+  Socket socket_;
+  std::string name_;
+  std::unique_ptr<redisReader, void (*)(redisReader*)> reader_;
+  ByteBuffer input_;
+  size_t room_bytes_ = 0;
+  bool cut_ = false;
+  bool answered_ = false;
 };
 
 }  // namespace lapse::cli

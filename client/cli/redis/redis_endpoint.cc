@@ -9,7 +9,6 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "common/check.h"
@@ -18,49 +17,17 @@
 namespace lapse::cli {
 namespace {
 
-absl::StatusOr<std::string> PercentDecoded(absl::string_view text) {
-  std::string decoded;
-  for (size_t at = text.find('%'); at != std::string::npos; at = text.find('%')) {
-    const absl::string_view digits = text.substr(at + 1, 2);
-    if (std::ranges::count_if(digits, absl::ascii_isxdigit) != 2) {
-      return absl::InvalidArgumentError(
-          "a % is not followed by two hex digits, and a percent sign is %25");
-    }
-    absl::StrAppend(&decoded, text.substr(0, at), absl::HexStringToBytes(digits));
-    text.remove_prefix(at + 3);
+absl::Status ReadLogin(std::string_view text, RedisEndpoint& endpoint) {
+  const size_t colon = text.find(':');
+  const bool has_user = colon != std::string::npos;
+  const auto user = PercentDecoded(has_user ? text.substr(0, colon) : "");
+  const auto password = PercentDecoded(has_user ? text.substr(colon + 1) : text);
+  if (!user.has_value() || !password.has_value()) {
+    return absl::InvalidArgumentError(
+        "a % is not followed by two hex digits, and a percent sign is %25");
   }
-  return absl::StrCat(decoded, text);
-}
-
-absl::Status ReadLogin(absl::string_view text, RedisEndpoint& endpoint) {
-  if (const size_t colon = text.find(':'); colon != std::string::npos) {
-    LAPSE_ASSIGN_OR_RETURN(endpoint.user, PercentDecoded(text.substr(0, colon)));
-    text.remove_prefix(colon + 1);
-  }
-  LAPSE_ASSIGN_OR_RETURN(endpoint.password, PercentDecoded(text));
-  return absl::OkStatus();
-}
-
-absl::Status ReadAddress(absl::string_view text, RedisEndpoint& endpoint) {
-  if (const size_t colon = text.rfind(':'); colon != std::string::npos && text.back() != ']') {
-    const int64_t port = ParseInteger(ToStd(text.substr(colon + 1))).value_or(0);
-    if (port < 1 || port > UINT16_MAX) {
-      return absl::InvalidArgumentError("the port is not a number from 1 to 65535");
-    }
-    endpoint.port = static_cast<uint16_t>(port);
-    text = text.substr(0, colon);
-  }
-  if (text.empty()) return absl::OkStatus();
-  const bool bracketed = text.front() == '[' && text.back() == ']';
-  if (bracketed) text = text.substr(1, text.size() - 2);
-  const auto fits = [&](char c) {
-    return absl::ascii_isalnum(c) || absl::StrContains(bracketed ? ":." : "-._", c);
-  };
-  // A resolver would take a number for an IPv4 address.
-  if (std::ranges::all_of(text, absl::ascii_isdigit) || !std::ranges::all_of(text, fits)) {
-    return absl::InvalidArgumentError("the host is not a name or an IP address");
-  }
-  endpoint.host = std::string(text);
+  endpoint.user = *user;
+  endpoint.password = *password;
   return absl::OkStatus();
 }
 
@@ -74,10 +41,6 @@ absl::Status BadTlsFile(const std::string& option, const std::string& path) {
 
 }  // namespace
 
-std::string RedisEndpoint::address() const {
-  return absl::StrCat(absl::StrContains(host, ':') ? "[" + host + "]" : host, ":", port);
-}
-
 SplitUrl::SplitUrl(std::string_view url) {
   const absl::string_view text = absl::StripAsciiWhitespace(ToAbsl(url));
   const size_t scheme_end = text.find("://");
@@ -89,14 +52,18 @@ SplitUrl::SplitUrl(std::string_view url) {
 absl::Status ReadEndpoint(absl::string_view text, RedisEndpoint& endpoint,
                           std::optional<uint32_t>& database) {
   if (const size_t at = text.rfind('@'); at != std::string::npos) {
-    LAPSE_RETURN_IF_ERROR(ReadLogin(text.substr(0, at), endpoint));
+    LAPSE_RETURN_IF_ERROR(ReadLogin(ToStd(text.substr(0, at)), endpoint));
     text.remove_prefix(at + 1);
   }
   if (absl::StrContains(text, '?')) {
     return absl::InvalidArgumentError("it has parameters after a ?");
   }
   const size_t slash = std::min(text.find('/'), text.size());
-  LAPSE_RETURN_IF_ERROR(ReadAddress(text.substr(0, slash), endpoint));
+  LAPSE_RETURN_IF_ERROR(ReadHostPort(ToStd(text.substr(0, slash)), endpoint.server));
+  // A resolver would take a number for an IPv4 address.
+  if (std::ranges::all_of(endpoint.server.host, absl::ascii_isdigit)) {
+    return absl::InvalidArgumentError("the host is not a name or an IP address");
+  }
   if (slash + 1 < text.size()) {
     const int64_t number = ParseInteger(ToStd(text.substr(slash + 1))).value_or(-1);
     if (!std::in_range<uint32_t>(number)) {

@@ -12,6 +12,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "common/address.h"
 #include "lapse/types.h"
 
 namespace lapse::cli {
@@ -20,16 +21,15 @@ inline constexpr const char* kRedisUrlForm = "redis[s]://[[USER:]PASSWORD@]HOST[
 
 struct RedisEndpoint {
   // As HOST:PORT. Safe to print.
-  std::string address() const;
+  std::string address() const { return JoinHostPort(server.host, server.port); }
 
-  std::string host = "127.0.0.1";
-  uint16_t port = 6379;
+  HostPort server{"127.0.0.1", 6379};
   // Empty means the default user.
   std::string user;
   std::string password;
   // Null means no TLS.
   std::shared_ptr<SSL_CTX> tls;
-  // The name that its certificate must have. Empty means `host`.
+  // The name that its certificate must have. Empty means its host.
   std::string tls_name;
 };
 

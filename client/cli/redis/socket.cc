@@ -21,7 +21,8 @@ absl::StatusOr<Socket> Socket::Connect(const RedisEndpoint& endpoint, absl::Dura
   socket.timeout_ = timeout;
   const timeval limit = absl::ToTimeval(timeout);
   std::unique_ptr<redisContext, decltype(&redisFree)> context(
-      redisConnectWithTimeout(endpoint.host.c_str(), endpoint.port, limit), redisFree);
+      redisConnectWithTimeout(endpoint.server.host.c_str(), endpoint.server.port, limit),
+      redisFree);
   LAPSE_CHECK(context != nullptr);
   if (context->err != 0 || redisSetTimeout(context.get(), limit) != REDIS_OK) {
     return absl::UnavailableError(
@@ -31,7 +32,7 @@ absl::StatusOr<Socket> Socket::Connect(const RedisEndpoint& endpoint, absl::Dura
   socket.stream_.reset(BIO_new_socket(socket.descriptor(), BIO_NOCLOSE));
   if (endpoint.tls != nullptr) {
     socket.StartTls(endpoint.tls.get(),
-                    endpoint.tls_name.empty() ? endpoint.host : endpoint.tls_name);
+                    endpoint.tls_name.empty() ? endpoint.server.host : endpoint.tls_name);
   }
   return socket;
 }

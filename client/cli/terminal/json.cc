@@ -173,19 +173,19 @@ Json Of(const NodeStats& node) {
   Json json = Of(node.member);
   json["depth"] = node.depth;
   if (!node.member.status.ok()) return json;
-  const Rates& rates = node.rates;
-  json.update({{"ready", node.ready},
-               {"memory_limit_bytes", node.memory_limit_bytes},
-               {"peak_lag_ms", MillisOrNull(node.peak_lag)},
-               {"window_p99_ms", MillisOrNull(node.window_p99)},
-               {"hit_ratio", node.hit_ratio.has_value() ? Json(*node.hit_ratio) : Json()},
+  const std::optional<double> hit_ratio = node.HitRatio();
+  json.update({{"ready", node.activity.ready},
+               {"memory_limit_bytes", node.activity.memory_limit_bytes},
+               {"peak_lag_ms", MillisOrNull(node.PeakLag())},
+               {"window_p99_ms", MillisOrNull(node.WindowP99())},
+               {"hit_ratio", hit_ratio.has_value() ? Json(*hit_ratio) : Json()},
                {"per_second",
-                {{"commands", rates.commands},
-                 {"due_reads_served", rates.due_reads_served},
-                 {"due_reads_hidden", rates.due_reads_hidden},
-                 {"stale_reads_refused", rates.stale_reads_refused},
-                 {"expired_keys", rates.expired_keys},
-                 {"evicted_keys", rates.evicted_keys}}}});
+                {{"commands", node.Rate(&sdk::Sample::commands)},
+                 {"due_reads_served", node.Rate(&sdk::Sample::due_reads_served)},
+                 {"due_reads_hidden", node.Rate(&sdk::Sample::due_reads_hidden)},
+                 {"stale_reads_refused", node.Rate(&sdk::Sample::stale_reads_refused)},
+                 {"expired_keys", node.Rate(&sdk::Sample::expired_keys)},
+                 {"evicted_keys", node.Rate(&sdk::Sample::evicted_keys)}}}});
   return json;
 }
 

@@ -1,10 +1,12 @@
-#include "node/config/address.h"
+#include "common/address.h"
 
 #include <arpa/inet.h>
 
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "common/text.h"
 
@@ -23,6 +25,34 @@ std::optional<HostPort> SplitHostPort(std::string_view address) {
   std::string_view host = address.substr(0, colon);
   if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);
   return HostPort{std::string(host), port};
+}
+
+absl::Status ReadHostPort(std::string_view text, HostPort& address) {
+  if (const size_t colon = text.rfind(':'); colon != std::string::npos && !text.ends_with(']')) {
+    address.port = ParseInteger(text.substr(colon + 1)).value_or(0);
+    text = text.substr(0, colon);
+  }
+  const bool bracketed = text.starts_with('[') && text.ends_with(']');
+  if (!text.empty()) address.host = bracketed ? text.substr(1, text.size() - 2) : text;
+  const auto fits = [&](char letter) {
+    return absl::ascii_isalnum(letter) || absl::StrContains(bracketed ? ":." : "-._", letter);
+  };
+  if (address.host.empty() || !std::ranges::all_of(address.host, fits)) {
+    return absl::InvalidArgumentError("the host is not a name or an IP address");
+  }
+  if (address.port >= 1 && address.port <= UINT16_MAX) return absl::OkStatus();
+  return absl::InvalidArgumentError("the port is not a number from 1 to 65535");
+}
+
+std::optional<std::string> PercentDecoded(std::string_view text) {
+  std::string decoded;
+  for (size_t at = text.find('%'); at != std::string::npos; at = text.find('%')) {
+    const std::string_view digits = text.substr(at + 1, 2);
+    if (std::ranges::count_if(digits, absl::ascii_isxdigit) != 2) return std::nullopt;
+    decoded.append(text.substr(0, at)).append(absl::HexStringToBytes(ToAbsl(digits)));
+    text.remove_prefix(at + 3);
+  }
+  return decoded.append(text);
 }
 
 bool IsHost(std::string_view host) {
