@@ -20,6 +20,7 @@
 #include "client/cpp/rpc/instant.h"
 #include "common/check.h"
 #include "common/text.h"
+#include "lapse/v1/cache.pb.h"
 
 namespace lapse::sdk::internal {
 namespace {
