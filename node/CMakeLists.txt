@@ -33,6 +33,9 @@ add_executable(lapsed main.cc serve.cc)
 target_link_libraries(lapsed PRIVATE
   lapse_node_grpc lapse_node_http lapse_node_resp lapse_replication_tools)
 
+add_executable(print_command_help print_command_help.cc)
+target_link_libraries(print_command_help PRIVATE lapse_node_commands)
+
 # The dashboard's files are compiled in.
 file(GLOB page_files CONFIGURE_DEPENDS http/page/*.css http/page/*.html http/page/*.js http/page/*.svg)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${page_files})

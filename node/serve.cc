@@ -24,6 +24,7 @@
 #include "common/check.h"
 #include "common/text.h"
 #include "node/assembly/node.h"
+#include "node/commands/all_commands.h"
 #include "node/core/random_seed.h"
 #include "node/core/threads.h"
 #include "node/failover/election_status.h"
@@ -260,7 +261,7 @@ absl::Status Serve(Options options, std::vector<std::string> warnings) {
   LAPSE_ASSIGN_OR_RETURN(Listener grpc_port,
                          Listener::Open(options.bind, options.grpc_port, "grpc-port"));
   LAPSE_ASSIGN_OR_RETURN(auto http_port, OpenHttpPort(options, warnings));
-  Node node(options, *disk, SystemClock(), {RandomSeed(), RandomSeed()});
+  Node node(options, *disk, SystemClock(), {RandomSeed(), RandomSeed()}, AllCommands());
   LAPSE_RETURN_IF_ERROR(node.roles().Open());
   std::optional<ClusterId> cluster_id;
   std::optional<KnownMembers> known_members;

@@ -19,11 +19,11 @@ lapse_folder(grammar USES ${actions} HIDES CLI11::CLI11)
 # It runs once, and optimising CLI11's templates is most of the time that it takes to build.
 target_compile_options(lapse_client_cli_grammar PRIVATE -O0)
 
-# Help and completion need no node: they read the page that is made from its table of commands.
-set(page ${PROJECT_SOURCE_DIR}/docs/commands.md)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${page})
-file(READ ${page} text)
-file(CONFIGURE OUTPUT commands_page.inc CONTENT [[R"page(@text@)page"]] @ONLY)
+# Help and completion need no node, so they are compiled from its table of commands.
+add_custom_command(OUTPUT command_help.inc DEPENDS print_command_help
+  COMMAND print_command_help > command_help.new
+  COMMAND ${CMAKE_COMMAND} -E copy_if_different command_help.new command_help.inc)
+target_sources(lapse_client_cli_shell PRIVATE command_help.inc)
 target_include_directories(lapse_client_cli_shell PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 
 add_executable(lapse main.cc)

@@ -7,8 +7,10 @@
 
 namespace lapse {
 
-Node::Node(const Options& options, Disk& disk, const Clock& clock, Seeds seeds)
+Node::Node(const Options& options, Disk& disk, const Clock& clock, Seeds seeds,
+           const CommandTable& commands)
     : Core(options, disk, clock, seeds),
+      commands_(commands),
       broker_(applier().relay(), clock),
       sentinel_broker_(clock),
       sentinel_(options, clock, broker(options.sentinel_port != 0)),

@@ -62,11 +62,6 @@ std::string Call::Excerpt(size_t index) const {
   return std::string(arguments[index].substr(0, kBytesShown));
 }
 
-void Call::RunInside(Session& inner_session, Arguments inner_arguments, Reply& inner_reply) const {
-  gate.RunInside(*this, inner_session, FindCommand(inner_arguments[0]), inner_arguments,
-                 inner_reply);
-}
-
 bool Call::Wait(absl::Duration patience) const {
   if (inside) return false;
   const absl::Duration now = core.clock().Monotonic();
@@ -89,7 +84,7 @@ std::optional<absl::Status> Call::Await(TaskQueue& tasks, std::function<absl::St
   return std::nullopt;
 }
 
-void Call::RunSubcommand(std::span<const Subcommand> subcommands) const {
+void Call::RunSubcommand() const {
   const auto fail_arity = [this](const char* name) {
     Fail(absl::StrCat("ERR wrong number of arguments for '", ToAbsl(command.name), "|", name,
                       "' command"));
@@ -100,7 +95,7 @@ void Call::RunSubcommand(std::span<const Subcommand> subcommands) const {
     session.client->last_subcommand = name;
   };
   const auto title = [this] { return absl::AsciiStrToUpper(ToAbsl(command.name)); };
-  for (const Subcommand& subcommand : subcommands) {
+  for (const Subcommand& subcommand : command.subcommands) {
     if (!Is(1, subcommand.name)) continue;
     if (subcommand.least_arguments < subcommand.most_arguments &&
         arguments.size() > subcommand.most_arguments) {
@@ -117,8 +112,8 @@ void Call::RunSubcommand(std::span<const Subcommand> subcommands) const {
     return Fail(absl::StrCat("ERR unknown subcommand '", Excerpt(1), "'. Try ", title(), " HELP."));
   }
   if (arguments.size() > 2) return fail_arity("help");
-  reply.Array(subcommands.size());
-  for (const Subcommand& subcommand : subcommands) {
+  reply.Array(command.subcommands.size());
+  for (const Subcommand& subcommand : command.subcommands) {
     reply.Status(
         absl::StrCat(title(), " ", absl::AsciiStrToUpper(subcommand.name), " ", subcommand.help));
   }

@@ -28,15 +28,6 @@ inline void EndTransaction(Session& session) {
   session.multi.reset();
 }
 
-struct Subcommand {
-  const char* name;
-  // They count the command and the subcommand.
-  size_t least_arguments;
-  size_t most_arguments;
-  void (*run)(const Call&);
-  const char* help;
-};
-
 inline constexpr std::string_view kSyntaxError = "ERR syntax error";
 inline constexpr std::string_view kNotAnInteger = "ERR value is not an integer or out of range";
 inline constexpr std::string_view kNotPositive = "ERR value is out of range, must be positive";
@@ -88,11 +79,6 @@ class Call {
     Announce(EventClass::kGeneric, "del", item);
   }
 
-  // Runs a command within this one's transaction, with the gate's checks and counts. It never
-  // parks, and writes one reply. Requires: there are arguments, and the stripes of their keys are
-  // held. A script is the caller that holds Keys::kKeyspace.
-  void RunInside(Session& inner_session, Arguments inner_arguments, Reply& inner_reply) const;
-
   Store& store() const;
   // The longest that a string may be.
   size_t max_string_bytes() const;
@@ -131,8 +117,8 @@ class Call {
   // Requires: the command is kRunsLast.
   std::optional<absl::Status> Await(TaskQueue& tasks, std::function<absl::Status()> run) const;
 
-  // Runs the one that the first argument names. HELP lists them.
-  void RunSubcommand(std::span<const Subcommand> subcommands) const;
+  // Runs the one of the row's that the first argument names. HELP lists them.
+  void RunSubcommand() const;
 
   // The rest fail the call when they return nothing or false.
   std::optional<int64_t> IntegerAt(size_t index) const;
@@ -165,5 +151,8 @@ class Call {
   bool DenyType() const;
   [[gnu::noinline]] bool FailReplySize(size_t bytes) const;
 };
+
+// The handler of a row that does nothing outside its subcommands.
+inline void BySubcommand(Call& call) { call.RunSubcommand(); }
 
 }  // namespace lapse

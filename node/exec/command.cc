@@ -1,49 +1,69 @@
 #include "node/exec/command.h"
 
-#include <algorithm>
 #include <array>
-#include <bit>
-#include <initializer_list>
-#include <vector>
+#include <iterator>
 
-#include "common/check.h"
 #include "common/text.h"
-#include "node/core/counters.h"
 
 namespace lapse {
 namespace {
 
-// The number itself is among the names, and a bad one is left for the command to refuse.
-KeyList CountedKeys(Arguments arguments, size_t count_index) {
-  const auto count = static_cast<uint64_t>(ParseInteger(arguments[count_index]).value_or(0));
-  return {arguments.subspan(1, count_index + std::min(count, arguments.size() - 1 - count_index))};
-}
+constexpr KeySpec Sources(uint8_t first, int count) { return {first, count, 1, true}; }
+
+template <KeySpec... kSpecs>
+constexpr std::array kSpecList{kSpecs...};
 
 }  // namespace
 
-KeyList KeysOf(const Command& command, Arguments arguments) {
-  using enum Command::Keys;
+KeyList KeySpec::In(Arguments arguments) const {
+  if (first >= arguments.size()) return {};
+  const Arguments rest = arguments.subspan(first);
+  if (count == kToEnd) return {rest, step};
+  const int64_t wanted = count == kCounted ? ParseInteger(arguments[first - 1]).value_or(0) : count;
+  return {rest.first(wanted >= 0 && wanted <= std::ssize(rest) ? wanted : 0)};
+}
+
+std::span<const KeySpec> KeySpecsOf(const Command& command) {
+  using Keys = Command::Keys;
+  constexpr int kToEnd = KeySpec::kToEnd;
+  constexpr int kCounted = KeySpec::kCounted;
   switch (command.keys) {
-    case kFirst:
-      return {arguments.subspan(1, 1)};
-    case kSecond:
-      return {arguments.subspan(2, arguments.size() > 2 ? 1 : 0)};
-    case kFirstTwo:
-      return {arguments.subspan(1, 2)};
-    case kAllButFirst:
-      return {arguments.subspan(2)};
-    case kPairs:
-      return {arguments.subspan(1), 2};
-    case kCounted:
-      return CountedKeys(arguments, 1);
-    case kFirstAndCounted:
-      return CountedKeys(arguments, 2);
-    case kNone:
-    case kAll:
-    case kKeyspace:
+    case Keys::kNone:
+    case Keys::kKeyspace:
       break;
+    case Keys::kDeclared:
+      return kSpecList<KeySpec{3, kCounted}>;
+    case Keys::kCounted:
+      return kSpecList<KeySpec{2, kCounted}>;
+    case Keys::kSecond:
+      return kSpecList<KeySpec{2, 1}>;
+    case Keys::kSecondAndSources:
+      return kSpecList<KeySpec{2, 1}, Sources(3, kToEnd)>;
+    case Keys::kFirst:
+      return kSpecList<KeySpec{1, 1}>;
+    case Keys::kFirstTwo:
+      return kSpecList<KeySpec{1, 2}>;
+    case Keys::kAll:
+      return kSpecList<KeySpec{1, kToEnd}>;
+    case Keys::kPairs:
+      return kSpecList<KeySpec{1, kToEnd, 2}>;
+    case Keys::kSourceAndSecond:
+      return kSpecList<Sources(1, 1), KeySpec{2, 1}>;
+    case Keys::kFirstAndSource:
+      return kSpecList<KeySpec{1, 1}, Sources(2, 1)>;
+    case Keys::kFirstAndSources:
+      return kSpecList<KeySpec{1, 1}, Sources(2, kToEnd)>;
+    case Keys::kFirstAndCounted:
+      return kSpecList<KeySpec{1, 1}, Sources(3, kCounted)>;
   }
-  return {arguments.subspan(1)};
+  return {};
+}
+
+void AppendKeys(const Command& command, Arguments arguments, std::vector<std::string_view>& keys) {
+  for (const KeySpec& spec : KeySpecsOf(command)) {
+    const KeyList run = spec.In(arguments);
+    for (size_t i = 0; i < run.names.size(); i += run.step) keys.push_back(run.names[i]);
+  }
 }
 
 size_t GrowthOf(Arguments arguments) {

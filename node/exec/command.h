@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <span>
 #include <string_view>
+#include <vector>
 
 #include "storage/keyspace/transaction.h"
 
@@ -14,6 +15,35 @@ class Call;
 // The command's name comes first.
 using Arguments = std::span<const std::string_view>;
 
+// A run of arguments that are keys.
+struct KeySpec {
+  static constexpr int kToEnd = -1;
+  // The argument before `first` says how many.
+  static constexpr int kCounted = -2;
+
+  uint8_t first;
+  int count;
+  uint8_t step = 1;
+  // Even if the command writes.
+  bool only_read = false;
+
+  // Empty if their number is bad, which is left for the command to refuse.
+  // Requires: the command takes so many arguments.
+  KeyList In(Arguments arguments) const;
+};
+
+struct Subcommand {
+  const char* name;
+  // They count the command and the subcommand.
+  size_t least_arguments;
+  size_t most_arguments;
+  void (*run)(const Call&);
+  const char* help;
+  // Categories of Command::Flag that it has besides its command's.
+  uint16_t flags = 0;
+};
+
+// A row of the table of commands.
 struct Command {
   enum class Access : uint8_t {
     kBeforeLogin,  // As kAlways, and needs no password.
@@ -22,20 +52,25 @@ struct Command {
     kWrite,
     kGrow,  // A write that may need memory, and so is refused when none can be freed.
   };
-  // Which arguments are keys, and so which stripes are locked.
+  // Which arguments are keys. A write writes them all, except those that are called sources.
   enum class Keys : uint8_t {
     kNone,
-    kFirst,
+    kKeyspace,  // It names none, and reaches all.
+    kDeclared,  // A script, a number, and then that many. The script may reach any others too.
+    kCounted,   // A number, and then that many.
     kSecond,
+    kSecondAndSources,
+    // In the rest, the first argument is a key.
+    kFirst,
     kFirstTwo,
     kAll,
-    kAllButFirst,
     kPairs,
-    kCounted,  // A number, and then that many.
-    kFirstAndCounted,
-    kKeyspace,
+    kSourceAndSecond,
+    kFirstAndSource,
+    kFirstAndSources,
+    kFirstAndCounted,  // The counted ones are sources.
   };
-  enum Flag : uint8_t {
+  enum Flag : uint16_t {
     kNoScript = 1 << 0,
     kNoMulti = 1 << 1,
     kNotQueued = 1 << 2,        // Inside MULTI it runs at once.
@@ -48,6 +83,30 @@ struct Command {
     // On a small value it takes about a microsecond at most, given a few arguments. A run of
     // such commands in one batch shares one reading of the clock, which costs a fifth of a GET.
     kBrief = 1 << 6,
+    // The commands that it runs inside itself are a script's.
+    kRunsScript = 1 << 7,
+    // Redis's category @fast. All other commands are @slow.
+    kFast = 1 << 8,
+    // Redis's category @dangerous.
+    kDangerous = 1 << 9,
+    // Redis's category @admin, which is dangerous too.
+    kAdmin = 1 << 10,
+  };
+  // Redis's name for what it is about, which gives it one more category.
+  enum class Group : uint8_t {
+    kOfFamily,
+    kString,
+    kBitmap,
+    kGeneric,
+    kHash,
+    kList,
+    kSet,
+    kSortedSet,
+    kTransactions,
+    kScripting,
+    kPubSub,
+    kConnection,
+    kServer,
   };
 
   std::string_view name;  // In lower case.
@@ -58,11 +117,22 @@ struct Command {
   void (*run)(Call&);
   const char* syntax;
   const char* summary;
-  uint8_t flags = 0;
-  // Its place among all commands. CommandFamilies() sets it, and a row leaves it out.
+  uint16_t flags = 0;
+  Group group = Group::kOfFamily;
+  // `run` passes the call on to one of them by RunSubcommand().
+  std::span<const Subcommand> subcommands;
+  // The title of its family. A row leaves it out.
+  const char* family = nullptr;
+  // Its place among all commands. A row leaves it out.
   uint16_t number = 0;
 
   bool writes() const { return access >= Access::kWrite; }
+  bool begins_with_key() const { return keys >= Keys::kFirst; }
+  // Otherwise it locks the stripes of its keys.
+  bool locks_keyspace() const { return keys == Keys::kKeyspace || keys == Keys::kDeclared; }
+  bool MayWrite(const KeySpec& spec) const {
+    return !spec.only_read && (writes() || Has(kMayWrite));
+  }
   bool Has(int any_of_flags) const { return (flags & any_of_flags) != 0; }
   // Whether `arity` allows so many arguments.
   bool Takes(size_t count) const {
@@ -73,46 +143,11 @@ struct Command {
 inline bool FitsArity(const Command& command, size_t count) {
   return command.Takes(count) && (command.keys != Command::Keys::kPairs || count % 2 != 0);
 }
-// Those of a command that has fixed keys. The number of counted ones is among the names.
+// In the order of the arguments.
+std::span<const KeySpec> KeySpecsOf(const Command& command);
 // Requires: the command takes so many arguments.
-KeyList KeysOf(const Command& command, Arguments arguments);
+void AppendKeys(const Command& command, Arguments arguments, std::vector<std::string_view>& keys);
 // About the least memory that storing the arguments would take.
 size_t GrowthOf(Arguments arguments);
-
-struct CommandFamily {
-  const char* title;
-  std::span<const Command> commands;
-};
-std::span<const CommandFamily> CommandFamilies();
-// By Command::number.
-std::span<const Command> AllCommands();
-
-// Ignores case. Null if there is no such command.
-const Command* FindCommand(std::string_view name);
-
-// Each is in the file of its name.
-std::span<const Command> StringCommands();
-std::span<const Command> NumberCommands();
-std::span<const Command> BitCommands();
-std::span<const Command> DeadlineCommands();
-std::span<const Command> KeyCommands();
-std::span<const Command> ValueCommands();
-std::span<const Command> HashCommands();
-std::span<const Command> ListCommands();
-std::span<const Command> SetCommands();
-std::span<const Command> SortedSetCommands();
-std::span<const Command> RangeCommands();
-std::span<const Command> AlgebraCommands();
-std::span<const Command> TransactionCommands();
-std::span<const Command> ScriptCommands();
-std::span<const Command> PubSubCommands();
-std::span<const Command> ConnectionCommands();
-std::span<const Command> ClientCommands();
-std::span<const Command> DescribeCommands();
-std::span<const Command> ReplicationCommands();
-std::span<const Command> SentinelCommands();
-std::span<const Command> SaveCommands();
-std::span<const Command> ServerCommands();
-std::span<const Command> SlowlogCommands();
 
 }  // namespace lapse

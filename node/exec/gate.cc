@@ -61,8 +61,9 @@ uint64_t SeedFor(const Core& core) {
 
 }  // namespace
 
-Gate::Gate(Core& core)
+Gate::Gate(Core& core, const CommandTable& commands)
     : core_(core),
+      commands_(commands),
       sink_(core.log()),
       accessor_(core.store(), core.deadline_clock(), sink_, SeedFor(core)),
       evictor_(accessor_, core.clock()),
@@ -79,7 +80,7 @@ void Gate::BeginBatch(size_t commands) {
 
 void Gate::Run(Session& session, Arguments arguments, Reply& reply, const HashedKey* first_key) {
   if (!timer_.in_batch()) BeginBatch();
-  Run(session, FindCommand(arguments[0]), arguments, reply, first_key);
+  Run(session, commands_.Find(arguments[0]), arguments, reply, first_key);
   if (Evict()) core_.hooks().wake_expiry();
 }
 
@@ -190,9 +191,12 @@ template <typename Growth, typename Lock, typename Work>
 
 bool Gate::RunWithKeys(Call& call) {
   const auto lock = [&] {
-    return call.command.keys == Command::Keys::kKeyspace
-               ? Transaction(accessor_, kAllStripes)
-               : Transaction(accessor_, KeysOf(call.command, call.arguments));
+    if (call.command.locks_keyspace()) return Transaction(accessor_, kAllStripes);
+    const std::span<const KeySpec> specs = KeySpecsOf(call.command);
+    if (specs.size() == 1) return Transaction(accessor_, specs[0].In(call.arguments));
+    std::vector<std::string_view> keys;
+    AppendKeys(call.command, call.arguments, keys);
+    return Transaction(accessor_, KeyList{keys});
   };
   return Transact(call, call.arguments, lock, [&] {
     call.command.run(call);
@@ -219,7 +223,7 @@ bool Gate::RunAsOne(Session& session, const Plan& plan, Reply& refusal, Body bod
   const Command all{.name = "exec",
                     .access = plan.access,
                     .keys = Command::Keys::kAll,
-                    .flags = plan.may_write ? uint8_t{Command::kMayWrite} : uint8_t{0}};
+                    .flags = plan.may_write ? uint16_t{Command::kMayWrite} : uint16_t{0}};
   Call call{core_, session, all, {}, refusal, counters_, *this};
   const auto lock = [&] { return Transaction(accessor_, KeyList{plan.keys}, plan.stripes); };
   const auto is_pinned = [&](std::string_view key) { return call.transaction->IsPinned(key); };
@@ -237,7 +241,7 @@ bool Gate::RunAsOne(Session& session, const Plan& plan, Reply& refusal, Body bod
 }
 
 void Gate::RunAtomicBatch(Session& session, const Plan& plan, Reply& refusal, Body body) {
-  static const Command& exec = *FindCommand("exec");
+  const Command& exec = *commands_.Find("exec");
   if (!timer_.in_batch()) BeginBatch();
   const bool ran = RunAsOne(session, plan, refusal, body);
   Call call{core_, session, exec, {&exec.name, 1}, refusal, counters_, *this};

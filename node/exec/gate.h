@@ -7,6 +7,7 @@
 #include "node/core/core.h"
 #include "node/core/counters.h"
 #include "node/exec/call.h"
+#include "node/exec/command_table.h"
 #include "node/exec/command_timer.h"
 #include "replication/log/log.h"
 #include "replication/stream/message.h"
@@ -21,7 +22,7 @@ struct Plan;
 // it: it checks arity, login, role and state, makes room, and takes the command's locks.
 class Gate {
  public:
-  explicit Gate(Core& core);
+  Gate(Core& core, const CommandTable& commands);
 
   // Requires: `arguments` is not empty. If it leaves the session parked, call it again
   // later. Otherwise flush the log, and send the reply once WriteAdmission::CanSendReply() allows.
@@ -43,13 +44,14 @@ class Gate {
   // Evicts for a moment, and says whether there is more to do.
   bool Evict();
 
-  // Admits the planned commands together, and has `body` run them by Call::RunInside(). False if
+  // Admits the planned commands together, and has `body` run them by RunInside(). False if
   // it has parked the session instead, or has written an error to `refusal`.
   using Body = absl::FunctionRef<void(const Call& outer)>;
   bool RunAsOne(Session& session, const Plan& plan, Reply& refusal, Body body);
   // The same in the place of Run(), and counted as an EXEC.
   void RunAtomicBatch(Session& session, const Plan& plan, Reply& refusal, Body body);
-  // As Call::RunInside(), for a caller that has looked the command up.
+  // Runs a command within the transaction of `outer`, with the gate's checks and counts. It never
+  // parks, and writes one reply. Requires: the stripes of its keys are held.
   void RunInside(const Call& outer, Session& session, const Command* command, Arguments arguments,
                  Reply& reply);
   // Runs a kRunsLast command for an EXEC that holds no stripe any more. It may park the session.
@@ -58,6 +60,7 @@ class Gate {
   // Gives it its sequence once the running transaction has ended, so that no sender waits for that.
   void SettleAfterTransaction(const SharedMessage& message);
 
+  const CommandTable& commands() const { return commands_; }
   Core& core() { return core_; }
   Accessor& accessor() { return accessor_; }
   Counters::Set& counters() { return counters_; }
@@ -92,6 +95,7 @@ class Gate {
   }
 
   Core& core_;
+  const CommandTable& commands_;
   LogSink sink_;
   Accessor accessor_;
   Evictor evictor_;

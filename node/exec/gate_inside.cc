@@ -56,8 +56,8 @@ bool Gate::AdmitInside(const Call& outer, const Call& call) {
     call.FailArity();
     return false;
   }
-  const bool in_script = outer.command.keys == Command::Keys::kKeyspace;
-  if (in_script && command.Has(Command::kNoScript | Command::kRunsLast)) {
+  if (outer.command.Has(Command::kRunsScript) &&
+      command.Has(Command::kNoScript | Command::kRunsLast)) {
     return call.Deny("ERR This Redis command is not allowed from script");
   }
   if (!command.writes()) return true;

@@ -27,12 +27,11 @@ struct Plan {
     if (command.access == Command::Access::kGrow) growth_bytes += GrowthOf(arguments);
     if (command.keys == Command::Keys::kNone) return;
     reads_keys = reads_keys || !command.writes();
-    if (command.keys == Command::Keys::kKeyspace) {
+    if (command.locks_keyspace()) {
       stripes = kAllStripes;
-      return;
+    } else {
+      AppendKeys(command, arguments, keys);
     }
-    const KeyList named = KeysOf(command, arguments);
-    for (size_t i = 0; i < named.names.size(); i += named.step) keys.push_back(named.names[i]);
   }
 };
 

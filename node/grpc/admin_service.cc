@@ -29,8 +29,8 @@ constexpr int kSteppedRecordsShown = 100;
 constexpr std::chrono::milliseconds kVerifyPollInterval{10};
 constexpr absl::Duration kDefaultPromotionWait = absl::Seconds(10);
 
-void ListCommands(v1::DiscoverResponse& response) {
-  for (const Command& command : AllCommands()) {
+void ListCommands(const CommandTable& commands, v1::DiscoverResponse& response) {
+  for (const Command& command : commands.rows()) {
     if (command.writes() || command.Has(Command::kMayWrite)) {
       response.add_write_commands(std::string(command.name));
     } else if (command.access == Command::Access::kRead && command.keys != Command::Keys::kNone) {
@@ -66,7 +66,7 @@ class AdminService final : public v1::AdminService::Service {
     const v1::Failover cluster = node_.failover().Read();
     for (const auto& member : cluster.members()) response->add_member_addresses(member.address());
     response->set_max_message_bytes(options.grpc_message_bytes);
-    if (request->with_commands()) ListCommands(*response);
+    if (request->with_commands()) ListCommands(node_.commands(), *response);
     return Done(*response);
   }
 

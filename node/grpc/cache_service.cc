@@ -94,7 +94,7 @@ struct Worker {
   const std::atomic<bool>& stopping;
   UnsentBytes& unsent;
   std::unique_ptr<grpc::ServerCompletionQueue> queue;
-  Operations operations{node};
+  Operations operations{node, node.commands()};
   size_t live_rpcs = 0;
 
   // Those whose command or response waits for the node to move on.

@@ -58,8 +58,9 @@ std::vector<Reading::Replica> ReadReplicas(Node& node) {
   return replicas;
 }
 
-void ReadCommands(const Counters& counters, Reading& reading) {
-  for (const Command& command : AllCommands()) {
+void ReadCommands(Node& node, Reading& reading) {
+  const Counters& counters = node.counters();
+  for (const Command& command : node.commands().rows()) {
     const uint64_t calls = counters.Total(command.number, Tally::kCalls);
     reading.commands.push_back({command.name, calls});
     reading.command_calls += calls;
@@ -125,7 +126,7 @@ Reading ReadNode(Node& node) {
       .log_fsync = log.fsync_durations(),
       .connected_clients = node.port().connected_clients};
   if (node.roles().ShownPrimary()) reading.upstream = ReadUpstream(node);
-  ReadCommands(counters, reading);
+  ReadCommands(node, reading);
   ReadFailover(node, reading);
   return reading;
 }

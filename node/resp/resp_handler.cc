@@ -8,7 +8,6 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/text.h"
-#include "node/commands/admin/sentinel_port_commands.h"
 #include "node/exec/multi.h"
 #include "node/pubsub/subscriber.h"
 #include "node/resp/resp_reply.h"
@@ -44,11 +43,6 @@ struct Request {
   size_t bytes_left;  // Of the input, from its own start.
   bool has_key;       // It is in the lookahead.
 };
-
-bool HasKey(const Command* command) {
-  return command != nullptr && command->keys != Command::Keys::kNone &&
-         command->keys != Command::Keys::kKeyspace;
-}
 
 bool Grows(const Command* command) {
   return command != nullptr && command->access == Command::Access::kGrow;
@@ -209,8 +203,8 @@ bool RespHandler::RunBatch(std::string_view& input) {
     if (outcome != RequestParser::Outcome::kComplete) break;
     const size_t count = views.size() - first;
     if (count == 0) continue;
-    const Command* command = FindCommandFor(session_, views[first]);
-    const bool has_key = count > 1 && HasKey(command);
+    const Command* command = gate.commands().Find(views[first]);
+    const bool has_key = count > 1 && command != nullptr && command->begins_with_key();
     requests[request_count++] = {command, first, count, bytes_left, has_key};
     if (has_key) lookahead.Add(session_.database, views[first + 1], command->writes());
   }

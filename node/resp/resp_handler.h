@@ -9,6 +9,7 @@
 #include <string_view>
 
 #include "common/byte_buffer.h"
+#include "node/commands/all_commands.h"
 #include "node/core/connected_client.h"
 #include "node/exec/gate.h"
 #include "node/resp/parser.h"
@@ -30,7 +31,9 @@ class RespHandler {
   // What the handlers of one thread share.
   struct Workspace {
     explicit Workspace(Core& core, bool of_sentinel = false)
-        : gate(core), lookahead(core.store()), sentinel(of_sentinel) {}
+        : gate(core, of_sentinel ? SentinelPortCommands() : AllCommands()),
+          lookahead(core.store()),
+          sentinel(of_sentinel) {}
 
     Gate gate;
     Lookahead lookahead;

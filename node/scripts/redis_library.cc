@@ -6,7 +6,6 @@
 
 #include "common/text.h"
 #include "node/core/redis_version.h"
-#include "node/exec/command.h"
 #include "node/scripts/conversions.h"
 #include "node/scripts/libraries.h"
 #include "node/scripts/sandbox.h"
@@ -145,7 +144,7 @@ int AclCheckCommand(lua_State* lua) {
   if (const std::string_view error = ReadArguments(lua, state); !error.empty()) {
     return RaiseError(lua, error);
   }
-  if (FindCommand(state.arguments[0]) == nullptr) {
+  if (!state.host->HasCommand(state.arguments[0])) {
     return RaiseError(lua, "ERR Invalid command passed to server.acl_check_cmd()");
   }
   lua_pushboolean(lua, 1);

@@ -17,6 +17,7 @@ class Host {
  public:
   // Writes exactly one reply. Returns how much more memory the script's writes now take.
   virtual size_t RunCommand(std::span<const std::string_view> arguments, RecordedReply& reply) = 0;
+  virtual bool HasCommand(std::string_view name) const = 0;
 
  protected:
   ~Host() = default;

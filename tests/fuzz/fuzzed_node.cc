@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/check.h"
+#include "node/commands/all_commands.h"
 #include "node/resp/resp_handler.h"
 
 namespace lapse {
@@ -24,7 +25,7 @@ void Require(const absl::Status& status) {
 }
 
 FuzzedNode::FuzzedNode(MemoryDisk& disk)
-    : node_(SmallOptions(), disk, clock_, {.epoch_id = 1, .hash = kHashSeed}) {}
+    : node_(SmallOptions(), disk, clock_, {.epoch_id = 1, .hash = kHashSeed}, AllCommands()) {}
 
 absl::Status FuzzedNode::Start() {
   LAPSE_RETURN_IF_ERROR(node_.roles().Open());

@@ -12,6 +12,7 @@
 #include "absl/strings/str_split.h"
 #include "common/check.h"
 #include "common/text.h"
+#include "node/commands/all_commands.h"
 #include "node/exec/command.h"
 #include "tests/fuzz/fuzzed_files.h"
 #include "tests/fuzz/fuzzed_node.h"
@@ -76,10 +77,8 @@ void WriteSeeds(const std::filesystem::path& root) {
     std::ofstream file(root / fuzzer / std::to_string(++count), std::ios::binary);
     LAPSE_CHECK(file << first_byte << rest << std::flush);
   };
-  for (const CommandFamily& family : CommandFamilies()) {
-    for (const Command& command : family.commands) {
-      write("resp", 0, Encode(ScriptFor(command), /*as_arrays=*/false));
-    }
+  for (const Command& command : AllCommands().rows()) {
+    write("resp", 0, Encode(ScriptFor(command), /*as_arrays=*/false));
   }
   constexpr auto kMended = static_cast<char>(Mending::kChecksumsAndCounts);
   for (const std::string& script : Scripts()) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/strings/str_split.h"
+#include "node/commands/all_commands.h"
 #include "tests/node/cache_fixture.h"
 #include "tests/support/memory_link.h"
 #include "tests/support/statuses.h"
@@ -179,7 +180,7 @@ TEST_F(MemoryLimitTest, WritesAloneCannotOutrunALoweredLimit) {
   for (int i = 0; i < 100; ++i) {
     const std::string key = Key("new", i);
     const std::array<std::string_view, 3> command{"SET", key, value};
-    client.gate().Run(session, FindCommand("SET"), command, reply);
+    client.gate().Run(session, AllCommands().Find("SET"), command, reply);
     ASSERT_LT(node_->store().used_bytes(), at_first + 50'000);
   }
   EXPECT_GT(node_->store().used_bytes(), at_first / 2);

@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "node/commands/all_commands.h"
 #include "tests/support/manual_clock.h"
 #include "tests/support/memory_link.h"
 #include "tests/support/memory_node.h"
@@ -73,7 +74,7 @@ class OperationsTest : public testing::Test {
   ManualClock clock_;
   MemoryNode node_{
       clock_, kPrimary, {"--grpc-max-message-size", "2mb", "--proto-max-bulk-len", "1mb"}};
-  Operations operations_{node_.node()};
+  Operations operations_{node_.node(), AllCommands()};
   Session session_;
 };
 
@@ -206,7 +207,7 @@ TEST_F(OperationsTest, BadOperationChangesNothingAndDoesNotStopItsBatch) {
 
 TEST_F(OperationsTest, StateOfTheNodeShowsInTheStatusCode) {
   MemoryNode replica(clock_, kReplica);
-  Operations on_replica(replica.node());
+  Operations on_replica(replica.node(), AllCommands());
   EXPECT_THAT(ErrorOf(RunOn(on_replica, "set { }")),
               IsError(StatusCode::kFailedPrecondition, "READONLY"));
   MemoryLink link(node_, replica);
@@ -258,7 +259,7 @@ TEST_F(OperationsTest, EncodingALargeResultDoesNotMakeTheNextCommandSlow) {
     EncodedResults results;
   } clock;
   MemoryNode node(clock, kPrimary, {"--slowlog-log-slower-than", "500"});
-  Operations operations(node.node());
+  Operations operations(node.node(), AllCommands());
   v1::BatchRequest request = BatchOf({"set { }", "get { }", "get { key: 'next' }"});
   request.mutable_operations(0)->mutable_set()->set_value(std::string(100'000, 'v'));
   ASSERT_OK(operations.Handle(request, clock.results, session_));

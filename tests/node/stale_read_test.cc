@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "node/commands/all_commands.h"
 #include "replication/format/record.h"
 #include "tests/support/manual_clock.h"
 #include "tests/support/memory_link.h"
@@ -155,13 +156,11 @@ TEST_F(StaleReadTest, NoCommandChangesAReplicasData) {
   Replicate({"SET", "1", "1", "PX", "1"});
   clock_.Advance(absl::Seconds(1));
   const Keyspace held = replica_.Contents();
-  for (const CommandFamily& family : CommandFamilies()) {
-    for (const Command& command : family.commands) {
-      Words words(std::abs(command.arity), "1");
-      words[0] = command.name;
-      replica_.Run({"SELECT", "0"});
-      EXPECT_EQ(replica_.Run(words).starts_with("-READONLY"), command.writes()) << command.name;
-    }
+  for (const Command& command : AllCommands().rows()) {
+    Words words(std::abs(command.arity), "1");
+    words[0] = command.name;
+    replica_.Run({"SELECT", "0"});
+    EXPECT_EQ(replica_.Run(words).starts_with("-READONLY"), command.writes()) << command.name;
   }
   EXPECT_TRUE(SameKeyspace(replica_.Contents(), held));
 }

@@ -5,6 +5,7 @@
 #include <thread>
 #include <vector>
 
+#include "node/commands/all_commands.h"
 #include "replication/snapshot/snapshot_writer.h"
 #include "tests/node/cache_fixture.h"
 #include "tests/support/memory_link.h"
@@ -144,21 +145,19 @@ TEST_F(MultiTest, ASwapIsMergedIntoASnapshotAtAnyPoint) {
 // ThreadSanitizer also reports any pair of locks that this takes in the wrong order.
 TEST_F(MultiTest, NoCommandAboutTheNodeNeedsALockThatExecHolds) {
   size_t ran = 0;
-  for (const CommandFamily& family : CommandFamilies()) {
-    for (const Command& command : family.commands) {
-      if (command.keys != Command::Keys::kNone || command.Has(Command::kNotQueued)) continue;
-      for (const char* argument : {"1", "get", "info", "list", "resetstat", "reset"}) {
-        Words words(std::abs(command.arity), argument);
-        words[0] = command.name;
-        NodeClient client(node_.node());
-        client.Run({"MULTI"});
-        client.Run({"DBSIZE"});
-        const bool queued = client.Run(words) == "+QUEUED";
-        EXPECT_EQ(queued, !command.Has(Command::kNoMulti)) << command.name;
-        EXPECT_THAT(client.Run({"EXEC"}), StartsWith(queued ? "*2 :0 " : "-EXECABORT"))
-            << command.name;
-        ran += queued;
-      }
+  for (const Command& command : AllCommands().rows()) {
+    if (command.keys != Command::Keys::kNone || command.Has(Command::kNotQueued)) continue;
+    for (const char* argument : {"1", "get", "info", "list", "resetstat", "reset"}) {
+      Words words(std::abs(command.arity), argument);
+      words[0] = command.name;
+      NodeClient client(node_.node());
+      client.Run({"MULTI"});
+      client.Run({"DBSIZE"});
+      const bool queued = client.Run(words) == "+QUEUED";
+      EXPECT_EQ(queued, !command.Has(Command::kNoMulti)) << command.name;
+      EXPECT_THAT(client.Run({"EXEC"}), StartsWith(queued ? "*2 :0 " : "-EXECABORT"))
+          << command.name;
+      ran += queued;
     }
   }
   EXPECT_GT(ran, 80);

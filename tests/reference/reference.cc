@@ -8,8 +8,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "common/text.h"
+#include "node/commands/all_commands.h"
 #include "node/config/option_table.h"
-#include "node/exec/command.h"
 
 namespace lapse {
 namespace {
@@ -25,17 +25,18 @@ void PrintCommands() {
                "They work over RESP and, unless they need a connection of their own, through the\n"
                "`Command` RPC and in `lapse`. Replicas refuse the writes. Some\n"
                "[differ from Redis's](redis.md).\n";
-  for (const CommandFamily& family : CommandFamilies()) {
-    std::cout << "\n## " << family.title
-              << "\n\n| Command | Writes | What it does |\n|---|---|---|\n";
-    for (const Command& command : family.commands) {
-      const std::string name = absl::AsciiStrToUpper(ToAbsl(command.name));
-      std::cout << "| " << Code(name + " " + command.syntax) << " | "
-                << (command.writes()                  ? "yes"
-                    : command.Has(Command::kMayWrite) ? "may"
-                                                      : "")
-                << " | " << command.summary << " |\n";
+  std::string_view family;
+  for (const Command& command : AllCommands().rows()) {
+    if (family != command.family) {
+      family = command.family;
+      std::cout << "\n## " << family << "\n\n| Command | Writes | What it does |\n|---|---|---|\n";
     }
+    const std::string name = absl::AsciiStrToUpper(ToAbsl(command.name));
+    std::cout << "| " << Code(name + " " + command.syntax) << " | "
+              << (command.writes()                  ? "yes"
+                  : command.Has(Command::kMayWrite) ? "may"
+                                                    : "")
+              << " | " << command.summary << " |\n";
   }
 }
 

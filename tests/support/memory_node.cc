@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/check.h"
+#include "node/commands/all_commands.h"
 #include "node/config/startup.h"
 #include "replication/tools/dump.h"
 #include "tests/support/test_store.h"
@@ -57,7 +58,7 @@ std::string NodeClient::RunInBatch(const Words& command) {
   const std::vector<std::string_view> arguments(command.begin(), command.end());
   TextReply reply;
   gate_.BeginBatch();
-  gate_.Run(session_, FindCommand(arguments[0]), arguments, reply);
+  gate_.Run(session_, AllCommands().Find(arguments[0]), arguments, reply);
   return reply.Take();
 }
 
@@ -88,7 +89,8 @@ absl::Status MemoryNode::Reopen() {
   if (role_ == kReplica) flags.insert(flags.end(), {"--replicaof", "primary.invalid", "6379"});
   flags.insert(flags.end(), flags_.begin(), flags_.end());
   LAPSE_ASSIGN_OR_RETURN(const Options options, ReadStartupOptions(flags));
-  node_ = std::make_unique<Node>(options, disk_, clock_, Node::Seeds{seeds_.Next(), seeds_.Next()});
+  node_ = std::make_unique<Node>(options, disk_, clock_, Node::Seeds{seeds_.Next(), seeds_.Next()},
+                                 AllCommands());
   client_ = std::make_unique<NodeClient>(*node_);
   expirer_ =
       std::make_unique<Expirer>(client_->gate().accessor(), clock_, AllStripesOf(node_->store()));

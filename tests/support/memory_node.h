@@ -21,7 +21,7 @@ using Words = std::vector<std::string>;
 // One thread's connection to a node.
 class NodeClient {
  public:
-  explicit NodeClient(Node& node) : gate_(node) {}
+  explicit NodeClient(Node& node) : gate_(node, node.commands()) {}
 
   // Runs a command and flushes the log, as a server does. The reply is text:
   // "+OK", "-ERR ...", ":1", "(nil)", a string's own bytes, or "*2 first second".

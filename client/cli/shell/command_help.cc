@@ -1,46 +1,22 @@
 #include "client/cli/shell/command_help.h"
 
-#include "absl/strings/ascii.h"
+#include <array>
+
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_replace.h"
-#include "absl/strings/str_split.h"
-#include "absl/strings/strip.h"
 #include "client/cli/terminal/color.h"
-#include "common/check.h"
 #include "common/text.h"
 
 namespace lapse::cli {
 namespace {
 
-constexpr const char* kPage =
-#include "commands_page.inc"
-    ;
-
 constexpr size_t kColumns = 80;
-
-// A row is: | `SYNTAX` | WRITES | SUMMARY |
-std::vector<CommandHelp> ReadPage() {
-  std::vector<CommandHelp> commands;
-  std::string family;
-  for (absl::string_view line : absl::StrSplit(kPage, '\n')) {
-    if (absl::ConsumePrefix(&line, "## ")) family = std::string(line);
-    if (!absl::ConsumePrefix(&line, "| `")) continue;
-    const std::vector<std::string> cells =
-        absl::StrSplit(absl::StripSuffix(line, " |"), absl::MaxSplits(" | ", 2));
-    LAPSE_CHECK(cells.size() == 3);
-    const std::string syntax = absl::StrReplaceAll(cells[0], {{"\\|", "|"}, {"`", ""}});
-    commands.push_back({.name = absl::AsciiStrToLower(syntax.substr(0, syntax.find(' '))),
-                        .family = family,
-                        .syntax = syntax,
-                        .summary = cells[2]});
-  }
-  return commands;
-}
 
 }  // namespace
 
-const std::vector<CommandHelp>& AllCommands() {
-  static const std::vector<CommandHelp> kCommands = ReadPage();
+std::span<const CommandHelp> AllCommands() {
+  static const auto kCommands = std::to_array<CommandHelp>({
+#include "command_help.inc"
+  });
   return kCommands;
 }
 

@@ -1,9 +1,9 @@
-// The node's commands, as docs/commands.md listed them when this program was built.
+// The node's commands, as its table had them when this program was built.
 #pragma once
 
+#include <span>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "absl/status/statusor.h"
 
@@ -16,7 +16,7 @@ struct CommandHelp {
   std::string summary;
 };
 
-const std::vector<CommandHelp>& AllCommands();
+std::span<const CommandHelp> AllCommands();
 
 // Their names, by family.
 std::string ListCommands();

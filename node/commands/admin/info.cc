@@ -265,7 +265,7 @@ void Cpu(Report& report) {
 }
 
 void CommandStats(Report& report) {
-  for (const Command& command : AllCommands()) {
+  for (const Command& command : report.node.commands().rows()) {
     const auto total = [&](Tally tally) {
       return report.node.counters().Total(command.number, tally);
     };

@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/text.h"
 #include "node/assembly/node.h"
+#include "node/commands/admin/families.h"
 #include "node/commands/connection/connections.h"
 #include "node/exec/call.h"
 #include "node/exec/read_bounds.h"
@@ -153,22 +154,25 @@ using enum Command::Flag;
 
 constexpr auto kReplicationCommands = std::to_array<Command>({
     {"role", 1, kAlways, kNone, Role, "", "Reports the role, the position and the links.",
-     kNoScript | kRunsLast},
+     kNoScript | kRunsLast | kFast | kAdmin},
     {"replicaof", -2, kAlways, kNone, ReplicaOf, "host port|grpc://host:port|NO ONE",
      "Follows another node, whose data replaces this one's if need be, or becomes a primary.",
-     kNoScript | kRunsLast},
+     kNoScript | kRunsLast | kAdmin},
     {"slaveof", -2, kAlways, kNone, ReplicaOf, "host port|NO ONE", "The old name of REPLICAOF.",
-     kNoScript | kRunsLast},
+     kNoScript | kRunsLast | kAdmin},
     {"wait", 3, kRead, kNone, Wait, "replicas timeout-ms",
      "Waits until that many direct replicas have applied the connection's writes, and returns how "
-     "many have. A timeout of 0 is none."},
+     "many have. A timeout of 0 is none.",
+     0, Command::Group::kConnection},
     {"lapse.position", 1, kRead, kNone, Position, "",
      "Returns a token for the connection's last write, or else for the node's position.",
-     kRunsLast},
+     kRunsLast | kFast, Command::Group::kConnection},
     {"lapse.after", 2, kAlways, kNone, After, "token|NONE",
-     "Makes the connection's reads see all that was written up to the token.", kNoScript},
+     "Makes the connection's reads see all that was written up to the token.", kNoScript | kFast,
+     Command::Group::kConnection},
     {"lapse.staleness", 2, kAlways, kNone, Staleness, "ms|NONE|DEFAULT",
-     "Makes the connection's reads see all that the primary had that long before them.", kNoScript},
+     "Makes the connection's reads see all that the primary had that long before them.",
+     kNoScript | kFast, Command::Group::kConnection},
 });
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "node/assembly/node.h"
+#include "node/commands/admin/families.h"
 #include "node/exec/call.h"
 
 namespace lapse {
@@ -54,13 +55,14 @@ using enum Command::Flag;
 constexpr auto kSaveCommands = std::to_array<Command>({
     {"save", 1, kRead, kNone, Save, "",
      "Compacts the log, and answers when that is on disk. Other clients are served meanwhile.",
-     kNoScript | kNoMulti},
+     kNoScript | kNoMulti | kAdmin},
     {"bgsave", -1, kRead, kNone, BgSave, "[SCHEDULE]", "SAVE that answers at once.",
-     kNoScript | kRunsLast},
+     kNoScript | kRunsLast | kAdmin},
     {"bgrewriteaof", 1, kRead, kNone, BgRewriteAof, "", "The same as BGSAVE.",
-     kNoScript | kRunsLast},
+     kNoScript | kRunsLast | kAdmin},
     {"lastsave", 1, kAlways, kNone, LastSave, "",
-     "Returns the Unix time of the last compaction, or else of the start.", kRunsLast},
+     "Returns the Unix time of the last compaction, or else of the start.",
+     kRunsLast | kFast | kAdmin},
 });
 
 }  // namespace

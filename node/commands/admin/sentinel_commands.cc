@@ -9,6 +9,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "node/assembly/node.h"
+#include "node/commands/admin/families.h"
 #include "node/exec/call.h"
 #include "node/failover/election_status.h"
 #include "node/sentinel/sentinel.h"
@@ -172,6 +173,18 @@ void ForceFailover(const Call& call) {
 
 void MyId(const Call& call) { call.reply.Bulk(call.core.run_id()); }
 
+constexpr auto kSentinelSubcommands = std::to_array<Subcommand>({
+    {"ckquorum", 3, 3, CheckQuorum, "name: fails if this node cannot take part in elections."},
+    {"failover", 3, 3, ForceFailover, "name: begins a planned switch to a replica."},
+    {"get-master-addr-by-name", 3, 3, MasterAddress, "name: returns the primary's host and port."},
+    {"master", 3, 3, Master, "name: describes the primary."},
+    {"masters", 2, 2, Masters, "lists the primary, if one is known."},
+    {"myid", 2, 2, MyId, "returns this node's run id."},
+    {"replicas", 3, 3, Replicas, "name: lists the replicas."},
+    {"sentinels", 3, 3, Sentinels, "name: lists the other nodes."},
+    {"slaves", 3, 3, Replicas, "name: the old name of REPLICAS."},
+});
+
 void RunSentinel(Call& call) {
   const auto fail_unknown = [&](const char* reason) {
     call.Fail(absl::StrCat("ERR unknown command '", call.Excerpt(0), "', as ", reason));
@@ -180,19 +193,7 @@ void RunSentinel(Call& call) {
   if (NodeOf(call).sentinel().has_port() && !call.session.sentinel) {
     return fail_unknown("this node answers it on sentinel-port");
   }
-  constexpr auto kSubcommands = std::to_array<Subcommand>({
-      {"ckquorum", 3, 3, CheckQuorum, "name: fails if this node cannot take part in elections."},
-      {"failover", 3, 3, ForceFailover, "name: begins a planned switch to a replica."},
-      {"get-master-addr-by-name", 3, 3, MasterAddress,
-       "name: returns the primary's host and port."},
-      {"master", 3, 3, Master, "name: describes the primary."},
-      {"masters", 2, 2, Masters, "lists the primary, if one is known."},
-      {"myid", 2, 2, MyId, "returns this node's run id."},
-      {"replicas", 3, 3, Replicas, "name: lists the replicas."},
-      {"sentinels", 3, 3, Sentinels, "name: lists the other nodes."},
-      {"slaves", 3, 3, Replicas, "name: the old name of REPLICAS."},
-  });
-  call.RunSubcommand(kSubcommands);
+  call.RunSubcommand();
 }
 
 constexpr auto kSentinelCommands = std::to_array<Command>({
@@ -201,7 +202,7 @@ constexpr auto kSentinelCommands = std::to_array<Command>({
      "CKQUORUM name|FAILOVER name|MYID|HELP",
      "Tells a client where the elected primary and its replicas are. It needs etcd-endpoints, and "
      "moves to sentinel-port if that is set.",
-     Command::kNoScript},
+     Command::kNoScript | Command::kAdmin, Command::Group::kServer, kSentinelSubcommands},
 });
 
 }  // namespace

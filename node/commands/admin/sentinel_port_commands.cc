@@ -1,9 +1,7 @@
-#include "node/commands/admin/sentinel_port_commands.h"
-
 #include <vector>
 
-#include "common/text.h"
 #include "node/assembly/node.h"
+#include "node/commands/admin/families.h"
 #include "node/commands/admin/info.h"
 #include "node/exec/call.h"
 #include "node/sentinel/sentinel.h"
@@ -22,32 +20,20 @@ void SentinelRole(Call& call) {
   call.reply.Bulk(NodeOf(call).sentinel().cluster_name());
 }
 
-std::vector<Command> ChooseSentinelPortCommands() {
+}  // namespace
+
+std::vector<Command> ChooseSentinelPortCommands(const CommandTable& all) {
   std::vector<Command> commands;
   for (const std::string_view name :
        {"sentinel", "ping", "info", "role", "hello", "auth", "client", "command", "subscribe",
         "psubscribe", "unsubscribe", "punsubscribe", "reset", "quit"}) {
-    Command& command = commands.emplace_back(*FindCommand(name));
+    Command& command = commands.emplace_back(*all.Find(name));
     // The state of the data is nothing to a Sentinel.
     if (command.access != Command::Access::kBeforeLogin) command.access = Command::Access::kAlways;
     if (name == "info") command.run = SentinelInfo;
     if (name == "role") command.run = SentinelRole;
   }
   return commands;
-}
-
-}  // namespace
-
-std::span<const Command> SentinelPortCommands() {
-  static const std::vector<Command> commands = ChooseSentinelPortCommands();
-  return commands;
-}
-
-const Command* FindSentinelPortCommand(std::string_view name) {
-  for (const Command& command : SentinelPortCommands()) {
-    if (EqualsIgnoreCase(name, command.name)) return &command;
-  }
-  return nullptr;
 }
 
 }  // namespace lapse

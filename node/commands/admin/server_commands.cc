@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/text.h"
 #include "node/assembly/node.h"
+#include "node/commands/admin/families.h"
 #include "node/commands/admin/info.h"
 #include "node/config/rewrite.h"
 #include "node/core/connected_client.h"
@@ -121,16 +122,12 @@ void ConfigResetStat(const Call& call) {
   call.reply.Ok();
 }
 
-void Config(Call& call) {
-  constexpr auto kSubcommands = std::to_array<Subcommand>({
-      {"get", 3, SIZE_MAX, ConfigGet, "pattern...: returns the options that match, with values."},
-      {"set", 4, SIZE_MAX, ConfigSet, "name value...: changes all the options or none."},
-      {"rewrite", 2, 2, ConfigRewrite,
-       "writes the options to the file, and keeps its other lines."},
-      {"resetstat", 2, 2, ConfigResetStat, "sets the counters of INFO to zero."},
-  });
-  call.RunSubcommand(kSubcommands);
-}
+constexpr auto kConfigSubcommands = std::to_array<Subcommand>({
+    {"get", 3, SIZE_MAX, ConfigGet, "pattern...: returns the options that match, with values."},
+    {"set", 4, SIZE_MAX, ConfigSet, "name value...: changes all the options or none."},
+    {"rewrite", 2, 2, ConfigRewrite, "writes the options to the file, and keeps its other lines."},
+    {"resetstat", 2, 2, ConfigResetStat, "sets the counters of INFO to zero."},
+});
 
 void Shutdown(Call& call) {
   bool save = false;
@@ -169,22 +166,26 @@ using enum Command::Flag;
 
 constexpr auto kServerCommands = std::to_array<Command>({
     {"ping", -1, kRead, kNone, Ping, "[message]", "Answers PONG once the node has loaded.",
-     kWhileSubscribed},
-    {"echo", 2, kAlways, kNone, Echo, "message", "Returns the message."},
+     kWhileSubscribed | kFast, Command::Group::kConnection},
+    {"echo", 2, kAlways, kNone, Echo, "message", "Returns the message.", kFast,
+     Command::Group::kConnection},
     {"auth", -2, kBeforeLogin, kNone, Auth, "[default] password", "Logs the connection in.",
-     kNoScript},
-    {"select", 2, kAlways, kNone, Select, "database", "Chooses the connection's database."},
+     kNoScript | kFast, Command::Group::kConnection},
+    {"select", 2, kAlways, kNone, Select, "database", "Chooses the connection's database.", kFast,
+     Command::Group::kConnection},
     {"quit", -1, kBeforeLogin, kNone, Quit, "", "Closes the connection.",
-     kNoScript | kNotQueued | kWhileSubscribed},
+     kNoScript | kNotQueued | kWhileSubscribed | kFast, Command::Group::kConnection},
     {"time", 1, kAlways, kNone, Time, "",
-     "Returns the time by which deadlines are judged, as Unix seconds and microseconds."},
-    {"info", -1, kAlways, kNone, Info, "[section...]", "Reports the node's state.", kRunsLast},
-    {"config", -2, kAlways, kNone, Config,
+     "Returns the time by which deadlines are judged, as Unix seconds and microseconds.", kFast},
+    {"info", -1, kAlways, kNone, Info, "[section...]", "Reports the node's state.",
+     kRunsLast | kDangerous},
+    {"config", -2, kAlways, kNone, BySubcommand,
      "GET pattern...|SET name value...|REWRITE|RESETSTAT|HELP",
-     "Reads, changes or saves options, or resets INFO's counters.", kNoScript | kRunsLast},
+     "Reads, changes or saves options, or resets INFO's counters.", kNoScript | kRunsLast | kAdmin,
+     Command::Group::kServer, kConfigSubcommands},
     {"shutdown", -1, kAlways, kNone, Shutdown, "[SAVE|NOSAVE] [NOW] [FORCE]",
      "Syncs the log and exits. Without FORCE it refuses if the log cannot be written.",
-     kNoScript | kNoMulti},
+     kNoScript | kNoMulti | kAdmin},
 });
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "node/assembly/node.h"
+#include "node/commands/admin/families.h"
 #include "node/exec/call.h"
 
 namespace lapse {
@@ -53,32 +54,27 @@ void SlowlogReset(const Call& call) {
   call.reply.Ok();
 }
 
-void Slowlog(Call& call) {
-  constexpr auto kSubcommands = std::to_array<Subcommand>({
-      {"get", 2, 3, SlowlogGet,
-       "[count]: returns the latest entries, 10 by default, or all for -1."},
-      {"len", 2, 2, Length, "returns the number of entries."},
-      {"reset", 2, 2, SlowlogReset, "removes the entries."},
-  });
-  call.RunSubcommand(kSubcommands);
-}
+constexpr auto kSlowlogSubcommands = std::to_array<Subcommand>({
+    {"get", 2, 3, SlowlogGet, "[count]: returns the latest entries, 10 by default, or all for -1."},
+    {"len", 2, 2, Length, "returns the number of entries."},
+    {"reset", 2, 2, SlowlogReset, "removes the entries."},
+});
 
 void LatestSpikes(const Call& call) { call.reply.Array(0); }
 
 // Redis's exporter asks at each scrape, and an error would show in the node's own counts.
-void Latency(Call& call) {
-  constexpr auto kSubcommands = std::to_array<Subcommand>({
-      {"latest", 2, 2, LatestSpikes, "returns no events: see SLOWLOG."},
-  });
-  call.RunSubcommand(kSubcommands);
-}
+constexpr auto kLatencySubcommands = std::to_array<Subcommand>({
+    {"latest", 2, 2, LatestSpikes, "returns no events: see SLOWLOG."},
+});
 
 constexpr auto kSlowlogCommands = std::to_array<Command>({
-    {"slowlog", -2, Command::Access::kAlways, Command::Keys::kNone, Slowlog,
+    {"slowlog", -2, Command::Access::kAlways, Command::Keys::kNone, BySubcommand,
      "GET [count]|LEN|RESET|HELP",
-     "Reads or clears the list of commands that reached slowlog-log-slower-than."},
-    {"latency", -2, Command::Access::kAlways, Command::Keys::kNone, Latency, "LATEST|HELP",
-     "Returns no events, as Redis does while its latency monitor is off. Lapse has none."},
+     "Reads or clears the list of commands that reached slowlog-log-slower-than.", Command::kAdmin,
+     Command::Group::kServer, kSlowlogSubcommands},
+    {"latency", -2, Command::Access::kAlways, Command::Keys::kNone, BySubcommand, "LATEST|HELP",
+     "Returns no events, as Redis does while its latency monitor is off. Lapse has none.",
+     Command::kAdmin, Command::Group::kServer, kLatencySubcommands},
 });
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include "node/assembly/node.h"
 #include "node/commands/connection/client_filter.h"
 #include "node/commands/connection/connections.h"
+#include "node/commands/connection/families.h"
 
 namespace lapse {
 namespace {
@@ -148,28 +149,31 @@ void SetReplies(const Call& call) {
   call.reply.Ok();
 }
 
+constexpr auto kClientSubcommands = std::to_array<Subcommand>({
+    {"id", 2, 2, Id, "returns the connection's number."},
+    {"info", 2, 2, ClientInfo, "describes the connection."},
+    {"list", 2, SIZE_MAX, ListClients, "[filter value...]: describes each connection that matches.",
+     Command::kAdmin},
+    {"kill", 3, SIZE_MAX, Kill, "address|filter value...: closes the connections that match.",
+     Command::kAdmin},
+    {"getname", 2, 2, GetName, "returns the connection's name."},
+    {"setname", 3, 3, SetName, "name: names the connection, for CLIENT LIST and SLOWLOG."},
+    {"setinfo", 4, 4, SetInfo, "LIB-NAME|LIB-VER value: says which library the client is."},
+    {"reply", 3, 3, SetReplies, "ON|OFF|SKIP: sends all replies, none, or all but the next."},
+});
+
 void Client(Call& call) {
-  constexpr auto kSubcommands = std::to_array<Subcommand>({
-      {"id", 2, 2, Id, "returns the connection's number."},
-      {"info", 2, 2, ClientInfo, "describes the connection."},
-      {"list", 2, SIZE_MAX, ListClients,
-       "[filter value...]: describes each connection that matches."},
-      {"kill", 3, SIZE_MAX, Kill, "address|filter value...: closes the connections that match."},
-      {"getname", 2, 2, GetName, "returns the connection's name."},
-      {"setname", 3, 3, SetName, "name: names the connection, for CLIENT LIST and SLOWLOG."},
-      {"setinfo", 4, 4, SetInfo, "LIB-NAME|LIB-VER value: says which library the client is."},
-      {"reply", 3, 3, SetReplies, "ON|OFF|SKIP: sends all replies, none, or all but the next."},
-  });
   // Its thread does so only between turns.
   if (call.session.client != nullptr) call.session.client->Report(call.session);
-  call.RunSubcommand(kSubcommands);
+  call.RunSubcommand();
 }
 
 constexpr auto kClientCommands = std::to_array<Command>({
     {"client", -2, Command::Access::kAlways, Command::Keys::kNone, Client,
      "ID|INFO|LIST [filter value...]|KILL filter value...|GETNAME|SETNAME name|SETINFO field "
      "value|REPLY mode|HELP",
-     "Names, describes or closes the connections of Redis clients.", Command::kNoScript},
+     "Names, describes or closes the connections of Redis clients.", Command::kNoScript,
+     Command::Group::kConnection, kClientSubcommands},
 });
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include "common/text.h"
 #include "node/assembly/node.h"
 #include "node/commands/connection/connections.h"
+#include "node/commands/connection/families.h"
 #include "node/core/redis_version.h"
 
 namespace lapse {
@@ -113,12 +114,13 @@ using enum Command::Flag;
 
 constexpr auto kConnectionCommands = std::to_array<Command>({
     {"hello", -1, kBeforeLogin, kNone, Hello, "[protocol [AUTH user password] [SETNAME name]]",
-     "Chooses RESP2 or RESP3, and describes the node.", kNoScript | kNoMulti},
+     "Chooses RESP2 or RESP3, and describes the node.", kNoScript | kNoMulti | kFast},
     {"reset", 1, kBeforeLogin, kNone, Reset, "", "Makes the connection as it was when new.",
-     kNoScript | kNotQueued | kWhileSubscribed},
+     kNoScript | kNotQueued | kWhileSubscribed | kFast},
     {"readonly", 1, kAlways, kNone, ChooseReads, "",
-     "Lets the connection read from a primary that has lost its lease. A replica needs no asking."},
-    {"readwrite", 1, kAlways, kNone, ChooseReads, "", "Undoes READONLY."},
+     "Lets the connection read from a primary that has lost its lease. A replica needs no asking.",
+     kFast},
+    {"readwrite", 1, kAlways, kNone, ChooseReads, "", "Undoes READONLY.", kFast},
 });
 
 }  // namespace

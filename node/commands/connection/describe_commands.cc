@@ -8,92 +8,56 @@
 #include "absl/strings/str_cat.h"
 #include "common/glob.h"
 #include "common/text.h"
-#include "node/commands/admin/sentinel_port_commands.h"
-#include "node/commands/connection/connections.h"
+#include "node/commands/connection/families.h"
 #include "node/commands/connection/syntax.h"
 #include "node/exec/call.h"
+#include "node/exec/gate.h"
 
 // COMMAND, which tells clients what the table of commands says.
 namespace lapse {
 namespace {
 
-// Redis's names for a family: in COMMAND DOCS, and as a category.
-struct Group {
-  std::span<const Command> (*commands)();
+// Redis's names for a group: in COMMAND DOCS, and as a category.
+struct GroupNames {
+  Command::Group group;
   std::string_view name;
   std::string_view category;
 };
 
-constexpr auto kGroups = std::to_array<Group>({
-    {StringCommands, "string", "@string"},
-    {NumberCommands, "string", "@string"},
-    {BitCommands, "bitmap", "@bitmap"},
-    {DeadlineCommands, "generic", "@keyspace"},
-    {KeyCommands, "generic", "@keyspace"},
-    {ValueCommands, "generic", "@keyspace"},
-    {HashCommands, "hash", "@hash"},
-    {ListCommands, "list", "@list"},
-    {SetCommands, "set", "@set"},
-    {SortedSetCommands, "sorted-set", "@sortedset"},
-    {RangeCommands, "sorted-set", "@sortedset"},
-    {AlgebraCommands, "set", "@set"},
-    {TransactionCommands, "transactions", "@transaction"},
-    {ScriptCommands, "scripting", "@scripting"},
-    {PubSubCommands, "pubsub", "@pubsub"},
-    {ConnectionCommands, "connection", "@connection"},
-    {ClientCommands, "connection", "@connection"},
-});
-
-Group GroupOf(const Command& command) {
-  if (command.name.starts_with('z')) return {nullptr, "sorted-set", "@sortedset"};
-  for (const Group& group : kGroups) {
-    if (std::ranges::count(group.commands(), command.name, &Command::name) > 0) return group;
-  }
-  return {nullptr, "server", ""};
+GroupNames GroupOf(const Command& command) {
+  using Group = Command::Group;
+  static constexpr auto kGroups = std::to_array<GroupNames>({
+      {Group::kString, "string", "@string"},
+      {Group::kBitmap, "bitmap", "@bitmap"},
+      {Group::kGeneric, "generic", "@keyspace"},
+      {Group::kHash, "hash", "@hash"},
+      {Group::kList, "list", "@list"},
+      {Group::kSet, "set", "@set"},
+      {Group::kSortedSet, "sorted-set", "@sortedset"},
+      {Group::kTransactions, "transactions", "@transaction"},
+      {Group::kScripting, "scripting", "@scripting"},
+      {Group::kPubSub, "pubsub", "@pubsub"},
+      {Group::kConnection, "connection", "@connection"},
+      {Group::kServer, "server", ""},
+  });
+  return *std::ranges::find(kGroups, command.group, &GroupNames::group);
 }
 
-// Where the keys are among the arguments: in a range, after their number, or both.
-struct KeyPlaces {
-  int first = 0;
-  int last = 0;  // A negative one counts from the end.
-  int step = 0;
-  int count_index = 0;
-
-  bool any() const { return first > 0 || count_index > 0; }
-};
-
-bool IsScript(const Command& command) { return command.name.starts_with("eval"); }
-
-KeyPlaces KeyPlacesOf(const Command& command) {
-  using enum Command::Keys;
-  switch (command.keys) {
-    case kFirst:
-      return {1, 1, 1};
-    case kSecond:
-      return {2, 2, 1};
-    case kFirstTwo:
-      return {1, 2, 1};
-    case kAll:
-      return {1, -1, 1};
-    case kAllButFirst:
-      return {2, -1, 1};
-    case kPairs:
-      return {1, -1, 2};
-    case kCounted:
-      return {.count_index = 1};
-    case kFirstAndCounted:
-      return {1, 1, 1, 2};
-    case kNone:
-    case kKeyspace:
-      break;
-  }
-  return {.count_index = IsScript(command) ? 2 : 0};
+// A subcommand, as a row of its own.
+Command RowOf(Command command, const Subcommand& subcommand) {
+  const int least = static_cast<int>(subcommand.least_arguments);
+  command.arity = subcommand.most_arguments > subcommand.least_arguments ? -least : least;
+  command.flags |= subcommand.flags;
+  command.subcommands = {};
+  return command;
 }
 
 bool OnlyReads(const Command& command) {
   return command.access == Command::Access::kRead && command.keys != Command::Keys::kNone &&
-         !command.Has(Command::kMayWrite | Command::kNotQueued);
+         !command.Has(Command::kMayWrite);
 }
+
+bool IsCounted(const KeySpec& spec) { return spec.count == KeySpec::kCounted; }
 
 // Words, each with whether it applies.
 using Labels = std::vector<std::pair<std::string_view, bool>>;
@@ -115,20 +79,22 @@ Labels FlagsOf(const Command& command) {
           {"stale", command.access <= kAlways},
           {"no_auth", command.access == kBeforeLogin},
           {"no_multi", command.Has(Command::kNoMulti)},
-          {"no_mandatory_keys", IsScript(command)},
-          {"movablekeys", KeyPlacesOf(command).count_index > 0}};
+          {"no_mandatory_keys", command.keys == Command::Keys::kDeclared},
+          {"movablekeys", std::ranges::any_of(KeySpecsOf(command), IsCounted)}};
 }
 
 Labels CategoriesOf(const Command& command) {
   const std::string_view category = GroupOf(command).category;
   return {{"@write", command.writes()},
-          {"@read", OnlyReads(command) && !IsScript(command)},
-          {category, !category.empty()}};
+          {"@read", OnlyReads(command) && !command.Has(Command::kRunsScript)},
+          {category, !category.empty()},
+          {"@admin", command.Has(Command::kAdmin)},
+          {command.Has(Command::kFast) ? "@fast" : "@slow", true},
+          {"@dangerous", command.Has(Command::kAdmin | Command::kDangerous)}};
 }
 
-// The table does not say which of a write's keys are only read, so all count as written.
-Labels KeyFlagsOf(const Command& command) {
-  const bool writes = command.writes() || command.Has(Command::kMayWrite);
+Labels KeyFlagsOf(const Command& command, const KeySpec& spec) {
+  const bool writes = command.MayWrite(spec);
   return {{"RO", !writes}, {"RW", writes}, {"access", true}, {"update", writes}};
 }
 
@@ -150,37 +116,43 @@ void ReplySearch(Reply& reply, std::string_view name, std::string_view type,
   }
 }
 
-void ReplyKeySpecifications(Reply& reply, const Command& command, const KeyPlaces& keys) {
-  const auto begin_at = [&](int index) {
-    reply.Map(3);
-    reply.Bulk("flags");
-    ReplyLabels(reply, KeyFlagsOf(command));
-    ReplySearch(reply, "begin_search", "index", {{"index", index}});
-  };
-  reply.Set((keys.first > 0) + (keys.count_index > 0));
-  if (keys.first > 0) {
-    begin_at(keys.first);
-    const int last = keys.last < 0 ? keys.last : keys.last - keys.first;
-    ReplySearch(reply, "find_keys", "range",
-                {{"lastkey", last}, {"keystep", keys.step}, {"limit", 0}});
+void ReplyKeySpec(Reply& reply, const Command& command, const KeySpec& spec) {
+  reply.Map(3);
+  reply.Bulk("flags");
+  ReplyLabels(reply, KeyFlagsOf(command, spec));
+  ReplySearch(reply, "begin_search", "index", {{"index", spec.first - IsCounted(spec)}});
+  if (IsCounted(spec)) {
+    return ReplySearch(reply, "find_keys", "keynum",
+                       {{"keynumidx", 0}, {"firstkey", 1}, {"keystep", 1}});
   }
-  if (keys.count_index > 0) {
-    begin_at(keys.count_index);
-    ReplySearch(reply, "find_keys", "keynum", {{"keynumidx", 0}, {"firstkey", 1}, {"keystep", 1}});
-  }
+  const int last = spec.count == KeySpec::kToEnd ? -1 : spec.count - 1;
+  ReplySearch(reply, "find_keys", "range",
+              {{"lastkey", last}, {"keystep", spec.step}, {"limit", 0}});
 }
 
-void ReplyInfo(Reply& reply, const Command& command) {
-  const KeyPlaces keys = KeyPlacesOf(command);
+// The first, the last and the step of the keys that have fixed places, for older clients.
+std::array<int, 3> KeyRangeOf(std::span<const KeySpec> specs) {
+  if (specs.empty() || IsCounted(specs.front())) return {};
+  const KeySpec& last = IsCounted(specs.back()) ? specs.front() : specs.back();
+  return {specs.front().first, last.count == KeySpec::kToEnd ? -1 : last.first + last.count - 1,
+          last.step};
+}
+
+void ReplyInfo(Reply& reply, const Command& command, std::string_view name) {
+  const std::span<const KeySpec> specs = KeySpecsOf(command);
   reply.Array(10);
-  reply.Bulk(command.name);
+  reply.Bulk(name);
   reply.Integer(command.arity);
   ReplyLabels(reply, FlagsOf(command));
-  for (const int number : {keys.first, keys.last, keys.step}) reply.Integer(number);
+  for (const int number : KeyRangeOf(specs)) reply.Integer(number);
   ReplyLabels(reply, CategoriesOf(command));
   reply.Set(0);  // Tips for a cluster's clients.
-  ReplyKeySpecifications(reply, command, keys);
-  reply.Set(0);  // Subcommands.
+  reply.Set(specs.size());
+  for (const KeySpec& spec : specs) ReplyKeySpec(reply, command, spec);
+  reply.Array(command.subcommands.size());
+  for (const Subcommand& subcommand : command.subcommands) {
+    ReplyInfo(reply, RowOf(command, subcommand), absl::StrCat(ToAbsl(name), "|", subcommand.name));
+  }
 }
 
 std::string_view TypeOf(const SyntaxPart& part) {
@@ -223,16 +195,16 @@ void ReplyDocs(Reply& reply, const Command& command) {
 std::optional<std::vector<const Command*>> NamedCommands(const Call& call) {
   // A short name asks for a long answer.
   constexpr size_t kMaxNames = 1024;
-  constexpr size_t kMostBytesEach = 2048;
+  constexpr size_t kMostBytesEach = 3072;
   if (call.arguments.size() > 2 + kMaxNames) {
     return call.Refuse(absl::StrCat("ERR COMMAND takes at most ", kMaxNames, " names"));
   }
   std::vector<const Command*> commands;
   for (size_t i = 2; i < call.arguments.size(); ++i) {
-    commands.push_back(FindCommandFor(call.session, call.arguments[i]));
+    commands.push_back(call.gate.commands().Find(call.arguments[i]));
   }
   if (commands.empty()) {
-    for (const Command& command : CommandsFor(call.session)) commands.push_back(&command);
+    for (const Command& command : call.gate.commands().rows()) commands.push_back(&command);
   }
   if (!call.CheckReplySize(commands.size() * kMostBytesEach)) return std::nullopt;
   return commands;
@@ -243,7 +215,7 @@ void CommandInfo(const Call& call) {
   if (!commands) return;
   call.reply.Array(commands->size());
   for (const Command* command : *commands) {
-    command != nullptr ? ReplyInfo(call.reply, *command) : call.reply.Nil();
+    command != nullptr ? ReplyInfo(call.reply, *command, command->name) : call.reply.Nil();
   }
 }
 
@@ -255,7 +227,7 @@ void CommandDocs(const Call& call) {
   for (const Command* command : *commands) ReplyDocs(call.reply, *command);
 }
 
-void CommandCount(const Call& call) { call.reply.Count(CommandsFor(call.session).size()); }
+void CommandCount(const Call& call) { call.reply.Count(call.gate.commands().rows().size()); }
 
 bool PassesFilter(const Call& call, const Command& command) {
   if (call.arguments.size() == 2) return true;
@@ -270,69 +242,58 @@ void CommandList(const Call& call) {
                        (call.Is(3, "pattern") || call.Is(3, "aclcat") || call.Is(3, "module"));
   if (call.arguments.size() > 2 && !filters) return call.Fail(kSyntaxError);
   std::vector<std::string_view> names;
-  for (const Command& command : CommandsFor(call.session)) {
+  for (const Command& command : call.gate.commands().rows()) {
     if (PassesFilter(call, command)) names.push_back(command.name);
   }
   call.ReplyStrings(names);
 }
 
-// Empty if their number is wrong.
-std::vector<std::string_view> KeysIn(Arguments arguments, const KeyPlaces& places) {
-  const int64_t size = std::ssize(arguments);
-  std::vector<std::string_view> keys;
-  const int64_t last =
-      places.last < 0 ? size + places.last : std::min<int64_t>(places.last, size - 1);
-  for (int64_t i = places.first; i > 0 && i <= last; i += places.step) keys.push_back(arguments[i]);
-  if (places.count_index == 0) return keys;
-  const int64_t count = ParseInteger(arguments[places.count_index]).value_or(0);
-  if (count < 1 || count >= size - places.count_index) return {};
-  const Arguments counted = arguments.subspan(places.count_index + 1, count);
-  keys.insert(keys.end(), counted.begin(), counted.end());
-  return keys;
-}
-
 template <bool kWithFlags>
 void CommandGetKeys(const Call& call) {
   const Arguments arguments = call.arguments.subspan(2);
-  const Command* command = FindCommandFor(call.session, arguments[0]);
+  const Command* command = call.gate.commands().Find(arguments[0]);
   if (command == nullptr) return call.Fail("ERR Invalid command specified");
-  const KeyPlaces places = KeyPlacesOf(*command);
-  if (!places.any()) return call.Fail("ERR The command has no key arguments");
+  const std::span<const KeySpec> specs = KeySpecsOf(*command);
+  if (specs.empty()) return call.Fail("ERR The command has no key arguments");
   if (!command->Takes(arguments.size())) {
     return call.Fail("ERR Invalid number of arguments specified for command");
   }
-  const std::vector<std::string_view> keys = KeysIn(arguments, places);
-  if (keys.empty() && !IsScript(*command)) {
+  if (specs.back().In(arguments).names.empty() && command->keys != Command::Keys::kDeclared) {
     return call.Fail("ERR Invalid arguments specified for command");
   }
+  std::vector<std::string_view> keys;
+  AppendKeys(*command, arguments, keys);
   if (!call.CheckStringsSize(keys)) return;
   call.reply.Array(keys.size());
-  for (const std::string_view key : keys) {
-    if (kWithFlags) call.reply.Array(2);
-    call.reply.Bulk(key);
-    if (kWithFlags) ReplyLabels(call.reply, KeyFlagsOf(*command));
+  for (const KeySpec& spec : specs) {
+    const KeyList run = spec.In(arguments);
+    for (size_t i = 0; i < run.names.size(); i += run.step) {
+      if (kWithFlags) call.reply.Array(2);
+      call.reply.Bulk(run.names[i]);
+      if (kWithFlags) ReplyLabels(call.reply, KeyFlagsOf(*command, spec));
+    }
   }
 }
 
-void Describe(Call& call) {
-  constexpr auto kSubcommands = std::to_array<Subcommand>({
-      {"count", 2, 2, CommandCount, "counts the commands."},
-      {"info", 2, SIZE_MAX, CommandInfo, "[name...]: returns arity, flags and the places of keys."},
-      {"docs", 2, SIZE_MAX, CommandDocs, "[name...]: returns summaries and arguments."},
-      {"list", 2, SIZE_MAX, CommandList,
-       "[FILTERBY PATTERN pattern|ACLCAT category]: returns names."},
-      {"getkeys", 3, SIZE_MAX, CommandGetKeys<false>,
-       "name [argument...]: returns a command's keys."},
-      {"getkeysandflags", 3, SIZE_MAX, CommandGetKeys<true>,
-       "name [argument...]: adds how each is used."},
-  });
-  call.arguments.size() == 1 ? CommandInfo(call) : call.RunSubcommand(kSubcommands);
-}
+constexpr auto kCommandSubcommands = std::to_array<Subcommand>({
+    {"count", 2, 2, CommandCount, "counts the commands."},
+    {"info", 2, SIZE_MAX, CommandInfo, "[name...]: returns arity, flags and the places of keys."},
+    {"docs", 2, SIZE_MAX, CommandDocs, "[name...]: returns summaries and arguments."},
+    {"list", 2, SIZE_MAX, CommandList,
+     "[FILTERBY PATTERN pattern|ACLCAT category]: returns names."},
+    {"getkeys", 3, SIZE_MAX, CommandGetKeys<false>,
+     "name [argument...]: returns a command's keys."},
+    {"getkeysandflags", 3, SIZE_MAX, CommandGetKeys<true>,
+     "name [argument...]: adds how each is used."},
+});
+
+void Describe(Call& call) { call.arguments.size() == 1 ? CommandInfo(call) : call.RunSubcommand(); }
 
 constexpr auto kDescribeCommands = std::to_array<Command>({
     {"command", -1, Command::Access::kAlways, Command::Keys::kNone, Describe,
      "[COUNT|INFO [name...]|DOCS [name...]|LIST [FILTERBY filter value]|GETKEYS word...|HELP]",
-     "Describes commands: their arity, flags, keys and arguments."},
+     "Describes commands: their arity, flags, keys and arguments.", 0, Command::Group::kConnection,
+     kCommandSubcommands},
 });
 
 }  // namespace

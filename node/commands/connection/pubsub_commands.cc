@@ -11,6 +11,7 @@
 #include "common/text.h"
 #include "node/assembly/node.h"
 #include "node/commands/connection/connections.h"
+#include "node/commands/connection/families.h"
 #include "node/exec/former_primary.h"
 #include "node/exec/gate.h"
 #include "node/pubsub/broker.h"
@@ -185,20 +186,18 @@ void CountPatterns(const Call& call) {
   call.reply.Count(NodeOf(call).broker().Count(Topic::kPattern));
 }
 
-void PubSub(Call& call) {
-  constexpr auto kSubcommands = std::to_array<Subcommand>({
-      {"channels", 2, 3, Channels, "[pattern]: returns the channels that have a subscriber."},
-      {"numsub", 2, SIZE_MAX, CountSubscribers, "[channel...]: counts the subscribers of each."},
-      {"numpat", 2, 2, CountPatterns, "counts the patterns that have a subscriber."},
-  });
-  call.RunSubcommand(kSubcommands);
-}
+constexpr auto kPubSubSubcommands = std::to_array<Subcommand>({
+    {"channels", 2, 3, Channels, "[pattern]: returns the channels that have a subscriber."},
+    {"numsub", 2, SIZE_MAX, CountSubscribers, "[channel...]: counts the subscribers of each."},
+    {"numpat", 2, 2, CountPatterns, "counts the patterns that have a subscriber."},
+});
 
 using enum Command::Access;
 using enum Command::Keys;
+using enum Command::Flag;
 
 // These answer once for each name, which EXEC's one item for each command could not hold.
-constexpr uint8_t kSubscribing = Command::kNoScript | Command::kNoMulti | Command::kWhileSubscribed;
+constexpr int kSubscribing = kNoScript | kNoMulti | kWhileSubscribed;
 
 constexpr auto kPubSubCommands = std::to_array<Command>({
     {"subscribe", -2, kAlways, kNone, Subscribe<Topic::kChannel>, "channel...",
@@ -210,9 +209,10 @@ constexpr auto kPubSubCommands = std::to_array<Command>({
     {"punsubscribe", -1, kAlways, kNone, Unsubscribe<Topic::kPattern>, "[pattern...]",
      "Ends the subscriptions to these patterns, or to all.", kSubscribing},
     {"publish", 3, kAlways, kNone, Publish, "channel message",
-     "Sends a message to subscribers here and on replicas, and counts those here."},
-    {"pubsub", -2, kAlways, kNone, PubSub, "CHANNELS [pattern]|NUMSUB [channel...]|NUMPAT|HELP",
-     "Reports this node's subscriptions."},
+     "Sends a message to subscribers here and on replicas, and counts those here.", kFast},
+    {"pubsub", -2, kAlways, kNone, BySubcommand,
+     "CHANNELS [pattern]|NUMSUB [channel...]|NUMPAT|HELP", "Reports this node's subscriptions.", 0,
+     Command::Group::kPubSub, kPubSubSubcommands},
 });
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/text.h"
 #include "node/assembly/node.h"
+#include "node/commands/connection/families.h"
 #include "node/exec/call.h"
 #include "node/exec/error_status.h"
 #include "node/exec/former_primary.h"
@@ -33,7 +34,7 @@ class ScriptHost final : public scripts::Host {
         session_{.database = call.session.database, .logged_in = true} {}
 
   size_t RunCommand(Arguments arguments, RecordedReply& reply) override {
-    const Command* command = FindCommand(arguments[0]);
+    const Command* command = call_.gate.commands().Find(arguments[0]);
     if (const std::string_view error = Refusal(command, arguments); !error.empty()) {
       reply.Error(error);
       return 0;
@@ -48,6 +49,10 @@ class ScriptHost final : public scripts::Host {
     const int64_t stored_bytes = call_.transaction->added_bytes() - store_bytes_before_;
     const int64_t bytes = std::max({spent_bytes_, logged_bytes_, stored_bytes});
     return bytes - std::exchange(spent_bytes_, bytes);
+  }
+
+  bool HasCommand(std::string_view name) const override {
+    return call_.gate.commands().Find(name) != nullptr;
   }
 
   // Whether running the script again would repeat something.
@@ -209,35 +214,39 @@ void ScriptDebug(const Call& call) {
   call.Is(2, "no") ? call.reply.Ok() : call.Fail("ERR Lapse lacks the Lua debugger");
 }
 
+constexpr auto kScriptSubcommands = std::to_array<Subcommand>({
+    {"load", 3, 3, ScriptLoad, "script: keeps the script, and returns its SHA-1."},
+    {"exists", 3, SIZE_MAX, ScriptExists, "sha1...: says which of the scripts are kept."},
+    {"show", 3, 3, ScriptShow, "sha1: returns the script's text."},
+    {"flush", 2, SIZE_MAX, ScriptFlush, "[SYNC|ASYNC]: forgets all scripts."},
+    {"kill", 2, 2, ScriptKill, "answers NOTBUSY, since lua-time-limit stops scripts."},
+    {"debug", 3, 3, ScriptDebug, "NO: does nothing, since there is no debugger."},
+});
+
 void ScriptCommand(Call& call) {
-  constexpr auto kSubcommands = std::to_array<Subcommand>({
-      {"load", 3, 3, ScriptLoad, "script: keeps the script, and returns its SHA-1."},
-      {"exists", 3, SIZE_MAX, ScriptExists, "sha1...: says which of the scripts are kept."},
-      {"show", 3, 3, ScriptShow, "sha1: returns the script's text."},
-      {"flush", 2, SIZE_MAX, ScriptFlush, "[SYNC|ASYNC]: forgets all scripts."},
-      {"kill", 2, 2, ScriptKill, "answers NOTBUSY, since lua-time-limit stops scripts."},
-      {"debug", 3, 3, ScriptDebug, "NO: does nothing, since there is no debugger."},
-  });
   const auto lock = NodeOf(call).scripts().Lock();
-  call.RunSubcommand(kSubcommands);
+  call.RunSubcommand();
 }
 
 using enum Command::Access;
 using enum Command::Keys;
 using enum Command::Flag;
 
+constexpr int kEval = kRunsScript | kNoScript;
+
 constexpr auto kScriptCommands = std::to_array<Command>({
-    {"eval", -3, kRead, kKeyspace, Eval, "script numkeys [key...] [argument...]",
-     "Runs a Lua script, while all other commands on keys wait.", kNoScript | kMayWrite},
-    {"evalsha", -3, kRead, kKeyspace, EvalSha, "sha1 numkeys [key...] [argument...]",
-     "EVAL of a script that the node has kept.", kNoScript | kMayWrite},
-    {"eval_ro", -3, kRead, kKeyspace, Eval, "script numkeys [key...] [argument...]",
-     "EVAL that may only read.", kNoScript},
-    {"evalsha_ro", -3, kRead, kKeyspace, EvalSha, "sha1 numkeys [key...] [argument...]",
-     "EVALSHA that may only read.", kNoScript},
+    {"eval", -3, kRead, kDeclared, Eval, "script numkeys [key...] [argument...]",
+     "Runs a Lua script, while all other commands on keys wait.", kEval | kMayWrite},
+    {"evalsha", -3, kRead, kDeclared, EvalSha, "sha1 numkeys [key...] [argument...]",
+     "EVAL of a script that the node has kept.", kEval | kMayWrite},
+    {"eval_ro", -3, kRead, kDeclared, Eval, "script numkeys [key...] [argument...]",
+     "EVAL that may only read.", kEval},
+    {"evalsha_ro", -3, kRead, kDeclared, EvalSha, "sha1 numkeys [key...] [argument...]",
+     "EVALSHA that may only read.", kEval},
     {"script", -2, kAlways, kNone, ScriptCommand,
      "LOAD script|EXISTS sha1...|SHOW sha1|FLUSH [SYNC|ASYNC]|KILL|HELP",
-     "Keeps, finds or forgets scripts, on this node only.", kNoScript},
+     "Keeps, finds or forgets scripts, on this node only.", kNoScript, Command::Group::kScripting,
+     kScriptSubcommands},
 });
 
 }  // namespace

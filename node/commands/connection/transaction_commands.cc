@@ -3,6 +3,7 @@
 #include <string_view>
 
 #include "node/commands/connection/connections.h"
+#include "node/commands/connection/families.h"
 #include "node/exec/call.h"
 #include "node/exec/multi.h"
 
@@ -61,16 +62,16 @@ using enum Command::Flag;
 constexpr auto kTransactionCommands = std::to_array<Command>({
     {"multi", 1, kAlways, kNone, Begin, "",
      "Begins a transaction: the commands that follow are queued.",
-     kNoScript | kNoMulti | kNotQueued},
+     kNoScript | kNoMulti | kNotQueued | kFast},
     {"exec", 1, kAlways, kNone, Exec, "",
      "Runs the queued commands as one, or returns nil if a watched key has changed.",
      kNoScript | kNotQueued},
     {"discard", 1, kAlways, kNone, Discard, "", "Drops the queued commands and the watches.",
-     kNoScript | kNotQueued},
+     kNoScript | kNotQueued | kFast},
     {"watch", -2, kAlways, kAll, Watch, "key...",
      "Makes the next EXEC run only if the keys stay as they are.",
-     kNoScript | kNoMulti | kNotQueued},
-    {"unwatch", 1, kAlways, kNone, Unwatch, "", "Drops the watches.", kNoScript},
+     kNoScript | kNoMulti | kNotQueued | kFast},
+    {"unwatch", 1, kAlways, kNone, Unwatch, "", "Drops the watches.", kNoScript | kFast},
 });
 
 }  // namespace

@@ -12,6 +12,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/text.h"
 #include "node/commands/data/collections.h"
+#include "node/commands/data/families.h"
 #include "node/commands/data/floats.h"
 
 namespace lapse {
@@ -236,26 +237,28 @@ constexpr auto kAlgebraCommands = std::to_array<Command>({
      "Returns the members that all the sets have."},
     {"sdiff", -2, kRead, kAll, OfSets<kDifference, kReply>, "key...",
      "Returns the members that only the first set has."},
-    {"sunionstore", -3, kGrow, kAll, OfSets<kUnion, kStore>, "target key...", "Stores a SUNION."},
-    {"sinterstore", -3, kGrow, kAll, OfSets<kIntersection, kStore>, "target key...",
+    {"sunionstore", -3, kGrow, kFirstAndSources, OfSets<kUnion, kStore>, "target key...",
+     "Stores a SUNION."},
+    {"sinterstore", -3, kGrow, kFirstAndSources, OfSets<kIntersection, kStore>, "target key...",
      "Stores a SINTER."},
-    {"sdiffstore", -3, kGrow, kAll, OfSets<kDifference, kStore>, "target key...",
+    {"sdiffstore", -3, kGrow, kFirstAndSources, OfSets<kDifference, kStore>, "target key...",
      "Stores a SDIFF."},
     {"sintercard", -3, kRead, kCounted, SInterCard, "numkeys key... [LIMIT n]", "Counts a SINTER."},
     {"zunion", -3, kRead, kCounted, OfSortedSets<kUnion, kReply>, kWeighted,
-     "SUNION that combines scores. The members of a plain set score 1."},
+     "SUNION that combines scores. The members of a plain set score 1.", 0,
+     Command::Group::kSortedSet},
     {"zinter", -3, kRead, kCounted, OfSortedSets<kIntersection, kReply>, kWeighted,
-     "SINTER that combines scores."},
+     "SINTER that combines scores.", 0, Command::Group::kSortedSet},
     {"zdiff", -3, kRead, kCounted, OfSortedSets<kDifference, kReply>, "numkeys key... [WITHSCORES]",
-     "SDIFF that keeps scores."},
+     "SDIFF that keeps scores.", 0, Command::Group::kSortedSet},
     {"zunionstore", -4, kGrow, kFirstAndCounted, OfSortedSets<kUnion, kStore>, kWeightedStore,
-     "Stores a ZUNION."},
+     "Stores a ZUNION.", 0, Command::Group::kSortedSet},
     {"zinterstore", -4, kGrow, kFirstAndCounted, OfSortedSets<kIntersection, kStore>,
-     kWeightedStore, "Stores a ZINTER."},
+     kWeightedStore, "Stores a ZINTER.", 0, Command::Group::kSortedSet},
     {"zdiffstore", -4, kGrow, kFirstAndCounted, OfSortedSets<kDifference, kStore>,
-     "target numkeys key...", "Stores a ZDIFF."},
+     "target numkeys key...", "Stores a ZDIFF.", 0, Command::Group::kSortedSet},
     {"zintercard", -3, kRead, kCounted, OfSortedSets<kIntersection, kCount>,
-     "numkeys key... [LIMIT n]", "Counts a ZINTER."},
+     "numkeys key... [LIMIT n]", "Counts a ZINTER.", 0, Command::Group::kSortedSet},
 });
 
 }  // namespace

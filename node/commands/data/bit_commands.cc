@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/numeric/int128.h"
+#include "node/commands/data/families.h"
 #include "node/exec/call.h"
 
 // Bit 0 is the highest bit of the first byte.
@@ -339,23 +340,24 @@ void BitField(Call& call) {
 
 using enum Command::Access;
 using enum Command::Keys;
+using enum Command::Flag;
 
 constexpr auto kBitCommands = std::to_array<Command>({
     {"getbit", 3, kRead, kFirst, GetBit, "key offset",
-     "Returns one bit of a string. Bit 0 is the highest of the first byte."},
+     "Returns one bit of a string. Bit 0 is the highest of the first byte.", kFast},
     {"setbit", 4, kGrow, kFirst, SetBit, "key offset bit",
      "Writes one bit, padding with zeros, and returns the old one."},
     {"bitcount", -2, kRead, kFirst, BitCount, "key [first [last [BYTE|BIT]]]",
      "Counts the bits that are set."},
     {"bitpos", -3, kRead, kFirst, BitPos, "key bit [first [last [BYTE|BIT]]]",
      "Returns the offset of the first such bit, or -1."},
-    {"bitop", -4, kGrow, kAllButFirst, BitOp, "AND|OR|XOR|NOT target key...",
+    {"bitop", -4, kGrow, kSecondAndSources, BitOp, "AND|OR|XOR|NOT target key...",
      "Stores a bitwise combination of strings, and returns its length."},
     {"bitfield", -2, kGrow, kFirst, BitField,
      "key [GET type offset|SET type offset value|INCRBY type offset amount|OVERFLOW mode]...",
      "Reads and writes integers of a type such as `u4` or `i64`. The mode is WRAP, SAT or FAIL."},
     {"bitfield_ro", -2, kRead, kFirst, BitField, "key [GET type offset]...",
-     "BITFIELD that only reads."},
+     "BITFIELD that only reads.", kFast},
 });
 
 }  // namespace

@@ -2,6 +2,7 @@
 #include <array>
 #include <optional>
 
+#include "node/commands/data/families.h"
 #include "node/commands/data/time_argument.h"
 #include "node/exec/call.h"
 
@@ -80,22 +81,24 @@ void Persist(Call& call) {
 
 using enum Command::Access;
 using enum Command::Keys;
+using enum Command::Flag;
 
 constexpr auto kDeadlineCommands = std::to_array<Command>({
     {"expire", -3, kWrite, kFirst, Expire<kSeconds>, "key seconds [NX|XX|GT|LT]",
-     "Gives the key a deadline. One that is not in the future expires it at once."},
+     "Gives the key a deadline. One that is not in the future expires it at once.", kFast},
     {"pexpire", -3, kWrite, kFirst, Expire<kMilliseconds>, "key ms [NX|XX|GT|LT]",
-     "EXPIRE in milliseconds."},
+     "EXPIRE in milliseconds.", kFast},
     {"expireat", -3, kWrite, kFirst, Expire<kUnixSeconds>, "key unix-s [NX|XX|GT|LT]",
-     "EXPIRE at a Unix time."},
+     "EXPIRE at a Unix time.", kFast},
     {"pexpireat", -3, kWrite, kFirst, Expire<kUnixMilliseconds>, "key unix-ms [NX|XX|GT|LT]",
-     "EXPIREAT in milliseconds."},
+     "EXPIREAT in milliseconds.", kFast},
     {"ttl", 2, kRead, kFirst, Ttl<kSeconds>, "key",
-     "Returns the seconds left, -1 if there is no deadline, or -2 if there is no key."},
-    {"pttl", 2, kRead, kFirst, Ttl<kMilliseconds>, "key", "TTL in milliseconds."},
-    {"expiretime", 2, kRead, kFirst, Ttl<kUnixSeconds>, "key", "TTL as a Unix time."},
-    {"pexpiretime", 2, kRead, kFirst, Ttl<kUnixMilliseconds>, "key", "EXPIRETIME in milliseconds."},
-    {"persist", 2, kWrite, kFirst, Persist, "key", "Takes the deadline away."},
+     "Returns the seconds left, -1 if there is no deadline, or -2 if there is no key.", kFast},
+    {"pttl", 2, kRead, kFirst, Ttl<kMilliseconds>, "key", "TTL in milliseconds.", kFast},
+    {"expiretime", 2, kRead, kFirst, Ttl<kUnixSeconds>, "key", "TTL as a Unix time.", kFast},
+    {"pexpiretime", 2, kRead, kFirst, Ttl<kUnixMilliseconds>, "key", "EXPIRETIME in milliseconds.",
+     kFast},
+    {"persist", 2, kWrite, kFirst, Persist, "key", "Takes the deadline away.", kFast},
 });
 
 }  // namespace

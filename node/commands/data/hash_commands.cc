@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/text.h"
 #include "node/commands/data/collections.h"
+#include "node/commands/data/families.h"
 #include "node/commands/data/floats.h"
 
 namespace lapse {
@@ -112,25 +113,31 @@ void HIncrByFloat(Call& call) {
 
 using enum Command::Access;
 using enum Command::Keys;
+using enum Command::Flag;
 
 constexpr auto kHashCommands = std::to_array<Command>({
     {"hset", -4, kGrow, kFirst, HSet<false>, "key field value...",
-     "Writes fields, and returns how many are new."},
-    {"hmset", -4, kGrow, kFirst, HSet<true>, "key field value...", "HSET that answers OK."},
-    {"hsetnx", 4, kGrow, kFirst, HSetNx, "key field value", "Writes a field that is missing."},
-    {"hget", 3, kRead, kFirst, HGet, "key field", "Returns the field's value, or nil."},
-    {"hmget", -3, kRead, kFirst, HMGet, "key field...", "Returns each field's value, or nil."},
+     "Writes fields, and returns how many are new.", kFast},
+    {"hmset", -4, kGrow, kFirst, HSet<true>, "key field value...", "HSET that answers OK.", kFast},
+    {"hsetnx", 4, kGrow, kFirst, HSetNx, "key field value", "Writes a field that is missing.",
+     kFast},
+    {"hget", 3, kRead, kFirst, HGet, "key field", "Returns the field's value, or nil.", kFast},
+    {"hmget", -3, kRead, kFirst, HMGet, "key field...", "Returns each field's value, or nil.",
+     kFast},
     {"hgetall", 2, kRead, kFirst, HGetAll<Shown::kNameAndValue>, "key",
      "Returns all fields with their values."},
     {"hkeys", 2, kRead, kFirst, HGetAll<Shown::kName>, "key", "Returns all fields."},
     {"hvals", 2, kRead, kFirst, HGetAll<Shown::kValue>, "key", "Returns all values."},
-    {"hlen", 2, kRead, kFirst, For<CountMembersOf, kHash>, "key", "Counts the fields."},
-    {"hexists", 3, kRead, kFirst, For<HasMember, kHash>, "key field", "Says if the field exists."},
-    {"hstrlen", 3, kRead, kFirst, HStrLen, "key field", "Returns the length of the field's value."},
+    {"hlen", 2, kRead, kFirst, For<CountMembersOf, kHash>, "key", "Counts the fields.", kFast},
+    {"hexists", 3, kRead, kFirst, For<HasMember, kHash>, "key field", "Says if the field exists.",
+     kFast},
+    {"hstrlen", 3, kRead, kFirst, HStrLen, "key field", "Returns the length of the field's value.",
+     kFast},
     {"hdel", -3, kWrite, kFirst, For<RemoveNamed, kHash>, "key field...",
-     "Removes fields, and returns how many there were."},
-    {"hincrby", 4, kGrow, kFirst, HIncrBy, "key field amount", "INCRBY on a field."},
-    {"hincrbyfloat", 4, kGrow, kFirst, HIncrByFloat, "key field amount", "INCRBYFLOAT on a field."},
+     "Removes fields, and returns how many there were.", kFast},
+    {"hincrby", 4, kGrow, kFirst, HIncrBy, "key field amount", "INCRBY on a field.", kFast},
+    {"hincrbyfloat", 4, kGrow, kFirst, HIncrByFloat, "key field amount", "INCRBYFLOAT on a field.",
+     kFast},
     {"hrandfield", -2, kRead, kFirst, For<RandomMembers, kHash>, "key [count [WITHVALUES]]",
      "SRANDMEMBER on fields."},
     {"hscan", -3, kRead, kFirst, For<ScanMembers, kHash>,

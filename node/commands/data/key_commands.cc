@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/glob.h"
 #include "common/text.h"
+#include "node/commands/data/families.h"
 #include "node/commands/data/scan_options.h"
 #include "node/exec/call.h"
 #include "storage/keyspace/walks.h"
@@ -122,28 +123,33 @@ void SwapDb(Call& call) {
 
 using enum Command::Access;
 using enum Command::Keys;
+using enum Command::Flag;
 
 constexpr auto kKeyCommands = std::to_array<Command>({
     {"del", -2, kWrite, kAll, Del, "key...", "Removes keys, and returns how many there were."},
     {"unlink", -2, kWrite, kAll, Del, "key...",
-     "The same as DEL: both free large values in the background."},
-    {"delifeq", 3, kWrite, kFirst, DelIfEq, "key value", "Removes the key if it holds the value."},
+     "The same as DEL: both free large values in the background.", kFast},
+    {"delifeq", 3, kWrite, kFirst, DelIfEq, "key value", "Removes the key if it holds the value.",
+     kFast},
     {"exists", -2, kRead, kAll, CountExisting<Lookup::kInspect>, "key...",
-     "Returns how many of the keys exist."},
+     "Returns how many of the keys exist.", kFast},
     {"touch", -2, kRead, kAll, CountExisting<Lookup::kRead>, "key...",
-     "EXISTS that counts as a use."},
+     "EXISTS that counts as a use.", kFast},
     {"type", 2, kRead, kFirst, Type, "key",
-     "Returns `string`, `hash`, `list`, `set`, `zset` or `none`."},
+     "Returns `string`, `hash`, `list`, `set`, `zset` or `none`.", kFast},
     {"keys", 2, kRead, kKeyspace, Keys, "pattern",
-     "Lists the keys that match. Every other command waits meanwhile, so prefer SCAN."},
+     "Lists the keys that match. Every other command waits meanwhile, so prefer SCAN.", kDangerous},
     {"scan", -2, kRead, kKeyspace, Scan, "cursor [MATCH pattern] [COUNT n] [TYPE type]",
      "Lists keys a page at a time. A key that exists throughout comes exactly once."},
     {"randomkey", 1, kRead, kKeyspace, RandomKey, "", "Returns some key, or nil."},
-    {"dbsize", 1, kRead, kKeyspace, DbSize, "", "Counts the database's keys, due ones included."},
-    {"flushdb", -1, kWrite, kKeyspace, FlushDb, "[SYNC|ASYNC]", "Empties the database."},
-    {"flushall", -1, kWrite, kKeyspace, FlushAll, "[SYNC|ASYNC]", "Empties every database."},
+    {"dbsize", 1, kRead, kKeyspace, DbSize, "", "Counts the database's keys, due ones included.",
+     kFast},
+    {"flushdb", -1, kWrite, kKeyspace, FlushDb, "[SYNC|ASYNC]", "Empties the database.",
+     kDangerous},
+    {"flushall", -1, kWrite, kKeyspace, FlushAll, "[SYNC|ASYNC]", "Empties every database.",
+     kDangerous},
     {"swapdb", 3, kWrite, kKeyspace, SwapDb, "database database",
-     "Exchanges the keys of two databases, in constant time."},
+     "Exchanges the keys of two databases, in constant time.", kFast | kDangerous},
 });
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "node/commands/data/collections.h"
+#include "node/commands/data/families.h"
 
 namespace lapse {
 namespace {
@@ -274,22 +275,25 @@ void LPos(Call& call) {
 
 using enum Command::Access;
 using enum Command::Keys;
+using enum Command::Flag;
 
 constexpr auto kListCommands = std::to_array<Command>({
     {"lpush", -3, kGrow, kFirst, Push<kFront, true>, "key item...",
-     "Adds each item at the front, and returns the length."},
-    {"rpush", -3, kGrow, kFirst, Push<kBack, true>, "key item...", "LPUSH at the back."},
-    {"lpushx", -3, kGrow, kFirst, Push<kFront, false>, "key item...", "LPUSH, if the list exists."},
-    {"rpushx", -3, kGrow, kFirst, Push<kBack, false>, "key item...", "RPUSH, if the list exists."},
+     "Adds each item at the front, and returns the length.", kFast},
+    {"rpush", -3, kGrow, kFirst, Push<kBack, true>, "key item...", "LPUSH at the back.", kFast},
+    {"lpushx", -3, kGrow, kFirst, Push<kFront, false>, "key item...", "LPUSH, if the list exists.",
+     kFast},
+    {"rpushx", -3, kGrow, kFirst, Push<kBack, false>, "key item...", "RPUSH, if the list exists.",
+     kFast},
     {"lpop", -2, kWrite, kFirst, Pop<kFront>, "key [count]",
-     "Removes and returns items from the front."},
-    {"rpop", -2, kWrite, kFirst, Pop<kBack>, "key [count]", "LPOP from the back."},
+     "Removes and returns items from the front.", kFast},
+    {"rpop", -2, kWrite, kFirst, Pop<kBack>, "key [count]", "LPOP from the back.", kFast},
     {"lmpop", -4, kWrite, kCounted, LMPop, "numkeys key... LEFT|RIGHT [COUNT n]",
      "Pops from the first of the lists that exists."},
     {"lmove", 5, kGrow, kFirstTwo, LMove, "source target LEFT|RIGHT LEFT|RIGHT",
      "Pops an item, pushes it, and returns it."},
     {"rpoplpush", 3, kGrow, kFirstTwo, RPopLPush, "source target", "LMOVE with RIGHT LEFT."},
-    {"llen", 2, kRead, kFirst, LLen, "key", "Counts the items."},
+    {"llen", 2, kRead, kFirst, LLen, "key", "Counts the items.", kFast},
     {"lindex", 3, kRead, kFirst, LIndex, "key index",
      "Returns an item. A negative index counts from the end."},
     {"lset", 4, kGrow, kFirst, LSet, "key index item", "Replaces an item."},

@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/text.h"
+#include "node/commands/data/families.h"
 #include "node/commands/data/floats.h"
 #include "node/exec/call.h"
 
@@ -54,13 +55,16 @@ void IncrByFloat(Call& call) {
 
 using enum Command::Access;
 using enum Command::Keys;
+using enum Command::Flag;
 
 constexpr auto kNumberCommands = std::to_array<Command>({
-    {"incr", 2, kGrow, kFirst, Incr, "key", "Adds 1 to an integer. A missing key counts as 0."},
-    {"decr", 2, kGrow, kFirst, Decr, "key", "Subtracts 1 from an integer."},
-    {"incrby", 3, kGrow, kFirst, IncrBy, "key amount", "Adds to an integer."},
-    {"decrby", 3, kGrow, kFirst, DecrBy, "key amount", "Subtracts from an integer."},
-    {"incrbyfloat", 3, kGrow, kFirst, IncrByFloat, "key amount", "Adds to a decimal number."},
+    {"incr", 2, kGrow, kFirst, Incr, "key", "Adds 1 to an integer. A missing key counts as 0.",
+     kFast},
+    {"decr", 2, kGrow, kFirst, Decr, "key", "Subtracts 1 from an integer.", kFast},
+    {"incrby", 3, kGrow, kFirst, IncrBy, "key amount", "Adds to an integer.", kFast},
+    {"decrby", 3, kGrow, kFirst, DecrBy, "key amount", "Subtracts from an integer.", kFast},
+    {"incrbyfloat", 3, kGrow, kFirst, IncrByFloat, "key amount", "Adds to a decimal number.",
+     kFast},
 });
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "node/commands/data/collections.h"
+#include "node/commands/data/families.h"
 #include "node/commands/data/floats.h"
 
 namespace lapse {
@@ -161,12 +162,13 @@ void ZRemRange(Call& call) {
 
 using enum Command::Access;
 using enum Command::Keys;
+using enum Command::Flag;
 
 constexpr auto kRangeCommands = std::to_array<Command>({
     {"zrange", -4, kRead, kFirst, ZRange,
      "key start stop [BYSCORE|BYLEX] [REV] [LIMIT offset count] [WITHSCORES]",
      "Returns members by rank, score or name. A bound that begins with `(` is left out."},
-    {"zrangestore", -5, kGrow, kFirstTwo, ZRangeStore,
+    {"zrangestore", -5, kGrow, kFirstAndSource, ZRangeStore,
      "target source start stop [BYSCORE|BYLEX] [REV] [LIMIT offset count]", "Stores a ZRANGE."},
     {"zrevrange", -4, kRead, kFirst, ZRangeBy<By::kRank, true>, "key start stop [WITHSCORES]",
      "ZRANGE with REV."},
@@ -178,8 +180,10 @@ constexpr auto kRangeCommands = std::to_array<Command>({
      "key min max [LIMIT offset count]", "ZRANGE with BYLEX, for members of one score."},
     {"zrevrangebylex", -4, kRead, kFirst, ZRangeBy<By::kName, true>,
      "key max min [LIMIT offset count]", "ZRANGE with BYLEX and REV."},
-    {"zcount", 4, kRead, kFirst, ZCount<By::kScore>, "key min max", "Counts a range of scores."},
-    {"zlexcount", 4, kRead, kFirst, ZCount<By::kName>, "key min max", "Counts a range of names."},
+    {"zcount", 4, kRead, kFirst, ZCount<By::kScore>, "key min max", "Counts a range of scores.",
+     kFast},
+    {"zlexcount", 4, kRead, kFirst, ZCount<By::kName>, "key min max", "Counts a range of names.",
+     kFast},
     {"zremrangebyrank", 4, kWrite, kFirst, ZRemRange<By::kRank>, "key start stop",
      "Removes a range of ranks."},
     {"zremrangebyscore", 4, kWrite, kFirst, ZRemRange<By::kScore>, "key min max",

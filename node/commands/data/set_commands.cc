@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "node/commands/data/collections.h"
+#include "node/commands/data/families.h"
 
 namespace lapse {
 namespace {
@@ -68,22 +69,24 @@ void SMove(Call& call) {
 
 using enum Command::Access;
 using enum Command::Keys;
+using enum Command::Flag;
 
 constexpr auto kSetCommands = std::to_array<Command>({
     {"sadd", -3, kGrow, kFirst, SAdd, "key member...",
-     "Adds members, and returns how many are new."},
+     "Adds members, and returns how many are new.", kFast},
     {"srem", -3, kWrite, kFirst, For<RemoveNamed, ValueType::kSet>, "key member...",
-     "Removes members, and returns how many there were."},
-    {"scard", 2, kRead, kFirst, For<CountMembersOf, ValueType::kSet>, "key", "Counts the members."},
+     "Removes members, and returns how many there were.", kFast},
+    {"scard", 2, kRead, kFirst, For<CountMembersOf, ValueType::kSet>, "key", "Counts the members.",
+     kFast},
     {"sismember", 3, kRead, kFirst, For<HasMember, ValueType::kSet>, "key member",
-     "Says if it is a member."},
-    {"smismember", -3, kRead, kFirst, SMIsMember, "key member...", "SISMEMBER for each."},
+     "Says if it is a member.", kFast},
+    {"smismember", -3, kRead, kFirst, SMIsMember, "key member...", "SISMEMBER for each.", kFast},
     {"smembers", 2, kRead, kFirst, SMembers, "key", "Returns all members."},
-    {"spop", -2, kWrite, kFirst, SPop, "key [count]", "Removes and returns random members."},
+    {"spop", -2, kWrite, kFirst, SPop, "key [count]", "Removes and returns random members.", kFast},
     {"srandmember", -2, kRead, kFirst, For<RandomMembers, ValueType::kSet>, "key [count]",
      "Returns random members. With a negative count, down to -10,000,000, they may repeat."},
-    {"smove", 4, kWrite, kFirstTwo, SMove, "source target member",
-     "Moves a member to another set."},
+    {"smove", 4, kWrite, kFirstTwo, SMove, "source target member", "Moves a member to another set.",
+     kFast},
     {"sscan", -3, kRead, kFirst, For<ScanMembers, ValueType::kSet>,
      "key cursor [MATCH pattern] [COUNT n]", "SCAN on members."},
 });

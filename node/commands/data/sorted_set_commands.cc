@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "node/commands/data/collections.h"
+#include "node/commands/data/families.h"
 #include "node/commands/data/floats.h"
 
 namespace lapse {
@@ -180,22 +181,26 @@ void ZMPop(Call& call) {
 
 using enum Command::Access;
 using enum Command::Keys;
+using enum Command::Flag;
 
 constexpr auto kSortedSetCommands = std::to_array<Command>({
     {"zadd", -4, kGrow, kFirst, ZAdd<false>, "key [NX|XX] [GT|LT] [CH] [INCR] score member...",
-     "Writes members' scores, and returns how many members are new."},
-    {"zincrby", 4, kGrow, kFirst, ZAdd<true>, "key amount member", "Adds to a member's score."},
+     "Writes members' scores, and returns how many members are new.", kFast},
+    {"zincrby", 4, kGrow, kFirst, ZAdd<true>, "key amount member", "Adds to a member's score.",
+     kFast},
     {"zrem", -3, kWrite, kFirst, For<RemoveNamed, kSortedSet>, "key member...",
-     "Removes members, and returns how many there were."},
-    {"zcard", 2, kRead, kFirst, For<CountMembersOf, kSortedSet>, "key", "Counts the members."},
-    {"zscore", 3, kRead, kFirst, ZScore<false>, "key member", "Returns the score, or nil."},
-    {"zmscore", -3, kRead, kFirst, ZScore<true>, "key member...", "ZSCORE for each."},
+     "Removes members, and returns how many there were.", kFast},
+    {"zcard", 2, kRead, kFirst, For<CountMembersOf, kSortedSet>, "key", "Counts the members.",
+     kFast},
+    {"zscore", 3, kRead, kFirst, ZScore<false>, "key member", "Returns the score, or nil.", kFast},
+    {"zmscore", -3, kRead, kFirst, ZScore<true>, "key member...", "ZSCORE for each.", kFast},
     {"zrank", -3, kRead, kFirst, ZRank<false>, "key member [WITHSCORE]",
-     "Returns how many members come before this one."},
-    {"zrevrank", -3, kRead, kFirst, ZRank<true>, "key member [WITHSCORE]", "ZRANK from the top."},
+     "Returns how many members come before this one.", kFast},
+    {"zrevrank", -3, kRead, kFirst, ZRank<true>, "key member [WITHSCORE]", "ZRANK from the top.",
+     kFast},
     {"zpopmin", -2, kWrite, kFirst, ZPop<false>, "key [count]",
-     "Removes and returns the lowest members."},
-    {"zpopmax", -2, kWrite, kFirst, ZPop<true>, "key [count]", "ZPOPMIN from the top."},
+     "Removes and returns the lowest members.", kFast},
+    {"zpopmax", -2, kWrite, kFirst, ZPop<true>, "key [count]", "ZPOPMIN from the top.", kFast},
     {"zmpop", -4, kWrite, kCounted, ZMPop, "numkeys key... MIN|MAX [COUNT n]",
      "Pops from the first of the sorted sets that exists."},
     {"zrandmember", -2, kRead, kFirst, For<RandomMembers, kSortedSet>, "key [count [WITHSCORES]]",

@@ -2,6 +2,7 @@
 #include <array>
 #include <optional>
 
+#include "node/commands/data/families.h"
 #include "node/commands/data/time_argument.h"
 #include "node/exec/call.h"
 
@@ -140,7 +141,7 @@ void GetEx(Call& call) {
 }
 
 void MGet(Call& call) {
-  call.transaction->Prefetch(call.session.database, KeysOf(call.command, call.arguments));
+  call.transaction->Prefetch(call.session.database, {call.arguments.subspan(1)});
   // A short request can name one long value many times, so the size is known first.
   size_t bytes = 0;
   for (size_t i = 1; i < call.arguments.size(); ++i) {
@@ -163,7 +164,7 @@ void PutPairs(const Call& call) {
 }
 
 void MSet(Call& call) {
-  call.transaction->Prefetch(call.session.database, KeysOf(call.command, call.arguments));
+  call.transaction->Prefetch(call.session.database, {call.arguments.subspan(1), 2});
   PutPairs(call);
   call.reply.Ok();
 }
@@ -230,26 +231,26 @@ void GetRange(Call& call) {
 
 using enum Command::Access;
 using enum Command::Keys;
+using enum Command::Flag;
 
 constexpr auto kStringCommands = std::to_array<Command>({
-    {"get", 2, kRead, kFirst, Get, "key", "Returns the value, or nil.", Command::kBrief},
+    {"get", 2, kRead, kFirst, Get, "key", "Returns the value, or nil.", kBrief | kFast},
     {"set", -3, kGrow, kFirst, Set,
      "key value [NX|XX|IFEQ old] [GET] [EX s|PX ms|EXAT unix-s|PXAT unix-ms|KEEPTTL]",
-     "Writes a value, and replaces the deadline.", Command::kBrief},
-    {"setex", 4, kGrow, kFirst, SetWithTime<kSeconds>, "key seconds value", "SET with EX.",
-     Command::kBrief},
+     "Writes a value, and replaces the deadline.", kBrief},
+    {"setex", 4, kGrow, kFirst, SetWithTime<kSeconds>, "key seconds value", "SET with EX.", kBrief},
     {"psetex", 4, kGrow, kFirst, SetWithTime<kMilliseconds>, "key ms value", "SET with PX.",
-     Command::kBrief},
-    {"setnx", 3, kGrow, kFirst, MSetNx, "key value", "Writes a key that is missing."},
-    {"getset", 3, kGrow, kFirst, GetSet, "key value", "SET with GET."},
-    {"getdel", 2, kWrite, kFirst, GetDel, "key", "Returns the value, and removes the key."},
+     kBrief},
+    {"setnx", 3, kGrow, kFirst, MSetNx, "key value", "Writes a key that is missing.", kFast},
+    {"getset", 3, kGrow, kFirst, GetSet, "key value", "SET with GET.", kFast},
+    {"getdel", 2, kWrite, kFirst, GetDel, "key", "Returns the value, and removes the key.", kFast},
     {"getex", -2, kWrite, kFirst, GetEx, "key [EX s|PX ms|EXAT unix-s|PXAT unix-ms|PERSIST]",
-     "Returns the value, and changes the deadline."},
-    {"mget", -2, kRead, kAll, MGet, "key...", "Returns each key's value, or nil."},
+     "Returns the value, and changes the deadline.", kFast},
+    {"mget", -2, kRead, kAll, MGet, "key...", "Returns each key's value, or nil.", kFast},
     {"mset", -3, kGrow, kPairs, MSet, "key value...", "Writes all the keys at once."},
     {"msetnx", -3, kGrow, kPairs, MSetNx, "key value...", "MSET, if all the keys are missing."},
-    {"strlen", 2, kRead, kFirst, StrLen, "key", "Returns the value's length."},
-    {"append", 3, kGrow, kFirst, Append, "key bytes", "Adds to the end of the value."},
+    {"strlen", 2, kRead, kFirst, StrLen, "key", "Returns the value's length.", kFast},
+    {"append", 3, kGrow, kFirst, Append, "key bytes", "Adds to the end of the value.", kFast},
     {"setrange", 4, kGrow, kFirst, SetRange, "key offset bytes",
      "Overwrites part of the value, padding with zero bytes."},
     {"getrange", 4, kRead, kFirst, GetRange, "key first last",

@@ -3,6 +3,7 @@
 #include <array>
 #include <optional>
 
+#include "node/commands/data/families.h"
 #include "node/exec/call.h"
 
 namespace lapse {
@@ -108,15 +109,12 @@ void Inspect(const Call& call) {
   item ? kTell(call, item) : call.reply.Nil();
 }
 
-void ObjectCommand(Call& call) {
-  constexpr auto kSubcommands = std::to_array<Subcommand>({
-      {"encoding", 3, 3, Inspect<ObjectEncoding>, "key: says how the value is stored."},
-      {"idletime", 3, 3, Inspect<ObjectIdleTime>, "key: returns the seconds since its last use."},
-      {"freq", 3, 3, Inspect<ObjectFreq>, "key: returns its counter under an LFU policy."},
-      {"refcount", 3, 3, Inspect<ObjectRefCount>, "key: returns 1."},
-  });
-  call.RunSubcommand(kSubcommands);
-}
+constexpr auto kObjectSubcommands = std::to_array<Subcommand>({
+    {"encoding", 3, 3, Inspect<ObjectEncoding>, "key: says how the value is stored."},
+    {"idletime", 3, 3, Inspect<ObjectIdleTime>, "key: returns the seconds since its last use."},
+    {"freq", 3, 3, Inspect<ObjectFreq>, "key: returns its counter under an LFU policy."},
+    {"refcount", 3, 3, Inspect<ObjectRefCount>, "key: returns 1."},
+});
 
 // The figure is exact, so there is nothing to sample.
 void MemoryUsage(const Call& call) {
@@ -131,28 +129,27 @@ void MemoryUsage(const Call& call) {
   item ? call.reply.Count(item.memory_bytes() + kCellBytes) : call.reply.Nil();
 }
 
-void MemoryCommand(Call& call) {
-  constexpr auto kSubcommands = std::to_array<Subcommand>({
-      {"usage", 3, SIZE_MAX, MemoryUsage, "key [SAMPLES n]: returns the bytes that it takes."},
-  });
-  call.RunSubcommand(kSubcommands);
-}
+constexpr auto kMemorySubcommands = std::to_array<Subcommand>({
+    {"usage", 3, SIZE_MAX, MemoryUsage, "key [SAMPLES n]: returns the bytes that it takes."},
+});
 
 using enum Command::Access;
 using enum Command::Keys;
+using enum Command::Flag;
 
 constexpr auto kValueCommands = std::to_array<Command>({
     {"rename", 3, kWrite, kFirstTwo, Rename<true>, "source target",
      "Moves a value and its deadline to another key. The whole value is logged."},
     {"renamenx", 3, kWrite, kFirstTwo, Rename<false>, "source target",
-     "RENAME, if the target is missing."},
-    {"move", 3, kWrite, kFirst, Move, "key database", "RENAMENX to another database."},
-    {"copy", -3, kGrow, kFirstTwo, Copy, "source target [DB database] [REPLACE]",
+     "RENAME, if the target is missing.", kFast},
+    {"move", 3, kWrite, kFirst, Move, "key database", "RENAMENX to another database.", kFast},
+    {"copy", -3, kGrow, kSourceAndSecond, Copy, "source target [DB database] [REPLACE]",
      "Copies a value and its deadline. The whole value is logged."},
-    {"object", -2, kRead, kSecond, ObjectCommand, "ENCODING|IDLETIME|FREQ|REFCOUNT key",
-     "Tells how a key is stored and used, without using it."},
-    {"memory", -2, kRead, kSecond, MemoryCommand, "USAGE key [SAMPLES n]",
-     "Returns the key's share of `used_memory`."},
+    {"object", -2, kRead, kSecond, BySubcommand, "ENCODING|IDLETIME|FREQ|REFCOUNT key",
+     "Tells how a key is stored and used, without using it.", 0, Command::Group::kGeneric,
+     kObjectSubcommands},
+    {"memory", -2, kRead, kSecond, BySubcommand, "USAGE key [SAMPLES n]",
+     "Returns the key's share of `used_memory`.", 0, Command::Group::kServer, kMemorySubcommands},
 });
 
 }  // namespace

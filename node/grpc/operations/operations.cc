@@ -65,8 +65,8 @@ void Recycle(v1::Result& result) {
 
 }  // namespace
 
-Operations::Operations(Core& core)
-    : gate_(core),
+Operations::Operations(Core& core, const CommandTable& commands)
+    : gate_(core, commands),
       lookahead_(core.store()),
       max_message_bytes_(core.options().grpc_message_bytes) {}
 
@@ -83,7 +83,7 @@ absl::Status Operations::Execute(uint32_t database, v1::Value& value) {
   session_->database = database;
   ValueReply reply(value);
   if (outer_ != nullptr) {
-    outer_->RunInside(*session_, arguments_, reply);
+    gate_.RunInside(*outer_, *session_, gate_.commands().Find(arguments_[0]), arguments_, reply);
   } else {
     gate_.Run(*session_, arguments_, reply, key_);
     if (session_->parking) return absl::AbortedError("parked");
@@ -369,7 +369,7 @@ absl::Status Operations::MakePlan(const OperationList& operations, Plan& plan) {
 }
 
 absl::Status Operations::AddToPlan() {
-  const Command* command = FindCommand(arguments_[0]);
+  const Command* command = gate_.commands().Find(arguments_[0]);
   if (command == nullptr) return StatusOfError(UnknownCommand(arguments_));
   const absl::string_view name = ToAbsl(command->name);
   if (!FitsArity(*command, arguments_.size())) {

@@ -17,7 +17,7 @@ namespace lapse {
 // Turns CacheService's requests into commands, and their replies into responses. For one thread.
 class Operations {
  public:
-  explicit Operations(Core& core);
+  Operations(Core& core, const CommandTable& commands);
 
   // If it leaves `session` parked, call it again later with the same three. Otherwise
   // the response has its header, and may be sent once

@@ -21,6 +21,7 @@
 #include "common/check.h"
 #include "common/random.h"
 #include "common/text.h"
+#include "node/commands/all_commands.h"
 #include "node/core/threads.h"
 #include "node/resp/resp_handler.h"
 #include "tests/bench/cpp/lock_sampler.h"
@@ -196,7 +197,7 @@ nlohmann::json Measure(Node& node, Workers& workers, const Operation& operation,
 struct LoggingNode {
   explicit LoggingNode(std::unique_ptr<Disk> opened)
       : disk(std::move(opened)),
-        node(TwoThreads(), *disk, SystemClock(), {.epoch_id = 1, .hash = 2}) {}
+        node(TwoThreads(), *disk, SystemClock(), {.epoch_id = 1, .hash = 2}, AllCommands()) {}
 
   static Options TwoThreads() {
     Options options;

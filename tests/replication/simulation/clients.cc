@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "node/commands/all_commands.h"
 #include "replication/format/history.h"
 #include "tests/replication/simulation/workload.h"
 
@@ -75,7 +76,7 @@ bool Clients::Resume(Machine& machine, Client& client) {
 void Clients::Submit(Machine& machine, Client& client, Words request) {
   const std::string& name = machine.name();
   Session& session = client.connection.session();
-  const Command& command = *FindCommand(request[0]);
+  const Command& command = *AllCommands().Find(request[0]);
   const bool writes = command.writes() || request[0] == "EXEC";
   const std::string reply = client.connection.RunInBatch(request);
   run_.Trace(name, request[0], " at ", machine.place().sequence, ": ", reply.substr(0, 100));

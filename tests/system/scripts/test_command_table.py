@@ -2,6 +2,7 @@ import re
 import subprocess
 
 import pytest
+import redis
 
 pytestmark = pytest.mark.release_only
 
@@ -30,6 +31,50 @@ def test_arity_keys_and_writes_are_rediss(primary, real_redis):
     assert differing == {"zrank", "zrevrank", "object", "memory", "replicaof", "slaveof"}
 
 
+def described(client):
+    """COMMAND's entries by name, with subcommands in the place of a command that has some."""
+    client.response_callbacks.clear()
+    entries = client.execute_command("COMMAND")
+    return {each[0].decode(): each for entry in entries for each in entry[9] or [entry]}
+
+
+@pytest.fixture
+def both_tables(primary, real_redis):
+    """Lapse's entry and Redis's, for each command or subcommand that both have."""
+    ours, theirs = described(primary.redis()), described(real_redis.client())
+    shared = {name: (ours[name], theirs[name]) for name in ours.keys() & theirs.keys()}
+    assert len(shared) > 190
+    assert {"client|kill", "object|encoding", "eval"} < shared.keys()
+    return shared
+
+
+def test_categories_are_rediss(both_tables):
+    ours = {name: set(entry[6]) for name, (entry, _) in both_tables.items()}
+    assert ours == {name: set(entry[6]) for name, (_, entry) in both_tables.items()}
+
+
+def test_each_key_is_read_or_written_as_in_redis(both_tables, primary, real_redis):
+    def keys_of(client, words):
+        client.response_callbacks.clear()
+        try:
+            keys = client.execute_command("COMMAND", "GETKEYS", *words)
+        except redis.ResponseError as error:
+            return str(error)
+        flagged = client.execute_command("COMMAND", "GETKEYSANDFLAGS", *words)
+        return keys, [(key, b"RO" in flags) for key, flags in flagged]
+
+    lapse, reference = primary.redis(), real_redis.client()
+    ours, theirs = {}, {}
+    for name, (_, entry) in both_tables.items():
+        arity, words = entry[1], name.split("|")
+        # Each argument is a number of its own, and the early ones can stand as `numkeys`.
+        # Redis 7.0's GETKEYS wants at least one.
+        words += map(str, range(len(words), max(arity, 2) if arity > 0 else 4 - arity))
+        ours[name], theirs[name] = keys_of(lapse, words), keys_of(reference, words)
+    assert ours["zunionstore"][1] == [(b"1", False), (b"3", True), (b"4", True)]
+    assert ours == theirs
+
+
 def test_getkeys_finds_the_keys_that_redis_finds(lapse, real_redis):
     for line in [
         "get a",
@@ -43,6 +88,8 @@ def test_getkeys_finds_the_keys_that_redis_finds(lapse, real_redis):
         "object encoding a",
         "zunionstore a 2 b c weights 1 2",
         "zunion 3 a b",
+        "zunion -1 a b",
+        "zunionstore a 3 b c",
         "lmpop 2 a b left",
         "eval text 2 a b c",
         "evalsha_ro text 0 a",
