@@ -1,5 +1,6 @@
 add_subdirectory(cpp)
 if(LAPSE_BUILD_PROGRAMS)
-  add_subdirectory(lab)
+  lapse_folder(lab/os USES lapse_common absl::function_ref HIDES absl::random_random)
+  lapse_folder(lab USES lapse_client lapse_client_lab_os HIDES absl::flat_hash_map)
   add_subdirectory(cli)
 endif()

@@ -4,7 +4,7 @@
 #include "absl/strings/match.h"
 #include "client/cli/grammar/parse.h"
 #include "client/cli/terminal/errors.h"
-#include "client/lab/interrupt.h"
+#include "client/lab/os/interrupt.h"
 
 namespace lapse::cli {
 namespace {

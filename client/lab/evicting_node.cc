@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
-#include "client/lab/interrupt.h"
+#include "client/lab/os/interrupt.h"
 #include "common/check.h"
 
 namespace lapse::lab {

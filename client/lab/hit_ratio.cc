@@ -6,7 +6,7 @@
 #include "absl/time/clock.h"
 #include "client/lab/evicting_node.h"
 #include "client/lab/exact_lru.h"
-#include "client/lab/stopwatch.h"
+#include "client/lab/os/stopwatch.h"
 #include "common/check.h"
 
 namespace lapse::lab {

@@ -7,8 +7,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
-#include "client/lab/interrupt.h"
-#include "client/lab/stopwatch.h"
+#include "client/lab/os/interrupt.h"
+#include "client/lab/os/stopwatch.h"
 #include "common/check.h"
 
 namespace lapse::lab {

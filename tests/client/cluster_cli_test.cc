@@ -8,7 +8,7 @@
 #include <thread>
 
 #include "absl/strings/str_cat.h"
-#include "client/lab/child_process.h"
+#include "client/lab/os/child_process.h"
 #include "tests/client/run_lapse.h"
 #include "tests/client/support.h"
 

@@ -7,10 +7,10 @@
 #include <utility>
 #include <vector>
 
-#include "client/lab/child_process.h"
 #include "client/lab/local_node.h"
-#include "client/lab/port_reservation.h"
-#include "client/lab/temp_dir.h"
+#include "client/lab/os/child_process.h"
+#include "client/lab/os/port_reservation.h"
+#include "client/lab/os/temp_dir.h"
 #include "tests/client/support.h"
 
 namespace lapse::lab {

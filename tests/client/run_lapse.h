@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "absl/strings/str_join.h"
-#include "client/lab/child_process.h"
+#include "client/lab/os/child_process.h"
 #include "tests/client/support.h"
 
 namespace lapse::lab {

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "absl/strings/match.h"
-#include "client/lab/child_process.h"
-#include "client/lab/temp_dir.h"
+#include "client/lab/os/child_process.h"
+#include "client/lab/os/temp_dir.h"
 #include "tests/client/support.h"
 
 namespace lapse::lab {

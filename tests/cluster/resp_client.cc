@@ -13,7 +13,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "client/lab/wait.h"
+#include "client/lab/os/wait.h"
 #include "common/text.h"
 
 namespace lapse::cluster {

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "absl/strings/str_split.h"
-#include "client/lab/temp_dir.h"
+#include "client/lab/os/temp_dir.h"
 #include "node/config/foreign_options.h"
 #include "node/config/option_table.h"
 #include "node/config/rewrite.h"

@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "client/lab/temp_dir.h"
+#include "client/lab/os/temp_dir.h"
 #include "node/config/option_table.h"
 #include "node/config/startup.h"
 #include "tests/support/manual_clock.h"

@@ -13,8 +13,8 @@
 #include <thread>
 #include <vector>
 
-#include "client/lab/port_reservation.h"
-#include "client/lab/wait.h"
+#include "client/lab/os/port_reservation.h"
+#include "client/lab/os/wait.h"
 #include "node/resp/resp_handler.h"
 #include "node/resp/resp_server.h"
 #include "tests/support/manual_clock.h"

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "client/lab/temp_dir.h"
+#include "client/lab/os/temp_dir.h"
 #include "replication/format/frame_file.h"
 #include "replication/format/manifest.h"
 #include "tests/support/manual_clock.h"

@@ -11,7 +11,7 @@
 #include "client/cli/bench/run.h"
 #include "client/cli/bench/transport.h"
 #include "client/cli/terminal/errors.h"
-#include "client/lab/interrupt.h"
+#include "client/lab/os/interrupt.h"
 #include "common/check.h"
 #include "common/text.h"
 

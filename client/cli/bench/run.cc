@@ -4,7 +4,7 @@
 #include <limits>
 
 #include "absl/strings/str_cat.h"
-#include "client/lab/interrupt.h"
+#include "client/lab/os/interrupt.h"
 #include "common/check.h"
 
 namespace lapse::cli::bench {

@@ -21,10 +21,10 @@ struct Route {
 absl::StatusOr<std::optional<Route>> PeerRouteTo(const Member& node,
                                                  const sdk::ClientOptions& options);
 
-// The first of `routes` by which the node at `from` reaches `to`, or else FAILED_PRECONDITION.
-// Any other error means that it could not tell. Requires: `to` has answered.
+// The first of `routes` by which the node at `from` reaches `to`, or else FAILED_PRECONDITION. A
+// node that cannot tell, as during an upgrade, is given `fallback`. Requires: `to` has answered.
 absl::StatusOr<Route> FindRoute(const std::string& from, const Member& to,
-                                const std::vector<Route>& routes,
+                                const std::vector<Route>& routes, const Route& fallback,
                                 const sdk::ClientOptions& options);
 
 }  // namespace lapse::cli

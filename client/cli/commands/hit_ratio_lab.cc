@@ -14,7 +14,7 @@
 #include "client/cli/terminal/progress_bar.h"
 #include "client/lab/exact_lru.h"
 #include "client/lab/hit_ratio.h"
-#include "client/lab/interrupt.h"
+#include "client/lab/os/interrupt.h"
 #include "client/lab/trace.h"
 #include "common/check.h"
 

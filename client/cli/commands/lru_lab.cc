@@ -13,7 +13,7 @@
 #include "client/cli/terminal/format.h"
 #include "client/cli/terminal/json.h"
 #include "client/cli/terminal/progress_bar.h"
-#include "client/lab/interrupt.h"
+#include "client/lab/os/interrupt.h"
 #include "client/lab/three_bands.h"
 #include "common/check.h"
 #include "common/descriptor.h"

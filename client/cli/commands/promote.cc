@@ -17,8 +17,8 @@
 #include "client/cli/commands/actions.h"
 #include "client/cli/terminal/errors.h"
 #include "client/cli/terminal/json.h"
-#include "client/lab/interrupt.h"
-#include "client/lab/wait.h"
+#include "client/lab/os/interrupt.h"
+#include "client/lab/os/wait.h"
 #include "common/address.h"
 #include "common/check.h"
 #include "common/text.h"
@@ -72,20 +72,6 @@ absl::Status CheckPromotable(const sdk::NodeStatus& target) {
   return absl::FailedPreconditionError("it cannot write its log: " + target.log_error);
 }
 
-// The route by which the node at `from` is to follow `target`. One that cannot tell, as during
-// an upgrade, is given `fallback`, and the switch reports whether it followed.
-absl::StatusOr<Route> ChooseRoute(const std::string& from, const Member& target,
-                                  const std::vector<Route>& routes, const Route& fallback,
-                                  const sdk::ClientOptions& options) {
-  absl::StatusOr<Route> route = FindRoute(from, target, routes, options);
-  if (route.ok()) return route;
-  if (!absl::IsFailedPrecondition(route.status())) return fallback;
-  return WithAdvice(
-      route.status(),
-      "nothing was changed. Each node needs masterauth and the TLS to follow another, "
-      "and peer-host if nodes know it by another name than clients do");
-}
-
 // A name comes before an address that the link shows, which a restart may change.
 absl::Status PlanRoutes(const Member& target, const Route& listed,
                         const sdk::ClientOptions& options, Plan& plan) {
@@ -98,10 +84,10 @@ absl::Status PlanRoutes(const Member& target, const Route& listed,
     if (address == listed.address) routes.push_back({link_address, target.status->resp_port});
   }
   LAPSE_ASSIGN_OR_RETURN(const Route first,
-                         ChooseRoute(plan.primary, target, routes, routes.front(), options));
+                         FindRoute(plan.primary, target, routes, routes.front(), options));
   plan.follow[plan.primary] = FollowCommand(first);
   for (const std::string& sibling : plan.siblings) {
-    LAPSE_ASSIGN_OR_RETURN(const Route route, ChooseRoute(sibling, target, routes, first, options));
+    LAPSE_ASSIGN_OR_RETURN(const Route route, FindRoute(sibling, target, routes, first, options));
     plan.follow[sibling] = FollowCommand(route);
   }
   return absl::OkStatus();
@@ -126,7 +112,7 @@ absl::StatusOr<Plan> MakeEtcdPlan(const Member& target, const Arguments& argumen
   for (const std::string& sibling : plan.siblings) {
     // One that is frozen would only hold up the switch.
     if (!AskForStatus(sibling, brief).status.ok()) continue;
-    LAPSE_RETURN_IF_ERROR(ChooseRoute(sibling, target, {route}, route, arguments.client).status());
+    LAPSE_RETURN_IF_ERROR(FindRoute(sibling, target, {route}, route, arguments.client).status());
   }
   return plan;
 }

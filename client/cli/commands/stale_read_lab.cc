@@ -10,7 +10,7 @@
 #include "client/cli/commands/actions.h"
 #include "client/cli/terminal/format.h"
 #include "client/cli/terminal/json.h"
-#include "client/lab/interrupt.h"
+#include "client/lab/os/interrupt.h"
 #include "client/lab/stale_read.h"
 #include "common/check.h"
 

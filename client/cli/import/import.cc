@@ -11,7 +11,7 @@
 #include "client/cli/import/report.h"
 #include "client/cli/import/source.h"
 #include "client/cli/import/target.h"
-#include "client/lab/interrupt.h"
+#include "client/lab/os/interrupt.h"
 #include "common/check.h"
 
 namespace lapse::cli {

@@ -6,7 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "client/cli/terminal/errors.h"
-#include "client/lab/interrupt.h"
+#include "client/lab/os/interrupt.h"
 #include "common/check.h"
 
 namespace lapse::cli {

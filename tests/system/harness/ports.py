@@ -11,7 +11,7 @@ def reserve_ports(stack: ExitStack) -> int:
         port = random.SystemRandom().randrange(12_000, 29_000)
         with suppress(OSError), ExitStack() as locks:
             for each in (port, port + 1000, port + 2000):
-                # The same lock as in client/lab/port_reservation.cc.
+                # The same lock as in client/lab/os/port_reservation.cc.
                 name = f"\0lapse-port-{each}".ljust(108, "\0")
                 locks.enter_context(socket.socket(socket.AF_UNIX)).bind(name)
                 with socket.socket() as probe:

@@ -1,4 +1,4 @@
-#include "client/lab/temp_dir.h"
+#include "client/lab/os/temp_dir.h"
 
 #include <cerrno>
 #include <cstdlib>

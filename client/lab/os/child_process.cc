@@ -1,4 +1,4 @@
-#include "client/lab/child_process.h"
+#include "client/lab/os/child_process.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>

@@ -1,4 +1,4 @@
-#include "client/lab/wait.h"
+#include "client/lab/os/wait.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "client/lab/port_reservation.h"
+#include "client/lab/os/port_reservation.h"
 
 #include <netinet/in.h>
 #include <sys/socket.h>

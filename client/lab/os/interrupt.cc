@@ -1,4 +1,4 @@
-#include "client/lab/interrupt.h"
+#include "client/lab/os/interrupt.h"
 
 #include <atomic>
 #include <csignal>

@@ -12,7 +12,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
-#include "client/lab/wait.h"
+#include "client/lab/os/wait.h"
 #include "common/descriptor.h"
 #include "common/mutex.h"
 
