@@ -8,7 +8,6 @@
 #include <thread>
 #include <utility>
 
-#include "absl/strings/match.h"
 #include "common/address.h"
 #include "common/check.h"
 #include "common/text.h"
@@ -81,6 +80,10 @@ class UpstreamLink::Attempt {
     }
     // Its own words then say more than a diagnosis could.
     answered_ = answered_ || channel->GetState(false) == GRPC_CHANNEL_READY;
+    const bool in_cycle = std::ranges::count(node_.journal().lineage().chain(), node_.id()) > 0;
+    const bool winner_not_ready =
+        link_.primary_.elected_epoch > 0 && ended.error_code() == grpc::StatusCode::UNAVAILABLE;
+    too_early_ = answered_ && !streamed_ && (in_cycle || winner_not_ready);
     if (ended.error_code() == grpc::StatusCode::UNAUTHENTICATED) {
       return absl::UnauthenticatedError(MessageOfRefusedLogin(password));
     }
@@ -97,6 +100,8 @@ class UpstreamLink::Attempt {
   bool refused() const { return receiver_.refused(); }
   bool answered() const { return answered_; }
   bool streamed() const { return streamed_; }
+  // For a moment, a switch passes through a cycle, and a winner has not yet taken over.
+  bool too_early() const { return too_early_; }
 
  private:
   using Stream = grpc::ClientReaderWriter<v1::FollowRequest, v1::FollowResponse>;
@@ -192,6 +197,7 @@ class UpstreamLink::Attempt {
   bool own_failure_ = false;
   bool answered_ = false;
   bool streamed_ = false;
+  bool too_early_ = false;
 };
 
 UpstreamLink::UpstreamLink(Node& node, const PrimaryAddress& primary, const TlsFiles& tls)
@@ -217,9 +223,7 @@ void UpstreamLink::Run(const std::stop_token& stop) {
       if (stop.stop_requested()) return;
       node_.links().OnUpstreamDown(error);
       node_.log().progress().Notify();
-      // For a moment, a switch passes through a cycle, and a winner has not yet taken over.
-      const bool may_pass = retry < kLongestRetry && (absl::StrContains(error, "cycle") ||
-                                                      absl::StrContains(error, "not begun epoch"));
+      const bool may_pass = retry < kLongestRetry && attempt.too_early();
       if (!may_pass && (std::exchange(last_error, error) != error || attempt.streamed())) {
         spdlog::warn("No link to the primary at {}, and retrying: {}", address_, error);
       }
