@@ -229,7 +229,8 @@ absl::Status RunUntilSignal(Node& node, GrpcServer& grpc_server, const TlsFiles&
         StartSteps("sync", node.log().wakeup(), [&] { return node.log().Maintain(); }),
         StartSteps("compact", node.compactor().wakeup(),
                    [&] { return node.compactor().RunSlice(); }),
-        StartSteps("apply", node.applier().wakeup(), [&] { return node.applier().RunSlice(); })};
+        StartSteps("apply", node.applier().faults().wakeup(),
+                   [&] { return node.applier().RunSlice(); })};
     KeepRole(node, tls, stop);
   }));
   threads.push_back(StartSteps("upkeep", node.chores().wakeup(), [&] {

@@ -74,7 +74,7 @@ class Core {
   bool has_latest_writes() const { return !is_replica() && !admission_.lacks_lease(); }
   // Of any other node: it holds all that the primary had at this monotonic time, if that is known.
   std::optional<absl::Duration> fresh_as_of() const {
-    return is_replica() ? applier_.fresh_as_of() : journal_.lease().until();
+    return is_replica() ? applier_.lag().fresh_as_of() : journal_.lease().until();
   }
 
   Options options() const { return config_.options(); }

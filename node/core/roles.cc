@@ -108,7 +108,7 @@ absl::Status Roles::Follow(const PrimaryAddress& primary) {
     }
     applier_.Start();
   }
-  applier_.ForgetFreshness();
+  applier_.faults().ForgetEchoes();
   journal_.lineage().SetChain({});
   journal_.log().files().NotifyListeners();
   links_.ResetUpstream();

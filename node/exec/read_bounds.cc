@@ -103,7 +103,7 @@ bool MeetsReadBound(const Call& call) {
   // needs a few. Each echo wakes this read, so with no limit a delayed replica would never rest.
   constexpr int kMaxUrgentProbes = 4;
   if (!fresh && linked && call.session.parking->urgent_probes++ < kMaxUrgentProbes) {
-    core.applier().ProbeUrgently();
+    core.applier().lag().ProbeUrgently();
   }
   if (waits) return false;
   if (!fresh) {

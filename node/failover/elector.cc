@@ -245,7 +245,7 @@ v1::Ballot Elector::MakeBallot() const {
   }
   absl::Status health = change_->result;
   health.Update(core_.log().error());
-  health.Update(core_.applier().state().error);
+  health.Update(core_.applier().error());
   if (!health.ok()) {
     ballot.set_trouble("has trouble with its log: " + Printable(MessageOf(health)));
   } else if (clock_.Monotonic() < unfit_until_) {

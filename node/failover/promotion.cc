@@ -32,7 +32,7 @@ absl::Status CheckPromotable(Core& core, const ElectionStatus& status, bool forc
   if (!core.is_replica() || force) return absl::OkStatus();
   const Links::Upstream link = core.links().upstream();
   if (!link.connected) return refuse("its link is down: " + link.error);
-  return core.applier().state().paused ? refuse("it is paused") : absl::OkStatus();
+  return core.applier().faults().paused() ? refuse("it is paused") : absl::OkStatus();
 }
 
 }  // namespace

@@ -111,7 +111,7 @@ class AdminService final : public v1::AdminService::Service {
                             const v1::PauseReplicaRequest* /*request*/,
                             v1::PauseReplicaResponse* response) override {
     if (!node_.is_replica()) return NotAReplica();
-    node_.applier().Pause();
+    node_.applier().faults().Pause();
     spdlog::info("Paused: records are received but not applied");
     return Done(*response);
   }
@@ -134,7 +134,7 @@ class AdminService final : public v1::AdminService::Service {
                              const v1::ResumeReplicaRequest* /*request*/,
                              v1::ResumeReplicaResponse* response) override {
     if (!node_.is_replica()) return NotAReplica();
-    node_.applier().Resume();
+    node_.applier().faults().Resume();
     spdlog::info("Resumed");
     return Done(*response);
   }
@@ -157,14 +157,14 @@ class AdminService final : public v1::AdminService::Service {
     if (!node_.is_replica()) return NotAReplica();
     Verifier& verifier = node_.applier().verifier();
     if (const absl::Status begun = verifier.Begin(); !begun.ok()) return ToGrpc(begun);
-    node_.applier().probe_wakeup().Notify();
+    node_.applier().lag().probe_wakeup().Notify();
     for (;; std::this_thread::sleep_for(kVerifyPollInterval)) {
       if (context->IsCancelled()) verifier.Fail(absl::CancelledError());
       if (!node_.links().upstream_connected() || node_.loading()) {
         verifier.Fail(absl::UnavailableError(
             "the replica is not following: it is syncing, or its link is down"));
       }
-      if (node_.applier().state().paused) {
+      if (node_.applier().faults().paused()) {
         verifier.Fail(absl::FailedPreconditionError("the replica is paused"));
       }
       if (const auto result = verifier.TakeResult()) {

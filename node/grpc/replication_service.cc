@@ -68,7 +68,7 @@ absl::Status ReplicationService::Serve(Follower& follower, Stream& stream) {
   Sender& sender = follower.sender;
   absl::StatusOr<v1::FollowResponse> begun = sender.Begin(hello);
   if (!begun.ok()) {
-    stream.Write(sender.Introduction());
+    stream.Write(sender.ChainResponse());
     return begun.status();
   }
   v1::FollowResponse& first = *begun;

@@ -25,15 +25,15 @@ constexpr absl::Duration kLeastLagThatIsStale = absl::Milliseconds(100);
 
 Reading::Upstream ReadUpstream(Node& node) {
   const Links::Upstream link = node.links().upstream();
-  const Applier::State applier = node.applier().state();
+  Applier& applier = node.applier();
   Reading::Upstream upstream{.link_up = link.connected && !node.loading(),
-                             .paused = applier.paused,
-                             .lag = {.time = applier.lag}};
+                             .paused = applier.faults().paused(),
+                             .lag = {.time = applier.lag().time()}};
   // Only the other end can say how much there is.
   if (upstream.link_up && link.heard_at > node.clock().Monotonic() - kLongSilence) {
-    const Backlog backlog = node.applier().backlog();
-    upstream.lag.records = backlog.records;
-    upstream.lag.bytes = backlog.bytes;
+    const LogDistance unapplied = applier.lag().unapplied();
+    upstream.lag.records = unapplied.records;
+    upstream.lag.bytes = unapplied.bytes;
   }
   return upstream;
 }
@@ -42,7 +42,7 @@ std::vector<Reading::Replica> ReadReplicas(Node& node) {
   std::vector<Reading::Replica> replicas;
   for (const Links::Replica& link : node.links().replicas()) {
     const Sender::Progress& progress = link.progress;
-    const Reading::Lag lag{progress.lag, progress.backlog.records, progress.backlog.bytes};
+    const Reading::Lag lag{progress.lag, progress.unapplied.records, progress.unapplied.bytes};
     replicas.push_back({.address = JoinHostPort(link.host, link.grpc_port),
                         .lag = progress.loading ? Reading::Lag() : lag,
                         .silence = progress.silence});
@@ -112,7 +112,7 @@ Reading ReadNode(Node& node) {
       .syncs_served = {counters.Total(Counter::kFullSyncs), counters.Total(Counter::kResumes)},
       .syncs_received = {counters.Total(Counter::kFullSyncsReceived),
                          counters.Total(Counter::kResumesReceived)},
-      .inconsistency_window = node.applier().inconsistency_window(),
+      .inconsistency_window = node.applier().lag().inconsistency_window().Read(),
       .expiry_delay = stats.expiry_delay,
       .store = stats.counters,
       .stale_reads_refused = counters.Total(Counter::kStaleReadsRefused),

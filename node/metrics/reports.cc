@@ -16,16 +16,16 @@ namespace {
 void ReportUpstream(Node& node, const PrimaryAddress& primary, const StoreCounters& counters,
                     v1::Upstream& report) {
   const Links::Upstream link = node.links().upstream();
-  const Applier::State applier = node.applier().state();
+  Applier& applier = node.applier();
   const v1::LinkState if_up = node.loading() ? v1::LINK_STATE_SYNCING : v1::LINK_STATE_STREAMING;
   report.set_address(link.AddressOf(primary));
   report.set_state(link.connected ? if_up : v1::LINK_STATE_DOWN);
   report.set_error(link.error);
   *report.mutable_received() =
       node.journal().lineage().PositionAt(node.log().files().end().sequence);
-  if (applier.lag) *report.mutable_lag() = ToProto(*applier.lag);
-  report.set_paused(applier.paused);
-  *report.mutable_apply_delay() = ToProto(applier.delay);
+  if (const auto lag = applier.lag().time()) *report.mutable_lag() = ToProto(*lag);
+  report.set_paused(applier.faults().paused());
+  *report.mutable_apply_delay() = ToProto(applier.faults().delay());
   report.set_due_reads_served(counters.due_reads_served);
   report.set_due_reads_hidden(counters.due_reads_hidden);
 }

@@ -122,7 +122,8 @@ class UpstreamLink::Attempt {
       }
       if (response.wants_receipt() && !hold) SendReceipt(stream);
       if (!prober.joinable()) {
-        prober = StartSteps("probe", node_.applier().probe_wakeup(), [&] { return Probe(stream); });
+        prober = StartSteps("probe", node_.applier().lag().probe_wakeup(),
+                            [&] { return Probe(stream); });
       }
       if (hold) {
         LAPSE_RETURN_IF_ERROR(ReceiveOnceResumed(response, stop));

@@ -158,7 +158,7 @@ void InSyncSet::Publish() {
     complete_at = std::min(complete_at, replica.complete_at);
     listed += replica.listed ? 1 : 0;
   }
-  // Before the replies are let go, so that none of those that lack a replica is sent.
+  // Before replies are released, so that none is sent for a record that lacks a replica.
   if (!synchronous() || listed >= least_replicas_) {
     unreplicated_after_ = UINT64_MAX;
   } else if (unreplicated_after_ == UINT64_MAX) {

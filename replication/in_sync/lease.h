@@ -77,8 +77,8 @@ class Lease {
   mutable Mutex mutex_;  // Also held to change the atomics.
   std::optional<Terms> terms_ ABSL_GUARDED_BY(mutex_);
   absl::Duration without_etcd_until_ ABSL_GUARDED_BY(mutex_) = -absl::InfiniteDuration();
-  std::map<uint64_t, Promised> promised_
-      ABSL_GUARDED_BY(mutex_);  // By node id, for those in the terms.
+  // By node id, for those in the terms.
+  std::map<uint64_t, Promised> promised_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace lapse

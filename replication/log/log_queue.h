@@ -20,7 +20,6 @@ class LogQueue {
  public:
   // More threads share them. Each one in use is a lock for every flush to take.
   static constexpr size_t kAppendBuffers = 8;
-  static constexpr size_t kLanes = kAppendBuffers;
   // The most that a buffer keeps of the memory which a burst needed.
   static constexpr size_t kKeptBufferBytes = size_t{1} << 20;
 
@@ -60,8 +59,8 @@ class LogQueue {
     // Of the last of them. It is copied there when the frame ends.
     FrameHeader open ABSL_GUARDED_BY(mutex);
     size_t open_offset ABSL_GUARDED_BY(mutex) = 0;
-    size_t timed_offset ABSL_GUARDED_BY(mutex) =
-        0;  // Of the last frame for which the clock was read.
+    // Of the last frame for which the clock was read.
+    size_t timed_offset ABSL_GUARDED_BY(mutex) = 0;
   };
 
   std::span<AppendBuffer> BuffersInUse();
@@ -73,8 +72,8 @@ class LogQueue {
   std::array<AppendBuffer, kAppendBuffers> buffers_;
 
   ByteBuffer received_ ABSL_GUARDED_BY(buffers_.front().mutex);
-  uint64_t framed_sequence_ ABSL_GUARDED_BY(buffers_.front().mutex) =
-      0;  // Any record after it is in a buffer.
+  // Any record after it is in a buffer.
+  uint64_t framed_sequence_ ABSL_GUARDED_BY(buffers_.front().mutex) = 0;
 
   size_t assigned_ = 0;
   std::array<ByteBuffer, kAppendBuffers> taken_;

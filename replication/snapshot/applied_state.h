@@ -33,15 +33,20 @@ class AppliedState {
  protected:
   // `syncing` is true during a full sync.
   AppliedState(Store& store, Log& log, const std::atomic<bool>& syncing)
-      : store_(store), log_(log), syncing_(syncing), replayer_(store, log.files()) {}
+      : log_(log), store_(store), syncing_(syncing), replayer_(store, log.files()) {}
 
-  Store& store_;
+  Replayer& replayer() ABSL_EXCLUSIVE_LOCKS_REQUIRED(apply_mutex_) { return replayer_; }
+
   Log& log_;
-  const std::atomic<bool>& syncing_;
-  Replayer replayer_;
+  Mutex apply_mutex_;
   std::atomic<bool> following_ = false;
   mutable Mutex state_mutex_;
   LogPlace applied_frames_ ABSL_GUARDED_BY(state_mutex_);
+
+ private:
+  Store& store_;
+  const std::atomic<bool>& syncing_;
+  Replayer replayer_;
 };
 
 }  // namespace lapse

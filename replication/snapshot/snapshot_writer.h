@@ -20,7 +20,6 @@ class SnapshotWriter {
  public:
   explicit SnapshotWriter(const AppliedState& applied)
       : store_(applied.store()), applied_(applied), progress_(applied.log().progress()) {}
-  SnapshotWriter(const auto& /*journal*/, const AppliedState& applied) : SnapshotWriter(applied) {}
 
   // Appends one frame to `out`. Requires: not done().
   void WriteFrame(ByteBuffer& out);

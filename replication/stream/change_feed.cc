@@ -66,7 +66,7 @@ absl::Status ChangeFeed::Place() {
   if (!LiesOn(history_, position_) || position_.sequence() > applier_.applied_sequence()) {
     // Only a replica that has heard from its primary knows where an epoch ended.
     const bool past_its_epoch = lineage.FitOf(position_) == Lineage::Fit::kPastItsEpoch;
-    if (applier_.following() && !(past_its_epoch && applier_.fresh_as_of())) {
+    if (applier_.following() && !(past_its_epoch && applier_.lag().fresh_as_of())) {
       return absl::UnavailableError("BEHIND the replica has not reached " + FormatToken(position_));
     }
     return absl::DataLossError(

@@ -5,7 +5,7 @@
 namespace lapse {
 
 uint64_t MessageSequencer::SequenceOf(const Message& message) {
-  if (const uint64_t known = message.sequence; known != Message::kUnsettled) return known;
+  if (const uint64_t known = message.sequence; known != Message::kUnsequenced) return known;
   if (!last_sequence_) {
     // A transaction appends its records before it lets go of its stripes.
     for (size_t stripe = 0; stripe < journal_.store().stripe_count(); ++stripe) {

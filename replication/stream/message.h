@@ -14,7 +14,7 @@ namespace lapse {
 // What was published on a channel. It is never logged. All who wait to hear it share one copy.
 struct Message {
   // It was published inside a transaction, whose records had no place in the log yet.
-  static constexpr uint64_t kUnsettled = UINT64_MAX;
+  static constexpr uint64_t kUnsequenced = UINT64_MAX;
   static constexpr size_t kOverheadBytes = 128;
 
   std::string channel;
@@ -23,7 +23,7 @@ struct Message {
   bool follows_write = false;
   // No one hears it before the log has this record. A subscriber reads it through a
   // MessageSequencer.
-  mutable std::atomic<uint64_t> sequence = kUnsettled;
+  mutable std::atomic<uint64_t> sequence = kUnsequenced;
 
   size_t bytes() const { return kOverheadBytes + channel.size() + payload.size(); }
 };

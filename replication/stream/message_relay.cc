@@ -8,7 +8,7 @@
 namespace lapse {
 namespace {
 
-// What an outlet takes out of its queue, and so beyond the limit's reach.
+// What a reader takes out of its queue, and so beyond the limit's reach.
 constexpr size_t kTakenBytes = size_t{1} << 20;
 
 }  // namespace
@@ -21,19 +21,19 @@ SharedMessage MessageRelay::Queue::Pop() {
   return message;
 }
 
-MessageRelay::Outlet::Outlet(MessageRelay& relay, Wakeup& wakeup) : relay_(relay), wakeup_(wakeup) {
+MessageRelay::Reader::Reader(MessageRelay& relay, Wakeup& wakeup) : relay_(relay), wakeup_(wakeup) {
   const MutexLock lock(relay_.mutex_);
   relay_.queues_.try_emplace(&wakeup_);
-  relay_.has_outlets_ = true;
+  relay_.has_readers_ = true;
 }
 
-MessageRelay::Outlet::~Outlet() {
+MessageRelay::Reader::~Reader() {
   const MutexLock lock(relay_.mutex_);
   relay_.queues_.erase(&wakeup_);
-  relay_.has_outlets_ = !relay_.queues_.empty();
+  relay_.has_readers_ = !relay_.queues_.empty();
 }
 
-bool MessageRelay::Outlet::Prepare() {
+bool MessageRelay::Reader::Prepare() {
   if (!taken_.empty()) return true;
   const MutexLock lock(relay_.mutex_);
   Queue& queue = relay_.queues_.at(&wakeup_);
@@ -43,7 +43,7 @@ bool MessageRelay::Outlet::Prepare() {
   return !taken_.empty();
 }
 
-void MessageRelay::Outlet::Fill(uint64_t sent_sequence, size_t most_bytes,
+void MessageRelay::Reader::Fill(uint64_t sent_sequence, size_t most_bytes,
                                 v1::FollowResponse& response) {
   for (size_t bytes = 0; bytes < most_bytes && !taken_.empty();) {
     const Message& message = *taken_.front();

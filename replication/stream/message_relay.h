@@ -29,12 +29,12 @@ class MessageRelay {
  public:
   // The messages for one replica, from now on. For the thread of its Sender, whose `wakeup` no
   // other shares.
-  class Outlet {
+  class Reader {
    public:
-    Outlet(MessageRelay& relay, Wakeup& wakeup);
-    Outlet(const Outlet&) = delete;
-    Outlet& operator=(const Outlet&) = delete;
-    ~Outlet();
+    Reader(MessageRelay& relay, Wakeup& wakeup);
+    Reader(const Reader&) = delete;
+    Reader& operator=(const Reader&) = delete;
+    ~Reader();
 
     // Whether any wait to be sent.
     bool Prepare();
@@ -59,7 +59,7 @@ class MessageRelay {
   void CountDropped() { ++dropped_; }
   void ResetDropped() { dropped_ = 0; }
 
-  bool has_outlets() const { return has_outlets_.load(std::memory_order_relaxed); }
+  bool has_readers() const { return has_readers_.load(std::memory_order_relaxed); }
   // Queues it for every replica.
   void Forward(const SharedMessage& message);
 
@@ -76,10 +76,10 @@ class MessageRelay {
   std::function<void(const SharedMessage&)> listener_ = [](const SharedMessage&) {};
   std::atomic<size_t> limit_bytes_ = size_t{32} << 20;
   std::atomic<uint64_t> dropped_ = 0;
-  std::atomic<bool> has_outlets_ = false;
+  std::atomic<bool> has_readers_ = false;
 
   Mutex mutex_;
-  std::map<Wakeup*, Queue> queues_ ABSL_GUARDED_BY(mutex_);  // One for each Outlet.
+  std::map<Wakeup*, Queue> queues_ ABSL_GUARDED_BY(mutex_);  // One for each Reader.
   Queue held_ ABSL_GUARDED_BY(mutex_);
 };
 

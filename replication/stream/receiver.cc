@@ -54,7 +54,7 @@ v1::Probe Receiver::MakeProbe() {
   if (const MutexLock lock(promise_mutex_); promise_) {
     *probe.mutable_promise() = *promise_;
   }
-  probe.set_urgent(applier_.TakeUrgency());
+  probe.set_urgent(applier_.lag().TakeUrgency());
   if (std::optional<v1::DigestRequest> request = applier_.verifier().TakeRequest()) {
     *probe.mutable_digest_request() = *std::move(request);
   }
@@ -71,7 +71,8 @@ std::optional<v1::Receipt> Receiver::MakeReceipt() const {
 }
 
 bool Receiver::MustHold(const v1::FollowResponse& response) const {
-  return (response.start().full_sync() || !response.snapshot().empty()) && applier_.state().paused;
+  return (response.start().full_sync() || !response.snapshot().empty()) &&
+         applier_.faults().paused();
 }
 
 absl::Status Receiver::Receive(const v1::FollowResponse& response) {
@@ -86,7 +87,7 @@ absl::Status Receiver::Receive(const v1::FollowResponse& response) {
     LAPSE_RETURN_IF_ERROR(Begin(response.start()));
     started_ = true;
   }
-  LAPSE_RETURN_IF_ERROR(applier_.state().error);
+  LAPSE_RETURN_IF_ERROR(applier_.error());
   if (response.has_promise_request()) {
     const MutexLock lock(promise_mutex_);
     promise_ = journal_.promises().Give(response.promise_request());
@@ -94,7 +95,7 @@ absl::Status Receiver::Receive(const v1::FollowResponse& response) {
   if (response.has_digests()) applier_.verifier().OnDigests(response.digests());
   if (absl::Status logged = ReceiveLog(response.log()); !logged.ok()) {
     // After a failed sync no link is made until a snapshot is written, which needs these applied.
-    applier_.OnArrival(journal_.log().last_sequence(), std::nullopt);
+    applier_.faults().OnArrival(journal_.log().last_sequence(), std::nullopt);
     return logged;
   }
   LAPSE_RETURN_IF_ERROR(ReceiveSnapshot(response.snapshot()));
@@ -106,11 +107,11 @@ absl::Status Receiver::Receive(const v1::FollowResponse& response) {
     clock_.Observe(echo.wall_clock_us(), clock_.Monotonic() - sent_at);
     if (!echo.lag_unknown()) fresh_as_of = sent_at - absl::Nanoseconds(echo.lag_ns());
   }
-  if (response.confirm_sequence() != 0) applier_.ProbeAt(response.confirm_sequence());
+  if (response.confirm_sequence() != 0) applier_.lag().ProbeAt(response.confirm_sequence());
   const uint64_t received = journal_.log().last_sequence();
-  applier_.NoteUnreceived({std::max(response.primary_sequence(), received) - received,
-                           response.unsent_bytes() + log_bytes_.size()});
-  applier_.OnArrival(received, fresh_as_of);
+  applier_.lag().NoteUnreceived({std::max(response.primary_sequence(), received) - received,
+                                 response.unsent_bytes() + log_bytes_.size()});
+  applier_.faults().OnArrival(received, fresh_as_of);
   return absl::OkStatus();
 }
 

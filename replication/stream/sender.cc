@@ -32,7 +32,7 @@ Sender::Sender(Journal& journal, Applier& applier, const Clock& clock, uint64_t 
       clock_(clock),
       node_id_(node_id),
       lineage_version_(journal.lineage().version()),
-      outlet_(applier.relay(), wakeup_),
+      messages_(applier.relay(), wakeup_),
       hold_(log_.files()),
       heard_at_(clock.Monotonic()) {
   log_.files().AddListener(wakeup_);
@@ -40,7 +40,7 @@ Sender::Sender(Journal& journal, Applier& applier, const Clock& clock, uint64_t 
 
 Sender::~Sender() { log_.files().RemoveListener(wakeup_); }
 
-v1::FollowResponse Sender::Introduction() const {
+v1::FollowResponse Sender::ChainResponse() const {
   v1::FollowResponse response;
   for (const uint64_t id : journal_.lineage().chain()) response.add_chain(id);
   response.add_chain(node_id_);
@@ -75,7 +75,7 @@ absl::Status Sender::CheckHello(const v1::Hello& hello, const v1::History& histo
 }
 
 absl::StatusOr<v1::FollowResponse> Sender::Begin(const v1::Hello& hello) {
-  v1::FollowResponse response = Introduction();
+  v1::FollowResponse response = ChainResponse();
   v1::Start& start = *response.mutable_start();
   *start.mutable_history() = journal_.lineage().history();
   LAPSE_RETURN_IF_ERROR(CheckHello(hello, start.history()));
@@ -158,12 +158,10 @@ void Sender::OnProbe(const v1::Probe& probe) {
   pending.echo.set_sent_at_ns(probe.sent_at_ns());
   // The lag is read first, since it is true of any later sequence too.
   if (applier_.following()) {
-    const std::optional<absl::Duration> fresh_as_of = applier_.fresh_as_of();
-    pending.echo.set_lag_unknown(!fresh_as_of);
-    if (fresh_as_of) {
-      pending.echo.set_lag_ns(absl::ToInt64Nanoseconds(clock_.Monotonic() - *fresh_as_of));
-    }
-    if (probe.urgent()) applier_.ProbeUrgently();
+    const std::optional<absl::Duration> lag = applier_.lag().time();
+    pending.echo.set_lag_unknown(!lag);
+    if (lag) pending.echo.set_lag_ns(absl::ToInt64Nanoseconds(*lag));
+    if (probe.urgent()) applier_.lag().ProbeUrgently();
   }
   // Without its lease a primary cannot say that it has the latest writes.
   const bool echoes = applier_.following() || journal_.lease().held();
@@ -244,7 +242,7 @@ absl::Status Sender::Fill(v1::FollowResponse& response) {
   }
 
   if (sync_ == nullptr && response.snapshot().empty()) AddDigests(response);
-  if (outlet_.Prepare()) AddMessages(response);
+  if (messages_.Prepare()) AddMessages(response);
 
   lock.lock();
   const bool holds_log = sync_ != nullptr || most_bytes_behind_;
@@ -304,7 +302,7 @@ void Sender::AddDigests(v1::FollowResponse& response) {
 }
 
 void Sender::AddUnsent(v1::FollowResponse& response) const {
-  const Backlog own = applier_.backlog();
+  const LogDistance own = applier_.lag().unapplied();
   const LogPlace end = applier_.sendable_end();
   const uint64_t applied = applier_.following() ? applier_.applied_sequence() : end.sequence;
   response.set_primary_sequence(applied + own.records);
@@ -315,7 +313,7 @@ void Sender::AddMessages(v1::FollowResponse& response) {
   const LogPlace end = applier_.sendable_end();
   if (sent_byte_ >= noted_end_.byte) sent_sequence_ = std::exchange(noted_end_, end).sequence;
   if (sent_byte_ >= end.byte) sent_sequence_ = end.sequence;
-  outlet_.Fill(sent_sequence_, kPieceBytes, response);
+  messages_.Fill(sent_sequence_, kPieceBytes, response);
 }
 
 absl::Duration Sender::silence() const {
@@ -328,7 +326,7 @@ absl::Duration Sender::stall() const {
   return sync_moved_at_ ? clock_.Monotonic() - *sync_moved_at_ : absl::ZeroDuration();
 }
 
-void Sender::Doubt() {
+void Sender::CountAsLoading() {
   const MutexLock lock(mutex_);
   loading_ = true;
 }
@@ -347,8 +345,8 @@ Sender::Progress Sender::progress() const {
     const int64_t age_ms = clock_.UnixMillis() - static_cast<int64_t>(header->detail);
     progress.lag = absl::Milliseconds(std::max<int64_t>(age_ms, 0));
     const LogPlace end = files.end();
-    progress.backlog = {end.sequence - std::min(progress.applied_sequence, end.sequence),
-                        end.byte - oldest->place.byte};
+    progress.unapplied = {end.sequence - std::min(progress.applied_sequence, end.sequence),
+                          end.byte - oldest->place.byte};
   }
   return progress;
 }

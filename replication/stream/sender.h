@@ -38,7 +38,7 @@ class Sender {
   // Chooses between resuming and a full sync, and returns the first response.
   absl::StatusOr<v1::FollowResponse> Begin(const v1::Hello& hello);
   // What to send before the error if that fails, so that a cycle can be found.
-  v1::FollowResponse Introduction() const;
+  v1::FollowResponse ChainResponse() const;
   // Fills `response`, or returns false if there is nothing to send until wakeup().
   absl::StatusOr<bool> Next(v1::FollowResponse& response);
   Wakeup& wakeup() { return wakeup_; }
@@ -55,7 +55,7 @@ class Sender {
     uint64_t applied_sequence = 0;
     // The age of the oldest record that the replica has not reported as applied.
     absl::Duration lag;
-    Backlog backlog;
+    LogDistance unapplied;
     absl::Duration silence;
   };
   Progress progress() const;
@@ -64,7 +64,7 @@ class Sender {
   // How long a full sync has kept the log from being trimmed, with no call of Next().
   absl::Duration stall() const;
   // Counts the replica as loading until its next probe.
-  void Doubt();
+  void CountAsLoading();
 
  private:
   // Something that may be sent only after the records up to `sequence`.
@@ -108,7 +108,7 @@ class Sender {
   std::atomic<uint64_t> received_sequence_ = UINT64_MAX;  // Until the first receipt.
   std::atomic<bool> promise_due_ = false;
 
-  MessageRelay::Outlet outlet_;
+  MessageRelay::Reader messages_;
   // The stream is cut anywhere, so what it has passed is known only at the ends that were noted.
   LogPlace noted_end_;
   uint64_t sent_sequence_ = 0;

@@ -248,8 +248,9 @@ TEST_F(RespHandlerTest, ClockIsReadAnewAfterAWriteHasWaitedForTheLog) {
   RespHandler::Workspace workspace(node.node());
   RespHandler client(workspace);
 
-  // The next sink after these shares the client's lane, and reads the clock while it holds that.
-  for (size_t lane = 1; lane < LogQueue::kLanes; ++lane) const LogSink passed(node->log());
+  // The next sink after these shares the client's buffer, and reads the clock while it holds that.
+  for (size_t buffer = 1; buffer < LogQueue::kAppendBuffers; ++buffer)
+    const LogSink passed(node->log());
   clock.sticks = true;
   std::jthread other_writer([&] {
     LogSink sink(node->log());

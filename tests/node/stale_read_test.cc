@@ -52,7 +52,7 @@ class StaleReadTest : public testing::Test {
 TEST_F(StaleReadTest, ServingReplicaAnswersWithAnExpiredKeyUntilItAppliesTheDel) {
   SetExpiredReads("serve");
   Replicate({"SET", "session", "secret", "PX", "500"});
-  replica_->applier().Pause();
+  replica_->applier().faults().Pause();
 
   clock_.Advance(Milliseconds(501));
   primary_.ExpireDueKeys();
@@ -69,7 +69,7 @@ TEST_F(StaleReadTest, ServingReplicaAnswersWithAnExpiredKeyUntilItAppliesTheDel)
 
 TEST_F(StaleReadTest, HidingReplicaHoldsAnExpiredKeyThatOnlyItsCountShows) {
   Replicate({"SET", "session", "secret", "PX", "500"});
-  replica_->applier().Pause();
+  replica_->applier().faults().Pause();
 
   clock_.Advance(Milliseconds(501));
   primary_.ExpireDueKeys();
@@ -88,7 +88,7 @@ TEST_F(StaleReadTest, HidingReplicaIsStillWrongAboutKeysThatWereDeletedShortened
   Replicate({"SET", "deleted", "d"});
   Replicate({"SET", "shortened", "s", "EX", "60"});
   Replicate({"SET", "extended", "e", "PX", "100"});
-  replica_->applier().Pause();
+  replica_->applier().faults().Pause();
   Replicate({"DEL", "deleted"});
   Replicate({"PEXPIRE", "shortened", "100"});
   Replicate({"EXPIRE", "extended", "60"});
@@ -166,7 +166,7 @@ TEST_F(StaleReadTest, NoCommandChangesAReplicasData) {
 }
 
 TEST_F(StaleReadTest, RecordsThatAreAppliedLateHaveTheEffectThatTheyHadInTime) {
-  replica_->applier().Pause();
+  replica_->applier().faults().Pause();
   Replicate({"SET", "renewed", "1", "PX", "10"});
   Replicate({"APPEND", "renewed", "2"});
   Replicate({"PERSIST", "renewed"});
@@ -195,13 +195,13 @@ TEST_F(StaleReadTest, PausedReplicaKeepsItsDataWhileAFullSyncWaits) {
   Replicate({"SET", "key", "old"});
   EXPECT_THAT(replica_->applier().Step(1, {}).status(),
               IsError(absl::StatusCode::kFailedPrecondition, "not paused"));
-  replica_->applier().Pause();
+  replica_->applier().faults().Pause();
   link_.Cut();
   ASSERT_OK(primary_.Restart(kPrimary, {"--appendonly", "no"}));
   replica_->roles().may_be_wiped() = true;
   Replicate({"SET", "key", "new"});
   EXPECT_EQ(replica_.Run({"GET", "key"}), "old");
-  replica_->applier().Resume();
+  replica_->applier().faults().Resume();
   ASSERT_OK(link_.CatchUp());
   EXPECT_EQ(replica_.Run({"GET", "key"}), "new");
 }

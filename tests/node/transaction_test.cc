@@ -83,7 +83,7 @@ TEST_F(MultiTest, AFullSyncAbortsAndLeavesWatchingSound) {
 
 TEST_F(MultiTest, ItWaitsWholeForAValueThatASnapshotIsReading) {
   Ask({"SET", "large", std::string(1'000'000, 'v')});
-  SnapshotWriter writer(node_->journal(), node_->applier());
+  SnapshotWriter writer(node_->applier());
   ByteBuffer frames;
   while (!writer.holds_pins()) writer.WriteFrame(frames);
   EXPECT_EQ(Transact(client_, {{"INCR", "n"}, {"APPEND", "large", "!"}}), "");

@@ -160,7 +160,7 @@ TEST_F(DurabilityTest, FilesStayWithinAFewTimesTheDataHoweverMuchIsWritten) {
 TEST_F(DurabilityTest, EditOfAValueThatASnapshotIsCopyingWaitsButItsRemovalDoesNot) {
   for (const bool removes : {false, true}) {
     node_.Run({"SET", "long", std::string(3'000'000, 'a')});
-    SnapshotWriter writer(node_->journal(), node_->applier());
+    SnapshotWriter writer(node_->applier());
     ByteBuffer frames;
     while (!writer.holds_pins()) writer.WriteFrame(frames);
 

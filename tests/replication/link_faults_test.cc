@@ -47,7 +47,7 @@ TEST_F(LinkFaultsTest, PausedReplicaOfAnotherHistoryConfirmsNothingAndItsSyncSta
   for (int i = 0; i < 10; ++i) primary_.Run({"INCR", "old"});
   ASSERT_OK(link_.CatchUp());
   EXPECT_EQ(link_.sender().stall(), absl::ZeroDuration());
-  replica_->applier().Pause();
+  replica_->applier().faults().Pause();
   replica_->roles().may_be_wiped() = true;
   link_.Cut();
   ASSERT_OK(primary_.Restart(kPrimary, {"--appendonly", "no"}));
@@ -59,7 +59,7 @@ TEST_F(LinkFaultsTest, PausedReplicaOfAnotherHistoryConfirmsNothingAndItsSyncSta
   EXPECT_EQ(Confirmed(), 0);
   EXPECT_EQ(link_.sender().stall(), absl::Minutes(1));
 
-  replica_->applier().Resume();
+  replica_->applier().faults().Resume();
   ASSERT_OK(link_.CatchUp());
   link_.Probe();
   clock_.Advance(absl::Minutes(1));
@@ -95,7 +95,7 @@ TEST_F(LinkFaultsTest, ReadThatWaitsOnADelayedReplicaAsksForFewProbes) {
   int probes = 0;
   for (int retry = 0; retry < 100; ++retry) {
     ASSERT_EQ(replica_.Run({"GET", "key"}), "");
-    probes += replica_->applier().TakeUrgency() ? 1 : 0;
+    probes += replica_->applier().lag().TakeUrgency() ? 1 : 0;
   }
   EXPECT_GT(probes, 0);
   EXPECT_LT(probes, 10);
@@ -108,7 +108,7 @@ TEST_F(LinkFaultsTest, JumpOfTheWallClockMakesKeysDueButNoLinkSilent) {
   ASSERT_OK(link_.CatchUp());
   clock_.StepWallClock(absl::Hours(48));
   EXPECT_EQ(link_.sender().silence(), absl::ZeroDuration());
-  EXPECT_EQ(replica_->applier().state().lag, absl::ZeroDuration());
+  EXPECT_EQ(replica_->applier().lag().time(), absl::ZeroDuration());
   primary_.ExpireDueKeys();
   ASSERT_OK(link_.CatchUp());
   EXPECT_EQ(replica_.Run({"DBSIZE"}), ":0");

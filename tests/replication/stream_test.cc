@@ -9,7 +9,6 @@
 #include <vector>
 
 #include "replication/format/compatibility.h"
-#include "replication/stream/delay_line.h"
 #include "storage/keyspace/replay.h"
 #include "tests/support/manual_clock.h"
 #include "tests/support/memory_link.h"
@@ -50,7 +49,7 @@ class StreamTest : public testing::Test {
 
   Sender NewSender() { return {primary_->journal(), primary_->applier(), clock_, primary_->id()}; }
 
-  std::optional<absl::Duration> lag() { return replica_->applier().state().lag; }
+  std::optional<absl::Duration> lag() { return replica_->applier().lag().time(); }
 
   ManualClock clock_;
   MemoryNode primary_{clock_, kPrimary};
@@ -80,9 +79,9 @@ TEST_F(StreamTest, LongValueIsSentAsItWasWhenItsChunkWasCopied) {
   primary_.Run({"SET", "long", std::string(3'000'000, 'a')});
   ASSERT_NO_FATAL_FAILURE(BeginFullSync());
   primary_.Run({"SETRANGE", "long", "5", "changed"});
-  replica_->applier().SetDelay(absl::Hours(1));
+  replica_->applier().faults().SetDelay(absl::Hours(1));
   ASSERT_OK(link_.Transfer());
-  replica_->applier().SetDelay(absl::ZeroDuration());
+  replica_->applier().faults().SetDelay(absl::ZeroDuration());
   ExpectToConverge();
 }
 
@@ -153,11 +152,11 @@ TEST_F(StreamTest, BacklogDecidesWhetherAReplicaThatWasAwayResumes) {
 TEST_F(StreamTest, PausedReplicaKeepsWhatItHasYetToApplyHoweverSmallItsBacklog) {
   ASSERT_OK(replica_.Restart(kReplica, {"--appendonly", "no", "--repl-backlog-size", "1"}));
   ASSERT_OK(link_.CatchUp());
-  replica_->applier().Pause();
+  replica_->applier().faults().Pause();
   WriteMegabytes(4);
   ASSERT_OK(link_.CatchUp());
   replica_.Maintain();
-  replica_->applier().Resume();
+  replica_->applier().faults().Resume();
   ExpectToConverge();
   EXPECT_EQ(link_.full_syncs(), 1);
 }
@@ -322,7 +321,7 @@ TEST_F(StreamTest, EchoCountsOnlyOnceEveryEarlierWriteIsApplied) {
 
 TEST_F(StreamTest, PrimaryReportsTheAgeOfTheOldestRecordThatIsNotConfirmed) {
   ASSERT_OK(link_.CatchUp());
-  replica_->applier().Pause();
+  replica_->applier().faults().Pause();
   for (int i = 0; i < 2; ++i) {
     primary_.Run({"INCR", "counter"});
     clock_.Advance(Milliseconds(30));
@@ -412,33 +411,33 @@ TEST_F(StreamTest, ReplicaKeepsItsDataFromAPrimaryThatRestartedEmptyUntilItIsTol
   ExpectToConverge();
 }
 
-TEST(DelayLineTest, ReleasesNothingEarlyAndLittleLateHoweverDenseTheArrivals) {
+TEST_F(StreamTest, DelayReleasesNothingEarlyAndLittleLateHoweverDenseTheArrivals) {
   constexpr int64_t kDelayTicks = 20'000;
-  DelayLine line;
-  line.set_delay(Milliseconds(kDelayTicks));
+  FaultControls& faults = replica_->applier().faults();
+  faults.SetDelay(Milliseconds(kDelayTicks));
   for (int64_t tick = 1; tick <= 3 * kDelayTicks; ++tick) {
-    line.Add(Milliseconds(tick), tick, std::nullopt);
-    line.Release(Milliseconds(tick));
-    const auto released = static_cast<int64_t>(line.released_sequence());
+    clock_.Advance(Milliseconds(1));
+    faults.OnArrival(tick, std::nullopt);
+    const auto released = static_cast<int64_t>(faults.Release().sequence);
     ASSERT_LE(released, std::max<int64_t>(tick - kDelayTicks, 0));
     ASSERT_GE(released, tick - kDelayTicks - kDelayTicks / 1'000);
   }
-  line.set_delay(absl::ZeroDuration());
-  EXPECT_EQ(line.Release(Milliseconds(3 * kDelayTicks)), absl::InfiniteDuration());
-  EXPECT_EQ(line.released_sequence(), 3 * kDelayTicks);
+  faults.SetDelay(absl::ZeroDuration());
+  const FaultControls::Released released = faults.Release();
+  EXPECT_EQ(released.wait, absl::InfiniteDuration());
+  EXPECT_EQ(released.sequence, 3 * kDelayTicks);
 }
 
-TEST(DelayLineTest, NeverOverstatesFreshnessAfterALongPause) {
+TEST_F(StreamTest, LagNeverOverstatesFreshnessAfterALongPause) {
   constexpr int64_t kProbes = 20'000;
-  DelayLine line;
-  for (int64_t i = 1; i <= kProbes; ++i) line.Add(Milliseconds(i), i, Milliseconds(i));
-  line.Release(Milliseconds(kProbes));
-  EXPECT_EQ(line.fresh_as_of(), std::nullopt);
+  Lag& measured = replica_->applier().lag();
+  for (int64_t i = 1; i <= kProbes; ++i) measured.OnEcho(i, Milliseconds(i));
+  EXPECT_EQ(measured.fresh_as_of(), std::nullopt);
   for (int64_t applied = 1; applied <= kProbes; ++applied) {
-    line.OnApplied(applied);
-    ASSERT_LE(line.fresh_as_of().value(), Milliseconds(applied));
+    measured.OnApplied(applied);
+    ASSERT_LE(measured.fresh_as_of().value(), Milliseconds(applied));
   }
-  EXPECT_EQ(line.fresh_as_of(), Milliseconds(kProbes));
+  EXPECT_EQ(measured.fresh_as_of(), Milliseconds(kProbes));
 }
 
 TEST(PrimaryClockTest, StepsBackOnlyAsFarAsTheRoundTripCannotExplain) {

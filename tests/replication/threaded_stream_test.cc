@@ -45,7 +45,7 @@ TEST_P(ThreadedStreamTest, ReplicaThatJoinsUnderWritesShowsWholeCommandsAndEndsE
   {
     Wakeup never;
     const std::array threads{std::jthread(write, 1), std::jthread(write, 2),
-                             StartSteps("apply", replica->applier().wakeup(),
+                             StartSteps("apply", replica->applier().faults().wakeup(),
                                         [&] { return replica->applier().RunSlice(); }),
                              StartSteps("others", never, [&] {
                                clock.Advance(absl::Milliseconds(20));

@@ -30,7 +30,7 @@ absl::Status MemoryLink::Connect() {
                          receiver_->MakeHello(replica_->roles().may_be_wiped(), epoch));
   absl::StatusOr<v1::FollowResponse> first = sender_->Begin(hello);
   if (!first.ok()) {
-    LAPSE_RETURN_IF_ERROR(receiver_->Receive(sender_->Introduction()));
+    LAPSE_RETURN_IF_ERROR(receiver_->Receive(sender_->ChainResponse()));
     return first.status();
   }
   ++(first->start().full_sync() ? full_syncs_ : resumes_);
@@ -110,7 +110,7 @@ absl::Status MemoryLink::Transfer() {
 absl::Status MemoryLink::CatchUp() {
   LAPSE_RETURN_IF_ERROR(Transfer());
   replica_.Apply();
-  return replica_->applier().state().error;
+  return replica_->applier().error();
 }
 
 }  // namespace lapse

@@ -201,7 +201,7 @@ void Stats(Report& report) {
 void Upstream(Report& report, const PrimaryAddress& primary) {
   Node& node = report.node;
   const Links::Upstream link = node.links().upstream();
-  const Applier::State applier = node.applier().state();
+  const std::optional<absl::Duration> lag = node.applier().lag().time();
   const bool syncing = link.connected && node.loading();
   const int64_t silent_s =
       link.heard_at ? absl::ToInt64Seconds(node.clock().Monotonic() - *link.heard_at) : -1;
@@ -223,8 +223,8 @@ void Upstream(Report& report, const PrimaryAddress& primary) {
   report.Add("slave_priority", report.options.replica_priority);
   report.AddFlag("slave_read_only", true);
   report.AddFlag("replica_announced", report.options.replica_announced);
-  report.Add("replica_lag_ms", applier.lag ? absl::ToInt64Milliseconds(*applier.lag) : -1);
-  report.AddFlag("replica_paused", applier.paused);
+  report.Add("replica_lag_ms", lag ? absl::ToInt64Milliseconds(*lag) : -1);
+  report.AddFlag("replica_paused", node.applier().faults().paused());
 }
 
 void Replication(Report& report) {

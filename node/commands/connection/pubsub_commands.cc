@@ -143,7 +143,7 @@ void Publish(Call& call) {
     return;
   }
   Node& node = NodeOf(call);
-  const bool forward = !node.is_replica() && node.applier().relay().has_outlets();
+  const bool forward = !node.is_replica() && node.applier().relay().has_readers();
   if (!forward && !node.broker().has_subscribers()) return call.reply.Count(0);
   const Log& log = node.log();
   // A transaction may write after it has published.

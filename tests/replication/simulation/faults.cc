@@ -66,7 +66,7 @@ void Cluster::Inject(Fault fault, Machine& machine) {
       break;
     case Fault::kApplyPause:
       run_.Trace(name, "paused");
-      if (replica) machine.node().applier().Pause();
+      if (replica) machine.node().applier().faults().Pause();
       break;
     case Fault::kMemoryLimit:
       machine.Configure("maxmemory-policy", run_.Pick(kPolicies));
@@ -128,7 +128,7 @@ void Cluster::ContinueHandover() {
 void Cluster::Heal(Machine& machine) {
   run_.Trace(machine.name(), "healed");
   machine.memory_node().disk().Mend();
-  machine.node().applier().Resume();
+  machine.node().applier().faults().Resume();
   machine.Configure("maxmemory", "0");
   machine.Configure("replica-apply-delay-ms", "0");
 }

@@ -58,7 +58,7 @@ uint64_t Machine::newest_epoch_id() {
 void Machine::Check() {
   const bool syncing = node_->journal().syncing();
   if (std::exchange(was_syncing_, syncing) && !syncing) survives_power_loss_ = {};
-  run_.Require(node_->applier().state().error.ok(), name_, "cannot apply its log");
+  run_.Require(node_->applier().error().ok(), name_, "cannot apply its log");
   if (node_->loading()) return;
   Fingerprint data = FingerprintOf(node_->store());
   const Place now = place();
@@ -112,7 +112,7 @@ void Machine::Compact() {
 
 void Machine::Apply() {
   Applier& applier = node_->applier();
-  if (applier.state().paused && !applier.loading() && run_.OneIn(2)) {
+  if (applier.faults().paused() && !applier.loading() && run_.OneIn(2)) {
     if (applier.Step(1, {}).value_or(0) > 0) run_.Count(name_, "step while paused");
   } else {
     applier.RunSlice();
@@ -169,7 +169,8 @@ void Machine::CutLink() {
 bool Machine::Verify() {
   Verifier& verifier = node_->applier().verifier();
   if (!std::exchange(verifying_, true)) verifier.Begin().IgnoreError();
-  if (!node_->links().upstream_connected() || node_->loading() || node_->applier().state().paused) {
+  if (!node_->links().upstream_connected() || node_->loading() ||
+      node_->applier().faults().paused()) {
     verifier.Fail(absl::UnavailableError("the replica is not following"));
   }
   const auto result = verifier.TakeResult();

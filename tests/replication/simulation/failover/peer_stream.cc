@@ -72,7 +72,7 @@ void PeerStream::Accept(const v1::Hello& hello) {
   sender_.emplace(node.journal(), node.applier(), node.deadline_clock(), node.id());
   absl::StatusOr<v1::FollowResponse> first = sender_->Begin(hello);
   if (!first.ok()) {
-    responses_.Put(sender_->Introduction());
+    responses_.Put(sender_->ChainResponse());
     return Refuse(first.status());
   }
   const v1::Start& start = first->start();
