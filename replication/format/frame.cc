@@ -1,9 +1,10 @@
 #include "replication/format/frame.h"
 
-#include <algorithm>
-#include <cstring>
+#include <isa-l/crc.h>
 
-#include "replication/format/crc.h"
+#include <algorithm>
+#include <climits>
+#include <cstring>
 
 namespace lapse {
 namespace {
@@ -13,6 +14,18 @@ uint32_t HeaderCrc(const FrameHeader& header) {
 }
 
 }  // namespace
+
+uint32_t Crc32c(std::string_view bytes, uint32_t before) {
+  uint32_t crc = ~before;
+  while (!bytes.empty()) {
+    const size_t count = std::min<size_t>(bytes.size(), INT_MAX);
+    // The library takes a pointer to non-const bytes, and only reads them.
+    auto* data = reinterpret_cast<unsigned char*>(const_cast<char*>(bytes.data()));
+    crc = crc32_iscsi(data, static_cast<int>(count), crc);
+    bytes.remove_prefix(count);
+  }
+  return ~crc;
+}
 
 size_t BeginFrame(ByteBuffer& out) {
   const size_t offset = out.size();

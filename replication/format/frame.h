@@ -60,6 +60,9 @@ struct Frame {
   std::string_view payload() const { return bytes.substr(sizeof(FrameHeader)); }
 };
 
+// `before` is the CRC32C of the bytes that precede these, if any do.
+uint32_t Crc32c(std::string_view bytes, uint32_t before = 0);
+
 // Leaves room for a header at the end of `out`, and returns its offset.
 size_t BeginFrame(ByteBuffer& out);
 // Makes a frame of all that follows `offset`. It still lacks its checksums.

@@ -46,7 +46,7 @@ absl::Status FrameFileWriter::Append(std::string_view frames) {
 
 absl::StatusOr<FrameFileReader> FrameFileReader::Open(const File& file, std::string_view type) {
   LAPSE_ASSIGN_OR_RETURN(const uint64_t file_bytes, file.Size());
-  FrameFileReader reader(file, file_bytes);
+  FrameFileReader reader(file, 0, file_bytes);
   LAPSE_RETURN_IF_ERROR(reader.ReadMore());
   const std::string_view start = reader.buffer_.view();
   for (uint32_t version = 1; version <= kFormatVersion; ++version) {
@@ -69,7 +69,8 @@ absl::StatusOr<FrameFileReader> FrameFileReader::Open(const File& file, std::str
 }
 
 absl::StatusOr<std::optional<Frame>> FrameFileReader::Next() {
-  while (offset() < file_bytes_) {
+  at_bad_frame_ = false;
+  while (!done()) {
     absl::StatusOr<std::optional<Frame>> frame = TakeFrame(buffer_);
     if (frame.ok() && frame->has_value()) return frame;
     if (!frame.ok() || read_bytes_ == file_bytes_) {
@@ -81,22 +82,17 @@ absl::StatusOr<std::optional<Frame>> FrameFileReader::Next() {
   return std::optional<Frame>();
 }
 
-absl::StatusOr<uint64_t> FrameFileReader::SyncedSequenceFrom(uint64_t offset) const {
-  uint64_t synced = 0;
-  std::string block;
-  while (offset + sizeof(FrameHeader) <= file_bytes_) {
-    block.resize(std::min<uint64_t>(kFileReadBytes, file_bytes_ - offset));
-    LAPSE_RETURN_IF_ERROR(file_->ReadAt(offset, block));
-    uint64_t at = 0;
-    while (at + sizeof(FrameHeader) <= block.size()) {
-      const std::optional<FrameHeader> header = ReadLogHeader(std::string_view(block).substr(at));
-      if (header) synced = std::max(synced, header->synced_sequence());
-      // A value may hold anything, so a payload is skipped if its size is known.
-      at += header ? header->frame_bytes() : 1;
-    }
-    offset += at;
+absl::StatusOr<std::optional<FrameHeader>> FrameFileReader::PeekLogHeader() {
+  if (buffer_.size() < sizeof(FrameHeader) && read_bytes_ < file_bytes_) {
+    LAPSE_RETURN_IF_ERROR(ReadMore());
   }
-  return synced;
+  return ReadLogHeader(buffer_.view());
+}
+
+void FrameFileReader::Skip(uint64_t bytes) {
+  const uint64_t buffered = std::min<uint64_t>(bytes, buffer_.size());
+  buffer_.Consume(buffered);
+  read_bytes_ += std::min(bytes - buffered, file_bytes_ - read_bytes_);
 }
 
 absl::Status FrameFileReader::Damage(uint64_t offset, std::string_view cause) const {

@@ -44,9 +44,17 @@ class FrameFileReader {
  public:
   // Checks the first line. `file` must outlive the reader.
   static absl::StatusOr<FrameFileReader> Open(const File& file, std::string_view type);
+  // Reads the bytes from `begin` to `end`, whatever the first line says.
+  FrameFileReader(const File& file, uint64_t begin, uint64_t end)
+      : file_(&file), file_bytes_(end), read_bytes_(begin) {}
 
   // Empty at the end of the file. A frame lasts until the next call.
   absl::StatusOr<std::optional<Frame>> Next();
+  // Empty unless an intact header of a log frame or a sync mark is next.
+  absl::StatusOr<std::optional<FrameHeader>> PeekLogHeader();
+  // Goes past damage.
+  void Skip(uint64_t bytes);
+  bool done() const { return offset() >= file_bytes_; }
 
   // Where the next frame begins, or the one that Next() failed on.
   uint64_t offset() const { return read_bytes_ - buffer_.size(); }
@@ -55,20 +63,15 @@ class FrameFileReader {
   // After Next() failed: true if that was for the frame's bytes, and not for the disk.
   bool at_bad_frame() const { return at_bad_frame_; }
 
-  // The last record that any intact header of a log, from `offset` on, says was synced.
-  absl::StatusOr<uint64_t> SyncedSequenceFrom(uint64_t offset) const;
-
   absl::Status Damage(uint64_t offset, std::string_view cause) const;
 
  private:
-  FrameFileReader(const File& file, uint64_t file_bytes) : file_(&file), file_bytes_(file_bytes) {}
-
   absl::Status ReadMore();
 
   const File* file_;
   uint64_t file_bytes_;
+  uint64_t read_bytes_;
   uint32_t version_ = 0;
-  uint64_t read_bytes_ = 0;
   ByteBuffer buffer_;
   bool at_bad_frame_ = false;
 };

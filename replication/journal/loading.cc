@@ -110,7 +110,7 @@ absl::Status LoadStore(DataFiles& data, Store& store, SetAsideFiles& set_aside,
     return Stopped(stop);
   };
   const absl::StatusOr<ScannedLog> scanned =
-      ScanLog(disk, Disk::Mode::kWrite, manifest, {add_file, add_frame});
+      ScanLog(disk, manifest, add_frame, Disk::Mode::kWrite, add_file);
   LAPSE_RETURN_IF_ERROR(WithRepairHint(scanned.status(), disk));
   v1::LogFile& last = *manifest.mutable_log_files()->rbegin();
   last.set_start_sequence(scanned->last_start_sequence);

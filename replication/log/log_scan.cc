@@ -1,5 +1,6 @@
 #include "replication/log/log_scan.h"
 
+#include <algorithm>
 #include <optional>
 #include <utility>
 
@@ -55,10 +56,22 @@ absl::StatusOr<FramesEnd> ScanFrames(FrameFileReader& reader, bool unconfirmed,
   }
 }
 
+// The last record that any intact header from `offset` to `end` says was synced.
+absl::StatusOr<uint64_t> SyncedSequence(const File& file, uint64_t offset, uint64_t end) {
+  uint64_t synced = 0;
+  for (FrameFileReader reader(file, offset, end); !reader.done();) {
+    LAPSE_ASSIGN_OR_RETURN(const std::optional<FrameHeader> header, reader.PeekLogHeader());
+    if (header) synced = std::max(synced, header->synced_sequence());
+    // A value may hold anything, so a payload is skipped if its size is known.
+    reader.Skip(header ? header->frame_bytes() : 1);
+  }
+  return synced;
+}
+
 }  // namespace
 
-absl::StatusOr<ScannedLog> ScanLog(Disk& disk, Disk::Mode mode, const v1::Manifest& manifest,
-                                   LogScanVisitor visitor) {
+absl::StatusOr<ScannedLog> ScanLog(Disk& disk, const v1::Manifest& manifest, FrameVisitor on_frame,
+                                   Disk::Mode mode, const FileVisitor& on_file) {
   const auto& listed = manifest.log_files();
   // The newest first, so that in a running node's log none is seen to be ahead of the one before.
   std::vector<absl::StatusOr<OpenedLog>> opened;
@@ -69,10 +82,10 @@ absl::StatusOr<ScannedLog> ScanLog(Disk& disk, Disk::Mode mode, const v1::Manife
   for (int i = 0; i < listed.size(); ++i, opened.pop_back()) {
     LAPSE_RETURN_IF_ERROR(opened.back().status());
     auto& [file, reader] = *opened.back();
-    visitor.on_file(file, reader.offset());
+    if (on_file) on_file(file, reader.offset());
     scanned.last_start_sequence = sequence;
     LAPSE_ASSIGN_OR_RETURN(const FramesEnd end,
-                           ScanFrames(reader, listed[i].unconfirmed(), visitor.on_frame, sequence));
+                           ScanFrames(reader, listed[i].unconfirmed(), on_frame, sequence));
     scanned.last_end_offset = end.offset;
     scanned.last_format_version = reader.version();
     // A file is known to be whole once the next one is confirmed.
@@ -82,17 +95,13 @@ absl::StatusOr<ScannedLog> ScanLog(Disk& disk, Disk::Mode mode, const v1::Manife
         return reader.Damage(end.offset, "it does not end where the next log file starts");
       }
     } else if (!end.flaw.ok()) {
-      LAPSE_ASSIGN_OR_RETURN(const uint64_t synced, reader.SyncedSequenceFrom(end.offset));
+      LAPSE_ASSIGN_OR_RETURN(const uint64_t synced,
+                             SyncedSequence(*file, end.offset, reader.file_bytes()));
       if (synced > sequence) return end.flaw;
       scanned.torn_tails.push_back({file, end.offset, reader.file_bytes() - end.offset});
     }
   }
   return scanned;
-}
-
-absl::StatusOr<ScannedLog> ScanLog(Disk& disk, const v1::Manifest& manifest,
-                                   FrameVisitor on_frame) {
-  return ScanLog(disk, Disk::Mode::kRead, manifest, {[](const auto&, uint64_t) {}, on_frame});
 }
 
 }  // namespace lapse

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -16,11 +17,8 @@ using FrameVisitor = absl::FunctionRef<absl::Status(const Frame&)>;
 
 inline absl::Status AcceptFrame(const Frame& /*frame*/) { return absl::OkStatus(); }
 
-struct LogScanVisitor {
-  // A file's frames begin at `offset`.
-  absl::FunctionRef<void(const std::shared_ptr<File>& file, uint64_t offset)> on_file;
-  FrameVisitor on_frame;
-};
+// The file's frames begin at `offset`.
+using FileVisitor = std::function<void(const std::shared_ptr<File>& file, uint64_t offset)>;
 
 // The end of a file, from the first write that a crash did not leave whole.
 struct TornTail {
@@ -41,11 +39,9 @@ struct ScannedLog {
 };
 
 // Reads and checks the log files that `manifest` lists, and changes none.
-absl::StatusOr<ScannedLog> ScanLog(Disk& disk, Disk::Mode mode, const v1::Manifest& manifest,
-                                   LogScanVisitor visitor);
-
-// The same, for a caller that keeps no file.
 absl::StatusOr<ScannedLog> ScanLog(Disk& disk, const v1::Manifest& manifest,
-                                   FrameVisitor on_frame = AcceptFrame);
+                                   FrameVisitor on_frame = AcceptFrame,
+                                   Disk::Mode mode = Disk::Mode::kRead,
+                                   const FileVisitor& on_file = {});
 
 }  // namespace lapse

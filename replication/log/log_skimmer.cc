@@ -8,7 +8,6 @@
 #include "absl/strings/str_cat.h"
 #include "common/check.h"
 #include "lapse/v1/log.pb.h"
-#include "replication/format/crc.h"
 #include "replication/format/frame.h"
 
 namespace lapse {
