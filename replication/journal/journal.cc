@@ -6,7 +6,6 @@
 #include "absl/strings/str_cat.h"
 #include "common/check.h"
 #include "replication/format/manifest.h"
-#include "replication/journal/loading.h"
 #include "storage/keyspace/locked_stripes.h"
 
 namespace lapse {

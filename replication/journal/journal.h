@@ -19,7 +19,7 @@
 #include "replication/in_sync/promises.h"
 #include "replication/journal/data_files.h"
 #include "replication/journal/lineage.h"
-#include "replication/journal/load_progress.h"
+#include "replication/journal/loading.h"
 #include "replication/journal/set_aside_files.h"
 #include "replication/log/log.h"
 #include "storage/keyspace/store.h"

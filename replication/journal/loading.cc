@@ -1,12 +1,16 @@
 #include "replication/journal/loading.h"
 
+#include <spdlog/spdlog.h>
+
 #include <string>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "common/check.h"
 #include "common/text.h"
+#include "replication/format/history.h"
 #include "replication/format/manifest.h"
-#include "replication/journal/torn_tail.h"
+#include "replication/log/log_salvage.h"
 #include "replication/log/log_scan.h"
 #include "replication/snapshot/replayer.h"
 #include "replication/snapshot/snapshot_scan.h"
@@ -88,6 +92,58 @@ absl::Status Replay(DataFiles& data, const v1::Manifest& manifest, Store& store,
       return WithRepairHint(WithContext(applied, "cannot replay " + place), disk);
     }
     LAPSE_RETURN_IF_ERROR(report_progress());
+  }
+  return absl::OkStatus();
+}
+
+absl::Status AppendPieces(const std::vector<LogPiece>& pieces, FrameFileWriter& file) {
+  absl::Status written;
+  const auto append = [&](const Frame& frame) {
+    written = file.Append(frame.bytes);
+    return written.ok();
+  };
+  for (const LogPiece& piece : pieces) {
+    LAPSE_RETURN_IF_ERROR(VisitFrames(piece, append));
+    LAPSE_RETURN_IF_ERROR(written);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status KeepIntactRecords(const ScannedLog& log, const v1::History& history, Disk& disk,
+                               SetAsideFiles& set_aside) {
+  SalvagedLog intact;
+  for (const TornTail& torn : log.torn_tails) {
+    LAPSE_RETURN_IF_ERROR(SalvageFrom(torn.file, torn.offset, intact));
+  }
+  std::erase_if(intact.pieces,
+                [&](const LogPiece& piece) { return piece.start_sequence < log.end_sequence; });
+  if (intact.pieces.empty()) return absl::OkStatus();
+  const v1::Position last = AuthorIn(history, intact.pieces.back().end_sequence);
+  set_aside.Count(log.end_sequence, last);
+  const std::string name = SetAsideFiles::NameOf(last, "-after-hole");
+  const auto fill = [&](FrameFileWriter& file) { return AppendPieces(intact.pieces, file); };
+  // An earlier start may have written it, and then cut only some of the tails.
+  const bool written = disk.Open(name, Disk::Mode::kRead).ok();
+  LAPSE_RETURN_IF_ERROR(written ? set_aside.Adopt(name) : set_aside.Write(name, fill));
+  spdlog::warn(
+      "The log has a hole after record {}, where it was not yet synced. What is left of the "
+      "records up to {} is set aside. See it with: lapsed --dump-log {}/{}",
+      log.end_sequence, last.sequence(), Printable(disk.path()), name);
+  return absl::OkStatus();
+}
+
+// Cuts the torn tails of `log`, and leaves its files to be synced. Intact records that follow a
+// hole cannot be applied, and are first set aside if the disk has room.
+absl::Status CutTornTails(const ScannedLog& log, const v1::History& history, Disk& disk,
+                          SetAsideFiles& set_aside) {
+  // A full disk must not stop the start, for records that `appendfsync` allowed it to lose.
+  if (const absl::Status kept = KeepIntactRecords(log, history, disk, set_aside); !kept.ok()) {
+    spdlog::warn("Cannot set aside the records that follow a hole in the log: {}", MessageOf(kept));
+  }
+  for (const TornTail& torn : log.torn_tails) {
+    spdlog::warn("Cutting a torn tail of {} bytes from {} at offset {}", torn.bytes,
+                 torn.file->path(), torn.offset);
+    LAPSE_RETURN_IF_ERROR(torn.file->Truncate(torn.offset));
   }
   return absl::OkStatus();
 }

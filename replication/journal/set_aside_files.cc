@@ -16,16 +16,8 @@ constexpr const char* kSetAsideSuffix = ".lapse";
 
 }  // namespace
 
-std::string SetAsideFiles::RecordsName(const v1::Position& last) {
-  return kSetAsidePrefix + FormatToken(last) + kSetAsideSuffix;
-}
-
-std::string SetAsideFiles::KeysName(const v1::Position& last) {
-  return kSetAsidePrefix + FormatToken(last) + "-all-keys" + kSetAsideSuffix;
-}
-
-std::string SetAsideFiles::AfterHoleName(const v1::Position& last) {
-  return kSetAsidePrefix + FormatToken(last) + "-after-hole" + kSetAsideSuffix;
+std::string SetAsideFiles::NameOf(const v1::Position& last, const char* kind) {
+  return kSetAsidePrefix + FormatToken(last) + kind + kSetAsideSuffix;
 }
 
 absl::Status SetAsideFiles::Find() {
@@ -34,14 +26,29 @@ absl::Status SetAsideFiles::Find() {
     if (!name.starts_with(kSetAsidePrefix) || !name.ends_with(kSetAsideSuffix)) continue;
     spdlog::warn("Writes that this node dropped are still set aside in {}",
                  Printable(disk_.path() + "/" + name));
-    Add(name);
+    const MutexLock lock(mutex_);
+    names_.insert(name);
   }
   return absl::OkStatus();
 }
 
-void SetAsideFiles::Add(const std::string& name) {
-  const MutexLock lock(mutex_);
+absl::Status SetAsideFiles::Write(const std::string& name,
+                                  absl::FunctionRef<absl::Status(FrameFileWriter&)> fill,
+                                  const std::string& draft) {
+  LAPSE_ASSIGN_OR_RETURN(FrameFileWriter file, FrameFileWriter::Create(disk_, draft, "log"));
+  absl::Status written = fill(file);
+  if (written.ok()) written = file.Sync();
+  if (written.ok()) written = disk_.Rename(draft, name);
+  if (written.ok()) return Adopt(name);
+  disk_.Remove(draft).IgnoreError();
+  return written;
+}
+
+absl::Status SetAsideFiles::Adopt(const std::string& name) {
+  MutexLock lock(mutex_);
   names_.insert(name);
+  lock.unlock();
+  return disk_.Sync();
 }
 
 uint64_t SetAsideFiles::Uncounted(uint64_t shared, const v1::Position& last) const {

@@ -5,31 +5,33 @@
 #include <string>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "common/mutex.h"
 #include "lapse/v1/common.pb.h"
-#include "replication/format/disk.h"
+#include "replication/format/frame_file.h"
 
 namespace lapse {
 
-// What a node has set aside, for its metrics and its status. Thread-safe.
+// The log files that hold the writes which a node dropped. Nothing removes them. Thread-safe.
 class SetAsideFiles {
  public:
-  // A file has this name until it is whole.
   static constexpr const char* kDraftName = "unfinished-set-aside.lapse";
 
   explicit SetAsideFiles(Disk& disk) : disk_(disk) {}
 
-  // The file of the records up to `last` that were dropped.
-  static std::string RecordsName(const v1::Position& last);
-  // The file of all the keys as of `last`.
-  static std::string KeysName(const v1::Position& last);
-  // The file of the intact records up to `last` that followed a hole in the log.
-  static std::string AfterHoleName(const v1::Position& last);
+  // The file of what was dropped up to `last`. `kind` is empty, "-all-keys" or "-after-hole".
+  static std::string NameOf(const v1::Position& last, const char* kind);
 
   // Finds the files of earlier runs.
   absl::Status Find();
-  void Add(const std::string& name);
+  // Makes the file `name` of the frames that `fill` appends. It is called `draft` until it is
+  // whole.
+  absl::Status Write(const std::string& name,
+                     absl::FunctionRef<absl::Status(FrameFileWriter&)> fill,
+                     const std::string& draft = kDraftName);
+  // Lists a file that is whole, and makes its name durable.
+  absl::Status Adopt(const std::string& name);
   // Counts the records from after `shared` up to `last`, unless the last call counted them.
   void Count(uint64_t shared, const v1::Position& last);
   // Whether the last Count() covered these records.

@@ -9,7 +9,6 @@
 #include "absl/strings/str_cat.h"
 #include "common/check.h"
 #include "common/text.h"
-#include "replication/format/file_copy.h"
 #include "replication/format/frame_file.h"
 #include "replication/format/history.h"
 #include "replication/format/manifest.h"
@@ -19,75 +18,47 @@
 namespace lapse {
 namespace {
 
-// Writes the files of one full sync. Each is a draft until it is whole.
-class SetAsideWriter {
- public:
-  // Nodes that are not durable may share a dir, and so need drafts of their own.
-  SetAsideWriter(Journal& journal, Applier& applier, uint64_t node_id)
-      : journal_(journal),
-        applier_(applier),
-        disk_(journal.disk()),
-        draft_(journal.durable() ? SetAsideFiles::kDraftName
-                                 : absl::StrCat("unfinished-set-aside-", node_id, ".lapse")) {}
-
-  absl::Status KeepRecords(uint64_t after, const std::string& name) {
-    const LogFiles& files = journal_.log().files();
-    LAPSE_ASSIGN_OR_RETURN(const LogFiles::Found first, files.FindAfter(after));
-    const uint64_t byte = first.place.byte;
-    // A sync that was cut short left a file that ends with the same record, and may begin earlier.
-    if (const auto earlier = disk_.Open(name, Disk::Mode::kRead); earlier.ok()) {
-      LAPSE_ASSIGN_OR_RETURN(const uint64_t bytes, (*earlier)->Size());
-      if (bytes >= FileHeading("log").size() + files.end().byte - byte) return Confirm(name);
+absl::Status KeepRecords(Journal& journal, uint64_t after, const std::string& name,
+                         const std::string& draft) {
+  constexpr uint64_t kBlockBytes = uint64_t{1} << 20;
+  const LogFiles& files = journal.log().files();
+  LAPSE_ASSIGN_OR_RETURN(const LogFiles::Found first, files.FindAfter(after));
+  const uint64_t begin = first.place.byte;
+  const uint64_t end = files.end().byte;
+  // A full sync that was cut short left a file that ends alike, and may begin earlier.
+  if (const auto earlier = journal.disk().Open(name, Disk::Mode::kRead); earlier.ok()) {
+    LAPSE_ASSIGN_OR_RETURN(const uint64_t bytes, (*earlier)->Size());
+    if (bytes >= FileHeading("log").size() + end - begin) return journal.set_aside().Adopt(name);
+  }
+  const auto copy = [&](FrameFileWriter& file) -> absl::Status {
+    std::string block;
+    for (uint64_t byte = begin; byte < end; byte += block.size()) {
+      block.resize(std::min(kBlockBytes, end - byte));
+      LAPSE_RETURN_IF_ERROR(files.Read(byte, block));
+      LAPSE_RETURN_IF_ERROR(file.Append(block));
     }
-    const auto read = [&](uint64_t at, std::span<char> bytes) { return files.Read(at, bytes); };
-    LAPSE_RETURN_IF_ERROR(
-        CopyToFile(read, byte, files.end().byte, disk_, draft_, FileHeading("log")));
-    LAPSE_RETURN_IF_ERROR(disk_.Rename(draft_, name));
-    return Confirm(name);
-  }
+    return absl::OkStatus();
+  };
+  return journal.set_aside().Write(name, copy, draft);
+}
 
-  absl::Status KeepKeys(int64_t now_unix_ms, const std::string& name) {
-    if (disk_.Open(name, Disk::Mode::kRead).ok()) return Confirm(name);
-    if (absl::Status written = WriteKeys(now_unix_ms); !written.ok()) {
-      disk_.Remove(draft_).IgnoreError();
-      return written;
-    }
-    LAPSE_RETURN_IF_ERROR(disk_.Rename(draft_, name));
-    return Confirm(name);
+// Nothing changes the store, so its chunks in a row are a log that makes it from nothing.
+absl::Status AppendKeys(const Applier& applier, uint64_t now_unix_ms, FrameFileWriter& file) {
+  SnapshotWriter snapshot(applier);
+  ByteBuffer frame;
+  for (uint64_t sequence = 0; !snapshot.done(); frame.Clear()) {
+    snapshot.WriteFrame(frame);
+    const uint32_t records = UncheckedFrameHeader(frame.view()).records;
+    if (records == 0) continue;
+    EndFrame(
+        {.kind = FrameKind::kLog, .records = records, .sequence = sequence, .detail = now_unix_ms},
+        0, frame);
+    SealFrames(0, frame);
+    LAPSE_RETURN_IF_ERROR(file.Append(frame.view()));
+    sequence += records;
   }
-
- private:
-  // Nothing changes the store, so its chunks in a row are a log that makes it from nothing.
-  absl::Status WriteKeys(int64_t now_unix_ms) {
-    LAPSE_ASSIGN_OR_RETURN(FrameFileWriter file, FrameFileWriter::Create(disk_, draft_, "log"));
-    SnapshotWriter snapshot(applier_);
-    ByteBuffer frame;
-    for (uint64_t sequence = 0; !snapshot.done(); frame.Clear()) {
-      snapshot.WriteFrame(frame);
-      const uint32_t records = UncheckedFrameHeader(frame.view()).records;
-      if (records == 0) continue;
-      EndFrame({.kind = FrameKind::kLog,
-                .records = records,
-                .sequence = sequence,
-                .detail = static_cast<uint64_t>(now_unix_ms)},
-               0, frame);
-      SealFrames(0, frame);
-      LAPSE_RETURN_IF_ERROR(file.Append(frame.view()));
-      sequence += records;
-    }
-    return file.Sync();
-  }
-
-  absl::Status Confirm(const std::string& name) {
-    journal_.set_aside().Add(name);
-    return disk_.Sync();
-  }
-
-  Journal& journal_;
-  Applier& applier_;
-  Disk& disk_;
-  const std::string draft_;
-};
+  return absl::OkStatus();
+}
 
 // During a full sync the store is of no use, and the old data is in the files in force. This
 // loads them again if they hold records that `history` lacks and that were not yet set aside.
@@ -123,22 +94,30 @@ absl::Status KeepWhatIsLacking(Journal& journal, Applier& applier, const v1::Sta
     journal.set_aside().Count(shared, last);
     return absl::OkStatus();
   }
-  SetAsideWriter writer(journal, applier, node_id);
+  // Nodes that are not durable may share a dir, and so need drafts of their own.
+  const std::string draft = journal.durable()
+                                ? SetAsideFiles::kDraftName
+                                : absl::StrCat("unfinished-set-aside-", node_id, ".lapse");
   const std::string dir = Printable(journal.disk().path());
   const uint64_t kept_after = std::max(shared, files.start().sequence);
   if (kept_after > shared) {
     // If the log cannot be applied, the records that are left are in the other file.
     if (!applier.loading()) applier.Drain().IgnoreError();
-    const std::string name = SetAsideFiles::KeysName(last);
-    LAPSE_RETURN_IF_ERROR(writer.KeepKeys(start.wall_clock_us() / 1000, name));
+    const std::string name = SetAsideFiles::NameOf(last, "-all-keys");
+    const auto fill = [&](FrameFileWriter& file) {
+      return AppendKeys(applier, start.wall_clock_us() / 1000, file);
+    };
+    const bool written = journal.disk().Open(name, Disk::Mode::kRead).ok();
+    LAPSE_RETURN_IF_ERROR(written ? journal.set_aside().Adopt(name)
+                                  : journal.set_aside().Write(name, fill, draft));
     spdlog::warn(
         "The primary lacks records {} to {}, which the log no longer reaches, so every key is set "
         "aside. See them with --dump-log FILE, or get them back with: lapsed --restore {}/{} DIR",
         shared + 1, kept_after, dir, name);
   }
   if (kept_after < last.sequence()) {
-    const std::string name = SetAsideFiles::RecordsName(last);
-    LAPSE_RETURN_IF_ERROR(writer.KeepRecords(kept_after, name));
+    const std::string name = SetAsideFiles::NameOf(last, "");
+    LAPSE_RETURN_IF_ERROR(KeepRecords(journal, kept_after, name, draft));
     spdlog::warn(
         "The primary lacks records {} to {}, which are set aside. {} with: lapsed --dump-log {}/{}",
         kept_after + 1, last.sequence(),

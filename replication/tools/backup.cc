@@ -9,9 +9,9 @@
 #include "absl/strings/str_cat.h"
 #include "common/check.h"
 #include "common/text.h"
-#include "replication/format/file_copy.h"
 #include "replication/format/frame_file.h"
 #include "replication/format/manifest.h"
+#include "replication/format/whole_file.h"
 #include "replication/log/log_scan.h"
 #include "replication/snapshot/snapshot_scan.h"
 
