@@ -74,7 +74,7 @@ absl::Status Roles::DropUnfinishedSync() {
   spdlog::warn("Dropping the unfinished full sync, and going back to {}",
                journal_.durable() ? "the files" : "no data, since appendonly is no");
   applier_.BeginReload();
-  LAPSE_RETURN_IF_ERROR(journal_.AbandonSync({}));
+  LAPSE_RETURN_IF_ERROR(journal_.AbandonFullSync({}));
   applier_.Start();
   return absl::OkStatus();
 }
@@ -110,7 +110,7 @@ absl::Status Roles::Follow(const PrimaryAddress& primary) {
   }
   applier_.faults().ForgetEchoes();
   journal_.lineage().SetChain({});
-  journal_.log().files().NotifyListeners();
+  journal_.log().files().WakeReaders();
   links_.ResetUpstream();
   if (primary.host.empty()) links_.OnUpstreamDown("etcd names no primary");
   may_be_wiped_ = !uses_etcd_;

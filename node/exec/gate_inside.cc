@@ -102,7 +102,7 @@ void Gate::SettleMessages() {
       message->sequence = core_.log().last_sequence();
     }
   }
-  core_.log().files().NotifyListeners();
+  core_.log().files().WakeReaders();
 }
 
 void Gate::RunLast(Session& session, const Command& command, Arguments arguments, Reply& reply) {

@@ -133,7 +133,7 @@ void Elector::KeepLease() {
   if (!leads) return core_.lease().End();
   core_.lease().Hold({.epoch_number = number,
                       .etcd_until = membership_.valid_until(),
-                      .listed = core_.in_sync().BindingNodes(),
+                      .listed = core_.in_sync().AwaitedNodes(),
                       .registered = roster().ReplicaIds()});
 }
 

@@ -31,7 +31,7 @@ Roster::List InSyncList::Final(const Roster& roster) const {
 }
 
 bool InSyncList::HasHeir(const Roster& roster) const {
-  const std::vector<uint64_t> listed = journal_.in_sync().BindingNodes();
+  const std::vector<uint64_t> listed = journal_.in_sync().AwaitedNodes();
   return std::ranges::any_of(journal_.in_sync().CompleteCopies(), [&](InSyncSet::Copy copy) {
     const Roster::Member* member = roster.WithId(copy.node_id);
     return member != nullptr && member->member().priority() > 0 &&

@@ -57,7 +57,7 @@ absl::Status WatchService::Serve(const grpc::ServerContext& context,
 
 void WatchService::EndWatches() {
   stopping_ = true;
-  node_.log().files().NotifyListeners();
+  node_.log().files().WakeReaders();
 }
 
 }  // namespace lapse

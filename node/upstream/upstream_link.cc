@@ -116,7 +116,7 @@ class UpstreamLink::Attempt {
         continue;
       }
       // A probe before the Start would report on data that is about to be replaced.
-      const bool hold = receiver_.MustHold(response);
+      const bool hold = receiver_.MustWait(response);
       if (absl::Status status = hold ? absl::OkStatus() : Receive(response); !status.ok()) {
         return status;
       }
@@ -157,7 +157,7 @@ class UpstreamLink::Attempt {
 
   absl::Status ReceiveOnceResumed(const v1::FollowResponse& response, const std::stop_token& stop) {
     node_.links().OnUpstreamDown("a full sync waits until this replica is resumed");
-    while (receiver_.MustHold(response)) {
+    while (receiver_.MustWait(response)) {
       if (stop.stop_requested()) return absl::CancelledError("stopping");
       Heard();
       link_.wakeup_.Wait(kProbeInterval);

@@ -26,7 +26,7 @@ void StateAbilities(const Store& store, v1::Hello& hello) {
   hello.set_databases(store.databases());
 }
 
-absl::Status CheckLevel(const v1::Hello& hello) {
+absl::Status CheckVersions(const v1::Hello& hello) {
   if (hello.format_version() < kFormatVersion) {
     return TooOld("format version", kFormatVersion, hello.format_version());
   }

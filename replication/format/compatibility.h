@@ -22,7 +22,7 @@ inline constexpr uint32_t kFeatureLevel = std::max(
 void StateAbilities(const Store& store, v1::Hello& hello);
 
 // FailedPrecondition if that replica is too old for this node's log.
-absl::Status CheckLevel(const v1::Hello& hello);
+absl::Status CheckVersions(const v1::Hello& hello);
 // FailedPrecondition if a snapshot of `store` would hold a database which that replica lacks.
 absl::Status CheckSnapshotFits(const v1::Hello& hello, Store& store);
 

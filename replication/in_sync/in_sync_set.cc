@@ -18,7 +18,7 @@ constexpr absl::Duration kRejoinDelay = absl::Seconds(1);
 constexpr absl::Duration kLeastLossWithoutReceipts = absl::Seconds(1);
 // The end of the bound goes unused, for clocks that run slow and for the reply's way to the client.
 constexpr int kUnusedLossShare = 8;
-constexpr int kMarksPerMaxLag = 100;
+constexpr int kSamplesPerMaxLag = 100;
 
 }  // namespace
 
@@ -28,14 +28,14 @@ void InSyncSet::Configure(absl::Duration max_loss, size_t least_replicas) {
   least_replicas_ = least_replicas;
   synchronous_ = max_loss == absl::ZeroDuration();
   wants_receipts_ = max_loss < kLeastLossWithoutReceipts;
-  Publish();
+  UpdateLimits();
 }
 
 void InSyncSet::Reset() {
   const MutexLock lock(mutex_);
   replicas_.clear();
-  marks_.clear();
-  Publish();
+  samples_.clear();
+  UpdateLimits();
 }
 
 // For how long a listed replica may leave a record unreceived.
@@ -51,8 +51,8 @@ void InSyncSet::OnReceipt(uint64_t node_id, const v1::Receipt& receipt,
     replica.node_id = node_id;
     replica.received = std::max(replica.received, receipt.sequence());
     if (asked_at) replica.answered_at = std::max(replica.answered_at, *asked_at);
-    AddMark();
-    Publish();
+    AddSample();
+    UpdateLimits();
     // Until it is listed, the primary's death would leave the cluster waiting.
     const bool may_join = replica.state == State::kCatchingUp
                               ? replica.received >= replica.goal
@@ -62,22 +62,22 @@ void InSyncSet::OnReceipt(uint64_t node_id, const v1::Receipt& receipt,
   log_.progress().Notify();
 }
 
-absl::Duration InSyncSet::AddMark() {
+absl::Duration InSyncSet::AddSample() {
   // In this order, so that later records are later than the time too.
   const absl::Duration now = clock_.Monotonic();
   const uint64_t sequence = log_.committed_sequence();
-  // Leaving a mark out only makes a replica seem further behind.
-  const size_t count = marks_.size();
-  if (count > 0 &&
-      (marks_.back().sequence == sequence ||
-       (count > 1 && marks_.back().time - marks_[count - 2].time < MaxLag() / kMarksPerMaxLag))) {
-    marks_.pop_back();
+  // Leaving a sample out only makes a replica seem further behind.
+  const size_t count = samples_.size();
+  if (count > 0 && (samples_.back().sequence == sequence ||
+                    (count > 1 && samples_.back().time - samples_[count - 2].time <
+                                      MaxLag() / kSamplesPerMaxLag))) {
+    samples_.pop_back();
   }
-  marks_.push_back({now, sequence});
-  while (marks_.front().time < now - 2 * MaxLag()) marks_.pop_front();
+  samples_.push_back({now, sequence});
+  while (samples_.front().time < now - 2 * MaxLag()) samples_.pop_front();
   for (auto& [id, replica] : replicas_) {
-    const auto lacked = std::ranges::upper_bound(marks_, replica.received, {}, &Mark::sequence);
-    if (lacked == marks_.begin()) continue;
+    const auto lacked = std::ranges::upper_bound(samples_, replica.received, {}, &Sample::sequence);
+    if (lacked == samples_.begin()) continue;
     replica.complete_at = std::max(replica.complete_at, std::prev(lacked)->time);
   }
   return now;
@@ -85,7 +85,7 @@ absl::Duration InSyncSet::AddMark() {
 
 std::vector<InSyncSet::Copy> InSyncSet::Review(std::span<const uint64_t> registered) {
   MutexLock lock(mutex_);
-  const absl::Duration now = AddMark();
+  const absl::Duration now = AddSample();
   const uint64_t received_before = received_sequence_;
   const auto is_registered = [&](const Replica& replica) {
     return std::ranges::find(registered, replica.node_id) != registered.end();
@@ -98,7 +98,7 @@ std::vector<InSyncSet::Copy> InSyncSet::Review(std::span<const uint64_t> registe
   std::erase_if(replicas_, [&](const auto& entry) {
     return entry.second.state == State::kOut && !is_registered(entry.second);
   });
-  Publish();
+  UpdateLimits();
   lock.unlock();
   if (received_sequence_ != received_before) log_.progress().Notify();
   return wanted;
@@ -115,9 +115,9 @@ void InSyncSet::UpdateState(Replica& replica, bool registered, absl::Duration no
 
   if (replica.state == State::kOut && keeps_up &&
       (!replica.was_taken_off || replica.keeps_up_since <= now - kRejoinDelay)) {
-    // Replies heed it first. Otherwise it could never have every acknowledged write under load.
+    // Replies wait for it first. Otherwise it could never have every acknowledged write under load.
     replica.state = State::kCatchingUp;
-    Publish();
+    UpdateLimits();
     replica.goal = log_.committed_sequence();
   }
   if (replica.state == State::kCatchingUp) {
@@ -143,12 +143,12 @@ void InSyncSet::OnListed(std::span<const uint64_t> copy_ids) {
     replica.keeps_up_since.reset();
     replica.was_taken_off = released = true;
   }
-  Publish();
+  UpdateLimits();
   lock.unlock();
   if (released) log_.progress().Notify();
 }
 
-void InSyncSet::Publish() {
+void InSyncSet::UpdateLimits() {
   uint64_t received = UINT64_MAX;
   absl::Duration complete_at = absl::InfiniteDuration();
   size_t listed = 0;
@@ -172,7 +172,7 @@ void InSyncSet::Publish() {
   received_sequence_ = received;
 }
 
-std::vector<uint64_t> InSyncSet::BindingNodes() const {
+std::vector<uint64_t> InSyncSet::AwaitedNodes() const {
   const MutexLock lock(mutex_);
   std::vector<uint64_t> ids;
   for (const auto& [id, replica] : replicas_) {

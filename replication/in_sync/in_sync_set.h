@@ -57,17 +57,17 @@ class InSyncSet {
 
   // The rest is for the thread that keeps the list, which calls Review() several times a second.
 
-  // Which of the `registered` nodes belong on the list. Each binds the primary from now on.
+  // Which of the `registered` nodes belong on the list. Replies wait for each from now on.
   std::vector<Copy> Review(std::span<const uint64_t> registered);
   // Releases the replicas that have left. Requires: no change of the list is still on its way.
   void OnListed(std::span<const uint64_t> copy_ids);
   // The nodes that are listed, or may come to be.
-  std::vector<uint64_t> BindingNodes() const;
+  std::vector<uint64_t> AwaitedNodes() const;
   // The replicas that have received every committed record, listed or not.
   std::vector<Copy> CompleteCopies() const;
 
  private:
-  // In every state but the first, the replica binds the primary.
+  // In every state but the first, replies wait for the replica.
   enum class State : uint8_t { kOut, kCatchingUp, kIn, kLeaving };
   struct Replica {
     uint64_t node_id = 0;
@@ -84,16 +84,16 @@ class InSyncSet {
     std::optional<absl::Duration> slow_since;
   };
   // At that time no record after `sequence` had been committed.
-  struct Mark {
+  struct Sample {
     absl::Duration time;
     uint64_t sequence;
   };
 
   absl::Duration MaxLag() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  absl::Duration AddMark() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::Duration AddSample() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void UpdateState(Replica& replica, bool registered, absl::Duration now)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  void Publish() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void UpdateLimits() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   Log& log_;
   const Clock& clock_;
@@ -109,7 +109,7 @@ class InSyncSet {
   absl::Duration max_loss_ ABSL_GUARDED_BY(mutex_) = absl::InfiniteDuration();
   size_t least_replicas_ ABSL_GUARDED_BY(mutex_) = 0;
   std::map<uint64_t, Replica> replicas_ ABSL_GUARDED_BY(mutex_);  // By copy id.
-  std::deque<Mark> marks_ ABSL_GUARDED_BY(mutex_);
+  std::deque<Sample> samples_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace lapse

@@ -24,7 +24,7 @@ absl::StatusOr<Compaction> BeginCompaction(Journal& journal) {
   LAPSE_ASSIGN_OR_RETURN(
       FrameFileWriter file,
       FrameFileWriter::Create(journal.disk(), SnapshotFileName(number), "snapshot"));
-  return Compaction{std::move(file), number, journal.syncs_begun(), std::move(fresh_log)};
+  return Compaction{std::move(file), number, journal.full_syncs_begun(), std::move(fresh_log)};
 }
 
 absl::Status FinishCompaction(Journal& journal, Compaction& compaction, uint64_t first_sequence) {
@@ -32,7 +32,7 @@ absl::Status FinishCompaction(Journal& journal, Compaction& compaction, uint64_t
   Log& log = journal.log();
   absl::Status synced = compaction.file.Sync();
   MutexLock lock(files.mutex());
-  if (compaction.syncs_begun != journal.syncs_begun()) {
+  if (compaction.full_syncs_begun != journal.full_syncs_begun()) {
     synced = absl::AbortedError("a full sync replaced the data");
   }
   // The snapshot cannot be read without the log up to its last chunk.

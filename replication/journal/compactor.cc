@@ -88,7 +88,8 @@ absl::StatusOr<bool> Compactor::Continue() {
   absl::Status status = compaction_->file.Append(frames_.view());
   const bool uncovered =
       compaction_->fresh_log && first_sequence_ < compaction_->fresh_log->start_sequence();
-  if (compaction_->syncs_begun != journal_.syncs_begun() || applied_.loading() || uncovered) {
+  if (compaction_->full_syncs_begun != journal_.full_syncs_begun() || applied_.loading() ||
+      uncovered) {
     status = absl::AbortedError("replication overtook it");
   }
   if (!status.ok()) {

@@ -36,7 +36,7 @@ void Journal::BeginCopy(uint64_t seed) {
 absl::Status Journal::Close() {
   LAPSE_RETURN_IF_ERROR(log_.Sync());
   const MutexLock lock(files_.mutex());
-  if (!durable_ || syncing_ || copy_ids_.current() == 0) return absl::OkStatus();
+  if (!durable_ || in_full_sync_ || copy_ids_.current() == 0) return absl::OkStatus();
   // Without this the stop passes for a crash, which loses nothing.
   files_.Commit(files_.manifest(), log_.last_sequence()).IgnoreError();
   return absl::OkStatus();
@@ -72,7 +72,7 @@ absl::Status Journal::BeginEpoch(uint64_t id, std::optional<uint64_t> number) {
 absl::Status Journal::KeepBacklog() {
   const MutexLock lock(files_.mutex());
   if (durable_) {
-    if (files_.manifest().keeps_backlog() || syncing_) return absl::OkStatus();
+    if (files_.manifest().keeps_backlog() || in_full_sync_) return absl::OkStatus();
     files_.manifest().set_keeps_backlog(true);
     // A disk that is full must not keep a replica out. The next manifest will say it.
     files_.Commit(files_.manifest()).IgnoreError();
@@ -96,22 +96,22 @@ absl::Status Journal::AdoptHistory(const v1::History& history) {
 
 std::vector<uint64_t> Journal::GuardedEpochs() {
   const MutexLock lock(files_.mutex());
-  if (syncing_) return epochs_before_sync_;
+  if (in_full_sync_) return replaced_epochs_;
   std::vector<uint64_t> ids;
   if (!durable_ || store_.Keys(false) == 0) return ids;
   for (const v1::Epoch& epoch : files_.manifest().history().epochs()) ids.push_back(epoch.id());
   return ids;
 }
 
-absl::Status Journal::BeginSync(const v1::History& history, uint64_t sequence) {
+absl::Status Journal::BeginFullSync(const v1::History& history, uint64_t sequence) {
   std::vector<uint64_t> guarded = GuardedEpochs();
   const MutexLock lock(files_.mutex());
-  epochs_before_sync_ = std::move(guarded);
-  syncing_ = true;
-  ++syncs_begun_;
+  replaced_epochs_ = std::move(guarded);
+  in_full_sync_ = true;
+  ++full_syncs_begun_;
   copy_ids_.Forget();
   lineage_.SetHistory({});
-  log_.files().NotifyListeners();
+  log_.files().WakeReaders();
   load_progress_.Set(0, 0);
   store_.Reset(history.hash_seed());
   if (durable_) {
@@ -125,7 +125,7 @@ absl::Status Journal::BeginSync(const v1::History& history, uint64_t sequence) {
     files_.manifest().set_keeps_backlog(true);
     const uint64_t number = files_.manifest().log_files(0).number();
     files_.manifest().set_snapshot_number(number);
-    LAPSE_ASSIGN_OR_RETURN(sync_file_,
+    LAPSE_ASSIGN_OR_RETURN(incoming_snapshot_,
                            FrameFileWriter::Create(disk_, SnapshotFileName(number), "snapshot"));
   }
   lineage_.SetHistory(history);
@@ -134,33 +134,34 @@ absl::Status Journal::BeginSync(const v1::History& history, uint64_t sequence) {
 
 absl::Status Journal::AddChunk(const Frame& frame) {
   const MutexLock lock(files_.mutex());
-  if (!syncing_) return absl::DataLossError("a snapshot's frame arrived outside a full sync");
+  if (!in_full_sync_) return absl::DataLossError("a snapshot's frame arrived outside a full sync");
   // Hashes are spread evenly, so the last one says what share has arrived.
   const uint64_t bytes = load_progress_.loaded_bytes() + frame.bytes.size();
   const uint64_t millionths = frame.header.detail / (UINT64_MAX / 1'000'000);
   load_progress_.Set(bytes, bytes * 1'000'000 / std::max<uint64_t>(millionths, 1));
-  return durable_ ? sync_file_->Append(frame.bytes) : absl::OkStatus();
+  return durable_ ? incoming_snapshot_->Append(frame.bytes) : absl::OkStatus();
 }
 
-absl::Status Journal::FinishSync() {
+absl::Status Journal::FinishFullSync() {
   const MutexLock lock(files_.mutex());
   if (durable_) {
-    LAPSE_RETURN_IF_ERROR(sync_file_->Sync());
+    LAPSE_RETURN_IF_ERROR(incoming_snapshot_->Sync());
     LAPSE_RETURN_IF_ERROR(log_.Sync());
     *files_.manifest().mutable_history() = lineage_.history();
     LAPSE_RETURN_IF_ERROR(files_.Commit(files_.manifest()));
-    LAPSE_RETURN_IF_ERROR(files_.NoteSnapshot(sync_file_->size(), log_.files().start().sequence));
-    sync_file_.reset();
+    LAPSE_RETURN_IF_ERROR(
+        files_.NoteSnapshot(incoming_snapshot_->size(), log_.files().start().sequence));
+    incoming_snapshot_.reset();
   }
-  syncing_ = false;
+  in_full_sync_ = false;
   return durable_ ? RemoveUnlistedFiles(disk_, files_.manifest()) : absl::OkStatus();
 }
 
-absl::Status Journal::AbandonSync(const std::stop_token& stop) {
+absl::Status Journal::AbandonFullSync(const std::stop_token& stop) {
   const MutexLock lock(files_.mutex());
-  syncing_ = true;
-  ++syncs_begun_;
-  sync_file_.reset();
+  in_full_sync_ = true;
+  ++full_syncs_begun_;
+  incoming_snapshot_.reset();
   lineage_.SetHistory({});
   store_.Reset(store_.hasher().seed());
   // It drops what is queued.
@@ -169,7 +170,7 @@ absl::Status Journal::AbandonSync(const std::stop_token& stop) {
     LAPSE_ASSIGN_OR_RETURN(files_.manifest(), ReadManifest(disk_));
     LAPSE_RETURN_IF_ERROR(LoadFiles(stop));
   }
-  syncing_ = false;
+  in_full_sync_ = false;
   return absl::OkStatus();
 }
 
@@ -198,7 +199,7 @@ absl::Status Journal::CommitHistory(const v1::History& history) {
     LAPSE_RETURN_IF_ERROR(files_.Commit(std::move(manifest)));
   }
   lineage_.SetHistory(history);
-  log_.files().NotifyListeners();
+  log_.files().WakeReaders();
   return absl::OkStatus();
 }
 

@@ -58,16 +58,16 @@ class Journal {
   // Takes on a primary's history, of which this log is a prefix.
   absl::Status AdoptHistory(const v1::History& history);
   // Empties the store and the log for a snapshot that begins at `sequence`. The
-  // old files stay in force until FinishSync().
-  absl::Status BeginSync(const v1::History& history, uint64_t sequence);
+  // old files stay in force until FinishFullSync().
+  absl::Status BeginFullSync(const v1::History& history, uint64_t sequence);
   absl::Status AddChunk(const Frame& frame);
-  absl::Status FinishSync();
+  absl::Status FinishFullSync();
   // Goes back to the files in force, or to nothing if there are none.
-  absl::Status AbandonSync(const std::stop_token& stop);
-  const std::atomic<bool>& syncing() const { return syncing_; }
-  uint64_t syncs_begun() const { return syncs_begun_; }
-  // Whether there is a history, and no sync was left unfinished.
-  bool whole() const { return !syncing_ && lineage_.history().epochs_size() > 0; }
+  absl::Status AbandonFullSync(const std::stop_token& stop);
+  const std::atomic<bool>& in_full_sync() const { return in_full_sync_; }
+  uint64_t full_syncs_begun() const { return full_syncs_begun_; }
+  // Whether there is a history, and no full sync was left unfinished.
+  bool whole() const { return !in_full_sync_ && lineage_.history().epochs_size() > 0; }
   // The epochs of the files in force, if those hold any key. A full sync would replace them.
   std::vector<uint64_t> GuardedEpochs();
 
@@ -106,12 +106,12 @@ class Journal {
   CopyIds copy_ids_;
   Lineage lineage_;
   LoadProgress load_progress_;
-  std::atomic<bool> syncing_ = false;
-  std::atomic<uint64_t> syncs_begun_ = 0;
+  std::atomic<bool> in_full_sync_ = false;
+  std::atomic<uint64_t> full_syncs_begun_ = 0;
   SetAsideFiles set_aside_{disk_};
   DataFiles files_{disk_, log_, copy_ids_};
-  std::optional<FrameFileWriter> sync_file_ ABSL_GUARDED_BY(files_.mutex());
-  std::vector<uint64_t> epochs_before_sync_ ABSL_GUARDED_BY(files_.mutex());
+  std::optional<FrameFileWriter> incoming_snapshot_ ABSL_GUARDED_BY(files_.mutex());
+  std::vector<uint64_t> replaced_epochs_ ABSL_GUARDED_BY(files_.mutex());
 };
 
 }  // namespace lapse

@@ -119,7 +119,7 @@ void Log::Commit() {
     committed_ = place;
     committed_sequence_.store(place.sequence, std::memory_order_release);
   }
-  files_.NotifyListeners();
+  files_.WakeReaders();
   progress_.Notify();
 }
 

@@ -20,27 +20,29 @@ absl::Status Trimmed() {
 
 }  // namespace
 
-LogFiles::Hold::Hold(LogFiles& files) : files_(files) {
+LogFiles::Reader::Reader(LogFiles& files, Wakeup* wakeup) : files_(files), wakeup_(wakeup) {
   const MutexLock lock(files_.mutex_);
-  files_.holds_.push_back(this);
+  files_.readers_.push_back(this);
+  if (wakeup_ != nullptr) files_.wakeups_.push_back(wakeup_);
 }
 
-LogFiles::Hold::~Hold() {
+LogFiles::Reader::~Reader() {
   const MutexLock lock(files_.mutex_);
-  std::erase(files_.holds_, this);
+  std::erase(files_.readers_, this);
+  std::erase(files_.wakeups_, wakeup_);
 }
 
 void LogFiles::Reset(uint64_t sequence) {
-  std::deque<Part> closed_after_unlocking;
+  std::deque<Segment> closed_after_unlocking;
   const MutexLock lock(mutex_);
-  closed_after_unlocking.swap(parts_);
+  closed_after_unlocking.swap(segments_);
   index_.clear();
   end_ = {end_.byte + 1, sequence};
 }
 
 void LogFiles::AddFile(std::shared_ptr<File> file, uint64_t offset) {
   const MutexLock lock(mutex_);
-  parts_.push_back({std::move(file), offset, end_});
+  segments_.push_back({std::move(file), offset, end_});
   index_.push_back(end_);
 }
 
@@ -51,44 +53,46 @@ void LogFiles::Extend(LogPlace new_end) {
 }
 
 void LogFiles::Trim(uint64_t keep_bytes, uint64_t keep_from_byte) {
-  std::vector<Part> closed_after_unlocking;
+  std::vector<Segment> closed_after_unlocking;
   const MutexLock lock(mutex_);
-  for (const Hold* hold : holds_) keep_from_byte = std::min(keep_from_byte, hold->byte_.load());
-  while (parts_.size() > 1) {
-    const uint64_t new_start = parts_[1].start.byte;
+  for (const Reader* reader : readers_) {
+    keep_from_byte = std::min(keep_from_byte, reader->byte_.load());
+  }
+  while (segments_.size() > 1) {
+    const uint64_t new_start = segments_[1].start.byte;
     if (end_.byte - new_start < keep_bytes || new_start > keep_from_byte) break;
     closed_after_unlocking.push_back(DropFirst());
   }
 }
 
 void LogFiles::DropAllButLast() {
-  std::vector<Part> closed_after_unlocking;
+  std::vector<Segment> closed_after_unlocking;
   const MutexLock lock(mutex_);
-  while (parts_.size() > 1) closed_after_unlocking.push_back(DropFirst());
+  while (segments_.size() > 1) closed_after_unlocking.push_back(DropFirst());
 }
 
-LogFiles::Part LogFiles::DropFirst() {
-  Part first = std::move(parts_.front());
-  parts_.pop_front();
-  while (index_.front().byte < parts_.front().start.byte) index_.pop_front();
+LogFiles::Segment LogFiles::DropFirst() {
+  Segment first = std::move(segments_.front());
+  segments_.pop_front();
+  while (index_.front().byte < segments_.front().start.byte) index_.pop_front();
   return first;
 }
 
 size_t LogFiles::count() const {
   const MutexLock lock(mutex_);
-  return parts_.size();
+  return segments_.size();
 }
 
 LogFiles::Tail LogFiles::tail() const {
   const MutexLock lock(mutex_);
-  if (parts_.empty()) return {};
-  const Part& last = parts_.back();
+  if (segments_.empty()) return {};
+  const Segment& last = segments_.back();
   return {last.file, last.offset + end_.byte - last.start.byte};
 }
 
 LogPlace LogFiles::start() const {
   const MutexLock lock(mutex_);
-  return parts_.empty() ? end_ : parts_.front().start;
+  return segments_.empty() ? end_ : segments_.front().start;
 }
 
 LogPlace LogFiles::end() const {
@@ -99,17 +103,18 @@ LogPlace LogFiles::end() const {
 absl::Status LogFiles::Read(uint64_t byte, std::span<char> bytes) const {
   while (!bytes.empty()) {
     MutexLock lock(mutex_);
-    const auto next = std::partition_point(
-        parts_.begin(), parts_.end(), [&](const Part& part) { return part.start.byte <= byte; });
-    if (next == parts_.begin()) return Trimmed();
-    const Part part = *std::prev(next);
-    const uint64_t part_end = next == parts_.end() ? end_.byte : next->start.byte;
+    const auto next =
+        std::partition_point(segments_.begin(), segments_.end(),
+                             [&](const Segment& segment) { return segment.start.byte <= byte; });
+    if (next == segments_.begin()) return Trimmed();
+    const Segment segment = *std::prev(next);
+    const uint64_t segment_end = next == segments_.end() ? end_.byte : next->start.byte;
     lock.unlock();
     // A full sync may have replaced the log since the caller looked.
-    if (byte >= part_end) return Trimmed();
-    const size_t count = std::min<uint64_t>(bytes.size(), part_end - byte);
+    if (byte >= segment_end) return Trimmed();
+    const size_t count = std::min<uint64_t>(bytes.size(), segment_end - byte);
     LAPSE_RETURN_IF_ERROR(
-        part.file->ReadAt(part.offset + byte - part.start.byte, bytes.first(count)));
+        segment.file->ReadAt(segment.offset + byte - segment.start.byte, bytes.first(count)));
     byte += count;
     bytes = bytes.subspan(count);
   }
@@ -140,19 +145,9 @@ absl::StatusOr<LogFiles::Found> LogFiles::FindAfter(uint64_t sequence) const {
   }
 }
 
-void LogFiles::NotifyListeners() const {
+void LogFiles::WakeReaders() const {
   const MutexLock lock(mutex_);
-  for (Wakeup* listener : listeners_) listener->Notify();
-}
-
-void LogFiles::AddListener(Wakeup& wakeup) {
-  const MutexLock lock(mutex_);
-  listeners_.push_back(&wakeup);
-}
-
-void LogFiles::RemoveListener(Wakeup& wakeup) {
-  const MutexLock lock(mutex_);
-  std::erase(listeners_, &wakeup);
+  for (Wakeup* wakeup : wakeups_) wakeup->Notify();
 }
 
 }  // namespace lapse

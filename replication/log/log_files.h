@@ -28,20 +28,22 @@ struct LogPlace {
 // position. It has one writer, and any thread may read.
 class LogFiles {
  public:
-  // Keeps Trim() from dropping the log from some byte on.
-  class Hold {
+  // One who follows the log as it grows. WakeReaders() notifies its `wakeup`, if it has one.
+  class Reader {
    public:
-    explicit Hold(LogFiles& files);
-    Hold(const Hold&) = delete;
-    Hold& operator=(const Hold&) = delete;
-    ~Hold();
+    explicit Reader(LogFiles& files, Wakeup* wakeup = nullptr);
+    Reader(const Reader&) = delete;
+    Reader& operator=(const Reader&) = delete;
+    ~Reader();
 
-    void From(uint64_t byte) { byte_ = byte; }
-    void Release() { From(UINT64_MAX); }
+    // Keeps Trim() from dropping the log from `byte` on.
+    void KeepFrom(uint64_t byte) { byte_ = byte; }
+    void KeepNothing() { KeepFrom(UINT64_MAX); }
 
    private:
     friend class LogFiles;
     LogFiles& files_;
+    Wakeup* const wakeup_;
     std::atomic<uint64_t> byte_ = UINT64_MAX;
   };
 
@@ -51,8 +53,7 @@ class LogFiles {
   void AddFile(std::shared_ptr<File> file, uint64_t offset);
   // Shows readers the frames up to `new_end`, which are in the last file.
   void Extend(LogPlace new_end);
-  // Closes the oldest files, but keeps `keep_bytes`, all from `keep_from_byte` on, and what is
-  // held.
+  // Closes old files, but keeps `keep_bytes`, all from `keep_from_byte` on, and what readers keep.
   void Trim(uint64_t keep_bytes, uint64_t keep_from_byte = UINT64_MAX);
   void DropAllButLast();
   size_t count() const;
@@ -76,28 +77,26 @@ class LogFiles {
   // The frame that holds the record after `sequence`, or OutOfRange.
   absl::StatusOr<Found> FindAfter(uint64_t sequence) const;
 
-  // For senders, which sleep until there may be more to send.
-  void NotifyListeners() const;
-  void AddListener(Wakeup& wakeup);
-  void RemoveListener(Wakeup& wakeup);
+  // Says that there may be more to send.
+  void WakeReaders() const;
 
  private:
-  struct Part {
+  struct Segment {
     std::shared_ptr<File> file;
     uint64_t offset = 0;
     LogPlace start;
   };
 
   // The file is to be closed after unlocking, since that can be slow.
-  Part DropFirst() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  Segment DropFirst() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   mutable Mutex mutex_;
-  std::deque<Part> parts_ ABSL_GUARDED_BY(mutex_);
-  // Sparse. It holds the start of each part.
+  std::deque<Segment> segments_ ABSL_GUARDED_BY(mutex_);
+  // Sparse. It holds the start of each segment.
   std::deque<LogPlace> index_ ABSL_GUARDED_BY(mutex_);
   LogPlace end_ ABSL_GUARDED_BY(mutex_);
-  std::vector<Wakeup*> listeners_ ABSL_GUARDED_BY(mutex_);
-  std::vector<const Hold*> holds_ ABSL_GUARDED_BY(mutex_);
+  std::vector<Wakeup*> wakeups_ ABSL_GUARDED_BY(mutex_);
+  std::vector<const Reader*> readers_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace lapse

@@ -18,7 +18,7 @@ class AppliedState {
 
   bool following() const { return following_.load(std::memory_order_acquire); }
   // While true, the store must not be read: it is not whole, or a restart would not bring it back.
-  bool loading() const { return replayer_.loading() || syncing_; }
+  bool loading() const { return replayer_.loading() || in_full_sync_; }
   // The end of what reads can see. Under a stripe's lock it is exact for that stripe.
   uint64_t applied_sequence() const {
     return following() ? replayer_.applied_sequence() : log_.last_sequence();
@@ -31,9 +31,8 @@ class AppliedState {
   }
 
  protected:
-  // `syncing` is true during a full sync.
-  AppliedState(Store& store, Log& log, const std::atomic<bool>& syncing)
-      : log_(log), store_(store), syncing_(syncing), replayer_(store, log.files()) {}
+  AppliedState(Store& store, Log& log, const std::atomic<bool>& in_full_sync)
+      : log_(log), store_(store), in_full_sync_(in_full_sync), replayer_(store, log.files()) {}
 
   Replayer& replayer() ABSL_EXCLUSIVE_LOCKS_REQUIRED(apply_mutex_) { return replayer_; }
 
@@ -45,7 +44,7 @@ class AppliedState {
 
  private:
   Store& store_;
-  const std::atomic<bool>& syncing_;
+  const std::atomic<bool>& in_full_sync_;
   Replayer replayer_;
 };
 

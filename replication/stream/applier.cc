@@ -42,7 +42,7 @@ void Applier::BeginReload() {
 void Applier::Stop() {
   const MutexLock lock(apply_mutex_);
   following_ = false;
-  unapplied_.Release();
+  unapplied_.KeepNothing();
   faults_.Clear();
   faults_.Resume();
 }
@@ -102,24 +102,24 @@ absl::StatusOr<size_t> Applier::Apply(uint64_t through, size_t groups,
 }
 
 void Applier::ReportProgress() {
-  unapplied_.From(replayer().applied_frames().byte);
+  unapplied_.KeepFrom(replayer().applied_frames().byte);
   const uint64_t applied = replayer().applied_sequence();
   {
     const MutexLock lock(state_mutex_);
     applied_frames_ = replayer().applied_frames();
   }
   lag_.OnApplied(applied);
-  if (!loading()) relay_.Release(applied);
-  log_.files().NotifyListeners();
+  if (!loading()) relay_.Deliver(applied);
+  log_.files().WakeReaders();
   log_.progress().Notify();
 }
 
-absl::Status Applier::BeginSync(const v1::History& history, uint64_t sequence) {
+absl::Status Applier::BeginFullSync(const v1::History& history, uint64_t sequence) {
   const MutexLock lock(apply_mutex_);
   replayer().BeginLoading();
   Reset();
   lag_.ForgetProbes();
-  LAPSE_RETURN_IF_ERROR(journal_.BeginSync(history, sequence));
+  LAPSE_RETURN_IF_ERROR(journal_.BeginFullSync(history, sequence));
   replayer().StartLoadingAt(log_.files().end());
   ReportProgress();
   return absl::OkStatus();
@@ -129,9 +129,9 @@ absl::Status Applier::LoadChunk(const Frame& frame) {
   const MutexLock lock(apply_mutex_);
   LAPSE_RETURN_IF_ERROR(journal_.AddChunk(frame));
   LAPSE_RETURN_IF_ERROR(replayer().ApplyChunk(frame));
-  unapplied_.From(replayer().applied_frames().byte);
+  unapplied_.KeepFrom(replayer().applied_frames().byte);
   if (replayer().loading()) return absl::OkStatus();
-  absl::Status finished = journal_.FinishSync();
+  absl::Status finished = journal_.FinishFullSync();
   ReportProgress();
   faults_.wakeup().Notify();
   lag_.probe_wakeup().Notify();
@@ -139,7 +139,7 @@ absl::Status Applier::LoadChunk(const Frame& frame) {
 }
 
 void Applier::Reset() {
-  relay_.DropHeld();
+  relay_.DropDeferred();
   faults_.Clear();
   const MutexLock lock(state_mutex_);
   error_ = absl::OkStatus();

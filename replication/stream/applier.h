@@ -18,7 +18,7 @@ class Applier : public AppliedState {
  public:
   // `clock` is the one by which this node judges deadlines.
   Applier(Journal& journal, const Clock& clock)
-      : AppliedState(journal.store(), journal.log(), journal.syncing()),
+      : AppliedState(journal.store(), journal.log(), journal.in_full_sync()),
         journal_(journal),
         clock_(clock) {}
 
@@ -35,9 +35,9 @@ class Applier : public AppliedState {
   absl::Duration RunSlice();
   // While it is paused: applies up to `groups` that have arrived, and returns how many.
   absl::StatusOr<size_t> Step(size_t groups, const Replayer::Visitor& visit);
-  absl::Status BeginSync(const v1::History& history, uint64_t sequence);
+  absl::Status BeginFullSync(const v1::History& history, uint64_t sequence);
   absl::Status LoadChunk(const Frame& frame);
-  // Why the log could not be applied. Only a full sync mends that.
+  // Why the log could not be applied. Only a full sync clears it.
   absl::Status error() const;
 
   // It drives each of these, as the applied sequence advances.
@@ -56,7 +56,7 @@ class Applier : public AppliedState {
 
   Journal& journal_;
   const Clock& clock_;
-  LogFiles::Hold unapplied_ ABSL_GUARDED_BY(apply_mutex_){log_.files()};
+  LogFiles::Reader unapplied_ ABSL_GUARDED_BY(apply_mutex_){log_.files()};
   absl::Status error_ ABSL_GUARDED_BY(state_mutex_);
   Lag lag_{*this, clock_};
   FaultControls faults_{lag_, clock_, apply_mutex_};

@@ -37,13 +37,6 @@ absl::Status Loading() { return absl::UnavailableError("LOADING the node is load
 
 }  // namespace
 
-ChangeFeed::ChangeFeed(Journal& journal, const Applier& applier, v1::WatchRequest request)
-    : journal_(journal), applier_(applier), request_(std::move(request)) {
-  journal_.log().files().AddListener(wakeup_);
-}
-
-ChangeFeed::~ChangeFeed() { journal_.log().files().RemoveListener(wakeup_); }
-
 absl::Status ChangeFeed::Begin(v1::WatchResponse& response) {
   if (request_.prefix().size() > LogSkimmer::kMaxKeyBytes) {
     return absl::InvalidArgumentError(absl::StrCat("the prefix has ", request_.prefix().size(),

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <utility>
 
 #include "absl/status/statusor.h"
 #include "common/wakeup.h"
@@ -16,10 +17,8 @@ namespace lapse {
 // For one thread.
 class ChangeFeed {
  public:
-  ChangeFeed(Journal& journal, const Applier& applier, v1::WatchRequest request);
-  ChangeFeed(const ChangeFeed&) = delete;
-  ChangeFeed& operator=(const ChangeFeed&) = delete;
-  ~ChangeFeed();
+  ChangeFeed(Journal& journal, const Applier& applier, v1::WatchRequest request)
+      : journal_(journal), applier_(applier), request_(std::move(request)) {}
 
   // Call it first. The response has no events.
   absl::Status Begin(v1::WatchResponse& response);
@@ -42,6 +41,7 @@ class ChangeFeed {
   const Applier& applier_;
   const v1::WatchRequest request_;
   Wakeup wakeup_;
+  LogFiles::Reader reader_{journal_.log().files(), &wakeup_};
   v1::Position position_;  // All changes up to it have been given out.
   // As of the last Place().
   uint64_t lineage_version_ = 0;

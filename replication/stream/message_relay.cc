@@ -70,28 +70,28 @@ void MessageRelay::Forward(const SharedMessage& message) {
   }
 }
 
-void MessageRelay::Hold(SharedMessage message) {
+void MessageRelay::Defer(SharedMessage message) {
   const MutexLock lock(mutex_);
-  Push(held_, std::move(message));
+  Push(deferred_, std::move(message));
 }
 
-void MessageRelay::Release(uint64_t applied_sequence) {
-  std::vector<SharedMessage> released;
+void MessageRelay::Deliver(uint64_t applied_sequence) {
+  std::vector<SharedMessage> due;
   MutexLock lock(mutex_);
-  while (!held_.messages.empty() && held_.messages.front()->sequence <= applied_sequence) {
-    released.push_back(held_.Pop());
+  while (!deferred_.messages.empty() && deferred_.messages.front()->sequence <= applied_sequence) {
+    due.push_back(deferred_.Pop());
   }
   lock.unlock();
-  for (const SharedMessage& message : released) {
+  for (const SharedMessage& message : due) {
     listener_(message);
     Forward(message);
   }
 }
 
-void MessageRelay::DropHeld() {
+void MessageRelay::DropDeferred() {
   const MutexLock lock(mutex_);
-  dropped_ += held_.messages.size();
-  held_ = {};
+  dropped_ += deferred_.messages.size();
+  deferred_ = {};
 }
 
 void MessageRelay::Push(Queue& queue, SharedMessage message) {
@@ -100,7 +100,7 @@ void MessageRelay::Push(Queue& queue, SharedMessage message) {
   if (queue.bytes + bytes > limit && !std::exchange(queue.dropping, true)) {
     spdlog::warn(
         "Dropping published messages that wait for {}: they exceed repl-pubsub-buffer-size",
-        &queue == &held_ ? "this replica to apply its log" : "a replica");
+        &queue == &deferred_ ? "this replica to apply its log" : "a replica");
   }
   if (bytes > limit) {
     ++dropped_;

@@ -64,11 +64,11 @@ class MessageRelay {
   void Forward(const SharedMessage& message);
 
   // On a replica: keeps one that has arrived until its sequence is applied.
-  void Hold(SharedMessage message);
+  void Defer(SharedMessage message);
   // Gives those whose turn has come to the listener, and forwards them. One call at a time.
-  void Release(uint64_t applied_sequence);
+  void Deliver(uint64_t applied_sequence);
   // For a new history, in which their sequences mean nothing.
-  void DropHeld();
+  void DropDeferred();
 
  private:
   void Push(Queue& queue, SharedMessage message) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -80,7 +80,7 @@ class MessageRelay {
 
   Mutex mutex_;
   std::map<Wakeup*, Queue> queues_ ABSL_GUARDED_BY(mutex_);  // One for each Reader.
-  Queue held_ ABSL_GUARDED_BY(mutex_);
+  Queue deferred_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace lapse

@@ -70,7 +70,7 @@ std::optional<v1::Receipt> Receiver::MakeReceipt() const {
   return receipt;
 }
 
-bool Receiver::MustHold(const v1::FollowResponse& response) const {
+bool Receiver::MustWait(const v1::FollowResponse& response) const {
   return (response.start().full_sync() || !response.snapshot().empty()) &&
          applier_.faults().paused();
 }
@@ -120,7 +120,7 @@ void Receiver::NoteChain(const v1::FollowResponse& response) {
   const auto& chain = response.chain();
   const auto self = std::ranges::find(chain, node_id_);
   journal_.lineage().SetChain({self == chain.end() ? chain.begin() : self + 1, chain.end()});
-  journal_.log().files().NotifyListeners();
+  journal_.log().files().WakeReaders();
 }
 
 absl::Status Receiver::Begin(const v1::Start& start) {
@@ -131,7 +131,7 @@ absl::Status Receiver::Begin(const v1::Start& start) {
   clock_.Observe(start.wall_clock_us(), clock_.Monotonic() - hello_sent_at_);
   if (start.full_sync()) {
     LAPSE_RETURN_IF_ERROR(SetAside(journal_, applier_, start, elected_epoch_ != 0, node_id_));
-    return applier_.BeginSync(start.history(), start.sequence());
+    return applier_.BeginFullSync(start.history(), start.sequence());
   }
   if (!may_resume_ || start.sequence() != journal_.log().last_sequence()) {
     return absl::InvalidArgumentError("the primary resumes from a position that was not asked for");
@@ -178,8 +178,8 @@ void Receiver::ReceivePublication(const v1::Publication& publication) {
   if (publication.unfinished()) return;
   std::optional<std::string> payload = std::exchange(payload_, "");
   if (!payload) return relay.CountDropped();
-  relay.Hold(std::make_shared<Message>(publication.channel(), *std::move(payload), false,
-                                       publication.sequence()));
+  relay.Defer(std::make_shared<Message>(publication.channel(), *std::move(payload), false,
+                                        publication.sequence()));
 }
 
 }  // namespace lapse

@@ -39,7 +39,7 @@ class Receiver {
   bool refused() const { return record_check_.refused(); }
 
   // True while `response` would change the data of a replica that is paused.
-  bool MustHold(const v1::FollowResponse& response) const;
+  bool MustWait(const v1::FollowResponse& response) const;
   absl::Status Receive(const v1::FollowResponse& response);
 
  private:

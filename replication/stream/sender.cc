@@ -32,13 +32,7 @@ Sender::Sender(Journal& journal, Applier& applier, const Clock& clock, uint64_t 
       clock_(clock),
       node_id_(node_id),
       lineage_version_(journal.lineage().version()),
-      messages_(applier.relay(), wakeup_),
-      hold_(log_.files()),
-      heard_at_(clock.Monotonic()) {
-  log_.files().AddListener(wakeup_);
-}
-
-Sender::~Sender() { log_.files().RemoveListener(wakeup_); }
+      heard_at_(clock.Monotonic()) {}
 
 v1::FollowResponse Sender::ChainResponse() const {
   v1::FollowResponse response;
@@ -48,7 +42,7 @@ v1::FollowResponse Sender::ChainResponse() const {
 }
 
 absl::Status Sender::CheckHello(const v1::Hello& hello, const v1::History& history) const {
-  LAPSE_RETURN_IF_ERROR(CheckLevel(hello));
+  LAPSE_RETURN_IF_ERROR(CheckVersions(hello));
   if (hello.node_id() == node_id_) {
     return absl::FailedPreconditionError("that is this node itself, which it cannot follow");
   }
@@ -81,7 +75,7 @@ absl::StatusOr<v1::FollowResponse> Sender::Begin(const v1::Hello& hello) {
   LAPSE_RETURN_IF_ERROR(CheckHello(hello, start.history()));
   LAPSE_RETURN_IF_ERROR(journal_.KeepBacklog());
   replica_id_ = hello.node_id();
-  hold_.From(0);
+  reader_.KeepFrom(0);
   start.set_full_sync(true);
   LogPlace place = applier_.sendable_end();
   if (hello.has_received() && LiesOn(start.history(), hello.received())) {
@@ -105,11 +99,11 @@ absl::StatusOr<v1::FollowResponse> Sender::Begin(const v1::Hello& hello) {
   }
   start.set_databases(journal_.store().databases());
   sent_byte_ = place.byte;
-  hold_.From(sent_byte_);
+  reader_.KeepFrom(sent_byte_);
   if (start.full_sync()) {
-    sync_ = std::make_unique<FullSync>(journal_, applier_);
+    full_sync_ = std::make_unique<FullSync>(journal_, applier_);
   } else {
-    hold_.Release();
+    reader_.KeepNothing();
   }
   start.set_sequence(place.sequence);
   AddUnsent(response);
@@ -125,12 +119,12 @@ absl::StatusOr<v1::FollowResponse> Sender::Begin(const v1::Hello& hello) {
   applied_sequence_ = std::min(place.sequence, hello.applied_sequence());
   if (loading_) {
     applied_sequence_ = place.sequence;
-    sync_moved_at_ = clock_.Monotonic();
+    moved_at_ = clock_.Monotonic();
   }
   return response;
 }
 
-void Sender::NoteReceipt(const v1::Receipt& receipt, std::optional<absl::Duration> asked_at) {
+void Sender::OnReceipt(const v1::Receipt& receipt, std::optional<absl::Duration> asked_at) {
   // A stream of an earlier history says nothing of this one.
   if (journal_.lease().endless() || applier_.following() ||
       journal_.lineage().version() != lineage_version_) {
@@ -152,7 +146,7 @@ void Sender::OnProbe(const v1::Probe& probe) {
   if (probe.has_promise() && journal_.lease().OnPromise(replica_id_, probe.promise())) {
     asked_at = absl::Nanoseconds(probe.promise().asked_at_ns());
   }
-  if (probe.has_receipt()) NoteReceipt(probe.receipt(), asked_at);
+  if (probe.has_receipt()) OnReceipt(probe.receipt(), asked_at);
   promise_due_ = true;
   PendingEcho pending;
   pending.echo.set_sent_at_ns(probe.sent_at_ns());
@@ -208,7 +202,8 @@ absl::StatusOr<bool> Sender::Next(v1::FollowResponse& response) {
   if (journal_.lineage().version() != lineage_version_) return LineageChanged();
   if (applier_.loading()) return absl::UnavailableError("the node that it follows is loading");
   LAPSE_RETURN_IF_ERROR(filled);
-  const bool writes_ahead = sync_ != nullptr && sync_->writes_ahead && !sync_->writer.done();
+  const bool writes_ahead =
+      full_sync_ != nullptr && full_sync_->writes_ahead && !full_sync_->writer.done();
   if (writes_ahead) wakeup_.Notify();
   AddUnsent(response);
   if (promise_due_.exchange(false)) AskForPromise(response);
@@ -220,7 +215,7 @@ absl::StatusOr<bool> Sender::Next(v1::FollowResponse& response) {
 }
 
 absl::Status Sender::Fill(v1::FollowResponse& response) {
-  LAPSE_RETURN_IF_ERROR(sync_ != nullptr ? WriteSnapshot() : absl::OkStatus());
+  LAPSE_RETURN_IF_ERROR(full_sync_ != nullptr ? WriteSnapshot() : absl::OkStatus());
   MutexLock lock(mutex_);
   for (PendingEcho& echo : echoes_) Passed(echo.barrier);
   uint64_t limit_byte = UINT64_MAX;
@@ -230,10 +225,10 @@ absl::Status Sender::Fill(v1::FollowResponse& response) {
   lock.unlock();
 
   // Chunks go before newer records, or a busy log would starve them.
-  if (sync_ != nullptr && Passed(sync_->barrier)) {
-    LAPSE_RETURN_IF_ERROR(sync_->spool.Take(kPieceBytes, *response.mutable_snapshot()));
-    if (sync_->spool.size() == 0 && sync_->writer.done()) {
-      sync_.reset();
+  if (full_sync_ != nullptr && Passed(full_sync_->barrier)) {
+    LAPSE_RETURN_IF_ERROR(full_sync_->spool.Take(kPieceBytes, *response.mutable_snapshot()));
+    if (full_sync_->spool.size() == 0 && full_sync_->writer.done()) {
+      full_sync_.reset();
       most_bytes_behind_ =
           2 * std::max(applier_.sendable_end().byte - sent_byte_, log_.backlog_bytes());
     }
@@ -241,12 +236,12 @@ absl::Status Sender::Fill(v1::FollowResponse& response) {
     LAPSE_RETURN_IF_ERROR(AddLog(limit_byte, response));
   }
 
-  if (sync_ == nullptr && response.snapshot().empty()) AddDigests(response);
+  if (full_sync_ == nullptr && response.snapshot().empty()) AddDigests(response);
   if (messages_.Prepare()) AddMessages(response);
 
   lock.lock();
-  const bool holds_log = sync_ != nullptr || most_bytes_behind_;
-  sync_moved_at_ = holds_log ? std::optional(clock_.Monotonic()) : std::nullopt;
+  const bool keeps_log = full_sync_ != nullptr || most_bytes_behind_;
+  moved_at_ = keeps_log ? std::optional(clock_.Monotonic()) : std::nullopt;
   for (; !echoes_.empty() && Passed(echoes_.front().barrier); echoes_.pop_front()) {
     *response.mutable_echo() = echoes_.front().echo;
     response.mutable_echo()->set_wall_clock_us(clock_.UnixMicros());
@@ -256,7 +251,7 @@ absl::Status Sender::Fill(v1::FollowResponse& response) {
 
 // It leaves nothing pinned, since the replica may never take what is sent.
 absl::Status Sender::WriteSnapshot() {
-  FullSync& sync = *sync_;
+  FullSync& sync = *full_sync_;
   sync.writes_ahead =
       sync.writes_ahead || applier_.sendable_end().byte - sent_byte_ > kWriteAheadLagBytes;
   if (sync.writer.done() || (sync.spool.size() > 0 && !sync.writes_ahead)) return absl::OkStatus();
@@ -279,14 +274,14 @@ absl::Status Sender::AddLog(uint64_t limit_byte, v1::FollowResponse& response) {
     LAPSE_RETURN_IF_ERROR(log_.files().Read(sent_byte_, bytes));
     sent_byte_ = stop_byte;
   }
-  if (sync_ == nullptr && !most_bytes_behind_) return absl::OkStatus();
-  hold_.From(sent_byte_);
-  if (sync_ != nullptr) return absl::OkStatus();
+  if (full_sync_ == nullptr && !most_bytes_behind_) return absl::OkStatus();
+  reader_.KeepFrom(sent_byte_);
+  if (full_sync_ != nullptr) return absl::OkStatus();
   if (end_byte - sent_byte_ > *most_bytes_behind_) {
     return absl::OutOfRangeError("since its full sync it has kept losing ground to the writes");
   }
   if (end_byte - sent_byte_ <= log_.backlog_bytes() / 2) {
-    hold_.Release();
+    reader_.KeepNothing();
     most_bytes_behind_.reset();
   }
   return absl::OkStatus();
@@ -323,7 +318,7 @@ absl::Duration Sender::silence() const {
 
 absl::Duration Sender::stall() const {
   const MutexLock lock(mutex_);
-  return sync_moved_at_ ? clock_.Monotonic() - *sync_moved_at_ : absl::ZeroDuration();
+  return moved_at_ ? clock_.Monotonic() - *moved_at_ : absl::ZeroDuration();
 }
 
 void Sender::CountAsLoading() {

@@ -31,9 +31,6 @@ class Sender {
 
   // `clock` is the one by which this node judges deadlines.
   Sender(Journal& journal, Applier& applier, const Clock& clock, uint64_t node_id);
-  Sender(const Sender&) = delete;
-  Sender& operator=(const Sender&) = delete;
-  ~Sender();
 
   // Chooses between resuming and a full sync, and returns the first response.
   absl::StatusOr<v1::FollowResponse> Begin(const v1::Hello& hello);
@@ -45,7 +42,7 @@ class Sender {
 
   // Any thread may call these.
   void OnProbe(const v1::Probe& probe);
-  void OnReceipt(const v1::Receipt& receipt) { NoteReceipt(receipt, std::nullopt); }
+  void OnReceipt(const v1::Receipt& receipt, std::optional<absl::Duration> asked_at = {});
   // Whether the replica has yet to confirm records that an election could count.
   bool AwaitsReceipt() const;
   // Whether the replica has said that it applied `sequence`. If not, it is asked to once it has.
@@ -86,7 +83,6 @@ class Sender {
   };
 
   absl::Status CheckHello(const v1::Hello& hello, const v1::History& history) const;
-  void NoteReceipt(const v1::Receipt& receipt, std::optional<absl::Duration> asked_at);
   void AskForPromise(v1::FollowResponse& response) const;
   absl::Status Fill(v1::FollowResponse& response);
   bool Passed(Barrier& barrier) const;
@@ -108,14 +104,14 @@ class Sender {
   std::atomic<uint64_t> received_sequence_ = UINT64_MAX;  // Until the first receipt.
   std::atomic<bool> promise_due_ = false;
 
-  MessageRelay::Reader messages_;
+  MessageRelay::Reader messages_{applier_.relay(), wakeup_};
   // The stream is cut anywhere, so what it has passed is known only at the ends that were noted.
   LogPlace noted_end_;
   uint64_t sent_sequence_ = 0;
 
-  std::unique_ptr<FullSync> sync_;
-  // From the start of a full sync until the replica is within the backlog.
-  LogFiles::Hold hold_;
+  std::unique_ptr<FullSync> full_sync_;
+  // It keeps the log from the start of a full sync until the replica is within the backlog.
+  LogFiles::Reader reader_{log_.files(), &wakeup_};
   std::optional<uint64_t> most_bytes_behind_;
 
   DigestCursor digests_;
@@ -128,7 +124,7 @@ class Sender {
   bool loading_ ABSL_GUARDED_BY(mutex_) = true;
   uint64_t applied_sequence_ ABSL_GUARDED_BY(mutex_) = 0;
   absl::Duration heard_at_ ABSL_GUARDED_BY(mutex_);
-  std::optional<absl::Duration> sync_moved_at_ ABSL_GUARDED_BY(mutex_);
+  std::optional<absl::Duration> moved_at_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace lapse

@@ -71,18 +71,18 @@ absl::Status ReloadIfNotSetAside(Journal& journal, Applier& applier, const v1::H
     return absl::OkStatus();
   }
   applier.BeginReload();
-  return journal.AbandonSync({});
+  return journal.AbandonFullSync({});
 }
 
 absl::Status KeepWhatIsLacking(Journal& journal, Applier& applier, const v1::Start& start,
                                bool elected, uint64_t node_id) {
-  if (journal.syncing() && journal.durable()) {
+  if (journal.in_full_sync() && journal.durable()) {
     LAPSE_RETURN_IF_ERROR(ReloadIfNotSetAside(journal, applier, start.history()));
   }
   if (!journal.whole()) return absl::OkStatus();
   LogFiles& files = journal.log().files();
-  LogFiles::Hold hold(files);
-  hold.From(0);
+  LogFiles::Reader reader(files);
+  reader.KeepFrom(0);
   const v1::History own = journal.lineage().history();
   const uint64_t shared = SharedRecords(own, start.history());
   const v1::Position last = AuthorIn(own, files.end().sequence);

@@ -85,29 +85,28 @@ void Verifier::Compare(Store& store, uint64_t sequence) {
   }
 }
 
+void Verifier::AddDifference(const v1::KeyDigest& key, v1::DifferenceKind kind) {
+  if (report_.differences_size() == kMaxNamedKeys) return report_.set_more_differences(true);
+  v1::Difference& difference = *report_.add_differences();
+  difference.set_database(key.database());
+  difference.set_key(key.key());
+  difference.set_kind(kind);
+}
+
 void Verifier::NameKeys(const v1::Digest& theirs, const v1::Digest& ours) {
-  const auto name = [this](const v1::KeyDigest& key, v1::DifferenceKind kind)
-                        ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-                          if (report_.differences_size() == kMaxNamedKeys)
-                            return report_.set_more_differences(true);
-                          v1::Difference& difference = *report_.add_differences();
-                          difference.set_database(key.database());
-                          difference.set_key(key.key());
-                          difference.set_kind(kind);
-                        };
   std::map<std::pair<uint32_t, uint64_t>, const v1::KeyDigest*> unmatched;
   for (const v1::KeyDigest& key : ours.keys()) unmatched[{key.database(), key.key_hash()}] = &key;
   for (const v1::KeyDigest& key : theirs.keys()) {
     const auto match = unmatched.extract({key.database(), key.key_hash()});
     if (match.empty()) {
-      name(key, v1::DIFFERENCE_KIND_MISSING);
+      AddDifference(key, v1::DIFFERENCE_KIND_MISSING);
     } else if (match.mapped()->value_sum() != key.value_sum()) {
-      name(key, v1::DIFFERENCE_KIND_VALUE);
+      AddDifference(key, v1::DIFFERENCE_KIND_VALUE);
     } else if (match.mapped()->deadline_ms() != key.deadline_ms()) {
-      name(key, v1::DIFFERENCE_KIND_DEADLINE);
+      AddDifference(key, v1::DIFFERENCE_KIND_DEADLINE);
     }
   }
-  for (const auto& [id, key] : unmatched) name(*key, v1::DIFFERENCE_KIND_EXTRA);
+  for (const auto& [id, key] : unmatched) AddDifference(*key, v1::DIFFERENCE_KIND_EXTRA);
 }
 
 void Verifier::EndRoundIfDone() {

@@ -38,6 +38,8 @@ class Verifier {
 
  private:
   bool running() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return begun_ && !result_; }
+  void AddDifference(const v1::KeyDigest& key, v1::DifferenceKind kind)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void NameKeys(const v1::Digest& theirs, const v1::Digest& ours)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void EndRoundIfDone() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);

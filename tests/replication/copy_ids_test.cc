@@ -69,7 +69,7 @@ TEST_F(CopyIdsTest, OfALaterRunAreNotInACopyOfAStoppedNodesFiles) {
 }
 
 TEST_F(CopyIdsTest, EndWhenAFullSyncBegins) {
-  ASSERT_OK(replica_->applier().BeginSync(primary_->journal().lineage().history(), 1));
+  ASSERT_OK(replica_->applier().BeginFullSync(primary_->journal().lineage().history(), 1));
   EXPECT_FALSE(Vouches());
 }
 

@@ -53,7 +53,7 @@ void MemoryLink::Cut() {
 }
 
 bool MemoryLink::probing() const {
-  return connected() && (receiver_->started() || receiver_->MustHold(in_flight_.front()));
+  return connected() && (receiver_->started() || receiver_->MustWait(in_flight_.front()));
 }
 
 void MemoryLink::Probe() { sender_->OnProbe(receiver_->MakeProbe()); }
@@ -75,7 +75,7 @@ absl::StatusOr<bool> MemoryLink::Send() {
 }
 
 absl::StatusOr<bool> MemoryLink::Deliver(size_t max_bytes) {
-  if (in_flight_.empty() || receiver_->MustHold(in_flight_.front())) return false;
+  if (in_flight_.empty() || receiver_->MustWait(in_flight_.front())) return false;
   v1::FollowResponse& oldest = in_flight_.front();
   v1::FollowResponse response;
   if (oldest.log().size() + oldest.snapshot().size() <= max_bytes) {

@@ -84,7 +84,7 @@ void Cluster::Stream(Machine& replica) {
   for (int i = 0; i < 3 && link.connected() && likely(); ++i) {
     replica.Deliver(run_.OneIn(4) ? size_t{16} << run_.Below(14) : SIZE_MAX).IgnoreError();
     // A full sync may have begun and ended within this turn.
-    if (replica.node().journal().syncing()) replica.Check();
+    if (replica.node().journal().in_full_sync()) replica.Check();
   }
   if (likely()) replica.Apply();
   replica.Check();

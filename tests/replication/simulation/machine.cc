@@ -56,7 +56,7 @@ uint64_t Machine::newest_epoch_id() {
 }
 
 void Machine::Check() {
-  const bool syncing = node_->journal().syncing();
+  const bool syncing = node_->journal().in_full_sync();
   if (std::exchange(was_syncing_, syncing) && !syncing) survives_power_loss_ = {};
   run_.Require(node_->applier().error().ok(), name_, "cannot apply its log");
   if (node_->loading()) return;
@@ -85,7 +85,7 @@ void Machine::SyncLog() {
   const uint64_t start = log.files().start().byte;
   log.Maintain();
   if (log.files().start().byte > start) run_.Count(name_, "unnamed backlog trimmed");
-  if (fsync_policy_ != "no" && !log.failing() && !node_->journal().syncing()) {
+  if (fsync_policy_ != "no" && !log.failing() && !node_->journal().in_full_sync()) {
     survives_power_loss_ = survives_kill_;
   }
 }
@@ -131,7 +131,7 @@ absl::Status Machine::CheckLinkError(const absl::Status& status) {
 }
 
 absl::Status Machine::Connect() {
-  if (node_->journal().syncing()) run_.Count(name_, "interrupted full sync");
+  if (node_->journal().in_full_sync()) run_.Count(name_, "interrupted full sync");
   const int full_syncs = link_->full_syncs();
   LAPSE_RETURN_IF_ERROR(CheckLinkError(link_->Connect()));
   if (upstream_->upstream_ != nullptr) run_.Count(name_, "chain");
@@ -152,7 +152,7 @@ absl::Status Machine::Send() { return CheckLinkError(link_->Send().status()); }
 
 absl::Status Machine::Deliver(size_t max_bytes) {
   const absl::StatusOr<bool> delivered = link_->Deliver(max_bytes);
-  if (node_->journal().syncing() &&
+  if (node_->journal().in_full_sync() &&
       absl::StrContains(delivered.status().message(), "cannot sync /memory:")) {
     // The new manifest may have its name, so either the old files or the new are in force.
     survives_kill_ = survives_power_loss_ = {};
@@ -189,7 +189,7 @@ bool Machine::Follow(Machine* upstream) {
   // The address only sets the role, since a Node dials no one.
   const Words command = upstream != nullptr ? Words{"REPLICAOF", "primary.invalid", "6379"}
                                             : Words{"REPLICAOF", "NO", "ONE"};
-  const bool was_syncing = node_->journal().syncing();
+  const bool was_syncing = node_->journal().in_full_sync();
   NodeClient client(node());
   client.RunInBatch(command);
   node_->roles().changes().RunAll();
@@ -257,7 +257,8 @@ void Machine::Crash(bool loses_power, Machine* upstream) {
   CutLink();
   clients_.clear();
   const bool durable = node_->journal().durable();
-  const uint64_t written = node_->journal().syncing() ? 0 : node_->log().files().end().sequence;
+  const uint64_t written =
+      node_->journal().in_full_sync() ? 0 : node_->log().files().end().sequence;
   MemoryDisk& disk = node_.disk();
   const bool replica = upstream != nullptr;
   bool reconfigures = role_in_doubt_ || replica != (upstream_ != nullptr);

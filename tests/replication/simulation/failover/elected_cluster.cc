@@ -145,7 +145,7 @@ void ElectedCluster::TakeTurn(Host& host) {
     if (node.is_replica() && run_.now() >= host.faults.stalled_applier && Likely()) {
       node.applier().RunSlice();
     }
-    if (node.journal().syncing()) checker_.OnSyncing(host.name);
+    if (node.journal().in_full_sync()) checker_.OnSyncing(host.name);
   }
   if (Likely()) host.StepElector();
 }
@@ -209,9 +209,9 @@ void ElectedCluster::KeepRole(Host& host) {
   if (!node.roles().changes().empty()) {
     StopFollowing(host);
     if (!Likely()) return;
-    const bool was_syncing = node.journal().syncing();
+    const bool was_syncing = node.journal().in_full_sync();
     node.roles().changes().RunAll();
-    if (was_syncing && !node.journal().syncing()) run_.Count(host.name, "full sync dropped");
+    if (was_syncing && !node.journal().in_full_sync()) run_.Count(host.name, "full sync dropped");
     const int64_t port = node.options().primary.value_or(PrimaryAddress()).grpc_port;
     const auto upstream = std::ranges::find(hosts_, port, &Host::grpc_port);
     run_.Trace(host.name, node.is_replica() ? "follows " : "leads ", port);

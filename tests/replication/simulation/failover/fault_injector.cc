@@ -53,8 +53,8 @@ void FaultInjector::OnStep() {
     host.old_files = host.memory.disk().image();
   }
   for (Host& host : cluster_.hosts()) {
-    if (std::exchange(host.began_sync, false) && host.loaded() && host.node().journal().syncing() &&
-        run_.now() >= sync_cut_until_) {
+    if (std::exchange(host.began_sync, false) && host.loaded() &&
+        host.node().journal().in_full_sync() && run_.now() >= sync_cut_until_) {
       StrikeAtSync(host);
     }
   }

@@ -100,7 +100,7 @@ void PeerStream::StepReplica() {
       return CloseReplica(kRetryAfterOwnFailure);
     }
     // Probes go out between two messages, and a node may die there.
-    if (run_.OneIn(4) || replica_.node().journal().syncing()) break;
+    if (run_.OneIn(4) || replica_.node().journal().in_full_sync()) break;
   }
   if (!receiver_) return;
   if (responses_.ended()) {
