@@ -80,9 +80,8 @@ absl::Status ReplicationService::Serve(Follower& follower, Stream& stream) {
   const std::string name = JoinHostPort(host, hello.grpc_port());
   spdlog::info("Replica {} {} at sequence {}", name, full_sync ? "takes a full sync" : "resumes",
                first.start().sequence());
-  const std::string link_address = JoinHostPort(
-      HostOf(follower.context.peer()),
-      hello.listening_grpc_port() != 0 ? hello.listening_grpc_port() : hello.grpc_port());
+  const std::string link_address =
+      JoinHostPort(HostOf(follower.context.peer()), hello.listening_grpc_port());
   node_.links().AddReplica(
       {host, hello.resp_port(), hello.grpc_port(), link_address, hello.node_id()}, sender);
   std::atomic<bool> hung_up = false;

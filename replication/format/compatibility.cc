@@ -20,12 +20,6 @@ absl::Status TooOld(const char* what, uint32_t needed, uint32_t stated) {
 
 }  // namespace
 
-void StateAbilities(const Store& store, v1::Hello& hello) {
-  hello.set_format_version(kFormatVersion);
-  hello.set_feature_level(kFeatureLevel);
-  hello.set_databases(store.databases());
-}
-
 absl::Status CheckVersions(const v1::Hello& hello) {
   if (hello.format_version() < kFormatVersion) {
     return TooOld("format version", kFormatVersion, hello.format_version());
@@ -37,9 +31,9 @@ absl::Status CheckVersions(const v1::Hello& hello) {
 }
 
 absl::Status CheckSnapshotFits(const v1::Hello& hello, Store& store) {
-  if (hello.databases() == 0 || hello.databases() >= store.databases()) return absl::OkStatus();
+  if (hello.databases() >= store.databases()) return absl::OkStatus();
   const StoreStats stats = store.Stats();
-  for (uint32_t database = store.databases() - 1; database >= hello.databases(); --database) {
+  for (uint32_t database = store.databases(); database-- > hello.databases();) {
     if (stats.databases[database].keys > 0) return TooFewDatabases(database, hello.databases());
   }
   return absl::OkStatus();

@@ -18,10 +18,7 @@ inline constexpr uint32_t kMessageLevel = 2;
 inline constexpr uint32_t kFeatureLevel = std::max(
     kMessageLevel, std::ranges::max(kEffects, {}, &EffectRow::feature_level).feature_level);
 
-// Says what a replica with `store` can apply.
-void StateAbilities(const Store& store, v1::Hello& hello);
-
-// FailedPrecondition if that replica is too old for this node's log.
+// FailedPrecondition if the replica is too old for this node's log.
 absl::Status CheckVersions(const v1::Hello& hello);
 // FailedPrecondition if a snapshot of `store` would hold a database which that replica lacks.
 absl::Status CheckSnapshotFits(const v1::Hello& hello, Store& store);

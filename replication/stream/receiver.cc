@@ -27,7 +27,9 @@ absl::StatusOr<v1::Hello> Receiver::MakeHello(bool may_be_wiped, uint64_t electe
   if (!may_be_wiped) {
     for (const uint64_t id : journal_.GuardedEpochs()) hello.add_guarded_epoch_ids(id);
   }
-  StateAbilities(journal_.store(), hello);
+  hello.set_format_version(kFormatVersion);
+  hello.set_feature_level(kFeatureLevel);
+  hello.set_databases(journal_.store().databases());
   hello_sent_at_ = clock_.Monotonic();
   may_resume_ = journal_.whole() && !applier_.loading();
   if (may_resume_) {

@@ -371,9 +371,10 @@ TEST_F(GrpcInputTest, FollowerThatLiesOrSaysNothingHarmsNeitherStatusNorExit) {
   const RawCall silent(node_, "ReplicationService/Follow");
   RawCall liar(node_, "ReplicationService/Follow");
   const sdk::Position position = node_.Status().position;
-  liar.Write(Bytes<v1::FollowRequest>(absl::StrCat(
-      "hello { format_version: 2 feature_level: 2 received { epoch_number: 1 epoch_id: ",
-      position.epoch_id, " sequence: ", UINT64_MAX, " } }")));
+  liar.Write(Bytes<v1::FollowRequest>(
+      absl::StrCat("hello { format_version: 2 feature_level: 2 databases: 16 "
+                   "received { epoch_number: 1 epoch_id: ",
+                   position.epoch_id, " sequence: ", UINT64_MAX, " } }")));
   v1::FollowResponse response;
   ASSERT_TRUE(response.ParseFromString(liar.Read().value_or("")));
   EXPECT_TRUE(response.start().full_sync());

@@ -265,6 +265,7 @@ def follow_as(stack, node, host):
         hello={
             "format_version": 2,
             "feature_level": 2,
+            "databases": 16,
             "node_id": 7,
             "grpc_port": 9,
             "announced_host": host,
