@@ -17,8 +17,7 @@ namespace lapse {
 // never ends. Times are on the monotonic clock. Thread-safe.
 //
 // It rests on the lease in etcd, for as long as the listed replicas have promised to respect that,
-// since etcd may revoke a lease early. Or it rests on promises alone, if every member has lost
-// etcd.
+// since etcd may revoke a lease early. Or it rests on promises alone, if all members lose etcd.
 class Lease {
  public:
   struct Terms {

@@ -6,7 +6,6 @@
 #include <stop_token>
 #include <vector>
 
-#include "absl/status/statusor.h"
 #include "common/clock.h"
 #include "common/mutex.h"
 #include "lapse/v1/log.pb.h"

@@ -10,8 +10,7 @@
 
 namespace lapse {
 
-// Where a node's data comes from: the epochs behind it, and the nodes above it.
-// Thread-safe.
+// Where a node's data comes from: the epochs behind it, and the nodes above it. Thread-safe.
 class Lineage {
  public:
   // Rises when either changes, which ends the streams that began under the old one.

@@ -4,7 +4,6 @@
 #include <optional>
 #include <utility>
 
-#include "common/byte_buffer.h"
 #include "common/check.h"
 #include "replication/format/frame_file.h"
 #include "replication/format/manifest.h"
@@ -59,14 +58,6 @@ absl::Status SalvageFrames(const std::shared_ptr<File>& file, uint64_t number,
   return absl::OkStatus();
 }
 
-absl::Status SalvageFile(const std::shared_ptr<File>& file, uint64_t number, SalvagedLog& log) {
-  absl::Status heading = FrameFileReader::Open(*file, "log").status();
-  if (!heading.ok() && !absl::IsDataLoss(heading)) return heading;
-  if (!heading.ok()) log.end_is_unknown = true;
-  return SalvageFrames(file, number, heading.ok() ? FileHeading("log").size() : 0, heading.ok(),
-                       log);
-}
-
 }  // namespace
 
 absl::Status SalvageFrom(const std::shared_ptr<File>& file, uint64_t offset, SalvagedLog& log) {
@@ -84,7 +75,12 @@ absl::StatusOr<SalvagedLog> SalvageLog(Disk& disk, const v1::Manifest& manifest)
       continue;
     }
     LAPSE_RETURN_IF_ERROR(file.status());
-    LAPSE_RETURN_IF_ERROR(SalvageFile(*std::move(file), listed.number(), log));
+    const absl::Status heading = FrameFileReader::Open(**file, "log").status();
+    if (!heading.ok() && !absl::IsDataLoss(heading)) return heading;
+    if (!heading.ok()) log.end_is_unknown = true;
+    const uint64_t offset = heading.ok() ? FileHeading("log").size() : 0;
+    LAPSE_RETURN_IF_ERROR(
+        SalvageFrames(*std::move(file), listed.number(), offset, heading.ok(), log));
   }
   return log;
 }

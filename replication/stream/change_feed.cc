@@ -1,7 +1,6 @@
 #include "replication/stream/change_feed.h"
 
 #include <algorithm>
-#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "common/check.h"

@@ -21,8 +21,7 @@ struct Message {
   std::string payload;
   // Whether it may tell of a write, so that it is held back even while the log is failing.
   bool follows_write = false;
-  // No one hears it before the log has this record. A subscriber reads it through a
-  // MessageSequencer.
+  // No one hears it before the log has this record. Subscribers ask a MessageSequencer for it.
   mutable std::atomic<uint64_t> sequence = kUnsequenced;
 
   size_t bytes() const { return kOverheadBytes + channel.size() + payload.size(); }

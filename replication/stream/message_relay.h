@@ -27,8 +27,7 @@ class MessageRelay {
   };
 
  public:
-  // The messages for one replica, from now on. For the thread of its Sender, whose `wakeup` no
-  // other shares.
+  // The messages for one replica, from now on. For its Sender's thread. `wakeup` is its own.
   class Reader {
    public:
     Reader(MessageRelay& relay, Wakeup& wakeup);

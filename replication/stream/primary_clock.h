@@ -21,9 +21,8 @@ class PrimaryClock final : public Clock {
   }
   absl::Duration Monotonic() const override { return local_.Monotonic(); }
 
-  // A report is stale by its time in transit, which would make the clock jump back
-  // and due keys reappear. So a step back counts only as far as the round trip
-  // cannot explain it.
+  // A report is stale by its time in transit, which would make the clock jump back and due keys
+  // reappear. So a step back counts only as far as the round trip cannot explain it.
   void Observe(int64_t primary_unix_us, absl::Duration round_trip) {
     const int64_t lowest_us = primary_unix_us - MonotonicMicros();
     const int64_t highest_us = lowest_us + absl::ToInt64Microseconds(round_trip);

@@ -3,7 +3,6 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
-#include <span>
 #include <string>
 
 #include "absl/strings/str_cat.h"

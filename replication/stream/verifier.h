@@ -12,10 +12,9 @@
 
 namespace lapse {
 
-// Compares a replica with the node that it follows, while writes go on. That node
-// sends digests ahead of its log, each true of one sequence, and the applier stops
-// at each to compare. A second round names the keys of the intervals that differ.
-// Thread-safe.
+// Compares a replica with the node that it follows, while writes go on. That node sends digests
+// ahead of its log, each true of one sequence, and the applier stops at each to compare. A second
+// round names the keys of the intervals that differ. Thread-safe.
 class Verifier {
  public:
   static constexpr int kMaxNamedKeys = 1000;

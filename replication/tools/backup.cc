@@ -66,8 +66,7 @@ absl::StatusOr<ScannedLog> Check(Disk& disk, const v1::Manifest& manifest) {
   return log;
 }
 
-// Says that all of the copy is synced, so that later damage to its end is not taken for a torn
-// tail.
+// Says that the whole copy is synced, so that later damage to its end is not taken for a torn tail.
 absl::Status MarkSynced(Disk& disk, const v1::Manifest& manifest, const ScannedLog& log) {
   const std::string name = LogFileName(manifest.log_files().rbegin()->number());
   LAPSE_ASSIGN_OR_RETURN(const auto file, disk.Open(name, Disk::Mode::kWrite));

@@ -1,7 +1,6 @@
 #include "replication/tools/repair.h"
 
 #include <algorithm>
-#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -161,8 +160,7 @@ absl::Status SwitchTo(const Kept& kept, v1::Manifest manifest, Disk& disk) {
   }
   if (kept.pieces.empty()) {
     const std::string name = list(++last_number, kept.start_sequence);
-    LAPSE_ASSIGN_OR_RETURN(FrameFileWriter empty, FrameFileWriter::Create(disk, name, "log"));
-    LAPSE_RETURN_IF_ERROR(empty.Sync());
+    LAPSE_RETURN_IF_ERROR(FrameFileWriter::Create(disk, name, "log", /*sync=*/true).status());
   }
   LAPSE_RETURN_IF_ERROR(WriteManifest(disk, manifest));
   // If they cannot be removed now, the next start does that.
