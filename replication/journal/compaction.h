@@ -11,8 +11,7 @@ namespace lapse {
 struct Compaction {
   FrameFileWriter file;  // The caller writes the snapshot into it.
   uint64_t number = 0;
-  uint64_t full_syncs_begun =
-      0;  // If the journal's count differs, a full sync has replaced the data.
+  uint64_t full_syncs_begun = 0;  // If the journal's count differs, the data was replaced.
   // After a failed sync: a log file that replaces all the others.
   std::optional<v1::LogFile> fresh_log;
 };
