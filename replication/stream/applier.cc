@@ -118,7 +118,6 @@ absl::Status Applier::BeginFullSync(const v1::History& history, uint64_t sequenc
   const MutexLock lock(apply_mutex_);
   replayer().BeginLoading();
   Reset();
-  lag_.ForgetProbes();
   LAPSE_RETURN_IF_ERROR(journal_.BeginFullSync(history, sequence));
   replayer().StartLoadingAt(log_.files().end());
   ReportProgress();

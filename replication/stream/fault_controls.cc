@@ -58,14 +58,14 @@ FaultControls::Released FaultControls::ReleaseAt(absl::Duration now) {
 void FaultControls::ForgetEchoes() {
   const MutexLock lock(mutex_);
   for (Arrival& arrival : held_) arrival.fresh_as_of.reset();
-  lag_.ForgetEchoes();
+  lag_.Reset();
 }
 
 void FaultControls::Clear() {
   const MutexLock lock(mutex_);
   held_.clear();
   released_sequence_ = 0;
-  lag_.ForgetEchoes();
+  lag_.Reset();
 }
 
 }  // namespace lapse

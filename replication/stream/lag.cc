@@ -47,9 +47,10 @@ void Lag::NoteUnreceived(LogDistance distance) {
   unreceived_ = distance;
 }
 
-void Lag::ForgetEchoes() {
+void Lag::Reset() {
   const MutexLock lock(mutex_);
   echoes_.clear();
+  probes_at_.clear();
   fresh_as_of_ns_ = kUnknownNs;
 }
 
@@ -58,11 +59,6 @@ void Lag::ProbeAt(uint64_t sequence) {
   const MutexLock lock(mutex_);
   // One that is dropped is made up for by the next regular probe.
   if (probes_at_.size() < kMaxPendingProbes) probes_at_.push_back(sequence);
-}
-
-void Lag::ForgetProbes() {
-  const MutexLock lock(mutex_);
-  probes_at_.clear();
 }
 
 void Lag::ProbeUrgently() {

@@ -44,11 +44,11 @@ class Lag {
   void OnApplied(uint64_t sequence);
   // Says how much of the primary's log has yet to arrive.
   void NoteUnreceived(LogDistance distance);
-  void ForgetEchoes();
+  // For a new primary or a new history, of which the echoes and the probes asked for say nothing.
+  void Reset();
 
   // Asks for a probe as soon as `sequence` is applied.
   void ProbeAt(uint64_t sequence);
-  void ForgetProbes();
   // Asks for a probe now, from each node up the chain.
   void ProbeUrgently();
   bool TakeUrgency() { return urgent_.exchange(false); }

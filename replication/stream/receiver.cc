@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/check.h"
+#include "common/text.h"
 #include "replication/stream/set_aside.h"
 
 namespace lapse {
@@ -132,7 +133,8 @@ absl::Status Receiver::Begin(const v1::Start& start) {
   record_check_.OnStart(start);
   clock_.Observe(start.wall_clock_us(), clock_.Monotonic() - hello_sent_at_);
   if (start.full_sync()) {
-    LAPSE_RETURN_IF_ERROR(SetAside(journal_, applier_, start, elected_epoch_ != 0, node_id_));
+    const absl::Status kept = SetAside(journal_, applier_, start, elected_epoch_ != 0, node_id_);
+    LAPSE_RETURN_IF_ERROR(WithContext(kept, "cannot set aside the writes that the primary lacks"));
     return applier_.BeginFullSync(start.history(), start.sequence());
   }
   if (!may_resume_ || start.sequence() != journal_.log().last_sequence()) {

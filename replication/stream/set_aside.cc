@@ -73,8 +73,10 @@ absl::Status ReloadIfNotSetAside(Journal& journal, Applier& applier, const v1::H
   return journal.AbandonFullSync({});
 }
 
-absl::Status KeepWhatIsLacking(Journal& journal, Applier& applier, const v1::Start& start,
-                               bool elected, uint64_t node_id) {
+}  // namespace
+
+absl::Status SetAside(Journal& journal, Applier& applier, const v1::Start& start, bool elected,
+                      uint64_t node_id) {
   if (journal.in_full_sync() && journal.durable()) {
     LAPSE_RETURN_IF_ERROR(ReloadIfNotSetAside(journal, applier, start.history()));
   }
@@ -125,14 +127,6 @@ absl::Status KeepWhatIsLacking(Journal& journal, Applier& applier, const v1::Sta
   }
   journal.set_aside().Count(shared, last);
   return absl::OkStatus();
-}
-
-}  // namespace
-
-absl::Status SetAside(Journal& journal, Applier& applier, const v1::Start& start, bool elected,
-                      uint64_t node_id) {
-  return WithContext(KeepWhatIsLacking(journal, applier, start, elected, node_id),
-                     "cannot set aside the writes that the primary lacks");
 }
 
 }  // namespace lapse
