@@ -151,7 +151,7 @@ void Publish(Call& call) {
       call.inside || !log.HasCommitted(call.session.barrier.written_sequence);
   const auto message = std::make_shared<Message>(
       std::string(call.arguments[1]), std::string(call.arguments[2]), follows_write,
-      call.inside ? Message::kUnsettled : log.last_sequence());
+      call.inside ? Message::kUnsequenced : log.last_sequence());
   if (call.inside && forward) call.gate.SettleAfterTransaction(message);
   call.reply.Count(node.broker().Publish(message, forward));
 }
