@@ -80,10 +80,9 @@ class UpstreamLink::Attempt {
     }
     // Its own words then say more than a diagnosis could.
     answered_ = answered_ || channel->GetState(false) == GRPC_CHANNEL_READY;
-    const bool in_cycle = std::ranges::count(node_.journal().lineage().chain(), node_.id()) > 0;
-    const bool winner_not_ready =
-        link_.primary_.elected_epoch > 0 && ended.error_code() == grpc::StatusCode::UNAVAILABLE;
-    too_early_ = answered_ && !streamed_ && (in_cycle || winner_not_ready);
+    if (answered_ && !streamed_ && link_.primary_.elected_epoch > 0) {
+      too_early_ = too_early_ || ended.error_code() == grpc::StatusCode::UNAVAILABLE;
+    }
     if (ended.error_code() == grpc::StatusCode::UNAUTHENTICATED) {
       return absl::UnauthenticatedError(MessageOfRefusedLogin(password));
     }
@@ -112,6 +111,7 @@ class UpstreamLink::Attempt {
       answered_ = true;
       const bool was_loading = node_.loading();
       if (!streamed_ && !response.has_start()) {
+        too_early_ = std::ranges::count(response.chain(), node_.id()) > 0;
         LAPSE_RETURN_IF_ERROR(receiver_.Receive(response));
         continue;
       }
