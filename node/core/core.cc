@@ -49,7 +49,7 @@ Core::Core(const Options& options, Disk& disk, const Clock& clock, Seeds seeds)
                  [this] { hooks_.wake_expiry(); }),
       roles_(config_, admission_, journal_, applier_, links_, primary_clock_,
              EpochIdsFrom(seeds.epoch_id)),
-      chores_(log().progress()) {
+      chores_(log().signals()) {
   // Forty digits, as in Redis.
   Random digits(id_);
   for (int i = 0; i < 5; ++i) absl::StrAppendFormat(&run_id_, "%08x", digits.Next() >> 32);
@@ -109,7 +109,7 @@ void Core::Apply(const Options& options) {
   // Last, so that a new primary takes writes only under all of the above.
   admission_.Configure(options);
   hooks_.wake_expiry();
-  log().progress().Notify();
+  log().signals().SignalAll();
 }
 
 }  // namespace lapse

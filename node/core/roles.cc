@@ -18,7 +18,7 @@ Roles::Roles(LiveConfig& config, WriteAdmission& admission, Journal& journal, Ap
       uses_etcd_(config.options().uses_etcd()),
       epoch_ids_(epoch_ids),
       file_(journal.disk(), config.options()),
-      changes_(journal.log().progress()) {
+      changes_(journal.log().signals()) {
   if (!uses_etcd_) return;
   SetPrimary(PrimaryAddress());
   journal.lease().End();
@@ -65,7 +65,7 @@ absl::Status Roles::StandBy() {
 
 absl::Status Roles::EndChange(absl::Status status) {
   if (!status.ok()) spdlog::warn("Cannot change the role: {}", MessageOf(status));
-  journal_.log().progress().Notify();
+  journal_.log().signals().SignalAll();
   return status;
 }
 

@@ -8,6 +8,7 @@
 #include <string>
 
 #include "absl/time/time.h"
+#include "common/wait_signals.h"
 
 namespace lapse {
 
@@ -61,8 +62,9 @@ struct ReplyBarrier {
 };
 
 // What a command that has to wait remembers. It has changed and answered nothing,
-// and is run again when something moves on.
+// and is run again when its reason is signalled.
 struct Parking {
+  WaitReason reason;
   absl::Duration since;
   absl::Duration until;
   bool endless = false;

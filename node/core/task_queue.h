@@ -7,8 +7,8 @@
 #include <utility>
 
 #include "absl/status/status.h"
-#include "common/broadcast.h"
 #include "common/mutex.h"
+#include "common/wait_signals.h"
 #include "common/wakeup.h"
 
 namespace lapse {
@@ -22,7 +22,7 @@ struct Task {
 // Work that waits for the disk, which a command leaves to another thread. Thread-safe.
 class TaskQueue {
  public:
-  explicit TaskQueue(Broadcast& progress) : progress_(progress) {}
+  explicit TaskQueue(WaitSignals& signals) : signals_(signals) {}
 
   std::shared_ptr<Task> Post(std::function<absl::Status()> run) {
     auto task = std::make_shared<Task>();
@@ -47,15 +47,15 @@ class TaskQueue {
     for (const std::shared_ptr<Task>& task : taken) {
       task->result = task->run();
       task->done = true;
-      progress_.Notify();
+      signals_.Signal(WaitReason::kTask);
     }
   }
 
  private:
-  Broadcast& progress_;
+  WaitSignals& signals_;
   Wakeup wakeup_;
   mutable Mutex mutex_;
-  std::deque<std::shared_ptr<Task>> queue_;
+  std::deque<std::shared_ptr<Task>> queue_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace lapse

@@ -37,7 +37,7 @@ void WriteAdmission::HoldWrites(bool held) {
   const MutexLock lock(mutex_);
   holds_writes_ = held;
   SetStoreMode();
-  journal_.log().progress().Notify();
+  journal_.log().signals().SignalAll();
 }
 
 void WriteAdmission::ReleaseWrites() {
@@ -57,7 +57,7 @@ void WriteAdmission::NoteLease() {
   if (lacks == lacks_lease_) return;
   if (!lacks) has_led_ = true;
   lacks_lease_ = lacks;
-  journal_.log().progress().Notify();
+  journal_.log().signals().SignalAll();
   if (is_replica_) return;
   if (!lacks) return spdlog::info("Taking writes, under a lease in etcd");
   if (!holds_writes_) spdlog::warn("No longer the primary, for want of a lease in etcd");
@@ -74,7 +74,7 @@ void WriteAdmission::SetStoreMode() {
   Store& store = journal_.store();
   if (policy == store.due_policy() && may_append == store.takes_writes()) return;
   store.SetMode(policy, may_append);
-  journal_.log().progress().Notify();
+  journal_.log().signals().SignalAll();
   on_new_mode_();
 }
 

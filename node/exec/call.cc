@@ -62,10 +62,11 @@ std::string Call::Excerpt(size_t index) const {
   return std::string(arguments[index].substr(0, kBytesShown));
 }
 
-bool Call::Wait(absl::Duration patience) const {
+bool Call::Wait(WaitReason reason, absl::Duration patience) const {
   if (inside) return false;
   const absl::Duration now = core.clock().Monotonic();
   if (!session.parking) session.parking = Parking{.since = now};
+  session.parking->reason = reason;
   session.parking->until = session.parking->since + patience;
   parked = now < session.parking->until;
   return parked;
@@ -79,7 +80,7 @@ std::optional<absl::Status> Call::Await(TaskQueue& tasks, std::function<absl::St
   if (session.parking && session.parking->task && session.parking->task->done) {
     return session.parking->task->result;
   }
-  Wait(absl::InfiniteDuration());
+  Wait(WaitReason::kTask);
   if (!session.parking->task) session.parking->task = tasks.Post(std::move(run));
   return std::nullopt;
 }

@@ -110,7 +110,8 @@ class Call {
 
   // Parks the call, unless it is `inside` or has already waited for `patience`. A parked call
   // returns with nothing changed or answered, and is run again later.
-  [[gnu::noinline]] bool Wait(absl::Duration patience) const;
+  [[gnu::noinline]] bool Wait(WaitReason reason,
+                              absl::Duration patience = absl::InfiniteDuration()) const;
   // When it was first run, on the monotonic clock.
   absl::Duration ArrivedAt() const;
   // Has another thread do `run`, once, and parks the call until there is a result.
@@ -130,7 +131,7 @@ class Call {
   // It parks a write whose value a snapshot is reading, so call it before any change or reply.
   bool Expect(const Item& item, ValueType type) const {
     if (!item.CanBe(type)) return DenyType();
-    return !(command.writes() && item.pinned() && Wait(absl::InfiniteDuration()));
+    return !(command.writes() && item.pinned() && Wait(WaitReason::kPin));
   }
   // Whether maxmemory could hold a value of this size at all.
   bool CheckValueSize(size_t bytes) const;

@@ -42,7 +42,7 @@ bool IsFenced(const Core& core) {
 // Writes are paused, or the role is changing.
 bool ParkIfPaused(const Call& call) {
   if (call.core.store().takes_writes()) return false;
-  call.Wait(absl::InfiniteDuration());
+  call.Wait(WaitReason::kPause);
   // Made after its client had given up, the write could overwrite that client's next one.
   call.session.parking->endless = true;
   return true;
@@ -231,7 +231,7 @@ bool Gate::RunAsOne(Session& session, const Plan& plan, Reply& refusal, Body bod
     if (all.writes() && plan.reads_keys && !MeetsReadBound(call)) return false;
     // Inside it could not wait, and would have to copy the value.
     if (all.writes() && std::ranges::any_of(plan.keys, is_pinned)) {
-      return !call.Wait(absl::InfiniteDuration());
+      return !call.Wait(WaitReason::kPin);
     }
     body(call);
     return true;

@@ -98,7 +98,7 @@ bool MeetsReadBound(const Call& call) {
   const bool linked = core.links().upstream_connected();
   const absl::Duration patience =
       bound.max_wait.value_or(absl::Milliseconds(core.live_options().read_wait_ms.load()));
-  const bool waits = (linked || fresh) && call.Wait(patience);
+  const bool waits = (linked || fresh) && call.Wait(WaitReason::kPosition, patience);
   // A token's records come by themselves, but only an echo makes the replica fresher. A chain
   // needs a few. Each echo wakes this read, so with no limit a delayed replica would never rest.
   constexpr int kMaxUrgentProbes = 4;

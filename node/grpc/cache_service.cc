@@ -8,6 +8,7 @@
 #include <array>
 #include <atomic>
 #include <chrono>
+#include <optional>
 #include <string>
 #include <thread>
 #include <type_traits>
@@ -17,6 +18,7 @@
 #include "absl/strings/str_replace.h"
 #include "lapse/v1/cache.grpc.pb.h"
 #include "node/core/threads.h"
+#include "node/exec/scheduler.h"
 #include "node/grpc/operations/encoded_results.h"
 #include "node/grpc/operations/operations.h"
 #include "node/grpc/status.h"
@@ -97,15 +99,10 @@ struct Worker {
   Operations operations{node, node.commands()};
   size_t live_rpcs = 0;
 
-  // Those whose command or response waits for the node to move on.
-  std::vector<Rpc*> parked;
-  absl::Duration retry_parked_at = absl::InfiniteDuration();
-  // Its tag is the worker. While `listening`, that is on the queue or will be at the next notice.
+  // Wakes the thread for its parked calls. Its tag is the worker, and is queued once at a time.
   grpc::Alarm alarm;
-  bool listening = false;
-  Broadcast::Listener listener{node.log().progress(), [this] {
-                                 alarm.Set(queue.get(), gpr_inf_past(GPR_CLOCK_MONOTONIC), this);
-                               }};
+  std::atomic<bool> alarm_set = false;
+  std::optional<Scheduler<Rpc>> parked;
 };
 
 // One call, with one operation on the queue at a time. It is that operation's tag.
@@ -151,10 +148,10 @@ class Rpc {
     if (worker_.stopping && node.log().failing()) {
       return Finish(ToGrpc(absl::UnknownError(node.log().error().message())));
     }
-    absl::Duration retry_at = node.clock().Monotonic() + kLongestPark;
-    if (session_.parking) retry_at = std::min(retry_at, session_.parking->until);
-    worker_.retry_parked_at = std::min(worker_.retry_parked_at, retry_at);
-    worker_.parked.push_back(this);
+    const absl::Duration retry_at = node.clock().Monotonic() + kLongestPark;
+    if (!session_.parking) return worker_.parked->Park(this, WaitReason::kCommit, retry_at);
+    const Parking& parking = *session_.parking;
+    worker_.parked->Park(this, parking.reason, std::min(retry_at, parking.until));
   }
 
  protected:
@@ -291,22 +288,25 @@ void AwaitUnary(Worker& worker,
   new UnaryRpc<Request, Response>(worker, await);
 }
 
-// Tries the parked calls if that is due, and returns when it next is.
-gpr_timespec RetryParked(Worker& worker) {
+// Takes up the parked calls that are due, and returns when the next one is.
+gpr_timespec ResumeParked(Worker& worker) {
   const Clock& clock = worker.node.clock();
-  if (!worker.parked.empty() &&
-      (!worker.listening || clock.Monotonic() >= worker.retry_parked_at)) {
-    if (!std::exchange(worker.listening, true)) worker.listener.Arm();
-    worker.retry_parked_at = absl::InfiniteDuration();
-    for (Rpc* rpc : std::exchange(worker.parked, {})) rpc->Handle();
+  Scheduler<Rpc>& parked = *worker.parked;
+  if (!parked.empty()) {
+    for (Rpc* rpc : parked.TakeDue(clock.Monotonic())) rpc->Handle();
   }
-  if (worker.parked.empty()) return gpr_inf_future(GPR_CLOCK_MONOTONIC);
-  const int64_t wait_us = absl::ToInt64Microseconds(worker.retry_parked_at - clock.Monotonic());
+  if (parked.empty()) return gpr_inf_future(GPR_CLOCK_MONOTONIC);
+  const int64_t wait_us =
+      std::max<int64_t>(absl::ToInt64Microseconds(parked.due_at() - clock.Monotonic()), 0);
   return gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC), gpr_time_from_micros(wait_us, GPR_TIMESPAN));
 }
 
 // The queue owns each Rpc, from its construction until Advance() says that it is over.
 void Serve(Worker& worker) {
+  worker.parked.emplace(worker.node.log().signals(), [&worker] {
+    if (worker.alarm_set.exchange(true)) return;
+    worker.alarm.Set(worker.queue.get(), gpr_inf_past(GPR_CLOCK_MONOTONIC), &worker);
+  });
   AwaitUnary(worker, &Service::RequestGet);
   AwaitUnary(worker, &Service::RequestSet);
   AwaitUnary(worker, &Service::RequestDelete);
@@ -323,16 +323,16 @@ void Serve(Worker& worker) {
   bool ok = false;
   // Each method always has an Rpc awaiting it, until the server shuts down.
   while (worker.live_rpcs > 0) {
-    const auto next = worker.queue->AsyncNext(&tag, &ok, RetryParked(worker));
+    const auto next = worker.queue->AsyncNext(&tag, &ok, ResumeParked(worker));
     if (next == grpc::CompletionQueue::SHUTDOWN) break;
     if (next == grpc::CompletionQueue::TIMEOUT) continue;
     if (tag == &worker) {
-      worker.listening = false;
+      worker.alarm_set = false;
     } else if (auto* rpc = static_cast<Rpc*>(tag); !rpc->Advance(ok)) {
       delete rpc;
     }
   }
-  worker.listener.Disarm();
+  worker.parked.reset();  // So that no alarm is set on a queue that has shut down.
 }
 
 }  // namespace

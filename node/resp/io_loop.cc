@@ -60,11 +60,6 @@ IoLoop::IoLoop(Node& node, std::vector<size_t> stripes, bool sentinel, Descripto
       workspace_(node, sentinel),
       epoll_(std::move(epoll)),
       wakeup_(std::move(wakeup)),
-      progress_listener_(node.log().progress(),
-                         [this] {
-                           listening_ = false;
-                           Wake();
-                         }),
       expirer_(workspace_.gate.accessor(), node.clock(), std::move(stripes)) {}
 
 void IoLoop::Adopt(Descriptor socket, SSL_CTX* tls) {
@@ -88,7 +83,7 @@ void IoLoop::Run(const std::stop_token& stop) {
     const absl::Duration turn_began = node_.clock().Monotonic();
     workspace_.now_ms = absl::ToInt64Milliseconds(turn_began);
     node_.admission().CheckLease(turn_began);
-    if (!parked_.empty() && (!listening_ || turn_began >= retry_parked_at_)) RetryParked();
+    if (!parked_.empty()) ResumeParked(turn_began);
     for (Connection* connection : turn_) {
       if (connection->handler.runnable()) connection->handler.Continue();
     }
@@ -126,9 +121,9 @@ void IoLoop::Run(const std::stop_token& stop) {
 }
 
 int IoLoop::TimeoutMs() const {
-  if (!turn_.empty() || evicting_ || has_notices_ || (!parked_.empty() && !listening_)) return 0;
+  if (!turn_.empty() || evicting_ || has_notices_) return 0;
   const absl::Duration wake_at =
-      parked_.empty() ? expire_at_ : std::min(expire_at_, retry_parked_at_);
+      parked_.empty() ? expire_at_ : std::min(expire_at_, parked_.due_at());
   const absl::Duration wait = wake_at - node_.clock().Monotonic();
   constexpr int64_t kRoundUpUs = 999;
   return static_cast<int>(std::max<int64_t>(absl::ToInt64Microseconds(wait) + kRoundUpUs, 0) /
@@ -252,15 +247,11 @@ void IoLoop::Write(Connection& connection) {
   }
 }
 
-void IoLoop::RetryParked() {
-  listening_ = true;
-  progress_listener_.Arm();
-  retry_parked_at_ = absl::InfiniteDuration();
-  for (Connection* connection : parked_) {
+void IoLoop::ResumeParked(absl::Duration now) {
+  for (Connection* connection : parked_.TakeDue(now)) {
     connection->handler.Unpark();
     AddToTurn(*connection);
   }
-  parked_.clear();
 }
 
 void IoLoop::FinishTurn() {
@@ -275,7 +266,6 @@ void IoLoop::FinishTurn() {
     if (const size_t bytes = handler.buffer_bytes(); bytes != connection->counted_bytes) {
       node_.client_buffer_bytes() += bytes - std::exchange(connection->counted_bytes, bytes);
     }
-    const std::optional<absl::Duration> parked_until = handler.parked_until();
     const bool nothing_more = handler.caught_up() || handler.waits_without_end();
     const bool ended = handler.finished() || (connection->input_ended && nothing_more);
     if (ended && !handler.has_output()) {
@@ -294,8 +284,10 @@ void IoLoop::FinishTurn() {
       Close(*connection);
       return true;
     }
-    if (parked_until) retry_parked_at_ = std::min(retry_parked_at_, *parked_until);
-    if (parked_until || (handler.has_output() && !sendable)) parked_.insert(connection);
+    if (const Parking* parking = handler.parking()) {
+      parked_.Park(connection, parking->reason, parking->until);
+    }
+    if (handler.has_output() && !sendable) parked_.Park(connection, WaitReason::kCommit);
     connection->in_turn = handler.runnable() || handler.has_mail();
     return !connection->in_turn;
   });
@@ -331,7 +323,7 @@ void IoLoop::Linger(Connection& connection) {
 }
 
 void IoLoop::Close(Connection& connection) {
-  parked_.erase(&connection);
+  parked_.Remove(&connection);
   if (connection.lingers_until) {
     lingering_.remove(&connection);
   } else {

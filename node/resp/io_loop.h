@@ -9,7 +9,6 @@
 #include <stop_token>
 #include <thread>
 #include <unordered_map>
-#include <unordered_set>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -17,6 +16,7 @@
 #include "common/descriptor.h"
 #include "common/mutex.h"
 #include "node/assembly/node.h"
+#include "node/exec/scheduler.h"
 #include "node/net/tls_stream.h"
 #include "node/resp/resp_handler.h"
 #include "storage/expiry/expirer.h"
@@ -75,7 +75,7 @@ class IoLoop {
   void RunDeferred();
   void WriteIfLarge(Connection& connection, size_t output_before);
   static void Write(Connection& connection);
-  void RetryParked();
+  void ResumeParked(absl::Duration now);
   void FinishTurn();
   static uint32_t EventsWanted(const Connection& connection, bool sendable);
   void Watch(Connection& connection, uint32_t events, int operation);
@@ -93,11 +93,7 @@ class IoLoop {
   // Those whose short request waits for the other reads of this turn, while its key is loading.
   std::vector<Connection*> deferred_;
   Lookahead deferred_keys_{node_.store()};
-  // Those whose command or replies wait for the node to move on.
-  std::unordered_set<Connection*> parked_;
-  absl::Duration retry_parked_at_ = absl::InfiniteDuration();
-  std::atomic<bool> listening_ = false;
-  Broadcast::Listener progress_listener_;
+  Scheduler<Connection> parked_{node_.log().signals(), [this] { Wake(); }};
   std::list<Connection*> lingering_;  // Oldest first.
   bool evicting_ = false;
   absl::Duration close_idle_at_;
@@ -107,11 +103,11 @@ class IoLoop {
   std::atomic<int64_t> expire_at_unix_ms_ = kNever;
 
   Mutex arrivals_mutex_;
-  std::vector<Arrival> arrivals_;
+  std::vector<Arrival> arrivals_ ABSL_GUARDED_BY(arrivals_mutex_);
 
   std::thread::id thread_;
   Mutex notices_mutex_;
-  std::vector<int> notices_;
+  std::vector<int> notices_ ABSL_GUARDED_BY(notices_mutex_);
   std::atomic<bool> has_notices_ = false;
 };
 

@@ -73,10 +73,8 @@ class RespHandler {
 
   // Whether Continue() would get further.
   bool runnable() const { return backlog_ && !parked_ && !finished() && !Congested(input_.size()); }
-  // While its next command waits: the monotonic time at which that gives up.
-  std::optional<absl::Duration> parked_until() const {
-    return parked_ ? std::optional(session_.parking->until) : std::nullopt;
-  }
+  // Null unless its next command waits.
+  const Parking* parking() const { return parked_ ? &*session_.parking : nullptr; }
   // Whether that may be for ever, so that a client that has gone must not be kept for it.
   bool waits_without_end() const { return parked_ && session_.parking->endless; }
   // Lets Continue() try that command again.

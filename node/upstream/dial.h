@@ -6,6 +6,7 @@
 #include <memory>
 #include <string>
 
+#include "common/dialling.h"
 #include "node/net/tls_files.h"
 
 namespace lapse {
@@ -13,6 +14,7 @@ namespace lapse {
 // A channel to another node. `tls` is null for a plain one.
 inline std::shared_ptr<grpc::Channel> Dial(const std::string& address, const TlsFiles* tls) {
   constexpr int kIdleTimeoutMs = 60'000;
+  PrepareToDial();
   grpc::ChannelArguments arguments;
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   // So that each channel resolves the name and connects anew, free of gRPC's backoff.

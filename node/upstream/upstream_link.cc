@@ -223,7 +223,7 @@ void UpstreamLink::Run(const std::stop_token& stop) {
       }
       if (stop.stop_requested()) return;
       node_.links().OnUpstreamDown(error);
-      node_.log().progress().Notify();
+      node_.log().signals().Signal(WaitReason::kPosition);
       const bool may_pass = retry < kLongestRetry && attempt.too_early();
       if (!may_pass && (std::exchange(last_error, error) != error || attempt.streamed())) {
         spdlog::warn("No link to the primary at {}, and retrying: {}", address_, error);
@@ -241,7 +241,7 @@ void UpstreamLink::GiveUp(const std::string& error) {
   if (const absl::Status dropped = node_.roles().DropUnfinishedSync(); !dropped.ok()) {
     spdlog::error("Cannot go back to the files: {}", MessageOf(dropped));
   }
-  node_.log().progress().Notify();
+  node_.log().signals().Signal(WaitReason::kPosition);
 }
 
 std::string UpstreamLink::Diagnose(const std::string& error, const std::stop_token& stop) {

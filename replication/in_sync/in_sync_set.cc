@@ -45,21 +45,18 @@ absl::Duration InSyncSet::MaxLag() const {
 
 void InSyncSet::OnReceipt(uint64_t node_id, const v1::Receipt& receipt,
                           std::optional<absl::Duration> asked_at) {
-  {
-    const MutexLock lock(mutex_);
-    Replica& replica = replicas_[receipt.copy_id()];
-    replica.node_id = node_id;
-    replica.received = std::max(replica.received, receipt.sequence());
-    if (asked_at) replica.answered_at = std::max(replica.answered_at, *asked_at);
-    AddSample();
-    UpdateLimits();
-    // Until it is listed, the primary's death would leave the cluster waiting.
-    const bool may_join = replica.state == State::kCatchingUp
-                              ? replica.received >= replica.goal
-                              : replica.state == State::kOut && asked_at;
-    if (may_join && reviewer_ != nullptr) reviewer_->Notify();
-  }
-  log_.progress().Notify();
+  const MutexLock lock(mutex_);
+  Replica& replica = replicas_[receipt.copy_id()];
+  replica.node_id = node_id;
+  replica.received = std::max(replica.received, receipt.sequence());
+  if (asked_at) replica.answered_at = std::max(replica.answered_at, *asked_at);
+  AddSample();
+  UpdateLimits();
+  // Until it is listed, the primary's death would leave the cluster waiting.
+  const bool may_join = replica.state == State::kCatchingUp
+                            ? replica.received >= replica.goal
+                            : replica.state == State::kOut && asked_at;
+  if (may_join && reviewer_ != nullptr) reviewer_->Notify();
 }
 
 absl::Duration InSyncSet::AddSample() {
@@ -84,9 +81,8 @@ absl::Duration InSyncSet::AddSample() {
 }
 
 std::vector<InSyncSet::Copy> InSyncSet::Review(std::span<const uint64_t> registered) {
-  MutexLock lock(mutex_);
+  const MutexLock lock(mutex_);
   const absl::Duration now = AddSample();
-  const uint64_t received_before = received_sequence_;
   const auto is_registered = [&](const Replica& replica) {
     return std::ranges::find(registered, replica.node_id) != registered.end();
   };
@@ -99,8 +95,6 @@ std::vector<InSyncSet::Copy> InSyncSet::Review(std::span<const uint64_t> registe
     return entry.second.state == State::kOut && !is_registered(entry.second);
   });
   UpdateLimits();
-  lock.unlock();
-  if (received_sequence_ != received_before) log_.progress().Notify();
   return wanted;
 }
 
@@ -134,18 +128,15 @@ void InSyncSet::UpdateState(Replica& replica, bool registered, absl::Duration no
 }
 
 void InSyncSet::OnListed(std::span<const uint64_t> copy_ids) {
-  MutexLock lock(mutex_);
-  bool released = false;
+  const MutexLock lock(mutex_);
   for (auto& [id, replica] : replicas_) {
     replica.listed = std::ranges::find(copy_ids, id) != copy_ids.end();
     if (replica.listed || replica.state != State::kLeaving) continue;
     replica.state = State::kOut;
     replica.keeps_up_since.reset();
-    replica.was_taken_off = released = true;
+    replica.was_taken_off = true;
   }
   UpdateLimits();
-  lock.unlock();
-  if (released) log_.progress().Notify();
 }
 
 void InSyncSet::UpdateLimits() {
@@ -170,6 +161,7 @@ void InSyncSet::UpdateLimits() {
           ? INT64_MIN
           : absl::ToInt64Nanoseconds(complete_at + max_loss_ - max_loss_ / kUnusedLossShare);
   received_sequence_ = received;
+  log_.signals().Signal(WaitReason::kCommit);
 }
 
 std::vector<uint64_t> InSyncSet::AwaitedNodes() const {

@@ -125,7 +125,7 @@ void Compactor::End(const absl::Status& status) {
     state_.succeeded += status.ok() ? 1 : 0;
     if (status.ok()) state_.succeeded_at_unix_ms = clock_.UnixMillis();
   }
-  journal_.log().progress().Notify();
+  journal_.log().signals().Signal(WaitReason::kTask);
 }
 
 void Compactor::Configure(Settings settings) {

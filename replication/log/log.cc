@@ -120,7 +120,7 @@ void Log::Commit() {
     committed_sequence_.store(place.sequence, std::memory_order_release);
   }
   files_.WakeReaders();
-  progress_.Notify();
+  signals_.Signal(WaitReason::kCommit);
 }
 
 LogPlace Log::committed() const {
@@ -212,7 +212,7 @@ void Log::SetSyncError(const absl::Status& status) {
     sync_error_ = status;
     failing_ = true;
   }
-  progress_.Notify();
+  signals_.SignalAll();
 }
 
 void Log::SetWriteError(const absl::Status& status) {
@@ -228,7 +228,7 @@ void Log::SetWriteError(const absl::Status& status) {
     spdlog::error("Refusing writes until the log can be written: {}", MessageOf(status));
   }
   wakeup_.Notify();
-  progress_.Notify();
+  signals_.SignalAll();
 }
 
 void LogSink::Add(const Change& change) {

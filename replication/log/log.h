@@ -7,11 +7,11 @@
 #include <utility>
 #include <vector>
 
-#include "common/broadcast.h"
 #include "common/byte_buffer.h"
 #include "common/clock.h"
 #include "common/histogram.h"
 #include "common/mutex.h"
+#include "common/wait_signals.h"
 #include "common/wakeup.h"
 #include "replication/format/disk.h"
 #include "replication/format/frame.h"
@@ -37,8 +37,8 @@ class Log {
 
   LogFiles& files() { return files_; }
   const LogFiles& files() const { return files_; }
-  // Notified when records are committed, and by all else that a parked command may wait for.
-  Broadcast& progress() { return progress_; }
+  // The whole node's. The log itself signals commits, and changes of its health.
+  WaitSignals& signals() { return signals_; }
 
   // Starts appending at the end of files(), which are synced. Requires: no append is under way.
   void Activate();
@@ -111,7 +111,7 @@ class Log {
   const Clock& clock_;
   const bool durable_;
   LogFiles files_;
-  Broadcast progress_;
+  WaitSignals signals_;
   Wakeup wakeup_;
   std::atomic<bool> active_ = false;
   std::atomic<bool> failing_ = false;

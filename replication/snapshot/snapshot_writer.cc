@@ -23,7 +23,7 @@ void SnapshotWriter::WriteFrame(ByteBuffer& out) {
                                                   ? WriteStringPiece(pinned, out)
                                                   : WriteCollectionPiece(pinned, out)) {
     pinned_.pop_back();
-    progress_.Notify();
+    applied_.log().signals().Signal(WaitReason::kPin);
   }
   chunk_.kind = pinned_.empty() ? FrameKind::kChunkEnd : FrameKind::kChunkPart;
   EndFrame(chunk_, offset, out);

@@ -19,7 +19,13 @@ namespace lapse {
 class SnapshotWriter {
  public:
   explicit SnapshotWriter(const AppliedState& applied)
-      : store_(applied.store()), applied_(applied), progress_(applied.log().progress()) {}
+      : store_(applied.store()), applied_(applied) {}
+  SnapshotWriter(const SnapshotWriter&) = delete;
+  SnapshotWriter& operator=(const SnapshotWriter&) = delete;
+  ~SnapshotWriter() {
+    pinned_.clear();
+    applied_.log().signals().Signal(WaitReason::kPin);
+  }
 
   // Appends one frame to `out`. Requires: not done().
   void WriteFrame(ByteBuffer& out);
@@ -50,7 +56,6 @@ class SnapshotWriter {
 
   Store& store_;
   const AppliedState& applied_;
-  Broadcast& progress_;
   uint64_t next_hash_ = 0;
   FrameHeader chunk_;
   std::vector<Pinned> pinned_;

@@ -111,7 +111,7 @@ void Applier::ReportProgress() {
   lag_.OnApplied(applied);
   if (!loading()) relay_.Deliver(applied);
   log_.files().WakeReaders();
-  log_.progress().Notify();
+  log_.signals().Signal(WaitReason::kPosition);
 }
 
 absl::Status Applier::BeginFullSync(const v1::History& history, uint64_t sequence) {

@@ -171,7 +171,7 @@ void Sender::OnProbe(const v1::Probe& probe) {
     if (echoes) echoes_.push_back(std::move(pending));
   }
   wakeup_.Notify();
-  log_.progress().Notify();
+  log_.signals().Signal(WaitReason::kConfirmation);
 }
 
 bool Sender::Confirm(uint64_t sequence) {
@@ -293,7 +293,7 @@ void Sender::AddDigests(v1::FollowResponse& response) {
   // A replica may resume from beyond what this node has applied.
   if (applier_.sendable_end().byte < sent_byte_) return;
   *response.mutable_digests() = digests_.Next(applier_);
-  log_.progress().Notify();  // Pins have been dropped.
+  log_.signals().Signal(WaitReason::kPin);
 }
 
 void Sender::AddUnsent(v1::FollowResponse& response) const {

@@ -92,6 +92,21 @@ TEST_F(MultiTest, ItWaitsWholeForAValueThatASnapshotIsReading) {
   EXPECT_EQ(client_.Run({"EXEC"}), "*2 :1 :1000001");
 }
 
+TEST_F(MultiTest, ASnapshotThatIsAbandonedWakesThoseWhoWaitForItsValue) {
+  Ask({"SET", "large", std::string(1'000'000, 'v')});
+  bool woken = false;
+  WaitSignals::Listener listener(node_->log().signals(), [&woken] { woken = true; });
+  {
+    SnapshotWriter writer(node_->applier());
+    ByteBuffer frames;
+    while (!writer.holds_pins()) writer.WriteFrame(frames);
+    EXPECT_EQ(Transact(client_, {{"APPEND", "large", "!"}}), "");
+    listener.Arm(WaitReason::kPin);
+  }
+  EXPECT_TRUE(woken);
+  EXPECT_EQ(client_.Run({"EXEC"}), "*1 :1000001");
+}
+
 TEST_F(MultiTest, ItWaitsWholeForAPauseAndThenLooksAtItsWatches) {
   Ask({"SET", "a", "1", "PX", "10"});
   client_.Run({"WATCH", "a"});

@@ -19,6 +19,7 @@
 #include "client/cpp/rpc/errors.h"
 #include "client/cpp/rpc/instant.h"
 #include "common/check.h"
+#include "common/dialling.h"
 #include "common/text.h"
 #include "lapse/v1/cache.pb.h"
 
@@ -82,6 +83,7 @@ std::shared_ptr<grpc::Channel> Connection::channel() {
       channel_->GetState(/*try_to_connect=*/false) != GRPC_CHANNEL_TRANSIENT_FAILURE) {
     return channel_;
   }
+  PrepareToDial();
   grpc::ChannelArguments arguments;
   // Or even loopback calls go through $http_proxy.
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);

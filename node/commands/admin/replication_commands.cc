@@ -108,7 +108,9 @@ void Wait(Call& call) {
   absl::Duration patience =
       *timeout_ms == 0 ? absl::InfiniteDuration() : absl::Milliseconds(*timeout_ms);
   if (call.session.stateless) patience = std::min(patience, kLongestStatelessWait);
-  if (confirmed >= *wanted || !call.Wait(patience)) return call.reply.Integer(confirmed);
+  if (confirmed >= *wanted || !call.Wait(WaitReason::kConfirmation, patience)) {
+    return call.reply.Integer(confirmed);
+  }
   call.session.parking->endless = patience > kLongestStatelessWait;
 }
 

@@ -22,7 +22,7 @@ void Save(Call& call) {
       call.session.parking ? *call.session.parking->awaited : compactor.Request();
   const Compactor::State state = compactor.state();
   if (state.ended < awaited) {
-    call.Wait(absl::InfiniteDuration());
+    call.Wait(WaitReason::kTask);
     call.session.parking->awaited = awaited;
   } else if (state.last_status.ok()) {
     call.reply.Ok();
