@@ -30,8 +30,8 @@ class Password {
   bool Accepts(std::string_view guess) const;
 
  private:
-  mutable Mutex mutex_;  // Guards digest_, and changes of is_set_.
-  std::string digest_;
+  mutable Mutex mutex_;  // Also held to change is_set_.
+  std::string digest_ ABSL_GUARDED_BY(mutex_);
   std::atomic<bool> is_set_ = false;
 };
 

@@ -130,8 +130,8 @@ class ConnectedClient {
   std::atomic<bool> killed_ = false;
   std::atomic<bool> knew_primary_ = false;
   std::atomic<bool> must_look_again_ = false;
-  mutable Mutex mutex_;  // Guards names_.
-  Names names_;
+  mutable Mutex mutex_;
+  Names names_ ABSL_GUARDED_BY(mutex_);
 };
 
 // All of a node's. Thread-safe.
@@ -145,7 +145,7 @@ class ClientList {
 
   std::atomic<uint64_t> last_id_ = 0;
   mutable Mutex mutex_;
-  std::map<uint64_t, ConnectedClient*> by_id_;
+  std::map<uint64_t, ConnectedClient*> by_id_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace lapse

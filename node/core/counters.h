@@ -77,7 +77,7 @@ class Counters {
     std::array<std::atomic<uint64_t>, kValues> values_{};
     LiveHistogram command_durations_;
     mutable Mutex errors_mutex_;
-    Errors errors_;
+    Errors errors_ ABSL_GUARDED_BY(errors_mutex_);
   };
 
   // It lasts as long as this object.
@@ -100,12 +100,11 @@ class Counters {
 
  private:
   uint64_t TotalAt(size_t index) const;
-  // Requires: mutex_.
-  uint64_t SinceReset(size_t index) const;
+  uint64_t SinceReset(size_t index) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   mutable Mutex mutex_;
-  std::deque<Set> sets_{1};
-  std::vector<uint64_t> baseline_ = std::vector<uint64_t>(Set::kValues);
+  std::deque<Set> sets_ ABSL_GUARDED_BY(mutex_){1};
+  std::vector<uint64_t> baseline_ ABSL_GUARDED_BY(mutex_) = std::vector<uint64_t>(Set::kValues);
 };
 
 }  // namespace lapse

@@ -62,8 +62,8 @@ class Links {
 
  private:
   mutable Mutex mutex_;
-  Upstream upstream_;
-  std::list<std::pair<Sender*, Replica>> replicas_;
+  Upstream upstream_ ABSL_GUARDED_BY(mutex_);
+  std::list<std::pair<Sender*, Replica>> replicas_ ABSL_GUARDED_BY(mutex_);
   std::atomic<bool> connected_ = false;
   std::atomic<size_t> good_replicas_ = 0;
 };

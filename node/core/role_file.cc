@@ -133,7 +133,8 @@ absl::Status RoleFile::RewriteConfig(absl::FunctionRef<absl::Status()> rewrite) 
   return absl::OkStatus();
 }
 
-void RoleFile::Retry() {
+// Clang cannot follow a lock that is only tried.
+void RoleFile::Retry() ABSL_NO_THREAD_SAFETY_ANALYSIS {
   if (!in_doubt_) return;
   const std::unique_lock lock(mutex_, std::try_to_lock);
   if (lock) Store(role_).IgnoreError();

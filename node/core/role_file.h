@@ -43,11 +43,10 @@ class RoleFile {
 
   // NotFound if there is no such file.
   absl::StatusOr<Contents> Read(const std::string& name) const;
-  // These require mutex_.
-  absl::Status AdoptOtherName();
-  absl::Status Store(const Role& role);
-  absl::Status Write(const Role& role);
-  absl::Status Remove();
+  absl::Status AdoptOtherName() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::Status Store(const Role& role) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::Status Write(const Role& role) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::Status Remove() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   Disk& disk_;
   const bool uses_etcd_;
@@ -58,9 +57,9 @@ class RoleFile {
   const std::string node_;
   const std::string name_;
 
-  Mutex mutex_;  // Guards the next two, and the file. Taken before any of the node's locks.
-  Role setting_;
-  Role role_;
+  Mutex mutex_;  // Also held to change the file.
+  Role setting_ ABSL_GUARDED_BY(mutex_);
+  Role role_ ABSL_GUARDED_BY(mutex_);
   // The file may not say what those two do.
   std::atomic<bool> in_doubt_ = false;
 };

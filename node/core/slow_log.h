@@ -34,9 +34,9 @@ class SlowLog {
 
  private:
   mutable Mutex mutex_;
-  std::deque<Entry> entries_;  // Newest first.
-  size_t capacity_ = 0;
-  int64_t next_id_ = 0;
+  std::deque<Entry> entries_ ABSL_GUARDED_BY(mutex_);  // Newest first.
+  size_t capacity_ ABSL_GUARDED_BY(mutex_) = 0;
+  int64_t next_id_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace lapse

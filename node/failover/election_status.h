@@ -76,8 +76,7 @@ class ElectionStatus {
   Wakeup& wakeup() { return wakeup_; }
 
  private:
-  // Requires: mutex_.
-  void Announce(const Roster& roster);
+  void Announce(const Roster& roster) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const bool enabled_;
   const Clock& clock_;
@@ -89,15 +88,16 @@ class ElectionStatus {
   std::atomic<int64_t> election_wait_s_ = 0;
   std::atomic<int64_t> max_loss_ms_ = 0;
 
-  mutable Mutex mutex_;  // Guards the rest.
-  v1::Failover report_;
-  std::set<std::string> logged_errors_;  // Since the node was last in touch with etcd.
-  std::set<std::string> logged_warnings_;
-  int64_t revision_ = 0;
-  absl::Duration lease_until_ = -absl::InfiniteDuration();
-  uint64_t announced_epoch_ = 0;
-  std::map<v1::ElectionCause, uint64_t> elections_;
-  std::multiset<v1::Wish> wishes_;
+  mutable Mutex mutex_;
+  v1::Failover report_ ABSL_GUARDED_BY(mutex_);
+  std::set<std::string> logged_errors_
+      ABSL_GUARDED_BY(mutex_);  // Since the node was last in touch with etcd.
+  std::set<std::string> logged_warnings_ ABSL_GUARDED_BY(mutex_);
+  int64_t revision_ ABSL_GUARDED_BY(mutex_) = 0;
+  absl::Duration lease_until_ ABSL_GUARDED_BY(mutex_) = -absl::InfiniteDuration();
+  uint64_t announced_epoch_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::map<v1::ElectionCause, uint64_t> elections_ ABSL_GUARDED_BY(mutex_);
+  std::multiset<v1::Wish> wishes_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace lapse

@@ -33,8 +33,8 @@ class MemberRemovals {
     std::optional<absl::Status> result;
   };
 
-  Mutex mutex_;  // Guards the rest.
-  std::list<Request> requests_;
+  Mutex mutex_;
+  std::list<Request> requests_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace lapse

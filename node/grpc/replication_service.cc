@@ -139,7 +139,8 @@ void ReplicationService::Drain(absl::Duration patience) {
   draining_ = true;
   for (Follower* follower : followers_) follower->sender.wakeup().Notify();
   follower_left_.wait_for(lock, absl::ToChronoMilliseconds(patience),
-                          [this] { return followers_.empty(); });
+                          [this]()
+                              ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return followers_.empty(); });
 }
 
 }  // namespace lapse

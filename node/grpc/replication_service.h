@@ -40,7 +40,7 @@ class ReplicationService final : public v1::ReplicationService::Service {
   std::atomic<bool> draining_ = false;
   Mutex mutex_;
   std::condition_variable follower_left_;
-  std::list<Follower*> followers_;
+  std::list<Follower*> followers_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace lapse

@@ -57,8 +57,8 @@ class UnsentBytes {
   static constexpr size_t kSmallBytes = size_t{4} << 10;
 
   std::atomic<size_t> total_ = 0;
-  Mutex mutex_;  // Guards by_peer_.
-  std::unordered_map<std::string, size_t> by_peer_;
+  Mutex mutex_;
+  std::unordered_map<std::string, size_t> by_peer_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace lapse

@@ -38,16 +38,15 @@ class Recorder {
   };
 
   void TakeSample();
-  // Requires mutex_.
-  void NoteReplicas(absl::Duration now) const;
+  void NoteReplicas(absl::Duration now) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   Node& node_;
-  mutable Mutex mutex_;  // Guards these four.
-  std::deque<Second> seconds_;
-  Reading last_;
-  absl::Duration last_at_;
+  mutable Mutex mutex_;
+  std::deque<Second> seconds_ ABSL_GUARDED_BY(mutex_);
+  Reading last_ ABSL_GUARDED_BY(mutex_);
+  absl::Duration last_at_ ABSL_GUARDED_BY(mutex_);
   // By address. A report adds to them too, so that one that it has shown cannot just vanish.
-  mutable std::map<std::string, Replica> replicas_;
+  mutable std::map<std::string, Replica> replicas_ ABSL_GUARDED_BY(mutex_);
   Wakeup wakeup_;
   std::jthread thread_;
 };

@@ -26,7 +26,7 @@ size_t Broker::Publish(const SharedMessage& message, bool forward) {
 
 size_t Broker::Post(std::string_view channel, std::string_view payload, SharedMessage message) {
   size_t receivers = 0;
-  const auto post = [&](const Audience& audience) {
+  const auto post = [&](const Audience& audience) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     if (message == nullptr) {
       message = std::make_shared<Message>(std::string(channel), std::string(payload), true);
     }

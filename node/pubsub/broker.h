@@ -60,17 +60,18 @@ class Broker {
   };
   using Audiences = absl::node_hash_map<std::string, Audience>;
 
-  // Requires mutex_. It makes `message` from the other two only if someone listens.
-  size_t Post(std::string_view channel, std::string_view payload, SharedMessage message);
+  // It makes `message` from the other two only if someone listens.
+  size_t Post(std::string_view channel, std::string_view payload, SharedMessage message)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   MessageRelay* const relay_ = nullptr;
   const Clock& clock_;
   std::atomic<bool> has_subscribers_ = false;
 
-  alignas(64) mutable Mutex mutex_;  // Guards the rest.
-  Audiences channels_;
-  Audiences patterns_;
-  OutputLimit limit_;
+  alignas(64) mutable Mutex mutex_;
+  Audiences channels_ ABSL_GUARDED_BY(mutex_);
+  Audiences patterns_ ABSL_GUARDED_BY(mutex_);
+  OutputLimit limit_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace lapse

@@ -76,9 +76,9 @@ class Subscriber {
   size_t cost_ = 0;
   std::atomic<bool> overflowed_ = false;
 
-  Mutex mutex_;  // Guards the rest, and writes to the client's `waiting_bytes`.
-  std::deque<Delivery> deliveries_;
-  std::optional<absl::Duration> over_soft_limit_since_;
+  Mutex mutex_;  // Also held to change the client's `waiting_bytes`.
+  std::deque<Delivery> deliveries_ ABSL_GUARDED_BY(mutex_);
+  std::optional<absl::Duration> over_soft_limit_since_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace lapse

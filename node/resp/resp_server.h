@@ -40,8 +40,8 @@ class RespServer {
   std::vector<Entrance> entrances_;
   std::vector<std::unique_ptr<IoLoop>> loops_;
   std::unique_ptr<IoLoop> sentinel_loop_;  // Null without `sentinel-port`.
-  Mutex admission_mutex_;                  // Each entrance has a thread. Guards accepted_.
-  size_t accepted_ = 0;
+  Mutex admission_mutex_;                  // Each entrance has a thread.
+  size_t accepted_ ABSL_GUARDED_BY(admission_mutex_) = 0;
   std::vector<std::jthread> threads_;
 };
 

@@ -80,7 +80,7 @@ class Sandbox {
   std::jmp_buf exit_{};
   lua_State* lua_;
   Mutex running_mutex_;  // Keeps a coroutine from being freed while it is interrupted.
-  lua_State* running_;
+  lua_State* running_ ABSL_GUARDED_BY(running_mutex_);
   Watchdog watchdog_;
 };
 

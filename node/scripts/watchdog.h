@@ -26,12 +26,12 @@ class Watchdog {
 
   const Clock& clock_;
   const std::function<void()> alarm_;
-  Mutex mutex_;  // Guards what follows.
+  Mutex mutex_;
   std::condition_variable wake_;
-  absl::Duration deadline_ = absl::InfiniteDuration();
-  bool armed_since_poll_ = false;
-  bool asleep_ = false;
-  bool ending_ = false;
+  absl::Duration deadline_ ABSL_GUARDED_BY(mutex_) = absl::InfiniteDuration();
+  bool armed_since_poll_ ABSL_GUARDED_BY(mutex_) = false;
+  bool asleep_ ABSL_GUARDED_BY(mutex_) = false;
+  bool ending_ ABSL_GUARDED_BY(mutex_) = false;
   std::thread thread_;
 };
 

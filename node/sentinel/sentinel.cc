@@ -129,9 +129,11 @@ const Sentinel::Answer* Sentinel::AnswerOf(const std::string& address) const {
 
 // A peer that reaches etcd knows better who is up.
 bool Sentinel::GoesByAnswers() const {
-  return !IsInTouch() && std::ranges::none_of(answers_, [&](const auto& entry) {
-    return entry.second.in_touch && AnswerOf(entry.first) != nullptr;
-  });
+  return !IsInTouch() &&
+         std::ranges::none_of(answers_,
+                              [&](const auto& entry) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+                                return entry.second.in_touch && AnswerOf(entry.first) != nullptr;
+                              });
 }
 
 void Sentinel::AddMember(const v1::KnownMember& known, bool by_answers, Topology& topology) const {
@@ -174,9 +176,10 @@ void Sentinel::Update() {
   Topology topology{.epoch_number = view_.epoch_number()};
   for (const v1::KnownMember& known : view_.members()) AddMember(known, by_answers, topology);
   if (topology.primary && topology.primary->down()) {
-    const bool alone = std::ranges::none_of(answers_, [&](const auto& entry) {
-      return entry.first != own_address_ && AnswerOf(entry.first) != nullptr;
-    });
+    const bool alone = std::ranges::none_of(
+        answers_, [&](const auto& entry) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+          return entry.first != own_address_ && AnswerOf(entry.first) != nullptr;
+        });
     topology.awaiting_election = !view_.elected();
     topology.primary_is_cut_off = by_answers && alone && view_.primary_address() == own_address_;
   }

@@ -70,13 +70,15 @@ class Sentinel {
     bool leads = false;
   };
 
-  // These require mutex_.
-  bool IsInTouch() const { return clock_.Monotonic() < current_until_; }
+  bool IsInTouch() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    return clock_.Monotonic() < current_until_;
+  }
   // Null unless the member has answered within `down_after_`.
-  const Answer* AnswerOf(const std::string& address) const;
-  bool GoesByAnswers() const;
-  void AddMember(const v1::KnownMember& known, bool by_answers, Topology& topology) const;
-  void Update();
+  const Answer* AnswerOf(const std::string& address) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  bool GoesByAnswers() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void AddMember(const v1::KnownMember& known, bool by_answers, Topology& topology) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Update() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const std::string cluster_name_;
   const std::string own_address_;
@@ -87,16 +89,16 @@ class Sentinel {
   Broker& events_;
   Wakeup wakeup_;
 
-  mutable Mutex mutex_;  // Guards the rest. Taken before the broker's.
-  v1::ClusterView view_;
-  int64_t roster_revision_ = 0;
-  absl::Duration current_until_ = -absl::InfiniteDuration();
+  mutable Mutex mutex_;
+  v1::ClusterView view_ ABSL_GUARDED_BY(mutex_);
+  int64_t roster_revision_ ABSL_GUARDED_BY(mutex_) = 0;
+  absl::Duration current_until_ ABSL_GUARDED_BY(mutex_) = -absl::InfiniteDuration();
   // Infinite while no peer is being asked.
-  absl::Duration asking_since_ = absl::InfiniteDuration();
-  std::map<std::string, Answer> answers_;  // By address.
-  Topology topology_;
-  bool switching_ = false;
-  std::vector<Peer> successors_;
+  absl::Duration asking_since_ ABSL_GUARDED_BY(mutex_) = absl::InfiniteDuration();
+  std::map<std::string, Answer> answers_ ABSL_GUARDED_BY(mutex_);  // By address.
+  Topology topology_ ABSL_GUARDED_BY(mutex_);
+  bool switching_ ABSL_GUARDED_BY(mutex_) = false;
+  std::vector<Peer> successors_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace lapse

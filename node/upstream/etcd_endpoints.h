@@ -100,8 +100,8 @@ class EtcdEndpoints {
   absl::Duration paused_until_ = -absl::InfiniteDuration();
 
   Wakeup connected_;
-  Mutex mutex_;  // Guards the rest.
-  std::shared_ptr<Connection> connection_;
+  Mutex mutex_;
+  std::shared_ptr<Connection> connection_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace lapse

@@ -41,7 +41,7 @@ class UpstreamLink {
   bool received_damage_ = false;  // Resuming would meet it again.
 
   Mutex mutex_;
-  Attempt* attempt_ = nullptr;
+  Attempt* attempt_ ABSL_GUARDED_BY(mutex_) = nullptr;
 };
 
 }  // namespace lapse
