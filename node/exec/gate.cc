@@ -6,7 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/text.h"
-#include "node/exec/former_primary.h"
+#include "node/exec/admit.h"
 #include "node/exec/multi.h"
 #include "node/exec/plan.h"
 #include "node/exec/read_bounds.h"
@@ -26,29 +26,7 @@ bool DenyArity(const Call& call) {
       "EXECABORT Transaction discarded because of: wrong number of arguments for 'exec' command");
 }
 
-// Clients take READONLY as the sign to look for another primary.
-constexpr TypedError kNoLease{
-    v1::ERROR_REASON_READ_ONLY,
-    "READONLY This node is not the primary, since it does not hold its lease in etcd."};
-constexpr TypedError kLoading{v1::ERROR_REASON_LOADING,
-                              "LOADING Redis is loading the dataset in memory"};
-constexpr TypedError kNoReplicas{v1::ERROR_REASON_NO_REPLICAS,
-                                 "NOREPLICAS Not enough good replicas to write."};
-
-bool IsFenced(const Core& core) {
-  return core.admission().lacks_lease() && !core.admission().holds_writes();
-}
-
-// Writes are paused, or the role is changing.
-bool ParkIfPaused(const Call& call) {
-  if (call.core.store().takes_writes()) return false;
-  call.Wait(WaitReason::kPause);
-  // Made after its client had given up, the write could overwrite that client's next one.
-  call.session.parking->endless = true;
-  return true;
-}
-
-// The usual case, of which Gate::Admit() would find the same more slowly.
+// The usual case, of which Admit() would find the same more slowly.
 inline bool IsPlainRead(const Call& call) {
   return call.command.access == Command::Access::kRead && !call.command.Has(Command::kMayWrite) &&
          call.core.has_latest_writes() && !call.core.loading() && call.session.bound.after.empty();
@@ -250,43 +228,59 @@ void Gate::RunAtomicBatch(Session& session, const Plan& plan, Reply& refusal, Bo
   if (Evict()) core_.hooks().wake_expiry();
 }
 
-// It runs under the command's locks, so the node's state cannot change between check and use.
-bool Gate::Admit(const Call& call) {
+bool Gate::Queue(Call& call) {
   const Command& command = call.command;
-  if (command.access <= Command::Access::kAlways) return true;
-  const bool replica = core_.is_replica();
-  if (replica && command.writes()) return DenyAndRedirect(call, kReadOnly);
-  if (replica && !core_.live_options().serve_stale_data && !core_.links().upstream_connected()) {
+  if (command.Has(Command::kNoMulti)) {
     return call.Deny(
-        {v1::ERROR_REASON_PRIMARY_DOWN,
-         "MASTERDOWN Link with MASTER is down and replica-serve-stale-data is set to 'no'."});
+        absl::StrCat("ERR Command '", ToAbsl(command.name), "' not allowed inside a transaction"));
   }
-  if (core_.loading()) return call.Deny(kLoading);
-  if (command.writes()) return AdmitWrite(call);
-  if (call.transaction == nullptr) return true;
-  if (command.Has(Command::kMayWrite) && !replica && !core_.log().failing() && !IsFenced(core_) &&
-      ParkIfPaused(call)) {
-    return false;
-  }
-  if (core_.has_latest_writes() && call.session.bound.after.empty()) return true;
-  if (!call.session.AsksForReplica() && MistakesItForPrimary(call)) {
-    return DenyAndRedirect(call, kMasterDown);
-  }
-  return MeetsReadBound(call);
+  call.has_room = command.access != Command::Access::kGrow || MakeRoom(call.arguments);
+  if (!Admit(call) || !call.session.multi->Queue(call)) return false;
+  call.reply.Status("QUEUED");
+  return true;
 }
 
-bool Gate::AdmitWrite(const Call& call) {
-  if (IsFenced(core_)) return DenyAndRedirect(call, kNoLease);
-  if (core_.log().failing()) return DenyWhileLogFails(call);
-  if (call.transaction != nullptr && ParkIfPaused(call)) return false;
-  if (!core_.admission().HasEnoughReplicas()) return call.Deny(kNoReplicas);
-  return call.has_room || call.command.access != Command::Access::kGrow || call.Deny(kOutOfMemory);
+void Gate::RunInside(const Call& outer, Session& session, const Command* command,
+                     Arguments arguments, Reply& reply) {
+  if (command == nullptr) {
+    counters_.AddError("ERR");
+    return reply.Error(UnknownCommand(arguments));
+  }
+  Call call{core_, session, *command, arguments, reply, counters_, *this};
+  call.transaction = outer.transaction;
+  call.inside = true;
+  call.has_room = outer.has_room;
+  const bool admitted = AdmitInside(outer, call, sink_.pending_bytes());
+  if (admitted) command->run(call);
+  // A script within an EXEC passes on that it has written.
+  outer.writing = outer.writing || call.writing || (admitted && command->writes());
+  CountUntimed(call, admitted);
 }
 
-bool Gate::DenyWhileLogFails(const Call& call) {
-  return call.Deny(
-      {v1::ERROR_REASON_LOG_FAILING,
-       absl::StrCat("MISCONF Errors writing to the AOF file: ", core_.log().error().message())});
+void Gate::SettleAfterTransaction(const SharedMessage& message) {
+  // A script may publish far more than the relay keeps, and a weak pointer holds some memory.
+  if (unsettled_.size() == unsettled_.capacity()) {
+    std::erase_if(unsettled_, [](const auto& earlier) { return earlier.expired(); });
+    unsettled_.reserve(2 * unsettled_.size());
+  }
+  unsettled_.push_back(message);
+}
+
+void Gate::SettleMessages() {
+  for (const auto& unsettled : std::exchange(unsettled_, {})) {
+    if (const SharedMessage message = unsettled.lock()) {
+      message->sequence = core_.log().last_sequence();
+    }
+  }
+  core_.log().files().WakeReaders();
+}
+
+void Gate::RunLast(Session& session, const Command& command, Arguments arguments, Reply& reply) {
+  Call call{core_, session, command, arguments, reply, counters_, *this};
+  const bool admitted = Admit(call);
+  if (admitted) command.run(call);
+  if (!call.parked) session.parking.reset();
+  CountUntimed(call, admitted);
 }
 
 inline void Gate::Count(const Call& call, bool ran) {

@@ -78,13 +78,8 @@ class Gate {
   bool RunWithOneKey(Call& call, const HashedKey& key);
   template <typename Growth, typename Lock, typename Work>
   bool Transact(Call& call, Growth growth, Lock lock, Work work);
-  // These six are false if they have failed or parked the call.
+  // False if it has failed the call.
   bool Queue(Call& call);
-  bool Admit(const Call& call);
-  bool AdmitWrite(const Call& call);
-  bool AdmitInside(const Call& outer, const Call& call);
-  bool AdmitFirstWrite(const Call& outer, const Call& call);
-  bool DenyWhileLogFails(const Call& call);
   void SettleMessages();
   void Count(const Call& call, bool ran);
   // For a command whose time is part of another's.

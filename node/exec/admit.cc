@@ -1,0 +1,122 @@
+#include "node/exec/admit.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "node/core/core.h"
+#include "node/exec/former_primary.h"
+#include "node/exec/read_bounds.h"
+
+namespace lapse {
+namespace {
+
+// Clients take READONLY as the sign to look for another primary.
+constexpr TypedError kNoLease{
+    v1::ERROR_REASON_READ_ONLY,
+    "READONLY This node is not the primary, since it does not hold its lease in etcd."};
+constexpr TypedError kLoading{v1::ERROR_REASON_LOADING,
+                              "LOADING Redis is loading the dataset in memory"};
+constexpr TypedError kNoReplicas{v1::ERROR_REASON_NO_REPLICAS,
+                                 "NOREPLICAS Not enough good replicas to write."};
+
+bool IsFenced(const Core& core) {
+  return core.admission().lacks_lease() && !core.admission().holds_writes();
+}
+
+// Writes are paused, or the role is changing.
+bool ParkIfPaused(const Call& call) {
+  if (call.core.store().takes_writes()) return false;
+  call.Wait(WaitReason::kPause);
+  // Made after its client had given up, the write could overwrite that client's next one.
+  call.session.parking->endless = true;
+  return true;
+}
+
+// Commands such as COPY log far more than their own size, and a group is held in memory whole.
+size_t MaxGroupBytes(const Core& core) {
+  constexpr size_t kLeastBytes = size_t{256} << 20;
+  return std::max(kLeastBytes, 2 * core.live_options().query_buffer_bytes);
+}
+
+bool DenyWhileLogFails(const Call& call) {
+  return call.Deny(
+      {v1::ERROR_REASON_LOG_FAILING, absl::StrCat("MISCONF Errors writing to the AOF file: ",
+                                                  call.core.log().error().message())});
+}
+
+bool AdmitWrite(const Call& call) {
+  if (IsFenced(call.core)) return DenyAndRedirect(call, kNoLease);
+  if (call.core.log().failing()) return DenyWhileLogFails(call);
+  if (call.transaction != nullptr && ParkIfPaused(call)) return false;
+  if (!call.core.admission().HasEnoughReplicas()) return call.Deny(kNoReplicas);
+  return call.has_room || call.command.access != Command::Access::kGrow || call.Deny(kOutOfMemory);
+}
+
+// After this one, none is refused for the node's state, which would leave the work half done.
+bool AdmitFirstWrite(const Call& outer, const Call& call) {
+  if (!outer.command.Has(Command::kMayWrite)) {
+    return call.Deny("ERR Write commands are not allowed from read-only scripts.");
+  }
+  const bool may_append = call.core.store().takes_writes();
+  if (!call.core.has_latest_writes() || (!may_append && !call.core.log().failing())) {
+    if (KnewItAsPrimary(outer)) outer.session.closing = true;
+    return call.Deny(kReadOnly);
+  }
+  if (!may_append) return DenyWhileLogFails(call);
+  return AdmitWrite(call);
+}
+
+}  // namespace
+
+bool Admit(const Call& call) {
+  const Command& command = call.command;
+  if (command.access <= Command::Access::kAlways) return true;
+  const bool replica = call.core.is_replica();
+  if (replica && command.writes()) return DenyAndRedirect(call, kReadOnly);
+  if (replica && !call.core.live_options().serve_stale_data &&
+      !call.core.links().upstream_connected()) {
+    return call.Deny(
+        {v1::ERROR_REASON_PRIMARY_DOWN,
+         "MASTERDOWN Link with MASTER is down and replica-serve-stale-data is set to 'no'."});
+  }
+  if (call.core.loading()) return call.Deny(kLoading);
+  if (command.writes()) return AdmitWrite(call);
+  if (call.transaction == nullptr) return true;
+  if (command.Has(Command::kMayWrite) && !replica && !call.core.log().failing() &&
+      !IsFenced(call.core) && ParkIfPaused(call)) {
+    return false;
+  }
+  if (call.core.has_latest_writes() && call.session.bound.after.empty()) return true;
+  if (!call.session.AsksForReplica() && MistakesItForPrimary(call)) {
+    return DenyAndRedirect(call, kMasterDown);
+  }
+  return MeetsReadBound(call);
+}
+
+bool AdmitInside(const Call& outer, const Call& call, size_t logged_bytes) {
+  const Command& command = call.command;
+  if (!FitsArity(command, call.arguments.size())) {
+    call.FailArity();
+    return false;
+  }
+  if (outer.command.Has(Command::kRunsScript) &&
+      command.Has(Command::kNoScript | Command::kRunsLast)) {
+    return call.Deny("ERR This Redis command is not allowed from script");
+  }
+  if (!command.writes()) return true;
+  if (!outer.writing && !AdmitFirstWrite(outer, call)) return false;
+  if (logged_bytes > MaxGroupBytes(call.core)) {
+    return call.Deny(
+        {v1::ERROR_REASON_TOO_BIG,
+         absl::StrCat("TOOBIG the transaction has logged over ", MaxGroupBytes(call.core),
+                      " bytes, a limit that client-query-buffer-limit sets")});
+  }
+  // Nothing is evicted inside, so this is all that bounds its growth.
+  const int64_t added_bytes = std::max<int64_t>(call.transaction->added_bytes(), 0);
+  return command.access != Command::Access::kGrow ||
+         std::cmp_less_equal(added_bytes, call.core.store().limit().bytes()) ||
+         call.Deny(kOutOfMemory);
+}
+
+}  // namespace lapse

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <cstddef>
+
+#include "node/exec/call.h"
+
+// Whether a command may run now. Each is false if it has failed or parked the call.
+namespace lapse {
+
+// Call it under the command's locks, so that the node's state cannot change between check and use.
+bool Admit(const Call& call);
+// For one of the commands of a transaction or a script, which has logged so much so far.
+bool AdmitInside(const Call& outer, const Call& call, size_t logged_bytes);
+
+}  // namespace lapse
