@@ -60,7 +60,7 @@ add_subdirectory(client)
 
 # The SDK may go into a shared library. lapsed links some of it, and must lose no inlining by that.
 set(sdk_targets lapse_client lapse_common lapse_messages lapse_services)
-foreach(target IN LISTS sdk_targets)
+foreach(target IN LISTS sdk_targets ITEMS lapse_client_cpp_rpc)
   set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON)
   target_compile_options(${target} PRIVATE -fno-semantic-interposition)
 endforeach()

@@ -15,32 +15,16 @@
 namespace lapse::sdk {
 namespace {
 
+using internal::EnumOf;
 using internal::FromProto;
 
-Role FromProto(v1::Role role) {
-  if (role == v1::ROLE_PRIMARY) return Role::kPrimary;
-  if (role == v1::ROLE_REPLICA) return Role::kReplica;
-  return Role::kUnknown;
-}
-
-LinkState FromProto(v1::LinkState state) {
-  if (state == v1::LINK_STATE_DOWN) return LinkState::kDown;
-  if (state == v1::LINK_STATE_SYNCING) return LinkState::kSyncing;
-  if (state == v1::LINK_STATE_STREAMING) return LinkState::kStreaming;
-  return LinkState::kUnknown;
-}
-
-Difference::Kind FromProto(v1::DifferenceKind kind) {
-  if (kind == v1::DIFFERENCE_KIND_MISSING) return Difference::Kind::kMissing;
-  if (kind == v1::DIFFERENCE_KIND_EXTRA) return Difference::Kind::kExtra;
-  if (kind == v1::DIFFERENCE_KIND_VALUE) return Difference::Kind::kValue;
-  if (kind == v1::DIFFERENCE_KIND_DEADLINE) return Difference::Kind::kDeadline;
-  return Difference::Kind::kUnknown;
-}
+static_assert(static_cast<int>(Role::kReplica) == v1::ROLE_REPLICA);
+static_assert(static_cast<int>(LinkState::kStreaming) == v1::LINK_STATE_STREAMING);
+static_assert(static_cast<int>(Difference::Kind::kDeadline) == v1::DIFFERENCE_KIND_DEADLINE);
 
 Upstream FromProto(const v1::Upstream& link) {
   return {.address = link.address(),
-          .state = FromProto(link.state()),
+          .state = EnumOf(link.state(), LinkState::kStreaming),
           .error = link.error(),
           .received = FromProto(link.received()),
           .lag = link.has_lag() ? std::optional(FromProto(link.lag())) : std::nullopt,
@@ -82,7 +66,7 @@ Failover FromProto(const v1::Failover& view) {
 }
 
 NodeStatus FromProto(const v1::StatusResponse& response) {
-  NodeStatus status{.role = FromProto(response.header().role()),
+  NodeStatus status{.role = EnumOf(response.header().role(), Role::kReplica),
                     .position = FromProto(response.header().position()),
                     .version = response.version(),
                     .loading = response.loading(),
@@ -102,7 +86,7 @@ NodeStatus FromProto(const v1::StatusResponse& response) {
   if (response.has_failover()) status.failover = FromProto(response.failover());
   for (const v1::Downstream& replica : response.replicas()) {
     status.replicas.push_back({.address = replica.address(),
-                               .state = FromProto(replica.state()),
+                               .state = EnumOf(replica.state(), LinkState::kStreaming),
                                .applied_sequence = replica.applied_sequence(),
                                .lag = FromProto(replica.lag()),
                                .resp_port = replica.resp_port()});
@@ -243,7 +227,7 @@ absl::StatusOr<Verification> AdminClient::Verify() const {
   for (const v1::Difference& difference : response.differences()) {
     result.differences.push_back({.database = difference.database(),
                                   .key = difference.key(),
-                                  .kind = FromProto(difference.kind())});
+                                  .kind = EnumOf(difference.kind(), Difference::Kind::kDeadline)});
   }
   return result;
 }

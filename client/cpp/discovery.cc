@@ -6,7 +6,6 @@
 #include <set>
 
 #include "absl/strings/str_cat.h"
-#include "client/cpp/rpc/address.h"
 #include "client/cpp/rpc/errors.h"
 #include "common/topology.h"
 #include "lapse/v1/admin.pb.h"

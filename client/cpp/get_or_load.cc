@@ -98,14 +98,13 @@ absl::StatusOr<std::string> Client::GetOrLoad(
     std::string_view key, absl::Duration ttl,
     const std::function<absl::StatusOr<std::string>()>& loader, const LoadOptions& options) const {
   LAPSE_RETURN_IF_ERROR(CheckLoad(ttl, options));
-  absl::StatusOr<std::optional<std::string>> found = Get(key);
-  if (!found.ok()) return std::move(found).status();
-  if (std::optional<std::string>& value = *found) return *std::move(value);
+  LAPSE_ASSIGN_OR_RETURN(std::optional<std::string> cached, Get(key));
+  if (cached) return *std::move(cached);
 
   const internal::Instant gives_up_at = internal::Now() + internal::Bounded(options.max_wait);
   Lease lease(*this, key, options.lease);
   for (absl::Duration poll = kFirstPoll;; poll = std::min(2 * poll, kLongestPoll)) {
-    found = lease.ClaimAndRead(key);
+    absl::StatusOr<std::optional<std::string>> found = lease.ClaimAndRead(key);
     if (found.ok()) {
       if (std::optional<std::string>& value = *found) return *std::move(value);
       if (lease.held()) break;

@@ -5,9 +5,8 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "client/cpp/rpc/address.h"
+#include "client/cpp/rpc/connection.h"
 #include "common/address.h"
 #include "common/check.h"
 #include "common/text.h"

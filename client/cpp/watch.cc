@@ -21,18 +21,13 @@ constexpr auto kLongestSilence = 5s;
 constexpr auto kReconnectGap = 100ms;
 constexpr auto kPrimaryCheckGap = 500ms;
 
-Event::Kind FromProto(v1::EventKind kind) {
-  static_assert(static_cast<int>(Event::Kind::kFlushed) == v1::EVENT_KIND_FLUSHED);
-  return kind >= 0 && kind <= v1::EVENT_KIND_FLUSHED ? static_cast<Event::Kind>(kind)
-                                                     : Event::Kind::kUnknown;
-}
-
 Event TakeEvent(v1::Event& event) {
+  static_assert(static_cast<int>(Event::Kind::kFlushed) == v1::EVENT_KIND_FLUSHED);
   const int64_t deadline_ms = event.deadline_unix_ms();
-  return {.kind = FromProto(event.kind()),
+  return {.kind = EnumOf(event.kind(), Event::Kind::kFlushed),
           .key = std::move(*event.mutable_key()),
           .key_truncated = event.key_truncated(),
-          .position = internal::FromProto(event.position()),
+          .position = FromProto(event.position()),
           .deadline =
               deadline_ms == 0 ? std::nullopt : std::optional(absl::FromUnixMillis(deadline_ms)),
           .logged_at = absl::FromUnixMillis(event.logged_at_unix_ms())};

@@ -60,27 +60,15 @@ absl::Status LocalNode::Launch(std::vector<std::string> flags) {
   return absl::OkStatus();
 }
 
-absl::Status LocalNode::WaitUntilReady(absl::Duration timeout) const {
-  return WaitForStatus(CheckReady, timeout);
-}
-
-absl::Status LocalNode::WaitUntilListening(absl::Duration timeout) const {
-  return WaitForStatus([](const sdk::NodeStatus&) { return absl::OkStatus(); }, timeout);
-}
-
-absl::Status LocalNode::WaitForStatus(absl::Status (*check)(const sdk::NodeStatus&),
-                                      absl::Duration timeout) const {
-  const sdk::AdminClient admin = admin_.WithTimeout(timeout);
+absl::Status LocalNode::WaitUntilReady() const {
   std::optional<int> exit_code;
   absl::Status obstacle;
-  const bool settled = WaitUntil(
-      [&] {
-        const absl::StatusOr<sdk::NodeStatus> status = admin.Status();
-        obstacle = status.ok() ? check(*status) : status.status();
-        exit_code = process().exit_code();
-        return obstacle.ok() || exit_code.has_value();
-      },
-      timeout);
+  const bool settled = WaitUntil([&] {
+    const absl::StatusOr<sdk::NodeStatus> status = admin_.Status();
+    obstacle = status.ok() ? CheckReady(*status) : status.status();
+    exit_code = process().exit_code();
+    return obstacle.ok() || exit_code.has_value();
+  });
   if (exit_code.has_value()) {
     return absl::InternalError(
         absl::StrCat(program_, " exited with code ", *exit_code, ": ",
@@ -88,7 +76,7 @@ absl::Status LocalNode::WaitForStatus(absl::Status (*check)(const sdk::NodeStatu
   }
   if (settled) return absl::OkStatus();
   return absl::DeadlineExceededError(absl::StrCat(
-      program_, " is not ready after ", absl::FormatDuration(timeout), ": ", obstacle.message()));
+      program_, " is not ready after ", absl::FormatDuration(kPatience), ": ", obstacle.message()));
 }
 
 absl::StatusOr<int> LocalNode::Stop(int signal) {

@@ -8,7 +8,6 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "absl/time/time.h"
 #include "client/lab/os/child_process.h"
 #include "client/lab/os/port_reservation.h"
 #include "client/lab/os/temp_dir.h"
@@ -35,10 +34,7 @@ class LocalNode {
 
   // Waits until the node has loaded its data and, if it is a replica, follows its primary.
   // If the process exits instead, fails at once with what it printed.
-  absl::Status WaitUntilReady(absl::Duration timeout = kPatience) const;
-
-  // The same, but content with any answer, as from a replica whose primary is down.
-  absl::Status WaitUntilListening(absl::Duration timeout = kPatience) const;
+  absl::Status WaitUntilReady() const;
 
   // Sends `signal`, and waits for the exit code. Requires: it has been launched.
   absl::StatusOr<int> Stop(int signal = SIGTERM);
@@ -66,10 +62,6 @@ class LocalNode {
  private:
   LocalNode(std::string program, PortReservation ports, TempDir dir, sdk::Client client,
             sdk::AdminClient admin);
-
-  // `check` says what is wrong with a status, if anything.
-  absl::Status WaitForStatus(absl::Status (*check)(const sdk::NodeStatus&),
-                             absl::Duration timeout) const;
 
   std::string program_;
   PortReservation ports_;

@@ -17,6 +17,7 @@
 #include "tests/client/run_lapse.h"
 #include "tests/client/support.h"
 #include "tests/client/throwaway_nodes.h"
+#include "tests/support/run_process.h"
 
 namespace lapse::lab {
 namespace {

@@ -11,6 +11,7 @@
 #include "client/lab/os/child_process.h"
 #include "tests/client/run_lapse.h"
 #include "tests/client/support.h"
+#include "tests/support/run_process.h"
 
 namespace lapse::lab {
 namespace {

@@ -13,6 +13,7 @@
 #include "lapse/url.h"
 #include "tests/client/slow_link.h"
 #include "tests/client/support.h"
+#include "tests/support/run_process.h"
 
 namespace lapse::sdk {
 namespace {

@@ -17,6 +17,7 @@
 #include "common/random.h"
 #include "tests/client/support.h"
 #include "tests/client/throwaway_nodes.h"
+#include "tests/support/run_process.h"
 
 namespace lapse::lab {
 namespace {

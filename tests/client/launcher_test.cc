@@ -12,6 +12,7 @@
 #include "client/lab/os/port_reservation.h"
 #include "client/lab/os/temp_dir.h"
 #include "tests/client/support.h"
+#include "tests/support/run_process.h"
 
 namespace lapse::lab {
 namespace {

@@ -8,6 +8,7 @@
 #include "absl/strings/str_join.h"
 #include "client/lab/os/child_process.h"
 #include "tests/client/support.h"
+#include "tests/support/run_process.h"
 
 namespace lapse::lab {
 

@@ -11,6 +11,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "tests/cluster/test_node.h"
+#include "tests/support/run_process.h"
 
 namespace lapse::cluster {
 namespace {

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "tests/cluster/test_node.h"
+#include "tests/support/run_process.h"
 
 namespace lapse::cluster {
 namespace {

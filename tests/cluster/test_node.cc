@@ -15,6 +15,7 @@
 #include "absl/time/clock.h"
 #include "common/random.h"
 #include "common/text.h"
+#include "tests/support/run_process.h"
 
 namespace lapse::cluster {
 namespace {
@@ -70,7 +71,9 @@ void TestNode::Start(const Words& flags) {
 
 void TestNode::Launch(const Words& flags) {
   Spawn(flags);
-  Must(node_->WaitUntilListening());
+  const auto exited = [&] { return node_->process().exit_code().has_value(); };
+  AWAIT(node_->admin().Status().ok() || exited());
+  ASSERT_FALSE(exited()) << Output();
 }
 
 std::string TestNode::FailToStart(const Words& flags) {

@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "tests/cluster/relay.h"
 #include "tests/cluster/test_node.h"
+#include "tests/support/run_process.h"
 
 namespace lapse::cluster {
 namespace {

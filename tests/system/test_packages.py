@@ -169,7 +169,8 @@ def test_fetch_content_builds_the_sdk_alone_and_leaves_the_project_as_it_is(tmp_
     compiles = {output: words for output, words in compiles.items() if output.endswith(".o")}
     assert {re.search(r"(\w+)\.dir/", output)[1] for output in compiles} == {
         *("example", "shared", "shared_example"),
-        *("lapse_client", "lapse_common", "lapse_messages", "lapse_services"),
+        *("lapse_client", "lapse_client_cpp_rpc"),
+        *("lapse_common", "lapse_messages", "lapse_services"),
     }
     flags = {word for words in compiles.values() for word in words}
     assert not [flag for flag in flags if re.match("-O|-W(?!no-)", flag)]

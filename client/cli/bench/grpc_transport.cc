@@ -1,5 +1,4 @@
 // A connection is a Pipeline stream on a socket of its own, and a batch is one message.
-#include <algorithm>
 #include <deque>
 #include <optional>
 #include <utility>

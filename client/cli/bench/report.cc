@@ -35,7 +35,7 @@ double PerSecond(const Run& run) {
 std::string ReportAsJson(const std::string& address, Protocol protocol, const Run& run) {
   const Counts& counts = run.tally().counts();
   Fields fields = {{"address", address},
-                   {"protocol", std::string(NameOf(protocol))},
+                   {"protocol", NameOf(protocol)},
                    {"requests", counts.requests()},
                    {"seconds", absl::ToDoubleSeconds(run.elapsed())},
                    {"requests_per_second", PerSecond(run)},

@@ -1,5 +1,4 @@
-#include "client/cli/bench/resolve.h"
-
+// Which server to load, and in which protocol.
 #include <algorithm>
 #include <optional>
 #include <string>
@@ -7,6 +6,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "client/cli/bench/bench.h"
 #include "client/cli/redis/redis_endpoint.h"
 #include "common/check.h"
 

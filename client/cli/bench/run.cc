@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <numeric>
 
 #include "absl/strings/str_cat.h"
 #include "client/lab/os/interrupt.h"
@@ -20,11 +21,10 @@ Run::Run(const Load& load, const Data& data, absl::Duration timeout, const Clock
       clock_(clock),
       source_(load),
       batches_(load.connections),
+      idle_(load.connections),
       total_(load.requests.value_or(std::numeric_limits<int64_t>::max())),
       tally_(data) {
-  for (size_t connection = 0; connection < load.connections; ++connection) {
-    idle_.push_back(connection);
-  }
+  std::iota(idle_.begin(), idle_.end(), 0);
   if (load.rate.has_value() && !load.requests.has_value()) StopAt(load.duration);
 }
 

@@ -1,7 +1,6 @@
 // Checks and counts the replies of one run.
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <map>

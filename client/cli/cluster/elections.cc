@@ -50,17 +50,6 @@ std::string FormatMemberStatuses(const sdk::Failover& view) {
                                                : "no lease in etcd");
 }
 
-// Nodes may use different members of etcd, and those may differ in their version.
-std::string FormatEtcdWarnings(const std::vector<Member>& members) {
-  std::set<std::string> lines;
-  for (const Member& member : members) {
-    if (!member.status.ok() || !member.status->failover.has_value()) continue;
-    const std::string& warning = member.status->failover->etcd_warning;
-    if (!warning.empty()) lines.insert("Warning: " + Printable(warning) + '\n');
-  }
-  return absl::StrJoin(lines, "");
-}
-
 }  // namespace
 
 std::vector<MemberStatus> MemberStatusesOf(const sdk::Failover& view) {
@@ -78,18 +67,17 @@ std::vector<MemberStatus> MemberStatusesOf(const sdk::Failover& view) {
   return sorted;
 }
 
-const sdk::Failover* BestViewOf(const std::vector<Member>& members) {
-  const sdk::Failover* best = nullptr;
+std::string FormatElections(const std::vector<Member>& members, size_t most) {
+  const sdk::Failover* view = nullptr;  // The most recent.
+  // Nodes may use different members of etcd, and those may differ in their version.
+  std::set<std::string> warnings;
   for (const Member& member : members) {
     if (!member.status.ok() || !member.status->failover.has_value()) continue;
-    const sdk::Failover& view = *member.status->failover;
-    if (best == nullptr || FreshnessOf(view) > FreshnessOf(*best)) best = &view;
+    const sdk::Failover& own = *member.status->failover;
+    if (view == nullptr || FreshnessOf(own) > FreshnessOf(*view)) view = &own;
+    if (!own.etcd_warning.empty())
+      warnings.insert("Warning: " + Printable(own.etcd_warning) + '\n');
   }
-  return best;
-}
-
-std::string FormatElections(const std::vector<Member>& members, size_t most) {
-  const sdk::Failover* view = BestViewOf(members);
   if (view == nullptr) return "";
   std::string lines =
       '\n' + Printable(absl::StrCat("Cluster ", view->cluster_name, " ", Headline(*view))) + '\n';
@@ -101,7 +89,7 @@ std::string FormatElections(const std::vector<Member>& members, size_t most) {
         election.epoch_number, "  ", election.winner, ": ", election.reason));
     lines += '\n';
   }
-  return lines + FormatEtcdWarnings(members);
+  return lines + absl::StrJoin(warnings, "");
 }
 
 }  // namespace lapse::cli

@@ -21,9 +21,6 @@ struct MemberStatus {
 // Of every member that `view` names, in the order of their addresses.
 std::vector<MemberStatus> MemberStatusesOf(const sdk::Failover& view);
 
-// The most recent of the members' views. Null if none of them uses etcd.
-const sdk::Failover* BestViewOf(const std::vector<Member>& members);
-
 // Printable lines on who is elected, who may be next, and the last `most` elections. Empty without
 // etcd.
 std::string FormatElections(const std::vector<Member>& members, size_t most);

@@ -1,7 +1,6 @@
 // `lapse lab expiry`
 #include <array>
 #include <iostream>
-#include <string>
 #include <vector>
 
 #include "absl/strings/str_cat.h"

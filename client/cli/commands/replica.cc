@@ -52,14 +52,16 @@ absl::Status PauseReplica(const Arguments& arguments) {
 absl::Status StepReplica(const Arguments& arguments) {
   LAPSE_ASSIGN_OR_RETURN(const auto replica, ConnectToReplica(arguments));
   LAPSE_ASSIGN_OR_RETURN(const sdk::StepResult step, replica.StepReplica(arguments.steps));
-  if (arguments.json()) {
-    std::cout << StepAsJson(arguments.address, step);
-    return absl::OkStatus();
+  if (!arguments.json()) {
+    for (const std::string& record : step.records) std::cout << Printable(record) << '\n';
   }
-  for (const std::string& record : step.records) std::cout << Printable(record) << '\n';
-  std::cout << replica.address() << " applied " << CountOf(step.applied, "write")
-            << " and is paused at sequence " << step.position.sequence << '\n';
-  return absl::OkStatus();
+  return Report(arguments,
+                absl::StrCat("applied ", CountOf(step.applied, "write"),
+                             " and is paused at sequence ", step.position.sequence),
+                {{"paused", true},
+                 {"position", step.position},
+                 {"applied", int64_t{step.applied}},
+                 {"records", step.records}});
 }
 
 absl::Status ResumeReplica(const Arguments& arguments) {

@@ -1,9 +1,7 @@
 // `lapse verify`
 #include <cstdint>
 #include <iostream>
-#include <string>
 
-#include "absl/strings/str_cat.h"
 #include "client/cli/cluster/cluster.h"
 #include "client/cli/commands/actions.h"
 #include "client/cli/terminal/format.h"
@@ -35,9 +33,8 @@ void Print(const Member& replica, const sdk::Verification& result) {
             << ' ' << Printable(replica.status->upstream->address) << ": "
             << CountOf(static_cast<int64_t>(result.compared_keys), "key") << " compared\n";
   for (const sdk::Difference& difference : result.differences) {
-    std::cout << "  db " << difference.database << ' '
-              << Quoted(difference.key, difference.key.size()) << ' ' << Describe(difference.kind)
-              << '\n';
+    std::cout << "  db " << difference.database << ' ' << QuotedInFull(difference.key) << ' '
+              << Describe(difference.kind) << '\n';
   }
   if (result.more_differences) {
     std::cout << "  and more keys\n";

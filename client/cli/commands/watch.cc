@@ -1,8 +1,10 @@
 // `lapse watch`
+#include <array>
 #include <cstdint>
 #include <iostream>
 #include <optional>
 #include <string>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "client/cli/commands/actions.h"
@@ -22,16 +24,34 @@ std::string FormatUtc(absl::Time time) {
   return absl::FormatTime("%Y-%m-%dT%H:%M:%E3SZ", time, absl::UTCTimeZone());
 }
 
-Color ColorOf(EventKind kind) {
-  if (kind == EventKind::kWritten) return Color::kGreen;
-  if (kind == EventKind::kDeadlineChanged) return Color::kCyan;
-  return kind == EventKind::kExpired || kind == EventKind::kEvicted ? Color::kYellow : Color::kRed;
+// In the order of EventKind.
+constexpr std::array<std::pair<const char*, Color>, 7> kChanges = {{
+    {"unknown", Color::kRed},
+    {"written", Color::kGreen},
+    {"deadline-changed", Color::kCyan},
+    {"deleted", Color::kRed},
+    {"expired", Color::kYellow},
+    {"evicted", Color::kYellow},
+    {"flushed", Color::kRed},
+}};
+static_assert(kChanges.size() == static_cast<size_t>(EventKind::kFlushed) + 1);
+
+std::string EventAsJson(const sdk::Event& event) {
+  return FieldsAsJson(
+      {{"kind", kChanges[static_cast<size_t>(event.kind)].first},
+       {"key", event.kind != EventKind::kFlushed ? Scalar(event.key) : std::nullopt},
+       {"key_truncated", event.key_truncated},
+       {"position", event.position},
+       {"logged_at_unix_ms", absl::ToUnixMillis(event.logged_at)},
+       {"deadline_unix_ms",
+        event.deadline.has_value() ? Scalar(absl::ToUnixMillis(*event.deadline)) : std::nullopt}});
 }
 
 std::string FormatEvent(const sdk::Event& event) {
+  const auto [name, color] = kChanges[static_cast<size_t>(event.kind)];
   std::string line = absl::StrCat(
       Paint(Color::kDim, FormatUtc(event.logged_at) + " " + sdk::FormatToken(event.position)), " ",
-      Paint(ColorOf(event.kind), NameOfChange(event.kind)));
+      Paint(color, name));
   if (event.kind != EventKind::kFlushed) absl::StrAppend(&line, " ", QuotedInFull(event.key));
   if (event.key_truncated) line += "...";
   if (event.deadline.has_value()) absl::StrAppend(&line, " deadline ", FormatUtc(*event.deadline));

@@ -33,7 +33,8 @@ absl::Status BadSourceUrl(absl::string_view reason) {
       absl::StrCat("bad source URL: ", reason, "; write ", kRedisUrlForm));
 }
 
-absl::Status ResolveSource(const SourceOptions& given, ImportOptions& options) {
+absl::Status Resolve(const SourceOptions& given, const AccessOptions& access,
+                     ImportOptions& options) {
   const SplitUrl url(given.url);
   if (!url.is_redis()) return BadSourceUrl("it does not begin with redis:// or rediss://");
   RedisEndpoint& source = options.source;
@@ -45,12 +46,6 @@ absl::Status ResolveSource(const SourceOptions& given, ImportOptions& options) {
   } else if (!(files.ca_file + files.cert_file + source.tls_name).empty()) {
     return absl::InvalidArgumentError("the --source-tls options need the scheme rediss://");
   }
-  return absl::OkStatus();
-}
-
-absl::Status Resolve(const SourceOptions& given, const AccessOptions& access,
-                     ImportOptions& options) {
-  LAPSE_RETURN_IF_ERROR(ResolveSource(given, options));
   LAPSE_ASSIGN_OR_RETURN(const sdk::Url target, sdk::ParseUrl(access.url));
   options.target_database = access.database.has_value() ? access.database : target.database;
   return absl::OkStatus();

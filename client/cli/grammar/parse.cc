@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "absl/strings/str_split.h"
-#include "client/cli/bench/resolve.h"
+#include "client/cli/bench/bench.h"
 #include "client/cli/grammar/completion.h"
 #include "client/cli/grammar/grammar.h"
 #include "client/cli/options/access.h"

@@ -1,7 +1,6 @@
 #include "client/cli/import/import.h"
 
 #include <algorithm>
-#include <chrono>
 #include <csignal>
 #include <map>
 #include <span>
@@ -12,6 +11,7 @@
 #include "client/cli/import/source.h"
 #include "client/cli/import/target.h"
 #include "client/lab/os/interrupt.h"
+#include "client/lab/os/stopwatch.h"
 #include "common/check.h"
 
 namespace lapse::cli {
@@ -157,11 +157,10 @@ absl::Status Import(const Arguments& arguments) {
   LAPSE_ASSIGN_OR_RETURN(Target target,
                          Target::Connect(arguments.address, arguments.client, options.replace));
   LAPSE_ASSIGN_OR_RETURN(Source source, Source::Connect(options.source, arguments.client.timeout));
-  const auto asked_at = std::chrono::steady_clock::now();
+  const lab::Stopwatch watch;
   LAPSE_ASSIGN_OR_RETURN(const Info source_info, source.ReadInfo());
   LAPSE_ASSIGN_OR_RETURN(const Info before, target.ReadInfo());
-  const absl::Duration clock_ahead = ClockAhead(
-      source_info, before, absl::FromChrono(std::chrono::steady_clock::now() - asked_at));
+  const absl::Duration clock_ahead = ClockAhead(source_info, before, watch.Elapsed());
   LAPSE_RETURN_IF_ERROR(CheckSource(source_info, before, options));
   LAPSE_ASSIGN_OR_RETURN(const KeyCounts databases, ChooseDatabases(source, target, options));
 

@@ -37,10 +37,9 @@ constexpr std::array<Reason, kKeyOutcomes - kFirstSkipped> kReasons{{
 }};
 
 void PrintSkippedAsJson(KeyOutcome outcome, uint32_t database, Fields more) {
-  Fields fields{
-      {"event", std::string("skipped")},
-      {"reason", std::string(kReasons.at(static_cast<size_t>(outcome) - kFirstSkipped).name)},
-      {"database", int64_t{database}}};
+  Fields fields{{"event", "skipped"},
+                {"reason", kReasons.at(static_cast<size_t>(outcome) - kFirstSkipped).name},
+                {"database", int64_t{database}}};
   for (auto& field : more) fields.push_back(std::move(field));
   std::cout << FieldsAsJson(fields);
 }
@@ -86,9 +85,8 @@ void ImportReport::ShowProgress() {
     return;
   }
   if (json_) {
-    std::cout << FieldsAsJson({{"event", std::string("progress")},
-                               {"keys", keys_},
-                               {"expected_keys", expected_keys_}})
+    std::cout << FieldsAsJson(
+                     {{"event", "progress"}, {"keys", keys_}, {"expected_keys", expected_keys_}})
               << std::flush;
   } else {
     std::cerr << absl::StrCat("Went through ", keys_, " of about ", expected_keys_, " keys\n");
@@ -115,7 +113,7 @@ absl::Status ImportReport::Finish(bool complete, int64_t evicted_keys, absl::Dur
   const int64_t gone = KeysWith(KeyOutcome::kGone);
   const int64_t skipped = keys_ - copied - kept - gone;
   if (json_) {
-    std::cout << FieldsAsJson({{"event", std::string("summary")},
+    std::cout << FieldsAsJson({{"event", "summary"},
                                {"complete", complete},
                                {"expected_keys", expected_keys_},
                                {"copied", copied},

@@ -10,7 +10,7 @@
 #include "absl/status/status.h"
 #include "absl/time/time.h"
 #include "client/cli/options/bench_options.h"
-#include "client/cli/options/import_options.h"
+#include "client/cli/redis/redis_endpoint.h"
 #include "client/lab/expiry.h"
 #include "client/lab/three_bands.h"
 #include "lapse/types.h"
@@ -21,6 +21,16 @@ struct Arguments;
 using Action = absl::Status (*)(const Arguments&);
 
 enum class Style : uint8_t { kText, kRaw, kJson };
+
+struct ImportOptions {
+  RedisEndpoint source;
+  // Unset means every database.
+  std::optional<uint32_t> source_database;
+  // Unset means the one with the same number.
+  std::optional<uint32_t> target_database;
+  bool replace = false;
+  bool shard = false;
+};
 
 // For `lab hit-ratio`.
 struct Comparison {

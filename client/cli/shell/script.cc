@@ -40,13 +40,6 @@ absl::StatusOr<std::optional<std::string>> ReadLine() {
   return line;
 }
 
-absl::Status Run(CommandRunner& runner, const Words& command) {
-  LAPSE_ASSIGN_OR_RETURN(const std::string reply, runner.Run(command));
-  // The writer of the input may be waiting for this.
-  std::cout << reply << std::flush;
-  return absl::OkStatus();
-}
-
 absl::Status StopAt(int64_t line, const absl::Status& error) {
   return WithContext(error, absl::StrCat("stopped at line ", line));
 }
@@ -65,8 +58,12 @@ absl::Status RunScript(const Arguments& arguments) {
     if (!command.ok()) return StopAt(number, command.status());
     if (command->empty()) continue;
     if (IsQuit(*command)) break;
-    const absl::Status status = Run(runner, *command);
-    if (status.ok()) continue;
+    const absl::StatusOr<std::string> reply = runner.Run(*command);
+    if (reply.ok()) {
+      std::cout << *reply << std::flush;  // The writer of the input may be waiting for this.
+      continue;
+    }
+    const absl::Status& status = reply.status();
     // The lines after it would fail alike or, after a SELECT, go to the wrong database.
     if (ExitCodeOf(status) != kFailed || ChangesState(*command)) return StopAt(number, status);
     // They would run one by one, even if a DISCARD follows.

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cwchar>
 #include <cwctype>
+#include <optional>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
@@ -17,42 +18,27 @@ namespace {
 
 using Kind = sdk::Value::Kind;
 
-void AppendReply(const sdk::Value& reply, size_t indent, std::string& out);
+// Unset for an array or a map.
+std::optional<std::string> FormatScalar(const sdk::Value& reply) {
+  if (reply.kind == Kind::kNil) return Paint(Color::kDim, "(nil)");
+  if (reply.kind == Kind::kStatus) return Paint(Color::kGreen, Printable(reply.bytes));
+  if (reply.kind == Kind::kError) return Paint(Color::kRed, "(error) " + Printable(reply.bytes));
+  if (reply.kind == Kind::kBulk) return QuotedInFull(reply.bytes);
+  if (reply.kind != Kind::kInteger) return std::nullopt;
+  return Paint(Color::kCyan, absl::StrCat("(integer) ", reply.integer));
+}
 
 // The cursor is at column `indent` already, which is where each later element starts.
-void AppendList(const sdk::Value& list, size_t indent, std::string& out) {
-  if (list.elements.empty()) out += Paint(Color::kDim, "(empty array)") + "\n";
-  const int width = static_cast<int>(absl::StrCat(list.elements.size()).size());
+void AppendReply(const sdk::Value& reply, size_t indent, std::string& out) {
+  if (const auto scalar = FormatScalar(reply)) return absl::StrAppend(&out, *scalar, "\n");
+  if (reply.elements.empty()) out += Paint(Color::kDim, "(empty array)") + "\n";
+  const int width = static_cast<int>(absl::StrCat(reply.elements.size()).size());
   size_t number = 0;
-  for (const sdk::Value& element : list.elements) {
+  for (const sdk::Value& element : reply.elements) {
     if (number > 0) out.append(indent, ' ');
     const std::string label = absl::StrFormat("%*d) ", width, ++number);
     out += Paint(Color::kDim, label);
     AppendReply(element, indent + label.size(), out);
-  }
-}
-
-void AppendReply(const sdk::Value& reply, size_t indent, std::string& out) {
-  switch (reply.kind) {
-    case Kind::kNil:
-      out += Paint(Color::kDim, "(nil)") + "\n";
-      break;
-    case Kind::kStatus:
-      absl::StrAppend(&out, Paint(Color::kGreen, Printable(reply.bytes)), "\n");
-      break;
-    case Kind::kError:
-      absl::StrAppend(&out, Paint(Color::kRed, "(error) " + Printable(reply.bytes)), "\n");
-      break;
-    case Kind::kBulk:
-      absl::StrAppend(&out, QuotedInFull(reply.bytes), "\n");
-      break;
-    case Kind::kInteger:
-      absl::StrAppend(&out, Paint(Color::kCyan, absl::StrCat("(integer) ", reply.integer)), "\n");
-      break;
-    case Kind::kArray:
-    case Kind::kMap:
-      AppendList(reply, indent, out);
-      break;
   }
 }
 
@@ -102,16 +88,6 @@ std::string FormatRawReply(const sdk::Value& reply) {
 const char* NameOfRole(sdk::Role role) {
   if (role == sdk::Role::kPrimary) return "primary";
   return role == sdk::Role::kReplica ? "replica" : "unknown";
-}
-
-const char* NameOfChange(sdk::Event::Kind kind) {
-  using enum sdk::Event::Kind;
-  if (kind == kWritten) return "written";
-  if (kind == kDeadlineChanged) return "deadline-changed";
-  if (kind == kDeleted) return "deleted";
-  if (kind == kExpired) return "expired";
-  if (kind == kEvicted) return "evicted";
-  return kind == kFlushed ? "flushed" : "unknown";
 }
 
 std::string FormatMillis(absl::Duration duration) {

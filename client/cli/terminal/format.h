@@ -10,7 +10,6 @@
 #include "client/cli/terminal/color.h"
 #include "lapse/admin.h"
 #include "lapse/types.h"
-#include "lapse/watch.h"
 
 namespace lapse::cli {
 
@@ -28,7 +27,6 @@ std::string FormatReply(const sdk::Value& reply);
 std::string FormatRawReply(const sdk::Value& reply);
 
 const char* NameOfRole(sdk::Role role);
-const char* NameOfChange(sdk::Event::Kind kind);
 
 // Such as "12.3 ms".
 std::string FormatMillis(absl::Duration duration);

@@ -192,10 +192,8 @@ Json Of(const NodeStats& node) {
 struct ScalarToJson {
   Json operator()(const sdk::Position& position) const { return sdk::FormatToken(position); }
   Json operator()(const std::string& bytes) const { return Bytes(bytes); }
-  Json operator()(int64_t number) const { return number; }
-  Json operator()(double number) const { return number; }
   Json operator()(std::nullopt_t /*unset*/) const { return nullptr; }
-  Json operator()(bool flag) const { return flag; }
+  Json operator()(const auto& plain) const { return plain; }
 };
 
 }  // namespace
@@ -266,25 +264,6 @@ std::string PromotionAsJson(const std::string& primary,
     if (!outcome.ok()) list.back()["error"] = Of(outcome);
   }
   return Line({{"primary", primary}, {"replicas", list}});
-}
-
-std::string StepAsJson(const std::string& address, const sdk::StepResult& step) {
-  return Line({{"address", address},
-               {"paused", true},
-               {"position", sdk::FormatToken(step.position)},
-               {"applied", step.applied},
-               {"records", step.records}});
-}
-
-std::string EventAsJson(const sdk::Event& event) {
-  const bool has_key = event.kind != sdk::Event::Kind::kFlushed;
-  return Line({{"kind", NameOfChange(event.kind)},
-               {"key", has_key ? Bytes(event.key) : Json()},
-               {"key_truncated", event.key_truncated},
-               {"position", sdk::FormatToken(event.position)},
-               {"logged_at_unix_ms", absl::ToUnixMillis(event.logged_at)},
-               {"deadline_unix_ms",
-                event.deadline.has_value() ? Json(absl::ToUnixMillis(*event.deadline)) : Json()}});
 }
 
 }  // namespace lapse::cli

@@ -18,14 +18,14 @@
 #include "client/cli/cluster/monitor.h"
 #include "lapse/admin.h"
 #include "lapse/types.h"
-#include "lapse/watch.h"
 
 namespace lapse::cli {
 
-using Scalar = std::variant<std::nullopt_t, bool, int64_t, double, std::string, sdk::Position>;
+using Scalar = std::variant<std::nullopt_t, bool, int64_t, double, std::string, sdk::Position,
+                            std::vector<std::string>>;
 using Fields = std::vector<std::pair<const char*, Scalar>>;
 
-// For a result with no nested parts.
+// For a result with no nested objects.
 std::string FieldsAsJson(const Fields& fields);
 
 std::string ErrorAsJson(const absl::Status& error, int64_t line);
@@ -44,9 +44,5 @@ std::string VerificationAsJson(const Member& replica,
 // `replicas` says of each address whether that node follows the new primary.
 std::string PromotionAsJson(const std::string& primary,
                             const std::vector<std::pair<std::string, absl::Status>>& replicas);
-
-std::string StepAsJson(const std::string& address, const sdk::StepResult& step);
-
-std::string EventAsJson(const sdk::Event& event);
 
 }  // namespace lapse::cli

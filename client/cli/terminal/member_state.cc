@@ -49,22 +49,20 @@ std::string TroublesOf(const Member& member) {
   if (!member.status.ok()) return "";
   const sdk::NodeStatus& node = *member.status;
   std::string lines;
-  if (!node.log_error.empty()) {
-    lines += Printable(member.address + " cannot write its log: " + node.log_error) + '\n';
-  }
+  const auto add = [&](const std::string& text) {
+    lines += Printable(member.address + text) + '\n';
+  };
+  if (!node.log_error.empty()) add(" cannot write its log: " + node.log_error);
   for (const std::string& path : node.set_aside_files) {
-    lines += Printable(member.address + " has set aside writes that it had to drop. " +
-                       "See them there with `lapsed --dump-log " + path + "`, and then remove it");
-    lines += '\n';
+    add(" has set aside writes that it had to drop. See them there with `lapsed --dump-log " +
+        path + "`, and then remove it");
   }
   if (const auto& link = node.upstream;
       link.has_value() && !link->error.empty() && !link->address.empty()) {
-    lines += Printable(member.address + " cannot follow " + link->address + ": " + link->error);
-    lines += '\n';
+    add(" cannot follow " + link->address + ": " + link->error);
   }
   if (node.failover.has_value() && !node.failover->etcd_error.empty()) {
-    lines +=
-        Printable(member.address + " is out of elections: " + node.failover->etcd_error) + '\n';
+    add(" is out of elections: " + node.failover->etcd_error);
   }
   return lines;
 }

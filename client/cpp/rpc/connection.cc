@@ -18,6 +18,7 @@
 #include "absl/strings/strip.h"
 #include "client/cpp/rpc/errors.h"
 #include "client/cpp/rpc/instant.h"
+#include "common/address.h"
 #include "common/check.h"
 #include "common/dialling.h"
 #include "common/text.h"
@@ -48,9 +49,21 @@ absl::StatusOr<std::string> ReadPem(const std::string& path, const char* what, c
 
 }  // namespace
 
+absl::StatusOr<std::string> ParseAddress(std::string_view address) {
+  HostPort parts{.port = ParseInteger(kDefaultUrl.substr(kDefaultUrl.rfind(':') + 1)).value_or(0)};
+  absl::Status read = ReadHostPort(address, parts);
+  // A resolver would take the number for an IPv4 address.
+  if (ParseInteger(address).has_value()) read = absl::InvalidArgumentError("the host is missing");
+  if (read.ok()) return JoinHostPort(parts.host, parts.port);
+  return absl::InvalidArgumentError(absl::StrCat("bad address ", Quoted(address), ": ",
+                                                 read.message(),
+                                                 "; write lapse://HOST:PORT or HOST:PORT"));
+}
+
 struct Access {
   std::shared_ptr<grpc::ChannelCredentials> transport = grpc::InsecureChannelCredentials();
-  Protection protection = Protection::kNone;
+  // A node that dislikes the client's TLS, or its lack of it, can only hang up.
+  const char* hang_up_remedy = "; if the node uses TLS, write lapses://";
   std::string authorization;  // Empty without a password.
 };
 
@@ -69,7 +82,10 @@ absl::StatusOr<std::shared_ptr<const Access>> LoadAccess(const Credentials& cred
   LAPSE_ASSIGN_OR_RETURN(pem.pem_cert_chain, ReadPem(tls.cert_file, "certificate", "CERTIFICATE"));
   LAPSE_ASSIGN_OR_RETURN(pem.pem_private_key, ReadPem(tls.key_file, "key", "PRIVATE KEY"));
   access->transport = grpc::SslCredentials(pem);
-  access->protection = tls.cert_file.empty() ? Protection::kTls : Protection::kMutualTls;
+  access->hang_up_remedy =
+      tls.cert_file.empty()
+          ? "; the node may use no TLS, or ask for a client certificate (tls_cert and tls_key)"
+          : "; the node may use no TLS, or may not trust the client certificate";
   return access;
 }
 
@@ -113,7 +129,7 @@ absl::Status Connection::Explain(const grpc::Status& status) const {
   if (!details.ParseFromString(status.error_details())) details.Clear();
   const absl::Status plain(static_cast<absl::StatusCode>(status.error_code()),
                            status.error_message());
-  return WithReason(ExplainFailure(plain, address_, access_->protection), details);
+  return WithReason(ExplainFailure(plain, address_, access_->hang_up_remedy), details);
 }
 
 absl::Status Connection::Invoke(const google::protobuf::Message& request,

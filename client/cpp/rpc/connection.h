@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <string>
+#include <string_view>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -18,6 +19,9 @@ class Status;
 }  // namespace grpc
 
 namespace lapse::sdk::internal {
+
+// Turns HOST[:PORT] into HOST:PORT. An IPv6 host stands in square brackets.
+absl::StatusOr<std::string> ParseAddress(std::string_view address);
 
 // Credentials in the form that gRPC takes, with their files read.
 struct Access;

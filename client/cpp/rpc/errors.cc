@@ -21,21 +21,8 @@ absl::Status CannotReach(const std::string& address, absl::string_view cause) {
   return status;
 }
 
-// A node that dislikes the client's TLS, or its lack of it, can only hang up.
-const char* RemedyForHangUp(internal::Protection protection) {
-  switch (protection) {
-    case internal::Protection::kNone:
-      return "; if the node uses TLS, write lapses://";
-    case internal::Protection::kTls:
-      return "; the node may use no TLS, or ask for a client certificate (tls_cert and tls_key)";
-    case internal::Protection::kMutualTls:
-      break;
-  }
-  return "; the node may use no TLS, or may not trust the client certificate";
-}
-
 absl::Status ExplainNoConnection(absl::string_view message, const std::string& address,
-                                 internal::Protection protection) {
+                                 const char* hang_up_remedy) {
   const std::string start = absl::StrCat("cannot reach ", address, ": ");
   if (absl::StrContains(message, "not in peer certificate")) {
     return absl::UnauthenticatedError(start + "the node's certificate is not for this host name");
@@ -54,7 +41,7 @@ absl::Status ExplainNoConnection(absl::string_view message, const std::string& a
     remedy = "; give the node's grpc-port, which by default is its port + 1000";
   } else if (absl::StrContains(cause, "closed") || absl::StrContains(cause, "reset") ||
              absl::StrContains(cause, "Broken pipe") || absl::StrContains(message, "andshake")) {
-    remedy = RemedyForHangUp(protection);
+    remedy = hang_up_remedy;
   }
   return CannotReach(address, absl::StrCat(cause, remedy));
 }
@@ -82,7 +69,7 @@ absl::Status WithReason(absl::Status status, const v1::Error& error) {
 }
 
 absl::Status ExplainFailure(const absl::Status& status, const std::string& address,
-                            Protection protection) {
+                            const char* hang_up_remedy) {
   if (absl::IsInvalidArgument(status)) return status;  // Its text may be a script's.
   const absl::string_view message = status.message();
   if (absl::IsUnauthenticated(status)) {
@@ -99,7 +86,7 @@ absl::Status ExplainFailure(const absl::Status& status, const std::string& addre
   }
   if (!absl::IsUnavailable(status)) return status;
   if (absl::StartsWith(message, "failed to connect")) {
-    return ExplainNoConnection(message, address, protection);
+    return ExplainNoConnection(message, address, hang_up_remedy);
   }
   if (absl::StartsWith(message, "DNS resolution failed")) {
     return CannotReach(address, "the host's name does not resolve");

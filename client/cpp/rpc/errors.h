@@ -11,11 +11,9 @@
 
 namespace lapse::sdk::internal {
 
-enum class Protection : uint8_t { kNone, kTls, kMutualTls };
-
 // Rewords gRPC's error. One that is not about the request itself names the address.
 absl::Status ExplainFailure(const absl::Status& status, const std::string& address,
-                            Protection protection);
+                            const char* hang_up_remedy);
 
 // The same status, for which ReasonOf() gives the reason of `error`.
 absl::Status WithReason(absl::Status status, const v1::Error& error);

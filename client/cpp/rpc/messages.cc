@@ -13,6 +13,8 @@ namespace {
 
 using internal::ToProto;
 
+static_assert(static_cast<int>(ExpireCondition::kIfEarlier) == v1::EXPIRE_CONDITION_IF_EARLIER);
+
 void ToProto(absl::Time time, google::protobuf::Timestamp& out) {
   const timespec parts = absl::ToTimespec(time);
   out.set_seconds(parts.tv_sec);
@@ -25,22 +27,6 @@ void SetTtlOrDeadline(const Variant& expiry, Request& request) {
   if (const auto* deadline = std::get_if<absl::Time>(&expiry)) {
     ToProto(*deadline, *request.mutable_deadline());
   }
-}
-
-v1::ExpireCondition ToProto(ExpireCondition condition) {
-  switch (condition) {
-    case ExpireCondition::kIfNoDeadline:
-      return v1::EXPIRE_CONDITION_IF_NO_DEADLINE;
-    case ExpireCondition::kIfHasDeadline:
-      return v1::EXPIRE_CONDITION_IF_HAS_DEADLINE;
-    case ExpireCondition::kIfLater:
-      return v1::EXPIRE_CONDITION_IF_LATER;
-    case ExpireCondition::kIfEarlier:
-      return v1::EXPIRE_CONDITION_IF_EARLIER;
-    case ExpireCondition::kAlways:
-      break;
-  }
-  return v1::EXPIRE_CONDITION_UNSPECIFIED;
 }
 
 Value TakeValue(v1::Value& value);
@@ -150,7 +136,7 @@ v1::DeleteRequest DeleteRequest(std::string_view key, const DeleteOptions& optio
 v1::ExpireRequest ExpireRequest(std::string_view key, Expiry expiry, const ExpireOptions& options) {
   auto request = KeyRequest<v1::ExpireRequest>(key);
   SetTtlOrDeadline(expiry, request);
-  request.set_condition(ToProto(options.condition));
+  request.set_condition(static_cast<v1::ExpireCondition>(options.condition));
   return request;
 }
 
@@ -203,7 +189,9 @@ BatchCodec::Operations BatchCodec::Encode(Batch batch, uint32_t database) {
   return whole;
 }
 
-BatchResults BatchCodec::Decode(Results results, const Position& position) {
+absl::StatusOr<BatchResults> BatchCodec::Decode(Results results, const Position& position,
+                                                bool atomic) {
+  if (atomic && !results.empty() && !results[0]->has_atomic()) return ErrorOf(*results[0]);
   if (results.size() == 1 && results[0]->has_atomic()) {
     results = AllOf(*results[0]->mutable_atomic()->mutable_results());
   }
@@ -212,12 +200,6 @@ BatchResults BatchCodec::Decode(Results results, const Position& position) {
   decoded.results_.reserve(results.size());
   for (v1::Result* result : results) decoded.results_.push_back(DecodeOne(*result));
   return decoded;
-}
-
-absl::StatusOr<BatchResults> BatchCodec::Decode(Results results, const Position& position,
-                                                bool atomic) {
-  if (atomic && !results.empty() && !results[0]->has_atomic()) return ErrorOf(*results[0]);
-  return Decode(results, position);
 }
 
 BatchResults::Result BatchCodec::DecodeOne(v1::Result& result) {

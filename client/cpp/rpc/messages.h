@@ -21,6 +21,13 @@ namespace lapse::sdk::internal {
 absl::Duration FromProto(const google::protobuf::Duration& duration);
 Position FromProto(const v1::Position& position);
 
+// For an enum that is numbered as the protocol's, up to `last`. A newer node may send more.
+template <typename Enum>
+Enum EnumOf(int number, Enum last) {
+  return number >= 0 && number <= static_cast<int>(last) ? static_cast<Enum>(number)
+                                                         : Enum::kUnknown;
+}
+
 // A time past what the message can hold stays out of range, and so the node refuses it.
 void ToProto(absl::Duration duration, google::protobuf::Duration& out);
 void ToProto(const Position& position, v1::Position& out);
@@ -104,11 +111,9 @@ class BatchCodec {
   using Operations = google::protobuf::RepeatedPtrField<v1::Operation>;
 
   static Operations Encode(Batch batch, uint32_t database);
-  // Moves the bytes out of `results`.
-  static BatchResults Decode(Results results, const Position& position);
-  // The same, but the refusal of an `atomic` batch is the outcome of the whole.
+  // Moves the bytes out of `results`. With `atomic`, a refusal is the outcome of the whole.
   static absl::StatusOr<BatchResults> Decode(Results results, const Position& position,
-                                             bool atomic);
+                                             bool atomic = false);
 
  private:
   static BatchResults::Result DecodeOne(v1::Result& result);

@@ -11,6 +11,7 @@
 #include <cerrno>
 #include <csignal>
 #include <cstdlib>
+#include <filesystem>
 #include <string_view>
 #include <system_error>
 #include <utility>
@@ -32,13 +33,29 @@ bool IsExecutable(const std::filesystem::path& path) {
   return std::filesystem::is_regular_file(path, ignored) && access(path.c_str(), X_OK) == 0;
 }
 
+absl::StatusOr<std::filesystem::path> FindProgram(const std::string& name) {
+  std::error_code error;
+  const std::filesystem::path own_directory =
+      std::filesystem::read_symlink("/proc/self/exe", error).parent_path();
+  if (!error && IsExecutable(own_directory / name)) return own_directory / name;
+
+  const char* search_path = std::getenv("PATH");
+  const std::vector<std::string> directories =
+      absl::StrSplit(absl::NullSafeStringView(search_path), ':', absl::SkipEmpty());
+  for (const std::filesystem::path directory : directories) {
+    if (IsExecutable(directory / name)) return directory / name;
+  }
+  return absl::NotFoundError(
+      absl::StrCat("cannot find ", name, " in ", own_directory.string(), " or on PATH"));
+}
+
 absl::StatusOr<Descriptor> MemoryFile(const std::string& contents) {
   Descriptor file(memfd_create("lapse-child", MFD_CLOEXEC));
   if (!file ||
       std::cmp_not_equal(pwrite(file.get(), contents.data(), contents.size(), 0),
                          contents.size()) ||
       fcntl(file.get(), F_SETFL, O_APPEND) != 0) {
-    return absl::ErrnoToStatus(errno, "cannot create a file for a child process");
+    return SystemError("create", "a file for a child process");
   }
   return file;
 }
@@ -85,22 +102,6 @@ std::vector<char*> ChildEnvironment() {
 }
 
 }  // namespace
-
-absl::StatusOr<std::filesystem::path> FindProgram(const std::string& name) {
-  std::error_code error;
-  const std::filesystem::path own_directory =
-      std::filesystem::read_symlink("/proc/self/exe", error).parent_path();
-  if (!error && IsExecutable(own_directory / name)) return own_directory / name;
-
-  const char* search_path = std::getenv("PATH");
-  const std::vector<std::string> directories =
-      absl::StrSplit(absl::NullSafeStringView(search_path), ':', absl::SkipEmpty());
-  for (const std::filesystem::path directory : directories) {
-    if (IsExecutable(directory / name)) return directory / name;
-  }
-  return absl::NotFoundError(
-      absl::StrCat("cannot find ", name, " in ", own_directory.string(), " or on PATH"));
-}
 
 absl::StatusOr<std::unique_ptr<ChildProcess>> ChildProcess::Start(std::vector<std::string> command,
                                                                   const std::string& input) {
@@ -185,14 +186,5 @@ absl::StatusOr<int> ChildProcess::Wait(absl::Duration timeout) const {
 std::string ChildProcess::standard_output() const { return ReadAll(output_); }
 
 std::string ChildProcess::standard_error() const { return ReadAll(error_); }
-
-absl::StatusOr<ProcessResult> RunProcess(std::vector<std::string> command, const std::string& input,
-                                         absl::Duration timeout) {
-  LAPSE_ASSIGN_OR_RETURN(const auto child, ChildProcess::Start(std::move(command), input));
-  LAPSE_ASSIGN_OR_RETURN(const int exit_code, child->Wait(timeout));
-  return ProcessResult{.exit_code = exit_code,
-                       .standard_output = child->standard_output(),
-                       .standard_error = child->standard_error()};
-}
 
 }  // namespace lapse::lab

@@ -3,7 +3,6 @@
 #include <sys/types.h>
 
 #include <condition_variable>
-#include <filesystem>
 #include <memory>
 #include <optional>
 #include <string>
@@ -18,17 +17,14 @@
 
 namespace lapse::lab {
 
-// Looks for an executable beside the running program, and then on PATH.
-absl::StatusOr<std::filesystem::path> FindProgram(const std::string& name);
-
 // A program that runs with its output captured. Thread-safe.
 //
 // It has a process group of its own, so Ctrl-C reaches only the parent, which can then clean up
 // in order. The group is killed when this is destroyed, and the child when the parent dies.
 class ChildProcess {
  public:
-  // `command` is the program, then its arguments. A program without a slash is found by
-  // FindProgram. `input` is all of its standard input. It inherits no LAPSE_ variable.
+  // `command` is the program, then its arguments. A program without a slash is sought beside this
+  // one, then on PATH. `input` is all of its standard input. It inherits no LAPSE_ variable.
   static absl::StatusOr<std::unique_ptr<ChildProcess>> Start(std::vector<std::string> command,
                                                              const std::string& input = "");
 
@@ -70,16 +66,5 @@ class ChildProcess {
   int fork_errno_ ABSL_GUARDED_BY(mu_) = 0;
   std::optional<int> exit_code_ ABSL_GUARDED_BY(mu_);
 };
-
-struct ProcessResult {
-  int exit_code = 0;
-  std::string standard_output;
-  std::string standard_error;
-};
-
-// Starts a child as ChildProcess::Start does, and waits for its end.
-absl::StatusOr<ProcessResult> RunProcess(std::vector<std::string> command,
-                                         const std::string& input = "",
-                                         absl::Duration timeout = kPatience);
 
 }  // namespace lapse::lab

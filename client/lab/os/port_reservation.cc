@@ -24,8 +24,8 @@ constexpr int kAttempts = 200;
 template <typename Address>
 Descriptor Bind(int family, const Address& address) {
   Descriptor bound(socket(family, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  if (!bound) return {};
-  if (bind(bound.get(), reinterpret_cast<const sockaddr*>(&address), sizeof(address)) != 0) {
+  if (!bound ||
+      bind(bound.get(), reinterpret_cast<const sockaddr*>(&address), sizeof(address)) != 0) {
     return {};
   }
   return bound;

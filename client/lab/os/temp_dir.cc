@@ -1,11 +1,11 @@
 #include "client/lab/os/temp_dir.h"
 
-#include <cerrno>
 #include <cstdlib>
 #include <string>
 #include <system_error>
 
 #include "absl/status/status.h"
+#include "common/descriptor.h"
 
 namespace lapse::lab {
 
@@ -16,10 +16,7 @@ absl::StatusOr<TempDir> TempDir::Create() {
     return absl::FailedPreconditionError("TMPDIR is not a usable directory: " + error.message());
   }
   std::string path = parent / "lapse-XXXXXX";
-  if (mkdtemp(path.data()) == nullptr) {
-    const int cause = errno;
-    return absl::ErrnoToStatus(cause, "cannot create a directory in " + parent.string());
-  }
+  if (mkdtemp(path.data()) == nullptr) return SystemError("create a directory in", parent.native());
   return TempDir(path);
 }
 
