@@ -1,5 +1,4 @@
-// Checks that a replica can be promoted, and finds how the other nodes reach it. It changes
-// nothing.
+// Checks that a replica can be promoted, and finds how the other nodes reach it.
 #pragma once
 
 #include <map>

@@ -157,18 +157,15 @@ void AddAccessOptions(CLI::App& app, AccessOptions& access) {
   CLI::Option* password = app.add_option("-a,--password", access.password,
                                          "The password. LAPSE_PASSWORD keeps it out of ps");
   CLI::Option* file =
-      app.add_option("--password-file", access.password_file, "Read the password from a file");
-  file->type_name("FILE")->excludes(password);
+      AddFile(app, "--password-file", access.password_file, "Read the password from a file");
+  file->excludes(password);
   app.add_flag("--askpass", access.ask_password, "Ask for the password on the terminal")
       ->excludes(password, file);
 
   app.add_flag("--tls", access.tls, "Use TLS, as lapses:// and the next three do");
-  app.add_option("--tls-ca", access.tls_files.ca_file, "The authorities to trust, in PEM")
-      ->type_name("FILE");
-  app.add_option("--tls-cert", access.tls_files.cert_file, "The certificate to show, in PEM")
-      ->type_name("FILE");
-  app.add_option("--tls-key", access.tls_files.key_file, "Its private key, in PEM")
-      ->type_name("FILE");
+  AddFile(app, "--tls-ca", access.tls_files.ca_file, "The authorities to trust, in PEM");
+  AddFile(app, "--tls-cert", access.tls_files.cert_file, "The certificate to show, in PEM");
+  AddFile(app, "--tls-key", access.tls_files.key_file, "Its private key, in PEM");
 }
 
 void AddInputAndOutputOptions(CLI::App& app, Arguments& arguments) {
@@ -367,9 +364,7 @@ void AddLabs(CLI::App& app, Arguments& arguments) {
   AddInteger(lru, "--keys", arguments.bands.keys, kFewestBandKeys, kMostLabKeys,
              "Keys that fit in the cache");
   lru.add_flag("--reverse", arguments.bands.reverse, "Read the keys newest first");
-  lru.add_option("--svg", arguments.svg, "Where to write the picture")
-      ->type_name("FILE")
-      ->capture_default_str();
+  AddFile(lru, "--svg", arguments.svg, "Where to write the picture")->capture_default_str();
 
   CLI::App& hit_ratio = AddAction(labs, "hit-ratio", RunHitRatioLab, arguments,
                                   "Compare the eviction policies with exact LRU",
@@ -378,8 +373,7 @@ void AddLabs(CLI::App& app, Arguments& arguments) {
   AddComparisonOptions(hit_ratio, arguments.comparison);
 
   for (CLI::App* lab : {&stale_read, &expiry, &lru, &hit_ratio}) {
-    lab->add_option("--lapsed", arguments.lapsed, "The server (default: beside lapse, or on PATH)")
-        ->type_name("FILE");
+    AddFile(*lab, "--lapsed", arguments.lapsed, "The server (default: beside lapse, or on PATH)");
   }
 }
 

@@ -12,6 +12,11 @@ namespace lapse::cli {
 // named FILE completes as a file's name.
 void DefineGrammar(CLI::App& app, Arguments& arguments, AccessOptions& access);
 
+template <typename Path>
+CLI::Option* AddFile(CLI::App& app, const char* name, Path& path, const char* help) {
+  return app.add_option(name, path, help)->type_name("FILE");
+}
+
 // The part of it that is `lapse import`.
 void AddImport(CLI::App& app, Arguments& arguments, const AccessOptions& access);
 

@@ -61,13 +61,12 @@ void AddImport(CLI::App& app, Arguments& arguments, const AccessOptions& access)
   command.add_flag("--replace", options.replace, "Overwrite the keys that the node has");
   command.add_flag("--shard", options.shard, "Copy the keys of one node of a Redis cluster");
 
-  const auto add_file = [&](const char* name, std::string& path, const char* help) {
-    return command.add_option(name, path, help)->type_name("FILE");
-  };
   sdk::TlsOptions& files = given->tls_files;
-  add_file("--source-tls-ca", files.ca_file, "The authorities to trust for the source, in PEM");
-  CLI::Option* cert = add_file("--source-tls-cert", files.cert_file, "The certificate to show it");
-  cert->needs(add_file("--source-tls-key", files.key_file, "Its private key")->needs(cert));
+  AddFile(command, "--source-tls-ca", files.ca_file,
+          "The authorities to trust for the source, in PEM");
+  CLI::Option* cert =
+      AddFile(command, "--source-tls-cert", files.cert_file, "The certificate to show it");
+  cert->needs(AddFile(command, "--source-tls-key", files.key_file, "Its private key")->needs(cert));
   command
       .add_option("--source-tls-name", options.source.tls_name,
                   "The name in the source's certificate, if not its host")

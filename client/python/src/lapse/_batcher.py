@@ -4,6 +4,7 @@ import asyncio
 import math
 from collections import deque
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import chain
 from time import monotonic
 from typing import Any, NamedTuple
@@ -31,29 +32,19 @@ def header_of(response: Message) -> Header:
     return Header(response.header.role == ROLE_PRIMARY, token_of(response.header.position))
 
 
+@dataclass(slots=True, eq=False)
 class Call:
     """Operations that stay together and in order."""
 
-    __slots__ = ("answer", "bound", "deadline", "ops", "size", "start", "writer")
-
-    def __init__(
-        self,
-        answer: asyncio.Future[tuple[list[Message], Header]],
-        ops: Sequence[Op[Any]],
-        size: int,
-        bound: Message,
-        writer: Session | None,
-        deadline: float,
-    ) -> None:
-        # The whole batch's, since an object for each call would keep the garbage collector busy.
-        # It is done early if the caller is cancelled or out of time.
-        self.answer = answer
-        self.start = 0  # Where this call's results begin.
-        self.ops = ops
-        self.size = size
-        self.bound = bound
-        self.writer = writer
-        self.deadline = deadline
+    # The whole batch's, since an object for each call would keep the garbage collector busy.
+    # It is done early if the caller is cancelled or out of time.
+    answer: asyncio.Future[tuple[list[Message], Header]]
+    ops: Sequence[Op[Any]]
+    size: int
+    bound: Message
+    writer: Session | None
+    deadline: float
+    start: int = 0  # Where this call's results begin.
 
 
 class Batcher:

@@ -81,7 +81,8 @@ class Request(Generic[T]):
                     bounded = token is not None or not isinstance(options.read, str)
                     node = cluster.next_replica(skip_failed=bounded or self._replica_failed)
             elif kind is Kind.UNKNOWN and cluster.kinds:
-                self._classify()
+                for op in ops:
+                    op.classify(cluster.kinds)
                 continue
             on_replica = node is not None
             if (node := node or cluster.primary) is None:
@@ -100,10 +101,6 @@ class Request(Generic[T]):
             results = results[call.start : call.start + len(ops)]
             if await self._keep_results(results, header, node, kind, token, on_replica):
                 return ops[0].outcome(results[0]) if single else cast(T, None)
-
-    def _classify(self) -> None:
-        for op in self._ops:
-            op.classify(self._cluster.kinds)
 
     def _send(
         self, node: Node, kind: Kind, token: Token | None, on_replica: bool, confirm: bool
