@@ -29,19 +29,20 @@ namespace lapse {
 namespace {
 
 // Makes `path` if it is missing, but not its parents, which may be a disk that is not mounted.
-absl::Status MakeDirectory(const std::string& path) {
+absl::StatusOr<std::unique_ptr<Disk>> OpenTarget(const std::string& path) {
   std::error_code error;
   const bool made = std::filesystem::create_directory(path, error);
   if (error) return absl::ErrnoToStatus(error.value(), "cannot create dir " + path);
-  if (!made) return absl::OkStatus();
-  LAPSE_ASSIGN_OR_RETURN(const auto parent, OpenDirectory(path + "/.."));
-  return parent->Sync();
+  if (made) {
+    LAPSE_ASSIGN_OR_RETURN(const auto parent, OpenDirectory(path + "/.."));
+    LAPSE_RETURN_IF_ERROR(parent->Sync());
+  }
+  return OpenDirectory(path);
 }
 
 absl::Status RunBackup(const std::string& dir, const std::string& target_dir) {
   LAPSE_ASSIGN_OR_RETURN(const auto source, OpenDirectory(dir));
-  LAPSE_RETURN_IF_ERROR(MakeDirectory(target_dir));
-  LAPSE_ASSIGN_OR_RETURN(const auto target, OpenDirectory(target_dir));
+  LAPSE_ASSIGN_OR_RETURN(const auto target, OpenTarget(target_dir));
   LAPSE_ASSIGN_OR_RETURN(const Backup backup, BackUp(*source, *target));
   std::cout << "Copied and checked " << backup.bytes << " bytes, up to record "
             << backup.last_sequence << ". To restore, start lapsed with --dir " << target->path()
@@ -56,8 +57,7 @@ absl::StatusOr<std::unique_ptr<File>> OpenToRead(const std::filesystem::path& pa
 
 absl::Status RunRestore(const std::string& path, const std::string& target_dir) {
   LAPSE_ASSIGN_OR_RETURN(const auto file, OpenToRead(path));
-  LAPSE_RETURN_IF_ERROR(MakeDirectory(target_dir));
-  LAPSE_ASSIGN_OR_RETURN(const auto target, OpenDirectory(target_dir));
+  LAPSE_ASSIGN_OR_RETURN(const auto target, OpenTarget(target_dir));
   LAPSE_RETURN_IF_ERROR(Restore(*file, *target, RandomSeed(), RandomSeed()));
   std::cout << "Restored. To serve the data, start lapsed with --dir " << target->path() << "\n";
   return absl::OkStatus();
@@ -97,10 +97,8 @@ absl::Status Run(const std::vector<std::string>& arguments) {
     return RepairLog(*disk, kMaxDatabases, std::cout);
   }
   if (first == "--backup") {
-    if (arguments.size() != 3) {
-      return absl::InvalidArgumentError("--backup takes a node's directory and a target directory");
-    }
-    return RunBackup(arguments[1], arguments[2]);
+    if (arguments.size() == 3) return RunBackup(arguments[1], arguments[2]);
+    return absl::InvalidArgumentError("--backup takes a node's directory and a target directory");
   }
   if (first == "--restore") {
     if (arguments.size() == 3) return RunRestore(arguments[1], arguments[2]);

@@ -11,13 +11,11 @@
 #include <climits>
 #include <csignal>
 #include <cstdint>
-#include <functional>
 #include <iostream>
 #include <memory>
 #include <optional>
 #include <thread>
 #include <utility>
-#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
@@ -27,9 +25,7 @@
 #include "node/commands/all_commands.h"
 #include "node/core/random_seed.h"
 #include "node/core/threads.h"
-#include "node/failover/election_status.h"
 #include "node/failover/elector.h"
-#include "node/failover/etcd_version.h"
 #include "node/grpc/grpc_server.h"
 #include "node/http/dashboard.h"
 #include "node/http/http_server.h"
@@ -101,30 +97,23 @@ absl::StatusOr<std::vector<RespServer::Entrance>> OpenRespPorts(const Options& o
                                                                 const std::string& dir,
                                                                 const TlsFiles& tls) {
   std::vector<RespServer::Entrance> entrances;
-  if (options.port != 0) {
-    LAPSE_ASSIGN_OR_RETURN(entrances.emplace_back().listener,
-                           Listener::Open(options.bind, options.port, "port"));
-  }
-  if (options.tls_port != 0) {
+  const auto open = [&](const char* option, int64_t port, bool uses_tls, bool sentinel) {
+    if (port == 0) return absl::OkStatus();
     RespServer::Entrance& entrance = entrances.emplace_back();
-    LAPSE_ASSIGN_OR_RETURN(entrance.listener,
-                           Listener::Open(options.bind, options.tls_port, "tls-port"));
+    entrance.sentinel = sentinel;
+    LAPSE_ASSIGN_OR_RETURN(entrance.listener, Listener::Open(options.bind, port, option));
+    if (!uses_tls) return absl::OkStatus();
     LAPSE_ASSIGN_OR_RETURN(entrance.tls, TlsStream::MakeContext(tls, options.client_certificates));
-  }
+    return absl::OkStatus();
+  };
+  LAPSE_RETURN_IF_ERROR(open("port", options.port, /*uses_tls=*/false, /*sentinel=*/false));
+  LAPSE_RETURN_IF_ERROR(open("tls-port", options.tls_port, /*uses_tls=*/true, /*sentinel=*/false));
   if (!options.unix_socket.empty()) {
     LAPSE_ASSIGN_OR_RETURN(entrances.emplace_back().listener,
                            Listener::OpenUnix(PathFrom(dir, options.unix_socket), options));
   }
-  if (options.sentinel_port != 0) {
-    RespServer::Entrance& entrance = entrances.emplace_back();
-    entrance.sentinel = true;
-    LAPSE_ASSIGN_OR_RETURN(entrance.listener,
-                           Listener::Open(options.bind, options.sentinel_port, "sentinel-port"));
-    if (options.sentinel_uses_tls()) {
-      LAPSE_ASSIGN_OR_RETURN(entrance.tls,
-                             TlsStream::MakeContext(tls, options.client_certificates));
-    }
-  }
+  LAPSE_RETURN_IF_ERROR(
+      open("sentinel-port", options.sentinel_port, options.sentinel_uses_tls(), /*sentinel=*/true));
   return entrances;
 }
 
@@ -189,9 +178,9 @@ void KeepRole(Node& node, const TlsFiles& tls, const std::stop_token& stop) {
 class Failover {
  public:
   Failover(Node& node, TlsFiles tls, ClusterId id, KnownMembers known)
-      : etcd_(EtcdClient::Create(node.options(), std::move(tls), std::move(id), node.clock())),
+      : etcd_(MakeEtcdClient(node.options(), std::move(tls), std::move(id), node.clock(),
+                             node.failover())),
         elector_(node, node.failover(), std::move(known), *etcd_),
-        watcher_(StartThread("etcd", std::bind_front(&Failover::Watch, this, &node.failover()))),
         stepper_(
             StartSteps("elect", node.failover().wakeup(), [this] { return elector_.Step(); })) {}
   Failover(const Failover&) = delete;
@@ -202,16 +191,8 @@ class Failover {
   }
 
  private:
-  void Watch(ElectionStatus* election_status, const std::stop_token& stop) {
-    const auto warn = [=](const std::string& version) {
-      election_status->Warn(WarningAboutEtcd(version));
-    };
-    etcd_->Watch({.on_change = [=] { election_status->Poke(); }, .on_version = warn}, stop);
-  }
-
-  std::unique_ptr<EtcdClient> etcd_;
+  std::unique_ptr<Etcd> etcd_;
   Elector elector_;
-  std::jthread watcher_;
   std::jthread stepper_;
 };
 
@@ -290,10 +271,11 @@ absl::Status Serve(Options options, std::vector<std::string> warnings) {
   std::jthread http_server;
   if (http_port) http_server = StartHttpServer(node, dashboard, *std::move(http_port));
   std::optional<Failover> failover;
-  if (cluster_id)
-    failover.emplace(node, etcd_tls, *std::move(cluster_id), *std::move(known_members));
   std::jthread sentinel_calls;
-  if (options.uses_etcd()) sentinel_calls = StartSentinelCalls(node, tls);
+  if (options.uses_etcd()) {
+    failover.emplace(node, etcd_tls, *std::move(cluster_id), *std::move(known_members));
+    sentinel_calls = StartSentinelCalls(node, tls);
+  }
   LAPSE_RETURN_IF_ERROR(RunUntilSignal(node, *grpc_server, tls, signals));
 
   spdlog::info("Stopping");

@@ -2,8 +2,7 @@
 
 #include <functional>
 
-#include "node/failover/own_state.h"
-#include "node/pubsub/notifications.h"
+#include "node/failover/elector.h"
 
 namespace lapse {
 
@@ -34,11 +33,10 @@ v1::ShareViewResponse Node::ShareOwnView() {
 void Node::Apply(const Options& options) {
   failover_.Configure(options.replica_priority, absl::Seconds(options.election_wait_s),
                       absl::Milliseconds(options.max_loss_ms));
-  scripts_.Configure(
-      {options.script_time_limit_ms, options.script_memory_bytes, options.script_cache_bytes});
+  scripts_.Configure(options);
   broker_.set_limit(options.output_limits.back());
   sentinel_broker_.set_limit(options.output_limits.back());
-  ApplyNotifications(options.notifications, store(), broker_);
+  broker_.PublishEventsOf(store(), options.notifications);
 }
 
 }  // namespace lapse

@@ -60,7 +60,7 @@ std::vector<Option> ConnectionOptions() {
        "A Unix socket for Redis clients, relative to `dir`. Empty means none."},
       {"unixsocketperm", kAtStart, FileModeValue(&Options::unix_socket_mode),
        "The permissions of `unixsocket`, in octal. 0 leaves them to the umask."},
-      {"unixsocketgroup", kAtStart, GroupValue(&Options::unix_socket_group),
+      {"unixsocketgroup", kAtStart, PathValue(&Options::unix_socket_group, "GROUP"),
        "The group of `unixsocket`. Empty means the node's own."},
       {"timeout", kAnyTime, IntegerValue(&Options::idle_timeout_s, 0, INT32_MAX),
        "Seconds after which an idle Redis client is closed, unless it is subscribed or its command "

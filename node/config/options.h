@@ -6,7 +6,6 @@
 #include <string>
 #include <vector>
 
-#include "node/config/output_limit.h"
 #include "replication/log/log.h"
 #include "storage/expiry/expirer.h"
 #include "storage/keyspace/eviction_settings.h"
@@ -47,6 +46,14 @@ enum class LogLevel : uint8_t { kDebug, kVerbose, kNotice, kWarning, kNothing };
 
 // Whether TLS clients must show a certificate. One that is shown is always checked.
 enum class ClientCertificates : uint8_t { kRequired, kOptional, kIgnored };
+
+// One class of `client-output-buffer-limit`. A size of 0 is no limit.
+struct OutputLimit {
+  int64_t hard_bytes = 0;
+  // It may be passed for `soft_seconds`.
+  int64_t soft_bytes = 0;
+  int64_t soft_seconds = 0;
+};
 
 struct Secret {
   std::string given;  // By a line, a flag or CONFIG SET.

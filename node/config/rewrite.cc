@@ -15,7 +15,6 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "common/check.h"
-#include "common/text.h"
 #include "common/words.h"
 #include "node/config/option_table.h"
 #include "node/config/reader.h"

@@ -1,6 +1,5 @@
 #include "node/config/startup.h"
 
-#include <algorithm>
 #include <array>
 #include <climits>
 #include <filesystem>

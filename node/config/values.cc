@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
-#include <optional>
 
 #include "absl/status/statusor.h"
 #include "absl/strings/ascii.h"
@@ -196,9 +195,7 @@ OptionValue IntegerValue(int64_t Options::* field, int64_t min, int64_t max) {
 OptionValue ClampedValue(int64_t Options::* field, int64_t min, int64_t max) {
   const auto read = [=](std::string_view text) -> absl::StatusOr<int64_t> {
     LAPSE_ASSIGN_OR_RETURN(const int64_t number, ReadInteger(text));
-    if (number < 0 || number > INT32_MAX) {
-      return absl::InvalidArgumentError("argument must be between 0 and 2147483647 inclusive");
-    }
+    LAPSE_RETURN_IF_ERROR(CheckRange(number, 0, INT32_MAX));
     return std::clamp(number, min, max);
   };
   return NumberValue(field, min, max, read, absl::StrCat(min, "..", max));
@@ -230,12 +227,12 @@ OptionValue BooleanValue(std::optional<bool> Options::* field, bool (Options::*i
           [=](const Options& options) { return (options.*in_force)() ? "yes" : "no"; }, "yes|no"};
 }
 
-OptionValue PathValue(std::string Options::* field) {
+OptionValue PathValue(std::string Options::* field, const char* syntax) {
   return {[=](std::string_view text, Options& options) {
             LAPSE_ASSIGN_OR_RETURN(options.*field, ReadPath(text));
             return absl::OkStatus();
           },
-          [=](const Options& options) { return options.*field; }, "PATH"};
+          [=](const Options& options) { return options.*field; }, syntax};
 }
 
 OptionValue HostValue(std::string Options::* field) {
@@ -381,12 +378,6 @@ OptionValue FileModeValue(int64_t Options::* field) {
             return absl::OkStatus();
           },
           [=](const Options& options) { return absl::StrFormat("%o", options.*field); }, "0..777"};
-}
-
-OptionValue GroupValue(std::string Options::* field) {
-  OptionValue value = PathValue(field);
-  value.syntax = "GROUP";
-  return value;
 }
 
 OptionValue OutputLimitsValue() {

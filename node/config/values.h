@@ -41,7 +41,7 @@ OptionValue BytesValue(int64_t Options::* field, int64_t min, int64_t max);
 OptionValue BooleanValue(bool Options::* field);
 // One whose default follows from other options. `in_force` gives the value either way.
 OptionValue BooleanValue(std::optional<bool> Options::* field, bool (Options::*in_force)() const);
-OptionValue PathValue(std::string Options::* field);
+OptionValue PathValue(std::string Options::* field, const char* syntax = "PATH");
 OptionValue HostValue(std::string Options::* field);
 OptionValue SecretValue(Secret Options::* field);
 OptionValue SecretFileValue(Secret Options::* field);
@@ -53,7 +53,6 @@ OptionValue ClusterNameValue();
 OptionValue TextValue(std::string Options::* field, const char* syntax);
 OptionValue SaveRulesValue();
 OptionValue FileModeValue(int64_t Options::* field);
-OptionValue GroupValue(std::string Options::* field);
 OptionValue OutputLimitsValue();
 
 template <typename Enum>

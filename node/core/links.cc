@@ -1,7 +1,6 @@
 #include "node/core/links.h"
 
 #include <algorithm>
-#include <utility>
 
 namespace lapse {
 

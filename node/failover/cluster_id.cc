@@ -1,11 +1,12 @@
 #include "node/failover/cluster_id.h"
 
 #include <algorithm>
-#include <random>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
 #include "common/check.h"
+#include "node/core/random_seed.h"
 
 namespace lapse {
 namespace {
@@ -24,14 +25,7 @@ absl::StatusOr<ClusterId> ClusterId::Load(Disk& disk, TaskQueue& writer, const C
                    " is damaged: check that etcd-endpoints names one etcd, and remove the file"));
 }
 
-std::string ClusterId::Draw() {
-  std::random_device device;
-  std::string digits;
-  while (digits.size() < kClusterIdDigits) {
-    absl::StrAppend(&digits, absl::Hex(device(), absl::kZeroPad8));
-  }
-  return digits;
-}
+std::string ClusterId::Draw() { return absl::StrFormat("%016x%016x", RandomSeed(), RandomSeed()); }
 
 bool ClusterId::IsWellFormed(std::string_view text) {
   return text.size() == kClusterIdDigits && std::ranges::all_of(text, absl::ascii_isxdigit);

@@ -90,8 +90,8 @@ class ElectionStatus {
 
   mutable Mutex mutex_;
   v1::Failover report_ ABSL_GUARDED_BY(mutex_);
-  std::set<std::string> logged_errors_
-      ABSL_GUARDED_BY(mutex_);  // Since the node was last in touch with etcd.
+  // Since the node was last in touch with etcd.
+  std::set<std::string> logged_errors_ ABSL_GUARDED_BY(mutex_);
   std::set<std::string> logged_warnings_ ABSL_GUARDED_BY(mutex_);
   int64_t revision_ ABSL_GUARDED_BY(mutex_) = 0;
   absl::Duration lease_until_ ABSL_GUARDED_BY(mutex_) = -absl::InfiniteDuration();

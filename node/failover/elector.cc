@@ -8,7 +8,6 @@
 #include "absl/strings/str_cat.h"
 #include "common/check.h"
 #include "common/text.h"
-#include "node/failover/own_state.h"
 #include "replication/format/compatibility.h"
 
 namespace lapse {
@@ -30,7 +29,14 @@ v1::Registration IdentityOf(const Core& core) {
   v1::Registration identity;
   v1::ClusterMember& member = *identity.mutable_member();
   member.set_host(options.cluster_host());
-  DescribeClientPorts(options, member);
+  member.set_resp_port(options.public_resp_port());
+  // An announced port stands for whichever clients use.
+  if (options.announced_port == 0) member.set_tls_port(options.tls_port);
+  if (options.sentinel_port != 0) {
+    member.set_sentinel_host(options.announced_sentinel_host);
+    member.set_sentinel_port(options.announced_sentinel_port != 0 ? options.announced_sentinel_port
+                                                                  : options.sentinel_port);
+  }
   member.set_address(options.cluster_address());
   member.set_run_id(core.run_id());
   member.set_feature_level(kFeatureLevel);
@@ -48,6 +54,14 @@ uint64_t OriginOf(const v1::History& history) {
 }
 
 }  // namespace
+
+void DescribeState(Core& core, const ElectionStatus& status, v1::ClusterMember& member) {
+  member.set_priority(status.priority());
+  member.set_serving(core.serving());
+  member.set_linked(core.is_replica() && core.serving() && core.links().upstream_connected());
+  member.set_needs_link(!core.live_options().serve_stale_data);
+  member.set_unannounced(!core.live_options().announced);
+}
 
 Elector::Elector(Core& core, ElectionStatus& status, KnownMembers known_members, Etcd& etcd)
     : core_(core),

@@ -20,6 +20,9 @@
 
 namespace lapse {
 
+// Sets the fields that change, of what a node says of itself. It waits for no command.
+void DescribeState(Core& core, const ElectionStatus& status, v1::ClusterMember& member);
+
 // Keeps a node in the role that etcd gives it, and takes part in elections. It is for one thread,
 // which waits only for etcd: what waits for the disk goes to Roles::changes(), so that the
 // lease is renewed meanwhile.

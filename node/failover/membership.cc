@@ -18,10 +18,6 @@ constexpr int kFreshShare = 12;
 // etcd looks for lapsed leases twice a second, and extends them all when it changes its leader.
 constexpr absl::Duration kLapseDelay = absl::Seconds(2);
 
-std::string PeerAddressOf(const v1::Registration& registration) {
-  return JoinHostPort(registration.peer_host(), registration.peer_grpc_port());
-}
-
 }  // namespace
 
 absl::Status Membership::Refresh() {
@@ -70,9 +66,9 @@ absl::Status Membership::Register(const v1::Registration& registration) {
   } else if (const Roster::Member* rival = roster_.At(registration.member().address())) {
     return CheckRival(*rival, rival->address());
   } else {
+    const std::string own = JoinHostPort(registration.peer_host(), registration.peer_grpc_port());
     for (const Roster::Member& member : roster_.members) {
-      if (PeerAddressOf(member.registration) != PeerAddressOf(registration)) continue;
-      return CheckRival(member, PeerAddressOf(member.registration));
+      if (member.peer_address() == own) return CheckRival(member, own);
     }
   }
   return Commit(roster_.Register(registration, lease_));

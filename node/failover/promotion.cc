@@ -5,7 +5,6 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/check.h"
-#include "common/text.h"
 #include "node/core/core.h"
 #include "node/failover/election_status.h"
 

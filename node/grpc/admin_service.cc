@@ -13,13 +13,12 @@
 #include "lapse/v1/admin.grpc.pb.h"
 #include "node/core/proto_times.h"
 #include "node/exec/command.h"
-#include "node/failover/election_status.h"
 #include "node/failover/promotion.h"
 #include "node/grpc/status.h"
 #include "node/metrics/recorder.h"
 #include "node/metrics/reports.h"
 #include "node/sentinel/sentinel.h"
-#include "node/upstream/reach.h"
+#include "node/upstream/dial.h"
 #include "replication/format/record.h"
 
 namespace lapse {

@@ -41,14 +41,9 @@ void CheckCall(void* state, grpc_auth_context* /*connection*/, const grpc_metada
 }
 
 grpc_ssl_client_certificate_request_type RequestFor(ClientCertificates clients) {
-  switch (clients) {
-    case ClientCertificates::kIgnored:
-      return GRPC_SSL_DONT_REQUEST_CLIENT_CERTIFICATE;
-    case ClientCertificates::kOptional:
-      return GRPC_SSL_REQUEST_CLIENT_CERTIFICATE_AND_VERIFY;
-    case ClientCertificates::kRequired:
-      break;
-  }
+  using enum ClientCertificates;
+  if (clients == kIgnored) return GRPC_SSL_DONT_REQUEST_CLIENT_CERTIFICATE;
+  if (clients == kOptional) return GRPC_SSL_REQUEST_CLIENT_CERTIFICATE_AND_VERIFY;
   return GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY;
 }
 

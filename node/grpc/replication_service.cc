@@ -13,7 +13,6 @@
 #include "common/check.h"
 #include "node/core/threads.h"
 #include "node/grpc/status.h"
-#include "node/upstream/announcement.h"
 
 namespace lapse {
 namespace {
@@ -60,8 +59,8 @@ absl::Status ReplicationService::Serve(Follower& follower, Stream& stream) {
     return absl::InvalidArgumentError("the stream must begin with a Hello");
   }
   const v1::Hello hello = request.hello();
-  const std::string host =
-      hello.announced_host().empty() ? HostOf(follower.context.peer()) : hello.announced_host();
+  const std::string link_host = HostOf(follower.context.peer());
+  const std::string host = hello.announced_host().empty() ? link_host : hello.announced_host();
   if (!hello.announced_host().empty() && !IsHost(host)) {
     return absl::InvalidArgumentError("announced_host is not a host name or address");
   }
@@ -72,7 +71,11 @@ absl::Status ReplicationService::Serve(Follower& follower, Stream& stream) {
     return begun.status();
   }
   v1::FollowResponse& first = *begun;
-  Announce(node_.options(), first);
+  const Options options = node_.options();
+  if (!options.announced_host.empty() || options.announced_grpc_port != 0) {
+    // With no host, the replica fills in the one that it dialled.
+    first.set_announced_address(JoinHostPort(options.announced_host, options.public_grpc_port()));
+  }
   const bool full_sync = first.start().full_sync();
   node_.counters().Add(full_sync ? Counter::kFullSyncs : Counter::kResumes);
   if (full_sync && hello.has_received()) node_.counters().Add(Counter::kRefusedResumes);
@@ -80,8 +83,7 @@ absl::Status ReplicationService::Serve(Follower& follower, Stream& stream) {
   const std::string name = JoinHostPort(host, hello.grpc_port());
   spdlog::info("Replica {} {} at sequence {}", name, full_sync ? "takes a full sync" : "resumes",
                first.start().sequence());
-  const std::string link_address =
-      JoinHostPort(HostOf(follower.context.peer()), hello.listening_grpc_port());
+  const std::string link_address = JoinHostPort(link_host, hello.listening_grpc_port());
   node_.links().AddReplica(
       {host, hello.resp_port(), hello.grpc_port(), link_address, hello.node_id()}, sender);
   std::atomic<bool> hung_up = false;

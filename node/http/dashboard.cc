@@ -2,7 +2,6 @@
 
 #include "node/assembly/node.h"
 #include "node/http/dashboard_json.h"
-#include "node/http/dashboard_survey.h"
 
 namespace lapse {
 namespace {
@@ -27,16 +26,11 @@ const char* ContentTypeOf(std::string_view path) {
 
 }  // namespace
 
-Dashboard::Dashboard(Node& node, const Recorder& recorder, const TlsFiles& tls)
-    : node_(node), survey_(std::make_unique<Survey>(node, recorder, tls)) {}
-
-Dashboard::~Dashboard() = default;
-
 std::optional<Page> Dashboard::Get(std::string_view path) {
   if (path == "/cluster.json") {
     const MutexLock lock(mutex_);
     if (node_.clock().Monotonic() - surveyed_at_ >= kShortestInterval) {
-      cluster_json_ = ClusterAsJson(survey_->Take());
+      cluster_json_ = ClusterAsJson(survey_.Take());
       surveyed_at_ = node_.clock().Monotonic();
     }
     return Page{"application/json", cluster_json_};

@@ -1,19 +1,14 @@
 #pragma once
 
-#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 
 #include "absl/time/time.h"
 #include "common/mutex.h"
+#include "node/http/dashboard_survey.h"
 
 namespace lapse {
-
-class Node;
-class Recorder;
-class Survey;
-struct TlsFiles;
 
 struct Page {
   std::string content_type;
@@ -24,8 +19,8 @@ struct Page {
 class Dashboard {
  public:
   // All three must outlive it.
-  Dashboard(Node& node, const Recorder& recorder, const TlsFiles& tls);
-  ~Dashboard();
+  Dashboard(Node& node, const Recorder& recorder, const TlsFiles& tls)
+      : node_(node), survey_(node, recorder, tls) {}
 
   // Empty if there is no such path. It may wait for other nodes, but only for a moment.
   std::optional<Page> Get(std::string_view path);
@@ -33,7 +28,7 @@ class Dashboard {
  private:
   Node& node_;
   Mutex mutex_;
-  const std::unique_ptr<Survey> survey_ ABSL_PT_GUARDED_BY(mutex_);
+  Survey survey_ ABSL_GUARDED_BY(mutex_);
   std::string cluster_json_ ABSL_GUARDED_BY(mutex_);
   absl::Duration surveyed_at_ ABSL_GUARDED_BY(mutex_) = -absl::InfiniteDuration();
 };

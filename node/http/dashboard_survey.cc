@@ -13,7 +13,6 @@
 #include "common/address.h"
 #include "lapse/v1/admin.grpc.pb.h"
 #include "node/assembly/node.h"
-#include "node/auth/authorization.h"
 #include "node/core/proto_times.h"
 #include "node/metrics/recorder.h"
 #include "node/metrics/reports.h"
@@ -195,16 +194,12 @@ class Survey::Peer {
                       options.replication_uses_tls() ? &survey_.tls_ : nullptr);
     }
     call_ = new Call{this, survey_.node_.clock().Monotonic()};
-    grpc::ClientContext& context = call_->context;
-    context.set_deadline(std::chrono::system_clock::now() +
-                         absl::ToChronoMilliseconds(kCallTimeout));
-    const std::string& password = options.primary_password.value();
-    call_->has_password = !password.empty();
-    if (call_->has_password) context.AddMetadata(kAuthorizationHeader, AuthorizationFor(password));
+    call_->has_password = !options.primary_password.value().empty();
+    PreparePeerCall(call_->context, options, kCallTimeout);
     v1::ActivityRequest request;
     *request.mutable_span() = ToProto(call_->began_at - answered_at_ + kCallTimeout);
     v1::AdminService::NewStub(channel_)
-        ->AsyncActivity(&context, request, survey_.calls_.get())
+        ->AsyncActivity(&call_->context, request, survey_.calls_.get())
         ->Finish(&call_->response, &call_->status, call_);
   }
 

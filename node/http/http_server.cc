@@ -24,7 +24,7 @@
 #include "node/core/threads.h"
 #include "node/http/dashboard.h"
 #include "node/metrics/exposition.h"
-#include "node/metrics/reading.h"
+#include "node/metrics/reports.h"
 
 // httplib parses requests and writes responses, but the connections are kept here. Its own server
 // limits neither their number, nor a request's size or time, so a few idle ones would block it.
@@ -150,7 +150,7 @@ class Routes final : private httplib::Server {
       Say(response, ready.ok() ? 200 : 503, ready.ok() ? "ok" : MessageOf(ready));
     } else if (request.path == "/metrics") {
       const MutexLock lock(scrape_mutex_);
-      response.set_content(Exposition(ReadNode(node_)), kExpositionType);
+      response.set_content(Exposition(node_), kExpositionType);
     } else if (const std::optional<Page> page = dashboard_.Get(request.path)) {
       response.set_content(page->body, page->content_type);
     } else {

@@ -2,10 +2,20 @@
 
 #include <prometheus/text_serializer.h>
 
+#include <algorithm>
 #include <limits>
-#include <optional>
+#include <map>
+#include <set>
+#include <tuple>
 #include <utility>
 #include <vector>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/strip.h"
+#include "common/address.h"
+#include "node/assembly/node.h"
+#include "node/exec/command.h"
+#include "node/metrics/reports.h"
 
 namespace lapse {
 namespace {
@@ -14,7 +24,11 @@ using prometheus::ClientMetric;
 using prometheus::MetricType;
 using Labels = std::vector<ClientMetric::Label>;
 
+// An unknown lag is infinite, so that it passes every threshold and sets off every alert.
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
+constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
+// Each end of a link speaks many times in this while, unless it is cut or frozen.
+constexpr absl::Duration kLongSilence = absl::Seconds(1);
 
 class Families {
  public:
@@ -59,160 +73,196 @@ class Families {
   std::vector<prometheus::MetricFamily> families_;
 };
 
-// An unknown lag passes every threshold, and so sets off every alert.
-double Seconds(const std::optional<absl::Duration>& lag) {
-  return lag ? absl::ToDoubleSeconds(*lag) : kInfinity;
-}
-
-double Amount(const std::optional<uint64_t>& amount) {
-  return amount ? static_cast<double>(*amount) : std::numeric_limits<double>::quiet_NaN();
-}
-
-void AddState(const Reading& node, Families& out) {
+void AddState(Node& node, bool is_replica, Families& out) {
+  const v1::Position position = node.Header().position();
   out.Gauge("node_info", "The node's role and version.")
-      .With(1, {{"role", node.upstream ? "replica" : "primary"}, {"version", LAPSE_VERSION}});
+      .With(1, {{"role", is_replica ? "replica" : "primary"}, {"version", LAPSE_VERSION}});
   out.Gauge("start_time_seconds", "When the node started, in Unix time.")
-      .With(static_cast<double>(node.started_at_unix_ms) / 1000);
-  out.Gauge("loading", "Whether the node is loading its files or a full sync.").With(node.loading);
-  out.Gauge("ready", "Whether /readyz succeeds.").With(node.readiness.ok());
-  out.Gauge("epoch", "The number of the epoch that the node is in.").With(node.epoch);
-  out.Gauge("applied_sequence", "The last record that reads can see.").With(node.applied_sequence);
+      .With(static_cast<double>(node.created_at_unix_ms()) / 1000);
+  out.Gauge("loading", "Whether the node is loading its files or a full sync.")
+      .With(node.loading());
+  out.Gauge("ready", "Whether /readyz succeeds.").With(CheckReady(node).ok());
+  out.Gauge("epoch", "The number of the epoch that the node is in.").With(position.epoch_number());
+  out.Gauge("applied_sequence", "The last record that reads can see.").With(position.sequence());
 }
 
-void AddUpstream(const Reading::Upstream& upstream, Families& out) {
+void AddUpstream(Node& node, Families& out) {
+  const Links::Upstream link = node.links().upstream();
+  const bool link_up = link.connected && !node.loading();
+  // Only the other end can say how much there is.
+  const bool is_known = link_up && link.heard_at > node.clock().Monotonic() - kLongSilence;
+  const LogDistance unapplied = node.applier().lag().unapplied();
   out.Gauge("replication_lag_seconds",
             "The most by which this replica may be behind the primary. +Inf while unknown.")
-      .With(Seconds(upstream.lag.time));
+      .With(absl::ToDoubleSeconds(node.applier().lag().time().value_or(absl::InfiniteDuration())));
   out.Gauge("replication_lag_records",
             "Records that this replica has yet to apply. NaN while unknown.")
-      .With(Amount(upstream.lag.records));
+      .With(is_known ? unapplied.records : kNan);
   out.Gauge("replication_lag_bytes", "Log that this replica has yet to apply. NaN while unknown.")
-      .With(Amount(upstream.lag.bytes));
+      .With(is_known ? unapplied.bytes : kNan);
   out.Gauge("replication_link_up", "Whether this replica is connected and not in a full sync.")
-      .With(upstream.link_up);
+      .With(link_up);
   out.Gauge("replication_paused", "Whether this replica has been told to stop applying.")
-      .With(upstream.paused);
+      .With(node.applier().faults().paused());
 }
 
-void AddReplicas(const std::vector<Reading::Replica>& replicas, Families& out) {
-  const auto add_each = [&](auto value_of) {
-    for (const Reading::Replica& replica : replicas) {
-      out.With(value_of(replica.lag), {{"replica", replica.address}});
+// A replica that has reconnected may leave a dead stream, and those behind a NAT may share an
+// address. Of the streams that are alive, the one that is furthest behind stands for all.
+std::map<std::string, Sender::Progress> ProgressByAddress(const Links& links) {
+  const auto rank = [](const Sender::Progress& progress) {
+    return std::tuple(progress.silence <= kLongSilence, progress.loading, progress.lag);
+  };
+  std::map<std::string, Sender::Progress> replicas;
+  for (const Links::Replica& link : links.replicas()) {
+    const auto kept =
+        replicas.emplace(JoinHostPort(link.host, link.grpc_port), link.progress).first;
+    if (rank(link.progress) > rank(kept->second)) kept->second = link.progress;
+  }
+  return replicas;
+}
+
+void AddReplicas(const Links& links, Families& out) {
+  const auto replicas = ProgressByAddress(links);
+  const auto add_each = [&](double in_full_sync, auto value_of) {
+    for (const auto& [address, progress] : replicas) {
+      out.With(progress.loading ? in_full_sync : value_of(progress), {{"replica", address}});
     }
   };
   out.Gauge("connected_replicas", "Replicas that follow this node directly.").With(replicas.size());
   out.Gauge("replica_lag_seconds",
             "The age of the oldest record that a replica has not confirmed. +Inf in a full sync.");
-  add_each([](const Reading::Lag& lag) { return Seconds(lag.time); });
+  add_each(kInfinity, [](const auto& progress) { return absl::ToDoubleSeconds(progress.lag); });
   out.Gauge("replica_lag_records", "Records that a replica has not confirmed. NaN in a full sync.");
-  add_each([](const Reading::Lag& lag) { return Amount(lag.records); });
+  add_each(kNan, [](const auto& progress) { return progress.unapplied.records; });
   out.Gauge("replica_lag_bytes", "Log that a replica has not confirmed. NaN in a full sync.");
-  add_each([](const Reading::Lag& lag) { return Amount(lag.bytes); });
+  add_each(kNan, [](const auto& progress) { return progress.unapplied.bytes; });
 }
 
-void AddSyncs(const Reading& node, Families& out) {
+void AddSyncs(const Counters& counters, Families& out) {
   out.Counter("syncs_served_total", "Streams to replicas that began with a snapshot, or resumed.")
-      .With(node.syncs_served.full, {{"kind", "full"}})
-      .With(node.syncs_served.partial, {{"kind", "partial"}});
+      .With(counters.Total(Counter::kFullSyncs), {{"kind", "full"}})
+      .With(counters.Total(Counter::kResumes), {{"kind", "partial"}});
   out.Counter("syncs_received_total",
               "Streams to this node that began with a snapshot, or resumed.")
-      .With(node.syncs_received.full, {{"kind", "full"}})
-      .With(node.syncs_received.partial, {{"kind", "partial"}});
+      .With(counters.Total(Counter::kFullSyncsReceived), {{"kind", "full"}})
+      .With(counters.Total(Counter::kResumesReceived), {{"kind", "partial"}});
 }
 
-void AddFailover(const Reading& node, Families& out) {
+void AddFailover(Node& node, const v1::Failover& cluster, Families& out) {
   out.Counter("elections_total", "Elections that this node has seen since it started.");
-  for (const auto& [cause, count] : node.elections) out.With(count, {{"cause", cause}});
+  for (int number = v1::ELECTION_CAUSE_FIRST; number <= v1::ElectionCause_MAX; ++number) {
+    const auto cause = static_cast<v1::ElectionCause>(number);
+    const auto name = absl::StripPrefix(v1::ElectionCause_Name(cause), "ELECTION_CAUSE_");
+    out.With(node.failover().CountElections(cause), {{"cause", absl::AsciiStrToLower(name)}});
+  }
   out.Gauge("etcd_failing", "Whether this node is kept from taking part in elections.")
-      .With(node.etcd_failing);
+      .With(!cluster.etcd_error().empty());
   out.Gauge("primary_missing", "Whether etcd has named no primary, or this one lacks its lease.")
-      .With(node.primary_missing);
+      .With(node.uses_etcd() && (cluster.primary_address().empty() || cluster.lost_lease()));
   out.Gauge("leads_by_promises", "Whether this primary goes on without etcd.")
-      .With(node.leads_by_promises);
+      .With(cluster.leads_by_promises());
+  const SetAsideFiles::Summary set_aside = node.journal().set_aside().Summarize();
   out.Counter("set_aside_records_total", "Records that this node dropped and set aside.")
-      .With(node.set_aside_records);
+      .With(set_aside.records);
   out.Gauge("set_aside_files", "Files in dir that hold writes which it had to drop.")
-      .With(node.set_aside_files);
-  out.Gauge("set_aside_bytes", "The size of those files together.").With(node.set_aside_bytes);
+      .With(set_aside.paths.size());
+  out.Gauge("set_aside_bytes", "The size of those files together.").With(set_aside.bytes);
 }
 
-void AddMembers(const Reading& node, Families& out) {
-  const auto add_each = [&](bool Reading::Member::* flag) {
-    for (const auto& [address, member] : node.members) {
-      out.With(member.*flag, {{"member", address}});
+void AddMembers(const v1::Failover& cluster, Families& out) {
+  std::set<std::string> registered;
+  for (const v1::ClusterMember& member : cluster.members()) registered.insert(member.address());
+  std::set<std::string> members = registered;
+  members.insert(cluster.in_sync_addresses().begin(), cluster.in_sync_addresses().end());
+  members.insert(cluster.awaited_addresses().begin(), cluster.awaited_addresses().end());
+  members.insert(cluster.absent_addresses().begin(), cluster.absent_addresses().end());
+  const auto add_each = [&](const auto& listed) {
+    for (const std::string& address : members) {
+      out.With(std::ranges::count(listed, address) > 0, {{"member", address}});
     }
   };
   out.Gauge("member_registered", "Whether a member of the cluster holds a lease in etcd.");
-  add_each(&Reading::Member::registered);
+  add_each(registered);
   out.Gauge("member_in_sync", "Whether a member is in the in-sync set, and so may be elected.");
-  add_each(&Reading::Member::in_sync);
+  add_each(cluster.in_sync_addresses());
   out.Gauge("member_awaited", "Whether an election waits for a member.");
-  add_each(&Reading::Member::awaited);
+  add_each(cluster.awaited_addresses());
 }
 
-void AddStaleness(const Reading& node, Families& out) {
+void AddStaleness(Node& node, const StoreStats& stats, Families& out) {
   out.Distribution("inconsistency_window_seconds",
                    "On a replica, the time from a key's deadline to applying its DEL.",
-                   node.inconsistency_window, 0.001, 500);
+                   node.applier().lag().inconsistency_window().Read(), 0.001, 500);
   out.Distribution("expiry_delay_seconds",
                    "On a primary, the time from a key's deadline to its removal.",
-                   node.expiry_delay, 0.001, 500);
+                   stats.expiry_delay, 0.001, 500);
   out.Counter("due_reads_total", "Reads of keys that were held past their deadline.")
-      .With(node.store.due_reads_served, {{"outcome", "served"}})
-      .With(node.store.due_reads_hidden, {{"outcome", "hidden"}});
+      .With(stats.counters.due_reads_served, {{"outcome", "served"}})
+      .With(stats.counters.due_reads_hidden, {{"outcome", "hidden"}});
   out.Counter("stale_reads_refused_total", "Reads refused for their staleness limit or token.")
-      .With(node.stale_reads_refused);
+      .With(node.counters().Total(Counter::kStaleReadsRefused));
 }
 
-void AddKeyspace(const Reading& node, Families& out) {
+void AddKeyspace(const StoreStats& stats, Families& out) {
   out.Counter("expired_keys_total", "Keys that this node expired, on access or by itself.")
-      .With(node.store.expired_lazily, {{"mode", "lazy"}})
-      .With(node.store.expired_actively, {{"mode", "active"}});
-  out.Counter("evicted_keys_total", "Keys that this node evicted.").With(node.store.evicted);
-  out.Counter("keyspace_hits_total", "Reads that found their key.").With(node.store.hits);
+      .With(stats.counters.expired_lazily, {{"mode", "lazy"}})
+      .With(stats.counters.expired_actively, {{"mode", "active"}});
+  out.Counter("evicted_keys_total", "Keys that this node evicted.").With(stats.counters.evicted);
+  out.Counter("keyspace_hits_total", "Reads that found their key.").With(stats.counters.hits);
   out.Counter("keyspace_misses_total", "Reads that did not find their key.")
-      .With(node.store.misses);
-  out.Gauge("keys", "Keys in all databases, due ones included.").With(node.keys);
-  out.Gauge("expiring_keys", "Keys that have a deadline.").With(node.expiring_keys);
+      .With(stats.counters.misses);
+  out.Gauge("keys", "Keys in all databases, due ones included.").With(stats.total.keys);
+  out.Gauge("expiring_keys", "Keys that have a deadline.").With(stats.total.with_deadline);
 }
 
-void AddResources(const Reading& node, Families& out) {
+void AddResources(Node& node, Families& out) {
+  const Log& log = node.log();
+  const uint64_t start_byte = log.files().start().byte;
   out.Gauge("memory_used_bytes", "The memory that is compared with the limit.")
-      .With(node.memory_used_bytes);
+      .With(node.store().used_bytes());
   out.Gauge("memory_limit_bytes", "The option maxmemory. 0 is no limit.")
-      .With(node.memory_limit_bytes);
-  out.Gauge("memory_resident_bytes", "The resident memory of the process.")
-      .With(node.memory_resident_bytes);
-  out.Gauge("log_size_bytes", "The size of the log and its snapshot.").With(node.log_size_bytes);
-  out.Gauge("log_writable", "Whether the log can be written and synced.").With(node.log_writable);
-  out.Distribution("log_fsync_seconds", "How long each sync of the log took.", node.log_fsync, 1e-4,
-                   10);
+      .With(node.options().max_memory_bytes);
+  out.Gauge("memory_resident_bytes", "The resident memory of the process.").With(ResidentBytes());
+  out.Gauge("log_size_bytes", "The size of the log and its snapshot.")
+      .With(node.journal().snapshot_bytes() + log.files().end().byte - start_byte);
+  out.Gauge("log_writable", "Whether the log can be written and synced.").With(!log.failing());
+  out.Distribution("log_fsync_seconds", "How long each sync of the log took.",
+                   log.fsync_durations(), 1e-4, 10);
 }
 
-void AddCommands(const Reading& node, Families& out) {
+void AddCommands(Node& node, Families& out) {
+  const Counters& counters = node.counters();
   out.Counter("commands_total", "Commands that were run, over RESP and gRPC.");
-  for (const auto& [name, calls] : node.commands) out.With(calls, {{"command", std::string(name)}});
-  out.Counter("command_errors_total", "Replies that were errors.").With(node.command_errors);
+  for (const Command& command : node.commands().rows()) {
+    out.With(counters.Total(command.number, Tally::kCalls),
+             {{"command", std::string(command.name)}});
+  }
+  out.Counter("command_errors_total", "Replies that were errors.")
+      .With(counters.Total(Counter::kErrorReplies));
   out.Distribution("command_duration_seconds",
                    "How long commands took to run, with their wait for locks.",
-                   node.command_duration, 1e-6, 10);
-  out.Gauge("connected_clients", "Connections of Redis clients.").With(node.connected_clients);
+                   counters.command_durations(), 1e-6, 10);
+  out.Gauge("connected_clients", "Connections of Redis clients.")
+      .With(node.port().connected_clients.load());
 }
 
 }  // namespace
 
-std::string Exposition(const Reading& reading) {
+std::string Exposition(Node& node) {
+  const StoreStats stats = node.store().Stats();
+  const v1::Failover cluster = ReportFailover(node);
+  const bool is_replica = node.roles().ShownPrimary().has_value();
   Families families;
-  AddState(reading, families);
-  if (reading.upstream) AddUpstream(*reading.upstream, families);
-  AddReplicas(reading.replicas, families);
-  AddSyncs(reading, families);
-  AddFailover(reading, families);
-  AddMembers(reading, families);
-  AddStaleness(reading, families);
-  AddKeyspace(reading, families);
-  AddResources(reading, families);
-  AddCommands(reading, families);
+  AddState(node, is_replica, families);
+  if (is_replica) AddUpstream(node, families);
+  AddReplicas(node.links(), families);
+  AddSyncs(node.counters(), families);
+  AddFailover(node, cluster, families);
+  AddMembers(cluster, families);
+  AddStaleness(node, stats, families);
+  AddKeyspace(stats, families);
+  AddResources(node, families);
+  AddCommands(node, families);
   return families.Text();
 }
 

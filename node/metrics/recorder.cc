@@ -20,23 +20,6 @@ constexpr absl::Duration kShortestWindow = absl::Milliseconds(1);
 // CONFIG RESETSTAT may have come in between.
 uint64_t Increase(uint64_t before, uint64_t now) { return now >= before ? now - before : now; }
 
-v1::Sample SampleOf(const Reading& before, const Reading& now) {
-  v1::Sample sample;
-  if (now.upstream && now.upstream->lag.time) {
-    sample.set_lag_us(absl::ToInt64Microseconds(*now.upstream->lag.time));
-  }
-  sample.set_used_memory_bytes(now.memory_used_bytes);
-  sample.set_commands(Increase(before.command_calls, now.command_calls));
-  sample.set_hits(Increase(before.store.hits, now.store.hits));
-  sample.set_misses(Increase(before.store.misses, now.store.misses));
-  sample.set_due_reads_served(Increase(before.store.due_reads_served, now.store.due_reads_served));
-  sample.set_due_reads_hidden(Increase(before.store.due_reads_hidden, now.store.due_reads_hidden));
-  sample.set_stale_reads_refused(Increase(before.stale_reads_refused, now.stale_reads_refused));
-  sample.set_expired_keys(Increase(before.store.expired(), now.store.expired()));
-  sample.set_evicted_keys(Increase(before.store.evicted, now.store.evicted));
-  return sample;
-}
-
 void ReportWindow(const Histogram& before, const Histogram& now, v1::ActivityResponse& report) {
   uint64_t keys = 0;
   for (size_t i = 0; i < Histogram::kBuckets; ++i) {
@@ -60,18 +43,36 @@ Recorder::Recorder(Node& node) : node_(node) {
   });
 }
 
+v1::Sample Recorder::SampleOf(const Totals& before, const Totals& now) {
+  v1::Sample sample;
+  sample.set_uptime_ms(absl::ToInt64Milliseconds(now.at));
+  sample.set_interval_ms(absl::ToInt64Milliseconds(now.at - before.at));
+  sample.set_commands(Increase(before.commands, now.commands));
+  sample.set_hits(Increase(before.store.hits, now.store.hits));
+  sample.set_misses(Increase(before.store.misses, now.store.misses));
+  sample.set_due_reads_served(Increase(before.store.due_reads_served, now.store.due_reads_served));
+  sample.set_due_reads_hidden(Increase(before.store.due_reads_hidden, now.store.due_reads_hidden));
+  sample.set_stale_reads_refused(Increase(before.stale_reads_refused, now.stale_reads_refused));
+  sample.set_expired_keys(Increase(before.store.expired(), now.store.expired()));
+  sample.set_evicted_keys(Increase(before.store.evicted, now.store.evicted));
+  return sample;
+}
+
 void Recorder::TakeSample() {
-  Reading reading = ReadNode(node_);
-  const absl::Duration now = node_.uptime();
+  const Totals now{.store = node_.store().Stats().counters,
+                   .at = node_.uptime(),
+                   .commands = node_.counters().Total(Tally::kCalls),
+                   .stale_reads_refused = node_.counters().Total(Counter::kStaleReadsRefused),
+                   .window = node_.applier().lag().inconsistency_window().Read()};
+  const auto lag = node_.roles().ShownPrimary() ? node_.applier().lag().time() : std::nullopt;
   const MutexLock lock(mutex_);
-  v1::Sample sample = SampleOf(last_, reading);
-  sample.set_uptime_ms(absl::ToInt64Milliseconds(now));
-  sample.set_interval_ms(absl::ToInt64Milliseconds(now - last_at_));
-  seconds_.push_back({now, std::move(sample), last_.inconsistency_window});
-  while (seconds_.front().at < now - kSpan) seconds_.pop_front();
-  last_ = std::move(reading);
-  last_at_ = now;
-  NoteReplicas(now);
+  v1::Sample sample = SampleOf(last_, now);
+  if (lag) sample.set_lag_us(absl::ToInt64Microseconds(*lag));
+  sample.set_used_memory_bytes(node_.store().used_bytes());
+  seconds_.push_back({now.at, std::move(sample), last_.window});
+  while (seconds_.front().at < now.at - kSpan) seconds_.pop_front();
+  last_ = now;
+  NoteReplicas(now.at);
 }
 
 void Recorder::NoteReplicas(absl::Duration now) const {
@@ -93,8 +94,7 @@ void Recorder::Report(absl::Duration span, v1::ActivityResponse& report) const {
   for (const Second& second : seconds_) {
     if (now - second.at <= span) *report.add_samples() = second.sample;
   }
-  ReportWindow(seconds_.empty() ? Histogram() : seconds_.front().window, last_.inconsistency_window,
-               report);
+  ReportWindow(seconds_.empty() ? Histogram() : seconds_.front().window, last_.window, report);
   NoteReplicas(now);
   for (const auto& [address, replica] : replicas_) {
     v1::Neighbour& neighbour = *report.add_replicas();

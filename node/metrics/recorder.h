@@ -10,9 +10,11 @@
 #include "common/mutex.h"
 #include "common/wakeup.h"
 #include "lapse/v1/admin.pb.h"
-#include "node/metrics/reading.h"
+#include "storage/keyspace/store.h"
 
 namespace lapse {
+
+class Node;
 
 // Samples a node once a second, on a thread of its own, and keeps the last ten minutes.
 // Thread-safe.
@@ -32,19 +34,26 @@ class Recorder {
     v1::Sample sample;
     Histogram window;  // As it stood before this second.
   };
+  struct Totals {
+    StoreCounters store;
+    absl::Duration at;
+    uint64_t commands = 0;
+    uint64_t stale_reads_refused = 0;
+    Histogram window;
+  };
   struct Replica {
     std::string link_address;
     absl::Duration seen_at;
   };
 
+  static v1::Sample SampleOf(const Totals& before, const Totals& now);
   void TakeSample();
   void NoteReplicas(absl::Duration now) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   Node& node_;
   mutable Mutex mutex_;
   std::deque<Second> seconds_ ABSL_GUARDED_BY(mutex_);
-  Reading last_ ABSL_GUARDED_BY(mutex_);
-  absl::Duration last_at_ ABSL_GUARDED_BY(mutex_);
+  Totals last_ ABSL_GUARDED_BY(mutex_);
   // By address. A report adds to them too, so that one that it has shown cannot just vanish.
   mutable std::map<std::string, Replica> replicas_ ABSL_GUARDED_BY(mutex_);
   Wakeup wakeup_;

@@ -1,17 +1,24 @@
 #include "node/metrics/reports.h"
 
+#include <unistd.h>
+
+#include <algorithm>
+#include <fstream>
 #include <optional>
 
+#include "absl/strings/str_cat.h"
 #include "common/address.h"
 #include "common/text.h"
 #include "node/assembly/node.h"
 #include "node/core/proto_times.h"
-#include "node/failover/election_status.h"
-#include "node/metrics/reading.h"
+#include "node/exec/read_bounds.h"
 #include "node/metrics/recorder.h"
 
 namespace lapse {
 namespace {
+
+// Between two regular probes the lag of a healthy replica rises to half of this.
+constexpr absl::Duration kLeastLagThatIsStale = absl::Milliseconds(100);
 
 void ReportUpstream(Node& node, const PrimaryAddress& primary, const StoreCounters& counters,
                     v1::Upstream& report) {
@@ -82,6 +89,40 @@ v1::ActivityResponse ReportActivity(Node& node, const Recorder& recorder, absl::
   }
   recorder.Report(span, report);
   return report;
+}
+
+v1::Failover ReportFailover(Node& node) {
+  v1::Failover cluster = node.failover().Read();
+  const auto self = std::ranges::find(cluster.members(), node.run_id(), &v1::ClusterMember::run_id);
+  const bool elected =
+      self != cluster.members().end() && self->address() == cluster.primary_address();
+  cluster.set_lost_lease(elected && !cluster.has_lease_left());
+  return cluster;
+}
+
+absl::Status CheckReady(Node& node) {
+  if (node.loading()) return absl::UnavailableError("the node is loading");
+  if (!node.serving()) return absl::UnavailableError("the replica has not yet synced");
+  if (node.is_primary()) return absl::OkStatus();
+  if (!node.is_replica()) return absl::UnavailableError("the node holds no lease in etcd");
+  const LiveOptions& options = node.live_options();
+  if (!options.serve_stale_data && !node.links().upstream_connected()) {
+    return absl::UnavailableError("the link is down, and replica-serve-stale-data is no");
+  }
+  const int64_t limit_ms = options.max_staleness_ms;
+  const absl::Duration limit = std::max(absl::Milliseconds(limit_ms), kLeastLagThatIsStale);
+  if (limit_ms == 0 || node.fresh_as_of() >= node.clock().Monotonic() - limit) {
+    return absl::OkStatus();
+  }
+  return absl::UnavailableError(
+      absl::StrCat(DescribeStaleness(node), ", and replica-max-staleness-ms is ", limit_ms));
+}
+
+size_t ResidentBytes() {
+  size_t mapped_pages = 0;
+  size_t resident_pages = 0;
+  std::ifstream("/proc/self/statm") >> mapped_pages >> resident_pages;
+  return resident_pages * sysconf(_SC_PAGESIZE);
 }
 
 }  // namespace lapse

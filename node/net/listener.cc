@@ -16,7 +16,6 @@
 #include <cerrno>
 #include <chrono>
 #include <climits>
-#include <memory>
 #include <thread>
 #include <utility>
 

@@ -4,7 +4,6 @@
 #include <openssl/pem.h>
 
 #include <span>
-#include <utility>
 
 #include "common/check.h"
 

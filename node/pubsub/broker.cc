@@ -2,15 +2,33 @@
 
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "common/text.h"
+#include "node/config/notification_letters.h"
 #include "node/pubsub/pattern.h"
 #include "node/pubsub/subscriber.h"
 #include "replication/stream/message_relay.h"
+#include "storage/keyspace/store.h"
 
 namespace lapse {
 
 Broker::Broker(MessageRelay& relay, const Clock& clock) : relay_(&relay), clock_(clock) {
   relay.set_listener([this](const SharedMessage& message) { Publish(message, false); });
+}
+
+void Broker::PublishEventsOf(Store& store, uint16_t setting) {
+  const bool on_keys = (setting & kOnKeyChannels) != 0;
+  const bool on_events = (setting & kOnEventChannels) != 0;
+  const auto publish = [this, on_keys, on_events](std::span<const KeyEvent> events) {
+    if (!has_subscribers()) return;
+    for (const KeyEvent& event : events) {
+      if (on_keys)
+        Deliver(absl::StrCat("__keyspace@", event.database, "__:", event.key), event.name);
+      if (!on_events) continue;
+      Deliver(absl::StrCat("__keyevent@", event.database, "__:", ToAbsl(event.name)), event.key);
+    }
+  };
+  store.SetEventListener(on_keys || on_events ? setting & (kStreamEvents - 1) : 0, publish);
 }
 
 void Broker::Deliver(std::string_view channel, std::string_view payload) {

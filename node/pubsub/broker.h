@@ -12,13 +12,14 @@
 #include "absl/container/node_hash_map.h"
 #include "common/clock.h"
 #include "common/mutex.h"
-#include "node/config/output_limit.h"
+#include "node/config/options.h"
 #include "replication/stream/message.h"
 
 namespace lapse {
 
 class MessageRelay;
 class Pattern;
+class Store;
 class Subscriber;
 
 enum class Topic : uint8_t { kChannel, kPattern };
@@ -34,10 +35,9 @@ class Broker {
 
   bool has_subscribers() const { return has_subscribers_.load(std::memory_order_relaxed); }
 
-  // Posts to this node's subscribers alone. They hear it once the log has all that the caller has
-  // written, even if its transaction is still open.
-  void Deliver(std::string_view channel, std::string_view payload);
-  // The same, and to the replicas too if `forward`. Returns how many subscribers here get it.
+  // Has the store's events published from now on, as notify-keyspace-events says in `setting`.
+  void PublishEventsOf(Store& store, uint16_t setting);
+  // Posts it here, and to the replicas too if `forward`. Returns how many subscribers here get it.
   size_t Publish(const SharedMessage& message, bool forward);
 
   void set_limit(const OutputLimit& limit);
@@ -60,6 +60,9 @@ class Broker {
   };
   using Audiences = absl::node_hash_map<std::string, Audience>;
 
+  // Posts to this node's subscribers alone. They hear it once the log has all that the caller has
+  // written, even if its transaction is still open.
+  void Deliver(std::string_view channel, std::string_view payload);
   // It makes `message` from the other two only if someone listens.
   size_t Post(std::string_view channel, std::string_view payload, SharedMessage message)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);

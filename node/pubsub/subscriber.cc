@@ -1,6 +1,5 @@
 #include "node/pubsub/subscriber.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "node/pubsub/pattern.h"

@@ -52,10 +52,10 @@ Engine::Engine(const Clock& clock) : clock_(clock) {}
 
 Engine::~Engine() = default;
 
-void Engine::Configure(const Settings& settings) {
-  time_limit_ms_ = settings.time_limit_ms;
-  memory_limit_bytes_ = settings.memory_limit_bytes;
-  cache_bytes_ = settings.cache_bytes;
+void Engine::Configure(const Options& options) {
+  time_limit_ms_ = options.script_time_limit_ms;
+  memory_limit_bytes_ = options.script_memory_bytes;
+  cache_bytes_ = options.script_cache_bytes;
 }
 
 template <typename Body>
@@ -117,9 +117,11 @@ absl::StatusOr<Script*> Engine::Add(std::string_view body, bool loaded) {
       std::max(sandbox_->used_bytes(), bytes_before + body.size()) - bytes_before;
   script.memory_bytes = 2 * sizeof(Script) + body.size() + compiled_bytes;
   Script& added = cache_.Add(std::move(script));
-  cache_.Trim(cache_bytes, added, [this](const Script& forgotten) {
-    if (forgotten.function) luaL_unref(sandbox_->lua(), LUA_REGISTRYINDEX, *forgotten.function);
-  });
+  cache_.Trim(cache_bytes, added,
+              [this](const Script& forgotten) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+                if (forgotten.function)
+                  luaL_unref(sandbox_->lua(), LUA_REGISTRYINDEX, *forgotten.function);
+              });
   Publish();
   return &added;
 }

@@ -5,13 +5,13 @@
 #include <cstdint>
 #include <memory>
 #include <span>
-#include <string>
 #include <string_view>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "common/clock.h"
 #include "common/mutex.h"
+#include "node/config/options.h"
 #include "node/scripts/run_state.h"
 #include "node/scripts/script_cache.h"
 
@@ -23,11 +23,6 @@ class Sandbox;
 // An error's message is the reply for the client.
 class Engine {
  public:
-  struct Settings {
-    int64_t time_limit_ms;  // 0 is none.
-    int64_t memory_limit_bytes;
-    int64_t cache_bytes;
-  };
   struct Request {
     Host& host;
     std::span<const std::string_view> keys;
@@ -42,39 +37,43 @@ class Engine {
   ~Engine();
 
   // These five are thread-safe, and do not wait for a script.
-  void Configure(const Settings& settings);
+  void Configure(const Options& options);
   size_t cached_scripts() const { return cached_scripts_; }
   size_t memory_bytes() const { return memory_bytes_; }
   uint64_t stopped_scripts() const { return stopped_scripts_; }
   void ResetStoppedScripts() { stopped_scripts_ = 0; }
 
-  // The rest require this lock, which is taken after any stripe.
-  [[nodiscard]] std::unique_lock<Mutex> Lock() { return std::unique_lock(mutex_); }
+  // It is taken after any stripe.
+  Mutex& mutex() ABSL_LOCK_RETURNED(mutex_) { return mutex_; }
 
   // A script lasts until the next Add() or Flush().
-  Script* Find(std::string_view sha) { return cache_.FindBySha(sha); }
-  absl::StatusOr<Script*> Add(std::string_view body, bool loaded);
-  void Flush();
+  Script* Find(std::string_view sha) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    return cache_.FindBySha(sha);
+  }
+  absl::StatusOr<Script*> Add(std::string_view body, bool loaded)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Flush() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // `answer` gets what the script returned.
   absl::Status Run(Script& script, const Request& request,
-                   absl::FunctionRef<void(const RecordedReply&)> answer);
+                   absl::FunctionRef<void(const RecordedReply&)> answer)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
  private:
-  absl::Status Compile(Script& script);
+  absl::Status Compile(Script& script) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   template <typename Body>
-  absl::Status WithinLimits(const Script& script, Body body);
-  void Publish();
+  absl::Status WithinLimits(const Script& script, Body body) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Publish() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const Clock& clock_;
-  std::atomic<int64_t> time_limit_ms_ = 0;
+  std::atomic<int64_t> time_limit_ms_ = 0;  // 0 is none.
   std::atomic<size_t> memory_limit_bytes_ = 0;
   std::atomic<size_t> cache_bytes_ = 0;
   std::atomic<size_t> cached_scripts_ = 0;
   std::atomic<size_t> memory_bytes_ = 0;
   std::atomic<uint64_t> stopped_scripts_ = 0;
   Mutex mutex_;
-  ScriptCache cache_;
-  std::unique_ptr<Sandbox> sandbox_;
+  ScriptCache cache_ ABSL_GUARDED_BY(mutex_);
+  std::unique_ptr<Sandbox> sandbox_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace lapse::scripts

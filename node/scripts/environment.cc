@@ -74,11 +74,6 @@ int CpuSeconds(lua_State* lua) {
   return 1;
 }
 
-void PushGlobals(lua_State* lua) {
-  lua_pushlightuserdata(lua, &globals_key);
-  lua_rawget(lua, LUA_REGISTRYINDEX);
-}
-
 void SetList(lua_State* lua, std::string_view name, std::span<const std::string_view> items) {
   PushString(lua, name);
   lua_createtable(lua, static_cast<int>(items.size()), 0);
@@ -171,12 +166,11 @@ void OpenLibraries(lua_State* lua) {
 
 void SetArguments(lua_State* lua, std::span<const std::string_view> keys,
                   std::span<const std::string_view> values) {
-  PushGlobals(lua);
+  lua_pushlightuserdata(lua, &globals_key);
+  lua_rawget(lua, LUA_REGISTRYINDEX);
   SetList(lua, "KEYS", keys);
   SetList(lua, "ARGV", values);
   lua_pop(lua, 1);
 }
-
-void ForgetArguments(lua_State* lua) { SetArguments(lua, {}, {}); }
 
 }  // namespace lapse::scripts

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstdint>
 #include <span>
 #include <string_view>
 
@@ -13,7 +12,6 @@ void OpenLibraries(lua_State* lua);
 // KEYS and ARGV.
 void SetArguments(lua_State* lua, std::span<const std::string_view> keys,
                   std::span<const std::string_view> values);
-void ForgetArguments(lua_State* lua);
 // Raises an error if the table is one of the read-only ones.
 void CheckWritable(lua_State* lua, int index);
 

@@ -4,7 +4,6 @@
 #include <initializer_list>
 #include <lua.hpp>
 #include <string_view>
-#include <utility>
 
 // Lua raises errors with longjmp, and Sandbox stops scripts with it. So a function that calls Lua
 // must hold nothing that has a destructor. What needs one lives in RunState.

@@ -1,6 +1,5 @@
 #include <spdlog/spdlog.h>
 
-#include <algorithm>
 #include <charconv>
 #include <cmath>
 
@@ -133,8 +132,9 @@ int SetRepl(lua_State* lua) {
   return RaiseError(lua, "ERR Lapse logs and replicates every write, so use REPL_ALL.");
 }
 
-int ReplicateCommands(lua_State* lua) {
-  lua_pushboolean(lua, 1);
+template <bool kValue>
+int ReturnBoolean(lua_State* lua) {
+  lua_pushboolean(lua, kValue ? 1 : 0);
   return 1;
 }
 
@@ -147,28 +147,10 @@ int AclCheckCommand(lua_State* lua) {
   if (!state.host->HasCommand(state.arguments[0])) {
     return RaiseError(lua, "ERR Invalid command passed to server.acl_check_cmd()");
   }
-  lua_pushboolean(lua, 1);
-  return 1;
-}
-
-// As in Redis outside its debugger.
-int Breakpoint(lua_State* lua) {
-  lua_pushboolean(lua, 0);
-  return 1;
+  return ReturnBoolean<true>(lua);
 }
 
 int Debug(lua_State* /*lua*/) { return 0; }
-
-// 0x070204 for 7.2.4.
-int VersionNumber(std::string_view version) {
-  int number = 0;
-  int part = 0;
-  for (const char letter : version) {
-    if (letter == '.') number = (number | std::exchange(part, 0)) << 8;
-    if (letter != '.') part = part * 10 + (letter - '0');
-  }
-  return number | part;
-}
 
 }  // namespace
 
@@ -182,9 +164,9 @@ void PushRedisLibrary(lua_State* lua) {
                      {"log", Log},
                      {"setresp", SetResp},
                      {"set_repl", SetRepl},
-                     {"replicate_commands", ReplicateCommands},
+                     {"replicate_commands", ReturnBoolean<true>},
                      {"acl_check_cmd", AclCheckCommand},
-                     {"breakpoint", Breakpoint},
+                     {"breakpoint", ReturnBoolean<false>},  // As outside Redis's debugger.
                      {"debug", Debug}});
   for (const auto& [name, number] : {std::pair{"LOG_DEBUG", 0},
                                      {"LOG_VERBOSE", 1},
@@ -195,7 +177,7 @@ void PushRedisLibrary(lua_State* lua) {
                                      {"REPL_SLAVE", 2},
                                      {"REPL_REPLICA", 2},
                                      {"REPL_ALL", kReplicateAll},
-                                     {"REDIS_VERSION_NUM", VersionNumber(kRedisVersion)}}) {
+                                     {"REDIS_VERSION_NUM", kRedisVersionNumber}}) {
     lua_pushinteger(lua, number);
     lua_setfield(lua, -2, name);
   }

@@ -45,7 +45,7 @@ void Sandbox::CleanUp() {
   if (state_.json.needs_reset) ResetJson(lua_);
   // Lua collects only while it allocates, so it would sit on the last script's garbage.
   if (used_bytes_ < 3 * bytes_after_collection_ + kSlackBytes) return;
-  ForgetArguments(lua_);
+  SetArguments(lua_, {}, {});
   lua_gc(lua_, LUA_GCCOLLECT, 0);
   bytes_after_collection_ = used_bytes_;
 }

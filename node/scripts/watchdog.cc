@@ -1,34 +1,21 @@
 #include "node/scripts/watchdog.h"
 
-#include <pthread.h>
-
-#include <chrono>
 #include <utility>
 
+#include "node/core/threads.h"
+
 namespace lapse::scripts {
-namespace {
-
-constexpr std::chrono::milliseconds kPollInterval{10};
-
-}  // namespace
 
 Watchdog::Watchdog(const Clock& clock, std::function<void()> alarm)
-    : clock_(clock), alarm_(std::move(alarm)), thread_([this] { Watch(); }) {}
-
-Watchdog::~Watchdog() {
-  {
-    const MutexLock lock(mutex_);
-    ending_ = true;
-  }
-  wake_.notify_one();
-  thread_.join();
-}
+    : clock_(clock),
+      alarm_(std::move(alarm)),
+      thread_(StartSteps("watchdog", wakeup_, [this] { return Poll(); })) {}
 
 void Watchdog::Arm(absl::Duration limit) {
   const MutexLock lock(mutex_);
   deadline_ = clock_.Monotonic() + limit;
   armed_since_poll_ = true;
-  if (std::exchange(asleep_, false)) wake_.notify_one();
+  if (std::exchange(asleep_, false)) wakeup_.Notify();
 }
 
 void Watchdog::Disarm() {
@@ -36,19 +23,13 @@ void Watchdog::Disarm() {
   deadline_ = absl::InfiniteDuration();
 }
 
-void Watchdog::Watch() {
-  pthread_setname_np(pthread_self(), "lapse-watchdog");
-  MutexLock lock(mutex_);
-  while (!ending_) {
-    const bool armed = deadline_ != absl::InfiniteDuration();
-    if (armed && clock_.Monotonic() >= deadline_) alarm_();
-    asleep_ = !std::exchange(armed_since_poll_, false) && !armed;
-    if (asleep_) {
-      wake_.wait(lock);
-    } else {
-      wake_.wait_for(lock, kPollInterval);
-    }
-  }
+absl::Duration Watchdog::Poll() {
+  constexpr absl::Duration kPollInterval = absl::Milliseconds(10);
+  const MutexLock lock(mutex_);
+  const bool armed = deadline_ != absl::InfiniteDuration();
+  if (armed && clock_.Monotonic() >= deadline_) alarm_();
+  asleep_ = !std::exchange(armed_since_poll_, false) && !armed;
+  return asleep_ ? absl::InfiniteDuration() : kPollInterval;
 }
 
 }  // namespace lapse::scripts

@@ -1,12 +1,12 @@
 #pragma once
 
-#include <condition_variable>
 #include <functional>
 #include <thread>
 
 #include "absl/time/time.h"
 #include "common/clock.h"
 #include "common/mutex.h"
+#include "common/wakeup.h"
 
 namespace lapse::scripts {
 
@@ -16,23 +16,22 @@ class Watchdog {
  public:
   // `alarm` is called again and again until Disarm(), and never after.
   Watchdog(const Clock& clock, std::function<void()> alarm);
-  ~Watchdog();
 
   void Arm(absl::Duration limit);
   void Disarm();
 
  private:
-  void Watch();
+  // Returns how long to wait before the next call.
+  absl::Duration Poll();
 
   const Clock& clock_;
   const std::function<void()> alarm_;
+  Wakeup wakeup_;
   Mutex mutex_;
-  std::condition_variable wake_;
   absl::Duration deadline_ ABSL_GUARDED_BY(mutex_) = absl::InfiniteDuration();
   bool armed_since_poll_ ABSL_GUARDED_BY(mutex_) = false;
   bool asleep_ ABSL_GUARDED_BY(mutex_) = false;
-  bool ending_ ABSL_GUARDED_BY(mutex_) = false;
-  std::thread thread_;
+  std::jthread thread_;
 };
 
 }  // namespace lapse::scripts

@@ -37,7 +37,6 @@ class Sentinel {
   Sentinel(const Options& options, const Clock& clock, Broker& events);
 
   const std::string& cluster_name() const { return cluster_name_; }
-  const std::string& own_address() const { return own_address_; }
   bool has_port() const { return has_port_; }
   absl::Duration down_after() const { return down_after_; }
 

@@ -66,9 +66,7 @@ class EventList {
 }  // namespace
 
 void KeepTimes(const Topology& before, Topology& after) {
-  if (before.primary && after.primary && HasSamePrimary(before, after)) {
-    KeepTimesOf(&*before.primary, *after.primary);
-  }
+  if (HasSamePrimary(before, after)) KeepTimesOf(&*before.primary, *after.primary);
   for (Instance& each : after.replicas) KeepTimesOf(FindInstance(before.replicas, each), each);
   for (Instance& each : after.sentinels) KeepTimesOf(FindInstance(before.sentinels, each), each);
 }

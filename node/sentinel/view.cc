@@ -40,9 +40,7 @@ v1::ClusterView ViewOf(const Roster& roster, const v1::ClusterView& earlier) {
   view.set_epoch_number(roster.epoch_number());
   view.set_revision(roster.revision);
   view.set_elected(roster.primary() != nullptr);
-  if (!roster.epoch.elections().empty()) {
-    view.set_primary_address(roster.epoch.elections().rbegin()->winner());
-  }
+  view.set_primary_address(roster.last_winner());
   for (const Roster::Member& member : roster.members) {
     v1::KnownMember& known = *view.add_members();
     *known.mutable_member() = member.member();

@@ -6,6 +6,8 @@
 
 #include "common/check.h"
 #include "etcd/etcd.grpc.pb.h"
+#include "node/core/threads.h"
+#include "node/failover/etcd_version.h"
 #include "node/upstream/etcd_endpoints.h"
 
 namespace lapse {
@@ -67,12 +69,16 @@ class StoppableContext {
   const std::stop_callback<std::function<void()>> on_drop_;
 };
 
-class Client final : public EtcdClient {
+class Client final : public Etcd {
  public:
-  Client(const Options& options, TlsFiles tls, ClusterId id, const Clock& clock)
-      : endpoints_(options, std::move(tls), std::move(id), clock), prefix_(endpoints_.prefix()) {
+  Client(const Options& options, TlsFiles tls, ClusterId id, const Clock& clock,
+         ElectionStatus& status)
+      : endpoints_(options, std::move(tls), std::move(id), clock),
+        prefix_(endpoints_.prefix()),
+        status_(status) {
     keys_.set_key(prefix_);
     keys_.set_range_end(endpoints_.prefix_end());
+    watcher_ = StartThread("etcd", std::bind_front(&Client::Watch, this));
   }
 
   absl::StatusOr<int64_t> GrantLease(absl::Duration ttl) override {
@@ -155,29 +161,29 @@ class Client final : public EtcdClient {
     });
   }
 
-  void Watch(const Watcher& watcher, const std::stop_token& stop) override {
+ private:
+  void Watch(const std::stop_token& stop) {
     Wakeup& connected = endpoints_.connected();
     const std::stop_callback wake_to_stop(stop, [&] { connected.Notify(); });
     for (; !stop.stop_requested(); connected.Wait(kWatchRetryInterval)) {
       const std::shared_ptr<EtcdEndpoints::Connection> connection = endpoints_.connection();
       if (connection == nullptr) continue;
-      AskForVersion(*connection, watcher, stop);
-      FollowChanges(*connection, watcher, stop);
+      AskForVersion(*connection, stop);
+      FollowChanges(*connection, stop);
     }
   }
 
- private:
   // Some releases tell only the user root, and that is no fault of the endpoint's.
-  void AskForVersion(const EtcdEndpoints::Connection& connection, const Watcher& watcher,
+  void AskForVersion(const EtcdEndpoints::Connection& connection,
                      const std::stop_token& stop) const {
     const StoppableContext context(connection, endpoints_.timeout(), stop);
     api::StatusResponse response;
     if (api::Maintenance::Stub(connection.channel).Status(context.get(), {}, &response).ok()) {
-      watcher.on_version(response.version());
+      status_.Warn(WarningAboutEtcd(response.version()));
     }
   }
 
-  void FollowChanges(const EtcdEndpoints::Connection& connection, const Watcher& watcher,
+  void FollowChanges(const EtcdEndpoints::Connection& connection,
                      const std::stop_token& stop) const {
     const StoppableContext context(connection, absl::InfiniteDuration(), stop);
     api::WatchRequest request;
@@ -186,7 +192,7 @@ class Client final : public EtcdClient {
     const auto stream = stub.Watch(context.get());
     stream->Write(request);
     for (api::WatchResponse response; stream->Read(&response) && !response.canceled();) {
-      watcher.on_change();
+      status_.Poke();
     }
     context.get()->TryCancel();
     stream->Finish();
@@ -194,16 +200,18 @@ class Client final : public EtcdClient {
 
   EtcdEndpoints endpoints_;
   const std::string prefix_;
+  ElectionStatus& status_;
   api::RangeRequest keys_;
   std::string read_id_;  // The cluster's, at the last Read().
   std::optional<RenewalStream> last_renewal_;
+  std::jthread watcher_;
 };
 
 }  // namespace
 
-std::unique_ptr<EtcdClient> EtcdClient::Create(const Options& options, TlsFiles tls, ClusterId id,
-                                               const Clock& clock) {
-  return std::make_unique<Client>(options, std::move(tls), std::move(id), clock);
+std::unique_ptr<Etcd> MakeEtcdClient(const Options& options, TlsFiles tls, ClusterId id,
+                                     const Clock& clock, ElectionStatus& status) {
+  return std::make_unique<Client>(options, std::move(tls), std::move(id), clock, status);
 }
 
 }  // namespace lapse

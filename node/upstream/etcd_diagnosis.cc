@@ -33,17 +33,18 @@ bool EtcdDenies(const grpc::Status& status) {
          EtcdSays(status, "etcdserver: permission denied");
 }
 
-std::string EtcdDiagnosis::Explain(const grpc::Status& status) {
+std::string EtcdDiagnosis::Explain(const grpc::Status& status, const std::string& prefix,
+                                   absl::Duration timeout) {
   const std::string& message = status.error_message();
   const auto says = [&](const char* words) { return EtcdSays(status, words); };
   if (says("user name is empty")) return "wants a user: set etcd-user and etcd-password";
   if (says("authentication failed")) return "refuses etcd-user or etcd-password";
   if (EtcdDenies(status)) {
-    return "denies this user: it needs a role with readwrite on the prefix " + prefix_;
+    return "denies this user: it needs a role with readwrite on the prefix " + prefix;
   }
   if (says("etcdserver:")) return "answers: " + message;
   if (status.error_code() == grpc::DEADLINE_EXCEEDED) {
-    return "does not answer within " + absl::FormatDuration(timeout_);
+    return "does not answer within " + absl::FormatDuration(timeout);
   }
   if (status.error_code() != grpc::UNAVAILABLE || says("http1.x")) {
     return "is not the client port of an etcd with the v3 API: " + message;

@@ -23,23 +23,18 @@ bool EtcdDenies(const grpc::Status& status);
 // Says why calls to one endpoint of etcd fail, and gives the remedy. For one thread.
 class EtcdDiagnosis {
  public:
-  // `tls` is null for a plain endpoint. `prefix` and `timeout` are those of the calls.
-  EtcdDiagnosis(EtcdEndpoint endpoint, const TlsFiles* tls, std::string prefix,
-                absl::Duration timeout, const Clock& clock)
-      : endpoint_(std::move(endpoint)),
-        tls_(tls),
-        prefix_(std::move(prefix)),
-        timeout_(timeout),
-        clock_(clock) {}
+  // `tls` is null for a plain endpoint.
+  EtcdDiagnosis(EtcdEndpoint endpoint, const TlsFiles* tls, const Clock& clock)
+      : endpoint_(std::move(endpoint)), tls_(tls), clock_(clock) {}
 
   // What comes after the endpoint in a sentence. It may try a handshake, as DiagnoseTls() does.
-  std::string Explain(const grpc::Status& status);
+  // `prefix` and `timeout` are those of the call.
+  std::string Explain(const grpc::Status& status, const std::string& prefix,
+                      absl::Duration timeout);
 
  private:
   const EtcdEndpoint endpoint_;
   const TlsFiles* const tls_;
-  const std::string prefix_;
-  const absl::Duration timeout_;
   const Clock& clock_;
   std::optional<std::string> tls_fault_;
   absl::Duration check_tls_at_ = -absl::InfiniteDuration();

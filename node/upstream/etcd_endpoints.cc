@@ -50,7 +50,7 @@ EtcdEndpoints::EtcdEndpoints(const Options& options, TlsFiles tls, ClusterId id,
       timeout_(std::min(absl::Seconds(options.lease_s) / kTimeoutsPerTtl, kLongestTimeout)),
       id_(std::move(id)) {
   for (const EtcdEndpoint& endpoint : options.etcd_endpoints) {
-    targets_.push_back({endpoint, {endpoint, TlsOf(endpoint), prefix_, timeout_, clock_}});
+    targets_.push_back({endpoint, {endpoint, TlsOf(endpoint), clock_}});
   }
 }
 
@@ -178,7 +178,7 @@ absl::Status EtcdEndpoints::Check(const grpc::Status& status) {
   if (EtcdDenies(status)) paused_until_ = clock_.Monotonic() + kPauseAfterDenial;
   Target& target = targets_[current_];
   target.lacks_cluster = false;
-  return GiveUpOnTarget(target.diagnosis.Explain(status));
+  return GiveUpOnTarget(target.diagnosis.Explain(status, prefix_, timeout_));
 }
 
 absl::Status EtcdEndpoints::GiveUpOnTarget(std::string error) {

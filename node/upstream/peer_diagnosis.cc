@@ -54,15 +54,6 @@ class Inquiry {
     return asked ? ReadAnswer(peer) : "";
   }
 
-  std::optional<std::string> TryTls(const std::string& host, int64_t port, const TlsFiles* tls,
-                                    const TlsAdvice& advice) const {
-    const Descriptor peer = Connect(host, port);
-    if (!peer) return std::nullopt;
-    return DiagnoseHandshake(peer.get(), host, tls, advice,
-                             [&](short events) { return Await(peer, events); });
-  }
-
- private:
   Descriptor Connect(const std::string& host, int64_t port) const {
     const Addresses addresses = Resolve(host, port);
     for (const addrinfo* address = addresses.get(); address != nullptr && !over();
@@ -79,6 +70,15 @@ class Inquiry {
     return {};
   }
 
+  bool Await(const Descriptor& peer, short events) const {
+    pollfd watched{.fd = peer.get(), .events = events};
+    while (!over()) {
+      if (poll(&watched, 1, kStopCheckInterval.count()) > 0) return true;
+    }
+    return false;
+  }
+
+ private:
   bool over() const {
     return stop_.stop_requested() || std::chrono::steady_clock::now() >= deadline_;
   }
@@ -100,14 +100,6 @@ class Inquiry {
     }
     thread.join();
     return result.get();
-  }
-
-  bool Await(const Descriptor& peer, short events) const {
-    pollfd watched{.fd = peer.get(), .events = events};
-    while (!over()) {
-      if (poll(&watched, 1, kStopCheckInterval.count()) > 0) return true;
-    }
-    return false;
   }
 
   std::string ReadAnswer(const Descriptor& peer) const {
@@ -182,7 +174,11 @@ std::optional<std::string> Explain(const PrimaryAddress& primary, std::string_vi
 
 std::optional<std::string> DiagnoseTls(const std::string& host, int64_t port, const TlsFiles* tls,
                                        const TlsAdvice& advice, const std::stop_token& stop) {
-  return Inquiry(stop).TryTls(host, port, tls, advice);
+  const Inquiry inquiry(stop);
+  const Descriptor peer = inquiry.Connect(host, port);
+  if (!peer) return std::nullopt;
+  return DiagnoseHandshake(peer.get(), host, tls, advice,
+                           [&](short events) { return inquiry.Await(peer, events); });
 }
 
 std::optional<std::string> DiagnosePeer(const PrimaryAddress& primary, const TlsFiles* tls,

@@ -13,9 +13,7 @@
 #include "common/text.h"
 #include "lapse/v1/admin.grpc.pb.h"
 #include "node/assembly/node.h"
-#include "node/auth/authorization.h"
 #include "node/core/threads.h"
-#include "node/sentinel/sentinel.h"
 #include "node/upstream/dial.h"
 
 namespace lapse {
@@ -74,12 +72,6 @@ class SentinelCalls {
     std::unique_ptr<Question> question;  // Null unless one is under way.
   };
 
-  void Prepare(grpc::ClientContext& context, absl::Duration timeout) const {
-    context.set_deadline(std::chrono::system_clock::now() + absl::ToChronoMilliseconds(timeout));
-    const std::string password = node_.options().primary_password.value();
-    if (!password.empty()) context.AddMetadata(kAuthorizationHeader, AuthorizationFor(password));
-  }
-
   // A peer that is slow to answer holds up no other.
   void Ask(const Sentinel::Peer& peer, const v1::ClusterView& view) {
     Line& line = peers_[peer.peer_address];
@@ -88,7 +80,7 @@ class SentinelCalls {
     line.question = std::make_unique<Question>();
     Question& question = *line.question;
     question.address = peer.address;
-    Prepare(question.context, kViewTimeout);
+    PreparePeerCall(question.context, node_.options(), kViewTimeout);
     v1::ShareViewRequest request;
     *request.mutable_view() = view;
     v1::AdminService::NewStub(line.channel)
@@ -115,7 +107,7 @@ class SentinelCalls {
     for (const Sentinel::Peer& peer : successors) {
       spdlog::info("Asking {} to take over, for SENTINEL FAILOVER", Printable(peer.address));
       grpc::ClientContext context;
-      Prepare(context, kSwitchTimeout);
+      PreparePeerCall(context, node_.options(), kSwitchTimeout);
       const std::stop_callback cancel(stop, [&] { context.TryCancel(); });
       v1::PromoteResponse response;
       const grpc::Status status = v1::AdminService::NewStub(Dial(peer.peer_address, tls_))

@@ -12,9 +12,7 @@
 #include "common/check.h"
 #include "common/text.h"
 #include "lapse/v1/replication.grpc.pb.h"
-#include "node/auth/authorization.h"
 #include "node/core/threads.h"
-#include "node/upstream/announcement.h"
 #include "node/upstream/dial.h"
 #include "node/upstream/peer_diagnosis.h"
 #include "replication/format/manifest.h"
@@ -29,6 +27,24 @@ constexpr absl::Duration kLongestRetry = absl::Milliseconds(500);
 // What a primary sent and this node could not use is likely to fail again, after a full sync.
 constexpr absl::Duration kRetryAfterOwnFailure = absl::Seconds(3);
 constexpr absl::Duration kDiagnosisInterval = absl::Seconds(5);
+
+// Tells the primary where clients reach this node.
+void Announce(const Options& options, v1::Hello& hello) {
+  // A member of a cluster goes by one address, wherever its stream comes from.
+  hello.set_announced_host(options.uses_etcd() ? options.cluster_host() : options.announced_host);
+  hello.set_resp_port(options.public_resp_port());
+  hello.set_grpc_port(options.public_grpc_port());
+  hello.set_listening_grpc_port(options.grpc_port);
+}
+
+// The HOST:PORT that `primary` announces in its first response. Empty if it announces none, or
+// something that is no address.
+std::string AnnouncedAddress(const v1::FollowResponse& first, const PrimaryAddress& primary) {
+  const std::optional<HostPort> address = SplitHostPort(first.announced_address());
+  if (!address) return "";
+  const std::string& host = address->host.empty() ? primary.host : address->host;
+  return IsHost(host) ? JoinHostPort(host, address->port) : "";
+}
 
 }  // namespace
 
@@ -61,8 +77,7 @@ class UpstreamLink::Attempt {
     if (link_.received_damage_) request.mutable_hello()->clear_received();
     const Options options = node_.options();
     Announce(options, *request.mutable_hello());
-    const std::string& password = options.primary_password.value();
-    if (!password.empty()) context_.AddMetadata(kAuthorizationHeader, AuthorizationFor(password));
+    PreparePeerCall(context_, options, absl::InfiniteDuration());
     const std::shared_ptr<grpc::Channel> channel = Dial(link_.address_, link_.tls_);
     const auto stub = v1::ReplicationService::NewStub(channel);
     const auto stream = stub->Follow(&context_);
@@ -84,7 +99,7 @@ class UpstreamLink::Attempt {
       too_early_ = too_early_ || ended.error_code() == grpc::StatusCode::UNAVAILABLE;
     }
     if (ended.error_code() == grpc::StatusCode::UNAUTHENTICATED) {
-      return absl::UnauthenticatedError(MessageOfRefusedLogin(password));
+      return absl::UnauthenticatedError(MessageOfRefusedLogin(options));
     }
     return absl::UnavailableError(ended.ok() ? "the stream ended" : ended.error_message());
   }

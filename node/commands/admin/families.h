@@ -17,4 +17,7 @@ std::span<const Command> SlowlogCommands();
 // The rows that `sentinel-port` answers, with the numbers that they have in `all`.
 std::vector<Command> ChooseSentinelPortCommands(const CommandTable& all);
 
+// INFO, which on `sentinel-port` says nothing of the data.
+void Info(Call& call);
+
 }  // namespace lapse

@@ -1,5 +1,3 @@
-#include "node/commands/admin/info.h"
-
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -14,13 +12,13 @@
 #include "absl/strings/str_replace.h"
 #include "common/address.h"
 #include "common/text.h"
+#include "node/assembly/node.h"
+#include "node/commands/admin/families.h"
 #include "node/core/connected_client.h"
 #include "node/core/redis_version.h"
 #include "node/exec/command.h"
-#include "node/failover/election_status.h"
-#include "node/metrics/reading.h"
+#include "node/metrics/reports.h"
 #include "node/pubsub/broker.h"
-#include "node/scripts/engine.h"
 #include "node/sentinel/sentinel.h"
 
 namespace lapse {
@@ -350,31 +348,25 @@ constexpr auto kSections = std::to_array<InfoSection>({
     {"Keyspace", Keyspace},
 });
 
-std::string TextOfSections(Node& node, std::span<const InfoSection> known,
-                           std::span<const std::string_view> sections) {
+}  // namespace
+
+void Info(Call& call) {
+  const Arguments sections = call.arguments.subspan(1);
+  std::span<const InfoSection> known = kSections;
+  if (call.session.sentinel) known = kSentinelSections;
   const auto asked_for = [&](std::string_view name) {
     return std::any_of(sections.begin(), sections.end(),
                        [&](std::string_view section) { return EqualsIgnoreCase(section, name); });
   };
   const bool all = asked_for("all") || asked_for("everything");
   const bool usual = sections.empty() || asked_for("default");
-  Report report(node);
+  Report report(NodeOf(call));
   for (const auto& [name, write] : known) {
     if (!all && !asked_for(name) && (!usual || write == CommandStats)) continue;
     absl::StrAppend(&report.text, report.text.empty() ? "" : "\r\n", "# ", name, "\r\n");
     write(report);
   }
-  return std::move(report.text);
-}
-
-}  // namespace
-
-std::string InfoText(Node& node, std::span<const std::string_view> sections) {
-  return TextOfSections(node, kSections, sections);
-}
-
-std::string SentinelInfoText(Node& node, std::span<const std::string_view> sections) {
-  return TextOfSections(node, kSentinelSections, sections);
+  if (call.CheckReplySize(report.text.size())) call.reply.Verbatim(report.text);
 }
 
 }  // namespace lapse

@@ -3,8 +3,8 @@
 #include <array>
 
 #include "absl/strings/str_cat.h"
-#include "node/assembly/node.h"
 #include "node/commands/admin/families.h"
+#include "node/core/core.h"
 #include "node/exec/call.h"
 
 namespace lapse {

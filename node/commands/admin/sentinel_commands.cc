@@ -11,7 +11,6 @@
 #include "node/assembly/node.h"
 #include "node/commands/admin/families.h"
 #include "node/exec/call.h"
-#include "node/failover/election_status.h"
 #include "node/sentinel/sentinel.h"
 
 namespace lapse {

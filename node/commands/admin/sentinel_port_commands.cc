@@ -2,16 +2,10 @@
 
 #include "node/assembly/node.h"
 #include "node/commands/admin/families.h"
-#include "node/commands/admin/info.h"
 #include "node/exec/call.h"
-#include "node/sentinel/sentinel.h"
 
 namespace lapse {
 namespace {
-
-void SentinelInfo(Call& call) {
-  call.reply.Verbatim(SentinelInfoText(NodeOf(call), call.arguments.subspan(1)));
-}
 
 void SentinelRole(Call& call) {
   call.reply.Array(2);
@@ -30,7 +24,7 @@ std::vector<Command> ChooseSentinelPortCommands(const CommandTable& all) {
     Command& command = commands.emplace_back(*all.Find(name));
     // The state of the data is nothing to a Sentinel.
     if (command.access != Command::Access::kBeforeLogin) command.access = Command::Access::kAlways;
-    if (name == "info") command.run = SentinelInfo;
+    if (name == "info") command.run = Info;
     if (name == "role") command.run = SentinelRole;
   }
   return commands;

@@ -8,11 +8,9 @@
 #include "common/text.h"
 #include "node/assembly/node.h"
 #include "node/commands/admin/families.h"
-#include "node/commands/admin/info.h"
 #include "node/config/rewrite.h"
 #include "node/core/connected_client.h"
 #include "node/exec/call.h"
-#include "node/scripts/engine.h"
 
 namespace lapse {
 namespace {
@@ -67,11 +65,6 @@ void Time(Call& call) {
   call.reply.Array(2);
   call.reply.Bulk(absl::StrCat(now_us / kMicrosPerSecond));
   call.reply.Bulk(absl::StrCat(now_us % kMicrosPerSecond));
-}
-
-void Info(Call& call) {
-  const std::string text = InfoText(NodeOf(call), call.arguments.subspan(1));
-  if (call.CheckReplySize(text.size())) call.reply.Verbatim(text);
 }
 
 void ConfigGet(const Call& call) {

@@ -3,10 +3,10 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/text.h"
-#include "node/assembly/node.h"
 #include "node/commands/connection/client_filter.h"
 #include "node/commands/connection/connections.h"
 #include "node/commands/connection/families.h"
+#include "node/core/core.h"
 
 namespace lapse {
 namespace {

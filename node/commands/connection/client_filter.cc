@@ -5,7 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/text.h"
-#include "node/assembly/node.h"
+#include "node/core/core.h"
 
 namespace lapse {
 namespace {

@@ -2,10 +2,9 @@
 #include <optional>
 
 #include "absl/strings/str_cat.h"
-#include "common/text.h"
-#include "node/assembly/node.h"
 #include "node/commands/connection/connections.h"
 #include "node/commands/connection/families.h"
+#include "node/core/core.h"
 #include "node/core/redis_version.h"
 
 namespace lapse {

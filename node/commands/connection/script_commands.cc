@@ -142,44 +142,48 @@ std::optional<size_t> KeyCount(const Call& call) {
   return *count;
 }
 
-// Requires: the engine's lock is held.
-void RunScript(Call& call, Script& script, size_t key_count) {
+void RunScript(Call& call, Engine& engine, Script& script, size_t key_count)
+    ABSL_EXCLUSIVE_LOCKS_REQUIRED(engine.mutex()) {
   if (script.declaration && !AdmitDeclared(call, *script.declaration)) return;
   ScriptHost host(call, !call.command.Has(Command::kMayWrite) ||
                             (script.declaration && script.declaration->no_writes));
-  const absl::Status status = NodeOf(call).scripts().Run(
-      script,
-      {.host = host,
-       .keys = call.arguments.subspan(3, key_count),
-       .values = call.arguments.subspan(3 + key_count),
-       .random_seed = call.transaction->random().Next(),
-       .max_reply_depth = call.session.stateless ? kMaxGrpcDepth : kMaxRespDepth,
-       .ascii_lines = call.session.stateless},
-      [&](const RecordedReply& result) { Answer(call, host, result); });
+  const absl::Status status =
+      engine.Run(script,
+                 {.host = host,
+                  .keys = call.arguments.subspan(3, key_count),
+                  .values = call.arguments.subspan(3 + key_count),
+                  .random_seed = call.transaction->random().Next(),
+                  .max_reply_depth = call.session.stateless ? kMaxGrpcDepth : kMaxRespDepth,
+                  .ascii_lines = call.session.stateless},
+                 [&](const RecordedReply& result) { Answer(call, host, result); });
   if (!status.ok()) FailScript(call, MessageOf(status), host.refusal());
 }
 
 void Eval(Call& call) {
   const std::optional<size_t> key_count = KeyCount(call);
   if (!key_count) return;
-  const auto lock = NodeOf(call).scripts().Lock();
-  const absl::StatusOr<Script*> script = NodeOf(call).scripts().Add(call.arguments[1], false);
+  Engine& engine = NodeOf(call).scripts();
+  const MutexLock lock(engine.mutex());
+  const absl::StatusOr<Script*> script = engine.Add(call.arguments[1], false);
   if (!script.ok()) return FailScript(call, MessageOf(script.status()));
-  RunScript(call, **script, *key_count);
+  RunScript(call, engine, **script, *key_count);
 }
 
 void EvalSha(Call& call) {
   if (call.arguments[1].size() != sizeof(scripts::Sha1Hex)) return call.Fail(kNoSuchScript);
   const std::optional<size_t> key_count = KeyCount(call);
   if (!key_count) return;
-  const auto lock = NodeOf(call).scripts().Lock();
-  Script* script = NodeOf(call).scripts().Find(call.arguments[1]);
+  Engine& engine = NodeOf(call).scripts();
+  const MutexLock lock(engine.mutex());
+  Script* script = engine.Find(call.arguments[1]);
   if (script == nullptr) return call.Fail(kNoSuchScript);
-  RunScript(call, *script, *key_count);
+  RunScript(call, engine, *script, *key_count);
 }
 
 void ScriptLoad(const Call& call) {
-  const absl::StatusOr<Script*> script = NodeOf(call).scripts().Add(call.arguments[2], true);
+  Engine& engine = NodeOf(call).scripts();
+  const MutexLock lock(engine.mutex());
+  const absl::StatusOr<Script*> script = engine.Add(call.arguments[2], true);
   if (!script.ok()) return FailScript(call, MessageOf(script.status()));
   call.reply.Bulk(scripts::ViewOf((*script)->sha));
 }
@@ -187,13 +191,17 @@ void ScriptLoad(const Call& call) {
 void ScriptExists(const Call& call) {
   if (!call.CheckArraySize(call.arguments.size() - 2, 0)) return;
   call.reply.Array(call.arguments.size() - 2);
+  Engine& engine = NodeOf(call).scripts();
+  const MutexLock lock(engine.mutex());
   for (const std::string_view sha : call.arguments.subspan(2)) {
-    call.reply.Boolean(NodeOf(call).scripts().Find(sha) != nullptr);
+    call.reply.Boolean(engine.Find(sha) != nullptr);
   }
 }
 
 void ScriptShow(const Call& call) {
-  const Script* script = NodeOf(call).scripts().Find(call.arguments[2]);
+  Engine& engine = NodeOf(call).scripts();
+  const MutexLock lock(engine.mutex());
+  const Script* script = engine.Find(call.arguments[2]);
   if (script == nullptr) return call.Fail(kNoSuchScript);
   call.ReplyBulk(script->body);
 }
@@ -203,12 +211,16 @@ void ScriptFlush(const Call& call) {
   if (count > 3 || (count == 3 && !call.Is(2, "sync") && !call.Is(2, "async"))) {
     return call.Fail("ERR SCRIPT FLUSH only support SYNC|ASYNC option");
   }
-  NodeOf(call).scripts().Flush();
+  Engine& engine = NodeOf(call).scripts();
+  const MutexLock lock(engine.mutex());
+  engine.Flush();
   call.reply.Ok();
 }
 
-// It has waited for the engine's lock, and so for any script.
-void ScriptKill(const Call& call) { call.Fail("NOTBUSY No scripts in execution right now."); }
+void ScriptKill(const Call& call) {
+  const MutexLock wait_for_any_script(NodeOf(call).scripts().mutex());
+  call.Fail("NOTBUSY No scripts in execution right now.");
+}
 
 void ScriptDebug(const Call& call) {
   call.Is(2, "no") ? call.reply.Ok() : call.Fail("ERR Lapse lacks the Lua debugger");
@@ -222,11 +234,6 @@ constexpr auto kScriptSubcommands = std::to_array<Subcommand>({
     {"kill", 2, 2, ScriptKill, "answers NOTBUSY, since lua-time-limit stops scripts."},
     {"debug", 3, 3, ScriptDebug, "NO: does nothing, since there is no debugger."},
 });
-
-void ScriptCommand(Call& call) {
-  const auto lock = NodeOf(call).scripts().Lock();
-  call.RunSubcommand();
-}
 
 using enum Command::Access;
 using enum Command::Keys;
@@ -243,7 +250,7 @@ constexpr auto kScriptCommands = std::to_array<Command>({
      "EVAL that may only read.", kEval},
     {"evalsha_ro", -3, kRead, kDeclared, EvalSha, "sha1 numkeys [key...] [argument...]",
      "EVALSHA that may only read.", kEval},
-    {"script", -2, kAlways, kNone, ScriptCommand,
+    {"script", -2, kAlways, kNone, BySubcommand,
      "LOAD script|EXISTS sha1...|SHOW sha1|FLUSH [SYNC|ASYNC]|KILL|HELP",
      "Keeps, finds or forgets scripts, on this node only.", kNoScript, Command::Group::kScripting,
      kScriptSubcommands},

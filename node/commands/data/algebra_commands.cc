@@ -199,8 +199,9 @@ void SInterCard(Call& call) {
   }
 }
 
-void RunOnSortedSets(const Call& call, Operation operation, Output output) {
-  const size_t first = output == Output::kStore ? 3 : 2;
+template <Operation kOperation, Output kOutput>
+void OfSortedSets(Call& call) {
+  const size_t first = kOutput == Output::kStore ? 3 : 2;
   const std::optional<int64_t> keys = call.IntegerAt(first - 1);
   if (!keys) return;
   if (*keys < 1) {
@@ -210,14 +211,9 @@ void RunOnSortedSets(const Call& call, Operation operation, Output output) {
   if (static_cast<size_t>(*keys) > call.arguments.size() - first) return call.Fail(kSyntaxError);
   Algebra algebra;
   if (ReadSources(call, first, *keys, ValueType::kSortedSet, algebra) &&
-      ParseOptions(call, first + *keys, operation, output, algebra)) {
-    Finish(call, ValueType::kSortedSet, operation, output, algebra);
+      ParseOptions(call, first + *keys, kOperation, kOutput, algebra)) {
+    Finish(call, ValueType::kSortedSet, kOperation, kOutput, algebra);
   }
-}
-
-template <Operation kOperation, Output kOutput>
-void OfSortedSets(Call& call) {
-  RunOnSortedSets(call, kOperation, kOutput);
 }
 
 using enum Command::Access;

@@ -57,12 +57,6 @@ std::string PackArguments(const Call& call, size_t first) {
   return packed;
 }
 
-std::string PackNames(std::span<const Member> members) {
-  std::string packed;
-  for (const Member& member : members) PackItem(packed, member.name);
-  return packed;
-}
-
 bool CheckGrowth(const Call& call, const Item& item, ValueType type, std::string_view members,
                  size_t replaced_bytes) {
   const MemoryLimit& limit = call.store().limit();
@@ -140,7 +134,9 @@ void RemoveFound(const Call& call, Item& item, std::span<const Member> members,
   if (members.size() == item.members().size()) {
     call.transaction->Erase(item);
   } else {
-    call.transaction->RemoveMembers(item, PackNames(members));
+    std::string names;
+    for (const Member& member : members) PackItem(names, member.name);
+    call.transaction->RemoveMembers(item, names);
   }
   call.Announce(of_class, event, item);
 }

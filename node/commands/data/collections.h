@@ -24,7 +24,6 @@ Span SpanOf(int64_t first, int64_t last, size_t size);
 
 // The arguments from `first` on, packed.
 std::string PackArguments(const Call& call, size_t first);
-std::string PackNames(std::span<const Member> members);
 
 // Whether maxmemory could hold the key once it has these packed members too. They replace
 // those of the same names, or `replaced_bytes` of a list.

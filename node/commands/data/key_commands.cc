@@ -91,8 +91,7 @@ void DbSize(Call& call) { call.reply.Count(CountKeys(*call.transaction, call.ses
 bool CheckFlushMode(const Call& call) {
   const size_t count = call.arguments.size();
   const bool legal = count == 1 || (count == 2 && (call.Is(1, "sync") || call.Is(1, "async")));
-  if (!legal) call.Fail(kSyntaxError);
-  return legal;
+  return legal || call.Deny(kSyntaxError);
 }
 
 void FlushDb(Call& call) {

@@ -87,8 +87,7 @@ std::optional<Span> SelectRange(const Call& call, const Query& query, Lookup loo
 
 bool ParseOptions(const Call& call, Query& query) {
   const bool stores = query.key_index == 2;
-  std::string_view error;
-  for (size_t i = query.key_index + 3; i < call.arguments.size() && error.empty(); ++i) {
+  for (size_t i = query.key_index + 3; i < call.arguments.size(); ++i) {
     if (!stores && call.Is(i, "withscores")) {
       query.with_scores = true;
     } else if (call.Is(i, "limit") && i + 2 < call.arguments.size()) {
@@ -102,17 +101,17 @@ bool ParseOptions(const Call& call, Query& query) {
     } else if (!query.by && (call.Is(i, "byscore") || call.Is(i, "bylex"))) {
       query.by = call.Is(i, "bylex") ? By::kName : By::kScore;
     } else {
-      error = kSyntaxError;
+      return call.Deny(kSyntaxError);
     }
   }
-  if (error.empty() && query.limit != -1 && query.by.value_or(By::kRank) == By::kRank) {
-    error = "ERR syntax error, LIMIT is only supported in combination with either BYSCORE or BYLEX";
+  if (query.limit != -1 && query.by.value_or(By::kRank) == By::kRank) {
+    return call.Deny(
+        "ERR syntax error, LIMIT is only supported in combination with either BYSCORE or BYLEX");
   }
-  if (error.empty() && query.with_scores && query.by == By::kName) {
-    error = "ERR syntax error, WITHSCORES not supported in combination with BYLEX";
+  if (query.with_scores && query.by == By::kName) {
+    return call.Deny("ERR syntax error, WITHSCORES not supported in combination with BYLEX");
   }
-  if (!error.empty()) call.Fail(error);
-  return error.empty();
+  return true;
 }
 
 void RunRange(const Call& call, Query query) {

@@ -3,10 +3,8 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
-#include <string>
 
 #include "absl/strings/str_cat.h"
-#include "common/text.h"
 
 namespace lapse {
 

@@ -6,10 +6,8 @@
 #include <array>
 #include <optional>
 #include <string>
-#include <utility>
 
 #include "absl/cleanup/cleanup.h"
-#include "absl/status/statusor.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "common/check.h"
