@@ -90,8 +90,9 @@ bool Core::AcceptsLogin(std::string_view user, std::string_view password, bool s
 void Core::Apply(const Options& options) {
   data_port_.password.Set(options.password.value());
   sentinel_port_.password.Set(options.sentinel_password.value());
-  if (uses_etcd_)
+  if (uses_etcd_) {
     in_sync().Configure(absl::Milliseconds(options.max_loss_ms), live_options().min_replicas);
+  }
   slow_log_.SetCapacity(options.slow_log_entries);
   links_.ForgetGoodReplicas();
   compactor_.Configure({options.compaction_percent, options.compaction_min_bytes});

@@ -52,6 +52,8 @@ void Links::AddReplica(Replica replica, Sender& sender) {
   for (const auto& [earlier, listed] : replicas_) {
     if (listed.host == replica.host && listed.grpc_port == replica.grpc_port)
       earlier->CountAsLoading();
+    {
+    }
   }
   good_replicas_ = 0;
   replicas_.emplace_back(&sender, std::move(replica));

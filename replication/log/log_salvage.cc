@@ -75,7 +75,7 @@ absl::StatusOr<SalvagedLog> SalvageLog(Disk& disk, const v1::Manifest& manifest)
       continue;
     }
     LAPSE_RETURN_IF_ERROR(file.status());
-    const absl::Status heading = FrameFileReader::Open(**file, "log").status();
+    absl::Status heading = FrameFileReader::Open(**file, "log").status();
     if (!heading.ok() && !absl::IsDataLoss(heading)) return heading;
     if (!heading.ok()) log.end_is_unknown = true;
     const uint64_t offset = heading.ok() ? FileHeading("log").size() : 0;

@@ -12,8 +12,9 @@ namespace lapse {
 class UseMarker {
  public:
   void Mark(const LockedStripes& locked, Entry& entry, uint64_t hash, bool is_new, Random& random) {
-    if (!locked.eviction().policy.marks_are_times())
+    if (!locked.eviction().policy.marks_are_times()) {
       return Count(locked, entry, hash, is_new, random);
+    }
     entry.set_mark(locked.store().use_clock().LruMark());
   }
 

@@ -90,8 +90,9 @@ Row LoadOf(const NodeStats& node) {
   const sdk::NodeStatus& status = *node.member.status;
   const std::optional<double> hit_ratio = node.HitRatio();
   std::string memory = FormatBytes(status.used_memory_bytes);
-  if (node.activity.memory_limit_bytes > 0)
+  if (node.activity.memory_limit_bytes > 0) {
     memory += "/" + FormatBytes(node.activity.memory_limit_bytes);
+  }
   return {NameOf(node),
           absl::StrCat(status.keys),
           memory,

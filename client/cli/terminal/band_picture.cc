@@ -146,8 +146,9 @@ std::string DrawBandsAsText(const std::vector<BandPanel>& panels) {
     }
     text += FormatTable(rows) + "\n";
   }
-  for (const CellStyle& style : kCellStyles)
+  for (const CellStyle& style : kCellStyles) {
     absl::StrAppendFormat(&text, "  %c %s", style.symbol, style.name);
+  }
   return text + "\n";
 }
 
