@@ -16,7 +16,7 @@ inline void PrepareToDial() {
     absl::Mutex mutex;
     const absl::MutexLock lock(&mutex);
     const bool never = false;
-    mutex.AwaitWithTimeout(absl::Condition(&never), absl::ZeroDuration());
+    mutex.AwaitWithDeadline(absl::Condition(&never), absl::InfinitePast());
   });
 }
 
