@@ -139,6 +139,7 @@ def test_a_cluster_is_set_up_changed_upgraded_and_restored(terminal):
     _, _, certify, _, install, _ = steps("Set it up")
     terminal.run(name, certify, install, wait, *steps("Move the primary"))
     assert (terminal.members(), terminal.primary()) == ([A, B, C, NEW], NEW)
+    assert terminal.run("lapse set moved yes").strip() == "OK"
 
     terminal.run(*steps("Remove a node"))
     assert (terminal.members(), terminal.primary()) == ([A, B, C], A)
