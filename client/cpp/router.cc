@@ -321,6 +321,7 @@ absl::Status Router::Review(Member& member, Call& call, const Answer& answer) {
     // The others in its batch may have taken the room.
     if (IsTooBig(*result) && !std::exchange(call.alone, true)) return error;
     if (only_first_) continue;
+    // LOST is DATA_LOSS, and STALE and BEHIND are OUT_OF_RANGE.
     const bool lost = absl::IsDataLoss(error);
     if (!lost && !absl::IsOutOfRange(error) && !absl::IsUnavailable(error)) continue;
     if (!answer.from_primary) {

@@ -50,9 +50,8 @@ void Links::AddReplica(Replica replica, Sender& sender) {
   const MutexLock lock(mutex_);
   // The same address is this replica's dead stream, or another replica's behind a NAT.
   for (const auto& [earlier, listed] : replicas_) {
-    if (listed.host == replica.host && listed.grpc_port == replica.grpc_port)
+    if (listed.host == replica.host && listed.grpc_port == replica.grpc_port) {
       earlier->CountAsLoading();
-    {
     }
   }
   good_replicas_ = 0;

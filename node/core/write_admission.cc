@@ -45,6 +45,7 @@ void WriteAdmission::ReleaseWrites() {
   holds_writes_ = false;
   paused_until_.reset();
   SetStoreMode();
+  journal_.log().signals().SignalAll();
 }
 
 void WriteAdmission::Refresh() {

@@ -192,6 +192,7 @@ void Log::ClearSyncFailure(LogPlace synced) {
   }
   spdlog::info("The log can be synced again");
   Commit();
+  signals_.SignalAll();
 }
 
 void Log::set_fsync_policy(FsyncPolicy policy) {

@@ -56,7 +56,7 @@ TEST(StartTest, BadOptionIsNamedAndNoFileIsMade) {
 }
 
 TEST(StartTest, PortOrDirInUseIsNamedAndItsOwnerIsUnharmed) {
-  TestNode owner;
+  TestNode owner({"--appendfsync", "no"});  // Or a sync would add its mark to the log meanwhile.
   owner.Do("SET k v");
   const auto files = FilesOf(owner);
   TestNode second(TestNode::NotStarted{});
