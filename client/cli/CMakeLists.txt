@@ -11,7 +11,7 @@ lapse_folder(options USES lapse_client_cli_redis lapse_client_lab HIDES lapse_cl
 set(base lapse_client_cli_options lapse_client_cli_terminal)
 lapse_folder(commands USES ${base})
 lapse_folder(shell USES ${base} PkgConfig::libedit)
-lapse_folder(import USES ${base} HIDES PkgConfig::hiredis)
+lapse_folder(import USES ${base} PkgConfig::hiredis)
 lapse_folder(bench USES ${base} HIDES lapse_messages absl::random_distributions)
 set(actions lapse_client_cli_bench lapse_client_cli_commands lapse_client_cli_import
             lapse_client_cli_shell)

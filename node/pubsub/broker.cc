@@ -22,8 +22,9 @@ void Broker::PublishEventsOf(Store& store, uint16_t setting) {
   const auto publish = [this, on_keys, on_events](std::span<const KeyEvent> events) {
     if (!has_subscribers()) return;
     for (const KeyEvent& event : events) {
-      if (on_keys)
+      if (on_keys) {
         Deliver(absl::StrCat("__keyspace@", event.database, "__:", event.key), event.name);
+      }
       if (!on_events) continue;
       Deliver(absl::StrCat("__keyevent@", event.database, "__:", ToAbsl(event.name)), event.key);
     }

@@ -54,8 +54,9 @@ class RespReply final : public Reply {
   }
 
   void SharedBulk(std::string_view bytes, Object& owner) override {
-    if (zero_copy_ == nullptr || *zero_copy_ || bytes.size() > ZeroCopyValue::kMaxBytes)
+    if (zero_copy_ == nullptr || *zero_copy_ || bytes.size() > ZeroCopyValue::kMaxBytes) {
       return Bulk(bytes);
+    }
     Open('$', bytes.size());
     zero_copy_->Begin(bytes, owner, 2, out_);
     out_.Append("\r\n");

@@ -119,8 +119,9 @@ absl::StatusOr<Script*> Engine::Add(std::string_view body, bool loaded) {
   Script& added = cache_.Add(std::move(script));
   cache_.Trim(cache_bytes, added,
               [this](const Script& forgotten) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-                if (forgotten.function)
+                if (forgotten.function) {
                   luaL_unref(sandbox_->lua(), LUA_REGISTRYINDEX, *forgotten.function);
+                }
               });
   Publish();
   return &added;

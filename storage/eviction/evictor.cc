@@ -189,8 +189,9 @@ bool Evictor::TryEvict(const Candidate& candidate) {
   ++(due ? data.counters.expired_actively : data.counters.evicted);
   Item item = transaction.ItemAt(candidate.database, cell, candidate.hash);
   transaction.Erase(item, due ? DeleteReason::kExpired : DeleteReason::kEvicted);
-  if (adaptive())
+  if (adaptive()) {
     store_.hit_density().OnEvict(data.observed, candidate.hash, candidate.mark, keys_);
+  }
   return true;
 }
 

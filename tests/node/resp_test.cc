@@ -249,8 +249,9 @@ TEST_F(RespHandlerTest, ClockIsReadAnewAfterAWriteHasWaitedForTheLog) {
   RespHandler client(workspace);
 
   // The next sink after these shares the client's buffer, and reads the clock while it holds that.
-  for (size_t buffer = 1; buffer < LogQueue::kAppendBuffers; ++buffer)
+  for (size_t buffer = 1; buffer < LogQueue::kAppendBuffers; ++buffer) {
     const LogSink passed(node->log());
+  }
   clock.sticks = true;
   std::jthread other_writer([&] {
     LogSink sink(node->log());

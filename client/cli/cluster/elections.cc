@@ -75,8 +75,9 @@ std::string FormatElections(const std::vector<Member>& members, size_t most) {
     if (!member.status.ok() || !member.status->failover.has_value()) continue;
     const sdk::Failover& own = *member.status->failover;
     if (view == nullptr || FreshnessOf(own) > FreshnessOf(*view)) view = &own;
-    if (!own.etcd_warning.empty())
+    if (!own.etcd_warning.empty()) {
       warnings.insert("Warning: " + Printable(own.etcd_warning) + '\n');
+    }
   }
   if (view == nullptr) return "";
   std::string lines =

@@ -81,7 +81,7 @@ CLI::Option* AddInteger(CLI::App& app, const std::string& name, Target& target, 
       throw CLI::ValidationError(
           name, absl::StrCat(Quoted(text), " is not a number from ", least, " to ", most));
     }
-    target = *value;
+    target = int64_t{*value};
   };
   CLI::Option* option = app.add_option_function<std::string>(name, parse, help)->type_name("N");
   const std::optional<int64_t> preset = target;

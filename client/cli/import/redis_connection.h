@@ -1,6 +1,8 @@
 // A connection to a Redis.
 #pragma once
 
+#include <hiredis/read.h>
+
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -13,8 +15,6 @@
 #include "client/cli/redis/redis_endpoint.h"
 #include "client/cli/redis/socket.h"
 #include "common/byte_buffer.h"
-
-struct redisReader;
 
 namespace lapse::cli {
 
