@@ -155,6 +155,17 @@ std::string DescribePorts(const Options& options) {
   return text;
 }
 
+void ReportMemory(const Options& options) {
+  const int64_t machine_mib = options.machine_memory_bytes >> 20;
+  const int64_t limit_mib = options.max_memory_bytes() >> 20;
+  if (!options.given_max_memory_bytes) {
+    spdlog::info("The node may use {} MiB, so maxmemory is {} MiB. io-threads is {}", machine_mib,
+                 limit_mib, options.io_threads);
+  } else if (limit_mib > machine_mib) {
+    spdlog::warn("maxmemory is {} MiB, but the node may use only {} MiB", limit_mib, machine_mib);
+  }
+}
+
 // Keeps a link to whichever primary the node has, and changes its role between two links.
 void KeepRole(Node& node, const TlsFiles& tls, const std::stop_token& stop) {
   TaskQueue& changes = node.roles().changes();
@@ -257,6 +268,7 @@ absl::Status Serve(Options options, std::vector<std::string> warnings) {
   spdlog::info("Lapse {} starts as a {} on {}: {}, dir {}", LAPSE_VERSION,
                DescribeRole(node.options()), absl::StrJoin(options.bind, " "),
                DescribePorts(options), Quoted(disk->path(), PATH_MAX));
+  ReportMemory(options);
   ReportWarnings(warnings, log_path);
 
   const std::jthread reclaimer = StartThread("free", [&](const auto& stop) {

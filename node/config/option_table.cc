@@ -258,8 +258,13 @@ std::vector<Option> SentinelOptions() {
 std::vector<Option> MemoryOptions() {
   using enum EvictionPolicy::Order;
   return {
-      {"maxmemory", kAnyTime, BytesValue(&Options::max_memory_bytes, 0, INT64_MAX),
-       "The most `used_memory` that a primary keeps. 0 is no limit."},
+      {"machine-memory", kAtStart, BytesValue(&Options::machine_memory_bytes, 16 << 20, INT64_MAX),
+       "All the memory that the node may use. Set it if the node shares its machine or container.",
+       "", "what the container or the machine has"},
+      {"maxmemory", kAnyTime,
+       BytesValue(&Options::given_max_memory_bytes, &Options::max_memory_bytes),
+       "The most `used_memory` that a primary keeps. 0 is no limit.", "",
+       "60% of machine-memory past 48mb"},
       {"maxmemory-policy", kAnyTime,
        ChoiceValue<EvictionPolicy>(&Options::eviction_policy,
                                    {{"volatile-lru", {kLru, true}},

@@ -1,12 +1,17 @@
 #include "node/config/options.h"
-#include "common/address.h"
-
-#include <sched.h>
 
 #include <algorithm>
 #include <filesystem>
 
+#include "common/address.h"
+
 namespace lapse {
+namespace {
+
+// The program, its threads and the log's buffers.
+constexpr int64_t kFixedMemoryBytes = int64_t{48} << 20;
+
+}  // namespace
 
 std::string PrimaryAddress::ToString() const {
   return host.empty() ? "" : JoinHostPort(host, grpc_port);
@@ -30,6 +35,12 @@ std::string Options::cluster_host() const {
   return NamesOneHost(host) ? host : "";
 }
 
+// The rest is for the allocator, clients' buffers, scripts and replication.
+int64_t Options::max_memory_bytes() const {
+  return given_max_memory_bytes.value_or(
+      std::max((machine_memory_bytes - kFixedMemoryBytes) / 5 * 3, machine_memory_bytes / 8));
+}
+
 std::string PathFrom(const std::string& dir, const std::string& path) {
   return dir == "." ? path : (std::filesystem::path(dir) / path).native();
 }
@@ -40,12 +51,6 @@ bool BindsOnlyLoopback(const Options& options) {
 
 bool BreaksProtectedMode(const Options& options) {
   return options.protected_mode && options.password.value().empty() && !BindsOnlyLoopback(options);
-}
-
-int64_t UsableCores() {
-  cpu_set_t cores;
-  if (sched_getaffinity(0, sizeof cores, &cores) != 0) return 1;
-  return std::min<int64_t>(CPU_COUNT(&cores), Store::kMaxStripes);
 }
 
 }  // namespace lapse

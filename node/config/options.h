@@ -1,11 +1,13 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "node/config/machine.h"
 #include "replication/log/log.h"
 #include "storage/expiry/expirer.h"
 #include "storage/keyspace/eviction_settings.h"
@@ -39,9 +41,6 @@ struct EtcdEndpoint {
 // A relative `path` starts at `dir`, since Redis makes that its working directory.
 std::string PathFrom(const std::string& dir, const std::string& path);
 
-// The cores that this process may run on.
-int64_t UsableCores();
-
 enum class LogLevel : uint8_t { kDebug, kVerbose, kNotice, kWarning, kNothing };
 
 // Whether TLS clients must show a certificate. One that is shown is always checked.
@@ -73,7 +72,7 @@ struct Options {
   int64_t grpc_port = 0;  // 0 until start-up derives it from `port`.
   std::optional<int64_t> http_port;
   int64_t open_http_port = 0;  // Set by start-up. 0 if the node serves no HTTP.
-  int64_t io_threads = UsableCores();
+  int64_t io_threads = std::min<int64_t>(UsableCores(), Store::kMaxStripes);
   int64_t databases = 16;
   LogLevel log_level = LogLevel::kNotice;
   std::string log_file;
@@ -116,7 +115,9 @@ struct Options {
 
   uint16_t notifications = 0;  // As in notification_letters.h.
 
-  int64_t max_memory_bytes = 0;
+  // All that the process may use. The defaults of the other bounds on memory are shares of it.
+  int64_t machine_memory_bytes = UsableMemoryBytes();
+  std::optional<int64_t> given_max_memory_bytes;
   EvictionPolicy eviction_policy;
   int64_t eviction_samples = EvictionSettings().samples;
   int64_t eviction_pool = EvictionSettings().pool;
@@ -190,6 +191,8 @@ struct Options {
   int64_t public_grpc_port() const {
     return announced_grpc_port != 0 ? announced_grpc_port : grpc_port;
   }
+  // The one that was given, or else a share of the machine's memory. 0 is no limit.
+  int64_t max_memory_bytes() const;
   bool uses_etcd() const { return !etcd_endpoints.empty(); }
   // The host under which it registers in etcd. Empty if the options name none.
   std::string cluster_host() const;

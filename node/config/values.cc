@@ -211,6 +211,15 @@ OptionValue BytesValue(int64_t Options::* field, int64_t min, int64_t max) {
   return NumberValue(field, min, max, ReadBytes, "SIZE");
 }
 
+OptionValue BytesValue(std::optional<int64_t> Options::* field,
+                       int64_t (Options::*in_force)() const) {
+  return {[=](std::string_view text, Options& options) {
+            LAPSE_ASSIGN_OR_RETURN(options.*field, ReadBytes(text));
+            return absl::OkStatus();
+          },
+          [=](const Options& options) { return absl::StrCat((options.*in_force)()); }, "SIZE"};
+}
+
 OptionValue BooleanValue(bool Options::* field) {
   return {[=](std::string_view text, Options& options) {
             LAPSE_ASSIGN_OR_RETURN(options.*field, ReadBoolean(text));

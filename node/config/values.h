@@ -38,6 +38,9 @@ OptionValue ClampedValue(int64_t Options::* field, int64_t min, int64_t max);
 // As IntegerValue, for an option whose `max` older versions of Redis lack.
 OptionValue CappedValue(int64_t Options::* field, int64_t min, int64_t max);
 OptionValue BytesValue(int64_t Options::* field, int64_t min, int64_t max);
+// One whose default follows from other options. `in_force` gives the value either way.
+OptionValue BytesValue(std::optional<int64_t> Options::* field,
+                       int64_t (Options::*in_force)() const);
 OptionValue BooleanValue(bool Options::* field);
 // One whose default follows from other options. `in_force` gives the value either way.
 OptionValue BooleanValue(std::optional<bool> Options::* field, bool (Options::*in_force)() const);

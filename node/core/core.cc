@@ -101,7 +101,7 @@ void Core::Apply(const Options& options) {
   applier_.faults().SetDelay(absl::Milliseconds(options.replica_apply_delay_ms));
   applier_.relay().set_limit_bytes(options.relayed_message_bytes);
   spdlog::set_level(LevelOf(options.log_level));
-  store_.SetEviction({.limit_bytes = options.max_memory_bytes,
+  store_.SetEviction({.limit_bytes = options.max_memory_bytes(),
                       .policy = options.eviction_policy,
                       .samples = options.eviction_samples,
                       .pool = options.eviction_pool,

@@ -221,7 +221,7 @@ void AddResources(Node& node, Families& out) {
   out.Gauge("memory_used_bytes", "The memory that is compared with the limit.")
       .With(node.store().used_bytes());
   out.Gauge("memory_limit_bytes", "The option maxmemory. 0 is no limit.")
-      .With(node.options().max_memory_bytes);
+      .With(node.options().max_memory_bytes());
   out.Gauge("memory_resident_bytes", "The resident memory of the process.").With(ResidentBytes());
   out.Gauge("log_size_bytes", "The size of the log and its snapshot.")
       .With(node.journal().snapshot_bytes() + log.files().end().byte - start_byte);

@@ -81,7 +81,7 @@ v1::ActivityResponse ReportActivity(Node& node, const Recorder& recorder, absl::
   *report.mutable_header() = report.status().header();
   report.set_ready(CheckReady(node).ok());
   const Options options = node.options();
-  report.set_memory_limit_bytes(options.max_memory_bytes);
+  report.set_memory_limit_bytes(options.max_memory_bytes());
   if (options.primary && !options.primary->host.empty()) {
     v1::Neighbour& upstream = *report.mutable_upstream();
     upstream.set_address(node.links().upstream().AddressOf(*options.primary));

@@ -8,6 +8,8 @@ import pytest
 
 from harness.certificates import Authority
 from harness.cli import Cli
+from harness.container import ContainedNode
+from harness.images import docker_obstacle
 from harness.node import Node
 from harness.paths import ROOT
 
@@ -28,6 +30,15 @@ def new_node(stack, tmp_path):
     """Makes nodes that are not yet started, and stops them after the test."""
     numbers = itertools.count(1)
     return lambda: Node(stack, tmp_path / f"node-{next(numbers)}")
+
+
+@pytest.fixture
+def new_contained_node(stack, tmp_path):
+    """As `new_node`, with the limits of `ContainedNode`. Mark the test `release_only`."""
+    if obstacle := docker_obstacle():
+        pytest.skip(obstacle)
+    numbers = itertools.count(1)
+    return lambda **limits: ContainedNode(stack, tmp_path / f"contained-{next(numbers)}", **limits)
 
 
 @pytest.fixture

@@ -114,8 +114,8 @@ void Memory(Report& report) {
   report.Add("number_of_cached_scripts", report.node.scripts().cached_scripts());
   report.Add("used_memory_peak", store.peak_bytes());
   report.Add("used_memory_peak_human", HumanBytes(store.peak_bytes()));
-  report.Add("maxmemory", report.options.max_memory_bytes);
-  report.Add("maxmemory_human", HumanBytes(report.options.max_memory_bytes));
+  report.Add("maxmemory", report.options.max_memory_bytes());
+  report.Add("maxmemory_human", HumanBytes(report.options.max_memory_bytes()));
   report.Add("maxmemory_policy", FindOption("maxmemory-policy")->value.format(report.options));
   report.Add("mem_fragmentation_ratio",
              absl::StrFormat("%.2f", static_cast<double>(resident) / std::max<double>(used, 1)));

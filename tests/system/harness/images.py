@@ -74,12 +74,19 @@ def docker(*words: str | Path) -> str:
     return result.stdout.strip()
 
 
-def obstacle() -> str | None:
-    """Why images cannot be built here, if they cannot."""
+def docker_obstacle() -> str | None:
+    """Why containers cannot run here, if they cannot."""
     if not shutil.which("docker"):
         return "Docker is not installed"
     if subprocess.run(["docker", "version"], capture_output=True, check=False).returncode != 0:
         return "Docker does not answer"
+    return None
+
+
+def obstacle() -> str | None:
+    """Why images cannot be built here, if they cannot."""
+    if reason := docker_obstacle():
+        return reason
     if os.geteuid() != 0 and not docker("images", "--quiet", DEBIAN):
         return "debootstrap needs root"
     return None

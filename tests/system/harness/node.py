@@ -21,6 +21,8 @@ from harness.waiting import PATIENCE_S, wait_until
 class Node:
     """It keeps its ports and its directory across restarts."""
 
+    _USUAL_FLAGS: tuple[str, ...] = ("--io-threads", "2")
+
     def __init__(self, stack: ExitStack, home: Path) -> None:
         self.port = reserve_ports(stack)
         self.grpc_port = self.port + 1000
@@ -44,11 +46,10 @@ class Node:
         words = [str(flag) for flag in flags]
         if "--requirepass" in words:
             self.password = words[words.index("--requirepass") + 1]
-        # With the death signal, a test run that is killed leaves no node behind.
-        command = ["setpriv", "--pdeathsig", "KILL", str(LAPSED)]
+        command = self._program()
         if flags and isinstance(flags[0], Path):
             command.append(words.pop(0))
-        command += ["--io-threads", "2", "--port", str(self.port), "--dir", str(self.dir), *words]
+        command += [*self._USUAL_FLAGS, "--port", str(self.port), "--dir", str(self.dir), *words]
         with self._output.open("ab") as output:
             self._launched_at = output.tell()
             self.process = subprocess.Popen(
@@ -94,7 +95,7 @@ class Node:
         return code
 
     def stop(self, number: signal.Signals = signal.SIGTERM) -> int:
-        self.process.send_signal(number)
+        self._signal(number)
         self.thaw()
         return self.wait()
 
@@ -112,7 +113,7 @@ class Node:
         os.waitid(os.P_PID, self.process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
 
     def thaw(self) -> None:
-        self.process.send_signal(signal.SIGCONT)
+        self._signal(signal.SIGCONT)
 
     def redis(self, **options: Any) -> redis.Redis:
         """A RESP2 client that never retries."""
@@ -142,6 +143,13 @@ class Node:
     def output(self) -> str:
         """What the latest process has printed."""
         return self._output.read_bytes()[self._launched_at :].decode(errors="replace")
+
+    def _signal(self, number: signal.Signals) -> None:
+        self.process.send_signal(number)
+
+    def _program(self) -> list[str]:
+        # With the death signal, a test run that is killed leaves no node behind.
+        return ["setpriv", "--pdeathsig", "KILL", str(LAPSED)]
 
     def _stop_cleanly(self) -> None:
         """A sanitized build looks for leaks as it exits."""

@@ -115,7 +115,7 @@ def test_a_generic_command_gives_each_shape_of_reply(cache):
     assert cache.command("SET", "k", "v") == "OK"
     assert cache.command("mget", "k", "missing") == [b"v", None]
     assert cache.command("STRLEN", "k") == 1
-    assert cache.command("CONFIG", "GET", "maxmemory") == {b"maxmemory": b"0"}
+    assert cache.command("CONFIG", "GET", "databases") == {b"databases": b"16"}
     with pytest.raises(lapse.CommandError, match="unknown command 'nope'"):
         cache.command("nope")
     with pytest.raises(lapse.WrongTypeError):

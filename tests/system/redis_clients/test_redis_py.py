@@ -43,7 +43,7 @@ def test_it_connects_in_resp3_and_keeps_values_of_each_type(client):
     assert client.zrange("ranks", 0, -1, withscores=True) == [(b"a", 1.5), (b"b", 2.0)]
     assert client.zpopmax("ranks") == [(b"b", 2.0)]
     assert len(set(client.scan_iter(count=2))) == client.info()["db0"]["keys"] == 6
-    assert client.config_get("maxmemory") == {"maxmemory": "0"}
+    assert client.config_get("databases") == {"databases": "16"}
     with pytest.raises(redis.ResponseError, match="WRONGTYPE"):
         client.get("hash")
 
