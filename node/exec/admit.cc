@@ -33,7 +33,8 @@ bool ParkIfPaused(const Call& call) {
   return true;
 }
 
-// Commands such as COPY log far more than their own size, and a group is held in memory whole.
+// Commands such as SUNIONSTORE log far more than their own size, and a group is held in memory
+// whole.
 size_t MaxGroupBytes(const Core& core) {
   constexpr size_t kLeastBytes = size_t{256} << 20;
   return std::max(kLeastBytes, 2 * core.live_options().query_buffer_bytes);

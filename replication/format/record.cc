@@ -216,7 +216,10 @@ std::string Describe(const Change& change) {
   if (row.offset == EffectRow::kIndex) {
     absl::StrAppend(&text, " index=", change.offset, " count=", change.count);
   }
-  if (row.value != EffectRow::kNoValue) {
+  if (change.has_source()) {
+    absl::StrAppend(&text, " from db=", change.offset, " ",
+                    Quoted(change.source_key(), kKeyBytesShown));
+  } else if (row.value != EffectRow::kNoValue) {
     text += has_members ? DescribeMembers(change) : " " + Quoted(change.value);
   }
   if (row.offset == EffectRow::kByte) absl::StrAppend(&text, " offset=", change.offset);

@@ -30,7 +30,7 @@ void Replayer::StartAt(LogPlace place) {
 
 void Replayer::StartLoadingAt(LogPlace place) {
   loading_ = true;
-  next_chunk_hash_ = 0;
+  loaded_.Clear();
   Seek(place);
 }
 
@@ -101,27 +101,43 @@ const HashedKey& Replayer::TakeKey(std::span<const Record> rest) {
 }
 
 inline Transaction Replayer::Lock(std::span<const Record> group, const HashedKey& first_key) {
-  if (group.size() == 1 && group[0].change.has_key()) return {accessor_, first_key};
+  const Change& first = group[0].change;
+  if (group.size() == 1 && first.has_key() && !first.has_source()) return {accessor_, first_key};
   keys_.clear();
   for (const Record& record : group) {
     if (!record.change.has_key()) return {accessor_, kAllStripes};
     keys_.push_back(record.change.key);
+    if (record.change.has_source()) keys_.push_back(record.change.source_key());
   }
   return {accessor_, KeyList{keys_}};
+}
+
+// A value that the group renames or copies may be edited under its new name.
+inline bool Replayer::EditsPinned(Transaction& transaction, std::span<const Record> group) const {
+  const auto is_pinned = [&](uint32_t database, std::string_view key) {
+    return database < store_.databases() && transaction.Find(database, key, Lookup::kPeek).pinned();
+  };
+  bool copies_pinned = false;
+  for (const Record& record : group) {
+    const Change& change = record.change;
+    if (change.edits_in_place()) {
+      if (copies_pinned || is_pinned(change.database, change.key)) return true;
+    } else if (change.has_source() && is_pinned(change.source_database(), change.source_key())) {
+      copies_pinned = true;
+    }
+  }
+  return false;
 }
 
 inline absl::StatusOr<bool> Replayer::ApplyGroup(std::span<const Record> group,
                                                  const HashedKey& first_key) {
   Transaction transaction = Lock(group, first_key);
-  const auto edits_pinned = [&](const Record& record) {
-    const Change& change = record.change;
-    return change.edits_in_place() && change.database < store_.databases() &&
-           transaction.Find(change.database, change.key, Lookup::kPeek).pinned();
-  };
-  if (waits_for_pins_ && std::ranges::any_of(group, edits_pinned)) return false;
+  if (waits_for_pins_ && EditsPinned(transaction, group)) return false;
   accessor_.set_announces(announces_ && !loading());
   for (const Record& record : group) {
-    if (IsLoaded(record.change) && !ApplyChange(transaction, record.change)) {
+    const bool fits = loading() ? ApplyWhileLoading(transaction, record.change)
+                                : ApplyChange(transaction, record.change);
+    if (!fits) {
       loading_ = true;  // Before the stripes are released, so that no one sees half a group.
       return ApplyError(record.change);
     }
@@ -133,7 +149,7 @@ inline absl::StatusOr<bool> Replayer::ApplyGroup(std::span<const Record> group,
 absl::Status Replayer::ApplyChunk(const Frame& frame) {
   const FrameHeader& header = frame.header;
   const bool is_chunk = header.kind == FrameKind::kChunkPart || header.kind == FrameKind::kChunkEnd;
-  if (!is_chunk || !loading() || header.detail < next_chunk_hash_) {
+  if (!is_chunk || !loading() || header.detail < loaded_.next_hash()) {
     return absl::DataLossError("a snapshot's frames are out of order");
   }
   LAPSE_RETURN_IF_ERROR(ApplyLog(header.sequence, SIZE_MAX).status());
@@ -144,20 +160,41 @@ absl::Status Replayer::ApplyChunk(const Frame& frame) {
   LAPSE_RETURN_IF_ERROR(DecodeBatch(frame.payload(), chunk_records_));
   accessor_.set_announces(false);
   Transaction transaction(accessor_, kAllStripes);
+  const bool awaits_late_keys = loaded_.CountLate() > 0;
   for (const Record& record : chunk_records_) {
     const Change& change = record.change;
     if (!change.has_key() || !ApplyChange(transaction, change)) return ApplyError(change);
+    if (awaits_late_keys) loaded_.Follow(change, store_.hasher()(change.key));
   }
-  if (header.kind == FrameKind::kChunkEnd) {
-    next_chunk_hash_ = header.detail + 1;
-    loading_ = header.detail != UINT64_MAX;
+  if (header.kind != FrameKind::kChunkEnd) return absl::OkStatus();
+  const bool is_last = header.detail == UINT64_MAX;
+  if (is_last && loaded_.CountLate() > 0) {
+    return absl::DataLossError("the snapshot lacks a key that was renamed or copied meanwhile");
   }
+  loaded_.ExtendThrough(header.detail);
+  loading_ = !is_last;
   return absl::OkStatus();
 }
 
-// A later chunk already holds the effect of a record whose key is not yet in.
-bool Replayer::IsLoaded(const Change& change) const {
-  return !loading() || !change.has_key() || store_.hasher()(change.key) < next_chunk_hash_;
+// A later frame already holds the effect of a record whose key is not yet in.
+bool Replayer::ApplyWhileLoading(Transaction& transaction, const Change& change) {
+  if (!change.has_key()) {
+    loaded_.Follow(change, 0);
+    return ApplyChange(transaction, change);
+  }
+  const uint64_t hash = store_.hasher()(change.key);
+  if (hash >= loaded_.next_hash()) return true;
+  if (change.highest_database() >= store_.databases()) return false;
+  const bool was_in = loaded_.Covers(change.database, change.key, hash);
+  loaded_.Follow(change, hash);
+  if (loaded_.Covers(change.database, change.key, hash)) {
+    return (!was_in && change.effect == Effect::kDelete) || ApplyChange(transaction, change);
+  }
+  // The key is late, and what it held before is of no more use.
+  if (Item old = transaction.Find(change.database, change.key, Lookup::kPeek)) {
+    transaction.Erase(old);
+  }
+  return true;
 }
 
 absl::Status Replayer::ApplyError(const Change& change) const {

@@ -15,6 +15,7 @@
 #include "replication/format/record.h"
 #include "replication/log/log_files.h"
 #include "storage/keyspace/lookahead.h"
+#include "storage/keyspace/snapshot_coverage.h"
 #include "storage/keyspace/transaction.h"
 
 namespace lapse {
@@ -66,7 +67,9 @@ class Replayer {
   Transaction Lock(std::span<const Record> group, const HashedKey& first_key);
   // Requires: `rest` is not empty, and begins at next_record_.
   const HashedKey& TakeKey(std::span<const Record> rest);
-  bool IsLoaded(const Change& change) const;
+  bool EditsPinned(Transaction& transaction, std::span<const Record> group) const;
+  // As ApplyChange(), for as much of the change as concerns the keys that are loaded.
+  bool ApplyWhileLoading(Transaction& transaction, const Change& change);
   absl::Status ApplyError(const Change& change) const;
 
   Store& store_;
@@ -75,7 +78,7 @@ class Replayer {
   const LogFiles& files_;
   std::atomic<bool> loading_ = false;
   std::atomic<uint64_t> applied_sequence_ = 0;
-  uint64_t next_chunk_hash_ = 0;  // While loading, keys with lower hashes are in.
+  SnapshotCoverage loaded_{store_};  // While loading, the keys that are in.
 
   bool waits_for_pins_ = false;
   bool announces_ = false;

@@ -8,6 +8,8 @@
 #include "common/byte_buffer.h"
 #include "replication/format/frame.h"
 #include "replication/snapshot/applied_state.h"
+#include "storage/keyspace/locked_stripes.h"
+#include "storage/keyspace/snapshot_coverage.h"
 #include "storage/keyspace/store.h"
 #include "storage/table/change.h"
 #include "storage/table/object.h"
@@ -16,16 +18,16 @@ namespace lapse {
 
 // Copies a store that is in use, one short interval of hashes at a time. Each
 // chunk is true of its own sequence, and a Replayer merges them with the log.
+// Before the last chunk it adds the keys that are late (see SnapshotCoverage).
+//
+// A thread that holds a stripe may neither write a frame nor destroy it.
 class SnapshotWriter {
  public:
   explicit SnapshotWriter(const AppliedState& applied)
       : store_(applied.store()), applied_(applied) {}
   SnapshotWriter(const SnapshotWriter&) = delete;
   SnapshotWriter& operator=(const SnapshotWriter&) = delete;
-  ~SnapshotWriter() {
-    pinned_.clear();
-    applied_.log().signals().Signal(WaitReason::kPin);
-  }
+  ~SnapshotWriter();
 
   // Appends one frame to `out`. Requires: not done().
   void WriteFrame(ByteBuffer& out);
@@ -48,7 +50,15 @@ class SnapshotWriter {
     uint64_t cursor = 0;
   };
 
-  void CopyChunk(ByteBuffer& out);
+  void CopyNext(ByteBuffer& out);
+  // False, with nothing copied, if the chunk is the last and so needs all stripes.
+  bool TryCopyInnerChunk(ByteBuffer& out);
+  void CopyChunk(const LockedStripes& locked, uint64_t last_hash, ByteBuffer& out);
+  // Copies some, and says whether they were all. Requires: all stripes.
+  bool CopyLateKeys(const LockedStripes& locked, ByteBuffer& out);
+  void CopyEntry(uint32_t database, const Entry& entry, ByteBuffer& out);
+  // Requires: all stripes.
+  void StopFollowing();
   // Each says whether that was the last piece.
   bool WriteStringPiece(Pinned& pinned, ByteBuffer& out);
   bool WriteCollectionPiece(Pinned& pinned, ByteBuffer& out);
@@ -56,8 +66,12 @@ class SnapshotWriter {
 
   Store& store_;
   const AppliedState& applied_;
-  uint64_t next_hash_ = 0;
+  SnapshotCoverage written_{store_};
+  bool following_ = false;  // Whether the store shows its changes to `written_`.
+  size_t late_keys_per_round_ = 256;
+  size_t late_keys_before_round_ = SIZE_MAX;  // As of the last round.
   FrameHeader chunk_;
+  bool copied_chunk_ = false;  // Or else late keys alone.
   std::vector<Pinned> pinned_;
 };
 

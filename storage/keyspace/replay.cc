@@ -11,15 +11,34 @@ bool HasWholeMembers(const Change& change) {
   return change.type != ValueType::kString && IsWellFormed(change.packed_as(), change.value);
 }
 
-bool ApplyPut(Transaction& transaction, Item& item, const Change& change) {
+bool ApplyCopy(Transaction& transaction, Item& item, const Change& change) {
+  if (change.source_database() == change.database && change.source_key() == change.key)
+    return false;
+  const Item source =
+      transaction.Find(change.source_database(), change.source_key(), Lookup::kPeek);
+  if (!source || source.type() != change.type || source.deadline_ms() != change.deadline_ms) {
+    return false;
+  }
+  // As it was logged, since a snapshot of this store must see what its reader will.
+  transaction.PutCopyByName(item, source);
+  return true;
+}
+
+bool ApplyWholeValue(Transaction& transaction, Item& item, const Change& change) {
   const bool new_deadline = transaction.announces() && change.deadline_ms != kNoDeadline &&
                             change.deadline_ms != item.deadline_ms();
-  if (change.type == ValueType::kString) {
+  const bool is_string = change.type == ValueType::kString;
+  if (change.effect == Effect::kCopy) {
+    if (!ApplyCopy(transaction, item, change)) return false;
+  } else if (is_string) {
     transaction.PutString(item, change.value, change.deadline_ms);
-    transaction.Announce(EventClass::kString, "set", item);
   } else {
     if (change.value.empty() || !HasWholeMembers(change)) return false;
     transaction.PutCollection(item, change.type, change.value, change.deadline_ms);
+  }
+  if (is_string) {
+    transaction.Announce(EventClass::kString, "set", item);
+  } else {
     transaction.Announce(EventClass::kGeneric, "restore", item);
   }
   if (new_deadline) transaction.Announce(EventClass::kGeneric, "expire", item);
@@ -66,7 +85,8 @@ bool ApplyChange(Transaction& transaction, const Change& change) {
       change.has_key() ? transaction.Find(change.database, change.key, Lookup::kWrite) : Item();
   switch (change.effect) {
     case Effect::kPut:
-      return ApplyPut(transaction, item, change);
+    case Effect::kCopy:
+      return ApplyWholeValue(transaction, item, change);
     case Effect::kPatch:
       if (!item || item.type() != ValueType::kString) return false;
       transaction.Patch(item, change.offset, change.value);

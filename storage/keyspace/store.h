@@ -25,6 +25,8 @@
 
 namespace lapse {
 
+class SnapshotCoverage;
+
 // What a lookup does with a key that is past its deadline.
 enum class DuePolicy : uint8_t {
   kExpire,  // Removes it. Only under this policy does active expiry run.
@@ -147,6 +149,9 @@ class Store {
   // From now on `listener` hears of the events whose EventClass is among `classes`.
   void SetEventListener(uint16_t classes, KeyEventListener listener);
 
+  // Those of the snapshots being written, which follow every change. Requires: all stripes.
+  std::vector<SnapshotCoverage*>& snapshots() { return snapshots_; }
+
   // It takes an Evictor to act on them.
   void SetEviction(const EvictionSettings& settings);
   MemoryLimit& limit() { return limit_; }
@@ -192,6 +197,7 @@ class Store {
   std::atomic<bool> takes_writes_ = true;
   EvictionSettings eviction_;
   uint16_t event_classes_ = 0;
+  std::vector<SnapshotCoverage*> snapshots_;
   KeyEventListener event_listener_;
   uint64_t resets_ = 0;
 

@@ -7,6 +7,7 @@
 
 #include "common/byte_buffer.h"
 #include "common/check.h"
+#include "storage/keyspace/snapshot_coverage.h"
 #include "storage/table/large_string.h"
 #include "storage/values/collection.h"
 
@@ -16,6 +17,9 @@ namespace {
 // Past either the listener hears at once, since a script can look up missing keys without end.
 constexpr size_t kMaxHeldEvents = 1024;
 constexpr size_t kMaxHeldKeyBytes = 1024;
+
+// Up to here a value costs the log about as much as a name, and can never be late for a snapshot.
+constexpr size_t kMaxCopiedByValueBytes = 128;
 
 // Well below the size at which it was unpacked, so that the two do not take turns.
 constexpr size_t kRepackedMembers = kMaxPackedMembers / 4;
@@ -169,7 +173,8 @@ void Transaction::Write(Item& item, const Payload& value, int64_t deadline_ms) {
   EndChange(part, std::move(garbage));
 }
 
-void Transaction::Report(const Change& change) {
+void Transaction::Report(const Change& change, uint64_t hash) {
+  for (SnapshotCoverage* snapshot : store_.snapshots_) snapshot->Follow(change, hash);
   if (accessor_.sink_ == nullptr) return;
   accessor_.sink_->Add(change);
   reported_ = true;
@@ -179,7 +184,7 @@ void Transaction::Report(const Item& item, Change&& change) {
   change.database = item.database_;
   change.key = item.key_;
   if (change.effect != Effect::kDelete) NoteWrite(item);
-  Report(change);
+  Report(change, item.hash_);
 }
 
 void Transaction::CountWrite(KeyId key) {
@@ -196,14 +201,19 @@ void Transaction::ChangeObject(Item& item, absl::FunctionRef<void()> change) {
   EndChange(part, {});
 }
 
-void Transaction::PutString(Item& item, std::string_view value, int64_t deadline_ms) {
-  Report(item, {.effect = Effect::kPut, .value = value, .deadline_ms = deadline_ms});
+[[gnu::always_inline]] inline void Transaction::WriteString(Item& item, std::string_view value,
+                                                            int64_t deadline_ms) {
   if (Entry::FitsUnboxed(item.key_, value.size())) {
     if (!TryOverwrite(item, value, deadline_ms)) Write(item, {.bytes = value}, deadline_ms);
   } else {
     brief_ = false;
     Write(item, {.object = accessor_.adoptable_.StringOf(value).Release()}, deadline_ms);
   }
+}
+
+void Transaction::PutString(Item& item, std::string_view value, int64_t deadline_ms) {
+  Report(item, {.effect = Effect::kPut, .value = value, .deadline_ms = deadline_ms});
+  WriteString(item, value, deadline_ms);
 }
 
 void Transaction::Patch(Item& item, size_t offset, std::string_view bytes) {
@@ -262,25 +272,52 @@ void Transaction::PutCollection(Item& item, ValueType type, std::string_view mem
                                 int64_t deadline_ms) {
   Report(item,
          {.effect = Effect::kPut, .value = members, .deadline_ms = deadline_ms, .type = type});
+  WriteCollection(item, type, members, deadline_ms);
+}
+
+void Transaction::WriteCollection(Item& item, ValueType type, std::string_view members,
+                                  int64_t deadline_ms) {
   if (!TryPack(item, type, members, deadline_ms)) Write(item, Box(type, members), deadline_ms);
 }
 
 void Transaction::PutCopy(Item& target, const Item& source) {
   const Payload value = source.value();
-  const int64_t deadline_ms = source.deadline_ms();
-  const bool is_string = value.type == ValueType::kString;
-  if (value.object == nullptr) {
-    return is_string ? PutString(target, value.bytes, deadline_ms)
-                     : PutCollection(target, value.type, value.bytes, deadline_ms);
+  if (source.boxed() || value.bytes.size() > kMaxCopiedByValueBytes) {
+    return PutCopyByName(target, source);
   }
-  const std::string members = is_string ? "" : CollectionOf(value.object).PackAll();
   Report(target, {.effect = Effect::kPut,
-                  .value = is_string ? source.string() : members,
-                  .deadline_ms = deadline_ms,
+                  .value = value.bytes,
+                  .deadline_ms = source.deadline_ms(),
                   .type = value.type});
+  WriteCopy(target, source);
+}
+
+void Transaction::PutCopyByName(Item& target, const Item& source) {
+  Report(target, {.effect = Effect::kCopy,
+                  .value = source.key_,
+                  .deadline_ms = source.deadline_ms(),
+                  .offset = source.database_,
+                  .type = source.type()});
+  WriteCopy(target, source);
+}
+
+void Transaction::WriteCopy(Item& target, const Item& source) {
+  const Payload value = source.value();
+  const int64_t deadline_ms = source.deadline_ms();
+  if (value.object == nullptr) {
+    return value.type == ValueType::kString
+               ? WriteString(target, value.bytes, deadline_ms)
+               : WriteCollection(target, value.type, value.bytes, deadline_ms);
+  }
   // The keys share the object until one of them changes.
   if (target.value().object != value.object) ObjectRef::Share(value.object).Release();
   Write(target, value, deadline_ms);
+}
+
+void Transaction::Rename(Item& source, Item& target) {
+  PutCopy(target, source);
+  target.entry_->set_mark(source.mark());
+  Erase(source);
 }
 
 size_t Transaction::AddMembers(Item& item, ValueType type, std::string_view members) {

@@ -173,8 +173,13 @@ class Transaction : public LockedStripes {
   // For a key that is given a deadline which has passed.
   void ExpireNow(Item& item);
 
-  // Gives `target` the value and deadline of `source`, which is another key and exists.
+  // Gives `target` the value and deadline of `source`, which is another key and exists. It takes
+  // constant time, and logs the source's name unless the value is as short.
   void PutCopy(Item& target, const Item& source);
+  // The same, logged by name however short the value is.
+  void PutCopyByName(Item& target, const Item& source);
+  // PutCopy(), after which it removes `source`. Eviction goes on counting it as the same key.
+  void Rename(Item& source, Item& target);
 
   // For collections. Members and items are given packed, and must not lie in
   // the key's own value. A collection is made by its first member, and removed
@@ -223,10 +228,13 @@ class Transaction : public LockedStripes {
   void EndChange(const DatabasePart& part, ObjectRef garbage);
   bool TryOverwrite(const Item& item, std::string_view value, int64_t deadline_ms);
   void Write(Item& item, const Payload& value, int64_t deadline_ms);
+  void WriteString(Item& item, std::string_view value, int64_t deadline_ms);
+  void WriteCollection(Item& item, ValueType type, std::string_view members, int64_t deadline_ms);
+  void WriteCopy(Item& target, const Item& source);
   void Remove(Item& item, DeleteReason reason, int64_t deadline_ms);
   // Requires: the item's object is not shared.
   void ChangeObject(Item& item, absl::FunctionRef<void()> change);
-  void Report(const Change& change);
+  void Report(const Change& change, uint64_t hash = 0);
   void Report(const Item& item, Change&& change);
   void TidyParts();
   void PublishEarliest(size_t stripe, const DatabasePart& part);

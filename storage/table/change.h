@@ -36,9 +36,14 @@ struct Change {
 
   bool has_key() const { return RowOf(effect).target < EffectRow::kDatabase; }
   bool edits_in_place() const { return RowOf(effect).target == EffectRow::kPartOfValue; }
+  // Whether it takes its value from another key.
+  bool has_source() const { return RowOf(effect).value == EffectRow::kSourceKey; }
+  std::string_view source_key() const { return value; }
+  uint32_t source_database() const { return static_cast<uint32_t>(offset); }
   uint64_t highest_database() const {
-    return offset > database && RowOf(effect).target == EffectRow::kTwoDatabases ? offset
-                                                                                 : database;
+    const bool second_is_higher =
+        offset > database && (RowOf(effect).target == EffectRow::kTwoDatabases || has_source());
+    return second_is_higher ? offset : database;
   }
   // How the members in `value` are packed. Names alone are packed as a set's are.
   ValueType packed_as() const {

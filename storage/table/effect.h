@@ -21,6 +21,7 @@ enum class Effect : uint8_t {
   kSplice = 9,
   kRemoveEqual = 10,
   kSwapDatabases = 11,
+  kCopy = 12,
 };
 
 // All that decoding, locking, dumps and the change feed know of an effect.
@@ -36,7 +37,8 @@ struct EffectRow {
     kAllDatabases,
   };
   // What a record's `value` holds. kWhole is bytes for a string, and members for other types.
-  enum Value : uint8_t { kNoValue, kBytes, kWhole, kMembers, kNames };
+  // kSourceKey names a key of the database in `offset`.
+  enum Value : uint8_t { kNoValue, kSourceKey, kBytes, kWhole, kMembers, kNames };
   // What a record's `offset` is within the value. An index comes with a `count`.
   enum Offset : uint8_t { kNoOffset, kByte, kIndex };
 
@@ -64,6 +66,7 @@ inline constexpr auto kEffects = [] {
       {Effect::kSplice, kPartOfValue, kMembers, kIndex, 1, "SPLICE"},
       {Effect::kRemoveEqual, kPartOfValue, kMembers, kIndex, 1, "REMOVE-EQUAL"},
       {Effect::kSwapDatabases, kTwoDatabases, kNoValue, kNoOffset, 1, "SWAPDB"},
+      {Effect::kCopy, kWholeValue, kSourceKey, kNoOffset, 3, "COPY"},
   });
 }();
 

@@ -93,6 +93,15 @@ TEST_F(ChangeFeedTest, TellsOfEachChangeUnderThePrefixFromNowOn) {
   EXPECT_OK(watcher.status);
 }
 
+TEST_F(ChangeFeedTest, TellsOfARenameByNameAsOfOneByValue) {
+  primary_.Run({"SET", "a", std::string(10'000, 'v'), "PX", "100"});
+  Watcher watcher(primary_, "");
+  primary_.Run({"RENAME", "a", "b"});
+  primary_.Run({"COPY", "b", "c", "DB", "1"});
+  EXPECT_THAT(watcher.Drain(), ElementsAre("WRITTEN b", "DELETED a"));
+  EXPECT_EQ(watcher.events.at(0).deadline_unix_ms(), clock_.UnixMillis() + 100);
+}
+
 TEST_F(ChangeFeedTest, KeepsToItsDatabase) {
   Watcher watcher(primary_, "", {}, 3);
   primary_.Run({"SET", "k", "v"});

@@ -91,6 +91,7 @@ TEST(RecordTest, EnumsHaveTheNumbersOfLogProto) {
   EXPECT_TRUE(same(Effect::kFlushDatabase, v1::EFFECT_FLUSH_DATABASE));
   EXPECT_TRUE(same(Effect::kFlushAll, v1::EFFECT_FLUSH_ALL));
   EXPECT_TRUE(same(Effect::kSwapDatabases, v1::EFFECT_SWAP_DATABASES));
+  EXPECT_TRUE(same(Effect::kCopy, v1::EFFECT_COPY));
   EXPECT_TRUE(same(DeleteReason::kClient, v1::DELETE_REASON_CLIENT));
   EXPECT_TRUE(same(DeleteReason::kExpired, v1::DELETE_REASON_EXPIRED));
   EXPECT_TRUE(same(DeleteReason::kEvicted, v1::DELETE_REASON_EVICTED));
@@ -152,6 +153,7 @@ TEST(RecordTest, IsDescribedWithTheFieldsThatItsEffectUses) {
   EXPECT_EQ(described(Effect::kRemove, ValueType::kHash), R"(REMOVE db=0 "k" type=hash "v")");
   EXPECT_EQ(described(Effect::kSplice, ValueType::kList),
             R"(SPLICE db=0 "k" type=list index=2 count=3 "v")");
+  EXPECT_EQ(described(Effect::kCopy), R"(COPY db=0 "k" from db=2 "\x01v")");
   EXPECT_EQ(described(Effect::kFlushDatabase), "FLUSHDB db=0");
   EXPECT_EQ(described(Effect::kSwapDatabases), "SWAPDB db=0 db=2");
   EXPECT_EQ(described(Effect::kFlushAll), "FLUSHALL");

@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/check.h"
 #include "common/text.h"
+#include "storage/keyspace/snapshot_coverage.h"
 #include "storage/keyspace/walks.h"
 
 namespace lapse {
@@ -50,6 +51,12 @@ Keyspace ContentsOf(Store& store) {
     });
   }
   return contents;
+}
+
+bool HasLateKeys(Store& store) {
+  const LockedStripes locked(store, kAllStripes);
+  return std::ranges::any_of(store.snapshots(),
+                             [](const SnapshotCoverage* one) { return one->CountLate() > 0; });
 }
 
 testing::AssertionResult SameKeyspace(const Keyspace& actual, const Keyspace& expected) {

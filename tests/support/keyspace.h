@@ -27,6 +27,9 @@ using Keyspace = std::map<std::pair<uint32_t, std::string>, StoredValue>;
 // Due keys are included, and none is removed.
 Keyspace ContentsOf(Store& store);
 
+// Whether a snapshot that is being written has yet to add a key that it had passed.
+bool HasLateKeys(Store& store);
+
 // Names the first difference, where EXPECT_EQ would print both maps.
 testing::AssertionResult SameKeyspace(const Keyspace& actual, const Keyspace& expected);
 

@@ -91,7 +91,7 @@ FLUSHALL:
 """
 
 # What a replica makes of the records of these commands.
-REPLICA_EVENTS = """
+REPLICA_EVENTS = f"""
 SET s 1 EX 100: set expire
 INCR s: set
 APPEND s x: setrange
@@ -100,6 +100,10 @@ EXPIRE s 0: expired
 HINCRBY h a 1: hset
 RENAME h g: restore/g del
 HDEL g a: del
+SET long {"v" * 10_000} EX 100: set expire
+RENAME long moved: set/moved expire/moved del
+SADD wide {"v" * 10_000}: sadd
+MOVE wide 1: restore/wide@1 del
 RPUSH l a b c d: rpush
 LPUSH l z: lpush
 LINSERT l AFTER a x: linsert

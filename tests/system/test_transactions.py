@@ -289,9 +289,29 @@ def test_growth_inside_one_is_bounded_by_maxmemory(wire):
 @pytest.mark.release_only
 def test_what_one_logs_is_bounded(wire):
     wire("CONFIG SET client-query-buffer-limit 1mb", f"SETRANGE a {64 * MEGABYTE} v")
-    replies = wire.transact(*["COPY a b REPLACE"] * 100)
-    assert replies[:4] == [1] * 4
+    replies = wire.transact(*["BITOP NOT b a"] * 100)
+    assert replies[:4] == [64 * MEGABYTE + 1] * 4
     assert all(reply.startswith("-TOOBIG the transaction has logged") for reply in replies[4:])
+
+
+def test_renames_of_a_large_value_cost_next_to_nothing_on_either_node(primary, replica, wire):
+    def costs(node):
+        log_bytes = sum(file.stat().st_size for file in node.dir.glob("log-*"))
+        return log_bytes, node.peak_resident_bytes()
+
+    wire(f"SETRANGE k0 {20 * MEGABYTE} v")
+    replica.catch_up(primary)
+    before = [costs(node) for node in (primary, replica)]
+    assert wire.transact(*(f"RENAME k{i} k{i + 1}" for i in range(100))) == ["+OK"] * 100
+    assert wire.transact("MOVE k100 1", "SELECT 1", "COPY k100 copy DB 0") == [1, "+OK", 1]
+    replica.catch_up(primary)
+    for node, (log_bytes, peak_bytes) in zip((primary, replica), before, strict=True):
+        assert 0 < costs(node)[0] - log_bytes < 10_000
+        assert costs(node)[1] - peak_bytes < 10 * MEGABYTE
+    assert replica.call("AdminService/Verify").differing_intervals == 0
+    for node in (replica, primary.restart(signal.SIGKILL)):
+        assert node.run("KEYS", "*") == [b"copy"]
+        assert node.run("GETRANGE", "copy", 20 * MEGABYTE - 1, -1) == b"\0v"
 
 
 def test_swapdb_reaches_the_log_replicas_and_a_restart(new_node, primary, replica, wire):

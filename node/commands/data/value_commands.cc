@@ -13,8 +13,7 @@ constexpr std::string_view kSameKey = "ERR source and destination objects are th
 
 void Transfer(const Call& call, Item& source, Item& target, std::string_view from_event,
               std::string_view to_event) {
-  call.transaction->PutCopy(target, source);
-  call.transaction->Erase(source);
+  call.transaction->Rename(source, target);
   call.Announce(EventClass::kGeneric, from_event, source);
   call.Announce(EventClass::kGeneric, to_event, target);
 }
@@ -139,12 +138,12 @@ using enum Command::Flag;
 
 constexpr auto kValueCommands = std::to_array<Command>({
     {"rename", 3, kWrite, kFirstTwo, Rename<true>, "source target",
-     "Moves a value and its deadline to another key. The whole value is logged."},
+     "Moves a value and its deadline to another key, in constant time."},
     {"renamenx", 3, kWrite, kFirstTwo, Rename<false>, "source target",
      "RENAME, if the target is missing.", kFast},
     {"move", 3, kWrite, kFirst, Move, "key database", "RENAMENX to another database.", kFast},
     {"copy", -3, kGrow, kSourceAndSecond, Copy, "source target [DB database] [REPLACE]",
-     "Copies a value and its deadline. The whole value is logged."},
+     "Copies a value and its deadline, in constant time."},
     {"object", -2, kRead, kSecond, BySubcommand, "ENCODING|IDLETIME|FREQ|REFCOUNT key",
      "Tells how a key is stored and used, without using it.", 0, Command::Group::kGeneric,
      kObjectSubcommands},

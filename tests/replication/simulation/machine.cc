@@ -60,6 +60,10 @@ void Machine::Check() {
   if (std::exchange(was_syncing_, syncing) && !syncing) survives_power_loss_ = {};
   run_.Require(node_->applier().error().ok(), name_, "cannot apply its log");
   if (node_->loading()) return;
+  if (HasLateKeys(node_->store())) {
+    run_.Count(name_, upstream_ == nullptr ? "rename behind a primary's snapshot"
+                                           : "rename behind a replica's snapshot");
+  }
   Fingerprint data = FingerprintOf(node_->store());
   const Place now = place();
   if (chronicled_ && now.sequence > chronicled_->sequence) {

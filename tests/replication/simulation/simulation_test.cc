@@ -35,6 +35,7 @@ constexpr std::array kReplicationEvents{
     "cycle found", "wipe refused", "kill", "power loss", "unsynced writes lost", "failed start",
     "restart with appendonly no", "full disk", "failing fsync", "failed fsync healed", "clock jump",
     "compaction", "compaction in slices", "failed compaction", "rotation", "log trimmed",
+    "rename behind a primary's snapshot", "rename behind a replica's snapshot",
     "unnamed backlog trimmed", "verification under faults", "planned promotion",
     "unplanned promotion", "role kept over a restart", "promotion during a full sync", "demotion", "failed change of role"};
 constexpr std::array kFailoverEvents{
@@ -55,6 +56,7 @@ constexpr std::array kFailoverEvents{
     "etcd outage in which leases lapse", "lease revoked early", "answer of etcd lost",
     "failed commit made late", "commit refused", "renewal by a deposed leader", "failing disk",
     "sequence of faults", "backlog overrun", "full sync of a listed replica broken off",
+    "rename behind a primary's snapshot",
     "late commits", "fault during a commit", "hung disk", "stalled applier",
     "disk hangs throughout an election", "disk of the winner hangs"};
 // clang-format on

@@ -13,6 +13,7 @@ constexpr std::array kWrites{
     "MSET k value k value k value", "APPEND k value", "SETRANGE k n value", "INCR COUNTER",
     "DEL any any", "UNLINK any", "GETEX k PX ttl", "PEXPIRE any ttl", "PEXPIRE any ttl",
     "PERSIST any", "RENAME k k", "RENAME z z", "COPY h h REPLACE DB db", "MOVE any db", "SELECT db",
+    "RENAME k k", "COPY k k REPLACE DB db", "RENAMENX l l", "RENAME s s",
     "HSET h pairs", "HDEL h names", "HINCRBY h COUNT n",
     "SADD s names", "SREM s names", "SPOP s n", "SMOVE s s n", "SUNIONSTORE s s s",
     "RPUSH l names", "LPOP l n", "LMOVE l l LEFT RIGHT", "LSET l 0 n", "LREM l 2 n", "LTRIM l 1 -2",

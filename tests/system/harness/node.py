@@ -140,6 +140,10 @@ class Node:
     def info(self) -> Any:
         return self.run("INFO")
 
+    def peak_resident_bytes(self) -> int:
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(status.split("VmHWM:")[1].split()[0]) * 1024
+
     def output(self) -> str:
         """What the latest process has printed."""
         return self._output.read_bytes()[self._launched_at :].decode(errors="replace")

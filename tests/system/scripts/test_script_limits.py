@@ -1,6 +1,3 @@
-import re
-from pathlib import Path
-
 import pytest
 
 TOO_SLOW = b"-ERR Script stopped: it ran past the time limit of 50 ms (lua-time-limit)."
@@ -59,11 +56,6 @@ for _, value in pairs(_G) do if type(value) == 'table' then value.mark = 1 end e
 """
 
 
-def peak_resident_bytes(node):
-    status = Path(f"/proc/{node.process.pid}/status").read_text()
-    return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024
-
-
 def test_nothing_escapes_the_time_limit(lapse):
     sha = lapse("SCRIPT", "LOAD", "return 7").split()[1]
     for script in ENDLESS.strip().splitlines():
@@ -97,7 +89,7 @@ def test_a_parser_that_is_stopped_leaks_nothing(lapse, primary):
     text = '["' + "x" * 2_000_000 + '",' + "[]," * 200_000 + "1]"
     for _ in range(100):
         assert lapse.eval("cjson.decode(ARGV[1])", text).startswith(TOO_LARGE)
-    assert peak_resident_bytes(primary) < 150_000_000
+    assert primary.peak_resident_bytes() < 150_000_000
 
 
 @pytest.mark.release_only
@@ -106,7 +98,7 @@ def test_its_notifications_do_not_pile_up(lapse, primary):
     script = "local key = ('k'):rep(ARGV[1]) for i = 1, ARGV[2] do redis.call('get', key) end"
     for key_bytes, reads in (1_000_000, 500), (1000, 500_000):
         assert lapse.eval(script, key_bytes, reads) == b"$-1\r\n"
-    assert peak_resident_bytes(primary) < 150_000_000
+    assert primary.peak_resident_bytes() < 150_000_000
 
 
 def test_a_stopped_script_keeps_and_replicates_its_writes(lapse, primary, replica):

@@ -118,11 +118,17 @@ void Host::Configure() {
 void Host::OverrunBacklog() {
   run.Count(name, "backlog overrun");
   memory.Run({"CONFIG", "SET", "repl-backlog-size", "1kb"});
+  memory.Run({"SET", "ballast", std::string(300'000, '.')});  // A snapshot pauses in it.
   for (int round = 0; round < 3; ++round) {
-    memory.Run({"SET", "bulk", std::string(4'000, '.')});
+    memory.Run({"SET", "bulk:0", std::string(4'000, '.')});
     memory.Maintain();
     if (durable) node().compactor().Request();
-    for (int slice = 0; slice < 10; ++slice) node().compactor().RunSlice();
+    for (int slice = 0; slice < 10; ++slice) {
+      node().compactor().RunSlice();
+      memory.Run({"RENAME", absl::StrCat("bulk:", slice), absl::StrCat("bulk:", slice + 1)});
+      if (HasLateKeys(node().store())) run.Count(name, "rename behind a primary's snapshot");
+    }
+    if (round == 0) memory.Run({"DEL", "ballast"});
   }
 }
 
