@@ -11,6 +11,7 @@
 #include <climits>
 #include <csignal>
 #include <cstdint>
+#include <cstdlib>
 #include <iostream>
 #include <memory>
 #include <optional>
@@ -249,6 +250,8 @@ absl::Status Serve(Options options, std::vector<std::string> warnings) {
   LAPSE_RETURN_IF_ERROR(StartLogging(log_path));
   FitClientsToDescriptors(options);
   LAPSE_ASSIGN_OR_RETURN(const TlsFiles tls, ReadTlsFiles(options, warnings));
+  // gRPC takes them in no other way. NOLINTNEXTLINE(concurrency-mt-unsafe): no thread yet.
+  if (!tls.ciphers.empty()) setenv("GRPC_SSL_CIPHER_SUITES", tls.ciphers.c_str(), 1);
   LAPSE_ASSIGN_OR_RETURN(const TlsFiles etcd_tls, ReadEtcdTlsFiles(options, warnings));
   LAPSE_ASSIGN_OR_RETURN(auto resp_ports, OpenRespPorts(options, disk->path(), tls));
   LAPSE_ASSIGN_OR_RETURN(Listener grpc_port,

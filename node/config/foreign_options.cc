@@ -2,13 +2,17 @@
 
 #include <algorithm>
 #include <initializer_list>
+#include <iterator>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "common/check.h"
 #include "common/text.h"
 #include "node/auth/password.h"
 
@@ -16,83 +20,6 @@ namespace lapse {
 namespace {
 
 using Values = std::span<const std::string>;
-
-// No value of these changes who gets in or what is kept. Those of RDMA and
-// Redis Cluster act only once an option of RefusedOptions() has turned the feature on.
-constexpr std::string_view kIgnoredNames =
-    // The process and its messages.
-    "always-show-logo aof-rewrite-cpulist aof_rewrite_cpulist availability-zone bgsave-cpulist "
-    "bgsave_cpulist bio-cpulist bio_cpulist crash-log-enabled crash-memcheck-enabled daemonize "
-    "disable-thp extended-redis-compatibility hide-user-data-from-log ignore-warnings "
-    "jemalloc-bg-thread locale-collate log-format log-timestamp-format oom-score-adj "
-    "oom-score-adj-values pidfile proc-title-template server-cpulist server_cpulist "
-    "set-proc-title shutdown-timeout supervised syslog-enabled syslog-facility syslog-ident "
-    // Connections.
-    "bind-source-addr events-per-io-thread io-threads-always-active "
-    "io-threads-do-reads lookahead max-new-connections-per-cycle maxmemory-clients "
-    "min-io-threads-avoid-copy-reply min-string-size-avoid-copy-reply "
-    "min-string-size-avoid-copy-reply-threaded mptcp prefetch-batch-max-size rdma-bind "
-    "rdma-completion-vector rdma-rx-size tcp-backlog "
-    // Access. Lapse lacks what the enable-* options guard, and a replica is the default user.
-    "acl-pubsub-default acllog-max-len enable-debug-command enable-module-command "
-    "enable-protected-configs masteruser primaryuser "
-    // TLS.
-    "max-new-tls-connections-per-cycle tls-auth-clients-user tls-auto-reload-interval "
-    "tls-ciphers tls-ciphersuites tls-cluster tls-dh-params-file tls-prefer-server-ciphers "
-    "tls-session-cache-size tls-session-cache-timeout tls-session-caching "
-    // RDB and AOF files.
-    "aof-disable-auto-gc aof-load-corrupt-tail-max-size aof-rewrite-incremental-fsync "
-    "aof-timestamp-enabled aof-use-rdb-preamble appenddirname appendfilename "
-    "dbfilename "
-    "loading-process-events-interval-bytes no-appendfsync-on-rewrite rdb-del-sync-files "
-    "rdb-save-incremental-fsync rdb-version-check rdbchecksum rdbcompression "
-    "sanitize-dump-payload stop-writes-on-bgsave-error "
-    // Replication.
-    "dual-channel-replication-enabled "
-    "propagation-error-behavior repl-backlog-ttl repl-disable-tcp-nodelay repl-diskless-load "
-    "repl-diskless-sync repl-diskless-sync-delay repl-diskless-sync-max-replicas repl-mptcp "
-    "repl-ping-replica-period repl-ping-slave-period repl-rdb-channel "
-    "replica-full-sync-buffer-limit "
-    "replica-ignore-disk-write-errors "
-    // Redis Cluster.
-    "cluster-allow-pubsubshard-when-down cluster-allow-reads-when-down "
-    "cluster-allow-replica-migration cluster-announce-bus-port cluster-announce-client-ipv4 "
-    "cluster-announce-client-ipv6 cluster-announce-client-port cluster-announce-client-tls-port "
-    "cluster-announce-hostname cluster-announce-human-nodename cluster-announce-ip "
-    "cluster-announce-port cluster-announce-tls-port cluster-blacklist-ttl "
-    "cluster-compatibility-sample-ratio cluster-config-file cluster-config-save-behavior "
-    "cluster-databases cluster-link-sendbuf-limit cluster-manual-failover-timeout "
-    "cluster-message-gossip-perc cluster-migration-barrier cluster-node-timeout "
-    "cluster-ping-interval cluster-port cluster-preferred-endpoint-type "
-    "cluster-replica-no-failover cluster-replica-validity-factor cluster-require-full-coverage "
-    "cluster-slave-no-failover cluster-slave-validity-factor "
-    "cluster-slot-migration-handoff-max-lag-bytes cluster-slot-migration-log-max-len "
-    "cluster-slot-migration-max-archived-tasks cluster-slot-migration-sync-buffer-drain-timeout "
-    "cluster-slot-migration-write-pause-timeout cluster-slot-stats-enabled "
-    "slot-migration-max-failover-repl-bytes "
-    // Memory and background work.
-    "active-defrag-cycle-max active-defrag-cycle-min active-defrag-cycle-us "
-    "active-defrag-ignore-bytes active-defrag-max-scan-fields active-defrag-threshold-lower "
-    "active-defrag-threshold-upper active-expire-effort activedefrag activerehashing dynamic-hz "
-    "hash-seed lazyexpire-nested-arbitrary-keys maxmemory-eviction-tenacity "
-    // Encodings.
-    "array-slice-size array-sparse-kmax array-sparse-kmin hash-max-listpack-entries "
-    "hash-max-listpack-value hash-max-ziplist-entries hash-max-ziplist-value hll-sparse-max-bytes "
-    "list-compress-depth list-max-listpack-size list-max-ziplist-entries list-max-ziplist-size "
-    "list-max-ziplist-value set-max-intset-entries set-max-listpack-entries "
-    "set-max-listpack-value stream-idmp-duration stream-idmp-maxsize stream-node-max-bytes "
-    "stream-node-max-entries vset-force-single-threaded-execution zset-max-listpack-entries "
-    "zset-max-listpack-value zset-max-ziplist-entries zset-max-ziplist-value "
-    // Scripts and tracking.
-    "lua-enable-deprecated-api lua-enable-insecure-api lua-replicate-commands "
-    "tracking-table-max-keys "
-    // Monitoring and debugging.
-    "commandlog-execution-slower-than commandlog-large-reply-max-len "
-    "commandlog-large-request-max-len commandlog-reply-larger-than commandlog-request-larger-than "
-    "commandlog-slow-execution-max-len debug-context enable-debug-assert key-load-delay "
-    "key-memory-histograms latency-monitor-threshold "
-    "latency-tracking-info-percentiles rdb-key-save-delay slowlog-entry-max-argc "
-    "slowlog-entry-max-string-len use-exit-on-panic watchdog-period";
 
 bool IsAnyOf(std::string_view word, std::initializer_list<std::string_view> choices) {
   return std::ranges::any_of(choices, [&](auto choice) { return EqualsIgnoreCase(word, choice); });
@@ -129,17 +56,30 @@ bool RestrictsAccess(Values values, const Options& options) {
          !has({"+@all", "allcommands"});
 }
 
-bool UsesTls(const Options& options) {
-  return options.serves_tls() || options.replication_uses_tls();
+bool NamesAnotherUser(Values values, const Options& /*options*/) {
+  return !IsJust(values, "") && !IsJust(values, "default");
 }
 
-bool NamesAuthorities(Values values, const Options& options) {
-  return UsesTls(options) && !IsJust(values, "");
+ForeignOption::Test WithTls(const ForeignOption::Test& test) {
+  return [=](Values values, const Options& options) {
+    return (options.serves_tls() || options.replication_uses_tls()) && test(values, options);
+  };
 }
 
-bool ForbidsTls12(Values values, const Options& options) {
-  return UsesTls(options) && !IsJust(values, "") &&
-         !absl::StrContains(absl::AsciiStrToLower(absl::StrJoin(values, " ")), "tlsv1.2");
+ForeignOption::Test WithLog(const ForeignOption::Test& test) {
+  return [=](Values values, const Options& options) {
+    return options.append_only && test(values, options);
+  };
+}
+
+// For a list whose empty value allows everything.
+ForeignOption::Test LeavesOut(const std::vector<const char*>& needed) {
+  return [=](Values values, const Options&) {
+    const std::string list = absl::AsciiStrToLower(absl::StrJoin(values, " "));
+    return !list.empty() && !std::ranges::all_of(needed, [&](const char* item) {
+      return absl::StrContains(list, item);
+    });
+  };
 }
 
 bool SavesWithoutALog(Values values, const Options& options) {
@@ -148,49 +88,107 @@ bool SavesWithoutALog(Values values, const Options& options) {
          std::ranges::any_of(words, [](const auto& word) { return IsAnyOf(word, {"save"}); });
 }
 
-bool StopsAtATornTail(Values values, const Options& options) {
-  return options.append_only && !IsJust(values, "yes");
+// With appendonly yes, Redis too refuses writes while its disk fails.
+bool ExpectsWritesWithoutADisk(Values values, const Options& options) {
+  return !options.log_was_asked_for && !IsJust(values, "yes");
 }
 
+using enum ForeignOption::Kind;
+
+// Those with values that bear on who gets in, what is kept or bounded, or whether writes go on.
 std::vector<ForeignOption> RefusedOptions() {
   constexpr const char* kNoUsers =
       "Lapse has one user, who may do anything: remove the line, and set requirepass";
   constexpr const char* kNoSaveAtExit = "Lapse saves nothing as it stops: set appendonly yes";
   return {
-      {"aclfile", Unless(""), kNoUsers},
-      {.name = "user", .matters = RestrictsAccess, .refusal = kNoUsers, .adds_up = true},
-      {.name = "rename-command",
-       .matters = Always,
-       .refusal = "Lapse cannot hide a command: remove the line if every client may run it",
-       .adds_up = true},
-      {"tls-ca-cert-dir", NamesAuthorities,
+      {"aclfile", kText, "", "", Unless(""), kNoUsers},
+      {"user", kLines, "", "", RestrictsAccess, kNoUsers},
+      {"masteruser", kText, "", "primaryuser", NamesAnotherUser,
+       "Lapse has one user: remove the line, and give masterauth the primary's requirepass"},
+      {"rename-command", kLines, "", "", Always,
+       "Lapse cannot hide a command: remove the line if every client may run it"},
+      {"tls-ca-cert-dir", kText, "", "", WithTls(Unless("")),
        "Lapse reads no directory of authorities: put them all in tls-ca-cert-file"},
-      {"tls-protocols", ForbidsTls12,
+      {"tls-protocols", kText, "", "", WithTls(LeavesOut({"tlsv1.2"})),
        "Lapse speaks TLS 1.2 and 1.3: remove the line if clients may use either"},
-      {"rdma-port", Unless("0"), "Lapse has no RDMA: remove the line, and connect to port"},
-      {"socket-mark-id", Unless("0"),
+      {"tls-ciphersuites", kText, "", "",
+       WithTls(LeavesOut({"aes_128_gcm", "aes_256_gcm", "chacha20"})),
+       "Lapse offers AES-128-GCM, AES-256-GCM and ChaCha20 in TLS 1.3, since gRPC cannot leave one "
+       "out: remove the line if clients may use each"},
+      {"tls-auth-clients-user", kText, "off", "", WithTls(Unless("off")),
+       "Lapse logs no client in by its certificate: set it to off, and give clients the password"},
+      {"tls-auto-reload-interval", kNumber, "0", "", WithTls(Unless("0")),
+       "Lapse reads certificates only at start: set it to 0, and restart the node at each renewal"},
+      {"rdma-port", kNumber, "0", "", Unless("0"),
+       "Lapse has no RDMA: remove the line, and connect to port"},
+      {"socket-mark-id", kNumber, "0", "", Unless("0"),
        "Lapse does not mark its sockets: remove the line if no firewall rule needs the mark"},
-      {"cluster-enabled", Unless("no"), "Lapse cannot join a Redis Cluster: set it to no"},
-      {.name = "sentinel",
-       .matters = Always,
-       .refusal = "Lapse reads no sentinel.conf: give it the file of a server, and see "
-                  "sentinel-port and the other sentinel-* options",
-       .adds_up = true},
-      {.name = "loadmodule",
-       .matters = Always,
-       .refusal = "Lapse loads no modules: remove the line if no client needs this one",
-       .adds_up = true},
-      {"replica-read-only", Unless("yes"), "Lapse's replicas refuse all writes: set it to yes",
-       "slave-read-only"},
-      {"replica-ignore-maxmemory", Unless("yes"), "Lapse's replicas never evict: set it to yes",
-       "slave-ignore-maxmemory"},
-      {"import-mode", Unless("no"),
+      {"bind-source-addr", kText, "", "", Unless(""),
+       "Lapse lets the kernel choose its source address: remove the line if no firewall rule needs "
+       "this one"},
+      {"cluster-enabled", kYesOrNo, "no", "", Unless("no"),
+       "Lapse cannot join a Redis Cluster: set it to no"},
+      {"sentinel", kLines, "", "", Always,
+       "Lapse reads no sentinel.conf: give it the file of a server, and see sentinel-port and the "
+       "other sentinel-* options"},
+      {"loadmodule", kLines, "", "", Always,
+       "Lapse loads no modules: remove the line if no client needs this one"},
+      {"replica-read-only", kYesOrNo, "yes", "slave-read-only", Unless("yes"),
+       "Lapse's replicas refuse all writes: set it to yes"},
+      {"replica-ignore-maxmemory", kYesOrNo, "yes", "slave-ignore-maxmemory", Unless("yes"),
+       "Lapse's replicas never evict: set it to yes"},
+      {"replica-ignore-disk-write-errors", kYesOrNo, "no", "", WithLog(Unless("no")),
+       "Lapse's replicas stop following while they cannot write their log: set it to no, or keep "
+       "nothing, with appendonly no and save \"\""},
+      {"stop-writes-on-bgsave-error", kYesOrNo, "yes", "", WithLog(ExpectsWritesWithoutADisk),
+       "Lapse keeps its data in a log, and refuses writes while its disk fails: accept that with "
+       "appendonly yes, or keep nothing, with appendonly no and save \"\""},
+      {"import-mode", kYesOrNo, "no", "", Unless("no"),
        "Lapse has no import mode: set it to no, and see active-expire-mode and maxmemory-policy"},
-      {"aof-load-truncated", StopsAtATornTail,
+      {"aof-load-truncated", kYesOrNo, "yes", "", WithLog(Unless("yes")),
        "Lapse cuts a torn tail from its log, warns and starts: set it to yes"},
-      {"shutdown-on-sigint", SavesWithoutALog, kNoSaveAtExit},
-      {"shutdown-on-sigterm", SavesWithoutALog, kNoSaveAtExit},
+      {"aof-disable-auto-gc", kYesOrNo, "no", "", WithLog(Unless("no")),
+       "Lapse deletes its older log after a compaction: set it to no, and see lapsed --backup"},
+      {"shutdown-on-sigint", kText, "default", "", SavesWithoutALog, kNoSaveAtExit},
+      {"shutdown-on-sigterm", kText, "default", "", SavesWithoutALog, kNoSaveAtExit},
   };
+}
+
+// Features that Lapse lacks, and can safely go without.
+std::vector<ForeignOption> LackingOptions() {
+  return {
+      {"daemonize", kFixed, "no"},
+      {"pidfile", kFixed, ""},
+      {"supervised", kFixed, "no"},
+      {"syslog-enabled", kFixed, "no"},
+      {"log-format", kFixed, "legacy"},
+      {"log-timestamp-format", kFixed, "iso8601"},
+      {"oom-score-adj", kFixed, "no"},
+      {"server-cpulist", kFixed, "", "server_cpulist"},
+      {"locale-collate", kFixed, ""},
+      {"mptcp", kFixed, "no"},
+      {"repl-mptcp", kFixed, "no"},
+      {"tls-dh-params-file", kFixed, ""},
+      {"lua-enable-deprecated-api", kFixed, "no"},
+      {"lua-enable-insecure-api", kFixed, "no"},
+  };
+}
+
+// The text as CONFIG GET gives it.
+absl::StatusOr<std::string> ReadValue(ForeignOption::Kind kind, std::string_view text) {
+  constexpr size_t kMaxTextBytes = 4096;
+  if (kind == kYesOrNo) {
+    LAPSE_ASSIGN_OR_RETURN(const bool yes, ReadBoolean(text));
+    return yes ? "yes" : "no";
+  }
+  if (kind == kNumber) {
+    absl::StatusOr<int64_t> number = ReadBytes(text);
+    if (!number.ok()) number = ReadInteger(text);
+    if (!number.ok()) return number.status();
+    return absl::StrCat(*number);
+  }
+  if (text.size() <= kMaxTextBytes) return std::string(text);
+  return absl::InvalidArgumentError(absl::StrCat("it may have ", kMaxTextBytes, " bytes at most"));
 }
 
 }  // namespace
@@ -198,12 +196,31 @@ std::vector<ForeignOption> RefusedOptions() {
 std::span<const ForeignOption> AllForeignOptions() {
   static const std::vector<ForeignOption> all = [] {
     std::vector<ForeignOption> options = RefusedOptions();
-    for (const absl::string_view name : absl::StrSplit(ToAbsl(kIgnoredNames), ' ')) {
-      options.push_back({ToStd(name)});
-    }
+    std::ranges::copy(LackingOptions(), std::back_inserter(options));
+    std::ranges::copy(InertOptions(), std::back_inserter(options));
     return options;
   }();
   return all;
+}
+
+OptionValue ForeignOption::value() const {
+  return {[this](std::string_view text, Options& options) {
+            if (kind == kFixed || kind == kLines) return absl::OkStatus();
+            LAPSE_ASSIGN_OR_RETURN(std::string read, ReadValue(kind, text));
+            options.foreign_values[name] = std::move(read);
+            return absl::OkStatus();
+          },
+          [this](const Options& options) {
+            const auto given = options.foreign_values.find(name);
+            return given == options.foreign_values.end() ? default_value : given->second;
+          }};
+}
+
+std::string ForeignOption::WhyNotSettable(const std::string& text, const Options& options) const {
+  if (kind == kFixed && !EqualsIgnoreCase(text, default_value)) {
+    return absl::StrCat("Lapse lacks this feature, so it is always ", Quoted(default_value));
+  }
+  return kind == kLines || (matters && matters({&text, 1}, options)) ? refusal : "";
 }
 
 const ForeignOption* FindForeignOption(std::string_view name) {
@@ -215,7 +232,8 @@ const ForeignOption* FindForeignOption(std::string_view name) {
 }
 
 bool IsSecretForeignOption(std::string_view name) {
-  return IsAnyOf(name, {"user", "rename-command", "loadmodule", "sentinel"});
+  const ForeignOption* option = FindForeignOption(name);
+  return option != nullptr && option->kind == kLines;
 }
 
 }  // namespace lapse

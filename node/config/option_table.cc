@@ -1,6 +1,7 @@
 #include "node/config/option_table.h"
 
 #include <algorithm>
+#include <iterator>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
@@ -111,6 +112,9 @@ std::vector<Option> TlsOptions() {
       {"tls-ca-cert-file", kAtStart, PathValue(&Options::tls_ca_file),
        "The authorities whose certificates clients and the primary may show. Without it a replica "
        "trusts the system's."},
+      {"tls-ciphers", kAtStart, TextValue(&Options::tls_ciphers, "LIST"),
+       "The ciphers for TLS 1.2 on every port and link, in OpenSSL's syntax. Empty means the "
+       "libraries' defaults."},
       {"tls-auth-clients", kAtStart,
        ChoiceValue<ClientCertificates>(
            &Options::client_certificates,
@@ -125,7 +129,8 @@ std::vector<Option> DataOptions() {
        "The directory for the log and snapshots. It must exist."},
       // Before appendonly, which depends on it, since CONFIG REWRITE goes in this order.
       {"save", kAnyTime, SaveRulesValue(),
-       "Any rule turns the log on at start, whatever `appendonly` says. No RDB file is written."},
+       "Any rule turns the log on at start, whatever `appendonly` says. No RDB file is written.",
+       "", "Redis's if dbfilename is set, else none"},
       {"appendonly", kAtStart, BooleanValue(&Options::append_only),
        "Whether the data outlives the process."},
       {"appendfsync", kAnyTime,
@@ -189,6 +194,8 @@ std::vector<Option> ReplicationOptions() {
        "How much of the latest log a node keeps on disk for replicas to resume from."},
       {"repl-timeout", kAnyTime, IntegerValue(&Options::replication_timeout_s, 1, INT32_MAX),
        "Seconds of silence after which either end drops a replication link."},
+      {"shutdown-timeout", kAnyTime, IntegerValue(&Options::shutdown_timeout_s, 0, INT32_MAX),
+       "Seconds that a stopping node waits for its replicas to receive its last writes."},
       {"repl-pubsub-buffer-size", kAnyTime,
        BytesValue(&Options::relayed_message_bytes, kMegabyte, INT64_MAX),
        "The most published messages that wait for a replica, or on one. Past it the oldest are "
@@ -324,9 +331,10 @@ std::vector<Option> LimitOptions() {
 std::vector<Option> MonitoringOptions() {
   return {
       {"slowlog-log-slower-than", kAnyTime, IntegerValue(&Options::slow_us, -1, INT64_MAX),
-       "Microseconds from which a command goes into SLOWLOG. -1 means never."},
+       "Microseconds from which a command goes into SLOWLOG. -1 means never.",
+       "commandlog-execution-slower-than"},
       {"slowlog-max-len", kAnyTime, IntegerValue(&Options::slow_log_entries, 0, INT64_MAX),
-       "How many entries SLOWLOG keeps."},
+       "How many entries SLOWLOG keeps.", "commandlog-slow-execution-max-len"},
       {"latency-tracking", kAnyTime, BooleanValue(&Options::track_latency),
        "Whether commands are counted in `lapse_command_duration_seconds`."},
   };
@@ -342,19 +350,6 @@ std::vector<Option> ScriptOptions() {
       {"script-cache-size", kAnyTime,
        BytesValue(&Options::script_cache_bytes, kMegabyte, kGigabyte),
        "The memory for kept scripts. Past it the least recently used are forgotten."},
-  };
-}
-
-std::vector<Option> LazyFreeOptions() {
-  constexpr const char* kSummary = "No effect: large values are always freed in the background.";
-  return {
-      {"lazyfree-lazy-eviction", kAnyTime, BooleanValue(&Options::lazy_eviction), kSummary},
-      {"lazyfree-lazy-expire", kAnyTime, BooleanValue(&Options::lazy_expire), kSummary},
-      {"lazyfree-lazy-server-del", kAnyTime, BooleanValue(&Options::lazy_server_del), kSummary},
-      {"lazyfree-lazy-user-del", kAnyTime, BooleanValue(&Options::lazy_user_del), kSummary},
-      {"lazyfree-lazy-user-flush", kAnyTime, BooleanValue(&Options::lazy_user_flush), kSummary},
-      {"replica-lazy-flush", kAnyTime, BooleanValue(&Options::lazy_replica_flush), kSummary,
-       "slave-lazy-flush"},
   };
 }
 
@@ -376,7 +371,7 @@ std::span<const Option> AllOptions() {
     for (const auto& group :
          {ProcessOptions(), ConnectionOptions(), AccessOptions(), TlsOptions(), DataOptions(),
           ReplicationOptions(), FailoverOptions(), SentinelOptions(), MemoryOptions(),
-          LimitOptions(), MonitoringOptions(), ScriptOptions(), LazyFreeOptions()}) {
+          LimitOptions(), MonitoringOptions(), ScriptOptions()}) {
       options.insert(options.end(), group.begin(), group.end());
     }
     return options;
@@ -384,9 +379,22 @@ std::span<const Option> AllOptions() {
   return all;
 }
 
+std::span<const Option> OwnAndForeignOptions() {
+  static const std::vector<Option> all = [] {
+    std::vector<Option> options;
+    // First, since `save` may depend on dbfilename, and CONFIG REWRITE goes in this order.
+    for (const ForeignOption& foreign : AllForeignOptions()) {
+      options.push_back({foreign.name, kAnyTime, foreign.value(), "", foreign.alias});
+    }
+    std::ranges::copy(AllOptions(), std::back_inserter(options));
+    return options;
+  }();
+  return all;
+}
+
 const Option* FindOption(std::string_view name) {
   if (name.empty()) return nullptr;
-  for (const Option& option : AllOptions()) {
+  for (const Option& option : OwnAndForeignOptions()) {
     if (EqualsIgnoreCase(name, option.name) || EqualsIgnoreCase(name, option.alias)) return &option;
   }
   return nullptr;
@@ -398,10 +406,10 @@ OptionPairs MatchOptions(const Options& options, std::span<const std::string_vie
     lower_case.push_back(absl::AsciiStrToLower(ToAbsl(pattern)));
   }
   OptionPairs matches;
-  for (const Option& option : AllOptions()) {
+  for (const Option& option : OwnAndForeignOptions()) {
     for (const std::string_view name : {option.name, option.alias}) {
       const auto fits = [&](const std::string& pattern) { return GlobMatches(pattern, name); };
-      if (!name.empty() && std::any_of(lower_case.begin(), lower_case.end(), fits)) {
+      if (!name.empty() && std::ranges::any_of(lower_case, fits) && !IsSecretForeignOption(name)) {
         matches.emplace_back(name, ShownValue(option.value, options));
       }
     }
@@ -414,9 +422,6 @@ absl::Status ChangeOptions(const OptionPairs& changes, Options& options) {
   for (const auto& [name, text] : changes) {
     const Option* option = FindOption(name);
     if (option == nullptr) {
-      if (FindForeignOption(name) != nullptr) {
-        return SetFailed(name, "Lapse lacks this Redis option");
-      }
       return absl::InvalidArgumentError(
           absl::StrCat("Unknown option or number of arguments for CONFIG SET - '",
                        name.substr(0, kNameBytesShown), "'"));
@@ -428,6 +433,10 @@ absl::Status ChangeOptions(const OptionPairs& changes, Options& options) {
     changed.push_back(option);
     const absl::Status parsed = option->value.parse(text, options);
     if (!parsed.ok()) return SetFailed(name, MessageOf(parsed));
+    if (const ForeignOption* foreign = FindForeignOption(name)) {
+      const std::string refusal = foreign->WhyNotSettable(text, options);
+      if (!refusal.empty()) return SetFailed(name, refusal);
+    }
   }
   if (!options.save_rules.empty() && !options.append_only) {
     return SetFailed("save", "the log is off, and only a restart with appendonly yes turns it on");

@@ -28,9 +28,13 @@ struct Option {
   const char* default_text = nullptr;
 };
 
+// Those that Lapse acts on.
 std::span<const Option> AllOptions();
 
-// Ignores case, and knows aliases. Null if there is no such option.
+// With a row for each of foreign_options.h too.
+std::span<const Option> OwnAndForeignOptions();
+
+// Ignores case, and knows aliases and foreign options. Null if there is no such option.
 const Option* FindOption(std::string_view name);
 
 using OptionPairs = std::vector<std::pair<std::string, std::string>>;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -101,11 +102,13 @@ struct Options {
   std::string tls_client_key_file;
   Secret tls_client_key_passphrase;
   std::string tls_ca_file;
+  std::string tls_ciphers;
   ClientCertificates client_certificates = ClientCertificates::kRequired;
 
   std::string dir = ".";
   std::string save_rules;
-  bool append_only = true;  // Start-up also sets it if there are `save_rules`.
+  bool append_only = true;         // Start-up also sets it if there are `save_rules`.
+  bool log_was_asked_for = false;  // By `appendonly yes`, and not by a default or a rule.
   FsyncPolicy append_fsync = FsyncPolicy::kEverySecond;
   int64_t compaction_percent = 100;
   int64_t compaction_min_bytes = int64_t{64} << 20;
@@ -135,6 +138,7 @@ struct Options {
   int64_t min_replicas_max_lag_s = 10;
   int64_t backlog_bytes = int64_t{256} << 20;
   int64_t replication_timeout_s = 60;
+  int64_t shutdown_timeout_s = 2;
   int64_t relayed_message_bytes = int64_t{32} << 20;
 
   std::vector<EtcdEndpoint> etcd_endpoints;
@@ -176,13 +180,8 @@ struct Options {
   int64_t script_memory_bytes = int64_t{256} << 20;
   int64_t script_cache_bytes = int64_t{64} << 20;
 
-  // Only CONFIG reads these.
-  bool lazy_eviction = true;
-  bool lazy_expire = true;
-  bool lazy_server_del = true;
-  bool lazy_user_del = true;
-  bool lazy_user_flush = true;
-  bool lazy_replica_flush = true;
+  // What was given for Redis's options that Lapse does not act on. Only CONFIG reads it.
+  std::map<std::string, std::string> foreign_values;
 
   // The port by which others know the node.
   int64_t resp_port() const { return port != 0 ? port : tls_port; }

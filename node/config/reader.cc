@@ -24,12 +24,11 @@ namespace {
 
 constexpr size_t kMaxFiles = 256;
 constexpr size_t kLineBytesShown = 120;
+constexpr const char* kRedisSaveRules = "3600 1 300 100 60 10000";
 
 bool IsInclude(std::string_view name) { return EqualsIgnoreCase(name, "include"); }
 
-bool IsKnown(std::string_view name) {
-  return IsInclude(name) || FindOption(name) != nullptr || FindForeignOption(name) != nullptr;
-}
+bool IsKnown(std::string_view name) { return IsInclude(name) || FindOption(name) != nullptr; }
 
 bool IsFlag(const std::string& argument) { return argument.starts_with("--"); }
 
@@ -195,11 +194,11 @@ absl::Status OptionReader::Apply(std::span<const std::string> words, const std::
   if (!IsKnown(name)) return UnknownOption(name);
   if (values.empty()) return absl::InvalidArgumentError("it needs a value");
   const Option* option = FindOption(name);
-  if (option == nullptr && !IsInclude(name)) {
-    const ForeignOption* foreign = FindForeignOption(name);
-    if (!foreign->adds_up) {
+  if (const ForeignOption* foreign = FindForeignOption(name)) {
+    if (foreign->kind != ForeignOption::Kind::kLines) {
       std::erase_if(foreign_lines_, [&](const auto& line) { return line.option == foreign; });
     }
+    LAPSE_RETURN_IF_ERROR(option->value.parse(absl::StrJoin(values, " "), options_));
     foreign_lines_.push_back(
         {foreign, absl::AsciiStrToLower(name), {values.begin(), values.end()}, origin});
     return absl::OkStatus();
@@ -216,7 +215,10 @@ absl::Status OptionReader::Apply(std::span<const std::string> words, const std::
     text = absl::StrCat(*value.cap_at_start);
     warnings_.push_back(absl::StrCat(origin, ": using ", text, ", the most that it can be"));
   }
-  return value.parse(text, options_);
+  LAPSE_RETURN_IF_ERROR(value.parse(text, options_));
+  if (option == FindOption("save")) has_save_line_ = true;
+  if (option == FindOption("appendonly")) options_.log_was_asked_for = options_.append_only;
+  return absl::OkStatus();
 }
 
 absl::Status OptionReader::Include(const std::string& pattern) {
@@ -242,6 +244,10 @@ Options OptionReader::options() const {
   Options options = options_;
   if (options.grpc_port == 0 && options.resp_port() != 0) {
     options.grpc_port = options.resp_port() + kGrpcPortOffset;
+  }
+  // Whoever names Redis's snapshot counts on Redis's default of writing it.
+  if (!has_save_line_ && options.foreign_values.contains("dbfilename")) {
+    options.save_rules = kRedisSaveRules;
   }
   if (!options.save_rules.empty()) options.append_only = true;
   return options;

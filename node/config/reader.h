@@ -62,6 +62,7 @@ class OptionReader {
   std::vector<std::string> warnings_;
   std::vector<std::string> open_paths_;
   size_t files_read_ = 0;
+  bool has_save_line_ = false;
 };
 
 }  // namespace lapse

@@ -125,7 +125,7 @@ absl::StatusOr<std::string> Rewritten(const std::string& text, const Options& op
   if (draft.faults().size() >= OptionReader::kMaxFaults) {
     return absl::FailedPreconditionError(draft.faults().front());
   }
-  for (const Option& option : AllOptions()) {
+  for (const Option& option : OwnAndForeignOptions()) {
     if (draft.Gives(option, options)) continue;
     const std::string value = option.value.format(options);
     if (is_public && option.value.secret != nullptr && !value.empty()) {
@@ -141,7 +141,7 @@ absl::StatusOr<std::string> Rewritten(const std::string& text, const Options& op
     }
     draft = std::move(edited);
   }
-  for (const Option& option : AllOptions()) {
+  for (const Option& option : OwnAndForeignOptions()) {
     if (draft.Gives(option, options)) continue;
     return absl::FailedPreconditionError(
         absl::StrCat("no edit of ", path, " gives the present value of ", option.name));

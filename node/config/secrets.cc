@@ -63,7 +63,7 @@ absl::Status FindSecret(const std::string& name, const std::string& dir, Secret&
 
 bool IsSecretOption(std::string_view name) {
   const Option* option = FindOption(name);
-  return option != nullptr ? option->value.secret != nullptr : IsSecretForeignOption(name);
+  return (option != nullptr && option->value.secret != nullptr) || IsSecretForeignOption(name);
 }
 
 absl::Status CheckSecret(std::string_view secret) {

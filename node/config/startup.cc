@@ -148,7 +148,8 @@ std::vector<std::string> Warnings(const OptionReader& reader, const Options& opt
   if (!options.append_only) {
     warnings.emplace_back(
         "Nothing is kept across a restart, since appendonly is no and there is no save rule "
-        "(unlike Redis, Lapse has none by default). Set appendonly yes to keep the data");
+        "(unlike Redis, Lapse has none unless dbfilename is set). Set appendonly yes to keep the "
+        "data");
   }
   return warnings;
 }

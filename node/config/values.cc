@@ -22,33 +22,6 @@ namespace {
 constexpr int64_t kMaxPort = 65535;
 constexpr size_t kMaxSaveRules = 256;
 
-absl::StatusOr<int64_t> ReadInteger(std::string_view text) {
-  const std::optional<int64_t> number = ParseInteger(text);
-  if (!number) return absl::InvalidArgumentError("argument couldn't be parsed into an integer");
-  return *number;
-}
-
-absl::StatusOr<int64_t> ReadBytes(std::string_view text) {
-  constexpr std::array<std::pair<std::string_view, int64_t>, 8> kUnits{{{"", 1},
-                                                                        {"b", 1},
-                                                                        {"k", 1'000},
-                                                                        {"m", 1'000'000},
-                                                                        {"g", 1'000'000'000},
-                                                                        {"kb", 1 << 10},
-                                                                        {"mb", 1 << 20},
-                                                                        {"gb", 1 << 30}}};
-  const size_t digits = std::min(text.find_first_not_of("0123456789"), text.size());
-  int64_t bytes = 0;
-  for (const auto& [unit, factor] : kUnits) {
-    if (EqualsIgnoreCase(text.substr(digits), unit) &&
-        absl::SimpleAtoi(ToAbsl(text.substr(0, digits)), &bytes) &&
-        !__builtin_mul_overflow(bytes, factor, &bytes)) {
-      return bytes;
-    }
-  }
-  return absl::InvalidArgumentError("argument must be a memory value");
-}
-
 absl::Status CheckRange(int64_t number, int64_t min, int64_t max) {
   if (number >= min && number <= max) return absl::OkStatus();
   return absl::InvalidArgumentError(
@@ -69,12 +42,6 @@ OptionValue NumberValue(int64_t Options::* field, int64_t min, int64_t max,
 
 std::vector<std::string> WordsOf(std::string_view text) {
   return absl::StrSplit(ToAbsl(text), absl::ByAnyChar(" \t"), absl::SkipEmpty());
-}
-
-absl::StatusOr<bool> ReadBoolean(std::string_view text) {
-  if (EqualsIgnoreCase(text, "yes")) return true;
-  if (EqualsIgnoreCase(text, "no")) return false;
-  return absl::InvalidArgumentError("argument must be 'yes' or 'no'");
 }
 
 absl::StatusOr<std::string> ReadPath(std::string_view text) {
@@ -187,6 +154,39 @@ std::string FormatOutputLimits(const Options& options) {
 }
 
 }  // namespace
+
+absl::StatusOr<int64_t> ReadInteger(std::string_view text) {
+  const std::optional<int64_t> number = ParseInteger(text);
+  if (!number) return absl::InvalidArgumentError("argument couldn't be parsed into an integer");
+  return *number;
+}
+
+absl::StatusOr<int64_t> ReadBytes(std::string_view text) {
+  constexpr std::array<std::pair<std::string_view, int64_t>, 8> kUnits{{{"", 1},
+                                                                        {"b", 1},
+                                                                        {"k", 1'000},
+                                                                        {"m", 1'000'000},
+                                                                        {"g", 1'000'000'000},
+                                                                        {"kb", 1 << 10},
+                                                                        {"mb", 1 << 20},
+                                                                        {"gb", 1 << 30}}};
+  const size_t digits = std::min(text.find_first_not_of("0123456789"), text.size());
+  int64_t bytes = 0;
+  for (const auto& [unit, factor] : kUnits) {
+    if (EqualsIgnoreCase(text.substr(digits), unit) &&
+        absl::SimpleAtoi(ToAbsl(text.substr(0, digits)), &bytes) &&
+        !__builtin_mul_overflow(bytes, factor, &bytes)) {
+      return bytes;
+    }
+  }
+  return absl::InvalidArgumentError("argument must be a memory value");
+}
+
+absl::StatusOr<bool> ReadBoolean(std::string_view text) {
+  if (EqualsIgnoreCase(text, "yes")) return true;
+  if (EqualsIgnoreCase(text, "no")) return false;
+  return absl::InvalidArgumentError("argument must be 'yes' or 'no'");
+}
 
 OptionValue IntegerValue(int64_t Options::* field, int64_t min, int64_t max) {
   return NumberValue(field, min, max, ReadInteger, absl::StrCat(min, "..", max));

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "absl/strings/str_join.h"
 #include "common/text.h"
 #include "node/config/options.h"
@@ -31,6 +32,10 @@ struct OptionValue {
   // Set if no message or reply may show the value.
   Secret Options::* secret = nullptr;
 };
+
+absl::StatusOr<int64_t> ReadInteger(std::string_view text);
+absl::StatusOr<int64_t> ReadBytes(std::string_view text);
+absl::StatusOr<bool> ReadBoolean(std::string_view text);
 
 OptionValue IntegerValue(int64_t Options::* field, int64_t min, int64_t max);
 // As IntegerValue, but as in Redis any from 0 to INT32_MAX becomes the nearest in range.

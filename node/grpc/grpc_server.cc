@@ -34,7 +34,6 @@
 namespace lapse {
 namespace {
 
-constexpr absl::Duration kReplicaDrainTime = absl::Seconds(2);
 constexpr std::chrono::milliseconds kCallDrainTime{100};
 constexpr absl::Duration kCutOffTime = absl::Milliseconds(500);
 constexpr absl::Duration kRefusalLogInterval = absl::Seconds(10);
@@ -81,7 +80,7 @@ class Server final : public GrpcServer {
     cache_->RefuseCalls();
     node_.log().Sync().IgnoreError();  // The final sync reports a failure.
     watch_.EndWatches();
-    replication_.Drain(kReplicaDrainTime);
+    replication_.Drain(absl::Seconds(node_.options().shutdown_timeout_s));
     Wakeup calls_ended;
     const std::jthread cutter = StartThread("cut", [&](const std::stop_token& stop) {
       const std::stop_callback wake_to_stop(stop, [&] { calls_ended.Notify(); });

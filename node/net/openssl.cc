@@ -116,4 +116,11 @@ absl::StatusOr<SslContext> MakeSslContext(const TlsIdentity& identity,
   return context;
 }
 
+absl::Status LimitCiphers(SSL_CTX& context, const std::string& ciphers) {
+  if (ciphers.empty() || SSL_CTX_set_cipher_list(&context, ciphers.c_str()) == 1) {
+    return absl::OkStatus();
+  }
+  return absl::InvalidArgumentError("tls-ciphers: " + TakeTlsError());
+}
+
 }  // namespace lapse

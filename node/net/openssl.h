@@ -38,4 +38,7 @@ std::string ToPem(const PrivateKey& key);
 absl::StatusOr<SslContext> MakeSslContext(const TlsIdentity& identity,
                                           const std::string& authorities);
 
+// Applies `tls-ciphers`, unless it is empty.
+absl::Status LimitCiphers(SSL_CTX& context, const std::string& ciphers);
+
 }  // namespace lapse

@@ -118,6 +118,9 @@ absl::StatusOr<TlsFiles> ReadTlsFiles(const Options& options, std::vector<std::s
   if (files.client.chain.empty()) files.client = files.server;
   LAPSE_ASSIGN_OR_RETURN(files.authorities,
                          ReadAuthorities(file("tls-ca-cert-file", options.tls_ca_file)));
+  files.ciphers = options.tls_ciphers;
+  LAPSE_ASSIGN_OR_RETURN(const SslContext context, MakeSslContext({}, ""));
+  LAPSE_RETURN_IF_ERROR(LimitCiphers(*context, files.ciphers));
   return files;
 }
 

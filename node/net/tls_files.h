@@ -18,6 +18,7 @@ struct TlsFiles {
   TlsIdentity server;
   TlsIdentity client;  // What a replica shows to its primary.
   std::string authorities;
+  std::string ciphers;  // For TLS 1.2. Empty means the defaults.
 };
 
 // Checks all that can be checked without a peer, since gRPC would not say what is wrong.

@@ -25,6 +25,7 @@ absl::StatusOr<SslContext> TlsStream::MakeContext(const TlsFiles& files,
                                                   ClientCertificates clients) {
   LAPSE_ASSIGN_OR_RETURN(SslContext owner, MakeSslContext(files.server, files.authorities));
   SSL_CTX* context = owner.get();
+  LAPSE_RETURN_IF_ERROR(LimitCiphers(*context, files.ciphers));
   // Without renegotiation no write waits for input. A request that is cut short never runs, so a
   // client need not announce its end.
   SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION | SSL_OP_IGNORE_UNEXPECTED_EOF);

@@ -61,7 +61,7 @@ class ConfigTest : public testing::Test {
   std::unique_ptr<lab::ChildProcess> process_;
 };
 
-TEST_F(ConfigTest, DebiansStockFileStartsANodeAndSurvivesARewrite) {
+TEST_F(ConfigTest, DebiansStockFileKeepsItsDataAndSurvivesARewrite) {
   constexpr const char* kStock = "/etc/redis/redis.conf";
   if (access(kStock, R_OK) != 0) {
     GTEST_SKIP() << "Only root and the group redis can read " << kStock;
@@ -74,7 +74,7 @@ TEST_F(ConfigTest, DebiansStockFileStartsANodeAndSurvivesARewrite) {
   EXPECT_THAT(process().standard_error(), AllOf(HasSubstr("foreground"), HasSubstr("/messages")));
   EXPECT_THAT(ReadFile(dir() / "messages"),
               AllOf(ContainsRegex("warning Ignoring[^\n]*daemonize[^\n]*pidfile[^\n]*tcp-backlog"),
-                    Not(ContainsRegex("Ignoring.*Ignoring")), HasSubstr("warning Nothing is kept"),
+                    Not(ContainsRegex("Ignoring.*Ignoring")), Not(HasSubstr("Nothing is kept")),
                     HasSubstr("dump.rdb\" is not loaded")));
 
   EXPECT_EQ(Ask("CONFIG SET maxmemory 100MB"), "+OK");
@@ -83,7 +83,7 @@ TEST_F(ConfigTest, DebiansStockFileStartsANodeAndSurvivesARewrite) {
   Stop();
   Start(file(), {"--logfile", ""});
   EXPECT_EQ(Ask("CONFIG GET maxmemory"), "[$maxmemory, $104857600]");
-  EXPECT_EQ(Ask("GET k"), "nil");
+  EXPECT_EQ(Ask("GET k"), "$v");
   EXPECT_EQ(ReadFile(dir() / "dump.rdb"), "REDIS0010");
 }
 
@@ -104,6 +104,10 @@ TEST_F(ConfigTest, EveryOptionOfARealRedisAndWhatItsRewriteAddsStartANode) {
   WriteFile(file(), text);
   Start(file());
   EXPECT_THAT(Ask("INFO server"), HasSubstr("lapse_version"));
+  for (size_t i = 0; i < pairs.items.size(); i += 2) {
+    const std::string name = pairs.items[i].text.substr(1);
+    EXPECT_THAT(Ask("CONFIG GET " + name), StartsWith("[$" + name + ", "));
+  }
 }
 
 TEST_F(ConfigTest, SampleFileStartsANodeWithNoWarning) {
@@ -164,7 +168,7 @@ TEST(ConfigSetTest, BadValueOrRedisOptionChangesNothing) {
       {"maxmemory 1gb maxmemory-samples 65", "must be between 1 and 64"},
       {"maxmemory 1gb maxmemory-policy lru", "must be one of the following"},
       {"maxmemory 1gb save 900", "Invalid save parameters"},
-      {"maxmemory 1gb loadmodule x", "'loadmodule') - Lapse lacks this Redis option"},
+      {"maxmemory 1gb loadmodule x", "'loadmodule') - Lapse loads no modules"},
   };
   for (const auto& [pairs, cause] : cases) {
     EXPECT_THAT(node.Ask(absl::StrCat("CONFIG SET ", pairs)), HasSubstr(cause));

@@ -91,7 +91,7 @@ TEST(OptionTableTest, EachOptionIsInTheHelpAndTakesTheValueThatItShows) {
   const std::string usage = Usage();
   for (const Option& option : AllOptions()) {
     SCOPED_TRACE(option.name);
-    EXPECT_EQ(FindOption(option.name), &option);
+    EXPECT_STREQ(FindOption(option.name)->summary, option.summary);
     EXPECT_THAT(usage, HasSubstr("\n--"s + option.name + " "));
     const std::string shown = option.value.format(defaults);
     const absl::StatusOr<Options> again = Read({"--"s + option.name, shown});

@@ -10,6 +10,7 @@ import redis
 from harness import web
 from harness.paths import LAPSED
 from harness.relay import Relay
+from harness.waiting import wait_until
 
 
 def role_of(node):
@@ -136,3 +137,17 @@ def test_promote_passes_over_a_peer_host_that_leads_nowhere(new_node, primary, l
     heir = new_node().follow(primary, "--peer-host", "127.0.0.2")
     lapse.output("--url", heir.url, "promote")
     assert primary.info()["master_host"] == "127.0.0.1"
+
+
+def test_a_stopping_primary_waits_shutdown_timeout_for_a_slow_replica(new_node, node):
+    primary = node.start("--shutdown-timeout", 600)
+    replica = new_node().follow(primary)
+    replica.freeze()
+    for number in range(30):  # More than the sockets between them hold.
+        primary.run("SET", number, b"x" * 1_000_000)
+    primary.process.terminate()
+    with pytest.raises(subprocess.TimeoutExpired):
+        primary.process.wait(3)  # Past the default.
+    replica.thaw()
+    assert primary.wait() == 0
+    wait_until(lambda: replica.run("DBSIZE") == 30)

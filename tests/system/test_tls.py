@@ -81,6 +81,30 @@ def test_client_certificates_are_checked_as_told(
     assert [admits(node, authority, each) for each in (None, stranger, authority)] == expected
 
 
+@pytest.mark.parametrize("port", ["port", "grpc_port"])
+def test_tls_ciphers_limit_every_port(start, authority, port):
+    allowed = "ECDHE-ECDSA-AES256-GCM-SHA384:ECDHE-RSA-AES256-GCM-SHA384"
+    node = start("--tls-auth-clients", "no", "--tls-ciphers", allowed)
+
+    def agreed_cipher(offered):
+        context = client_context(authority)
+        context.maximum_version = ssl.TLSVersion.TLSv1_2
+        context.set_ciphers(offered)
+        context.set_alpn_protocols(["h2"])
+        plain = raw.connect(getattr(node, port))
+        with context.wrap_socket(plain, server_hostname="localhost") as connection:
+            return connection.cipher()[0]
+
+    assert agreed_cipher("ECDHE+AES128:ECDHE+AES256") in allowed
+    with pytest.raises((ssl.SSLError, ConnectionError)):
+        agreed_cipher("ECDHE+AES128")
+
+
+def test_tls_ciphers_that_match_none_stop_the_start(node, authority):
+    flags = [*authority.node_flags(), "--grpc-tls", "yes", "--tls-ciphers", "NOSUCH"]
+    assert "tls-ciphers: no cipher match" in node.refusal(*flags)
+
+
 def test_redis_cli_logs_in_over_mutual_tls(start, authority):
     node = start("--tls-auth-clients", "yes", "--requirepass", "secret")
     command = ["redis-cli", "-h", "127.0.0.1", "-p", str(node.port), "--tls"]
