@@ -1,4 +1,7 @@
 #include "node/exec/call.h"
+
+#include <algorithm>
+
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "common/text.h"
@@ -70,6 +73,14 @@ bool Call::Wait(WaitReason reason, absl::Duration patience) const {
   session.parking->until = session.parking->since + patience;
   parked = now < session.parking->until;
   return parked;
+}
+
+bool Call::WaitForPins(Arguments keys, bool runs_scripts) const {
+  if (inside || !store().takes_writes()) return false;
+  const auto is_pinned = [this](std::string_view key) { return transaction->IsPinned(key); };
+  return (std::ranges::any_of(keys, is_pinned) ||
+          (runs_scripts && store().pin_overrun().Lasts())) &&
+         Wait(WaitReason::kPin);
 }
 
 absl::Duration Call::ArrivedAt() const {
@@ -165,9 +176,13 @@ bool Call::ReplyValue(const Item& item) const {
     return true;
   }
   if (!Expect(item, ValueType::kString)) return false;
-  const std::string_view value = item.string();
+  const StringValue value = item.string();
   if (!CheckReplySize(value.size())) return false;
-  item.boxed() && !inside ? reply.SharedBulk(value, *item.object()) : reply.Bulk(value);
+  if (item.boxed() && !value.paged() && !inside) {
+    reply.SharedBulk(value.flat(), *item.object());
+  } else {
+    ReplyPart(value, 0, value.size());
+  }
   return true;
 }
 

@@ -112,6 +112,9 @@ class Call {
   // returns with nothing changed or answered, and is run again later.
   [[gnu::noinline]] bool Wait(WaitReason reason,
                               absl::Duration patience = absl::InfiniteDuration()) const;
+  // Parks what cannot wait once it has begun, if it may write to a value that is pinned(). That is
+  // one of `keys`, or with `runs_scripts` any.
+  bool WaitForPins(Arguments keys, bool runs_scripts) const;
   // When it was first run, on the monotonic clock.
   absl::Duration ArrivedAt() const;
   // Has another thread do `run`, once, and parks the call until there is a result.
@@ -128,10 +131,12 @@ class Call {
   std::optional<int64_t> NegatableAt(size_t index) const;
   std::optional<uint32_t> DatabaseAt(size_t index) const;
 
-  // It parks a write whose value a snapshot is reading, so call it before any change or reply.
+  // It parks a write whose value is pinned(), unless it has changed something. Call it before any
+  // reply.
   bool Expect(const Item& item, ValueType type) const {
     if (!item.CanBe(type)) return DenyType();
-    return !(command.writes() && item.pinned() && Wait(WaitReason::kPin));
+    return !(command.writes() && item.pinned() && !transaction->has_changes() &&
+             Wait(WaitReason::kPin));
   }
   // Whether maxmemory could hold a value of this size at all.
   bool CheckValueSize(size_t bytes) const;
@@ -145,6 +150,11 @@ class Call {
 
   bool ReplyBulk(std::string_view bytes) const;
   bool ReplyStrings(std::span<const std::string_view> strings) const;
+  // With `count` bytes from `offset` on, whose size has been checked.
+  void ReplyPart(const StringValue& value, size_t offset, size_t count) const {
+    if (value.paged()) return reply.JoinedBulk(value.Pieces(offset, count), count);
+    reply.Bulk(value.flat().substr(offset, count));
+  }
   // Replies with the item's string, or nil.
   bool ReplyValue(const Item& item) const;
 

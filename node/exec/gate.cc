@@ -204,13 +204,10 @@ bool Gate::RunAsOne(Session& session, const Plan& plan, Reply& refusal, Body bod
                     .flags = plan.may_write ? uint16_t{Command::kMayWrite} : uint16_t{0}};
   Call call{core_, session, all, {}, refusal, counters_, *this};
   const auto lock = [&] { return Transaction(accessor_, KeyList{plan.keys}, plan.stripes); };
-  const auto is_pinned = [&](std::string_view key) { return call.transaction->IsPinned(key); };
   const bool ran = Transact(call, plan.growth_bytes, lock, [&] {
     if (all.writes() && plan.reads_keys && !MeetsReadBound(call)) return false;
-    // Inside it could not wait, and would have to copy the value.
-    if (all.writes() && std::ranges::any_of(plan.keys, is_pinned)) {
-      return !call.Wait(WaitReason::kPin);
-    }
+    if ((all.writes() || plan.may_write) && call.WaitForPins(plan.keys, plan.may_write))
+      return false;
     body(call);
     return true;
   });

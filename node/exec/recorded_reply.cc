@@ -65,6 +65,14 @@ void RecordedReply::Add(Kind kind, uint64_t number, std::string_view text) {
   bytes_.Append(text);
 }
 
+void RecordedReply::JoinedBulk(std::span<const std::string_view> pieces, size_t bytes) {
+  Add(Kind::kBulk, bytes);
+  size_ += bytes;
+  if (overflowed()) return;
+  bytes_.Room(bytes);
+  for (const std::string_view piece : pieces) bytes_.Append(piece);
+}
+
 void RecordedReply::SetItemCount(size_t offset, size_t count) {
   const uint64_t number = count;
   std::memcpy(bytes_.data() + offset + offsetof(Head, number), &number, sizeof number);

@@ -3,6 +3,7 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string_view>
 #include <utility>
 
@@ -70,6 +71,7 @@ class RecordedReply final : public Reply {
     Error(error.text);
   }
   void Bulk(std::string_view bytes) override { AddText(Kind::kBulk, bytes); }
+  void JoinedBulk(std::span<const std::string_view> pieces, size_t bytes) override;
   void Verbatim(std::string_view text) override { AddText(Kind::kVerbatim, text); }
   void BigNumber(std::string_view digits) override { AddText(Kind::kBigNumber, digits); }
   void Integer(int64_t number) override { Add(Kind::kInteger, number); }

@@ -3,6 +3,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <span>
+#include <string>
 #include <string_view>
 
 #include "absl/time/time.h"
@@ -37,6 +39,13 @@ class Reply {
   virtual void Bulk(std::string_view bytes) = 0;
   // The same for bytes that lie in `owner`, of which it may keep a reference for a moment.
   virtual void SharedBulk(std::string_view bytes, Object& /*owner*/) { Bulk(bytes); }
+  // One string, of `bytes` in all.
+  virtual void JoinedBulk(std::span<const std::string_view> pieces, size_t bytes) {
+    std::string joined;
+    joined.reserve(bytes);
+    for (const std::string_view piece : pieces) joined += piece;
+    Bulk(joined);
+  }
   virtual void Nil() = 0;
   virtual void NilArray() { Nil(); }
   virtual void Double(double number) { Bulk(FormatDouble(number)); }

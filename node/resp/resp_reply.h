@@ -4,6 +4,7 @@
 #include <charconv>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string_view>
 
 #include "common/byte_buffer.h"
@@ -51,6 +52,13 @@ class RespReply final : public Reply {
     char* next = out_.Room(kNumberLineBytes + bytes.size() + 2);
     next = PutNumber(next, '$', static_cast<int64_t>(bytes.size()));
     out_.CommitUpTo(EndLine(std::copy(bytes.begin(), bytes.end(), next)));
+  }
+
+  void JoinedBulk(std::span<const std::string_view> pieces, size_t bytes) override {
+    out_.Room(kNumberLineBytes + bytes + 2);
+    Open('$', bytes);
+    for (const std::string_view piece : pieces) out_.Append(piece);
+    out_.Append("\r\n");
   }
 
   void SharedBulk(std::string_view bytes, Object& owner) override {

@@ -109,10 +109,11 @@ void SnapshotWriter::StopFollowing() {
 
 // The end of a value goes first, so that the reader allocates it once, at its full size.
 bool SnapshotWriter::WriteStringPiece(Pinned& pinned, ByteBuffer& out) {
-  const std::string_view value = static_cast<const LargeString*>(pinned.value.get())->view();
+  const StringValue value = static_cast<const LargeString*>(pinned.value.get())->value();
   const size_t end = value.size() - pinned.written;
   const size_t offset = end - std::min(end, kPieceBytes);
-  const std::string_view piece = value.substr(offset, end - offset);
+  const std::string joined = value.paged() ? value.Copy(offset, end - offset) : "";
+  const std::string_view piece = value.paged() ? joined : value.flat().substr(offset, end - offset);
   const bool whole = piece.size() == value.size();
   if (pinned.written == 0) {
     Add({Effect::kPut, pinned.database, pinned.key, whole ? piece : "", pinned.deadline_ms}, out);

@@ -63,7 +63,8 @@ class Digester {
     uint64_t sum = 0;
     if (value.type == ValueType::kString) {
       const auto* large = static_cast<const LargeString*>(value.object);
-      sum = Hash(large != nullptr ? large->view() : value.bytes);
+      sum =
+          large != nullptr ? store_.hasher().OfPieces(large->value().Pieces()) : Hash(value.bytes);
     } else if (value.type == ValueType::kList) {
       ListView(value).Walk(false, [&](size_t index, std::string_view item) {
         sum += Mix(index, Hash(item));

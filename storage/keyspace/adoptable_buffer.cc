@@ -15,19 +15,20 @@ bool AdoptableBuffer::Suits(size_t capacity, size_t string_bytes) {
 }
 
 ObjectRef AdoptableBuffer::StringOf(std::string_view bytes) {
-  if (offered_ != nullptr && Suits(offered_->capacity(), bytes.size())) {
+  if (offered_ != nullptr && bytes.size() <= LargeString::kMaxFlatBytes &&
+      Suits(offered_->capacity(), bytes.size())) {
     const size_t offset =
         std::bit_cast<uintptr_t>(bytes.data()) - std::bit_cast<uintptr_t>(offered_->data());
     if (offset < offered_->size()) {
       offered_->Consume(offset);
       offered_->Truncate(bytes.size());
-      adopter_ = ObjectRef::Make<LargeString>(std::move(*std::exchange(offered_, nullptr)));
+      adopter_ = ObjectRef::Make<FlatString>(std::move(*std::exchange(offered_, nullptr)));
       return ObjectRef::Share(adopter_.get());
     }
   }
   ++copies_;
   last_copy_bytes_ = bytes.size();
-  return ObjectRef::Make<LargeString>(bytes);
+  return LargeString::Make(bytes);
 }
 
 }  // namespace lapse

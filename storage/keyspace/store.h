@@ -22,6 +22,7 @@
 #include "storage/keyspace/reclaimer.h"
 #include "storage/keyspace/use_clock.h"
 #include "storage/table/key_hasher.h"
+#include "storage/table/pin_overrun.h"
 
 namespace lapse {
 
@@ -177,6 +178,7 @@ class Store {
   void ResetCounters();
 
   Reclaimer& reclaimer() { return reclaimer_; }
+  PinOverrun& pin_overrun() { return pin_overrun_; }
 
  private:
   friend class LockedStripes;
@@ -204,6 +206,7 @@ class Store {
   MemoryLimit limit_;
   UseClock use_clock_;
   HitDensity hit_density_;
+  PinOverrun pin_overrun_;
 
   alignas(64) std::atomic<size_t> used_bytes_ = 0;
   std::atomic<size_t> peak_bytes_ = 0;  // Noted when memory falls, which is rarer than growth.

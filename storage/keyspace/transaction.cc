@@ -195,6 +195,7 @@ void Transaction::CountWrite(KeyId key) {
 void Transaction::ChangeObject(Item& item, absl::FunctionRef<void()> change) {
   DatabasePart& part = BeginChange(item);
   const Object& object = *item.entry_->object();
+  if (object.pinned()) store_.pin_overrun().Note(object);
   const size_t old_bytes = object.memory_bytes();
   change();
   part.NoteResize(old_bytes, object.memory_bytes());
@@ -218,16 +219,19 @@ void Transaction::PutString(Item& item, std::string_view value, int64_t deadline
 
 void Transaction::Patch(Item& item, size_t offset, std::string_view bytes) {
   Report(item, {.effect = Effect::kPatch, .value = bytes, .offset = offset});
-  const std::string_view old = item.string();
-  if (Entry::FitsUnboxed(item.key_, std::max(old.size(), offset + bytes.size()))) {
+  const StringValue old = item.string();
+  const size_t size = std::max(old.size(), offset + bytes.size());
+  if (Entry::FitsUnboxed(item.key_, size)) {
     ByteBuffer patched;
-    patched.Append(old);
+    patched.Append(old.flat());
     PatchBytes(patched, offset, bytes);
     Write(item, {.bytes = patched.view()}, item.deadline_ms());
     return;
   }
-  if (!item.entry_->boxed() || item.entry_->object()->shared()) {
-    Write(item, {.object = new LargeString(old)}, item.deadline_ms());
+  if (!item.boxed() || (size > LargeString::kMaxFlatBytes && !old.paged())) {
+    Write(item, {.object = LargeString::Make(old.flat(), size).Release()}, item.deadline_ms());
+  } else if (item.object()->shared()) {
+    Write(item, {.object = item.object()->Clone().Release()}, item.deadline_ms());
   }
   ChangeObject(item,
                [&] { static_cast<LargeString*>(item.entry_->object())->Patch(offset, bytes); });

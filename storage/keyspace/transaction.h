@@ -82,8 +82,9 @@ class Item {
   uint32_t mark() const { return entry_->mark(); }
 
   // Empty unless the key is a string.
-  std::string_view string() const {
-    return entry_ != nullptr && entry_->type() == ValueType::kString ? entry_->string() : "";
+  StringValue string() const {
+    return entry_ != nullptr && entry_->type() == ValueType::kString ? entry_->string()
+                                                                     : StringValue();
   }
   // These two require that the key can be of such a type.
   MemberView members() const { return MemberView(value()); }
@@ -147,6 +148,9 @@ class Transaction : public LockedStripes {
   // Whether it is for one HashedKey, and has waited for no stripe, met no large key or value, and
   // announced nothing.
   bool brief() const { return brief_ && !announced_; }
+
+  // Whether it has changes that it has not yet sent as a group.
+  bool has_changes() const { return reported_; }
 
   Random& random() { return accessor_.random_; }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -54,7 +55,7 @@ class alignas(8) Entry {
 
   // Requires: HasLayoutOf(), and enough memory.
   void Overwrite(const Payload& value, int64_t deadline_ms) {
-    type_ = static_cast<uint32_t>(value.type);
+    type_ = static_cast<uint8_t>(value.type);
     if (has_deadline()) std::memcpy(At(sizeof(Entry)), &deadline_ms, kWordBytes);
     if (boxed()) {
       std::memcpy(At(key_offset() - kWordBytes), &value.object, kWordBytes);
@@ -84,18 +85,35 @@ class alignas(8) Entry {
   ValueType type() const { return static_cast<ValueType>(type_); }
   Payload payload() const { return {boxed() ? "" : packed(), object(), type()}; }
   // Requires: it is one.
-  std::string_view string() const {
-    return boxed() ? static_cast<const LargeString*>(object())->view() : packed();
+  StringValue string() const {
+    return boxed() ? static_cast<const LargeString*>(object())->value() : StringValue(packed());
+  }
+  // Requires: it is a member of a collection.
+  std::string_view member_value() const {
+    return boxed() ? static_cast<const FlatString*>(object())->view() : packed();
   }
 
-  // What eviction remembers of the key's use.
-  uint32_t mark() const { return mark_; }
-  void set_mark(uint32_t mark) { mark_ = mark; }
+  // What eviction remembers of the key's use, in 24 bits.
+  uint32_t mark() const { return uint32_t{mark_high_} << 16 | mark_low_; }
+  void set_mark(uint32_t mark) {
+    mark_low_ = static_cast<uint16_t>(mark);
+    mark_high_ = static_cast<uint8_t>(mark >> 16);
+  }
+
+  // A member of a collection has no mark. There it counts the segments that hold it, of which
+  // there are several once a segment has been copied. Any thread may call these.
+  static constexpr size_t kMaxHolders = UINT16_MAX;
+  bool shared() { return other_holders().load(std::memory_order_acquire) > 0; }
+  void AddHolder() { other_holders().fetch_add(1, std::memory_order_relaxed); }
+  // Whether that was the last.
+  bool DropHolder() {
+    return !shared() || other_holders().fetch_sub(1, std::memory_order_acq_rel) == 0;
+  }
 
   // The heap's note on the memory itself, which outlasts the entry.
   enum class Occupancy : uint8_t { kLive, kHole, kDropped, kLoose };
   Occupancy occupancy() const { return static_cast<Occupancy>(occupancy_); }
-  void set_occupancy(Occupancy occupancy) { occupancy_ = static_cast<uint32_t>(occupancy); }
+  void set_occupancy(Occupancy occupancy) { occupancy_ = static_cast<uint8_t>(occupancy); }
 
  private:
   static constexpr size_t kWordBytes = 8;
@@ -110,15 +128,18 @@ class alignas(8) Entry {
     return word;
   }
 
+  std::atomic_ref<uint16_t> other_holders() { return std::atomic_ref(mark_low_); }
+
   size_t key_offset() const { return sizeof(Entry) + (has_deadline_ + boxed_) * kWordBytes; }
   size_t key_size() const { return boxed() ? sizes_ : sizes_ & 0xffff; }
   std::string_view packed() const { return {At(key_offset() + key_size()), sizes_ >> 16}; }
 
-  uint32_t mark_ : 24 = 0;
-  uint32_t has_deadline_ : 1;
-  uint32_t boxed_ : 1;
-  uint32_t occupancy_ : 2 = 0;
-  uint32_t type_ : 3 = 0;
+  uint16_t mark_low_ = 0;
+  uint8_t mark_high_ = 0;
+  uint8_t has_deadline_ : 1;
+  uint8_t boxed_ : 1;
+  uint8_t occupancy_ : 2 = 0;
+  uint8_t type_ : 3 = 0;
   // The key's size, and unless the value is boxed its size in the upper half.
   uint32_t sizes_;
 };

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <span>
 #include <string_view>
 
 namespace lapse {
@@ -14,6 +15,8 @@ class KeyHasher {
 
   uint64_t seed() const { return seed_; }
   uint64_t operator()(std::string_view key) const;
+  // The same as of the pieces joined.
+  uint64_t OfPieces(std::span<const std::string_view> pieces) const;
 
  private:
   uint64_t seed_;

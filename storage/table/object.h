@@ -5,105 +5,94 @@
 #include <cstdint>
 #include <utility>
 
+#include "storage/table/ref.h"
+
 namespace lapse {
 
-class ObjectRef;
+class Object;
+using ObjectRef = Ref<Object>;
 
 // A value that is too large to lie inside its entry.
 //
 // It may change only under its stripe's lock, and only while it is not shared.
 // So a snapshot can take a reference under the lock and read it afterwards.
-class Object {
+//
+// To change one that is shared, make another *version* with Clone(). Versions share their parts,
+// and a change copies only the parts that it touches.
+class Object : public Counted {
  public:
   Object() = default;
-  Object(const Object&) = delete;
   Object& operator=(const Object&) = delete;
-  virtual ~Object() = default;
+  virtual ~Object();
 
-  // What it adds to `used_memory`. Takes constant time.
+  // What it adds to `used_memory`, with its shared parts in full. Takes constant time.
   virtual size_t memory_bytes() const = 0;
   // Whether freeing it is worth handing to another thread.
   virtual bool slow_to_free() const = 0;
+  // Several threads may call it at once.
   virtual ObjectRef Clone() const = 0;
 
-  bool shared() const { return references_.load(std::memory_order_acquire) > 1; }
-  // Whether a change should wait, since it would first have to copy so much.
-  bool pinned() const { return pins_ > 0 && memory_bytes() > kQuickCopyBytes; }
+  // Whether a change that can wait should: the parts that only a Pin keeps count for no key, and
+  // changes have left as many of those behind as is safe.
+  bool pinned() const {
+    const Versions* versions = versions_.load(std::memory_order_acquire);
+    return versions != nullptr && versions->pins > 0 &&
+           versions->left_bytes > kLeftBytes + memory_bytes() / kLeftShare;
+  }
+
+ protected:
+  // Another version of `other`.
+  Object(const Object& other);
+
+  // This one included. While it is 1, no part is shared.
+  uint32_t version_count() const {
+    const Versions* versions = versions_.load(std::memory_order_acquire);
+    return versions != nullptr ? versions->references() : 1;
+  }
+  // Call it when a change lets go of parts that another version keeps.
+  void NoteLeftBehind(size_t bytes);
 
  private:
-  friend class ObjectRef;
   friend class Pin;
+  friend class PinOverrun;
 
-  static constexpr size_t kQuickCopyBytes = size_t{128} << 10;
+  // What changes may leave behind for a Pin: these bytes, and an eighth of the value.
+  static constexpr size_t kLeftBytes = size_t{128} << 10;
+  static constexpr size_t kLeftShare = 8;
 
-  std::atomic<uint32_t> references_ = 1;
-  std::atomic<uint32_t> pins_ = 0;
-};
+  // What the versions of one value have in common. Each holds a reference.
+  struct Versions : Counted {
+    std::atomic<uint32_t> pins = 0;
+    std::atomic<size_t> left_bytes = 0;  // Since there were no pins.
+  };
 
-// One counted reference. An entry stores it as a bare pointer, to stay small
-// and movable by memcpy, which rules out std::shared_ptr.
-class ObjectRef {
- public:
-  ObjectRef() = default;
-  ObjectRef(ObjectRef&& other) noexcept : object_(other.Release()) {}
-  ObjectRef& operator=(ObjectRef&& other) noexcept {
-    std::swap(object_, other.object_);
-    return *this;
-  }
-  ~ObjectRef() {
-    if (object_ != nullptr && object_->references_.fetch_sub(1, std::memory_order_acq_rel) == 1) {
-      delete object_;
-    }
-  }
+  // Made when it is first needed.
+  Versions& versions() const;
 
-  template <typename T, typename... Arguments>
-  static ObjectRef Make(Arguments&&... arguments) {
-    return Adopt(new T(std::forward<Arguments>(arguments)...));
-  }
-  // Takes over the reference that Release() gave up.
-  static ObjectRef Adopt(Object* object) { return ObjectRef(object); }
-  static ObjectRef Share(Object* object) {
-    object->references_.fetch_add(1, std::memory_order_relaxed);
-    return ObjectRef(object);
-  }
-  Object* Release() { return std::exchange(object_, nullptr); }
-
-  // Gives up the reference unless it is the last, and says whether it did.
-  bool DropIfShared() {
-    for (uint32_t count = object_->references_.load(std::memory_order_relaxed); count > 1;) {
-      if (object_->references_.compare_exchange_weak(count, count - 1, std::memory_order_acq_rel)) {
-        object_ = nullptr;
-        return true;
-      }
-    }
-    return false;
-  }
-
-  Object* get() const { return object_; }
-  Object* operator->() const { return object_; }
-  explicit operator bool() const { return object_ != nullptr; }
-
- private:
-  explicit ObjectRef(Object* object) : object_(object) {}
-
-  Object* object_ = nullptr;
+  mutable std::atomic<Versions*> versions_ = nullptr;
 };
 
 // Keeps an object as it is, so that it can be read without its stripe's lock.
 // Make it under that lock, and drop it soon, since writes may be waiting.
 class Pin {
  public:
-  explicit Pin(Object* object) : object_(ObjectRef::Share(object)) { ++object->pins_; }
-  Pin(Pin&&) = default;
-  Pin& operator=(Pin&&) = default;
+  explicit Pin(Object* object);
+  Pin(Pin&& other) noexcept
+      : object_(std::move(other.object_)), versions_(std::exchange(other.versions_, nullptr)) {}
+  Pin& operator=(Pin&& other) noexcept {
+    std::swap(object_, other.object_);
+    std::swap(versions_, other.versions_);
+    return *this;
+  }
   ~Pin() {
-    if (object_) --object_->pins_;
+    if (versions_ != nullptr) --versions_->pins;
   }
 
   const Object* get() const { return object_.get(); }
 
  private:
   ObjectRef object_;
+  Object::Versions* versions_ = nullptr;  // Null if the object is too small to matter.
 };
 
 }  // namespace lapse

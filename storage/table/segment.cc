@@ -24,6 +24,18 @@ int64_t SummaryOf(int64_t deadline_ms) { return std::clamp<int64_t>(deadline_ms,
 
 }  // namespace
 
+Segment::Segment(const Segment& other)
+    : Counted(other),
+      number(other.number),
+      size_(other.size_),
+      bucket_count_(other.bucket_count_),
+      prefix_bits_(other.prefix_bits_),
+      buckets_(std::make_unique<Bucket[]>(bucket_count_)),
+      first_hash_(other.first_hash_),
+      group_earliest_ms_(other.group_earliest_ms_) {
+  std::copy_n(other.buckets_.get(), bucket_count_, buckets_.get());
+}
+
 void Segment::Rebuild(uint64_t hash, int prefix_bits, std::span<const HashedEntry> entries,
                       size_t expected) {
   prefix_bits_ = prefix_bits;
@@ -170,6 +182,15 @@ void Segment::ForEach(HashInterval interval, const KeyHasher& hasher,
       const Entry& entry = *bucket.entry(cell);
       if (whole || interval.contains(hasher(entry.key()))) visit(entry);
     }
+  }
+}
+
+void Segment::ForEach(absl::FunctionRef<void(Entry*)> visit) const {
+  constexpr size_t kLookAhead = 3;
+  for (size_t index = 0; index < bucket_count_; ++index) {
+    const Bucket& coming = buckets_[(index + kLookAhead) % bucket_count_];
+    for (const int cell : coming.Occupied()) PrefetchLine(coming.entry(cell));
+    for (const int cell : buckets_[index].Occupied()) visit(buckets_[index].entry(cell));
   }
 }
 

@@ -10,6 +10,7 @@
 #include "absl/functional/function_ref.h"
 #include "storage/table/bucket.h"
 #include "storage/table/key_hasher.h"
+#include "storage/table/ref.h"
 
 namespace lapse {
 
@@ -35,7 +36,7 @@ struct HashedEntry {
 // The part of a table for all hashes with one prefix: a small open-addressed
 // table that is rebuilt whole when it grows or shrinks. Home buckets rise with
 // the hash, so an interval of hashes is a run of buckets.
-class Segment {
+class Segment : public Counted {
  public:
   static constexpr size_t kMaxBuckets = 192;
   static_assert(kMaxBuckets <= BucketArray::kMaxSize);
@@ -43,6 +44,10 @@ class Segment {
   static constexpr size_t kMaxEntries = kMaxBuckets * kEntriesPerBucket;
   // Buckets that share one earliest deadline.
   static constexpr size_t kGroupBuckets = 8;
+
+  Segment() = default;
+  // Its cells point to the same entries.
+  Segment(const Segment& other);
 
   // Holds `entries` from now on, with room for more, and for `expected`, if kMaxEntries allows.
   // Requires: their hashes begin with the first `prefix_bits` bits of `hash`.
@@ -56,8 +61,8 @@ class Segment {
   int prefix_bits() const { return prefix_bits_; }
   HashInterval hashes() const { return {first_hash_, first_hash_ | UINT64_MAX >> prefix_bits_}; }
   size_t size() const { return size_; }
-  bool full() const { return size_ >= bucket_count_ * kEntriesPerBucket; }
-  bool sparse() const { return size_ * 8 < bucket_count_ * kEntriesPerBucket * 3; }
+  bool full() const { return size_ >= bucket_count() * kEntriesPerBucket; }
+  bool sparse() const { return size_ * 8 < bucket_count() * kEntriesPerBucket * 3; }
   size_t bucket_count() const { return bucket_count_; }
   size_t memory_bytes() const { return sizeof(Segment) + bucket_count_ * sizeof(Bucket); }
 
@@ -80,6 +85,8 @@ class Segment {
 
   void ForEach(HashInterval interval, const KeyHasher& hasher,
                absl::FunctionRef<void(const Entry&)> visit) const;
+  // The same for all of them, which `visit` may free.
+  void ForEach(absl::FunctionRef<void(Entry*)> visit) const;
 
   // Its place in the table's list.
   uint32_t number = 0;
@@ -90,8 +97,8 @@ class Segment {
   size_t GroupEnd(size_t index) const;
 
   uint32_t size_ = 0;
-  uint32_t bucket_count_ = 0;
-  int prefix_bits_ = 0;
+  uint16_t bucket_count_ = 0;
+  uint16_t prefix_bits_ = 0;
   std::unique_ptr<Bucket[]> buckets_;
   uint64_t first_hash_ = 0;
   std::array<int64_t, kMaxBuckets / kGroupBuckets> group_earliest_ms_{};

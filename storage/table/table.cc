@@ -61,6 +61,28 @@ void Table::Erase(Cell cell, uint64_t hash) {
   }
 }
 
+Segment& Table::Own(uint64_t hash) {
+  Segment& segment = SegmentOf(hash);
+  if (!segment.shared()) return segment;
+  Ref<Segment>& own = segments_[segment.number];
+  Ref<Segment> old = std::exchange(own, Ref<Segment>::Make(segment));
+  own->ForEach([](Entry* entry) { entry->AddHolder(); });
+  // The other tables may have let go meanwhile.
+  if (!old.DropIfShared()) old->ForEach([](Entry* entry) { entry->DropHolder(); });
+  copied_bytes_ += own->memory_bytes();
+  Link(*own);
+  return *own;
+}
+
+void Table::Release(absl::FunctionRef<void(Entry*)> free) {
+  for (Ref<Segment>& segment : segments_) {
+    if (segment.DropIfShared()) continue;
+    segment->ForEach([free](Entry* entry) {
+      if (entry->DropHolder()) free(entry);
+    });
+  }
+}
+
 void Table::Shrink() {
   for (const uint64_t hash : sparse_hashes_) {
     while (MergeWithSibling(SegmentOf(hash))) {
@@ -76,7 +98,7 @@ void Table::Shrink() {
 }
 
 Segment& Table::AddSegment() {
-  Segment& segment = *segments_.emplace_back(std::make_unique<Segment>());
+  Segment& segment = *segments_.emplace_back(Ref<Segment>::Make());
   segment.number = segments_.size() - 1;
   minima_.Resize(segments_.size());
   segment_bytes_ += segment.memory_bytes();
@@ -91,7 +113,7 @@ void Table::RemoveSegment(Segment& segment) {
   const size_t last = segments_.size() - 1;
   minima_.Set(number, minima_.leaf(last));
   minima_.Set(last, kNever);
-  segments_[last]->number = number;
+  Own(segments_[last]->hashes().first).number = number;
   std::swap(segments_[number], segments_[last]);
   segments_.pop_back();
   minima_.Resize(segments_.size());
@@ -99,7 +121,6 @@ void Table::RemoveSegment(Segment& segment) {
 
 void Table::Rebuild(Segment& segment, uint64_t hash, int prefix_bits,
                     std::span<const HashedEntry> entries, size_t expected) {
-  ++version_;
   segment_bytes_ -= segment.memory_bytes();
   --segments_by_prefix_bits_[segment.prefix_bits()];
   segment.Rebuild(hash, prefix_bits, entries, expected);
@@ -107,6 +128,11 @@ void Table::Rebuild(Segment& segment, uint64_t hash, int prefix_bits,
   ++segments_by_prefix_bits_[prefix_bits];
 
   minima_.Set(segment.number, segment.EarliestMs());
+  Link(segment);
+}
+
+void Table::Link(Segment& segment) {
+  ++version_;
   std::fill(directory_.begin() + DirectoryIndex(segment.hashes().first),
             directory_.begin() + DirectoryIndex(segment.hashes().last) + 1,
             SegmentLink{&segment, segment.buckets()});
@@ -175,10 +201,12 @@ bool Table::MergeWithSibling(Segment& segment) {
   const int bits = segment.prefix_bits();
   if (bits == prefix_bits_) return false;
   const uint64_t hash = segment.hashes().first;
-  Segment& sibling = SegmentOf(hash ^ BitAt(bits - 1));
-  if (sibling.prefix_bits() != bits || segment.size() + sibling.size() > Segment::kMaxEntries / 3) {
+  const uint64_t sibling_hash = hash ^ BitAt(bits - 1);
+  if (const Segment& other = SegmentOf(sibling_hash);
+      other.prefix_bits() != bits || segment.size() + other.size() > Segment::kMaxEntries / 3) {
     return false;
   }
+  Segment& sibling = Own(sibling_hash);
   std::vector<HashedEntry> entries = EntriesOf(segment, hasher_);
   sibling.CollectInto(entries, hasher_);
   segment.ReleaseBuckets();

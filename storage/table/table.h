@@ -3,14 +3,15 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <memory>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "common/random.h"
 #include "storage/table/key_hasher.h"
 #include "storage/table/minima_tree.h"
+#include "storage/table/ref.h"
 #include "storage/table/segment.h"
 
 namespace lapse {
@@ -22,6 +23,9 @@ namespace lapse {
 //
 // Deadlines are summed up by bucket, group of buckets and segment. A summary is
 // lowered at once but raised only by a sweep, which keeps writes O(1).
+//
+// A copy of a table shares its segments, and the two may then belong to different threads. Each
+// must call Own() before it changes a cell or an entry, and Release() at its end.
 //
 // Not thread-safe.
 class Table {
@@ -56,6 +60,14 @@ class Table {
   void Move(const Entry* from, Entry* to);
   // Other cells stay valid, since shrinking waits for Shrink().
   void Erase(Cell cell, uint64_t hash);
+
+  // Copies the segment of `hash` if it is shared. The copy is one more holder of its entries.
+  Segment& Own(uint64_t hash);
+  // Of the segments that have been copied since the last call.
+  size_t TakeCopiedBytes() { return std::exchange(copied_bytes_, 0); }
+  // Lets go of all segments, and hands `free` the entries that are left without a holder. Only
+  // destruction may follow.
+  void Release(absl::FunctionRef<void(Entry*)> free);
 
   bool wants_shrinking() const { return !sparse_hashes_.empty(); }
   void Shrink();
@@ -113,6 +125,7 @@ class Table {
   void RemoveSegment(Segment& segment);
   void Rebuild(Segment& segment, uint64_t hash, int prefix_bits,
                std::span<const HashedEntry> entries, size_t expected = 0);
+  void Link(Segment& segment);
   void ResizeDirectory(int bits);
   void Grow(Segment& segment);
   size_t Forecast(const Segment& segment, std::span<const HashedEntry> entries) const;
@@ -128,10 +141,11 @@ class Table {
   size_t segment_bytes_ = 0;
   const KeyHasher& hasher_;
   const int prefix_bits_;
-  std::vector<std::unique_ptr<Segment>> segments_;  // By Segment::number, as are `minima_`.
+  std::vector<Ref<Segment>> segments_;  // By Segment::number, as are `minima_`.
   MinimaTree minima_;
   std::array<uint32_t, 64> segments_by_prefix_bits_{};
   std::vector<uint64_t> sparse_hashes_;  // One in each segment that waits for Shrink().
+  size_t copied_bytes_ = 0;
 };
 
 }  // namespace lapse

@@ -5,11 +5,11 @@
 #include <deque>
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "storage/values/collection.h"
+#include "storage/values/list_block.h"
 
 namespace lapse {
 
@@ -21,6 +21,7 @@ bool WalkPacked(std::string_view packed, size_t base, bool from_back, ListVisito
 
 // A long list, as a row of packed blocks. Work at either end takes constant
 // time, and reaching an index takes a step for each block from the nearer end.
+// Its versions share blocks.
 class BlockList final : public Collection {
  public:
   size_t size() const override { return size_; }
@@ -28,7 +29,7 @@ class BlockList final : public Collection {
   bool slow_to_free() const override {
     return blocks_.size() > kQuickFrees || block_bytes_ > kQuickFreeBytes;
   }
-  ObjectRef Clone() const override;
+  ObjectRef Clone() const override { return ObjectRef::Make<BlockList>(*this); }
   Edited Edit(const Change& change) override;
   uint64_t PackSome(uint64_t cursor, std::string& packed) const override;
 
@@ -37,25 +38,6 @@ class BlockList final : public Collection {
   void AppendRange(size_t first, size_t count, std::vector<std::string_view>& items) const;
 
  private:
-  struct Block {
-    Block() = default;
-    Block(std::string bytes, size_t count) : packed(std::move(bytes)), items(count) {}
-    Block(const Block&) = default;
-    Block(Block&&) = default;
-    // A string that is assigned to may keep its old capacity, which would upset the accounts.
-    Block& operator=(Block other) noexcept {
-      packed.swap(other.packed);
-      items = other.items;
-      return *this;
-    }
-
-    std::string packed;
-    size_t items = 0;
-
-    bool full() const {
-      return items >= kMaxPackedMembers || packed.size() >= kMaxPackedValueBytes;
-    }
-  };
   struct Place {
     size_t block;
     size_t item;
@@ -66,9 +48,17 @@ class BlockList final : public Collection {
   void Insert(size_t index, std::string_view packed);
   // Makes a kSplice or kRemoveEqual change, apart from what it inserts.
   size_t Remove(const Change& change);
-  void CutUp(size_t block);
+  // The same within one block, unless that would take all its items. Returns how many it takes.
+  size_t RemoveFrom(ListBlock& block, const Change& part);
 
-  std::deque<Block> blocks_;  // None is empty.
+  // Adds as many blocks as the items need, before the one at `block`.
+  void AddBlocks(size_t block, std::string_view packed, size_t items);
+  // ListBlock::Replace(), with the accounts kept.
+  void Replace(ListBlock& block, size_t offset, size_t bytes, std::string_view with, size_t items);
+  // For a block that is about to be changed or removed.
+  void Uncount(const ListBlock& block);
+
+  std::deque<ListBlock> blocks_;  // None is empty.
   size_t size_ = 0;
   size_t block_bytes_ = 0;
 };

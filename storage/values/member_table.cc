@@ -16,17 +16,24 @@ size_t BytesOf(Entry* entry) {
   return malloc_usable_size(entry) + (entry->boxed() ? entry->object()->memory_bytes() : 0);
 }
 
+void Free(Entry* entry) {
+  ObjectRef::Adopt(entry->object());
+  std::free(entry);
+}
+
 }  // namespace
 
-MemberTable::~MemberTable() {
-  table_.ForEach({}, [this](const Entry& entry) { Free(const_cast<Entry*>(&entry)); });
-}
+MemberTable::~MemberTable() { table_.Release(Free); }
 
 size_t MemberTable::memory_bytes() const {
   return sizeof(*this) + table_.memory_bytes() + entry_bytes_;
 }
 
 ObjectRef MemberTable::Clone() const {
+  // Each version may come to hold an entry. The margin is for other threads that are here too. So
+  // many fit in memory only if they are small, since each counts in full.
+  constexpr size_t kMaxVersions = Entry::kMaxHolders - 4096;
+  if (version_count() < kMaxVersions) return NewVersion();
   ObjectRef clone = Make(type_, hasher_);
   Edited ignored;
   table_.ForEach({}, [&](const Entry& entry) {
@@ -44,6 +51,7 @@ Edited MemberTable::Edit(const Change& change) {
       edited = {edited.members + 1, true};
     }
   }
+  NoteLeftBehind(table_.TakeCopiedBytes());
   return edited;
 }
 
@@ -76,18 +84,19 @@ uint64_t MemberTable::Scan(uint64_t cursor, size_t count,
 void MemberTable::Put(const Member& member, Edited& edited) {
   const uint64_t hash = hasher_(member.name);
   Cell cell = table_.Find(member.name, hash);
+  if (cell && cell.entry()->member_value() == member.value) return;
+  cell = Own(cell, hash);
   if (!cell) {
     cell = table_.Insert(hash, NewEntry(member));
     ++edited.members;
   } else {
     Entry* old = cell.entry();
-    if (old->string() == member.value) return;
     OnRemoving(*old);
-    if (!old->boxed() && old->string().size() == member.value.size()) {
+    if (!old->boxed() && old->member_value().size() == member.value.size() && !old->shared()) {
       old->Overwrite({.bytes = member.value}, kNoDeadline);
     } else {
       table_.Update(cell, NewEntry(member));
-      Free(old);
+      Drop(old);
     }
   }
   OnAdded(*cell.entry());
@@ -100,16 +109,28 @@ bool MemberTable::Remove(std::string_view name) {
   if (!cell) return false;
   Entry* entry = cell.entry();
   OnRemoving(*entry);
-  table_.Erase(cell, hash);
-  Free(entry);
+  table_.Erase(Own(cell, hash), hash);
+  Drop(entry);
   if (table_.wants_shrinking()) table_.Shrink();
   return true;
+}
+
+inline Cell MemberTable::Own(Cell cell, uint64_t hash) {
+  // This saves reading the segment, which is seldom in the CPU's cache.
+  if (version_count() == 1) return cell;
+  if (!cell) {
+    table_.Own(hash);
+    return cell;
+  }
+  const auto bucket = static_cast<size_t>(cell.bucket - &cell.segment->bucket(0));
+  Segment& segment = table_.Own(hash);
+  return {&segment, &segment.bucket(bucket), cell.index};
 }
 
 Entry* MemberTable::NewEntry(const Member& member) {
   const Payload value = Entry::FitsUnboxed(member.name, member.value.size())
                             ? Payload{.bytes = member.value}
-                            : Payload{.object = new LargeString(member.value)};
+                            : Payload{.object = new FlatString(member.value)};
   void* memory = std::malloc(Entry::SizeFor(member.name, value, kNoDeadline));
   LAPSE_CHECK(memory != nullptr && "out of memory");
   auto* entry = new (memory) Entry(member.name, value, kNoDeadline);
@@ -117,10 +138,10 @@ Entry* MemberTable::NewEntry(const Member& member) {
   return entry;
 }
 
-void MemberTable::Free(Entry* entry) {
-  entry_bytes_ -= BytesOf(entry);
-  ObjectRef::Adopt(entry->object());
-  std::free(entry);
+void MemberTable::Drop(Entry* entry) {
+  const size_t bytes = BytesOf(entry);
+  entry_bytes_ -= bytes;
+  entry->DropHolder() ? Free(entry) : NoteLeftBehind(bytes);
 }
 
 }  // namespace lapse

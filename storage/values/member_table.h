@@ -13,13 +13,15 @@ namespace lapse {
 
 // A large hash or set. It is the keyspace's own table, with an entry for each
 // member, and so grows without a pause and has cursors that survive that.
+// Its versions share segments, and the copies of a segment share entries.
 class MemberTable : public Collection {
  public:
   MemberTable(ValueType type, const KeyHasher& hasher)
       : type_(type), hasher_(hasher), table_(hasher, 0, 0) {}
+  MemberTable(const MemberTable&) = default;
   ~MemberTable() override;
 
-  static Member MemberOf(const Entry& entry) { return {entry.key(), entry.string()}; }
+  static Member MemberOf(const Entry& entry) { return {entry.key(), entry.member_value()}; }
 
   size_t size() const override { return table_.size(); }
   size_t memory_bytes() const override;
@@ -37,6 +39,7 @@ class MemberTable : public Collection {
   uint64_t Scan(uint64_t cursor, size_t count, absl::FunctionRef<void(const Member&)> visit) const;
 
  protected:
+  virtual ObjectRef NewVersion() const { return ObjectRef::Make<MemberTable>(*this); }
   // Each entry is announced after it is made, and before it is changed or freed.
   virtual void OnAdded(const Entry& /*entry*/) {}
   virtual void OnRemoving(const Entry& /*entry*/) {}
@@ -44,8 +47,10 @@ class MemberTable : public Collection {
  private:
   void Put(const Member& member, Edited& edited);
   bool Remove(std::string_view name);
+  // The same cell, in a segment that no other version shares.
+  Cell Own(Cell cell, uint64_t hash);
   Entry* NewEntry(const Member& member);
-  void Free(Entry* entry);
+  void Drop(Entry* entry);
 
   const ValueType type_;
   const KeyHasher& hasher_;

@@ -25,11 +25,16 @@ void MoveTail(std::vector<T>& from, size_t first, std::vector<T>& to) {
 
 }  // namespace
 
-struct ScoreTree::Node {
+struct ScoreTree::Node : Counted {
   struct Branch {
     size_t members;
-    std::unique_ptr<Node> node;
+    Ref<Node> node;
   };
+
+  explicit Node(bool is_leaf) {
+    row.reserve(kFanOut);
+    if (!is_leaf) branches.reserve(kFanOut);
+  }
 
   // A leaf's members, or the first member under each branch.
   std::vector<Ranked> row;
@@ -67,22 +72,30 @@ struct ScoreTree::Node {
 
 ScoreTree::ScoreTree() : root_(NewNode(true)) {}
 
+ScoreTree::ScoreTree(const ScoreTree& other) = default;
+
 ScoreTree::~ScoreTree() = default;
 
-std::unique_ptr<ScoreTree::Node> ScoreTree::NewNode(bool leaf) {
-  auto node = std::make_unique<Node>();
-  node->row.reserve(kFanOut);
-  if (!leaf) node->branches.reserve(kFanOut);
+Ref<ScoreTree::Node> ScoreTree::NewNode(bool leaf) {
+  Ref<Node> node = Ref<Node>::Make(leaf);
   memory_bytes_ += node->Bytes();
   return node;
 }
 
-void ScoreTree::Discard(std::unique_ptr<Node> node) { memory_bytes_ -= node->Bytes(); }
+inline ScoreTree::Node& ScoreTree::Own(Ref<Node>& node) {
+  if (!node->shared()) return *node;
+  Ref<Node> copy = Ref<Node>::Make(node->leaf());
+  copy->row.assign(node->row.begin(), node->row.end());
+  copy->branches.assign(node->branches.begin(), node->branches.end());
+  copied_bytes_ += copy->Bytes();
+  node = std::move(copy);
+  return *node;
+}
 
 void ScoreTree::Insert(const Ranked& member) {
-  InsertUnder(*root_, member);
+  InsertUnder(Own(root_), member);
   if (root_->row.size() < kFanOut) return;
-  std::unique_ptr<Node> old = std::exchange(root_, NewNode(false));
+  Ref<Node> old = std::exchange(root_, NewNode(false));
   root_->row.push_back(old->row.front());
   root_->branches.push_back({old->CountMembers(), std::move(old)});
   Split(*root_, 0);
@@ -94,7 +107,7 @@ void ScoreTree::InsertUnder(Node& node, const Ranked& member) {
     return;
   }
   const size_t index = node.BranchFor(member);
-  Node& child = *node.branches[index].node;
+  Node& child = Own(node.branches[index].node);
   InsertUnder(child, member);
   ++node.branches[index].members;
   node.row[index] = child.row.front();
@@ -103,7 +116,7 @@ void ScoreTree::InsertUnder(Node& node, const Ranked& member) {
 
 void ScoreTree::Split(Node& parent, size_t index) {
   Node& lower = *parent.branches[index].node;
-  std::unique_ptr<Node> upper = NewNode(lower.leaf());
+  Ref<Node> upper = NewNode(lower.leaf());
   MoveTail(lower.row, kFanOut / 2, upper->row);
   MoveTail(lower.branches, kFanOut / 2, upper->branches);
   const size_t moved = upper->CountMembers();
@@ -113,10 +126,10 @@ void ScoreTree::Split(Node& parent, size_t index) {
 }
 
 void ScoreTree::Erase(const Ranked& member) {
-  EraseUnder(*root_, member);
+  EraseUnder(Own(root_), member);
   while (root_->branches.size() == 1) {
-    std::unique_ptr<Node> child = std::move(root_->branches.front().node);
-    Discard(std::exchange(root_, std::move(child)));
+    memory_bytes_ -= root_->Bytes();
+    root_ = root_->branches.front().node;
   }
 }
 
@@ -127,9 +140,9 @@ void ScoreTree::EraseUnder(Node& node, const Ranked& member) {
   }
   const size_t index = node.BranchFor(member);
   Node::Branch& branch = node.branches[index];
-  EraseUnder(*branch.node, member);
+  EraseUnder(Own(branch.node), member);
   if (--branch.members == 0) {
-    Discard(std::move(branch.node));
+    memory_bytes_ -= branch.node->Bytes();
     node.branches.erase(node.branches.begin() + index);
     node.row.erase(node.row.begin() + index);
     return;
@@ -143,10 +156,10 @@ bool ScoreTree::Merge(Node& parent, size_t index) {
   Node::Branch& lower = parent.branches[index];
   Node::Branch& upper = parent.branches[index + 1];
   if (lower.node->row.size() + upper.node->row.size() > kMergedMost) return false;
-  MoveTail(upper.node->row, 0, lower.node->row);
+  MoveTail(Own(upper.node).row, 0, Own(lower.node).row);
   MoveTail(upper.node->branches, 0, lower.node->branches);
   lower.members += upper.members;
-  Discard(std::move(upper.node));
+  memory_bytes_ -= upper.node->Bytes();
   parent.branches.erase(parent.branches.begin() + index + 1);
   parent.row.erase(parent.row.begin() + index + 1);
   return true;

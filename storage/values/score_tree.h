@@ -1,15 +1,17 @@
 #pragma once
 
 #include <cstddef>
-#include <memory>
+#include <utility>
 
 #include "absl/functional/function_ref.h"
 #include "storage/table/entry.h"
+#include "storage/table/ref.h"
 
 namespace lapse {
 
 // A sorted set's members in order: a B+ tree that counts what lies under each
 // branch, so that ranks take logarithmic time. It owns no entry.
+// A copy shares the nodes, and a change copies those on its path.
 class ScoreTree {
  public:
   // The score is copied here so that a search reads an entry only to break a tie.
@@ -19,6 +21,7 @@ class ScoreTree {
   };
 
   ScoreTree();
+  ScoreTree(const ScoreTree& other);
   ~ScoreTree();
 
   void Insert(const Ranked& member);
@@ -31,12 +34,15 @@ class ScoreTree {
   void ForRange(size_t first, size_t count, absl::FunctionRef<void(const Entry&)> visit) const;
 
   size_t memory_bytes() const { return memory_bytes_; }
+  // Of the nodes that have been copied since the last call.
+  size_t TakeCopiedBytes() { return std::exchange(copied_bytes_, 0); }
 
  private:
   struct Node;
 
-  std::unique_ptr<Node> NewNode(bool leaf);
-  void Discard(std::unique_ptr<Node> node);
+  Ref<Node> NewNode(bool leaf);
+  // Copies the node if it is shared. Requires: its parent is not.
+  Node& Own(Ref<Node>& node);
   void InsertUnder(Node& node, const Ranked& member);
   void EraseUnder(Node& node, const Ranked& member);
   void Split(Node& parent, size_t index);
@@ -44,7 +50,8 @@ class ScoreTree {
   bool Merge(Node& parent, size_t index);
 
   size_t memory_bytes_ = 0;
-  std::unique_ptr<Node> root_;
+  size_t copied_bytes_ = 0;
+  Ref<Node> root_;
 };
 
 }  // namespace lapse

@@ -17,7 +17,14 @@ class SortedSet final : public MemberTable {
     return MemberTable::memory_bytes() + tree_.memory_bytes();
   }
 
+  Edited Edit(const Change& change) override {
+    const Edited edited = MemberTable::Edit(change);
+    NoteLeftBehind(tree_.TakeCopiedBytes());
+    return edited;
+  }
+
  private:
+  ObjectRef NewVersion() const override { return ObjectRef::Make<SortedSet>(*this); }
   void OnAdded(const Entry& entry) override { tree_.Insert({MemberOf(entry).score(), &entry}); }
   void OnRemoving(const Entry& entry) override { tree_.Erase({MemberOf(entry).score(), &entry}); }
 

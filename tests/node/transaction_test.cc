@@ -81,30 +81,32 @@ TEST_F(MultiTest, AFullSyncAbortsAndLeavesWatchingSound) {
   }
 }
 
-TEST_F(MultiTest, ItWaitsWholeForAValueThatASnapshotIsReading) {
-  Ask({"SET", "large", std::string(1'000'000, 'v')});
+TEST_F(MultiTest, ItWaitsWholeForAValueThatHasChangedMuchWhileASnapshotReadsIt) {
+  Ask({"SET", "large", std::string(2'000'000, 'v')});
   SnapshotWriter writer(node_->applier());
   ByteBuffer frames;
   while (!writer.holds_pins()) writer.WriteFrame(frames);
+  Ask({"SETRANGE", "large", "0", std::string(1'000'000, 'w')});
   EXPECT_EQ(Transact(client_, {{"INCR", "n"}, {"APPEND", "large", "!"}}), "");
   EXPECT_EQ(Ask({"EXISTS", "n"}), ":0");
   while (writer.holds_pins()) writer.WriteFrame(frames);
-  EXPECT_EQ(client_.Run({"EXEC"}), "*2 :1 :1000001");
+  EXPECT_EQ(client_.Run({"EXEC"}), "*2 :1 :2000001");
 }
 
 TEST_F(MultiTest, ASnapshotThatIsAbandonedWakesThoseWhoWaitForItsValue) {
-  Ask({"SET", "large", std::string(1'000'000, 'v')});
+  Ask({"SET", "large", std::string(2'000'000, 'v')});
   bool woken = false;
   WaitSignals::Listener listener(node_->log().signals(), [&woken] { woken = true; });
   {
     SnapshotWriter writer(node_->applier());
     ByteBuffer frames;
     while (!writer.holds_pins()) writer.WriteFrame(frames);
+    Ask({"SETRANGE", "large", "0", std::string(1'000'000, 'w')});
     EXPECT_EQ(Transact(client_, {{"APPEND", "large", "!"}}), "");
     listener.Arm(WaitReason::kPin);
   }
   EXPECT_TRUE(woken);
-  EXPECT_EQ(client_.Run({"EXEC"}), "*1 :1000001");
+  EXPECT_EQ(client_.Run({"EXEC"}), "*1 :2000001");
 }
 
 TEST_F(MultiTest, ItWaitsWholeForAPauseAndThenLooksAtItsWatches) {
@@ -144,7 +146,7 @@ TEST_F(MultiTest, OnlyTheStripesOfItsKeysAreTaken) {
 
 TEST_F(MultiTest, ASwapIsMergedIntoASnapshotAtAnyPoint) {
   Fill("a", 3'000);
-  Ask({"SET", "large", std::string(1'000'000, 'v')});
+  Ask({"SET", "large", std::string(2'000'000, 'v')});
   ASSERT_OK(link_.Connect());
   for (int turn = 0; turn < 3 || replica_->loading(); ++turn) {
     Ask({"SWAPDB", "0", std::to_string(1 + turn % 3)});

@@ -157,7 +157,7 @@ TEST_F(DurabilityTest, FilesStayWithinAFewTimesTheDataHoweverMuchIsWritten) {
   }
 }
 
-TEST_F(DurabilityTest, EditOfAValueThatASnapshotIsCopyingWaitsButItsRemovalDoesNot) {
+TEST_F(DurabilityTest, EditOfAValueThatChangedMuchDuringASnapshotWaitsButItsRemovalDoesNot) {
   for (const bool removes : {false, true}) {
     node_.Run({"SET", "long", std::string(3'000'000, 'a')});
     SnapshotWriter writer(node_->applier());
@@ -165,6 +165,7 @@ TEST_F(DurabilityTest, EditOfAValueThatASnapshotIsCopyingWaitsButItsRemovalDoesN
     while (!writer.holds_pins()) writer.WriteFrame(frames);
 
     NodeClient editor(node_.node());
+    EXPECT_EQ(editor.Run({"SETRANGE", "long", "0", std::string(1'000'000, 'b')}), ":3000000");
     EXPECT_EQ(editor.Run({"APPEND", "long", "b"}), "");
     EXPECT_TRUE(editor.session().parking);
     EXPECT_EQ(node_.Run({"STRLEN", "long"}), ":3000000");

@@ -43,11 +43,38 @@ class CollectionModelTest : public testing::TestWithParam<uint64_t> {
   }
 
   void TearDown() override {
+    for (const Kept& kept : kept_) kept.Check();
     TestStore copy(GetParam() + 100);
     ASSERT_TRUE(copy.Replay(store_.TakeGroups()));
     EXPECT_TRUE(SameKeyspace(ContentsOf(copy.store()), ContentsOf(store_.store())));
     client_.Erase("key");
     EXPECT_EQ(store_->used_bytes(), empty_bytes_);
+  }
+
+  // An earlier version, which shares parts with the key's value and must stay as it was.
+  struct Kept {
+    ObjectRef object;
+    ValueType type = kString;
+    std::string contents;
+
+    std::string Read() const {
+      std::string packed = static_cast<const Collection&>(*object).PackAll();
+      if (type != kSortedSet) return packed;
+      const MemberView view({.object = object.get(), .type = type});
+      for (const Member& member : view.Range(0, view.size())) PackMember(packed, type, member);
+      return packed;
+    }
+    void Check() const { EXPECT_TRUE(!object || Read() == contents); }
+  };
+
+  void Keep(const Item& item) {
+    Kept& kept = kept_[random_.Below(kept_.size())];
+    kept.Check();
+    kept = {};
+    if (OneIn(2)) return;
+    kept.object = ObjectRef::Share(item.object());
+    kept.type = item.type();
+    kept.contents = kept.Read();
   }
 
   bool OneIn(uint64_t times) { return random_.Below(times) == 0; }
@@ -67,6 +94,7 @@ class CollectionModelTest : public testing::TestWithParam<uint64_t> {
       const bool rising = size < goal;
       for (bool reached = false; !reached && !HasFailure();) {
         client_.With("key", [&](Transaction& transaction, Item& item) {
+          if (item.boxed() && random_.Below(size / 100 + 10) < 3) Keep(item);
           size = step(transaction, item, OneIn(4) != rising);
           reached = rising ? size >= goal : size <= goal;
           EXPECT_EQ(static_cast<bool>(item), size > 0);
@@ -193,6 +221,7 @@ class CollectionModelTest : public testing::TestWithParam<uint64_t> {
   size_t empty_bytes_ = 0;
   std::map<std::string, std::string> members_;
   Strings list_;
+  std::array<Kept, 2> kept_;
 };
 
 TEST_P(CollectionModelTest, HashAgreesWithAMap) { RunMembers(kHash); }

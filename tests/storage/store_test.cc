@@ -226,7 +226,7 @@ void Transfer(StoreClient& client, Random& random) {
   Transaction transaction(client.accessor(), KeyList{keys});
   for (const int side : {0, 1}) {
     Item item = transaction.Find(1, keys.at(side), Lookup::kWrite);
-    const int balance = item ? std::stoi(std::string(item.string())) : 0;
+    const int balance = item ? std::stoi(item.string().Copy()) : 0;
     transaction.PutString(item, std::to_string(balance + 2 * side - 1), kNoDeadline);
   }
 }
@@ -237,7 +237,7 @@ int SumOfBalances(StoreClient& client) {
   for (int i = 0; i < kAccounts; ++i) {
     const std::string key = Key(i);
     const Item item = transaction.Find(1, key, Lookup::kRead);
-    if (item) sum += std::stoi(std::string(item.string()));
+    if (item) sum += std::stoi(item.string().Copy());
   }
   return sum;
 }

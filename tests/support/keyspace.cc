@@ -22,7 +22,7 @@ std::string DescribeKey(const Keyspace& keyspace, Keyspace::const_iterator at) {
 // The same for equal values, however they are stored.
 std::string BytesOf(const Entry& entry) {
   const ValueType type = entry.type();
-  if (type == ValueType::kString) return std::string(entry.string());
+  if (type == ValueType::kString) return entry.string().Copy();
   std::string packed;
   if (type == ValueType::kList) {
     const ListView list(entry.payload());

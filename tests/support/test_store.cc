@@ -51,7 +51,7 @@ void StoreClient::With(std::string_view key, absl::FunctionRef<void(Transaction&
 std::optional<std::string> StoreClient::Get(std::string_view key) {
   Transaction transaction(accessor_, KeyList{{&key, 1}});
   const Item item = transaction.Find(database_, key, Lookup::kRead);
-  return item ? std::optional<std::string>(item.string()) : std::nullopt;
+  return item ? std::optional<std::string>(item.string().Copy()) : std::nullopt;
 }
 
 void StoreClient::Put(std::string_view key, std::string_view value, int64_t deadline_ms) {

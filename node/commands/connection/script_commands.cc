@@ -145,8 +145,10 @@ std::optional<size_t> KeyCount(const Call& call) {
 void RunScript(Call& call, Engine& engine, Script& script, size_t key_count)
     ABSL_EXCLUSIVE_LOCKS_REQUIRED(engine.mutex()) {
   if (script.declaration && !AdmitDeclared(call, *script.declaration)) return;
-  ScriptHost host(call, !call.command.Has(Command::kMayWrite) ||
-                            (script.declaration && script.declaration->no_writes));
+  const bool read_only = !call.command.Has(Command::kMayWrite) ||
+                         (script.declaration && script.declaration->no_writes);
+  if (!read_only && call.WaitForPins(call.arguments.subspan(3, key_count), true)) return;
+  ScriptHost host(call, read_only);
   const absl::Status status =
       engine.Run(script,
                  {.host = host,

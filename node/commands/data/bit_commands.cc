@@ -36,7 +36,7 @@ struct Field {
   }
 
   // The bytes that it touches, which read as zeros past the end of `text`.
-  absl::uint128 BytesIn(std::string_view text) const {
+  absl::uint128 BytesIn(const StringValue& text) const {
     absl::uint128 bytes = 0;
     for (size_t i = first_byte(); i < end_byte(); ++i) {
       bytes = bytes << 8 | (i < text.size() ? static_cast<uint8_t>(text[i]) : 0);
@@ -44,7 +44,7 @@ struct Field {
     return bytes;
   }
 
-  int64_t Read(std::string_view text) const {
+  int64_t Read(const StringValue& text) const {
     return Wrap(absl::Uint128Low64(BytesIn(text) >> spare_bits()));
   }
 };
@@ -106,7 +106,7 @@ struct Range {
   int64_t unit_bits = 8;
 
   // The first bit, and the one after the last.
-  std::pair<int64_t, int64_t> BitsOf(std::string_view text) const {
+  std::pair<int64_t, int64_t> BitsOf(const StringValue& text) const {
     const int64_t length = static_cast<int64_t>(text.size()) * 8 / unit_bits;
     const auto from_front = [length](int64_t index) {
       return index < 0 ? std::max<int64_t>(index + length, 0) : index;
@@ -140,6 +140,42 @@ uint64_t WordAt(const char* bytes) {
   return word;
 }
 
+// Some of the bits of a piece of a string, counted from the piece's start.
+struct PieceBits {
+  std::string_view bytes;
+  int64_t first;
+  int64_t end;
+
+  // As many of a string's bits from `from` to before `until` as lie together.
+  PieceBits(const StringValue& text, int64_t from, int64_t until)
+      : bytes(text.PieceAt(from / 8)),
+        first(from % 8),
+        end(std::min(first + until - from, static_cast<int64_t>(bytes.size()) * 8)) {}
+
+  int64_t size() const { return end - first; }
+
+  int64_t CountSet() const {
+    int64_t count = 0;
+    int64_t next = first;
+    for (; next < end && next % 8 != 0; ++next) count += BitAt(bytes, next);
+    for (; next + 64 <= end; next += 64) count += std::popcount(WordAt(&bytes[next / 8]));
+    for (; next < end; ++next) count += BitAt(bytes, next);
+    return count;
+  }
+
+  // How many come before the first such bit, or else size().
+  int64_t CountBefore(int64_t bit) const {
+    const uint64_t without_it = bit == 1 ? 0 : UINT64_MAX;
+    int64_t next = first;
+    while (next < end && BitAt(bytes, next) != bit) {
+      const bool skips =
+          next % 8 == 0 && next + 64 <= end && WordAt(&bytes[next / 8]) == without_it;
+      next += skips ? 64 : 1;
+    }
+    return next - first;
+  }
+};
+
 void BitCount(Call& call) {
   if (call.arguments.size() > 5) return call.Fail(kSyntaxError);
   Range range;
@@ -150,12 +186,14 @@ void BitCount(Call& call) {
   const Item item = call.Read();
   if (!call.Expect(item, ValueType::kString)) return;
   if (range.start < 0 && range.start > range.stop) return call.reply.Integer(0);
-  const std::string_view text = item.string();
+  const StringValue text = item.string();
   auto [next, end] = range.BitsOf(text);
   int64_t count = 0;
-  for (; next < end && next % 8 != 0; ++next) count += BitAt(text, next);
-  for (; next + 64 <= end; next += 64) count += std::popcount(WordAt(&text[next / 8]));
-  for (; next < end; ++next) count += BitAt(text, next);
+  while (next < end) {
+    const PieceBits bits(text, next, end);
+    count += bits.CountSet();
+    next += bits.size();
+  }
   call.reply.Integer(count);
 }
 
@@ -172,17 +210,13 @@ void BitPos(Call& call) {
   const Item item = call.Read();
   if (!call.Expect(item, ValueType::kString)) return;
   if (!item) return call.reply.Integer(-*bit);
-  const std::string_view text = item.string();
+  const StringValue text = item.string();
   const auto [first, end] = range.BitsOf(text);
-  const uint64_t without_it = *bit == 1 ? 0 : UINT64_MAX;
   for (int64_t next = first; next < end;) {
-    if (next % 8 == 0 && next + 64 <= end && WordAt(&text[next / 8]) == without_it) {
-      next += 64;
-    } else if (BitAt(text, next) == *bit) {
-      return call.reply.Integer(next);
-    } else {
-      ++next;
-    }
+    const PieceBits bits(text, next, end);
+    const int64_t before = bits.CountBefore(*bit);
+    next += before;
+    if (before < bits.size()) return call.reply.Integer(next);
   }
   // Unless a stop was given, zeros follow the string.
   call.reply.Integer(*bit == 0 && call.arguments.size() < 5 && first < end ? end : -1);
@@ -190,22 +224,25 @@ void BitPos(Call& call) {
 
 // A shorter source is taken to be padded with zeros.
 template <typename Operation>
-void Combine(std::string& result, std::string_view source) {
+void Combine(std::string& result, const StringValue& source) {
   const Operation operation;
   char* bytes = result.data();
-  size_t i = 0;
-  for (; i + 8 <= source.size(); i += 8) {
-    const uint64_t word = operation(WordAt(bytes + i), WordAt(&source[i]));
-    std::memcpy(bytes + i, &word, sizeof(word));
+  for (const std::string_view piece : source.Pieces()) {
+    size_t i = 0;
+    for (; i + 8 <= piece.size(); i += 8) {
+      const uint64_t word = operation(WordAt(bytes + i), WordAt(&piece[i]));
+      std::memcpy(bytes + i, &word, sizeof(word));
+    }
+    for (; i < piece.size(); ++i) bytes[i] = static_cast<char>(operation(bytes[i], piece[i]));
+    bytes += piece.size();
   }
-  for (; i < source.size(); ++i) bytes[i] = static_cast<char>(operation(bytes[i], source[i]));
-  if (operation(1, 0) == 0) std::fill(bytes + i, bytes + result.size(), '\0');
+  if (operation(1, 0) == 0) std::fill(bytes, result.data() + result.size(), '\0');
 }
 
 void BitOp(Call& call) {
   const bool is_not = call.Is(1, "not");
   const bool is_and = call.Is(1, "and");
-  void (*combine)(std::string&, std::string_view) = nullptr;
+  void (*combine)(std::string&, const StringValue&) = nullptr;
   if (is_and) combine = Combine<std::bit_and<>>;
   if (call.Is(1, "or")) combine = Combine<std::bit_or<>>;
   if (call.Is(1, "xor") || is_not) combine = Combine<std::bit_xor<>>;

@@ -15,7 +15,7 @@ namespace {
 void Add(const Call& call, int64_t delta) {
   Item item = call.FindToWrite();
   if (!call.Expect(item, ValueType::kString)) return;
-  const std::optional<int64_t> old = item ? ParseInteger(item.string()) : 0;
+  const std::optional<int64_t> old = item ? ParseInteger(item.string().flat()) : 0;
   if (!old) return call.Fail(kNotAnInteger);
   int64_t sum = 0;
   if (__builtin_add_overflow(*old, delta, &sum)) return call.Fail(kOverflow);
@@ -42,7 +42,7 @@ void DecrBy(Call& call) {
 void IncrByFloat(Call& call) {
   Item item = call.FindToWrite();
   if (!call.Expect(item, ValueType::kString)) return;
-  const std::optional<long double> old = item ? ParseLongDouble(item.string()) : 0;
+  const std::optional<long double> old = item ? ParseLongDouble(item.string().flat()) : 0;
   const std::optional<long double> delta = ParseLongDouble(call.arguments[2]);
   if (!old || !delta) return call.Fail(kNotAFloat);
   const long double sum = *old + *delta;

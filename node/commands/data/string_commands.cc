@@ -151,7 +151,8 @@ void MGet(Call& call) {
   call.reply.Array(call.arguments.size() - 1);
   for (size_t i = 1; i < call.arguments.size(); ++i) {
     const Item item = call.Read(i);
-    (item && item.type() == kString) ? call.reply.Bulk(item.string()) : call.reply.Nil();
+    const StringValue value = item.string();
+    (item && item.type() == kString) ? call.ReplyPart(value, 0, value.size()) : call.reply.Nil();
   }
 }
 
@@ -195,7 +196,7 @@ void WriteAt(const Call& call, Item& item, uint64_t offset, std::string_view byt
   if (!whole && !bytes.empty()) call.transaction->Patch(item, offset, bytes);
   if (bytes.empty()) call.transaction->NoteWrite(item);
   call.AnnounceCommand(EventClass::kString, item);
-  ReplyLength(call, item);
+  call.reply.Count(item.string().size());
 }
 
 void Append(Call& call) {
@@ -218,7 +219,7 @@ void GetRange(Call& call) {
   if (!start || !end) return;
   const Item item = call.Read();
   if (!call.Expect(item, kString)) return;
-  const std::string_view value = item.string();
+  const StringValue value = item.string();
   const auto length = static_cast<int64_t>(value.size());
   const auto from_front = [&](int64_t index) {
     return index < 0 ? std::max<int64_t>(index + length, 0) : index;
@@ -226,7 +227,8 @@ void GetRange(Call& call) {
   const int64_t first = from_front(*start);
   const int64_t last = std::min(from_front(*end), length - 1);
   const bool empty = first > last || (*start < 0 && *start > *end);
-  call.ReplyBulk(empty ? "" : value.substr(first, last - first + 1));
+  const size_t count = empty ? 0 : last - first + 1;
+  if (call.CheckReplySize(count)) call.ReplyPart(value, empty ? 0 : first, count);
 }
 
 using enum Command::Access;

@@ -26,6 +26,13 @@ void ValueReply::Bulk(std::string_view bytes) {
   bytes_ += bytes.size();
 }
 
+void ValueReply::JoinedBulk(std::span<const std::string_view> pieces, size_t bytes) {
+  std::string& joined = *Next().mutable_bulk();
+  joined.reserve(bytes);
+  for (const std::string_view piece : pieces) joined += piece;
+  bytes_ += bytes;
+}
+
 v1::Value& ValueReply::Next() {
   if (open_.empty()) return root_;
   v1::Value& value = *open_.back().list->add_values();

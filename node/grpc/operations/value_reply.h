@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -24,6 +25,7 @@ class ValueReply final : public Reply {
   void Array(size_t items) override { Open(*Next().mutable_array(), items); }
   void Map(size_t pairs) override { Open(*Next().mutable_map(), 2 * pairs); }
   void Bulk(std::string_view bytes) override;
+  void JoinedBulk(std::span<const std::string_view> pieces, size_t bytes) override;
 
   const absl::Status& status() const { return status_; }
   // Of strings and arrays, as Call::CheckArraySize() counts them.

@@ -21,7 +21,7 @@ uint64_t Mix(uint64_t first, uint64_t second) {
 uint64_t SumOf(const Entry& entry, const KeyHasher& hash) {
   uint64_t sum = 0;
   if (entry.type() == ValueType::kString) {
-    sum = hash(entry.string());
+    sum = hash(entry.string().Copy());
   } else if (entry.type() == ValueType::kList) {
     const ListView list(entry.payload());
     for (const std::string_view item : list.Range(0, list.size())) sum = Mix(sum, hash(item));

@@ -1,0 +1,35 @@
+#include "storage/values/list_block.h"
+
+#include <cstring>
+#include <utility>
+
+namespace lapse {
+
+ListBlock::ListBlock(std::string_view packed, size_t items, size_t capacity)
+    : buffer_(Ref<Buffer>::Adopt(new(::operator new(sizeof(Buffer) + capacity)) Buffer(capacity))),
+      bytes_(packed.size()),
+      items_(items) {
+  packed.copy(buffer_->bytes(), packed.size());
+}
+
+void ListBlock::Replace(size_t offset, size_t bytes, std::string_view with, size_t items) {
+  const std::string_view old = packed();
+  const std::string_view tail = old.substr(offset + bytes);
+  const size_t size = offset + with.size() + tail.size();
+  size_t capacity = buffer_->capacity;
+  if (size < capacity / 4 || (size > old.size() && IsFull(items, size))) {
+    capacity = size;
+  } else if (size > capacity) {
+    capacity = 2 * size;
+  }
+  Ref<Buffer> holds_tail;
+  if (capacity != buffer_->capacity || shared()) {
+    holds_tail = std::exchange(buffer_, ListBlock(old.substr(0, offset), 0, capacity).buffer_);
+  }
+  std::memmove(buffer_->bytes() + offset + with.size(), tail.data(), tail.size());
+  with.copy(buffer_->bytes() + offset, with.size());
+  bytes_ = size;
+  items_ = items;
+}
+
+}  // namespace lapse
