@@ -33,6 +33,11 @@ bool ParkIfPaused(const Call& call) {
   return true;
 }
 
+// A snapshot keeps what writes have replaced, and memory is short until it lets go.
+bool ParkIfPinsKeepTooMuch(const Call& call) {
+  return call.core.store().pins_keep_too_much() && call.Wait(WaitReason::kPin);
+}
+
 // Commands such as SUNIONSTORE log far more than their own size, and a group is held in memory
 // whole.
 size_t MaxGroupBytes(const Core& core) {
@@ -51,7 +56,9 @@ bool AdmitWrite(const Call& call) {
   if (call.core.log().failing()) return DenyWhileLogFails(call);
   if (call.transaction != nullptr && ParkIfPaused(call)) return false;
   if (!call.core.admission().HasEnoughReplicas()) return call.Deny(kNoReplicas);
-  return call.has_room || call.command.access != Command::Access::kGrow || call.Deny(kOutOfMemory);
+  if (call.command.access != Command::Access::kGrow) return true;
+  if (!call.has_room) return call.Deny(kOutOfMemory);
+  return call.transaction == nullptr || !ParkIfPinsKeepTooMuch(call);
 }
 
 // After this one, none is refused for the node's state, which would leave the work half done.
@@ -85,7 +92,7 @@ bool Admit(const Call& call) {
   if (command.writes()) return AdmitWrite(call);
   if (call.transaction == nullptr) return true;
   if (command.Has(Command::kMayWrite) && !replica && !call.core.log().failing() &&
-      !IsFenced(call.core) && ParkIfPaused(call)) {
+      !IsFenced(call.core) && (ParkIfPaused(call) || ParkIfPinsKeepTooMuch(call))) {
     return false;
   }
   if (call.core.has_latest_writes() && call.session.bound.after.empty()) return true;

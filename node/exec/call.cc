@@ -75,12 +75,10 @@ bool Call::Wait(WaitReason reason, absl::Duration patience) const {
   return parked;
 }
 
-bool Call::WaitForPins(Arguments keys, bool runs_scripts) const {
+bool Call::WaitForPins(Arguments keys) const {
   if (inside || !store().takes_writes()) return false;
   const auto is_pinned = [this](std::string_view key) { return transaction->IsPinned(key); };
-  return (std::ranges::any_of(keys, is_pinned) ||
-          (runs_scripts && store().pin_overrun().Lasts())) &&
-         Wait(WaitReason::kPin);
+  return std::ranges::any_of(keys, is_pinned) && Wait(WaitReason::kPin);
 }
 
 absl::Duration Call::ArrivedAt() const {

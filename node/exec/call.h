@@ -112,9 +112,8 @@ class Call {
   // returns with nothing changed or answered, and is run again later.
   [[gnu::noinline]] bool Wait(WaitReason reason,
                               absl::Duration patience = absl::InfiniteDuration()) const;
-  // Parks what cannot wait once it has begun, if it may write to a value that is pinned(). That is
-  // one of `keys`, or with `runs_scripts` any.
-  bool WaitForPins(Arguments keys, bool runs_scripts) const;
+  // Parks what cannot wait once it has begun, if the value of one of `keys` is pinned().
+  bool WaitForPins(Arguments keys) const;
   // When it was first run, on the monotonic clock.
   absl::Duration ArrivedAt() const;
   // Has another thread do `run`, once, and parks the call until there is a result.

@@ -206,8 +206,7 @@ bool Gate::RunAsOne(Session& session, const Plan& plan, Reply& refusal, Body bod
   const auto lock = [&] { return Transaction(accessor_, KeyList{plan.keys}, plan.stripes); };
   const bool ran = Transact(call, plan.growth_bytes, lock, [&] {
     if (all.writes() && plan.reads_keys && !MeetsReadBound(call)) return false;
-    if ((all.writes() || plan.may_write) && call.WaitForPins(plan.keys, plan.may_write))
-      return false;
+    if ((all.writes() || plan.may_write) && call.WaitForPins(plan.keys)) return false;
     body(call);
     return true;
   });

@@ -132,7 +132,9 @@ inline bool Replayer::EditsPinned(Transaction& transaction, std::span<const Reco
 inline absl::StatusOr<bool> Replayer::ApplyGroup(std::span<const Record> group,
                                                  const HashedKey& first_key) {
   Transaction transaction = Lock(group, first_key);
-  if (waits_for_pins_ && EditsPinned(transaction, group)) return false;
+  if (waits_for_pins_ && (store_.pins_keep_too_much() || EditsPinned(transaction, group))) {
+    return false;
+  }
   accessor_.set_announces(announces_ && !loading());
   for (const Record& record : group) {
     const bool fits = loading() ? ApplyWhileLoading(transaction, record.change)

@@ -91,7 +91,7 @@ bool SnapshotWriter::CopyLateKeys(const LockedStripes& locked, ByteBuffer& out) 
 void SnapshotWriter::CopyEntry(uint32_t database, const Entry& entry, ByteBuffer& out) {
   if (entry.boxed()) {
     return pinned_.push_back({database, std::string(entry.key()), entry.deadline_ms(), entry.type(),
-                              Pin(entry.object())});
+                              Pin(store_.pins(), entry.object())});
   }
   Add({.effect = Effect::kPut,
        .database = database,

@@ -12,7 +12,7 @@
 #include "storage/keyspace/snapshot_coverage.h"
 #include "storage/keyspace/store.h"
 #include "storage/table/change.h"
-#include "storage/table/object.h"
+#include "storage/table/pins.h"
 
 namespace lapse {
 

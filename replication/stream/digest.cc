@@ -7,7 +7,7 @@
 
 #include "storage/keyspace/walks.h"
 #include "storage/table/large_string.h"
-#include "storage/table/object.h"
+#include "storage/table/pins.h"
 
 namespace lapse {
 namespace {
@@ -28,7 +28,9 @@ class Digester {
       if (with_keys_) key.set_key(std::string(entry.key().substr(0, kKeyBytesInDigest)));
       key.set_key_hash(Hash(entry.key()));
       key.set_deadline_ms(entry.deadline_ms());
-      if (entry.boxed()) return boxed_.push_back({key, Pin(entry.object()), entry.type()});
+      if (entry.boxed()) {
+        return boxed_.push_back({key, Pin(store_.pins(), entry.object()), entry.type()});
+      }
       Add(key, entry.payload());
     });
   }

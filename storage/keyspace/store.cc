@@ -103,6 +103,16 @@ void Store::AddUsedBytes(size_t bytes) {
   }
 }
 
+bool Store::PinsExceedRoom() const {
+  // More than one value's own writers leave behind before they wait, so that others seldom do.
+  constexpr size_t kLeastBytes = size_t{1} << 20;
+  constexpr size_t kShareOfLimit = 8;
+  const size_t limit = limit_.bytes();
+  if (limit == SIZE_MAX) return false;
+  const size_t room = limit - std::min(limit, used_bytes()) + limit / kShareOfLimit + kLeastBytes;
+  return pins_.bytes() > room && pins_.KeptBytes() > room;
+}
+
 void Store::ResetCounters() {
   peak_bytes_ = 0;
   reclaimer_.ResetCount();

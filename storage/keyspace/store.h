@@ -22,7 +22,7 @@
 #include "storage/keyspace/reclaimer.h"
 #include "storage/keyspace/use_clock.h"
 #include "storage/table/key_hasher.h"
-#include "storage/table/pin_overrun.h"
+#include "storage/table/pins.h"
 
 namespace lapse {
 
@@ -178,7 +178,10 @@ class Store {
   void ResetCounters();
 
   Reclaimer& reclaimer() { return reclaimer_; }
-  PinOverrun& pin_overrun() { return pin_overrun_; }
+  Pins& pins() { return pins_; }
+  // Whether writes that need memory should wait for a Pin to be dropped. No eviction frees what the
+  // pins alone keep, so it may take the store only a little past its limit.
+  bool pins_keep_too_much() const { return pins_.bytes() > 0 && PinsExceedRoom(); }
 
  private:
   friend class LockedStripes;
@@ -186,6 +189,7 @@ class Store {
 
   // `bytes` wraps around to subtract.
   void AddUsedBytes(size_t bytes);
+  bool PinsExceedRoom() const;
 
   const uint32_t databases_;
   const int stripe_bits_;
@@ -206,11 +210,11 @@ class Store {
   MemoryLimit limit_;
   UseClock use_clock_;
   HitDensity hit_density_;
-  PinOverrun pin_overrun_;
 
   alignas(64) std::atomic<size_t> used_bytes_ = 0;
   std::atomic<size_t> peak_bytes_ = 0;  // Noted when memory falls, which is rarer than growth.
   Reclaimer reclaimer_;
+  alignas(64) Pins pins_;
 };
 
 }  // namespace lapse

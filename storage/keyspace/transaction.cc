@@ -195,7 +195,6 @@ void Transaction::CountWrite(KeyId key) {
 void Transaction::ChangeObject(Item& item, absl::FunctionRef<void()> change) {
   DatabasePart& part = BeginChange(item);
   const Object& object = *item.entry_->object();
-  if (object.pinned()) store_.pin_overrun().Note(object);
   const size_t old_bytes = object.memory_bytes();
   change();
   part.NoteResize(old_bytes, object.memory_bytes());

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "storage/table/change.h"
+#include "storage/table/key_hasher.h"
 #include "storage/table/large_string.h"
 #include "storage/table/object.h"
 #include "storage/table/prefetch.h"
@@ -110,6 +111,16 @@ class alignas(8) Entry {
     return !shared() || other_holders().fetch_sub(1, std::memory_order_acq_rel) == 0;
   }
 
+  // A member with a long name keeps its hash, or moving its neighbours would read all of the name.
+  // Requires: room for the hash after size().
+  void KeepHash(uint64_t hash) {
+    std::memcpy(At(size()), &hash, sizeof(hash));
+    keeps_hash_ = 1;
+  }
+  uint64_t Hash(const KeyHasher& hasher) const {
+    return keeps_hash_ ? Load<uint64_t>(size()) : hasher(key());
+  }
+
   // The heap's note on the memory itself, which outlasts the entry.
   enum class Occupancy : uint8_t { kLive, kHole, kDropped, kLoose };
   Occupancy occupancy() const { return static_cast<Occupancy>(occupancy_); }
@@ -140,6 +151,7 @@ class alignas(8) Entry {
   uint8_t boxed_ : 1;
   uint8_t occupancy_ : 2 = 0;
   uint8_t type_ : 3 = 0;
+  uint8_t keeps_hash_ : 1 = 0;
   // The key's size, and unless the value is boxed its size in the upper half.
   uint32_t sizes_;
 };

@@ -19,10 +19,4 @@ void Object::NoteLeftBehind(size_t bytes) {
   if (bytes > 0 && version_count() > 1) versions().left_bytes += bytes;
 }
 
-Pin::Pin(Object* object) : object_(ObjectRef::Share(object)) {
-  if (object->memory_bytes() <= Object::kLeftBytes) return;
-  versions_ = &object->versions();
-  if (versions_->pins++ == 0) versions_->left_bytes = 0;
-}
-
 }  // namespace lapse

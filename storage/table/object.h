@@ -3,7 +3,6 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
-#include <utility>
 
 #include "storage/table/ref.h"
 
@@ -36,7 +35,7 @@ class Object : public Counted {
   // changes have left as many of those behind as is safe.
   bool pinned() const {
     const Versions* versions = versions_.load(std::memory_order_acquire);
-    return versions != nullptr && versions->pins > 0 &&
+    return versions != nullptr && versions->pinned > 0 &&
            versions->left_bytes > kLeftBytes + memory_bytes() / kLeftShare;
   }
 
@@ -54,7 +53,7 @@ class Object : public Counted {
 
  private:
   friend class Pin;
-  friend class PinOverrun;
+  friend class Pins;
 
   // What changes may leave behind for a Pin: these bytes, and an eighth of the value.
   static constexpr size_t kLeftBytes = size_t{128} << 10;
@@ -62,7 +61,7 @@ class Object : public Counted {
 
   // What the versions of one value have in common. Each holds a reference.
   struct Versions : Counted {
-    std::atomic<uint32_t> pins = 0;
+    std::atomic<uint32_t> pinned = 0;    // How many of them a Pin holds.
     std::atomic<size_t> left_bytes = 0;  // Since there were no pins.
   };
 
@@ -70,29 +69,6 @@ class Object : public Counted {
   Versions& versions() const;
 
   mutable std::atomic<Versions*> versions_ = nullptr;
-};
-
-// Keeps an object as it is, so that it can be read without its stripe's lock.
-// Make it under that lock, and drop it soon, since writes may be waiting.
-class Pin {
- public:
-  explicit Pin(Object* object);
-  Pin(Pin&& other) noexcept
-      : object_(std::move(other.object_)), versions_(std::exchange(other.versions_, nullptr)) {}
-  Pin& operator=(Pin&& other) noexcept {
-    std::swap(object_, other.object_);
-    std::swap(versions_, other.versions_);
-    return *this;
-  }
-  ~Pin() {
-    if (versions_ != nullptr) --versions_->pins;
-  }
-
-  const Object* get() const { return object_.get(); }
-
- private:
-  ObjectRef object_;
-  Object::Versions* versions_ = nullptr;  // Null if the object is too small to matter.
 };
 
 }  // namespace lapse

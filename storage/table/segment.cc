@@ -72,7 +72,7 @@ void Segment::CollectInto(std::vector<HashedEntry>& entries, const KeyHasher& ha
   const std::span added = std::span(entries).subspan(first);
   for (const HashedEntry& hashed : added) PrefetchLine(hashed.entry);
   for (HashedEntry& hashed : added) {
-    hashed.hash = hasher(hashed.entry->key());
+    hashed.hash = hashed.entry->Hash(hasher);
     hashed.deadline_ms = hashed.entry->deadline_ms();
   }
 }
@@ -180,7 +180,7 @@ void Segment::ForEach(HashInterval interval, const KeyHasher& hasher,
     const Bucket& bucket = buckets_[(first + step - kLookAhead) % bucket_count_];
     for (const int cell : bucket.Occupied()) {
       const Entry& entry = *bucket.entry(cell);
-      if (whole || interval.contains(hasher(entry.key()))) visit(entry);
+      if (whole || interval.contains(entry.Hash(hasher))) visit(entry);
     }
   }
 }

@@ -87,7 +87,7 @@ void MemberTable::Put(const Member& member, Edited& edited) {
   if (cell && cell.entry()->member_value() == member.value) return;
   cell = Own(cell, hash);
   if (!cell) {
-    cell = table_.Insert(hash, NewEntry(member));
+    cell = table_.Insert(hash, NewEntry(member, hash));
     ++edited.members;
   } else {
     Entry* old = cell.entry();
@@ -95,7 +95,7 @@ void MemberTable::Put(const Member& member, Edited& edited) {
     if (!old->boxed() && old->member_value().size() == member.value.size() && !old->shared()) {
       old->Overwrite({.bytes = member.value}, kNoDeadline);
     } else {
-      table_.Update(cell, NewEntry(member));
+      table_.Update(cell, NewEntry(member, hash));
       Drop(old);
     }
   }
@@ -127,13 +127,15 @@ inline Cell MemberTable::Own(Cell cell, uint64_t hash) {
   return {&segment, &segment.bucket(bucket), cell.index};
 }
 
-Entry* MemberTable::NewEntry(const Member& member) {
+Entry* MemberTable::NewEntry(const Member& member, uint64_t hash) {
   const Payload value = Entry::FitsUnboxed(member.name, member.value.size())
                             ? Payload{.bytes = member.value}
                             : Payload{.object = new FlatString(member.value)};
-  void* memory = std::malloc(Entry::SizeFor(member.name, value, kNoDeadline));
+  const size_t hash_bytes = member.name.size() > Entry::kMaxPackedBytes ? sizeof(hash) : 0;
+  void* memory = std::malloc(Entry::SizeFor(member.name, value, kNoDeadline) + hash_bytes);
   LAPSE_CHECK(memory != nullptr && "out of memory");
   auto* entry = new (memory) Entry(member.name, value, kNoDeadline);
+  if (hash_bytes > 0) entry->KeepHash(hash);
   entry_bytes_ += BytesOf(entry);
   return entry;
 }

@@ -49,7 +49,7 @@ class MemberTable : public Collection {
   bool Remove(std::string_view name);
   // The same cell, in a segment that no other version shares.
   Cell Own(Cell cell, uint64_t hash);
-  Entry* NewEntry(const Member& member);
+  Entry* NewEntry(const Member& member, uint64_t hash);
   void Drop(Entry* entry);
 
   const ValueType type_;

@@ -3,8 +3,10 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstddef>
 #include <set>
+#include <stop_token>
 #include <string>
 #include <string_view>
 #include <thread>
@@ -13,6 +15,7 @@
 #include <vector>
 
 #include "storage/table/large_string.h"
+#include "storage/table/pins.h"
 #include "storage/values/collection.h"
 #include "storage/values/views.h"
 #include "tests/support/test_store.h"
@@ -43,10 +46,11 @@ class SharingTest : public testing::Test {
  protected:
   void With(absl::FunctionRef<void(Transaction&, Item&)> change) { client_.With("key", change); }
 
-  void Fill(ValueType type) {
-    if (type == kString) return client_.Put("key", std::string(8 << 20, 'v'));
+  void Fill(ValueType type, size_t count = kMembers) {
+    count_ = count;
+    if (type == kString) return client_.Put("key", std::string(count * 140, 'v'));
     std::string members;
-    for (size_t i = 0; i < kMembers; ++i) {
+    for (size_t i = 0; i < count; ++i) {
       members += Packed(type, "member-" + std::to_string(i), static_cast<double>(i));
     }
     With([&](Transaction& transaction, Item& item) {
@@ -55,8 +59,8 @@ class SharingTest : public testing::Test {
   }
 
   // The `number`th of many small changes, each at another place.
-  static void Touch(Transaction& transaction, Item& item, size_t number) {
-    const size_t place = number * 7'919 % kMembers;
+  void Touch(Transaction& transaction, Item& item, size_t number) const {
+    const size_t place = number * 7'919 % count_;
     if (item.type() == kString) return transaction.Patch(item, place * 100, "x");
     if (item.type() == kList) return transaction.Splice(item, place, 1, Packed(kList, "x"));
     const std::string name = "member-" + std::to_string(place);
@@ -81,7 +85,7 @@ class SharingTest : public testing::Test {
   Pin PinKey() {
     Accessor accessor = Accessor::ForReplay(store_.store());
     Transaction transaction(accessor, kAllStripes);
-    return Pin(transaction.Find(0, "key", Lookup::kPeek).object());
+    return Pin(store_->pins(), transaction.Find(0, "key", Lookup::kPeek).object());
   }
 
   bool Pinned() {
@@ -92,6 +96,7 @@ class SharingTest : public testing::Test {
 
   TestStore store_;
   StoreClient client_{store_};
+  size_t count_ = 0;
 };
 
 TEST_F(SharingTest, ChangeOfAValueThatIsBeingReadCopiesOnlyItsSurroundings) {
@@ -99,7 +104,7 @@ TEST_F(SharingTest, ChangeOfAValueThatIsBeingReadCopiesOnlyItsSurroundings) {
     SCOPED_TRACE(TypeName(type));
     Fill(type);
     const Pin pin = PinKey();
-    const auto touch = [](Transaction& transaction, Item& item) { Touch(transaction, item, 1); };
+    const auto touch = [&](Transaction& transaction, Item& item) { Touch(transaction, item, 1); };
     EXPECT_LE(BytesCopiedBy(touch), type == kString ? 64 << 10 : 4 << 10);
     EXPECT_FALSE(Pinned());
   }
@@ -121,6 +126,63 @@ TEST_F(SharingTest, ChangesAreToWaitOnceAReaderAloneKeepsMuchOfTheValue) {
     EXPECT_FALSE(Pinned());
     const Pin next = PinKey();
     EXPECT_FALSE(Pinned());
+  }
+}
+
+TEST_F(SharingTest, PinsCountWhatNoKeyCounts) {
+  for (const ValueType type : {kString, kHash, kList, kSortedSet}) {
+    SCOPED_TRACE(TypeName(type));
+    Fill(type, 20'000);
+    {
+      const Pin pin = PinKey();
+      const Pin of_another_snapshot = PinKey();
+      const size_t bytes = pin.get()->memory_bytes();
+      EXPECT_EQ(store_->pins().KeptBytes(), 0);
+      With([&](Transaction& transaction, Item& item) { Touch(transaction, item, 1); });
+      EXPECT_GT(store_->pins().KeptBytes(), 0);
+      EXPECT_LT(store_->pins().KeptBytes(), bytes / 10);
+      client_.Erase("key");
+      store_->reclaimer().Drain();
+      EXPECT_EQ(store_->pins().KeptBytes(), bytes);
+    }
+    EXPECT_EQ(store_->pins().KeptBytes(), 0);
+    EXPECT_EQ(store_->pins().bytes(), 0);
+  }
+}
+
+// Under ThreadSanitizer it also shows that no version writes to what another reads.
+TEST_F(SharingTest, ReaderSeesOneVersionWhileOtherThreadsChangeCopyAndFreeTheValue) {
+  const std::jthread reclaimer([&](const std::stop_token& stop) { store_->reclaimer().Run(stop); });
+  const auto read = [](const Pin& pin, ValueType type) {
+    if (type == kString) return static_cast<const LargeString*>(pin.get())->value().Copy();
+    return static_cast<const Collection*>(pin.get())->PackAll();
+  };
+  for (const ValueType type : {kString, kHash, kList, kSortedSet}) {
+    SCOPED_TRACE(TypeName(type));
+    Fill(type, 8'000);
+    const std::string first = read(PinKey(), type);
+    std::atomic<size_t> changes = 0;
+    const std::jthread writer([&](const std::stop_token& stop) {
+      StoreClient client(store_);
+      for (size_t i = 0; !stop.stop_requested(); changes = ++i) {
+        Transaction transaction(client.accessor(), kAllStripes);
+        Item item = transaction.Find(0, "key", Lookup::kWrite);
+        Touch(transaction, item, i);
+        Item copy = transaction.Find(0, "copy", Lookup::kWrite);
+        i % 5 == 0 ? transaction.PutCopy(copy, item) : Touch(transaction, copy, i + 1);
+        store_.TakeGroups();
+      }
+    });
+    for (int round = 0; round < 4; ++round) {
+      const Pin pin = PinKey();
+      const size_t enough = changes + 20;
+      const std::string seen = read(pin, type);
+      do {
+        ASSERT_TRUE(read(pin, type) == seen);
+        ASSERT_LE(store_->pins().KeptBytes(), store_->pins().bytes());
+      } while (changes < enough);
+    }
+    EXPECT_TRUE(read(PinKey(), type) != first);
   }
 }
 

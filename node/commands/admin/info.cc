@@ -122,9 +122,11 @@ void Memory(Report& report) {
   report.Add("mem_eviction_ghosts", store.hit_density().ghost_bytes());
   report.Add("mem_log_buffers", report.node.log().buffer_bytes());
   report.Add("mem_clients_normal", report.node.client_buffer_bytes().load());
-  report.Add(
-      "mem_not_counted_for_evict",
-      report.node.log().buffer_bytes() + report.node.client_buffer_bytes() + unfreed.pending_bytes);
+  const size_t kept_bytes = store.pins().KeptBytes();
+  report.Add("mem_snapshot_values", kept_bytes);
+  report.Add("mem_not_counted_for_evict", report.node.log().buffer_bytes() +
+                                              report.node.client_buffer_bytes() +
+                                              unfreed.pending_bytes + kept_bytes);
   report.Add("lazyfree_pending_objects", unfreed.pending_values);
   report.Add("lazyfree_pending_bytes", unfreed.pending_bytes);
   report.Add("lazyfreed_objects", unfreed.freed_values);

@@ -147,7 +147,7 @@ void RunScript(Call& call, Engine& engine, Script& script, size_t key_count)
   if (script.declaration && !AdmitDeclared(call, *script.declaration)) return;
   const bool read_only = !call.command.Has(Command::kMayWrite) ||
                          (script.declaration && script.declaration->no_writes);
-  if (!read_only && call.WaitForPins(call.arguments.subspan(3, key_count), true)) return;
+  if (!read_only && call.WaitForPins(call.arguments.subspan(3, key_count))) return;
   ScriptHost host(call, read_only);
   const absl::Status status =
       engine.Run(script,
