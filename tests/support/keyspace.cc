@@ -37,6 +37,13 @@ std::string BytesOf(const Entry& entry) {
   return packed;
 }
 
+std::string KeyInStripe(const Store& store, size_t stripe, std::string_view prefix) {
+  for (int attempt = 0;; ++attempt) {
+    std::string key = absl::StrCat(std::string(prefix), ":", attempt);
+    if (store.StripeOf(store.hasher()(key)) == stripe) return key;
+  }
+}
+
 }  // namespace
 
 Keyspace ContentsOf(Store& store) {
@@ -53,7 +60,21 @@ Keyspace ContentsOf(Store& store) {
   return contents;
 }
 
+std::string FirstStripeKey(const Store& store, std::string_view prefix) {
+  return KeyInStripe(store, 0, prefix);
+}
+
+std::string LastStripeKey(const Store& store, std::string_view prefix) {
+  return KeyInStripe(store, store.stripe_count() - 1, prefix);
+}
+
+bool IsWritingSnapshot(Store& store) {
+  const LockedStripes locked(store, StripeSet::Of(0));
+  return !store.snapshots().empty();
+}
+
 bool HasLateKeys(Store& store) {
+  if (!IsWritingSnapshot(store)) return false;
   const LockedStripes locked(store, kAllStripes);
   return std::ranges::any_of(store.snapshots(),
                              [](const SnapshotCoverage* one) { return one->CountLate() > 0; });

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <map>
 #include <string>
+#include <string_view>
 #include <utility>
 
 #include "storage/keyspace/store.h"
@@ -27,6 +28,11 @@ using Keyspace = std::map<std::pair<uint32_t, std::string>, StoredValue>;
 // Due keys are included, and none is removed.
 Keyspace ContentsOf(Store& store);
 
+// A name that begins with `prefix`, and that a snapshot meets in its first stripe, or in its last.
+std::string FirstStripeKey(const Store& store, std::string_view prefix);
+std::string LastStripeKey(const Store& store, std::string_view prefix);
+
+bool IsWritingSnapshot(Store& store);
 // Whether a snapshot that is being written has yet to add a key that it had passed.
 bool HasLateKeys(Store& store);
 

@@ -1,5 +1,6 @@
 // Commands that move a value of any type, or tell about it.
 
+#include <algorithm>
 #include <array>
 #include <optional>
 
@@ -40,6 +41,19 @@ void Move(Call& call) {
   call.reply.Boolean(moves);
 }
 
+// A copy shares its value, but a restart or a new replica needs room for it in full. So a large one
+// must fit in the limit, unless eviction is sure to bring the data back within it.
+bool CheckRoomForCopy(const Call& call, const Item& source, const Item& target) {
+  constexpr size_t kSmallShareOfLimit = 16;
+  const EvictionPolicy policy = call.transaction->eviction().policy;
+  if (policy.order != EvictionPolicy::Order::kNone && !policy.volatile_only) return true;
+  const size_t limit = call.store().limit().bytes();
+  const size_t used = call.store().used_bytes() + call.transaction->added_bytes();
+  const size_t growth =
+      source.memory_bytes() - std::min(source.memory_bytes(), target.memory_bytes());
+  return growth <= limit / kSmallShareOfLimit || used + growth <= limit || call.Deny(kOutOfMemory);
+}
+
 void Copy(Call& call) {
   std::optional<uint32_t> database = call.session.database;
   bool replaces = false;
@@ -61,6 +75,7 @@ void Copy(Call& call) {
   Item target = call.transaction->Find(*database, call.arguments[2], Lookup::kWrite);
   const bool copies = replaces || !target;
   if (copies) {
+    if (!CheckRoomForCopy(call, source, target)) return;
     call.transaction->PutCopy(target, source);
     call.Announce(EventClass::kGeneric, "copy_to", target);
   }

@@ -36,6 +36,10 @@ Words Clients::NextRequest(Machine& machine, Client& client) {
   const bool primary = machine.upstream() == nullptr;
   if (run_.OneIn(100)) return {run_.OneIn(4) ? "SAVE" : "BGSAVE"};
   if (primary && run_.OneIn(25)) return {"WAIT", "1", absl::StrCat(1 + run_.Below(40))};
+  const auto writes_snapshot = [](Machine& any) { return IsWritingSnapshot(any.node().store()); };
+  if (primary && std::ranges::any_of(machines_, writes_snapshot) && !run_.OneIn(3)) {
+    return AnyRename(run_.random());
+  }
   if (primary && run_.OneIn(12)) {
     client.connection.RunInBatch({"MULTI"});
     for (uint64_t writes = 2 + run_.Below(3); writes > 0; --writes) {

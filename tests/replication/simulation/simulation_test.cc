@@ -56,7 +56,7 @@ constexpr std::array kFailoverEvents{
     "etcd outage in which leases lapse", "lease revoked early", "answer of etcd lost",
     "failed commit made late", "commit refused", "renewal by a deposed leader", "failing disk",
     "sequence of faults", "backlog overrun", "full sync of a listed replica broken off",
-    "rename behind a primary's snapshot",
+    "rename behind a primary's snapshot", "rename behind a replica's snapshot",
     "late commits", "fault during a commit", "hung disk", "stalled applier",
     "disk hangs throughout an election", "disk of the winner hangs"};
 // clang-format on

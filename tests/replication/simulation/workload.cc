@@ -13,11 +13,12 @@ constexpr std::array kWrites{
     "MSET k value k value k value", "APPEND k value", "SETRANGE k n value", "INCR COUNTER",
     "DEL any any", "UNLINK any", "GETEX k PX ttl", "PEXPIRE any ttl", "PEXPIRE any ttl",
     "PERSIST any", "RENAME k k", "RENAME z z", "COPY h h REPLACE DB db", "MOVE any db", "SELECT db",
-    "RENAME k k", "COPY k k REPLACE DB db", "RENAMENX l l", "RENAME s s",
     "HSET h pairs", "HDEL h names", "HINCRBY h COUNT n",
     "SADD s names", "SREM s names", "SPOP s n", "SMOVE s s n", "SUNIONSTORE s s s",
     "RPUSH l names", "LPOP l n", "LMOVE l l LEFT RIGHT", "LSET l 0 n", "LREM l 2 n", "LTRIM l 1 -2",
     "ZADD z pairs", "ZINCRBY z 0.1 n", "ZPOPMIN z n", "ZUNIONSTORE z 2 z s"};
+constexpr std::array kRenames{
+    "RENAME k k", "RENAME k k", "COPY k k REPLACE DB db", "MOVE k db", "RENAMENX l l", "RENAME s s"};
 constexpr std::array kReads{
     "STRLEN k", "EXISTS any any", "PTTL any", "HLEN h", "SRANDMEMBER s", "LINDEX l 0", "ZCARD z"};
 // clang-format on
@@ -60,6 +61,10 @@ std::vector<std::string> AnyWrite(Random& random, bool bulky) {
   if (random.Below(300) == 0) return {random.Below(2) == 0 ? "FLUSHDB" : "FLUSHALL"};
   if (random.Below(60) == 0) return Expand("SWAPDB db db", random, bulky);
   return Expand(kWrites.at(random.Below(kWrites.size())), random, bulky);
+}
+
+std::vector<std::string> AnyRename(Random& random) {
+  return Expand(kRenames.at(random.Below(kRenames.size())), random, false);
 }
 
 std::vector<std::string> AnyRead(Random& random) {

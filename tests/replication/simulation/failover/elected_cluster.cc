@@ -144,6 +144,8 @@ void ElectedCluster::TakeTurn(Host& host) {
     if (host.disk_answers() && Likely()) KeepRole(host);
     if (node.is_replica() && run_.now() >= host.faults.stalled_applier && Likely()) {
       node.applier().RunSlice();
+      run_.Require(node.applier().error().ok(), host.name, "cannot apply its log");
+      if (HasLateKeys(node.store())) run_.Count(host.name, "rename behind a replica's snapshot");
     }
     if (node.journal().in_full_sync()) checker_.OnSyncing(host.name);
   }
@@ -180,6 +182,12 @@ void ElectedCluster::Serve(Host& host) {
   }
   for (ClientConnection& connection : host.connections) {
     if (Likely()) connection.Serve();
+  }
+  const auto writes_snapshot = [](Host& any) {
+    return any.running && IsWritingSnapshot(any.node().store());
+  };
+  if (leads && writing_ && host.disk_answers() && std::ranges::any_of(hosts_, writes_snapshot)) {
+    host.RenameToFirstStripe();
   }
 }
 

@@ -118,18 +118,27 @@ void Host::Configure() {
 void Host::OverrunBacklog() {
   run.Count(name, "backlog overrun");
   memory.Run({"CONFIG", "SET", "repl-backlog-size", "1kb"});
-  memory.Run({"SET", "ballast", std::string(300'000, '.')});  // A snapshot pauses in it.
+  // From now on each snapshot pauses in its first stripe, be it for a full sync or a compaction.
+  memory.Run({"SET", FirstStripeKey(node().store(), "ballast"), std::string(300'000, '.')});
   for (int round = 0; round < 3; ++round) {
-    memory.Run({"SET", "bulk:0", std::string(4'000, '.')});
+    memory.Run({"SET", "bulk", std::string(4'000, '.')});
     memory.Maintain();
     if (durable) node().compactor().Request();
     for (int slice = 0; slice < 10; ++slice) {
       node().compactor().RunSlice();
-      memory.Run({"RENAME", absl::StrCat("bulk:", slice), absl::StrCat("bulk:", slice + 1)});
-      if (HasLateKeys(node().store())) run.Count(name, "rename behind a primary's snapshot");
+      if (IsWritingSnapshot(node().store())) RenameToFirstStripe();
     }
-    if (round == 0) memory.Run({"DEL", "ballast"});
   }
+}
+
+void Host::RenameToFirstStripe() {
+  const std::string source = LastStripeKey(node().store(), "source");
+  const std::string target = FirstStripeKey(node().store(), absl::StrCat("target", run.Below(3)));
+  NodeClient client(node());
+  client.Run({"SET", source, absl::StrCat(run.Below(1'000'000), std::string(200, '.'))});
+  client.Run({"RENAME", source, target});
+  client.Run({"APPEND", target, "!"});
+  if (HasLateKeys(node().store())) run.Count(name, "rename behind a primary's snapshot");
 }
 
 void Host::Wish(v1::Wish kind, absl::Duration until) {

@@ -67,6 +67,8 @@ struct Host {
   void Configure();
   // Writes and compacts so much at once that no replica can resume.
   void OverrunBacklog();
+  // Renames a new value from where a snapshot has yet to come to where it has been, and edits it.
+  void RenameToFirstStripe();
   // As `lapse promote` does, until that time. Requires: it is running.
   void Wish(v1::Wish kind, absl::Duration until);
   void WakeElector();

@@ -97,6 +97,9 @@ void PeerStream::StepReplica() {
   while (receiver_ && responses_.Peek() != nullptr) {
     if (const absl::Status status = Receive(responses_.Take()); !status.ok()) {
       run_.Trace(replica_.name, status);
+      // The next full sync would hide it.
+      run_.Require(!absl::IsDataLoss(status), replica_.name,
+                   "is sent nonsense: ", status.ToString());
       return CloseReplica(kRetryAfterOwnFailure);
     }
     // Probes go out between two messages, and a node may die there.
