@@ -223,7 +223,7 @@ absl::Status RunUntilSignal(Node& node, GrpcServer& grpc_server, const TlsFiles&
         StartSteps("compact", node.compactor().wakeup(),
                    [&] { return node.compactor().RunSlice(); }),
         StartSteps("apply", node.applier().faults().wakeup(),
-                   [&] { return node.applier().RunSlice(); })};
+                   [&] { return node.pacing().RunApplier(); })};
     KeepRole(node, tls, stop);
   }));
   threads.push_back(StartSteps("upkeep", node.chores().wakeup(), [&] {

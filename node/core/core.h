@@ -15,6 +15,7 @@
 #include "node/core/connected_client.h"
 #include "node/core/counters.h"
 #include "node/core/links.h"
+#include "node/core/pacing.h"
 #include "node/core/roles.h"
 #include "node/core/session.h"
 #include "node/core/slow_log.h"
@@ -99,6 +100,7 @@ class Core {
   InSyncSet& in_sync() { return journal_.in_sync(); }
   Applier& applier() { return applier_; }
   Compactor& compactor() { return compactor_; }
+  Pacing& pacing() { return pacing_; }
   Links& links() { return links_; }
   Counters& counters() { return counters_; }
   SlowLog& slow_log() { return slow_log_; }
@@ -137,6 +139,7 @@ class Core {
   Journal journal_;
   Applier applier_;
   Compactor compactor_;
+  Pacing pacing_{store_, applier_, clock_};
   Links links_;
   Port data_port_;
   Port sentinel_port_;

@@ -118,6 +118,7 @@ Evictor::Room Gate::EvictFor(absl::Duration budget) {
 }
 
 bool Gate::Evict() {
+  if (core_.pacing().EvictionWaits()) return true;
   if (core_.store().over_limit()) brief_time_ms_ = Transaction::kUnknownTime;
   return evictor_.RunSlice(kEvictionSlice) == Evictor::Room::kNotYet;
 }

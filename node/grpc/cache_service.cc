@@ -22,6 +22,7 @@
 #include "node/grpc/operations/encoded_results.h"
 #include "node/grpc/operations/operations.h"
 #include "node/grpc/status.h"
+#include "node/grpc/stream_thread.h"
 #include "node/grpc/unsent_bytes.h"
 
 namespace lapse {
@@ -105,19 +106,52 @@ struct Worker {
   std::optional<Scheduler<Rpc>> parked;
 };
 
-// One call, with one operation on the queue at a time. It is that operation's tag.
-class Rpc {
+// The tag of a call's one operation on the queue.
+class QueuedCall {
  public:
-  explicit Rpc(Worker& worker) : worker_(worker) {
-    ++worker.live_rpcs;
-    session_.ask_address = [this] { return AddressOf(context_.peer()); };
-  }
-  Rpc(const Rpc&) = delete;
-  Rpc& operator=(const Rpc&) = delete;
-  virtual ~Rpc() { --worker_.live_rpcs; }
+  explicit QueuedCall(Worker& worker) : live_calls_(++worker.live_rpcs) {}
+  QueuedCall(const QueuedCall&) = delete;
+  QueuedCall& operator=(const QueuedCall&) = delete;
+  virtual ~QueuedCall() { --live_calls_; }
 
   // False once the call is over.
   virtual bool Advance(bool ok) = 0;
+
+ protected:
+  void* tag() { return this; }
+
+ private:
+  size_t& live_calls_;
+};
+
+// Waits for a call that the StreamThread serves.
+class StreamArrival final : public QueuedCall {
+ public:
+  StreamArrival(Worker& worker, StreamThread& streams, StreamMethod& method)
+      : QueuedCall(worker), worker_(worker), streams_(streams), method_(method) {
+    call_->Await(worker.queue.get(), tag());
+  }
+
+ private:
+  bool Advance(bool ok) override {
+    if (!ok) return false;
+    new StreamArrival(worker_, streams_, method_);
+    streams_.Adopt(std::move(call_));
+    return false;
+  }
+
+  Worker& worker_;
+  StreamThread& streams_;
+  StreamMethod& method_;
+  std::unique_ptr<StreamCall> call_ = method_.NewCall();
+};
+
+// One call of CacheService.
+class Rpc : public QueuedCall {
+ public:
+  explicit Rpc(Worker& worker) : QueuedCall(worker), worker_(worker) {
+    session_.ask_address = [this] { return AddressOf(context_.peer()); };
+  }
 
   // Runs the request, or takes up where it was parked.
   void Handle() {
@@ -164,7 +198,6 @@ class Rpc {
   Worker& worker() { return worker_; }
   grpc::ServerContext* context() { return &context_; }
   grpc::ServerCompletionQueue* queue() { return worker_.queue.get(); }
-  void* tag() { return this; }
 
  private:
   void Finish(const grpc::Status& status) {
@@ -301,7 +334,7 @@ gpr_timespec ResumeParked(Worker& worker) {
   return gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC), gpr_time_from_micros(wait_us, GPR_TIMESPAN));
 }
 
-// The queue owns each Rpc, from its construction until Advance() says that it is over.
+// The queue owns each QueuedCall, from its construction until Advance() says that it is over.
 void Serve(Worker& worker) {
   worker.parked.emplace(worker.node.log().signals(), [&worker] {
     if (worker.alarm_set.exchange(true)) return;
@@ -328,8 +361,8 @@ void Serve(Worker& worker) {
     if (next == grpc::CompletionQueue::TIMEOUT) continue;
     if (tag == &worker) {
       worker.alarm_set = false;
-    } else if (auto* rpc = static_cast<Rpc*>(tag); !rpc->Advance(ok)) {
-      delete rpc;
+    } else if (auto* call = static_cast<QueuedCall*>(tag); !call->Advance(ok)) {
+      delete call;
     }
   }
   worker.parked.reset();  // So that no alarm is set on a queue that has shut down.
@@ -364,8 +397,9 @@ CacheService::~CacheService() {
   }
 }
 
-void CacheService::Start() {
+void CacheService::Start(StreamThread& streams, const std::vector<StreamMethod*>& methods) {
   for (const auto& worker : state_->workers) {
+    for (StreamMethod* method : methods) new StreamArrival(*worker, streams, *method);
     state_->threads.push_back(StartThread("grpc", [&worker](const auto&) { Serve(*worker); }));
   }
 }

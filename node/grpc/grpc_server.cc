@@ -19,6 +19,7 @@
 #include <optional>
 #include <thread>
 #include <utility>
+#include <vector>
 
 #include "absl/synchronization/mutex.h"
 #include "common/check.h"
@@ -29,6 +30,7 @@
 #include "node/grpc/guard.h"
 #include "node/grpc/health_service.h"
 #include "node/grpc/replication_service.h"
+#include "node/grpc/stream_thread.h"
 #include "node/grpc/watch_service.h"
 
 namespace lapse {
@@ -38,8 +40,9 @@ constexpr std::chrono::milliseconds kCallDrainTime{100};
 constexpr absl::Duration kCutOffTime = absl::Milliseconds(500);
 constexpr absl::Duration kRefusalLogInterval = absl::Seconds(10);
 constexpr int kMinPingIntervalMs = 1000;
-constexpr int kMaxCallsPerConnection = 1024;
-// Outside CacheService each call holds a thread. This is well above all replicas and watches.
+constexpr size_t kCallsPerConnection = 1024;
+constexpr size_t kCallsBesideWatches = 64;
+// A replica's stream or an administrator's call holds a thread. This is well above all of those.
 constexpr int kMaxCallThreads = 512;
 
 // Any client can make the libraries complain, so that is shown only on request.
@@ -70,16 +73,14 @@ class Server final : public GrpcServer {
       : node_(node),
         listener_(std::move(listener)),
         admin_(MakeAdminService(node, recorder, tls)),
-        health_(MakeHealthService(node)),
-        replication_(node),
-        watch_(node) {}
+        replication_(node) {}
 
   ~Server() override {
     if (server_ == nullptr) return;
     accept_thread_ = {};
     cache_->RefuseCalls();
     node_.log().Sync().IgnoreError();  // The final sync reports a failure.
-    watch_.EndWatches();
+    watch_->EndWatches();
     replication_.Drain(absl::Seconds(node_.options().shutdown_timeout_s));
     Wakeup calls_ended;
     const std::jthread cutter = StartThread("cut", [&](const std::stop_token& stop) {
@@ -91,6 +92,7 @@ class Server final : public GrpcServer {
     });
     server_->Shutdown(std::chrono::system_clock::now() + kCallDrainTime);
     cache_->Join();
+    streams_.Join();
   }
 
   absl::Status Listen(const TlsFiles& tls) {
@@ -101,7 +103,10 @@ class Server final : public GrpcServer {
 
     grpc::ServerBuilder builder;
     builder.SetMaxReceiveMessageSize(static_cast<int>(node_.options().grpc_message_bytes));
-    builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, kMaxCallsPerConnection);
+    // A client queues further calls, and behind watches they would wait for ever.
+    const size_t calls = std::max(kCallsPerConnection,
+                                  WatchService::Capacity(node_.options()) + kCallsBesideWatches);
+    builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, static_cast<int>(calls));
     builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(kMaxCallThreads));
     builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
     builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS,
@@ -111,13 +116,15 @@ class Server final : public GrpcServer {
         grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
         GuardedCredentials(node_, tls));
     builder.RegisterService(admin_.get());
-    builder.RegisterService(health_.get());
+    health_ = RegisterHealthService(node_, streams_, builder);
     builder.RegisterService(&replication_);
-    builder.RegisterService(&watch_);
+    watch_ = WatchService::Register(node_, streams_, builder);
     cache_.emplace(node_, builder);
     server_ = builder.BuildAndStart();
     if (server_ == nullptr) return absl::InternalError("cannot start the gRPC server");
-    cache_->Start();
+    const std::vector<StreamMethod*> methods{health_.get(), watch_.get()};
+    streams_.Start(methods);
+    cache_->Start(streams_, methods);
     accept_thread_ = StartThread("accept", [this](const std::stop_token& stop) {
       listener_.AcceptAll(stop, std::bind_front(&Server::Admit, this));
     });
@@ -158,9 +165,10 @@ class Server final : public GrpcServer {
   Node& node_;
   Listener listener_;
   std::unique_ptr<grpc::Service> admin_;
-  std::unique_ptr<grpc::Service> health_;
+  StreamThread streams_;
+  std::unique_ptr<StreamMethod> health_;
   ReplicationService replication_;
-  WatchService watch_;
+  std::unique_ptr<WatchService> watch_;
   std::optional<CacheService> cache_;
   std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> acceptor_;
   std::unique_ptr<grpc::Server> server_;

@@ -1,25 +1,28 @@
 #include "node/grpc/health_service.h"
 
-#include <atomic>
-#include <chrono>
-#include <string>
-#include <thread>
+#include <grpcpp/server_builder.h>
 
-#include "absl/cleanup/cleanup.h"
+#include <set>
+#include <string>
+#include <utility>
+
 #include "absl/strings/str_cat.h"
 #include "grpc/health/v1/health.grpc.pb.h"
 
 namespace lapse {
 namespace {
 
+using grpc::health::v1::Health;
 using grpc::health::v1::HealthCheckRequest;
 using grpc::health::v1::HealthCheckResponse;
 
-constexpr std::chrono::milliseconds kWatchInterval{200};
-// Each holds a thread.
-constexpr int kMaxHealthWatches = 128;
+constexpr absl::Duration kWatchInterval = absl::Milliseconds(200);
+// They need no password.
+constexpr size_t kMaxHealthWatches = 128;
+// No service has a name that is this long.
+constexpr size_t kMaxNameBytes = 64;
 
-class HealthService final : public grpc::health::v1::Health::Service {
+class HealthService final : public Health::WithAsyncMethod_Watch<Health::Service> {
  public:
   explicit HealthService(Node& node) : node_(node) {}
 
@@ -30,24 +33,13 @@ class HealthService final : public grpc::health::v1::Health::Service {
     return {grpc::NOT_FOUND, "there is no such service"};
   }
 
-  grpc::Status Watch(grpc::ServerContext* context, const HealthCheckRequest* request,
-                     grpc::ServerWriter<HealthCheckResponse>* writer) override {
-    const absl::Cleanup leave = [this] { --watches_; };
-    if (++watches_ > kMaxHealthWatches) {
-      return {grpc::RESOURCE_EXHAUSTED, absl::StrCat("a node takes ", kMaxHealthWatches,
-                                                     " health watches: poll Check instead")};
-    }
-    for (HealthCheckResponse sent; !context->IsCancelled();
-         std::this_thread::sleep_for(kWatchInterval)) {
-      const HealthCheckResponse::ServingStatus status = StatusOf(request->service());
-      if (status == sent.status()) continue;
-      sent.set_status(status);
-      if (!writer->Write(sent)) break;
-    }
-    return grpc::Status::CANCELLED;
+  void RequestRawWatch(grpc::ServerContext* context, HealthCheckRequest* request,
+                       grpc::ServerAsyncWriter<grpc::ByteBuffer>* writer,
+                       grpc::CompletionQueue* queue, grpc::ServerCompletionQueue* arrivals,
+                       void* tag) {
+    RequestAsyncServerStreaming(kWatchMethod, context, request, writer, queue, arrivals, tag);
   }
 
- private:
   HealthCheckResponse::ServingStatus StatusOf(const std::string& service) const {
     bool serving = node_.serving() && (node_.is_replica() || node_.is_primary());
     if (service == "lapse.v1.AdminService") {
@@ -59,14 +51,78 @@ class HealthService final : public grpc::health::v1::Health::Service {
     return serving ? HealthCheckResponse::SERVING : HealthCheckResponse::NOT_SERVING;
   }
 
+ private:
+  static constexpr int kWatchMethod = 1;
+
   Node& node_;
-  std::atomic<int> watches_ = 0;
+};
+
+class HealthWatches final : public StreamMethod {
+ public:
+  HealthWatches(Node& node, StreamThread& thread, grpc::ServerBuilder& builder)
+      : clock_(node.clock()), thread_(thread), service_(node) {
+    builder.RegisterService(&service_);
+  }
+
+  std::unique_ptr<StreamCall> NewCall() override { return std::make_unique<HealthCall>(*this); }
+
+  absl::Duration Step() override {
+    if (calls_.empty()) return absl::InfiniteDuration();
+    const absl::Duration now = clock_.Monotonic();
+    if (now >= check_at_) {
+      check_at_ = now + kWatchInterval;
+      for (HealthCall* call : calls_) call->TellOfChange();
+    }
+    return check_at_ - now;
+  }
+
+ private:
+  class HealthCall final : public StreamCall {
+   public:
+    explicit HealthCall(HealthWatches& all) : StreamCall(all.thread_), all_(all) {}
+
+    void Await(grpc::ServerCompletionQueue* arrivals, void* tag) override {
+      all_.service_.RequestRawWatch(context(), request_.get(), writer(), queue(), arrivals, tag);
+    }
+
+    void TellOfChange() {
+      const HealthCheckResponse::ServingStatus status = all_.service_.StatusOf(name_);
+      if (writing() || status == sent_.status()) return;
+      sent_.set_status(status);
+      Write(sent_.SerializeAsString());
+    }
+
+   private:
+    void OnBegin() override {
+      name_ = std::exchange(request_, nullptr)->service().substr(0, kMaxNameBytes);
+      if (all_.calls_.size() >= kMaxHealthWatches) {
+        return Finish(
+            {grpc::RESOURCE_EXHAUSTED, absl::StrCat("a node takes ", kMaxHealthWatches,
+                                                    " health watches: poll Check instead")});
+      }
+      all_.calls_.insert(this);
+      TellOfChange();
+    }
+    void OnEnd() override { all_.calls_.erase(this); }
+
+    HealthWatches& all_;
+    std::unique_ptr<HealthCheckRequest> request_ = std::make_unique<HealthCheckRequest>();
+    std::string name_;
+    HealthCheckResponse sent_;
+  };
+
+  const Clock& clock_;
+  StreamThread& thread_;
+  HealthService service_;
+  std::set<HealthCall*> calls_;
+  absl::Duration check_at_;
 };
 
 }  // namespace
 
-std::unique_ptr<grpc::Service> MakeHealthService(Node& node) {
-  return std::make_unique<HealthService>(node);
+std::unique_ptr<StreamMethod> RegisterHealthService(Node& node, StreamThread& thread,
+                                                    grpc::ServerBuilder& builder) {
+  return std::make_unique<HealthWatches>(node, thread, builder);
 }
 
 }  // namespace lapse

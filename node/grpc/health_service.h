@@ -3,15 +3,17 @@
 #include <memory>
 
 #include "node/assembly/node.h"
+#include "node/grpc/stream_thread.h"
 
 namespace grpc {
-class Service;
+class ServerBuilder;
 }
 
 namespace lapse {
 
-// grpc.health.v1. The library's own runs two more threads, which every message on any
-// connection wakes, and it would have to be told of each change.
-std::unique_ptr<grpc::Service> MakeHealthService(Node& node);
+// grpc.health.v1, of which it returns the method Watch. The library's own runs two more threads,
+// which every message on any connection wakes, and it would have to be told of each change.
+std::unique_ptr<StreamMethod> RegisterHealthService(Node& node, StreamThread& thread,
+                                                    grpc::ServerBuilder& builder);
 
 }  // namespace lapse

@@ -1,32 +1,27 @@
 #pragma once
 
-#include <atomic>
+#include <cstddef>
+#include <memory>
 
-#include "lapse/v1/watch.grpc.pb.h"
 #include "node/assembly/node.h"
+#include "node/grpc/stream_thread.h"
+
+namespace grpc {
+class ServerBuilder;
+}
 
 namespace lapse {
 
-// Streams changes to watchers. Each has a thread, which reads the log at the watcher's pace.
-class WatchService final : public v1::WatchService::Service {
+// Streams changes to watchers, all from one ChangeFeed.
+class WatchService : public StreamMethod {
  public:
-  using Writer = grpc::ServerWriter<v1::WatchResponse>;
+  // The most watches that a node takes.
+  static size_t Capacity(const Options& options);
+  static std::unique_ptr<WatchService> Register(Node& node, StreamThread& thread,
+                                                grpc::ServerBuilder& builder);
 
-  explicit WatchService(Node& node) : node_(node) {}
-
-  grpc::Status Watch(grpc::ServerContext* context, const v1::WatchRequest* request,
-                     Writer* writer) override;
-
-  // Tells the watchers, and any that come later, that the node is stopping.
-  void EndWatches();
-
- private:
-  absl::Status Serve(const grpc::ServerContext& context, const v1::WatchRequest& request,
-                     Writer& writer);
-
-  Node& node_;
-  std::atomic<bool> stopping_ = false;
-  std::atomic<int> watches_ = 0;
+  // Tells the watchers, and any that come later, that the node is stopping. For any thread.
+  virtual void EndWatches() = 0;
 };
 
 }  // namespace lapse

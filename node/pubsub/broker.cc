@@ -12,7 +12,8 @@
 
 namespace lapse {
 
-Broker::Broker(MessageRelay& relay, const Clock& clock) : relay_(&relay), clock_(clock) {
+Broker::Broker(MessageRelay& relay, Backpressure& backpressure, const Clock& clock)
+    : relay_(&relay), backpressure_(backpressure), clock_(clock) {
   relay.set_listener([this](const SharedMessage& message) { Publish(message, false); });
 }
 
@@ -22,35 +23,38 @@ void Broker::PublishEventsOf(Store& store, uint16_t setting) {
   const auto publish = [this, on_keys, on_events](std::span<const KeyEvent> events) {
     if (!has_subscribers()) return;
     for (const KeyEvent& event : events) {
+      const bool removal = event.name == "expired" || event.name == "evicted";
       if (on_keys) {
-        Deliver(absl::StrCat("__keyspace@", event.database, "__:", event.key), event.name);
+        Deliver(absl::StrCat("__keyspace@", event.database, "__:", event.key), event.name, removal);
       }
       if (!on_events) continue;
-      Deliver(absl::StrCat("__keyevent@", event.database, "__:", ToAbsl(event.name)), event.key);
+      Deliver(absl::StrCat("__keyevent@", event.database, "__:", ToAbsl(event.name)), event.key,
+              removal);
     }
   };
   store.SetEventListener(on_keys || on_events ? setting & (kStreamEvents - 1) : 0, publish);
 }
 
-void Broker::Deliver(std::string_view channel, std::string_view payload) {
+void Broker::Deliver(std::string_view channel, std::string_view payload, bool removal) {
   const MutexLock lock(mutex_);
-  Post(channel, payload, nullptr);
+  Post(channel, payload, nullptr, removal);
 }
 
 size_t Broker::Publish(const SharedMessage& message, bool forward) {
   const MutexLock lock(mutex_);
   if (forward) relay_->Forward(message);
-  return Post(message->channel, message->payload, message);
+  return Post(message->channel, message->payload, message, false);
 }
 
-size_t Broker::Post(std::string_view channel, std::string_view payload, SharedMessage message) {
+size_t Broker::Post(std::string_view channel, std::string_view payload, SharedMessage message,
+                    bool removal) {
   size_t receivers = 0;
   const auto post = [&](const Audience& audience) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     if (message == nullptr) {
       message = std::make_shared<Message>(std::string(channel), std::string(payload), true);
     }
     for (Subscriber* subscriber : audience.subscribers) {
-      subscriber->Post({message, audience.pattern}, limit_, clock_);
+      subscriber->Post({message, audience.pattern, removal}, limit_, clock_);
     }
     receivers += audience.subscribers.size();
   };

@@ -10,6 +10,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/container/node_hash_map.h"
+#include "common/backpressure.h"
 #include "common/clock.h"
 #include "common/mutex.h"
 #include "node/config/options.h"
@@ -29,10 +30,13 @@ enum class Topic : uint8_t { kChannel, kPattern };
 class Broker {
  public:
   // For one whose messages never go to replicas.
-  explicit Broker(const Clock& clock) : clock_(clock) {}
+  Broker(Backpressure& backpressure, const Clock& clock)
+      : backpressure_(backpressure), clock_(clock) {}
   // It takes the primary's messages from `relay`.
-  Broker(MessageRelay& relay, const Clock& clock);
+  Broker(MessageRelay& relay, Backpressure& backpressure, const Clock& clock);
 
+  // For subscribers that are behind with the events of expired and evicted keys.
+  Backpressure& backpressure() { return backpressure_; }
   bool has_subscribers() const { return has_subscribers_.load(std::memory_order_relaxed); }
 
   // Has the store's events published from now on, as notify-keyspace-events says in `setting`.
@@ -62,12 +66,13 @@ class Broker {
 
   // Posts to this node's subscribers alone. They hear it once the log has all that the caller has
   // written, even if its transaction is still open.
-  void Deliver(std::string_view channel, std::string_view payload);
+  void Deliver(std::string_view channel, std::string_view payload, bool removal);
   // It makes `message` from the other two only if someone listens.
-  size_t Post(std::string_view channel, std::string_view payload, SharedMessage message)
-      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  size_t Post(std::string_view channel, std::string_view payload, SharedMessage message,
+              bool removal) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   MessageRelay* const relay_ = nullptr;
+  Backpressure& backpressure_;
   const Clock& clock_;
   std::atomic<bool> has_subscribers_ = false;
 

@@ -13,6 +13,8 @@ constexpr size_t kChannelCost = 256;
 constexpr size_t kPatternCost = size_t{8} << 10;
 // What lies between two stars is searched for in the whole of a channel's name.
 constexpr size_t kSearchingPatternCost = size_t{128} << 10;
+// A fast reader takes less than this in the millisecond for which background work rests.
+constexpr size_t kBehindAtBytes = size_t{256} << 10;
 
 size_t BytesOf(const Subscriber::Delivery& delivery) {
   return delivery.message->bytes() +
@@ -20,6 +22,14 @@ size_t BytesOf(const Subscriber::Delivery& delivery) {
 }
 
 bool Exceeds(size_t bytes, int64_t limit) { return limit != 0 && std::cmp_greater(bytes, limit); }
+
+size_t BehindAt(const OutputLimit& limit) {
+  size_t bytes = kBehindAtBytes;
+  for (const size_t limit_bytes : {limit.hard_bytes, limit.soft_bytes}) {
+    if (limit_bytes != 0) bytes = std::min(bytes, limit_bytes / 4);
+  }
+  return bytes;
+}
 
 }  // namespace
 
@@ -81,11 +91,21 @@ void Subscriber::Post(Delivery delivery, const OutputLimit& limit, const Clock& 
   }
   if (too_much) {
     overflowed_ = true;
+    UpdatePace(0);
     return client_.Notify();
+  }
+  if (delivery.removal) {
+    removal_bytes_ += BytesOf(delivery);
+    behind_at_bytes_ = BehindAt(limit);
+    UpdatePace(0);
   }
   deliveries_.push_back(std::move(delivery));
   client_.waiting_bytes = bytes;
   if (deliveries_.size() == 1) client_.Notify();
+}
+
+void Subscriber::UpdatePace(size_t read_bytes) {
+  pace_.Update(!overflowed_ && removal_bytes_ > behind_at_bytes_, read_bytes);
 }
 
 void Subscriber::WriteMessages(size_t most_bytes, Reply& reply, ReplyBarrier& barrier) {
@@ -94,12 +114,15 @@ void Subscriber::WriteMessages(size_t most_bytes, Reply& reply, ReplyBarrier& ba
     const MutexLock lock(mutex_);
     size_t bytes = 0;
     for (; bytes < most_bytes && !deliveries_.empty(); deliveries_.pop_front()) {
-      bytes += BytesOf(taken.emplace_back(std::move(deliveries_.front())));
+      const Delivery& delivery = taken.emplace_back(std::move(deliveries_.front()));
+      bytes += BytesOf(delivery);
+      if (delivery.removal) removal_bytes_ -= BytesOf(delivery);
     }
+    UpdatePace(bytes);
     client_.waiting_bytes = client_.waiting_bytes - bytes;
   }
   MessageSequencer sequencer(journal_);
-  for (const auto& [message, pattern] : taken) {
+  for (const auto& [message, pattern, removal] : taken) {
     uint64_t sequence = sequencer.SequenceOf(*message);
     // A full sync may have taken the log back since.
     sequence = std::min(sequence, journal_.log().last_sequence());

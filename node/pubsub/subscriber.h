@@ -12,6 +12,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/time/time.h"
+#include "common/backpressure.h"
 #include "common/mutex.h"
 #include "node/core/connected_client.h"
 #include "node/core/session.h"
@@ -27,6 +28,7 @@ class Subscriber {
   struct Delivery {
     SharedMessage message;
     std::shared_ptr<const Pattern> pattern;  // The one that matched, if any.
+    bool removal = false;  // Whether it tells of a key that expired or was evicted.
   };
 
   Subscriber(Broker& broker, Journal& journal, ConnectedClient& client)
@@ -66,6 +68,7 @@ class Subscriber {
 
   NameSet& NamesOf(Topic topic) { return topic == Topic::kChannel ? channels_ : patterns_; }
   void ShowCounts();
+  void UpdatePace(size_t read_bytes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   Broker& broker_;
   Journal& journal_;
@@ -79,6 +82,10 @@ class Subscriber {
   Mutex mutex_;  // Also held to change the client's `waiting_bytes`.
   std::deque<Delivery> deliveries_ ABSL_GUARDED_BY(mutex_);
   std::optional<absl::Duration> over_soft_limit_since_ ABSL_GUARDED_BY(mutex_);
+  // Of the removals that wait, and how much of that counts as being behind.
+  size_t removal_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
+  size_t behind_at_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
+  Backpressure::Reader pace_ ABSL_GUARDED_BY(mutex_){broker_.backpressure()};
 };
 
 }  // namespace lapse

@@ -60,7 +60,8 @@ IoLoop::IoLoop(Node& node, std::vector<size_t> stripes, bool sentinel, Descripto
       workspace_(node, sentinel),
       epoll_(std::move(epoll)),
       wakeup_(std::move(wakeup)),
-      expirer_(workspace_.gate.accessor(), node.clock(), std::move(stripes)) {}
+      expirer_(workspace_.gate.accessor(), node.clock(), std::move(stripes),
+               [&node] { return node.pacing().ExpiryWaits(); }) {}
 
 void IoLoop::Adopt(Descriptor socket, SSL_CTX* tls) {
   const MutexLock lock(arrivals_mutex_);
@@ -121,7 +122,8 @@ void IoLoop::Run(const std::stop_token& stop) {
 }
 
 int IoLoop::TimeoutMs() const {
-  if (!turn_.empty() || evicting_ || has_notices_) return 0;
+  if (!turn_.empty() || has_notices_) return 0;
+  if (evicting_) return node_.pacing().EvictionWaits() ? Pacing::kRetryMs : 0;
   const absl::Duration wake_at =
       parked_.empty() ? expire_at_ : std::min(expire_at_, parked_.due_at());
   const absl::Duration wait = wake_at - node_.clock().Monotonic();

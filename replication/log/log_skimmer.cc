@@ -33,8 +33,6 @@ void LogSkimmer::Take() {
   ++sequence_;
 }
 
-void LogSkimmer::Rest() { std::string().swap(window_); }
-
 absl::Status LogSkimmer::Seek() {
   LAPSE_ASSIGN_OR_RETURN(const LogFiles::Found found, files_.FindAfter(sequence_));
   byte_ = frame_end_byte_ = found.place.byte;

@@ -29,19 +29,33 @@ class LogSkimmer {
     int64_t logged_at_unix_ms = 0;
   };
 
-  // Begins with the record after `sequence`.
-  LogSkimmer(const LogFiles& files, uint64_t sequence) : files_(files), sequence_(sequence) {}
+  // A boundary between two records. With the sequence alone, the rest is searched for.
+  struct Place {
+    uint64_t sequence = 0;
+    bool found = false;  // Whether the next three are known.
+    uint64_t byte = 0;
+    uint64_t frame_end_byte = 0;
+    int64_t logged_at_unix_ms = 0;
+  };
 
-  // That of the last record taken.
-  uint64_t sequence() const { return sequence_; }
+  // Begins with the record after `place`.
+  LogSkimmer(const LogFiles& files, const Place& place)
+      : files_(files),
+        sequence_(place.sequence),
+        placed_(place.found),
+        byte_(place.byte),
+        frame_end_byte_(place.frame_end_byte),
+        next_{.logged_at_unix_ms = place.logged_at_unix_ms} {}
+
+  // After the last record taken. Requires: Peek() has not been called since.
+  Place place() const {
+    return {sequence_, placed_, byte_, frame_end_byte_, next_.logged_at_unix_ms};
+  }
 
   // The next record, which lasts until Take(). Requires: it is in the files.
   absl::StatusOr<const Outline*> Peek();
   // Requires: Peek() has succeeded.
   void Take();
-
-  // Frees what it has read ahead.
-  void Rest();
 
  private:
   absl::Status Seek();
@@ -54,9 +68,9 @@ class LogSkimmer {
 
   const LogFiles& files_;
   uint64_t sequence_;
-  bool placed_ = false;  // Whether the next two are known.
-  uint64_t byte_ = 0;
-  uint64_t frame_end_byte_ = 0;
+  bool placed_;  // Whether the next two are known.
+  uint64_t byte_;
+  uint64_t frame_end_byte_;
   bool peeked_ = false;
   Outline next_;
   std::string window_;

@@ -11,8 +11,6 @@
 namespace lapse {
 namespace {
 
-// It bounds how long Pause() waits.
-constexpr size_t kGroupsPerSlice = 2048;
 constexpr absl::Duration kPinRetryInterval = absl::Milliseconds(1);
 // Reading the clock costs a fair part of applying one.
 constexpr uint64_t kRecordsPerClockRead = 16;
@@ -47,14 +45,14 @@ void Applier::Stop() {
   faults_.Resume();
 }
 
-absl::Duration Applier::RunSlice() {
+absl::Duration Applier::RunSlice(size_t most_groups) {
   // Checked before apply_mutex_ too, so that a busy applier lets Pause() have it.
   if (faults_.paused()) return absl::InfiniteDuration();
   const MutexLock lock(apply_mutex_);
   if (!following() || faults_.paused() || loading()) return absl::InfiniteDuration();
   const auto [through, wait] = faults_.Release();
   replayer().set_waits_for_pins(true);
-  const absl::StatusOr<size_t> groups = Apply(through, kGroupsPerSlice, {});
+  const absl::StatusOr<size_t> groups = Apply(through, most_groups, {});
   replayer().set_waits_for_pins(false);
   if (!groups.ok()) return wait;
   if (*groups > 0 && applied_sequence() < through) return absl::ZeroDuration();

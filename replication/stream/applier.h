@@ -31,8 +31,10 @@ class Applier : public AppliedState {
   // Ends following. Requires: it is drained, and nothing more arrives.
   void Stop();
 
+  // It bounds how long Pause() waits.
+  static constexpr size_t kGroupsPerSlice = 2048;
   // Applies a little, and returns how long to wait for faults().wakeup() before the next call.
-  absl::Duration RunSlice();
+  absl::Duration RunSlice(size_t most_groups = kGroupsPerSlice);
   // While it is paused: applies up to `groups` that have arrived, and returns how many.
   absl::StatusOr<size_t> Step(size_t groups, const Replayer::Visitor& visit);
   absl::Status BeginFullSync(const v1::History& history, uint64_t sequence);
@@ -61,7 +63,7 @@ class Applier : public AppliedState {
   Lag lag_{*this, clock_};
   FaultControls faults_{lag_, clock_, apply_mutex_};
   Verifier verifier_;
-  MessageRelay relay_;
+  MessageRelay relay_{clock_};
 };
 
 }  // namespace lapse

@@ -23,7 +23,7 @@ SharedMessage MessageRelay::Queue::Pop() {
 
 MessageRelay::Reader::Reader(MessageRelay& relay, Wakeup& wakeup) : relay_(relay), wakeup_(wakeup) {
   const MutexLock lock(relay_.mutex_);
-  relay_.queues_.try_emplace(&wakeup_);
+  relay_.queues_[&wakeup_].pace = std::make_unique<Backpressure::Reader>(relay_.backpressure_);
   relay_.has_readers_ = true;
 }
 
@@ -37,9 +37,11 @@ bool MessageRelay::Reader::Prepare() {
   if (!taken_.empty()) return true;
   const MutexLock lock(relay_.mutex_);
   Queue& queue = relay_.queues_.at(&wakeup_);
-  for (size_t bytes = 0; bytes < kTakenBytes && !queue.messages.empty();) {
+  size_t bytes = 0;
+  while (bytes < kTakenBytes && !queue.messages.empty()) {
     bytes += taken_.emplace_back(queue.Pop())->bytes();
   }
+  relay_.UpdatePace(queue, bytes);
   return !taken_.empty();
 }
 
@@ -66,6 +68,7 @@ void MessageRelay::Forward(const SharedMessage& message) {
   const MutexLock lock(mutex_);
   for (auto& [wakeup, queue] : queues_) {
     Push(queue, message);
+    UpdatePace(queue, 0);
     wakeup->Notify();
   }
 }
@@ -73,6 +76,11 @@ void MessageRelay::Forward(const SharedMessage& message) {
 void MessageRelay::Defer(SharedMessage message) {
   const MutexLock lock(mutex_);
   Push(deferred_, std::move(message));
+}
+
+bool MessageRelay::DeferredAreMany() {
+  const MutexLock lock(mutex_);
+  return deferred_.bytes > limit_bytes_ / 2;
 }
 
 void MessageRelay::Deliver(uint64_t applied_sequence) {
@@ -109,6 +117,11 @@ void MessageRelay::Push(Queue& queue, SharedMessage message) {
   queue.bytes += bytes;
   queue.messages.push_back(std::move(message));
   for (; queue.bytes > limit; ++dropped_) queue.Pop();
+}
+
+// A link that is too slow for the messages alone is not waited for.
+void MessageRelay::UpdatePace(Queue& queue, size_t taken_bytes) const {
+  queue.pace->Update(queue.bytes > limit_bytes_ / 4 && !queue.dropping, taken_bytes);
 }
 
 }  // namespace lapse

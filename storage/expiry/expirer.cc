@@ -8,6 +8,7 @@ namespace {
 
 // The wall clock may jump, so no wait for a deadline is trusted for longer.
 constexpr absl::Duration kLongestWait = absl::Seconds(1);
+constexpr absl::Duration kRetryInterval = absl::Milliseconds(1);
 
 // How many entries are looked at under one hold of a lock.
 constexpr size_t kExpiryBatchEntries = 128;
@@ -19,11 +20,13 @@ constexpr int kCyclePercentOfTick = 25;
 
 }  // namespace
 
-Expirer::Expirer(Accessor& accessor, const Clock& clock, std::vector<size_t> stripes)
+Expirer::Expirer(Accessor& accessor, const Clock& clock, std::vector<size_t> stripes,
+                 std::function<bool()> waits)
     : accessor_(accessor),
       store_(accessor.store()),
       clock_(clock),
       stripes_(std::move(stripes)),
+      waits_(std::move(waits)),
       cursors_(store_.stripe_count() * store_.databases()) {}
 
 absl::Duration Expirer::RunSlice(Settings settings, absl::Duration budget) {
@@ -42,6 +45,7 @@ absl::Duration Expirer::RunExact(absl::Duration stop_at) {
     // Each slice begins at another stripe, so that none is starved.
     const size_t stripe = stripes_[turn_++ % stripes_.size()];
     while (store_.stripe(stripe).earliest_ms < std::min(now_us / 1000, clock_.UnixMillis())) {
+      if (waits_()) return kRetryInterval;
       ExpireDueBatch(stripe);
       if (clock_.Monotonic() >= stop_at || store_.due_policy() != DuePolicy::kExpire) {
         return absl::ZeroDuration();
@@ -96,6 +100,7 @@ absl::Duration Expirer::RunSampled(int hz, absl::Duration stop_at) {
     databases_left_ = store_.databases();
   }
   while (databases_left_ > 0 && cycle_time_left_ > absl::ZeroDuration()) {
+    if (waits_()) return kRetryInterval;
     const bool many_due = SampleRound(database_);
     const absl::Duration before = std::exchange(now, clock_.Monotonic());
     cycle_time_left_ -= now - before;

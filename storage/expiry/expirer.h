@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <vector>
 
 #include "absl/time/time.h"
@@ -28,7 +29,10 @@ class Expirer {
     int hz = 10;
   };
 
-  Expirer(Accessor& accessor, const Clock& clock, std::vector<size_t> stripes);
+  // `waits` is asked before each batch of keys, and ends the slice by returning true.
+  Expirer(
+      Accessor& accessor, const Clock& clock, std::vector<size_t> stripes,
+      std::function<bool()> waits = [] { return false; });
 
   // Works for about `budget`, and returns how long the next call can wait. A
   // deadline set meanwhile may come sooner: see Store::set_deadline_listener().
@@ -53,6 +57,7 @@ class Expirer {
   Store& store_;
   const Clock& clock_;
   const std::vector<size_t> stripes_;
+  const std::function<bool()> waits_;
   std::vector<Table::SweepCursor> cursors_;  // For each stripe and database.
   size_t turn_ = 0;                          // Counts up, and picks the next of `stripes_`.
 

@@ -93,7 +93,8 @@ absl::Status MemoryNode::Reopen() {
                                  AllCommands());
   client_ = std::make_unique<NodeClient>(*node_);
   expirer_ =
-      std::make_unique<Expirer>(client_->gate().accessor(), clock_, AllStripesOf(node_->store()));
+      std::make_unique<Expirer>(client_->gate().accessor(), clock_, AllStripesOf(node_->store()),
+                                [this] { return node_->pacing().ExpiryWaits(); });
   return node_->roles().Open();
 }
 
@@ -109,7 +110,7 @@ void MemoryNode::ExpireDueKeys() {
 }
 
 void MemoryNode::Apply() {
-  while (node_->applier().RunSlice() == absl::ZeroDuration()) {
+  while (node_->pacing().RunApplier() == absl::ZeroDuration()) {
   }
 }
 

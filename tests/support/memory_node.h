@@ -69,6 +69,7 @@ class MemoryNode {
 
   Node& node() { return *node_; }
   Node* operator->() { return node_.get(); }
+  Expirer& expirer() { return *expirer_; }
   MemoryDisk& disk() { return disk_; }
 
  private:
