@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "common/check.h"
+#include "common/system_memory.h"
 
 namespace lapse {
 
@@ -14,9 +14,10 @@ void ByteBuffer::Grow(size_t bytes) {
     begin_ = 0;
     if (capacity_ - end_ >= bytes) return;
   }
-  capacity_ = std::max(end_ + bytes, capacity_ + capacity_ / 2);
-  void* grown = std::realloc(storage_, capacity_);
-  LAPSE_CHECK(grown != nullptr && "out of memory");
+  const size_t capacity = std::max(end_ + bytes, capacity_ + capacity_ / 2);
+  void* grown = nullptr;
+  while ((grown = std::realloc(storage_, capacity)) == nullptr) ReleaseSpareMemory();
+  capacity_ = capacity;
   storage_ = static_cast<char*>(grown);
 }
 

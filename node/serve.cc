@@ -21,6 +21,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "common/check.h"
+#include "common/system_memory.h"
 #include "common/text.h"
 #include "node/assembly/node.h"
 #include "node/commands/all_commands.h"
@@ -236,6 +237,7 @@ absl::Status RunUntilSignal(Node& node, GrpcServer& grpc_server, const TlsFiles&
   }));
   int number = 0;
   sigwait(&signals, &number);
+  node.long_script().StopAll();
   threads.clear();
   return absl::IsCancelled(loaded) ? absl::OkStatus() : loaded;
 }
@@ -244,6 +246,7 @@ absl::Status RunUntilSignal(Node& node, GrpcServer& grpc_server, const TlsFiles&
 
 absl::Status Serve(Options options, std::vector<std::string> warnings) {
   const sigset_t signals = TakeOverStopSignals();
+  KeepSpareMemory();
   LAPSE_ASSIGN_OR_RETURN(const std::unique_ptr<Disk> disk, OpenDirectory(options.dir));
   const std::string log_path =
       options.log_file.empty() ? "" : PathFrom(disk->path(), options.log_file);

@@ -15,6 +15,10 @@ void CopyOptions(const Options& options, LiveOptions& live) {
   live.reply_buffer_bytes = options.reply_buffer_bytes;
   live.max_reply_bytes = options.max_reply_bytes;
   live.subscription_bytes = options.subscription_bytes;
+  live.transaction_bytes = options.transaction_bytes();
+  live.machine_bytes = options.machine_memory_bytes;
+  live.data_bytes = options.max_memory_bytes() > 0 ? options.max_memory_bytes()
+                                                   : options.machine_memory_bytes / 4 * 3;
   live.idle_timeout_s = options.idle_timeout_s;
   live.keepalive_s = options.keepalive_s;
   live.max_staleness_ms = options.replica_max_staleness_ms;

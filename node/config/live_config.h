@@ -24,6 +24,9 @@ struct LiveOptions {
   std::atomic<size_t> reply_buffer_bytes;
   std::atomic<size_t> max_reply_bytes;
   std::atomic<size_t> subscription_bytes;
+  std::atomic<size_t> transaction_bytes;
+  std::atomic<size_t> data_bytes;  // maxmemory, or without one most of the machine's memory.
+  std::atomic<size_t> machine_bytes;
   std::atomic<int64_t> idle_timeout_s;
   std::atomic<int64_t> keepalive_s;
   std::atomic<int64_t> max_staleness_ms;

@@ -343,13 +343,26 @@ std::vector<Option> MonitoringOptions() {
 std::vector<Option> ScriptOptions() {
   return {
       {"lua-time-limit", kAnyTime, IntegerValue(&Options::script_time_limit_ms, 0, INT32_MAX),
-       "Milliseconds after which a script is stopped. 0 is no limit.", "busy-reply-threshold"},
+       "Milliseconds after which a script is stopped, unless it has written. Then it goes on, and "
+       "other clients get BUSY. 0 is no limit.",
+       "busy-reply-threshold"},
+      {"transaction-max-memory", kAnyTime,
+       BytesValue(&Options::given_transaction_bytes, &Options::transaction_bytes, kMegabyte,
+                  2 * kGigabyte),
+       "What the running transactions and scripts may take together, beyond the room that is left "
+       "below `maxmemory`: their data, records and messages, and what undoing them needs. One that "
+       "passes it is undone.",
+       "", "1/16 of machine-memory, up to 1gb"},
       {"script-max-memory", kAnyTime,
-       BytesValue(&Options::script_memory_bytes, kMegabyte, kGigabyte),
-       "A script is stopped when its values, its reply and its writes take more than this."},
+       BytesValue(&Options::given_script_memory_bytes, &Options::script_memory_bytes, kMegabyte,
+                  kGigabyte),
+       "A script is stopped and undone when its values and its reply take more than this.", "",
+       "1/32 of machine-memory, up to 256mb"},
       {"script-cache-size", kAnyTime,
-       BytesValue(&Options::script_cache_bytes, kMegabyte, kGigabyte),
-       "The memory for kept scripts. Past it the least recently used are forgotten."},
+       BytesValue(&Options::given_script_cache_bytes, &Options::script_cache_bytes, kMegabyte,
+                  kGigabyte),
+       "The memory for kept scripts. Past it the least recently used are forgotten.", "",
+       "1/160 of machine-memory, up to 64mb"},
   };
 }
 

@@ -41,6 +41,20 @@ int64_t Options::max_memory_bytes() const {
       std::max((machine_memory_bytes - kFixedMemoryBytes) / 5 * 3, machine_memory_bytes / 8));
 }
 
+int64_t Options::transaction_bytes() const {
+  return given_transaction_bytes.value_or(std::min(machine_memory_bytes / 16, int64_t{1} << 30));
+}
+
+int64_t Options::script_memory_bytes() const {
+  return given_script_memory_bytes.value_or(
+      std::clamp(machine_memory_bytes / 32, int64_t{1} << 20, int64_t{256} << 20));
+}
+
+int64_t Options::script_cache_bytes() const {
+  return given_script_cache_bytes.value_or(
+      std::clamp(machine_memory_bytes / 160, int64_t{1} << 20, int64_t{64} << 20));
+}
+
 std::string PathFrom(const std::string& dir, const std::string& path) {
   return dir == "." ? path : (std::filesystem::path(dir) / path).native();
 }

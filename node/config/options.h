@@ -177,8 +177,9 @@ struct Options {
   bool track_latency = true;
 
   int64_t script_time_limit_ms = 5000;
-  int64_t script_memory_bytes = int64_t{256} << 20;
-  int64_t script_cache_bytes = int64_t{64} << 20;
+  std::optional<int64_t> given_script_memory_bytes;
+  std::optional<int64_t> given_script_cache_bytes;
+  std::optional<int64_t> given_transaction_bytes;
 
   // What was given for Redis's options that Lapse does not act on. Only CONFIG reads it.
   std::map<std::string, std::string> foreign_values;
@@ -192,6 +193,10 @@ struct Options {
   }
   // The one that was given, or else a share of the machine's memory. 0 is no limit.
   int64_t max_memory_bytes() const;
+  // Unless they are given, these three add up to a tenth of the machine's memory at most.
+  int64_t transaction_bytes() const;
+  int64_t script_memory_bytes() const;
+  int64_t script_cache_bytes() const;
   bool uses_etcd() const { return !etcd_endpoints.empty(); }
   // The host under which it registers in etcd. Empty if the options name none.
   std::string cluster_host() const;

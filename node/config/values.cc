@@ -212,9 +212,11 @@ OptionValue BytesValue(int64_t Options::* field, int64_t min, int64_t max) {
 }
 
 OptionValue BytesValue(std::optional<int64_t> Options::* field,
-                       int64_t (Options::*in_force)() const) {
+                       int64_t (Options::*in_force)() const, int64_t min, int64_t max) {
   return {[=](std::string_view text, Options& options) {
-            LAPSE_ASSIGN_OR_RETURN(options.*field, ReadBytes(text));
+            LAPSE_ASSIGN_OR_RETURN(const int64_t bytes, ReadBytes(text));
+            LAPSE_RETURN_IF_ERROR(CheckRange(bytes, min, max));
+            options.*field = bytes;
             return absl::OkStatus();
           },
           [=](const Options& options) { return absl::StrCat((options.*in_force)()); }, "SIZE"};

@@ -45,7 +45,8 @@ OptionValue CappedValue(int64_t Options::* field, int64_t min, int64_t max);
 OptionValue BytesValue(int64_t Options::* field, int64_t min, int64_t max);
 // One whose default follows from other options. `in_force` gives the value either way.
 OptionValue BytesValue(std::optional<int64_t> Options::* field,
-                       int64_t (Options::*in_force)() const);
+                       int64_t (Options::*in_force)() const, int64_t min = 0,
+                       int64_t max = INT64_MAX);
 OptionValue BooleanValue(bool Options::* field);
 // One whose default follows from other options. `in_force` gives the value either way.
 OptionValue BooleanValue(std::optional<bool> Options::* field, bool (Options::*in_force)() const);

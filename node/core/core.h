@@ -15,6 +15,7 @@
 #include "node/core/connected_client.h"
 #include "node/core/counters.h"
 #include "node/core/links.h"
+#include "node/core/long_script.h"
 #include "node/core/pacing.h"
 #include "node/core/roles.h"
 #include "node/core/session.h"
@@ -106,6 +107,9 @@ class Core {
   SlowLog& slow_log() { return slow_log_; }
   // In the buffers of connections on `port`.
   std::atomic<size_t>& client_buffer_bytes() { return client_buffer_bytes_; }
+  // What the running transactions and scripts hold, against transaction-max-memory.
+  std::atomic<size_t>& transaction_bytes() { return transaction_bytes_; }
+  LongScript& long_script() { return long_script_; }
   Hooks& hooks() { return hooks_; }
 
   const Clock& clock() const { return clock_; }
@@ -148,6 +152,8 @@ class Core {
   TaskQueue chores_;
   Counters counters_;
   SlowLog slow_log_;
+  LongScript long_script_;
+  std::atomic<size_t> transaction_bytes_ = 0;
   uint64_t reported_loaded_bytes_ = 0;  // For the thread that calls Maintain().
   std::atomic<size_t> client_buffer_bytes_ = 0;
 };

@@ -73,7 +73,7 @@ void WriteAdmission::SetStoreMode() {
   DuePolicy policy = may_append ? DuePolicy::kExpire : DuePolicy::kHide;
   if (is_replica_) policy = replica_policy_;
   Store& store = journal_.store();
-  if (policy == store.due_policy() && may_append == store.takes_writes()) return;
+  if (store.HasMode(policy, may_append)) return;
   store.SetMode(policy, may_append);
   journal_.log().signals().SignalAll();
   on_new_mode_();

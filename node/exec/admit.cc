@@ -1,8 +1,5 @@
 #include "node/exec/admit.h"
 
-#include <algorithm>
-#include <utility>
-
 #include "absl/strings/str_cat.h"
 #include "node/core/core.h"
 #include "node/exec/former_primary.h"
@@ -36,13 +33,6 @@ bool ParkIfPaused(const Call& call) {
 // A snapshot keeps what writes have replaced, and memory is short until it lets go.
 bool ParkIfPinsKeepTooMuch(const Call& call) {
   return call.core.store().pins_keep_too_much() && call.Wait(WaitReason::kPin);
-}
-
-// Commands such as SUNIONSTORE log far more than their own size, and a group is held in memory
-// whole.
-size_t MaxGroupBytes(const Core& core) {
-  constexpr size_t kLeastBytes = size_t{256} << 20;
-  return std::max(kLeastBytes, 2 * core.live_options().query_buffer_bytes);
 }
 
 bool DenyWhileLogFails(const Call& call) {
@@ -102,7 +92,7 @@ bool Admit(const Call& call) {
   return MeetsReadBound(call);
 }
 
-bool AdmitInside(const Call& outer, const Call& call, size_t logged_bytes) {
+bool AdmitInside(const Call& outer, const Call& call) {
   const Command& command = call.command;
   if (!FitsArity(command, call.arguments.size())) {
     call.FailArity();
@@ -112,19 +102,7 @@ bool AdmitInside(const Call& outer, const Call& call, size_t logged_bytes) {
       command.Has(Command::kNoScript | Command::kRunsLast)) {
     return call.Deny("ERR This Redis command is not allowed from script");
   }
-  if (!command.writes()) return true;
-  if (!outer.writing && !AdmitFirstWrite(outer, call)) return false;
-  if (logged_bytes > MaxGroupBytes(call.core)) {
-    return call.Deny(
-        {v1::ERROR_REASON_TOO_BIG,
-         absl::StrCat("TOOBIG the transaction has logged over ", MaxGroupBytes(call.core),
-                      " bytes, a limit that client-query-buffer-limit sets")});
-  }
-  // Nothing is evicted inside, so this is all that bounds its growth.
-  const int64_t added_bytes = std::max<int64_t>(call.transaction->added_bytes(), 0);
-  return command.access != Command::Access::kGrow ||
-         std::cmp_less_equal(added_bytes, call.core.store().limit().bytes()) ||
-         call.Deny(kOutOfMemory);
+  return !command.writes() || outer.writing || AdmitFirstWrite(outer, call);
 }
 
 }  // namespace lapse

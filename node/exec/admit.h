@@ -9,7 +9,7 @@ namespace lapse {
 
 // Call it under the command's locks, so that the node's state cannot change between check and use.
 bool Admit(const Call& call);
-// For one of the commands of a transaction or a script, which has logged so much so far.
-bool AdmitInside(const Call& outer, const Call& call, size_t logged_bytes);
+// For one of the commands of a transaction or a script.
+bool AdmitInside(const Call& outer, const Call& call);
 
 }  // namespace lapse

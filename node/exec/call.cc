@@ -19,6 +19,7 @@ void Call::Fail(std::string_view error) const { Fail({{}, error}); }
 
 void Call::Fail(const TypedError& error) const {
   failed = true;
+  if (inside) gate.atomic_run().OnError(*this, error);
   counters.AddError(error.text);
   reply.Typed(error);
 }
@@ -131,6 +132,19 @@ void Call::RunSubcommand() const {
 
 bool Call::CheckValueSize(size_t bytes) const {
   return core.store().limit().Admits(bytes) || Deny(kOutOfMemory);
+}
+
+bool Call::CheckLargeNewBytes(size_t bytes) const {
+  const LiveOptions& options = core.live_options();
+  const size_t most = std::max(options.machine_bytes / 4 * 3, options.data_bytes.load());
+  const size_t used = store().used_bytes() + core.transaction_bytes();
+  return (used + bytes <= most || Deny(kAllocationFailed)) && PrepareToAllocate(bytes);
+}
+
+bool Call::PrepareLargeAllocation(size_t bytes) const {
+  if (!CanAllocate(bytes)) return Deny(kAllocationFailed);
+  if (command.writes() && !transaction->allows_undo()) transaction->AllowUndo();
+  return true;
 }
 
 bool Call::FailReplySize(size_t bytes) const {

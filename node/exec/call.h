@@ -9,6 +9,7 @@
 #include <string_view>
 
 #include "absl/status/status.h"
+#include "common/system_memory.h"
 #include "common/text.h"
 #include "node/core/counters.h"
 #include "node/core/session.h"
@@ -38,6 +39,9 @@ inline constexpr TypedError kOutOfMemory{v1::ERROR_REASON_OUT_OF_MEMORY,
 inline constexpr TypedError kReadOnly{v1::ERROR_REASON_READ_ONLY,
                                       "READONLY You can't write against a read only replica."};
 inline constexpr std::string_view kNoSuchDatabase = "ERR DB index is out of range";
+
+// What is written is copied to the value, to its record and to the log's queue.
+inline constexpr size_t kCopiesOfAValue = 3;
 
 // One run of a command that has passed the gate.
 class Call {
@@ -139,6 +143,15 @@ class Call {
   }
   // Whether maxmemory could hold a value of this size at all.
   bool CheckValueSize(size_t bytes) const;
+  // Whether the machine has room for what a command makes beyond the size of its request. Call it
+  // before any change.
+  bool CheckNewBytes(size_t bytes) const {
+    return bytes < kLargeAllocationBytes || CheckLargeNewBytes(bytes);
+  }
+  // Whether the system would give so much. From then on the command can be undone if it does not.
+  bool PrepareToAllocate(size_t bytes) const {
+    return bytes < kLargeAllocationBytes || PrepareLargeAllocation(bytes);
+  }
 
   bool CheckReplySize(size_t bytes) const {
     return bytes <= session.reply_room || FailReplySize(bytes);
@@ -159,6 +172,8 @@ class Call {
 
  private:
   bool DenyType() const;
+  bool CheckLargeNewBytes(size_t bytes) const;
+  [[gnu::noinline]] bool PrepareLargeAllocation(size_t bytes) const;
   [[gnu::noinline]] bool FailReplySize(size_t bytes) const;
 };
 

@@ -39,7 +39,7 @@ struct Subcommand {
   size_t most_arguments;
   void (*run)(const Call&);
   const char* help;
-  // Categories of Command::Flag that it has besides its command's.
+  // Categories of Command::Flag, or kWhileBusy, that it has besides its command's.
   uint16_t flags = 0;
 };
 
@@ -91,6 +91,9 @@ struct Command {
     kDangerous = 1 << 9,
     // Redis's category @admin, which is dangerous too.
     kAdmin = 1 << 10,
+    // It runs while a long script is paused, perhaps on that script's thread. So it must not look
+    // at keys, or take a lock whose holder may be waiting for the stripes.
+    kWhileBusy = 1 << 11,
   };
   // Redis's name for what it is about, which gives it one more category.
   enum class Group : uint8_t {

@@ -22,14 +22,14 @@ int64_t TickNs() {
 }  // namespace
 
 CommandTimer::CommandTimer(Core& core, Counters::Set& counters)
-    : core_(core), counters_(counters), tick_ns_(TickNs()) {}
+    : core_(&core), counters_(&counters), tick_ns_(TickNs()) {}
 
-int64_t CommandTimer::NowNs() const { return absl::ToInt64Nanoseconds(core_.clock().Monotonic()); }
+int64_t CommandTimer::NowNs() const { return absl::ToInt64Nanoseconds(core_->clock().Monotonic()); }
 
 void CommandTimer::BeginBatch(absl::Duration now, size_t commands) {
   const int64_t now_ns = absl::ToInt64Nanoseconds(now);
   if (lap_size_ > 0) EndLap(now_ns);
-  const LiveOptions& options = core_.live_options();
+  const LiveOptions& options = core_->live_options();
   const int64_t slow_us = options.slow_us.load(std::memory_order_relaxed);
   tracking_ = options.track_latency.load(std::memory_order_relaxed);
   timing_ = tracking_ || slow_us >= 0;
@@ -61,9 +61,11 @@ void CommandTimer::EndLap(int64_t now_ns) {
     const int64_t lap_ns = now_ns - lap_began_ns_;
     const int64_t each_ns = lap_ns / static_cast<int64_t>(lap_size_);
     for (const uint16_t command : std::span(lap_).first(lap_size_)) {
-      counters_.Add(command, Tally::kNanoseconds, each_ns);
+      counters_->Add(command, Tally::kNanoseconds, each_ns);
     }
-    if (tracking_) counters_.command_durations().Add(static_cast<double>(each_ns) / 1e9, lap_size_);
+    if (tracking_) {
+      counters_->command_durations().Add(static_cast<double>(each_ns) / 1e9, lap_size_);
+    }
     const int64_t earned = each_ns >= kWorkPerOwnLapNs ? lap_ns / kWorkPerOwnLapNs : 0;
     own_laps_ = std::min(std::max<int64_t>(own_laps_ - 1, 0) + earned, kMaxOwnLaps);
   }
@@ -79,7 +81,7 @@ void CommandTimer::EndLapWith(const Call& call) {
     EndLap(lap_began_ns_);
     lap_[lap_size_++] = call.command.number;
   }
-  if (lap_ns >= slow_ns_) core_.slow_log().Add(SlowEntryOf(call, absl::Nanoseconds(lap_ns)));
+  if (lap_ns >= slow_ns_) core_->slow_log().Add(SlowEntryOf(call, absl::Nanoseconds(lap_ns)));
   EndLap(now_ns);
 }
 

@@ -56,8 +56,8 @@ class CommandTimer {
   void EndLapWith(const Call& call);
   int64_t NowNs() const;
 
-  Core& core_;
-  Counters::Set& counters_;
+  Core* core_;
+  Counters::Set* counters_;
   int64_t tick_ns_;
 
   // The options, as of the batch's start.

@@ -36,6 +36,7 @@ constexpr auto kReasons = std::to_array<ReasonRow>({
     {v1::ERROR_REASON_STALE, absl::StatusCode::kOutOfRange, "STALE"},
     {v1::ERROR_REASON_BEHIND, absl::StatusCode::kOutOfRange, "BEHIND"},
     {v1::ERROR_REASON_LOST, absl::StatusCode::kDataLoss, "LOST"},
+    {v1::ERROR_REASON_BUSY, absl::StatusCode::kUnavailable, "BUSY"},
 });
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "node/exec/gate.h"
 
 #include <algorithm>
+#include <new>
 #include <string>
 #include <utility>
 
@@ -31,6 +32,8 @@ inline bool IsPlainRead(const Call& call) {
   return call.command.access == Command::Access::kRead && !call.command.Has(Command::kMayWrite) &&
          call.core.has_latest_writes() && !call.core.loading() && call.session.bound.after.empty();
 }
+
+size_t GrowthOf(size_t bytes) { return bytes; }
 
 // No two gates are made in the same nanosecond, unless a test holds the clock still.
 uint64_t SeedFor(const Core& core) {
@@ -82,6 +85,7 @@ inline bool Gate::Dispatch(Call& call, const HashedKey* first_key) {
   if (core_.LocksOut(call.session) && command.access != Command::Access::kBeforeLogin) {
     return call.Deny(kNoAuth);
   }
+  if (Yields(call)) return false;
   if (command.keys == Command::Keys::kFirst && first_key != nullptr) {
     return RunWithOneKey(call, *first_key);
   }
@@ -98,15 +102,12 @@ bool Gate::DispatchInMulti(Call& call) {
   const bool fits = command.Takes(call.arguments.size());
   if (runs_now && fits) return Dispatch(call);
   const bool queued = fits ? Queue(call) : DenyArity(call);
-  if (!queued && call.session.queueing) call.session.multi->Doom();
+  if (!queued && !call.parked && call.session.queueing) call.session.multi->Doom();
   return false;
 }
 
-bool Gate::MakeRoom(Arguments arguments) {
-  return core_.store().limit().bytes() == SIZE_MAX || MakeRoom(GrowthOf(arguments));
-}
-
 bool Gate::MakeRoom(size_t bytes) {
+  if (!SystemLetsDataGrow(core_.store())) return false;
   return core_.store().limit().Admits(bytes) &&
          (!core_.store().over_limit() ||
           EvictFor(absl::InfiniteDuration()) == Evictor::Room::kEnough);
@@ -114,10 +115,12 @@ bool Gate::MakeRoom(size_t bytes) {
 
 Evictor::Room Gate::EvictFor(absl::Duration budget) {
   brief_time_ms_ = Transaction::kUnknownTime;
+  if (core_.long_script().running()) return Evictor::Room::kNone;
   return evictor_.MakeRoom(budget);
 }
 
 bool Gate::Evict() {
+  if (core_.long_script().running()) return false;
   if (core_.pacing().EvictionWaits()) return true;
   if (core_.store().over_limit()) brief_time_ms_ = Transaction::kUnknownTime;
   return evictor_.RunSlice(kEvictionSlice) == Evictor::Room::kNotYet;
@@ -132,22 +135,32 @@ template <typename Growth, typename Lock, typename Work>
     core_.admission().Refresh();
     brief_time_ms_ = Transaction::kUnknownTime;
   }
-  if (command.access == Command::Access::kGrow || may_write) call.has_room = MakeRoom(growth);
+  size_t growth_bytes = 0;
+  if (command.access == Command::Access::kGrow || may_write) {
+    growth_bytes = GrowthOf(growth);
+    call.has_room = MakeRoom(growth_bytes);
+    // A script that kept it from making room may end before it has its stripes.
+    if (!call.has_room && Yields(call)) return false;
+  }
   const uint64_t groups_before = sink_.groups();
   bool hides_unreplicated = false;
   {
     Transaction transaction = lock();
     call.transaction = &transaction;
-    if (!(IsPlainRead(call) || Admit(call)) || !work()) return false;
+    if (Yields(call) || !(IsPlainRead(call) || Admit(call))) return false;
+    try {
+      if (!call.PrepareToAllocate(growth_bytes * kCopiesOfAValue) || !work()) return false;
+      if (transaction.allows_undo()) transaction.EndGroup();
+    } catch (const std::bad_alloc&) {
+      if (!transaction.HasOnlyExpired(sink_.pending_records())) transaction.Undo();
+      throw;  // Only the front end can tell what has become of the reply.
+    }
     const Lineage& lineage = core_.journal().lineage();
     hides_unreplicated = core_.in_sync().synchronous() && core_.has_latest_writes();
     if ((call.writing || hides_unreplicated) && lineage_version_ != lineage.version()) {
       lineage_version_ = lineage.version();
       epoch_ = Token::Of(lineage.PositionAt(UINT64_MAX));
     }
-  }
-  if (!unsettled_.empty()) [[unlikely]] {
-    SettleMessages();
   }
   Session& session = call.session;
   const Log& log = core_.log();
@@ -205,17 +218,16 @@ bool Gate::RunAsOne(Session& session, const Plan& plan, Reply& refusal, Body bod
                     .flags = plan.may_write ? uint16_t{Command::kMayWrite} : uint16_t{0}};
   Call call{core_, session, all, {}, refusal, counters_, *this};
   const auto lock = [&] { return Transaction(accessor_, KeyList{plan.keys}, plan.stripes); };
-  const bool ran = Transact(call, plan.growth_bytes, lock, [&] {
+  const bool ran = !Yields(call) && Transact(call, plan.growth_bytes, lock, [&] {
     if (all.writes() && plan.reads_keys && !MeetsReadBound(call)) return false;
     if ((all.writes() || plan.may_write) && call.WaitForPins(plan.keys)) return false;
-    body(call);
-    return true;
+    return atomic_run_.Run(call, [&] { body(call); });
   });
   if (!call.parked) session.parking.reset();
   return ran;
 }
 
-void Gate::RunAtomicBatch(Session& session, const Plan& plan, Reply& refusal, Body body) {
+bool Gate::RunAtomicBatch(Session& session, const Plan& plan, Reply& refusal, Body body) {
   const Command& exec = *commands_.Find("exec");
   if (!timer_.in_batch()) BeginBatch();
   const bool ran = RunAsOne(session, plan, refusal, body);
@@ -223,6 +235,7 @@ void Gate::RunAtomicBatch(Session& session, const Plan& plan, Reply& refusal, Bo
   call.failed = !ran && !session.parking;
   Count(call, ran);
   if (Evict()) core_.hooks().wake_expiry();
+  return ran;
 }
 
 bool Gate::Queue(Call& call) {
@@ -231,8 +244,8 @@ bool Gate::Queue(Call& call) {
     return call.Deny(
         absl::StrCat("ERR Command '", ToAbsl(command.name), "' not allowed inside a transaction"));
   }
-  call.has_room = command.access != Command::Access::kGrow || MakeRoom(call.arguments);
-  if (!Admit(call) || !call.session.multi->Queue(call)) return false;
+  call.has_room = command.access != Command::Access::kGrow || MakeRoom(GrowthOf(call.arguments));
+  if (Yields(call) || !Admit(call) || !call.session.multi->Queue(call)) return false;
   call.reply.Status("QUEUED");
   return true;
 }
@@ -247,29 +260,24 @@ void Gate::RunInside(const Call& outer, Session& session, const Command* command
   call.transaction = outer.transaction;
   call.inside = true;
   call.has_room = outer.has_room;
-  const bool admitted = AdmitInside(outer, call, sink_.pending_bytes());
-  if (admitted) command->run(call);
+  const bool admitted = AdmitInside(outer, call);
+  try {
+    if (admitted) command->run(call);
+    if (admitted) atomic_run_.OnCommand(*command);
+  } catch (const std::bad_alloc&) {
+    atomic_run_.Abort(kAllocationFailed);
+  }
   // A script within an EXEC passes on that it has written.
   outer.writing = outer.writing || call.writing || (admitted && command->writes());
   CountUntimed(call, admitted);
 }
 
-void Gate::SettleAfterTransaction(const SharedMessage& message) {
-  // A script may publish far more than the relay keeps, and a weak pointer holds some memory.
-  if (unsettled_.size() == unsettled_.capacity()) {
-    std::erase_if(unsettled_, [](const auto& earlier) { return earlier.expired(); });
-    unsettled_.reserve(2 * unsettled_.size());
-  }
-  unsettled_.push_back(message);
-}
-
-void Gate::SettleMessages() {
-  for (const auto& unsettled : std::exchange(unsettled_, {})) {
-    if (const SharedMessage message = unsettled.lock()) {
-      message->sequence = core_.log().last_sequence();
-    }
-  }
-  core_.log().files().WakeReaders();
+void Gate::RunOthers(absl::FunctionRef<void()> serve) {
+  CommandTimer timer = std::exchange(timer_, CommandTimer(core_, counters_));
+  AdoptableBuffer adoptable = std::exchange(accessor_.adoptable(), {});
+  serve();
+  timer_ = timer;
+  accessor_.adoptable() = std::move(adoptable);
 }
 
 void Gate::RunLast(Session& session, const Command& command, Arguments arguments, Reply& reply) {

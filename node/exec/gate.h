@@ -1,16 +1,16 @@
 #pragma once
 
-#include <memory>
-#include <vector>
+#include <cstddef>
+#include <cstdint>
 
 #include "absl/functional/function_ref.h"
 #include "node/core/core.h"
 #include "node/core/counters.h"
+#include "node/exec/atomic_run.h"
 #include "node/exec/call.h"
 #include "node/exec/command_table.h"
 #include "node/exec/command_timer.h"
 #include "replication/log/log.h"
-#include "replication/stream/message.h"
 #include "storage/eviction/evictor.h"
 #include "storage/keyspace/transaction.h"
 
@@ -45,11 +45,12 @@ class Gate {
   bool Evict();
 
   // Admits the planned commands together, and has `body` run them by RunInside(). False if
-  // it has parked the session instead, or has written an error to `refusal`.
+  // it has parked the session instead, or has written an error to `refusal`. Whatever `body` did
+  // has then been undone, and its replies are void.
   using Body = absl::FunctionRef<void(const Call& outer)>;
   bool RunAsOne(Session& session, const Plan& plan, Reply& refusal, Body body);
   // The same in the place of Run(), and counted as an EXEC.
-  void RunAtomicBatch(Session& session, const Plan& plan, Reply& refusal, Body body);
+  bool RunAtomicBatch(Session& session, const Plan& plan, Reply& refusal, Body body);
   // Runs a command within the transaction of `outer`, with the gate's checks and counts. It never
   // parks, and writes one reply. Requires: the stripes of its keys are held.
   void RunInside(const Call& outer, Session& session, const Command* command, Arguments arguments,
@@ -57,18 +58,18 @@ class Gate {
   // Runs a kRunsLast command for an EXEC that holds no stripe any more. It may park the session.
   void RunLast(Session& session, const Command& command, Arguments arguments, Reply& reply);
 
-  // Gives it its sequence once the running transaction has ended, so that no sender waits for that.
-  void SettleAfterTransaction(const SharedMessage& message);
+  // While a script that it runs is paused: lets `serve` run other sessions' commands through it.
+  void RunOthers(absl::FunctionRef<void()> serve);
 
   const CommandTable& commands() const { return commands_; }
   Core& core() { return core_; }
+  AtomicRun& atomic_run() { return atomic_run_; }
   Accessor& accessor() { return accessor_; }
   Counters::Set& counters() { return counters_; }
 
  private:
   static constexpr absl::Duration kEvictionSlice = absl::Microseconds(200);
 
-  bool MakeRoom(Arguments arguments);
   bool MakeRoom(size_t bytes);
   Evictor::Room EvictFor(absl::Duration budget);
   // These five say whether the command's handler ran.
@@ -80,7 +81,7 @@ class Gate {
   bool Transact(Call& call, Growth growth, Lock lock, Work work);
   // False if it has failed the call.
   bool Queue(Call& call);
-  void SettleMessages();
+  bool Yields(const Call& call) { return core_.long_script().running() && YieldsToScript(call); }
   void Count(const Call& call, bool ran);
   // For a command whose time is part of another's.
   void CountUntimed(const Call& call, bool ran) {
@@ -96,7 +97,7 @@ class Gate {
   Evictor evictor_;
   Counters::Set& counters_;
   CommandTimer timer_;
-  std::vector<std::weak_ptr<const Message>> unsettled_;
+  AtomicRun atomic_run_{core_, sink_};
   // Whether the running command has proved brief, and the time that the last brief ones went by.
   bool brief_ = false;
   int64_t brief_time_ms_ = Transaction::kUnknownTime;

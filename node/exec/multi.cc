@@ -127,6 +127,11 @@ bool Multi::Commit(const Call& call) {
     RunQueue(outer, replies_.emplace(call.reply.resp3()));
   });
   call.parked = call.session.parking.has_value();
+  if (!admitted) {
+    call.session.queueing = true;
+    replies_.reset();
+    late_.clear();
+  }
   if (admitted || call.parked) return begun();
   call.failed = true;
   call.reply.Error(
@@ -135,7 +140,7 @@ bool Multi::Commit(const Call& call) {
 }
 
 void Multi::RunQueue(const Call& outer, RecordedReply& replies) {
-  for (size_t index = 0; index < queue_.size(); ++index) {
+  for (size_t index = 0; index < queue_.size() && !outer.gate.atomic_run().aborted(); ++index) {
     const Command& command = *queue_[index].command;
     if (command.Has(Command::kRunsLast)) {
       late_.push_back({index, replies.size()});

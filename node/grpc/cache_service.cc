@@ -98,6 +98,9 @@ struct Worker {
   UnsentBytes& unsent;
   std::unique_ptr<grpc::ServerCompletionQueue> queue;
   Operations operations{node, node.commands()};
+  // For the calls that come while one is paused in a script. It is made when first needed.
+  std::optional<Operations> spare_operations;
+  bool in_script = false;
   size_t live_rpcs = 0;
 
   // Wakes the thread for its parked calls. Its tag is the worker, and is queued once at a time.
@@ -167,7 +170,7 @@ class Rpc : public QueuedCall {
                        "the responses that this connection has not read exceed "
                        "client-reply-buffer-limit"});
       }
-      status_ = Run(worker_.operations, session_);
+      status_ = Run(worker_.in_script ? *worker_.spare_operations : worker_.operations, session_);
       // A whole response has been measured already. A parked batch holds part of one.
       unsent_.Set(ResponseBytes(/*measured=*/status_.ok()));
     }
@@ -334,12 +337,43 @@ gpr_timespec ResumeParked(Worker& worker) {
   return gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC), gpr_time_from_micros(wait_us, GPR_TIMESPAN));
 }
 
-// The queue owns each QueuedCall, from its construction until Advance() says that it is over.
+// Handles the next event. The queue owns each QueuedCall, from its construction until Advance()
+// says that it is over.
+grpc::CompletionQueue::NextStatus TakeEvent(Worker& worker, gpr_timespec deadline) {
+  void* tag = nullptr;
+  bool ok = false;
+  const auto next = worker.queue->AsyncNext(&tag, &ok, deadline);
+  if (next != grpc::CompletionQueue::GOT_EVENT) return next;
+  if (tag == &worker) {
+    worker.alarm_set = false;
+  } else if (auto* call = static_cast<QueuedCall*>(tag); !call->Advance(ok)) {
+    delete call;
+  }
+  return next;
+}
+
+// The call that runs the script has no operation on the queue, and so is left alone.
+void ServeDuringScript(Worker& worker) {
+  constexpr int kMostEvents = 256;
+  if (!worker.spare_operations) {
+    worker.spare_operations.emplace(worker.node, worker.node.commands());
+  }
+  worker.in_script = true;
+  ResumeParked(worker);
+  const gpr_timespec until =
+      gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC), gpr_time_from_millis(1, GPR_TIMESPAN));
+  for (int events = 0; events < kMostEvents; ++events) {
+    if (TakeEvent(worker, until) != grpc::CompletionQueue::GOT_EVENT) break;
+  }
+  worker.in_script = false;
+}
+
 void Serve(Worker& worker) {
   worker.parked.emplace(worker.node.log().signals(), [&worker] {
     if (worker.alarm_set.exchange(true)) return;
     worker.alarm.Set(worker.queue.get(), gpr_inf_past(GPR_CLOCK_MONOTONIC), &worker);
   });
+  worker.operations.gate().atomic_run().set_server([&worker] { ServeDuringScript(worker); });
   AwaitUnary(worker, &Service::RequestGet);
   AwaitUnary(worker, &Service::RequestSet);
   AwaitUnary(worker, &Service::RequestDelete);
@@ -352,18 +386,9 @@ void Serve(Worker& worker) {
   new UnaryRpc<v1::BatchRequest, EncodedResults, grpc::ByteBuffer>(worker,
                                                                    &Service::RequestRawBatch);
   new PipelineRpc(worker);
-  void* tag = nullptr;
-  bool ok = false;
   // Each method always has an Rpc awaiting it, until the server shuts down.
   while (worker.live_rpcs > 0) {
-    const auto next = worker.queue->AsyncNext(&tag, &ok, ResumeParked(worker));
-    if (next == grpc::CompletionQueue::SHUTDOWN) break;
-    if (next == grpc::CompletionQueue::TIMEOUT) continue;
-    if (tag == &worker) {
-      worker.alarm_set = false;
-    } else if (auto* call = static_cast<QueuedCall*>(tag); !call->Advance(ok)) {
-      delete call;
-    }
+    if (TakeEvent(worker, ResumeParked(worker)) == grpc::CompletionQueue::SHUTDOWN) break;
   }
   worker.parked.reset();  // So that no alarm is set on a queue that has shut down.
 }

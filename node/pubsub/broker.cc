@@ -67,6 +67,15 @@ size_t Broker::Post(std::string_view channel, std::string_view payload, SharedMe
   return receivers;
 }
 
+size_t Broker::CountReceivers(std::string_view channel) const {
+  size_t receivers = SubscribersOf(channel);
+  const MutexLock lock(mutex_);
+  for (const auto& [text, audience] : patterns_) {
+    if (audience.pattern->Matches(channel)) receivers += audience.subscribers.size();
+  }
+  return receivers;
+}
+
 void Broker::set_limit(const OutputLimit& limit) {
   const MutexLock lock(mutex_);
   limit_ = limit;

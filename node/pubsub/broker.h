@@ -43,6 +43,8 @@ class Broker {
   void PublishEventsOf(Store& store, uint16_t setting);
   // Posts it here, and to the replicas too if `forward`. Returns how many subscribers here get it.
   size_t Publish(const SharedMessage& message, bool forward);
+  // How many would get a message on `channel` now.
+  size_t CountReceivers(std::string_view channel) const;
 
   void set_limit(const OutputLimit& limit);
 

@@ -61,7 +61,9 @@ IoLoop::IoLoop(Node& node, std::vector<size_t> stripes, bool sentinel, Descripto
       epoll_(std::move(epoll)),
       wakeup_(std::move(wakeup)),
       expirer_(workspace_.gate.accessor(), node.clock(), std::move(stripes),
-               [&node] { return node.pacing().ExpiryWaits(); }) {}
+               [&node] { return node.pacing().ExpiryWaits(); }) {
+  workspace_.gate.atomic_run().set_server([this] { ServeDuringScript(); });
+}
 
 void IoLoop::Adopt(Descriptor socket, SSL_CTX* tls) {
   const MutexLock lock(arrivals_mutex_);
@@ -78,47 +80,89 @@ std::atomic<size_t>& IoLoop::connected_clients() {
 void IoLoop::Run(const std::stop_token& stop) {
   const std::stop_callback wake_to_stop(stop, [this] { Wake(); });
   thread_ = std::this_thread::get_id();
-  std::array<epoll_event, 256> events{};
   while (!stop.stop_requested()) {
-    const int count = epoll_wait(epoll_.get(), events.data(), events.size(), TimeoutMs());
-    const absl::Duration turn_began = node_.clock().Monotonic();
-    workspace_.now_ms = absl::ToInt64Milliseconds(turn_began);
-    node_.admission().CheckLease(turn_began);
-    if (!parked_.empty()) ResumeParked(turn_began);
-    for (Connection* connection : turn_) {
-      if (connection->handler.runnable()) connection->handler.Continue();
-    }
-    for (const epoll_event& event : std::span(events).first(std::max(count, 0))) {
-      auto* connection = static_cast<Connection*>(event.data.ptr);
-      if (connection == nullptr) {
-        OnWakeup();
-        continue;
-      }
-      AddToTurn(*connection);
-      if ((event.events & EPOLLIN) != 0 || connection->must_flush()) {
-        const size_t output_before = connection->handler.output_bytes();
-        Read(*connection, count > 1);
-        if (connection->tls == nullptr && connection->handler.has_only_head()) {
-          Read(*connection, false);
-        }
-        WriteIfLarge(*connection, output_before);
-      } else if ((event.events & (EPOLLERR | EPOLLHUP | EPOLLRDHUP)) != 0) {
-        connection->broken = true;
-      }
-    }
-    RunDeferred();
-    // Expiry wakes the loop often enough for this.
-    for (Connection* connection : lingering_) {
-      if (turn_began < connection->lingers_until) break;
-      connection->broken = true;
-      AddToTurn(*connection);
-    }
+    const absl::Duration turn_began = BeginTurn(TimeoutMs());
     evicting_ = !workspace_.sentinel && workspace_.gate.Evict();
     if (has_notices_) TakeNotices();
     FinishTurn();
     if (turn_began >= close_idle_at_) CloseIdle(turn_began);
     if (turn_began >= expire_at_) Expire(turn_began);
   }
+}
+
+absl::Duration IoLoop::BeginTurn(int timeout_ms) {
+  std::array<epoll_event, 256> events;
+  const int count = epoll_wait(epoll_.get(), events.data(), events.size(), timeout_ms);
+  const absl::Duration turn_began = node_.clock().Monotonic();
+  workspace_.now_ms = absl::ToInt64Milliseconds(turn_began);
+  overtaken_ = false;
+  node_.admission().CheckLease(turn_began);
+  if (!parked_.empty()) ResumeParked(turn_began);
+  for (Connection* connection : turn_) {
+    if (connection->handler.runnable()) Continue(*connection);
+    if (overtaken_) break;
+  }
+  for (const epoll_event& event : std::span(events).first(std::max(count, 0))) {
+    if (overtaken_) break;
+    if (auto* connection = static_cast<Connection*>(event.data.ptr)) {
+      OnEvents(*connection, event.events, count > 1);
+    } else {
+      OnWakeup();
+    }
+  }
+  RunDeferred();
+  // Expiry wakes the loop often enough for this.
+  for (Connection* connection : lingering_) {
+    if (turn_began < connection->lingers_until) break;
+    connection->broken = true;
+    AddToTurn(*connection);
+  }
+  return turn_began;
+}
+
+void IoLoop::OnEvents(Connection& connection, uint32_t events, bool among_others) {
+  AddToTurn(connection);
+  if ((events & EPOLLIN) == 0 && !connection.must_flush()) {
+    if ((events & (EPOLLERR | EPOLLHUP | EPOLLRDHUP)) != 0) connection.broken = true;
+    return;
+  }
+  const size_t output_before = connection.handler.output_bytes();
+  Read(connection, among_others);
+  if (overtaken_) return;
+  if (connection.tls == nullptr && connection.handler.has_only_head()) Read(connection, false);
+  WriteIfLarge(connection, output_before);
+}
+
+void IoLoop::Continue(Connection& connection) {
+  const size_t output_before = connection.handler.output_bytes();
+  running_ = &connection;
+  connection.handler.Continue();
+  WriteIfLarge(connection, output_before);
+}
+
+// These are whole turns inside the one that runs the script, without the script's connection.
+void IoLoop::ServeDuringScript() {
+  Connection& own = *running_;
+  // It stays `in_turn`, so that nothing adds it again.
+  std::erase(turn_, &own);
+  parked_.Remove(&own);
+  epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, own.socket.get(), nullptr);
+  // They are runnable, and so stay in the turn.
+  deferred_.clear();
+  deferred_keys_.Clear();
+  workspace_.RunOthers([this] {
+    FinishTurn();
+    const absl::Duration until = node_.clock().Monotonic() + absl::Milliseconds(1);
+    for (bool more = true; more;) {
+      more = BeginTurn(turn_.empty() && !has_notices_ ? 1 : 0) < until;
+      if (has_notices_) TakeNotices();
+      FinishTurn();
+    }
+  });
+  Watch(own, own.events, EPOLL_CTL_ADD);
+  turn_.push_back(&own);
+  running_ = &own;
+  overtaken_ = true;
 }
 
 int IoLoop::TimeoutMs() const {
@@ -195,9 +239,8 @@ void IoLoop::RunDeferred() {
   deferred_keys_.LoadEntries();
   deferred_keys_.Clear();
   for (Connection* connection : deferred_) {
-    const size_t output_before = connection->handler.output_bytes();
-    connection->handler.Continue();
-    WriteIfLarge(*connection, output_before);
+    Continue(*connection);
+    if (overtaken_) break;
   }
   deferred_.clear();
 }
@@ -217,6 +260,7 @@ void IoLoop::Read(Connection& connection, bool among_others) {
   const ssize_t count = connection.tls != nullptr
                             ? connection.tls->Receive(room)
                             : recv(connection.socket.get(), room.data(), room.size(), 0);
+  running_ = &connection;
   if (count > 0 && among_others) {
     if (connection.handler.ReceivedOrDeferred(count, deferred_keys_)) {
       deferred_.push_back(&connection);

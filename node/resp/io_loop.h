@@ -65,6 +65,11 @@ class IoLoop {
          Descriptor wakeup);
 
   int TimeoutMs() const;
+  // Waits for events, and runs the requests that there are. Returns when the wait ended.
+  absl::Duration BeginTurn(int timeout_ms);
+  void OnEvents(Connection& connection, uint32_t events, bool among_others);
+  void Continue(Connection& connection);
+  void ServeDuringScript();
   void OnWakeup();
   // Any thread may call it, to give the connection with this socket a turn.
   void Notice(int socket);
@@ -95,6 +100,9 @@ class IoLoop {
   Lookahead deferred_keys_{node_.store()};
   Scheduler<Connection> parked_{node_.log().signals(), [this] { Wake(); }};
   std::list<Connection*> lingering_;  // Oldest first.
+  Connection* running_ = nullptr;     // Meaningful only while its commands run.
+  // Other turns have come inside this one, so the connections that it began with may be gone.
+  bool overtaken_ = false;
   bool evicting_ = false;
   absl::Duration close_idle_at_;
 

@@ -65,6 +65,16 @@ bool IsHttp(const Command* command, Arguments arguments) {
 
 }  // namespace
 
+void RespHandler::Workspace::RunOthers(absl::FunctionRef<void()> serve) {
+  auto kept_lookahead = std::exchange(lookahead, std::make_unique<Lookahead>(gate.core().store()));
+  ByteBuffer kept_input = std::exchange(input, {});
+  ParsedArguments kept_arguments = std::exchange(arguments, {});
+  gate.RunOthers(serve);
+  lookahead = std::move(kept_lookahead);
+  input = std::move(kept_input);
+  arguments = std::move(kept_arguments);
+}
+
 RespHandler::RespHandler(Workspace& workspace, ClientSocket socket) : workspace_(workspace) {
   Core& core = workspace.gate.core();
   session_.sentinel = workspace.sentinel;
@@ -185,7 +195,7 @@ bool RespHandler::RunBatch(std::string_view& input) {
   const std::vector<std::string_view>& views = workspace_.arguments.views;
   const size_t max_bulk_bytes = gate.core().live_options().max_bulk_bytes;
   workspace_.arguments.Clear();
-  Lookahead& lookahead = workspace_.lookahead;
+  Lookahead& lookahead = *workspace_.lookahead;
   lookahead.Clear();
   const bool before_login = locked_out();
   parser_.set_before_login(before_login);

@@ -8,6 +8,7 @@
 #include <span>
 #include <string_view>
 
+#include "absl/functional/function_ref.h"
 #include "common/byte_buffer.h"
 #include "node/commands/all_commands.h"
 #include "node/core/connected_client.h"
@@ -32,11 +33,14 @@ class RespHandler {
   struct Workspace {
     explicit Workspace(Core& core, bool of_sentinel = false)
         : gate(core, of_sentinel ? SentinelPortCommands() : AllCommands()),
-          lookahead(core.store()),
+          lookahead(std::make_unique<Lookahead>(core.store())),
           sentinel(of_sentinel) {}
 
+    // While one handler's script is paused: keeps what that is using, and lets `serve` run others.
+    void RunOthers(absl::FunctionRef<void()> serve);
+
     Gate gate;
-    Lookahead lookahead;
+    std::unique_ptr<Lookahead> lookahead;
     const bool sentinel;  // They are those of `sentinel-port`.
     ByteBuffer input;
     ParsedArguments arguments;

@@ -1,7 +1,5 @@
 #include "node/scripts/engine.h"
 
-#include <spdlog/spdlog.h>
-
 #include <algorithm>
 #include <utility>
 
@@ -54,39 +52,32 @@ Engine::~Engine() = default;
 
 void Engine::Configure(const Options& options) {
   time_limit_ms_ = options.script_time_limit_ms;
-  memory_limit_bytes_ = options.script_memory_bytes;
-  cache_bytes_ = options.script_cache_bytes;
+  memory_limit_bytes_ = options.script_memory_bytes();
+  cache_bytes_ = options.script_cache_bytes();
 }
 
 template <typename Body>
-absl::Status Engine::WithinLimits(const Script& script, Body body) {
+absl::Status Engine::WithinLimits(Host& host, Body body) {
   const int64_t time_ms = time_limit_ms_;
   const Limits limits{time_ms > 0 ? absl::Milliseconds(time_ms) : absl::InfiniteDuration(),
                       memory_limit_bytes_};
-  const Sandbox::Stop stop = sandbox_->Run(limits, body);
+  const Sandbox::Stop stop = sandbox_->Run(limits, host, body);
   if (stop == Sandbox::Stop::kNone) return absl::OkStatus();
   sandbox_.reset();
   cache_.ForgetFunctions();
-  ++stopped_scripts_;
   Publish();
-  const std::string cause =
-      stop == Sandbox::Stop::kTime
-          ? absl::StrCat("it ran past the time limit of ", time_ms, " ms (lua-time-limit)")
-          : absl::StrCat("it needed more than the memory limit of ", limits.memory_bytes,
-                         " bytes (script-max-memory)");
-  spdlog::warn("Script {} was stopped: {}", ViewOf(script.sha), cause);
-  return absl::ResourceExhaustedError(
-      absl::StrCat("ERR Script stopped: ", cause,
-                   ". Its writes so far are kept. script: ", ToAbsl(ViewOf(script.sha))));
+  if (stop == Sandbox::Stop::kHost) return absl::AbortedError("");
+  return absl::AbortedError(absl::StrCat("ERR it needed more than the memory limit of ",
+                                         limits.memory_bytes, " bytes (script-max-memory)"));
 }
 
-absl::Status Engine::Compile(Script& script) {
+absl::Status Engine::Compile(Script& script, Host& host) {
   if (sandbox_ == nullptr) sandbox_ = std::make_unique<Sandbox>(clock_);
   std::string_view source = script.body;
   // The line's end stays, so that the others keep their numbers.
   if (script.declaration) source.remove_prefix(source.find('\n'));
   std::string error;
-  LAPSE_RETURN_IF_ERROR(WithinLimits(script, [&](lua_State* lua) {
+  LAPSE_RETURN_IF_ERROR(WithinLimits(host, [&](lua_State* lua) {
     if (scripts::Compile(lua, source, "@user_script") == 0) {
       script.function = luaL_ref(lua, LUA_REGISTRYINDEX);
     } else {
@@ -97,7 +88,7 @@ absl::Status Engine::Compile(Script& script) {
   return absl::InvalidArgumentError("ERR Error compiling script (new function): " + error);
 }
 
-absl::StatusOr<Script*> Engine::Add(std::string_view body, bool loaded) {
+absl::StatusOr<Script*> Engine::Add(std::string_view body, bool loaded, Host& host) {
   if (Script* known = cache_.FindByBody(body)) {
     if (loaded) cache_.MarkLoaded(*known);
     return known;
@@ -111,7 +102,7 @@ absl::StatusOr<Script*> Engine::Add(std::string_view body, bool loaded) {
   LAPSE_ASSIGN_OR_RETURN(script.declaration, ReadDeclaration(body));
   if (sandbox_ == nullptr) sandbox_ = std::make_unique<Sandbox>(clock_);
   const size_t bytes_before = sandbox_->used_bytes();
-  LAPSE_RETURN_IF_ERROR(Compile(script));
+  LAPSE_RETURN_IF_ERROR(Compile(script, host));
   // The collector may have freed other things meanwhile.
   const size_t compiled_bytes =
       std::max(sandbox_->used_bytes(), bytes_before + body.size()) - bytes_before;
@@ -136,14 +127,14 @@ void Engine::Flush() {
 absl::Status Engine::Run(Script& script, const Request& request,
                          absl::FunctionRef<void(const RecordedReply&)> answer) {
   if (!script.function) {
-    LAPSE_RETURN_IF_ERROR(Compile(script));
+    LAPSE_RETURN_IF_ERROR(Compile(script, request.host));
   }
   RunState& state = sandbox_->state();
   state.Begin(request.host, request.random_seed);
   bool raised = false;
   bool too_deep = false;
   std::string error;
-  LAPSE_RETURN_IF_ERROR(WithinLimits(script, [&](lua_State* lua) {
+  LAPSE_RETURN_IF_ERROR(WithinLimits(request.host, [&](lua_State* lua) {
     SetArguments(lua, request.keys, request.values);
     lua_pushcfunction(lua, NoteErrorLine);
     lua_rawgeti(lua, LUA_REGISTRYINDEX, *script.function);

@@ -20,7 +20,8 @@ namespace lapse::scripts {
 class Sandbox;
 
 // A node's scripts, and the Lua state in which they run, which is made when it is first needed.
-// An error's message is the reply for the client.
+// An error's message is the reply for the client. ABORTED means that the script was stopped in its
+// course, and has a message only if the host did not ask for that.
 class Engine {
  public:
   struct Request {
@@ -36,21 +37,22 @@ class Engine {
   explicit Engine(const Clock& clock);
   ~Engine();
 
-  // These five are thread-safe, and do not wait for a script.
+  // These six are thread-safe, and do not wait for a script.
   void Configure(const Options& options);
   size_t cached_scripts() const { return cached_scripts_; }
   size_t memory_bytes() const { return memory_bytes_; }
   uint64_t stopped_scripts() const { return stopped_scripts_; }
+  void CountStoppedScript() { ++stopped_scripts_; }
   void ResetStoppedScripts() { stopped_scripts_ = 0; }
 
-  // It is taken after any stripe.
+  // It is taken under all stripes, and kept while a script pauses and lets go of them.
   Mutex& mutex() ABSL_LOCK_RETURNED(mutex_) { return mutex_; }
 
   // A script lasts until the next Add() or Flush().
   Script* Find(std::string_view sha) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     return cache_.FindBySha(sha);
   }
-  absl::StatusOr<Script*> Add(std::string_view body, bool loaded)
+  absl::StatusOr<Script*> Add(std::string_view body, bool loaded, Host& host)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Flush() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // `answer` gets what the script returned.
@@ -59,9 +61,9 @@ class Engine {
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
  private:
-  absl::Status Compile(Script& script) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::Status Compile(Script& script, Host& host) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   template <typename Body>
-  absl::Status WithinLimits(const Script& script, Body body) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::Status WithinLimits(Host& host, Body body) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Publish() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const Clock& clock_;

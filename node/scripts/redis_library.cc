@@ -63,7 +63,7 @@ int CallCommand(lua_State* lua) {
   }
   sandbox.CheckLimits();
   state.reply.Restart(state.resp3, sandbox.room_bytes());
-  sandbox.Spend(state.host->RunCommand(state.arguments, state.reply));
+  if (!state.host->RunCommand(state.arguments, state.reply)) sandbox.StopForHost();
   sandbox.Require(state.reply.size());
   PushReply(lua, state.reply);
   return kRaise && state.reply.front().kind == RecordedReply::Kind::kError ? lua_error(lua) : 1;

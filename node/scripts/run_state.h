@@ -8,16 +8,20 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/time/time.h"
 #include "node/exec/recorded_reply.h"
 
 namespace lapse::scripts {
 
-// What redis.call() reaches.
+// What redis.call() reaches, and what decides whether a script goes on.
 class Host {
  public:
-  // Writes exactly one reply. Returns how much more memory the script's writes now take.
-  virtual size_t RunCommand(std::span<const std::string_view> arguments, RecordedReply& reply) = 0;
+  // Writes exactly one reply, unless it is false, which stops the script.
+  virtual bool RunCommand(std::span<const std::string_view> arguments, RecordedReply& reply) = 0;
   virtual bool HasCommand(std::string_view name) const = 0;
+  // Called every few milliseconds once the script has run for long, and never inside a command.
+  // `overdue` says that it is past its time `limit`. False stops it.
+  virtual bool Attend(bool overdue, absl::Duration limit) = 0;
 
  protected:
   ~Host() = default;

@@ -25,7 +25,7 @@ struct Limits {
 // jumps straight out of the run, and is then good only for destroying. For one thread at a time.
 class Sandbox {
  public:
-  enum class Stop : uint8_t { kNone, kTime, kMemory };
+  enum class Stop : uint8_t { kNone, kHost, kMemory };
 
   explicit Sandbox(const Clock& clock);
   ~Sandbox();
@@ -37,23 +37,23 @@ class Sandbox {
   }
 
   // `body` may be left at any call of Lua. It runs a script's code only with lua_pcall().
-  Stop Run(const Limits& limits, absl::FunctionRef<void(lua_State*)> body);
+  Stop Run(const Limits& limits, Host& host, absl::FunctionRef<void(lua_State*)> body);
 
   // Outside Run() it has no limits.
   lua_State* lua() const { return lua_; }
   size_t used_bytes() const { return used_bytes_; }
   RunState& state() { return state_; }
 
-  bool stopped() const { return stop_.load(std::memory_order_relaxed) != Stop::kNone; }
-
   // The rest are for functions that a script calls. Any that can loop for long must call this.
   void CheckLimits() {
-    if (stopped()) Leave();
+    if (MustStop()) Leave();
   }
+  // The same for one that cannot be left at once.
+  bool MustStop() { return interrupted_.load(std::memory_order_relaxed) && Attend(); }
+  [[noreturn]] void StopForHost();
   size_t room_bytes() const { return used_bytes_ < limit_bytes_ ? limit_bytes_ - used_bytes_ : 0; }
-  // For memory outside Lua's heap, which is needed for a moment or for the rest of the run.
+  // For memory outside Lua's heap, which is needed for a moment.
   void Require(size_t bytes);
-  void Spend(size_t bytes);
 
   // lua_resume(), with the limits following along.
   int Resume(lua_State* caller, lua_State* coroutine, int arguments);
@@ -65,18 +65,26 @@ class Sandbox {
  private:
   static void* Allocate(void* self, void* block, size_t old_bytes, size_t new_bytes);
   bool MayGrow(size_t bytes);
-  // Has the run left at its next instruction or call. Thread-safe.
-  void Interrupt(Stop reason);
+  // Has the run call Attend() at its next instruction or call. Thread-safe.
+  void Interrupt();
+  // Asks the host whether to go on, and says whether the run must stop.
+  bool Attend();
+  void StopSoon(Stop reason);
   void SwitchTo(lua_State* thread);
   [[noreturn]] void Leave();
   void CleanUp();
 
+  const Clock& clock_;
   RunState state_;
+  Host* host_ = nullptr;  // Null outside Run().
+  absl::Duration began_at_;
+  absl::Duration time_limit_;
   size_t used_bytes_ = 0;
   size_t limit_bytes_ = SIZE_MAX;
   size_t bytes_after_collection_ = 0;
   std::span<char> spoiled_on_stop_;
-  std::atomic<Stop> stop_ = Stop::kNone;
+  Stop stop_ = Stop::kNone;
+  std::atomic<bool> interrupted_ = false;
   std::jmp_buf exit_{};
   lua_State* lua_;
   Mutex running_mutex_;  // Keeps a coroutine from being freed while it is interrupted.

@@ -230,7 +230,7 @@ int ToHex(lua_State* lua) {
 const char* ReadSource(lua_State* lua, void* unread, size_t* size) {
   constexpr size_t kPieceBytes = 256;
   auto& rest = *static_cast<std::string_view*>(unread);
-  if (Sandbox::Of(lua).stopped()) rest = {};
+  if (Sandbox::Of(lua).MustStop()) rest = {};
   const std::string_view piece = rest.substr(0, kPieceBytes);
   rest.remove_prefix(piece.size());
   *size = piece.size();

@@ -11,11 +11,13 @@ Watchdog::Watchdog(const Clock& clock, std::function<void()> alarm)
       alarm_(std::move(alarm)),
       thread_(StartSteps("watchdog", wakeup_, [this] { return Poll(); })) {}
 
-void Watchdog::Arm(absl::Duration limit) {
+absl::Duration Watchdog::Arm(absl::Duration limit) {
   const MutexLock lock(mutex_);
-  deadline_ = clock_.Monotonic() + limit;
+  const absl::Duration now = clock_.Monotonic();
+  deadline_ = now + limit;
   armed_since_poll_ = true;
   if (std::exchange(asleep_, false)) wakeup_.Notify();
+  return now;
 }
 
 void Watchdog::Disarm() {

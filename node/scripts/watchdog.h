@@ -17,7 +17,8 @@ class Watchdog {
   // `alarm` is called again and again until Disarm(), and never after.
   Watchdog(const Clock& clock, std::function<void()> alarm);
 
-  void Arm(absl::Duration limit);
+  // Returns the monotonic time.
+  absl::Duration Arm(absl::Duration limit);
   void Disarm();
 
  private:

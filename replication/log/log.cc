@@ -237,6 +237,11 @@ void LogSink::Add(const Change& change) {
   ++records_;
 }
 
+void LogSink::Discard() {
+  records_ = 0;
+  batch_ = ByteBuffer();
+}
+
 void LogSink::Commit() {
   LogQueue& queue = log_.queue_;
   const uint32_t records = std::exchange(records_, 0);

@@ -150,12 +150,14 @@ class LogSink final : public ChangeSink {
 
   void Add(const Change& change) override;
   void Commit() override;
+  void Discard() override;
 
   // The end of the last group that it appended.
   uint64_t last_sequence() const { return last_sequence_; }
   uint64_t groups() const { return groups_; }
   // Of the group that it is gathering.
   size_t pending_bytes() const { return batch_.size(); }
+  uint32_t pending_records() const { return records_; }
   // Whether it has waited for another thread since the last call.
   bool TakeWaited() { return std::exchange(waited_, false); }
 

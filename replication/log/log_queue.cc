@@ -36,6 +36,8 @@ uint64_t LogQueue::Add(size_t buffer_number, std::string_view group, uint32_t re
     buffer.mutex.lock();
   }
   const std::lock_guard lock(buffer.mutex, std::adopt_lock);
+  // If memory is to run out, it must be before the records have their numbers.
+  buffer.frames.Room(sizeof(FrameHeader) + group.size());
   const uint64_t sequence = Count(records) - records;
   const bool fresh =
       !buffer.frames.empty() && buffer.frames.size() - buffer.timed_offset < kFrameBytes;

@@ -9,7 +9,8 @@ uint64_t MessageSequencer::SequenceOf(const Message& message) {
   if (!last_sequence_) {
     // A transaction appends its records before it lets go of its stripes.
     for (size_t stripe = 0; stripe < journal_.store().stripe_count(); ++stripe) {
-      const LockedStripes waits_for_the_stripe(journal_.store(), StripeSet::Of(stripe));
+      const LockedStripes waits_for_the_stripe(journal_.store(), StripeSet::Of(stripe),
+                                               IfPaused::kEnter);
     }
     last_sequence_ = journal_.log().last_sequence();
   }

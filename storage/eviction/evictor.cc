@@ -76,7 +76,7 @@ Evictor::Room Evictor::EvictDownTo(size_t bytes, absl::Duration budget) {
 bool Evictor::EvictOne() {
   if (const uint64_t generation = store_.limit().generation(); generation != generation_) {
     generation_ = generation;
-    settings_ = LockedStripes(store_, StripeSet::Of(0)).eviction();
+    settings_ = LockedStripes(store_, StripeSet::Of(0), IfPaused::kEnter).eviction();
     pool_.clear();
     evictions_until_count_ = 0;
   }
@@ -129,7 +129,7 @@ void Evictor::FillPool() {
   const size_t per_stripe = many_keys ? samples : 1;
   for (size_t drawn = 0; drawn < samples; drawn += per_stripe) {
     const size_t stripe = RandomStripe();
-    const LockedStripes locked(store_, StripeSet::Of(stripe));
+    const LockedStripes locked(store_, StripeSet::Of(stripe), IfPaused::kEnter);
     HitDensity::Observed& observed = locked.data(stripe).observed;
     if (adaptive() && drawn == 0) density.SampleGhost(observed, accessor_.random());
     SampleStripe(locked, stripe, settings_.policy.volatile_only, per_stripe, accessor_.random(),

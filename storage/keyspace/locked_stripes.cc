@@ -5,9 +5,12 @@
 #include <memory>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
+#include "common/check.h"
+
 namespace lapse {
 
-void LockedStripes::LockKeys(KeyList keys, StripeSet others) {
+void LockedStripes::LockKeys(KeyList keys, StripeSet others, IfPaused if_paused) {
   // kAllStripes has more bits than a store may have stripes.
   if (others.bits != 0) others.bits &= UINT64_MAX >> (Store::kMaxStripes - store_.stripe_count());
   while (true) {
@@ -18,14 +21,25 @@ void LockedStripes::LockKeys(KeyList keys, StripeSet others) {
       last_hash_ = (*hasher_)(last_key_);
       stripes_ |= StripeSet::Of(store_.StripeOf(last_hash_)).bits;
     }
-    // Always in rising order, which rules out deadlock.
-    for (uint64_t rest = stripes_; rest != 0; rest &= rest - 1) {
-      store_.stripe(std::countr_zero(rest)).mutex.lock();
-    }
+    Lock();
+    const bool waits = if_paused == IfPaused::kWait && store_.paused();
     // A reset may have changed the seed while this thread waited.
-    if (hasher_ == &store_.hasher()) return;
+    if (!waits && hasher_ == &store_.hasher()) return;
     Unlock();
+    if (waits) store_.paused_.wait(true);
   }
+}
+
+void LockedStripes::Pause(absl::FunctionRef<void()> meanwhile) {
+  LAPSE_CHECK(HoldsAll());
+  store_.paused_ = true;
+  Unlock();
+  const absl::Cleanup resume = [this] {
+    Lock();
+    store_.paused_ = false;
+    store_.paused_.notify_all();
+  };
+  meanwhile();
 }
 
 void LockedStripes::Prefetch(uint32_t database, KeyList keys) const {

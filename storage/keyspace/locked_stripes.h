@@ -6,6 +6,7 @@
 #include <span>
 #include <string_view>
 
+#include "absl/functional/function_ref.h"
 #include "storage/keyspace/store.h"
 
 namespace lapse {
@@ -24,11 +25,21 @@ struct StripeSet {
 };
 inline constexpr StripeSet kAllStripes{UINT64_MAX};
 
+// What to do on finding that a transaction is paused, and so may have made half of its changes.
+enum class IfPaused : uint8_t {
+  kWait,   // Until it ends. A thread that serves clients must not, since the transaction may be its
+           // own.
+  kEnter,  // For those who show no key to anyone, and change none.
+};
+
 // Holds some stripes' locks while it lives, and gives access to what they guard. A call that names
 // a stripe, a hash or a key requires that its stripe is held. To change keys, use a Transaction.
 class LockedStripes {
  public:
-  LockedStripes(Store& store, StripeSet stripes) : store_(store) { LockKeys({}, stripes); }
+  LockedStripes(Store& store, StripeSet stripes, IfPaused if_paused = IfPaused::kWait)
+      : store_(store) {
+    LockKeys({}, stripes, if_paused);
+  }
   LockedStripes(const LockedStripes&) = delete;
   LockedStripes& operator=(const LockedStripes&) = delete;
   [[gnu::always_inline]] ~LockedStripes() { Unlock(); }
@@ -60,7 +71,8 @@ class LockedStripes {
   // It holds nothing until LockKeys() or TryLock().
   explicit LockedStripes(Store& store) : store_(store) {}
 
-  void LockKeys(KeyList keys, StripeSet others);
+  void LockKeys(KeyList keys, StripeSet others, IfPaused if_paused);
+  void Pause(absl::FunctionRef<void()> meanwhile);
   // False, with nothing held, if it would have to wait or to hash the key again.
   bool TryLock(const HashedKey& key) {
     hasher_ = key.hasher;
@@ -84,6 +96,12 @@ class LockedStripes {
   const KeyHasher* hasher_ = nullptr;
 
  private:
+  // Always in rising order, which rules out deadlock.
+  void Lock() {
+    for (uint64_t rest = stripes_; rest != 0; rest &= rest - 1) {
+      store_.stripe(std::countr_zero(rest)).mutex.lock();
+    }
+  }
   void Unlock() {
     for (uint64_t rest = stripes_; rest != 0; rest &= rest - 1) {
       store_.stripe(std::countr_zero(rest)).mutex.unlock();

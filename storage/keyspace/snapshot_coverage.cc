@@ -2,7 +2,15 @@
 
 #include <utility>
 
+#include "storage/keyspace/undo_log.h"
+
 namespace lapse {
+namespace {
+
+// About what it takes to remember a late key.
+constexpr size_t kLateKeyBytes = 128;
+
+}  // namespace
 
 void SnapshotCoverage::Clear() {
   next_hash_ = 0;
@@ -16,14 +24,15 @@ bool SnapshotCoverage::Covers(uint32_t database, std::string_view key, uint64_t 
   return names == stripe.end() || !names->second.contains(key);
 }
 
-void SnapshotCoverage::Follow(const Change& change, uint64_t hash) {
+void SnapshotCoverage::Follow(const Change& change, uint64_t hash, UndoLog* undo) {
+  if (undo != nullptr && !change.has_key()) {
+    const size_t bytes = (late_.size() + CountLate()) * kLateKeyBytes;
+    undo->SaveAction(bytes, [this, before = late_] { late_ = before; });
+  }
   switch (RowOf(change.effect).target) {
     case EffectRow::kWholeValue:
     case EffectRow::kKeyExistence:
-      if (hash >= next_hash()) return;
-      return SetLate(change, hash,
-                     change.has_source() && !Covers(change.source_database(), change.source_key(),
-                                                    store_.hasher()(change.source_key())));
+      return FollowKey(change, hash, undo);
     case EffectRow::kPartOfValue:
     case EffectRow::kKeyDeadline:
       return;
@@ -44,15 +53,27 @@ void SnapshotCoverage::Follow(const Change& change, uint64_t hash) {
   }
 }
 
-void SnapshotCoverage::SetLate(const Change& change, uint64_t hash, bool late) {
+void SnapshotCoverage::FollowKey(const Change& change, uint64_t hash, UndoLog* undo) {
+  if (hash >= next_hash()) return;
+  const bool late = change.has_source() && !Covers(change.source_database(), change.source_key(),
+                                                   store_.hasher()(change.source_key()));
+  if (!SetLate(change.database, change.key, hash, late) || undo == nullptr) return;
+  undo->SaveAction(kLateKeyBytes + change.key.size(),
+                   [this, database = change.database, key = std::string(change.key), hash, late] {
+                     SetLate(database, key, hash, !late);
+                   });
+}
+
+bool SnapshotCoverage::SetLate(uint32_t database, std::string_view key, uint64_t hash, bool late) {
   NamesByDatabase& stripe = late_[store_.StripeOf(hash)];
-  if (late) {
-    stripe[change.database].emplace(change.key);
-  } else if (const auto found = stripe.find(change.database); found != stripe.end()) {
-    Names& names = found->second;
-    if (const auto name = names.find(change.key); name != names.end()) names.erase(name);
-    if (names.empty()) stripe.erase(found);
-  }
+  if (late) return stripe[database].emplace(key).second;
+  const auto names = stripe.find(database);
+  if (names == stripe.end()) return false;
+  const auto name = names->second.find(key);
+  if (name == names->second.end()) return false;
+  names->second.erase(name);
+  if (names->second.empty()) stripe.erase(names);
+  return true;
 }
 
 size_t SnapshotCoverage::CountLate() const {

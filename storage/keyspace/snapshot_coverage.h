@@ -15,6 +15,8 @@
 
 namespace lapse {
 
+class UndoLog;
+
 // The keys that an unfinished snapshot and the log together account for: those below next_hash(),
 // except the late ones. A key is late if it was copied by name from a key that was not covered, so
 // that neither holds its value yet. A late key always exists.
@@ -38,8 +40,8 @@ class SnapshotCoverage {
   void Clear();
 
   bool Covers(uint32_t database, std::string_view key, uint64_t hash) const;
-  // `hash` is that of the change's key, if it has one.
-  void Follow(const Change& change, uint64_t hash);
+  // `hash` is that of the change's key, if it has one. `undo` learns how to take this back.
+  void Follow(const Change& change, uint64_t hash, UndoLog* undo = nullptr);
 
   size_t CountLate() const;
   // Counts up to `most` late keys as covered, and returns them.
@@ -50,7 +52,9 @@ class SnapshotCoverage {
   using Names = std::set<std::string, std::less<>>;
   using NamesByDatabase = std::map<uint64_t, Names>;
 
-  void SetLate(const Change& change, uint64_t hash, bool late);
+  // Says whether that has changed anything.
+  bool SetLate(uint32_t database, std::string_view key, uint64_t hash, bool late);
+  void FollowKey(const Change& change, uint64_t hash, UndoLog* undo);
 
   const Store& store_;
   std::atomic<uint64_t> next_hash_ = 0;

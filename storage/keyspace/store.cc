@@ -31,7 +31,8 @@ Store::Store(Shape shape, uint64_t hash_seed)
     : databases_(shape.databases),
       stripe_bits_(std::countr_zero(shape.stripes)),
       stripes_(shape.stripes),
-      hit_density_(shape.stripes) {
+      hit_density_(shape.stripes),
+      last_stats_{.databases = std::vector<KeyCounts>(shape.databases)} {
   LAPSE_CHECK(std::has_single_bit(shape.stripes) && stripe_bits_ > 0 &&
               shape.stripes <= kMaxStripes);
   for (Stripe& stripe : stripes_) stripe.held_data().parts.resize(databases_);
@@ -53,19 +54,20 @@ void Store::Reset(uint64_t hash_seed) {
 }
 
 void Store::SetMode(DuePolicy policy, bool takes_writes) {
-  const LockedStripes locked(*this, kAllStripes);
+  const LockedStripes locked(*this, kAllStripes, IfPaused::kEnter);
+  ++mode_changes_;
   due_policy_ = policy;
   takes_writes_ = takes_writes;
 }
 
 void Store::SetEventListener(uint16_t classes, KeyEventListener listener) {
-  const LockedStripes locked(*this, kAllStripes);
+  const LockedStripes locked(*this, kAllStripes, IfPaused::kEnter);
   event_classes_ = classes;
   event_listener_ = std::move(listener);
 }
 
 void Store::SetEviction(const EvictionSettings& settings) {
-  const LockedStripes locked(*this, kAllStripes);
+  const LockedStripes locked(*this, kAllStripes, IfPaused::kEnter);
   eviction_ = settings;
   limit_.Set(settings.limit_bytes, used_bytes());
 }
@@ -81,6 +83,10 @@ StoreStats Store::Stats() {
   for (Stripe& stripe : stripes_) {
     stats.expiry_delay += stripe.expiry_delay.Read();
     const MutexLock lock(stripe.mutex);
+    if (paused()) {
+      const MutexLock stats_lock(stats_mutex_);
+      return last_stats_;
+    }
     stats.counters += stripe.data.counters;
     for (uint32_t database = 0; database < databases_; ++database) {
       const DatabasePart* part = stripe.data.parts[database].get();
@@ -91,7 +97,8 @@ StoreStats Store::Stats() {
       stats.page_bytes += part->page_bytes();
     }
   }
-  return stats;
+  const MutexLock lock(stats_mutex_);
+  return last_stats_ = std::move(stats);
 }
 
 void Store::AddUsedBytes(size_t bytes) {

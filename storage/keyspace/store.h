@@ -14,6 +14,7 @@
 #include "absl/numeric/int128.h"
 #include "common/brief_mutex.h"
 #include "common/histogram.h"
+#include "common/mutex.h"
 #include "storage/keyspace/database_part.h"
 #include "storage/keyspace/eviction_settings.h"
 #include "storage/keyspace/hit_density.h"
@@ -137,11 +138,21 @@ class Store {
   // Drops every key, telling no sink, and hashes with `hash_seed` from now on.
   void Reset(uint64_t hash_seed);
 
-  // Once this returns, no transaction runs under the old settings.
+  // Once this returns, no transaction runs under the old settings. One that is paused must look at
+  // mode_changes() before it goes on.
   void SetMode(DuePolicy policy, bool takes_writes);
+  bool HasMode(DuePolicy policy, bool takes_writes) const {
+    return due_policy_ == policy && takes_writes_ == takes_writes;
+  }
+  // Requires: a stripe is held.
+  uint64_t mode_changes() const { return mode_changes_; }
+  // Whether a transaction has let go of the stripes for a moment. No key may change meanwhile.
+  bool paused() const { return paused_.load(std::memory_order_relaxed); }
   // Whether clients may write, and keys be evicted for them. It holds while a stripe is held.
-  bool takes_writes() const { return takes_writes_.load(std::memory_order_relaxed); }
-  DuePolicy due_policy() const { return due_policy_.load(std::memory_order_relaxed); }
+  bool takes_writes() const { return takes_writes_.load(std::memory_order_relaxed) && !paused(); }
+  DuePolicy due_policy() const {
+    return paused() ? DuePolicy::kHide : due_policy_.load(std::memory_order_relaxed);
+  }
 
   // `listener` is called, under the stripe's lock, when its `earliest_ms` falls. Set it before use.
   using DeadlineListener = std::function<void(size_t stripe, int64_t earliest_ms)>;
@@ -173,7 +184,7 @@ class Store {
   }
   // The most since the start or the last ResetCounters().
   size_t peak_bytes() const { return std::max(peak_bytes_.load(), used_bytes()); }
-  // Sums up one stripe at a time.
+  // Sums up one stripe at a time. While a transaction is paused it gives its last result again.
   StoreStats Stats();
   void ResetCounters();
 
@@ -201,6 +212,8 @@ class Store {
   std::atomic<const KeyHasher*> hasher_ = nullptr;
   std::atomic<DuePolicy> due_policy_ = DuePolicy::kExpire;
   std::atomic<bool> takes_writes_ = true;
+  std::atomic<bool> paused_ = false;
+  uint64_t mode_changes_ = 0;
   EvictionSettings eviction_;
   uint16_t event_classes_ = 0;
   std::vector<SnapshotCoverage*> snapshots_;
@@ -215,6 +228,9 @@ class Store {
   std::atomic<size_t> peak_bytes_ = 0;  // Noted when memory falls, which is rarer than growth.
   Reclaimer reclaimer_;
   alignas(64) Pins pins_;
+
+  Mutex stats_mutex_;
+  StoreStats last_stats_ ABSL_GUARDED_BY(stats_mutex_);
 };
 
 }  // namespace lapse

@@ -3,10 +3,13 @@
 #include <algorithm>
 #include <atomic>
 #include <memory>
+#include <new>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "common/byte_buffer.h"
 #include "common/check.h"
+#include "common/system_memory.h"
 #include "storage/keyspace/snapshot_coverage.h"
 #include "storage/table/large_string.h"
 #include "storage/values/collection.h"
@@ -14,7 +17,7 @@
 namespace lapse {
 namespace {
 
-// Past either the listener hears at once, since a script can look up missing keys without end.
+// Past either the listener hears at once, unless they tell of changes that may yet be undone.
 constexpr size_t kMaxHeldEvents = 1024;
 constexpr size_t kMaxHeldKeyBytes = 1024;
 
@@ -41,10 +44,11 @@ Collection& CollectionOf(Object* object) { return *static_cast<Collection*>(obje
 
 void Transaction::EndGroup() {
   if (std::exchange(reported_, false)) accessor_.sink_->Commit();
+  if (undo_ != nullptr) std::exchange(undo_, nullptr)->Clear(store_.reclaimer_);
   if (std::exchange(announced_, false)) SendEvents();
 }
 
-inline void Transaction::PublishEarliest(size_t stripe, const DatabasePart& part) {
+void Transaction::PublishEarliest(size_t stripe, const DatabasePart& part) {
   std::atomic<int64_t>& published = store_.stripe(stripe).earliest_ms;
   const int64_t earliest_ms = part.table().earliest_ms();
   if (earliest_ms >= published.load(std::memory_order_relaxed)) return;
@@ -107,6 +111,7 @@ void Transaction::HandleDue(Item& item, bool counted) {
   switch (store_.due_policy()) {
     case DuePolicy::kExpire:
       Expire(item);
+      ++keys_found_due_;
       ++counters.expired_lazily;
       break;
     case DuePolicy::kHide:
@@ -135,18 +140,33 @@ DatabasePart& Transaction::BeginChange(Item& item) {
     item.cell_ = part->table().Find(item.key_, item.hash_);
   }
   added_bytes_ -= part->used_bytes();
+  changing_ = true;
   return *part;
 }
 
 void Transaction::EndChange(const DatabasePart& part, ObjectRef garbage) {
+  changing_ = false;
   added_bytes_ += part.used_bytes();
   if (garbage) store_.reclaimer_.Add(std::move(garbage));
+}
+
+void Transaction::SaveKeyInLog(const Item& item, const Object* next_object) {
+  const Entry* old = item.entry_;
+  // A hidden key has a cell though it has no entry.
+  if (old == nullptr && item.cell_) {
+    old = PartFor(item.hash_, item.database_)->table().Find(item.key_, item.hash_).entry();
+  }
+  undo_->SaveKey(item.database_, item.key_, item.hash_, old, next_object);
 }
 
 // Most writes replace a small value by one of its size, and so need no bookkeeping.
 inline bool Transaction::TryOverwrite(const Item& item, std::string_view value,
                                       int64_t deadline_ms) {
   if (!item) return false;
+  if (undo_ != nullptr) [[unlikely]] {
+    if (item.boxed()) return false;
+    SaveKeyInLog(item, nullptr);
+  }
   const size_t stripe = store_.StripeOf(item.hash_);
   DatabasePart& part = *data(stripe).parts[item.database_];
   if (item.table_version_ != part.table().version() ||
@@ -158,6 +178,7 @@ inline bool Transaction::TryOverwrite(const Item& item, std::string_view value,
 }
 
 void Transaction::Write(Item& item, const Payload& value, int64_t deadline_ms) {
+  SaveKey(item, value.object);
   DatabasePart& part = BeginChange(item);
   ObjectRef garbage;
   // A hidden key has a cell though it has no entry.
@@ -174,7 +195,7 @@ void Transaction::Write(Item& item, const Payload& value, int64_t deadline_ms) {
 }
 
 void Transaction::Report(const Change& change, uint64_t hash) {
-  for (SnapshotCoverage* snapshot : store_.snapshots_) snapshot->Follow(change, hash);
+  for (SnapshotCoverage* snapshot : store_.snapshots_) snapshot->Follow(change, hash, undo_);
   if (accessor_.sink_ == nullptr) return;
   accessor_.sink_->Add(change);
   reported_ = true;
@@ -189,16 +210,26 @@ void Transaction::Report(const Item& item, Change&& change) {
 
 void Transaction::CountWrite(KeyId key) {
   auto& all = *DataFor(key.hash).watched;
-  if (const auto watched = all.find(key); watched != all.end()) ++watched->second.writes;
+  const auto watched = all.find(key);
+  if (watched == all.end()) return;
+  if (undo_ != nullptr) undo_->SaveWatchedWrite(key);
+  ++watched->second.writes;
 }
 
-void Transaction::ChangeObject(Item& item, absl::FunctionRef<void()> change) {
+void Transaction::ChangeObject(Item& item, const Change& change, absl::FunctionRef<void()> make) {
+  if (undo_ != nullptr) undo_->SaveEdit(item.database_, *item.entry_, change);
   DatabasePart& part = BeginChange(item);
   const Object& object = *item.entry_->object();
   const size_t old_bytes = object.memory_bytes();
-  change();
-  part.NoteResize(old_bytes, object.memory_bytes());
-  EndChange(part, {});
+  // A string grows or stays as it was, and a hash takes a large value or leaves it out.
+  const bool may_fail = change.type == ValueType::kString || change.type == ValueType::kHash;
+  bool made = false;
+  const absl::Cleanup end = [&] {
+    part.NoteResize(old_bytes, object.memory_bytes());
+    if (made || may_fail) EndChange(part, {});
+  };
+  make();
+  made = true;
 }
 
 [[gnu::always_inline]] inline void Transaction::WriteString(Item& item, std::string_view value,
@@ -229,10 +260,10 @@ void Transaction::Patch(Item& item, size_t offset, std::string_view bytes) {
   }
   if (!item.boxed() || (size > LargeString::kMaxFlatBytes && !old.paged())) {
     Write(item, {.object = LargeString::Make(old.flat(), size).Release()}, item.deadline_ms());
-  } else if (item.object()->shared()) {
+  } else if (IsShared(*item.object())) {
     Write(item, {.object = item.object()->Clone().Release()}, item.deadline_ms());
   }
-  ChangeObject(item,
+  ChangeObject(item, {.effect = Effect::kPatch, .value = bytes, .offset = offset},
                [&] { static_cast<LargeString*>(item.entry_->object())->Patch(offset, bytes); });
 }
 
@@ -259,6 +290,7 @@ void Transaction::Remove(Item& item, DeleteReason reason, int64_t deadline_ms) {
   Report(item, {.effect = Effect::kDelete, .deadline_ms = deadline_ms, .reason = reason});
   if (reason == DeleteReason::kExpired) Announce(EventClass::kExpired, "expired", item);
   if (reason == DeleteReason::kEvicted) Announce(EventClass::kEvicted, "evicted", item);
+  SaveKey(item, nullptr);
   DatabasePart& part = BeginChange(item);
   EndChange(part, part.Erase(item.cell_, item.hash_));
   item.entry_ = nullptr;
@@ -373,14 +405,19 @@ size_t Transaction::Edit(Item& item, const Change& change) {
 }
 
 size_t Transaction::EditBoxed(Item& item, const Change& change) {
+  // A collection cannot take back half an edit, and its record is made afterwards.
+  if (const size_t bytes = change.value.size();
+      bytes >= kLargeAllocationBytes && !CanAllocate(3 * bytes)) {
+    throw std::bad_alloc();
+  }
   if (const Payload old = item.value(); old.object == nullptr) {
     Write(item, Box(change.type, old.bytes), item.deadline_ms());
-  } else if (old.object->shared()) {
+  } else if (IsShared(*old.object)) {
     Write(item, {.object = old.object->Clone().Release(), .type = old.type}, item.deadline_ms());
   }
   Collection& collection = CollectionOf(item.entry_->object());
   Edited edited;
-  ChangeObject(item, [&] { edited = collection.Edit(change); });
+  ChangeObject(item, change, [&] { edited = collection.Edit(change); });
   if (collection.size() == 0) {
     Erase(item);
     return edited.members;
@@ -419,14 +456,15 @@ void Transaction::FlushAll() {
 void Transaction::SwapDatabases(uint32_t first, uint32_t second) {
   LAPSE_CHECK(HoldsAll());
   Report({.effect = Effect::kSwapDatabases, .database = first, .offset = second});
+  if (undo_ != nullptr) undo_->SaveSwap(first, second);
   for (size_t index = 0; index < store_.stripe_count(); ++index) {
     StripeData& stripe = data(index);
     stripe.parts[first].swap(stripe.parts[second]);
     if (stripe.watched == nullptr) continue;
-    for (auto& [key, watched] : *stripe.watched) {
+    for (const auto& [key, watched] : *stripe.watched) {
       const bool swapped = key.database == first || key.database == second;
       const DatabasePart* keys = stripe.parts[key.database].get();
-      if (swapped && keys != nullptr && keys->table().FindByHash(key.hash)) ++watched.writes;
+      if (swapped && keys != nullptr && keys->table().FindByHash(key.hash)) CountWrite(key);
     }
   }
 }
@@ -434,12 +472,22 @@ void Transaction::SwapDatabases(uint32_t first, uint32_t second) {
 void Transaction::DropParts(uint32_t database) {
   LAPSE_CHECK(HoldsAll());
   TidyParts();  // So that none of those dropped is still listed.
-  for (Stripe& stripe : store_.stripes_) {
+  UndoLog::Parts* kept = nullptr;
+  for (size_t index = 0; index < store_.stripe_count(); ++index) {
+    Stripe& stripe = store_.stripe(index);
     std::unique_ptr<DatabasePart>& dropped = stripe.held_data().parts[database];
     if (dropped == nullptr) continue;
+    if (undo_ != nullptr && kept == nullptr) {
+      kept = &undo_->SaveFlush(database, store_.stripe_count());
+    }
     added_bytes_ -= dropped->used_bytes();
     stripe.AddKeys(-dropped->table().size(), -dropped->deadline_count());
-    store_.reclaimer_.Add(std::move(dropped));
+    if (kept == nullptr) {
+      store_.reclaimer_.Add(std::move(dropped));
+    } else {
+      undo_->Count(dropped->used_bytes() + sizeof(DatabasePart));
+      (*kept)[index] = std::move(dropped);
+    }
   }
 }
 
@@ -449,9 +497,10 @@ void Transaction::AddEvent(EventClass of_class, std::string_view name, const Ite
   if ((store_.event_classes_ & static_cast<uint16_t>(of_class)) != 0) {
     accessor_.events_.push_back({name, item.database_, std::string(item.key_)});
     announced_ = true;
-    if (accessor_.events_.size() == kMaxHeldEvents || item.key_.size() > kMaxHeldKeyBytes) {
-      SendEvents();
-    }
+    accessor_.event_bytes_ += sizeof(KeyEvent) + item.key_.size();
+    const bool many =
+        accessor_.events_.size() >= kMaxHeldEvents || item.key_.size() > kMaxHeldKeyBytes;
+    if (many && (undo_ == nullptr || (!reported_ && of_class == kMiss))) SendEvents();
   }
   const bool of_collection = of_class >= kList && of_class <= kSortedSet;
   if (of_collection && !item) AddEvent(kGeneric, "del", item);
@@ -460,6 +509,8 @@ void Transaction::AddEvent(EventClass of_class, std::string_view name, const Ite
 void Transaction::SendEvents() {
   store_.event_listener_(accessor_.events_);
   accessor_.events_.clear();
+  accessor_.event_bytes_ = 0;
+  if (accessor_.events_.capacity() > kMaxHeldEvents) accessor_.events_.shrink_to_fit();
 }
 
 }  // namespace lapse

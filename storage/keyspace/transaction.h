@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
@@ -12,6 +13,7 @@
 #include "storage/keyspace/adoptable_buffer.h"
 #include "storage/keyspace/locked_stripes.h"
 #include "storage/keyspace/store.h"
+#include "storage/keyspace/undo_log.h"
 #include "storage/keyspace/use_marker.h"
 #include "storage/table/change.h"
 #include "storage/values/views.h"
@@ -58,6 +60,8 @@ class Accessor {
   std::vector<ChangedPart> changed_;
   std::string packed_;
   std::vector<KeyEvent> events_;
+  size_t event_bytes_ = 0;
+  UndoLog undo_log_;
 };
 
 // A key that has been looked up, whether or not it exists. It may be used until
@@ -112,15 +116,18 @@ enum class Lookup : uint8_t {
 };
 
 // Finds, changes and announces the keys of the stripes that it holds. Its changes reach the sink as
-// one group before the locks are released. Nothing is rolled back. Time stands still inside: the
-// clock is read once at most.
+// one group before the locks are released. Time stands still inside: the clock is read once at
+// most.
+//
+// One for replay waits while another transaction is paused. Any other must look at the store's
+// paused(), or at its mode, before it touches a key.
 class Transaction : public LockedStripes {
  public:
   static constexpr int64_t kUnknownTime = INT64_MIN;
 
   Transaction(Accessor& accessor, KeyList keys, StripeSet others = {})
       : LockedStripes(accessor.store_), accessor_(accessor) {
-    LockKeys(keys, others);
+    LockKeys(keys, others, accessor.sink_ == nullptr ? IfPaused::kWait : IfPaused::kEnter);
   }
   Transaction(Accessor& accessor, StripeSet stripes) : Transaction(accessor, KeyList{}, stripes) {}
   // `now_ms` stands in for the clock, unless the stripe has to be waited for.
@@ -130,11 +137,11 @@ class Transaction : public LockedStripes {
       now_ms_ = now_ms;
       brief_ = Entry::FitsUnboxed(key.name, 0);
     } else {
-      LockKeys({{&key.name, 1}}, {});
+      LockKeys({{&key.name, 1}}, {}, IfPaused::kEnter);
     }
   }
   [[gnu::always_inline]] ~Transaction() {
-    if (reported_ || announced_) EndGroup();
+    if (reported_ || announced_ || undo_ != nullptr) EndGroup();
     if (!accessor_.changed_.empty()) TidyParts();
     if (added_bytes_ != 0) store_.AddUsedBytes(added_bytes_);
   }
@@ -204,8 +211,31 @@ class Transaction : public LockedStripes {
   void FlushAll();
   void SwapDatabases(uint32_t first, uint32_t second);
 
-  // Sends the changes and events so far as a group of their own.
+  // Sends the changes and events so far as a group of their own, which cannot be undone.
   void EndGroup();
+
+  // From now on it saves what Undo() needs, and holds back the events of its changes. Earlier ones
+  // become a group of their own. An edit throws std::bad_alloc if that would take `edit_bytes`.
+  void AllowUndo(size_t edit_bytes = SIZE_MAX);
+  bool allows_undo() const { return undo_ != nullptr; }
+  // Takes back every change since AllowUndo(), and drops the group and its events. It also mends
+  // what std::bad_alloc has cut short, or else aborts.
+  void Undo();
+  // Whether the `records` that it has reported are all for keys that a lookup has expired.
+  bool HasOnlyExpired(size_t records) const {
+    return undo_ == nullptr && !changing_ && records == keys_found_due_;
+  }
+  // The memory that waits for its end, besides the sink's.
+  size_t undo_bytes() const { return accessor_.undo_log_.bytes(); }
+  size_t event_bytes() const { return accessor_.event_bytes_; }
+  // Gives back the memory of removed keys, and ends the life of every Item.
+  void TidyParts();
+  // Lets go of its stripes while `meanwhile` runs, for those who leave the keys alone. It ends the
+  // life of every Item. Requires: it holds all stripes.
+  void Pause(absl::FunctionRef<void()> meanwhile) {
+    TidyParts();
+    LockedStripes::Pause(meanwhile);
+  }
 
   // Tells the store's listener, if there is one, what a command has done. It hears by itself of
   // new keys, misses, expiry and eviction, and of a collection that this event has left empty.
@@ -237,10 +267,20 @@ class Transaction : public LockedStripes {
   void WriteCopy(Item& target, const Item& source);
   void Remove(Item& item, DeleteReason reason, int64_t deadline_ms);
   // Requires: the item's object is not shared.
-  void ChangeObject(Item& item, absl::FunctionRef<void()> change);
+  void ChangeObject(Item& item, const Change& change, absl::FunctionRef<void()> make);
+  bool IsShared(const Object& object) const {
+    return object.shared() && (undo_ == nullptr || !undo_->SharesAlone(object));
+  }
+  void SaveKey(const Item& item, const Object* next_object) {
+    if (undo_ != nullptr) [[unlikely]] {
+      SaveKeyInLog(item, next_object);
+    }
+  }
+  void SaveKeyInLog(const Item& item, const Object* next_object);
+  void TakeBack(const UndoLog::Step& step);
+  void RestoreParts(uint32_t database, UndoLog::Parts parts);
   void Report(const Change& change, uint64_t hash = 0);
   void Report(const Item& item, Change&& change);
-  void TidyParts();
   void PublishEarliest(size_t stripe, const DatabasePart& part);
   void DropParts(uint32_t database);
   void CountWrite(KeyId key);
@@ -254,9 +294,12 @@ class Transaction : public LockedStripes {
   bool TryPack(Item& item, ValueType type, std::string_view members, int64_t deadline_ms);
 
   Accessor& accessor_;
+  UndoLog* undo_ = nullptr;
   int64_t now_ms_ = kUnknownTime;
   size_t added_bytes_ = 0;  // Wraps around when memory is freed.
+  uint32_t keys_found_due_ = 0;
   bool reported_ = false;
+  bool changing_ = false;  // A failure now would leave a table broken.
   bool announced_ = false;
   bool brief_ = false;
 };

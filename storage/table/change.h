@@ -61,6 +61,8 @@ class ChangeSink {
 
   // Ends a transaction's group of changes, of which there was at least one.
   virtual void Commit() = 0;
+  // Forgets the changes since the last group, which have been undone.
+  virtual void Discard() {}
 };
 
 }  // namespace lapse

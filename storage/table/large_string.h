@@ -61,6 +61,8 @@ class LargeString : public Object {
   virtual StringValue value() const = 0;
   // As PatchBytes().
   virtual void Patch(size_t offset, std::string_view bytes) = 0;
+  // Requires: it is no shorter.
+  virtual void Truncate(size_t size) = 0;
 };
 
 // In one piece. A hash's value is one at any size, since it is only ever replaced whole.
@@ -72,6 +74,10 @@ class FlatString final : public LargeString {
   std::string_view view() const { return bytes_.view(); }
   StringValue value() const override { return StringValue(view()); }
   void Patch(size_t offset, std::string_view bytes) override { PatchBytes(bytes_, offset, bytes); }
+  void Truncate(size_t size) override {
+    bytes_.Truncate(size);
+    bytes_.Trim(0);
+  }
 
   size_t memory_bytes() const override;
   bool slow_to_free() const override { return bytes_.capacity() > kMaxFlatBytes; }

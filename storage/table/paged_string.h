@@ -18,6 +18,10 @@ class PagedString final : public LargeString {
   // As StringValue's.
   std::string_view PieceAt(size_t offset) const;
   void Patch(size_t offset, std::string_view bytes) override;
+  void Truncate(size_t size) override {
+    pages_.resize((size + kPageBytes - 1) / kPageBytes);
+    size_ = size;
+  }
 
   size_t memory_bytes() const override {
     return sizeof(*this) + pages_.size() * (sizeof(Ref<Page>) + sizeof(Page));

@@ -7,6 +7,7 @@
 #include <new>
 
 #include "common/check.h"
+#include "common/system_memory.h"
 #include "storage/table/large_string.h"
 
 namespace lapse {
@@ -132,8 +133,9 @@ Entry* MemberTable::NewEntry(const Member& member, uint64_t hash) {
                             ? Payload{.bytes = member.value}
                             : Payload{.object = new FlatString(member.value)};
   const size_t hash_bytes = member.name.size() > Entry::kMaxPackedBytes ? sizeof(hash) : 0;
-  void* memory = std::malloc(Entry::SizeFor(member.name, value, kNoDeadline) + hash_bytes);
-  LAPSE_CHECK(memory != nullptr && "out of memory");
+  const size_t bytes = Entry::SizeFor(member.name, value, kNoDeadline) + hash_bytes;
+  void* memory = nullptr;
+  while ((memory = std::malloc(bytes)) == nullptr) ReleaseSpareMemory();
   auto* entry = new (memory) Entry(member.name, value, kNoDeadline);
   if (hash_bytes > 0) entry->KeepHash(hash);
   entry_bytes_ += BytesOf(entry);

@@ -269,29 +269,30 @@ def test_an_endless_multi_or_watch_meets_the_limit_and_harms_no_one(primary, wir
     assert wire.transact("SET a 1") == ["+OK"]
 
 
-def test_replies_past_the_limit_are_errors_and_take_nothing_out(wire):
+def test_replies_past_the_limit_are_errors_and_a_write_among_them_undoes_all(wire):
     value = "v" * 400_000
     wire("CONFIG SET max-reply-size 1mb", f"RPUSH l {value}", f"SET a {value}")
-    replies = wire.transact("GET a", "GET a", "GET a", "LPOP l", "INCR n")
-    assert replies[:2] == [value] * 2
-    assert all(r.startswith("-TOOBIG") and "max-reply-size" in r for r in replies[2:4])
-    assert (replies[4], wire("LLEN l")) == (1, 1)
+    replies = wire.transact("GET a", "GET a", "GET a", "INCR n")
+    assert (replies[:2], replies[3]) == ([value] * 2, 1)
+    assert replies[2].startswith("-TOOBIG")
+    error = wire.transact("INCR n", "GET a", "GET a", "LPOP l")
+    assert error.startswith("-EXECABORT")
+    assert "max-reply-size" in error
+    assert wire.all("GET n", "LLEN l") == ["1", 1]
 
 
-def test_growth_inside_one_is_bounded_by_maxmemory(wire):
+def test_one_that_outgrows_maxmemory_is_undone(wire):
     wire("CONFIG SET maxmemory 4mb")
-    replies = wire.transact(*(f"SETRANGE k{i} {MEGABYTE} v" for i in range(20)), "DEL k0")
-    assert 2 <= replies.count(MEGABYTE + 1) <= 4
-    assert replies[-2].startswith("-OOM")
-    assert replies[-1] == 1
+    error = wire.transact(*(f"SETRANGE k{i} {MEGABYTE} v" for i in range(20)))
+    assert error.startswith("-EXECABORT Transaction discarded because of: OOM")
+    assert wire("DBSIZE") == 0
 
 
-@pytest.mark.release_only
-def test_what_one_logs_is_bounded(wire):
-    wire("CONFIG SET client-query-buffer-limit 1mb", f"SETRANGE a {64 * MEGABYTE} v")
-    replies = wire.transact(*["BITOP NOT b a"] * 100)
-    assert replies[:4] == [64 * MEGABYTE + 1] * 4
-    assert all(reply.startswith("-TOOBIG the transaction has logged") for reply in replies[4:])
+def test_one_that_logs_too_much_is_undone(wire):
+    wire("CONFIG SET transaction-max-memory 1mb", "SETRANGE a 100000 v")
+    error = wire.transact(*["BITOP NOT b a"] * 100)
+    assert error.startswith("-EXECABORT Transaction discarded because of: TOOBIG")
+    assert wire("KEYS *") == ["a"]
 
 
 def test_renames_of_a_large_value_cost_next_to_nothing_on_either_node(primary, replica, wire):

@@ -53,7 +53,7 @@ bool OutcomeUnknown(const absl::Status& status) {
 }
 
 ErrorReason ReasonOf(const absl::Status& status) {
-  static_assert(static_cast<int>(ErrorReason::kLost) == v1::ErrorReason_MAX);
+  static_assert(static_cast<int>(ErrorReason::kBusy) == v1::ErrorReason_MAX);
   v1::ErrorReason reason{};
   v1::ErrorReason_Parse(std::string(status.GetPayload(kReason).value_or(absl::Cord())), &reason);
   return static_cast<ErrorReason>(reason);

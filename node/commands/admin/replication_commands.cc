@@ -156,7 +156,7 @@ using enum Command::Flag;
 
 constexpr auto kReplicationCommands = std::to_array<Command>({
     {"role", 1, kAlways, kNone, Role, "", "Reports the role, the position and the links.",
-     kNoScript | kRunsLast | kFast | kAdmin},
+     kNoScript | kRunsLast | kFast | kAdmin | kWhileBusy},
     {"replicaof", -2, kAlways, kNone, ReplicaOf, "host port|grpc://host:port|NO ONE",
      "Follows another node, whose data replaces this one's if need be, or becomes a primary.",
      kNoScript | kRunsLast | kAdmin},
@@ -170,11 +170,11 @@ constexpr auto kReplicationCommands = std::to_array<Command>({
      "Returns a token for the connection's last write, or else for the node's position.",
      kRunsLast | kFast, Command::Group::kConnection},
     {"lapse.after", 2, kAlways, kNone, After, "token|NONE",
-     "Makes the connection's reads see all that was written up to the token.", kNoScript | kFast,
-     Command::Group::kConnection},
+     "Makes the connection's reads see all that was written up to the token.",
+     kNoScript | kFast | kWhileBusy, Command::Group::kConnection},
     {"lapse.staleness", 2, kAlways, kNone, Staleness, "ms|NONE|DEFAULT",
      "Makes the connection's reads see all that the primary had that long before them.",
-     kNoScript | kFast, Command::Group::kConnection},
+     kNoScript | kFast | kWhileBusy, Command::Group::kConnection},
 });
 
 }  // namespace

@@ -172,8 +172,8 @@ constexpr auto kClientCommands = std::to_array<Command>({
     {"client", -2, Command::Access::kAlways, Command::Keys::kNone, Client,
      "ID|INFO|LIST [filter value...]|KILL filter value...|GETNAME|SETNAME name|SETINFO field "
      "value|REPLY mode|HELP",
-     "Names, describes or closes the connections of Redis clients.", Command::kNoScript,
-     Command::Group::kConnection, kClientSubcommands},
+     "Names, describes or closes the connections of Redis clients.",
+     Command::kNoScript | Command::kWhileBusy, Command::Group::kConnection, kClientSubcommands},
 });
 
 }  // namespace

@@ -113,13 +113,13 @@ using enum Command::Flag;
 
 constexpr auto kConnectionCommands = std::to_array<Command>({
     {"hello", -1, kBeforeLogin, kNone, Hello, "[protocol [AUTH user password] [SETNAME name]]",
-     "Chooses RESP2 or RESP3, and describes the node.", kNoScript | kNoMulti | kFast},
+     "Chooses RESP2 or RESP3, and describes the node.", kNoScript | kNoMulti | kFast | kWhileBusy},
     {"reset", 1, kBeforeLogin, kNone, Reset, "", "Makes the connection as it was when new.",
-     kNoScript | kNotQueued | kWhileSubscribed | kFast},
+     kNoScript | kNotQueued | kWhileSubscribed | kFast | kWhileBusy},
     {"readonly", 1, kAlways, kNone, ChooseReads, "",
      "Lets the connection read from a primary that has lost its lease. A replica needs no asking.",
-     kFast},
-    {"readwrite", 1, kAlways, kNone, ChooseReads, "", "Undoes READONLY.", kFast},
+     kFast | kWhileBusy},
+    {"readwrite", 1, kAlways, kNone, ChooseReads, "", "Undoes READONLY.", kFast | kWhileBusy},
 });
 
 }  // namespace

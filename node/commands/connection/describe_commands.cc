@@ -292,8 +292,8 @@ void Describe(Call& call) { call.arguments.size() == 1 ? CommandInfo(call) : cal
 constexpr auto kDescribeCommands = std::to_array<Command>({
     {"command", -1, Command::Access::kAlways, Command::Keys::kNone, Describe,
      "[COUNT|INFO [name...]|DOCS [name...]|LIST [FILTERBY filter value]|GETKEYS word...|HELP]",
-     "Describes commands: their arity, flags, keys and arguments.", 0, Command::Group::kConnection,
-     kCommandSubcommands},
+     "Describes commands: their arity, flags, keys and arguments.", Command::kWhileBusy,
+     Command::Group::kConnection, kCommandSubcommands},
 });
 
 }  // namespace

@@ -149,11 +149,15 @@ void Publish(Call& call) {
   // A transaction may write after it has published.
   const bool follows_write =
       call.inside || !log.HasCommitted(call.session.barrier.written_sequence);
-  const auto message = std::make_shared<Message>(
-      std::string(call.arguments[1]), std::string(call.arguments[2]), follows_write,
-      call.inside ? Message::kUnsequenced : log.last_sequence());
-  if (call.inside && forward) call.gate.SettleAfterTransaction(message);
-  call.reply.Count(node.broker().Publish(message, forward));
+  const auto message =
+      std::make_shared<Message>(std::string(call.arguments[1]), std::string(call.arguments[2]),
+                                follows_write, log.last_sequence());
+  if (!call.inside) return call.reply.Count(node.broker().Publish(message, forward));
+  call.gate.atomic_run().Defer(message->bytes(), [&node, message, forward] {
+    message->sequence = node.log().last_sequence();
+    node.broker().Publish(message, forward);
+  });
+  call.reply.Count(node.broker().CountReceivers(message->channel));
 }
 
 void Channels(const Call& call) {

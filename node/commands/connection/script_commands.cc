@@ -1,3 +1,5 @@
+#include <spdlog/spdlog.h>
+
 #include <algorithm>
 #include <array>
 #include <optional>
@@ -27,28 +29,42 @@ constexpr int kMaxGrpcDepth = 32;
 
 class ScriptHost final : public scripts::Host {
  public:
-  ScriptHost(const Call& call, bool read_only)
+  explicit ScriptHost(const Call& call)
       : call_(call),
-        read_only_(read_only),
-        store_bytes_before_(call.transaction->added_bytes()),
+        run_(call.gate.atomic_run()),
+        read_only_(!call.command.Has(Command::kMayWrite)),
         session_{.database = call.session.database, .logged_in = true} {}
 
-  size_t RunCommand(Arguments arguments, RecordedReply& reply) override {
+  bool read_only() const { return read_only_; }
+  void ForbidWrites() { read_only_ = true; }
+
+  bool RunCommand(Arguments arguments, RecordedReply& reply) override {
     const Command* command = call_.gate.commands().Find(arguments[0]);
     if (const std::string_view error = Refusal(command, arguments); !error.empty()) {
       reply.Error(error);
-      return 0;
+      return true;
     }
     call_.gate.RunInside(call_, session_, command, arguments, reply);
     published_ = published_ || Publishes(*command);
     const v1::ErrorReason reason = reply.TakeReason();
-    if (!command->writes()) return 0;
-    if (reason != v1::ERROR_REASON_UNSPECIFIED) refusal_ = reason;
-    // Writes wait in memory until the script ends, even those that overwrite each other.
-    for (const std::string_view argument : arguments) logged_bytes_ += argument.size();
-    const int64_t stored_bytes = call_.transaction->added_bytes() - store_bytes_before_;
-    const int64_t bytes = std::max({spent_bytes_, logged_bytes_, stored_bytes});
-    return bytes - std::exchange(spent_bytes_, bytes);
+    if (command->writes() && reason != v1::ERROR_REASON_UNSPECIFIED) refusal_ = reason;
+    return !run_.aborted();
+  }
+
+  bool Attend(bool overdue, absl::Duration limit) override {
+    if (overdue && !run_.has_written()) {
+      run_.Abort({{},
+                  absl::StrCat("ERR it ran past the time limit of ",
+                               absl::ToInt64Milliseconds(limit), " ms (lua-time-limit)")});
+      return false;
+    }
+    if (overdue && !std::exchange(overdue_, true)) {
+      spdlog::warn(
+          "A script that has written is past lua-time-limit. Other clients get BUSY until it ends, "
+          "or until SCRIPT KILL undoes it");
+    }
+    run_.Pause(overdue);
+    return !run_.aborted();
   }
 
   bool HasCommand(std::string_view name) const override {
@@ -75,14 +91,13 @@ class ScriptHost final : public scripts::Host {
   }
 
   const Call& call_;
-  const bool read_only_;
-  const int64_t store_bytes_before_;
+  AtomicRun& run_;
+  bool read_only_;
   // Its own, so that a SELECT ends with the script.
   Session session_;
   v1::ErrorReason refusal_{};
   bool published_ = false;
-  int64_t logged_bytes_ = 0;
-  int64_t spent_bytes_ = 0;
+  bool overdue_ = false;
 };
 
 // The one place where a text gets a reason. It is the script's, even if a command gave it.
@@ -142,13 +157,35 @@ std::optional<size_t> KeyCount(const Call& call) {
   return *count;
 }
 
-void RunScript(Call& call, Engine& engine, Script& script, size_t key_count)
+// A script that was stopped is undone, along with any transaction around it.
+void ReportFailure(const Call& call, const ScriptHost& host, const absl::Status& status,
+                   std::string_view sha) {
+  if (!absl::IsAborted(status)) return FailScript(call, MessageOf(status), host.refusal());
+  AtomicRun& run = call.gate.atomic_run();
+  run.Abort({{}, MessageOf(status)});
+  if (run.error().empty()) return;
+  const std::string cause = run.error().substr(run.error().find(' ') + 1);
+  NodeOf(call).scripts().CountStoppedScript();
+  spdlog::warn("Script {} was stopped and undone: {}", sha, cause);
+  run.AbortScript(absl::StrCat("ERR Script stopped: ", cause,
+                               ". It has changed nothing. script: ", ToAbsl(sha)));
+}
+
+// Null if it has failed the call.
+Script* AddScript(const Call& call, Engine& engine, ScriptHost& host, size_t index, bool loaded)
+    ABSL_EXCLUSIVE_LOCKS_REQUIRED(engine.mutex()) {
+  const std::string_view body = call.arguments[index];
+  const absl::StatusOr<Script*> script = engine.Add(body, loaded, host);
+  if (script.ok()) return *script;
+  ReportFailure(call, host, script.status(), scripts::ViewOf(scripts::Sha1Of(body)));
+  return nullptr;
+}
+
+void RunScript(Call& call, Engine& engine, ScriptHost& host, Script& script, size_t key_count)
     ABSL_EXCLUSIVE_LOCKS_REQUIRED(engine.mutex()) {
   if (script.declaration && !AdmitDeclared(call, *script.declaration)) return;
-  const bool read_only = !call.command.Has(Command::kMayWrite) ||
-                         (script.declaration && script.declaration->no_writes);
-  if (!read_only && call.WaitForPins(call.arguments.subspan(3, key_count))) return;
-  ScriptHost host(call, read_only);
+  if (script.declaration && script.declaration->no_writes) host.ForbidWrites();
+  if (!host.read_only() && call.WaitForPins(call.arguments.subspan(3, key_count))) return;
   const absl::Status status =
       engine.Run(script,
                  {.host = host,
@@ -158,36 +195,44 @@ void RunScript(Call& call, Engine& engine, Script& script, size_t key_count)
                   .max_reply_depth = call.session.stateless ? kMaxGrpcDepth : kMaxRespDepth,
                   .ascii_lines = call.session.stateless},
                  [&](const RecordedReply& result) { Answer(call, host, result); });
-  if (!status.ok()) FailScript(call, MessageOf(status), host.refusal());
+  if (!status.ok()) ReportFailure(call, host, status, scripts::ViewOf(script.sha));
 }
 
 void Eval(Call& call) {
   const std::optional<size_t> key_count = KeyCount(call);
   if (!key_count) return;
-  Engine& engine = NodeOf(call).scripts();
-  const MutexLock lock(engine.mutex());
-  const absl::StatusOr<Script*> script = engine.Add(call.arguments[1], false);
-  if (!script.ok()) return FailScript(call, MessageOf(script.status()));
-  RunScript(call, engine, **script, *key_count);
+  call.gate.atomic_run().Run(call, [&] {
+    Engine& engine = NodeOf(call).scripts();
+    const MutexLock lock(engine.mutex());
+    ScriptHost host(call);
+    Script* script = AddScript(call, engine, host, 1, /*loaded=*/false);
+    if (script != nullptr) RunScript(call, engine, host, *script, *key_count);
+  });
 }
 
 void EvalSha(Call& call) {
   if (call.arguments[1].size() != sizeof(scripts::Sha1Hex)) return call.Fail(kNoSuchScript);
   const std::optional<size_t> key_count = KeyCount(call);
   if (!key_count) return;
-  Engine& engine = NodeOf(call).scripts();
-  const MutexLock lock(engine.mutex());
-  Script* script = engine.Find(call.arguments[1]);
-  if (script == nullptr) return call.Fail(kNoSuchScript);
-  RunScript(call, engine, *script, *key_count);
+  call.gate.atomic_run().Run(call, [&] {
+    Engine& engine = NodeOf(call).scripts();
+    const MutexLock lock(engine.mutex());
+    Script* script = engine.Find(call.arguments[1]);
+    if (script == nullptr) return call.Fail(kNoSuchScript);
+    ScriptHost host(call);
+    RunScript(call, engine, host, *script, *key_count);
+  });
 }
 
 void ScriptLoad(const Call& call) {
-  Engine& engine = NodeOf(call).scripts();
-  const MutexLock lock(engine.mutex());
-  const absl::StatusOr<Script*> script = engine.Add(call.arguments[2], true);
-  if (!script.ok()) return FailScript(call, MessageOf(script.status()));
-  call.reply.Bulk(scripts::ViewOf((*script)->sha));
+  // Compiling can take long too.
+  call.gate.atomic_run().Run(call, [&] {
+    Engine& engine = NodeOf(call).scripts();
+    const MutexLock lock(engine.mutex());
+    ScriptHost host(call);
+    const Script* script = AddScript(call, engine, host, 2, /*loaded=*/true);
+    if (script != nullptr) call.reply.Bulk(scripts::ViewOf(script->sha));
+  });
 }
 
 void ScriptExists(const Call& call) {
@@ -220,8 +265,12 @@ void ScriptFlush(const Call& call) {
 }
 
 void ScriptKill(const Call& call) {
-  const MutexLock wait_for_any_script(NodeOf(call).scripts().mutex());
-  call.Fail("NOTBUSY No scripts in execution right now.");
+  LongScript& script = call.core.long_script();
+  if (call.inside || !script.running()) {
+    return call.Fail("NOTBUSY No scripts in execution right now.");
+  }
+  script.Kill();
+  call.reply.Ok();
 }
 
 void ScriptDebug(const Call& call) {
@@ -233,7 +282,8 @@ constexpr auto kScriptSubcommands = std::to_array<Subcommand>({
     {"exists", 3, SIZE_MAX, ScriptExists, "sha1...: says which of the scripts are kept."},
     {"show", 3, 3, ScriptShow, "sha1: returns the script's text."},
     {"flush", 2, SIZE_MAX, ScriptFlush, "[SYNC|ASYNC]: forgets all scripts."},
-    {"kill", 2, 2, ScriptKill, "answers NOTBUSY, since lua-time-limit stops scripts."},
+    {"kill", 2, 2, ScriptKill, "ends the running script, and undoes its writes.",
+     Command::kWhileBusy},
     {"debug", 3, 3, ScriptDebug, "NO: does nothing, since there is no debugger."},
 });
 
@@ -252,10 +302,11 @@ constexpr auto kScriptCommands = std::to_array<Command>({
      "EVAL that may only read.", kEval},
     {"evalsha_ro", -3, kRead, kDeclared, EvalSha, "sha1 numkeys [key...] [argument...]",
      "EVALSHA that may only read.", kEval},
-    {"script", -2, kAlways, kNone, BySubcommand,
+    // It takes the stripes, so that it never waits for a script anywhere but in the gate.
+    {"script", -2, kAlways, kKeyspace, BySubcommand,
      "LOAD script|EXISTS sha1...|SHOW sha1|FLUSH [SYNC|ASYNC]|KILL|HELP",
-     "Keeps, finds or forgets scripts, on this node only.", kNoScript, Command::Group::kScripting,
-     kScriptSubcommands},
+     "Keeps, finds, forgets or ends scripts, on this node only.", kNoScript,
+     Command::Group::kScripting, kScriptSubcommands},
 });
 
 }  // namespace

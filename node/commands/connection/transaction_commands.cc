@@ -62,16 +62,17 @@ using enum Command::Flag;
 constexpr auto kTransactionCommands = std::to_array<Command>({
     {"multi", 1, kAlways, kNone, Begin, "",
      "Begins a transaction: the commands that follow are queued.",
-     kNoScript | kNoMulti | kNotQueued | kFast},
+     kNoScript | kNoMulti | kNotQueued | kFast | kWhileBusy},
     {"exec", 1, kAlways, kNone, Exec, "",
      "Runs the queued commands as one, or returns nil if a watched key has changed.",
-     kNoScript | kNotQueued},
+     kNoScript | kNotQueued | kWhileBusy},
     {"discard", 1, kAlways, kNone, Discard, "", "Drops the queued commands and the watches.",
-     kNoScript | kNotQueued | kFast},
+     kNoScript | kNotQueued | kFast | kWhileBusy},
     {"watch", -2, kAlways, kAll, Watch, "key...",
      "Makes the next EXEC run only if the keys stay as they are.",
      kNoScript | kNoMulti | kNotQueued | kFast},
-    {"unwatch", 1, kAlways, kNone, Unwatch, "", "Drops the watches.", kNoScript | kFast},
+    {"unwatch", 1, kAlways, kNone, Unwatch, "", "Drops the watches.",
+     kNoScript | kFast | kWhileBusy},
 });
 
 }  // namespace

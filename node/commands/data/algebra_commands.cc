@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <tuple>
+#include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
@@ -86,6 +87,20 @@ struct Algebra {
     return result;
   }
 
+  // The most that Run() can take.
+  size_t WorkingBytes(Operation operation) const {
+    // In the result and in a hash map, both of which grow by doubling.
+    constexpr size_t kMemberBytes = 96;
+    size_t all = 0;
+    size_t least = limit;
+    for (const Source& source : sources) {
+      all += source.size;
+      least = std::min(least, source.size);
+    }
+    if (operation == Operation::kIntersection) return least * kMemberBytes / 2;
+    return (operation == Operation::kUnion ? all : sources[0].size) * kMemberBytes;
+  }
+
   std::vector<Scored> Run(Operation operation, const KeyHasher& hasher) {
     if (operation != Operation::kDifference) std::ranges::stable_sort(sources, {}, &Source::size);
     if (operation == Operation::kUnion) return Unite(hasher);
@@ -157,11 +172,18 @@ bool ParseOptions(const Call& call, size_t first, Operation operation, Output ou
 
 void Finish(const Call& call, ValueType type, Operation operation, Output output,
             Algebra& algebra) {
+  // A source may be named many times.
+  const size_t bytes = std::min(algebra.WorkingBytes(operation), 3 * call.store().used_bytes());
+  if (!call.CheckNewBytes(bytes)) return;
   std::vector<Scored> result = algebra.Run(operation, call.store().hasher());
   if (output == Output::kCount) return call.reply.Count(result.size());
   if (output == Output::kStore) {
+    size_t packed_bytes = 0;
+    for (const Scored& one : result) packed_bytes += one.name.size() + 2 * sizeof one.score;
+    if (!call.CheckNewBytes(result.size() * sizeof(Scored) + packed_bytes)) return;
     std::string packed;
-    for (const auto [name, score] : result) {
+    packed.reserve(packed_bytes);
+    for (const auto [name, score] : std::exchange(result, {})) {
       type == ValueType::kSet ? PackItem(packed, name) : PackScored(packed, name, score);
     }
     return StoreResult(call, type, packed);

@@ -75,7 +75,9 @@ std::optional<uint64_t> OffsetAt(const Call& call, size_t index, int field_bits 
 }
 
 bool MayGrowTo(const Call& call, const Item& item, size_t bytes) {
-  return bytes <= item.string().size() || call.CheckValueSize(item.key().size() + bytes);
+  const size_t size = item.string().size();
+  return bytes <= size ||
+         (call.CheckValueSize(item.key().size() + bytes) && call.CheckNewBytes(bytes - size));
 }
 
 void GetBit(Call& call) {
@@ -256,7 +258,10 @@ void BitOp(Call& call) {
     if (!call.Expect(source, ValueType::kString)) return;
     size = std::max(size, source.string().size());
   }
-  if (!call.CheckValueSize(call.arguments[2].size() + size)) return;
+  if (!call.CheckValueSize(call.arguments[2].size() + size) ||
+      !call.CheckNewBytes(size + size * kCopiesOfAValue)) {
+    return;
+  }
   std::string result(size, is_not || is_and ? '\xff' : '\0');
   for (size_t i = 3; i < call.arguments.size(); ++i) {
     combine(result, call.Find(i, Lookup::kPeek).string());

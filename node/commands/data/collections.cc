@@ -72,7 +72,12 @@ bool CheckGrowth(const Call& call, const Item& item, ValueType type, std::string
 }
 
 void StoreResult(const Call& call, ValueType type, std::string_view members) {
-  if (!CheckGrowth(call, {}, type, members)) return;
+  const size_t count = CountMembers(type, members);
+  const size_t bytes = EstimateGrowth(type, count, members.size());
+  if (!CheckGrowth(call, {}, type, members) ||
+      !call.CheckNewBytes(bytes + members.size() * kCopiesOfAValue)) {
+    return;
+  }
   Item target = call.FindToWrite();
   if (!members.empty()) {
     call.transaction->PutCollection(target, type, members, kNoDeadline);
@@ -80,7 +85,7 @@ void StoreResult(const Call& call, ValueType type, std::string_view members) {
   } else if (target) {
     call.Delete(target);
   }
-  call.reply.Count(CountMembers(type, members));
+  call.reply.Count(count);
 }
 
 bool CheckMembersSize(const Call& call, std::span<const Member> members, Shown shown) {

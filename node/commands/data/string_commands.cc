@@ -191,6 +191,7 @@ void WriteAt(const Call& call, Item& item, uint64_t offset, std::string_view byt
                       "ERR string exceeds maximum allowed size (proto-max-bulk-len)"});
   }
   if (!call.CheckValueSize(item.key().size() + offset + bytes.size())) return;
+  if (offset > item.string().size() && !call.CheckNewBytes(offset - item.string().size())) return;
   const bool whole = !item && offset == 0;
   if (!item) call.transaction->PutString(item, whole ? bytes : "", kNoDeadline);
   if (!whole && !bytes.empty()) call.transaction->Patch(item, offset, bytes);

@@ -336,18 +336,25 @@ absl::Status Operations::Run(const v1::AtomicRequest& request, v1::AtomicRespons
   LAPSE_RETURN_IF_ERROR(MakePlan(operations, plan));
   LookAhead(operations, 0);
   lookahead_.Clear();  // It only prefetches.
-  ValueReply refusal(value_);
-  gate_.RunAtomicBatch(*session_, plan, refusal, [&](const Call& outer) {
+  v1::Value refusal_value;
+  ValueReply refusal(refusal_value);
+  const size_t reply_room = session_->reply_room;
+  const bool ran = gate_.RunAtomicBatch(*session_, plan, refusal, [&](const Call& outer) {
     outer_ = &outer;
     session_->reply_room -= operations.size() * kResultBytes;
     for (const v1::Operation& operation : operations) {
+      if (gate_.atomic_run().aborted()) break;
       v1::Result& result = *response.add_results();
       if (const absl::Status status = RunOne(operation, result); !status.ok()) {
         SetError(status, result);
       }
     }
-    outer_ = nullptr;
   });
+  outer_ = nullptr;
+  if (!ran) {
+    response.clear_results();
+    session_->reply_room = reply_room;
+  }
   return session_->parking ? absl::AbortedError("parked") : refusal.status();
 }
 

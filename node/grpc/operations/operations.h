@@ -41,6 +41,8 @@ class Operations {
     return CheckSize(response.ByteSizeLong());
   }
 
+  Gate& gate() { return gate_; }
+
  private:
   using OperationList = google::protobuf::RepeatedPtrField<v1::Operation>;
 

@@ -12,6 +12,16 @@ namespace {
 
 constexpr size_t kClientsPerMachine = 3;
 
+// Each command in ARGV follows the count of its words. It leaves a mark, since they may all fail.
+constexpr const char* kScript = R"(
+  redis.call('SET', 'mark', ARGV[1])
+  local at = 2
+  while ARGV[at] do
+    if ARGV[at] == 'doomed' then return ('x'):rep(1e15) end
+    redis.pcall(unpack(ARGV, at + 1, at + ARGV[at]))
+    at = at + ARGV[at] + 1
+  end)";
+
 Place PlaceOf(const Token& token) { return {token.epoch_id, token.sequence}; }
 
 }  // namespace
@@ -36,6 +46,7 @@ Words Clients::NextRequest(Machine& machine, Client& client) {
   const bool primary = machine.upstream() == nullptr;
   if (run_.OneIn(100)) return {run_.OneIn(4) ? "SAVE" : "BGSAVE"};
   if (primary && run_.OneIn(25)) return {"WAIT", "1", absl::StrCat(1 + run_.Below(40))};
+  if (primary && run_.OneIn(40)) return NextScript();
   const auto writes_snapshot = [](Machine& any) { return IsWritingSnapshot(any.node().store()); };
   if (primary && std::ranges::any_of(machines_, writes_snapshot) && !run_.OneIn(3)) {
     return AnyRename(run_.random());
@@ -56,6 +67,17 @@ Words Clients::NextRequest(Machine& machine, Client& client) {
   client.connection.RunInBatch({"LAPSE.AFTER", run_.OneIn(2) ? tokens_.rbegin()[age] : "NONE"});
   client.connection.RunInBatch({"LAPSE.STALENESS", run_.OneIn(2) ? limit : "NONE"});
   return AnyRead(run_.random());
+}
+
+Words Clients::NextScript() {
+  Words request{"EVAL", kScript, "0", absl::StrCat(run_.random().Next())};
+  for (uint64_t writes = 1 + run_.Below(6); writes > 0; --writes) {
+    const Words write = AnyWrite(run_.random(), bulky_);
+    request.push_back(absl::StrCat(write.size()));
+    request.insert(request.end(), write.begin(), write.end());
+  }
+  if (run_.OneIn(2)) request.emplace_back("doomed");
+  return request;
 }
 
 bool Clients::Resume(Machine& machine, Client& client) {
@@ -81,13 +103,17 @@ void Clients::Submit(Machine& machine, Client& client, Words request) {
   const std::string& name = machine.name();
   Session& session = client.connection.session();
   const Command& command = *AllCommands().Find(request[0]);
-  const bool writes = command.writes() || request[0] == "EXEC";
+  const bool writes = command.writes() || request[0] == "EXEC" || request[0] == "EVAL";
+  const bool doomed = request.back() == "doomed";
+  const Fingerprint before = doomed ? FingerprintOf(machine.node().store()) : Fingerprint();
   const std::string reply = client.connection.RunInBatch(request);
   run_.Trace(name, request[0], " at ", machine.place().sequence, ": ", reply.substr(0, 100));
   machine.Check();
   if (session.parking) {
     run_.Count(name, writes ? "write parked" : "read parked");
     client.parked = std::move(request);
+  } else if (doomed) {
+    JudgeUndone(machine, before, reply);
   } else if (request[0] == "WAIT") {
     JudgeWait(machine, client, reply);
   } else if (writes && session.barrier.written_sequence != 0) {
@@ -101,6 +127,13 @@ void Clients::Submit(Machine& machine, Client& client, Words request) {
   } else if (command.keys != Command::Keys::kNone) {
     JudgeRead(machine, client, reply);
   }
+}
+
+// Keys may have been evicted before it began. The chronicle holds every other node to this one.
+void Clients::JudgeUndone(Machine& machine, const Fingerprint& before, const std::string& reply) {
+  if (reply.starts_with("-ERR Script stopped")) run_.Count(machine.name(), "script undone");
+  run_.Require(std::ranges::includes(before, FingerprintOf(machine.node().store())),
+               "Whole:", machine.name(), " keeps a part of a script that it answered with ", reply);
 }
 
 void Clients::JudgeRead(Machine& machine, Client& client, const std::string& reply) {

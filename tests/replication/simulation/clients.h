@@ -24,6 +24,9 @@ class Clients {
   // False if it had nothing to wait for.
   bool Resume(Machine& machine, Client& client);
   void Submit(Machine& machine, Client& client, Words request);
+  // Some writes as one script, which may be doomed to run out of memory after them.
+  Words NextScript();
+  void JudgeUndone(Machine& machine, const Fingerprint& before, const std::string& reply);
   void JudgeRead(Machine& machine, Client& client, const std::string& reply);
   void JudgeWait(Machine& machine, Client& client, const std::string& reply);
   void JudgeLost(Machine& machine, const Client& client, const Token& token);

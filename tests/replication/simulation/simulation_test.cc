@@ -29,7 +29,7 @@ constexpr uint64_t kSlowdown = 1;
 // clang-format off
 constexpr std::array kReplicationEvents{
     "write acknowledged", "reply held for the log", "write refused by a failing log",
-    "write parked", "read parked", "token met", "staleness limit met", "WAIT confirmed",
+    "script undone", "write parked", "read parked", "token met", "staleness limit met", "WAIT confirmed",
     "LOST", "STALE", "BEHIND", "LOADING", "expiry", "eviction", "apply delay", "step while paused",
     "cut link", "resume", "full sync", "interrupted full sync", "fell behind the backlog", "chain",
     "cycle found", "wipe refused", "kill", "power loss", "unsynced writes lost", "failed start",
@@ -43,7 +43,7 @@ constexpr std::array kFailoverEvents{
     "planned switch", "forced election", "election of the longest log", "write acknowledged",
     "write confirmed by every replica", "write parked", "synchronous write",
     "write held for a slow replica", "read held for a replica", "request left unanswered",
-    "READONLY", "MASTERDOWN",
+    "READONLY", "MASTERDOWN", "script undone", "whole script seen",
     "read on a primary", "read with a token", "read with a staleness limit",
     "write lost within the bound", "write lost with an excuse", "acknowledged write set aside",
     "replica listed", "replica taken off the list", "election waits for a listed node",

@@ -187,6 +187,17 @@ def test_a_script_that_outlasts_the_lease_deposes_no_one(cluster):
     assert node.election().epoch_number == 1
 
 
+def test_a_busy_primary_undoes_its_script_to_hand_over(cluster, stack):
+    old, new = cluster.begin("--lua-time-limit", 100, size=2).nodes
+    script = "redis.call('SET', 'half', 1) while true do end"
+    Talk(stack, old.port).send(["EVAL", script, 0])
+    wait_until(lambda: "past lua-time-limit" in old.output(), "the script had written")
+    assert old.leads()
+    new.promote()
+    assert (cluster.settle(), new.cause()) == (new, "PLANNED")
+    assert new.run("EXISTS", "half") == old.run("EXISTS", "half") == 0
+
+
 def test_without_a_primary_clients_are_told_why(cluster, stack, primary):
     node = cluster.add()
     node.await_report("obstacle", "waiting a moment for other nodes")

@@ -34,8 +34,6 @@ return pcall(cjson.decode, '[' .. ('[],'):rep(5e5) .. '1]')
 local t = {} for i = 1, 15 do t = {t, t, t, t, t, t, t, t} end return cmsgpack.pack(t)
 local s = ('x'):rep(1e6) return struct.pack(('s'):rep(9), s, s, s, s, s, s, s, s, s)
 return ('x'):rep(1e5):gsub('.', ('y'):rep(1e5))
-local s = ('x'):rep(1e6) while true do redis.call('set', 'k', s) end
-for i = 1, 100 do redis.call('setrange', 'k' .. i, 4e6, 'x') end
 redis.call('sadd', 'set', 'member') return #redis.call('srandmember', 'set', -1e6)
 """
 
@@ -99,14 +97,6 @@ def test_its_notifications_do_not_pile_up(lapse, primary):
     for key_bytes, reads in (1_000_000, 500), (1000, 500_000):
         assert lapse.eval(script, key_bytes, reads) == b"$-1\r\n"
     assert primary.peak_resident_bytes() < 150_000_000
-
-
-def test_a_stopped_script_keeps_and_replicates_its_writes(lapse, primary, replica):
-    lapse("CONFIG", "SET", "lua-time-limit", 500)
-    error = lapse.eval("redis.call('set', 'begun', 1) while true do end")
-    assert b"Its writes so far are kept" in error
-    replica.catch_up(primary)
-    assert replica.run("GET", "begun") == b"1"
 
 
 def test_deep_nesting_meets_a_stated_limit(lapse):

@@ -120,6 +120,7 @@ enum class ErrorReason : uint8_t {
   kStale,
   kBehind,
   kLost,
+  kBusy,
 };
 ErrorReason ReasonOf(const absl::Status& status);
 

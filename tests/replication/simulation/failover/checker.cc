@@ -6,6 +6,8 @@
 #include <utility>
 
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "common/text.h"
 
 namespace lapse::simulation {
 namespace {
@@ -25,6 +27,7 @@ constexpr const char* kLoss = "Loss:";
 constexpr const char* kSilentLoss = "No silent loss:";
 constexpr const char* kOneWriter = "One writer:";
 constexpr const char* kFreshReads = "Fresh reads:";
+constexpr const char* kWhole = "Whole:";
 
 bool HasKey(const std::vector<bool>& keys, size_t number) {
   return number < keys.size() && keys[number];
@@ -33,6 +36,25 @@ bool HasKey(const std::vector<bool>& keys, size_t number) {
 }  // namespace
 
 std::string Checker::KeyOf(size_t write) { return absl::StrCat("<", write, ">"); }
+
+std::string Checker::FirstKeyOf(size_t write) {
+  return write % 16 == 5 ? absl::StrCat("<", write, "+first>") : "";
+}
+
+Checker::Keys Checker::ParseWholeKeys(const std::string& node, std::string_view text) {
+  Keys keys = ParseKeys(text);
+  std::vector<int> parts(keys.size());
+  for (const absl::string_view key : absl::StrSplit(ToAbsl(text), '<')) {
+    size_t number = 0;
+    if (std::from_chars(key.begin(), key.end(), number).ec == std::errc()) ++parts.at(number);
+  }
+  for (size_t number = 0; number < keys.size(); ++number) {
+    if (!keys[number] || FirstKeyOf(number).empty()) continue;
+    run_.Count(node, "whole script seen");
+    run_.Require(parts[number] == 2, kWhole, node, " has half of the script ", KeyOf(number));
+  }
+  return keys;
+}
 
 Checker::Keys Checker::ParseKeys(std::string_view text) const {
   Keys keys(writes_.size());
@@ -126,7 +148,7 @@ void Checker::OnPrimaryKeys(const std::string& node, uint64_t epoch_number, std:
                epoch_number, was_elected ? " after a later one" : " unelected");
   if (!run_.failure().empty()) return;
 
-  const Keys present = ParseKeys(keys);
+  const Keys present = ParseWholeKeys(node, keys);
   std::vector<size_t> lost;
   for (size_t number = 0; number < writes_.size(); ++number) {
     Write& write = writes_[number];
@@ -154,7 +176,7 @@ void Checker::OnPrimaryKeys(const std::string& node, uint64_t epoch_number, std:
 }
 
 void Checker::OnReplicaKeys(const std::string& node, std::string_view keys) {
-  const Keys present = ParseKeys(keys);
+  const Keys present = ParseWholeKeys(node, keys);
   for (size_t number = 0; number < writes_.size(); ++number) {
     if (present[number]) writes_[number].holders.insert(node);
   }
@@ -289,7 +311,7 @@ void Checker::OnDataLost(const std::string& node, bool files) {
 }
 
 void Checker::OnKeysKept(const std::string& node, std::string_view keys) {
-  const Keys& kept = harms_.at(node).kept = ParseKeys(keys);
+  const Keys& kept = harms_.at(node).kept = ParseWholeKeys(node, keys);
   for (size_t number = 0; number < writes_.size(); ++number) {
     if (!kept[number]) writes_[number].holders.erase(node);
   }

@@ -17,9 +17,9 @@
 
 namespace lapse::simulation {
 
-// Holds a cluster to the guarantees Loss, No silent loss, One writer and Fresh reads. It is told
-// what clients and an operator saw, and which faults were injected. It never looks into a node, and
-// knows no rule of elections, so it shares no mistake with them.
+// Holds a cluster to the guarantees Loss, No silent loss, One writer, Fresh reads and Whole. It is
+// told what clients and an operator saw, and which faults were injected. It never looks into a
+// node, and knows no rule of elections, so it shares no mistake with them.
 //
 // Each write sets a key of its own, and is known by its number. Nodes are known by their names.
 class Checker {
@@ -46,6 +46,8 @@ class Checker {
   Checker(Run& run, const Settings& settings) : run_(run), settings_(settings) {}
 
   static std::string KeyOf(size_t write);
+  // Some writes are scripts, which set this key first. Empty for the others.
+  static std::string FirstKeyOf(size_t write);
   size_t writes() const { return writes_.size(); }
   // Null unless the write was acknowledged.
   std::optional<Token> TokenOf(size_t write) const { return writes_[write].token; }
@@ -122,6 +124,8 @@ class Checker {
   };
 
   Keys ParseKeys(std::string_view text) const;
+  // The same for a reply to KEYS, which must show no script in part.
+  Keys ParseWholeKeys(const std::string& node, std::string_view text);
   bool AreHarmed(const Names& nodes) const;
   bool IsGoneFrom(const std::string& node, size_t number) const;
   // Whether it was in no in-sync copy at one of the elections since the last primary's.

@@ -28,6 +28,16 @@ void ClientConnection::SendWrite() {
   }
   write_ = checker_.OnWriteSent();
   request_ = {"SET", Checker::KeyOf(write_), "value"};
+  if (const std::string first = Checker::FirstKeyOf(write_); !first.empty()) {
+    // One in three runs out of memory between its writes.
+    request_ = {"EVAL",
+                "redis.call('SET', KEYS[1], 1) string.rep('x', ARGV[1]) "
+                "return redis.call('SET', KEYS[2], 'value')",
+                "2",
+                first,
+                Checker::KeyOf(write_),
+                write_ % 3 == 0 ? "1e15" : "1"};
+  }
 }
 
 void ClientConnection::SendRead() {
@@ -103,7 +113,9 @@ void ClientConnection::OnReply(const Words& request, const std::string& reply) {
     run_.Count(name_, "READONLY");
   } else if (reply.starts_with("-MASTERDOWN")) {
     run_.Count(name_, "MASTERDOWN");
-  } else if (request[0] == "SET" && reply == "+OK") {
+  } else if (reply.starts_with("-ERR Script stopped")) {
+    run_.Count(name_, "script undone");
+  } else if ((request[0] == "SET" || request[0] == "EVAL") && reply == "+OK") {
     checker_.OnAcknowledged(name_, write_, client_.session().last_write);
     if (run_.OneIn(10)) request_ = {"WAIT", absl::StrCat(replicas_), "300"};
   } else if (request[0] == "WAIT" && reply == absl::StrCat(":", replicas_)) {
