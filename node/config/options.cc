@@ -55,6 +55,12 @@ int64_t Options::script_cache_bytes() const {
       std::clamp(machine_memory_bytes / 160, int64_t{1} << 20, int64_t{64} << 20));
 }
 
+int64_t Options::log_memory_bytes() const {
+  constexpr int64_t kLeastBytes = int64_t{4} << 20;
+  const int64_t data_bytes = max_memory_bytes() > 0 ? max_memory_bytes() : machine_memory_bytes;
+  return std::max(std::min(data_bytes / 16, machine_memory_bytes / 32), kLeastBytes);
+}
+
 std::string PathFrom(const std::string& dir, const std::string& path) {
   return dir == "." ? path : (std::filesystem::path(dir) / path).native();
 }

@@ -197,6 +197,8 @@ struct Options {
   int64_t transaction_bytes() const;
   int64_t script_memory_bytes() const;
   int64_t script_cache_bytes() const;
+  // The most log that a node keeps under `appendonly no`, which it keeps in memory.
+  int64_t log_memory_bytes() const;
   bool uses_etcd() const { return !etcd_endpoints.empty(); }
   // The host under which it registers in etcd. Empty if the options name none.
   std::string cluster_host() const;

@@ -98,6 +98,7 @@ void Core::Apply(const Options& options) {
   compactor_.Configure({options.compaction_percent, options.compaction_min_bytes});
   log().set_fsync_policy(options.append_fsync);
   log().set_backlog_bytes(options.backlog_bytes);
+  log().set_memory_limit_bytes(options.log_memory_bytes());
   applier_.faults().SetDelay(absl::Milliseconds(options.replica_apply_delay_ms));
   applier_.relay().set_limit_bytes(options.relayed_message_bytes);
   pacing_.Configure(options);

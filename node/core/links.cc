@@ -81,10 +81,8 @@ bool Links::HasConfirmed(uint64_t node_id, uint64_t sequence) {
 bool Links::HasGoodReplicas(size_t count, absl::Duration max_lag) {
   if (good_replicas_.load(std::memory_order_relaxed) >= count) return true;
   const MutexLock lock(mutex_);
-  good_replicas_ = std::ranges::count_if(replicas_, [max_lag](const auto& entry) {
-    const Sender::Progress progress = entry.first->progress();
-    return !progress.loading && std::max(progress.lag, progress.silence) <= max_lag;
-  });
+  good_replicas_ = std::ranges::count_if(
+      replicas_, [max_lag](const auto& entry) { return entry.first->KeepsUp(max_lag); });
   return good_replicas_ >= count;
 }
 

@@ -68,12 +68,16 @@ void WriteAdmission::NoteLease() {
 void WriteAdmission::SetStoreMode() {
   if (paused_until_ <= clock_.Monotonic()) paused_until_.reset();
   NoteLease();
-  const bool may_append = started() && !is_replica_ && !journal_.log().failing() &&
-                          !paused_until_ && !holds_writes_ && !lacks_lease_;
+  const Log& log = journal_.log();
+  const bool leads = started() && !is_replica_ && !paused_until_ && !holds_writes_ && !lacks_lease_;
+  const bool failing = log.failing();
+  const bool may_append = leads && !failing;
+  const bool takes_flush = leads && failing && log.throttle().full();
+  const bool same_flush = takes_flush_.exchange(takes_flush) == takes_flush;
   DuePolicy policy = may_append ? DuePolicy::kExpire : DuePolicy::kHide;
   if (is_replica_) policy = replica_policy_;
   Store& store = journal_.store();
-  if (store.HasMode(policy, may_append)) return;
+  if (store.HasMode(policy, may_append) && same_flush) return;
   store.SetMode(policy, may_append);
   journal_.log().signals().SignalAll();
   on_new_mode_();

@@ -51,6 +51,10 @@ class WriteAdmission {
   // Ends both.
   void ReleaseWrites();
 
+  // Whether a full disk alone keeps the store from taking writes. A flush may then be appended,
+  // since it is the way out. It holds while a stripe is held.
+  bool takes_flush() const { return takes_flush_; }
+
   // Catches up with a log that has failed or healed, with the end of a pause, and with the lease.
   void Refresh();
   // Call it before each batch of work, so that a node that has just woken up acts as no primary.
@@ -104,6 +108,7 @@ class WriteAdmission {
   std::atomic<bool> started_ = false;
   std::atomic<bool> is_replica_ = false;
   std::atomic<bool> holds_writes_ = false;
+  std::atomic<bool> takes_flush_ = false;
   std::atomic<bool> lacks_lease_ = false;
   std::atomic<bool> has_led_ = false;  // It has held the lease since it was last promoted.
 };

@@ -17,6 +17,13 @@ constexpr TypedError kLoading{v1::ERROR_REASON_LOADING,
 constexpr TypedError kNoReplicas{v1::ERROR_REASON_NO_REPLICAS,
                                  "NOREPLICAS Not enough good replicas to write."};
 
+constexpr TypedError kDiskFull{v1::ERROR_REASON_LOG_FAILING,
+                               "MISCONF The disk is too full for this write and the next snapshot. "
+                               "Delete keys, or make room in dir."};
+constexpr TypedError kDiskExhausted{
+    v1::ERROR_REASON_LOG_FAILING,
+    "MISCONF The disk is too full to log this write. Make room in dir, or send FLUSHALL."};
+
 bool IsFenced(const Core& core) {
   return core.admission().lacks_lease() && !core.admission().holds_writes();
 }
@@ -41,10 +48,20 @@ bool DenyWhileLogFails(const Call& call) {
                                                   call.core.log().error().message())});
 }
 
+bool IsFlush(const Command& command) {
+  return command.name == "flushall" || command.name == "flushdb";
+}
+
+bool IsWayOutOfFullDisk(const Call& call) {
+  return call.core.admission().takes_flush() && IsFlush(call.command) && !call.inside;
+}
+
 bool AdmitWrite(const Call& call) {
   if (IsFenced(call.core)) return DenyAndRedirect(call, kNoLease);
-  if (call.core.log().failing()) return DenyWhileLogFails(call);
-  if (call.transaction != nullptr && ParkIfPaused(call)) return false;
+  if (!IsWayOutOfFullDisk(call)) {
+    if (call.core.log().failing()) return DenyWhileLogFails(call);
+    if (call.transaction != nullptr && ParkIfPaused(call)) return false;
+  }
   if (!call.core.admission().HasEnoughReplicas()) return call.Deny(kNoReplicas);
   if (call.command.access != Command::Access::kGrow) return true;
   if (!call.has_room) return call.Deny(kOutOfMemory);
@@ -62,7 +79,7 @@ bool AdmitFirstWrite(const Call& outer, const Call& call) {
     return call.Deny(kReadOnly);
   }
   if (!may_append) return DenyWhileLogFails(call);
-  return AdmitWrite(call);
+  return AdmitWrite(call) && AdmitToLog(call, GrowthOf(call.arguments));
 }
 
 }  // namespace
@@ -90,6 +107,23 @@ bool Admit(const Call& call) {
     return DenyAndRedirect(call, kMasterDown);
   }
   return MeetsReadBound(call);
+}
+
+bool AdmitToLog(const Call& call, size_t bytes) {
+  Throttle& throttle = call.core.log().throttle();
+  // Admit() has judged what may run while the log fails.
+  if (throttle.ample() || call.core.is_replica() || call.core.log().failing()) return true;
+  const Command& command = call.command;
+  // A script is judged again at its first write, if it makes one.
+  const bool adds_data = command.access == Command::Access::kGrow || !command.writes();
+  const Throttle::Verdict verdict = throttle.Judge(bytes, adds_data);
+  if (verdict == Throttle::Verdict::kGo) return true;
+  if (verdict == Throttle::Verdict::kWait) {
+    if (!call.Wait(WaitReason::kPause)) return true;  // Nothing waits inside a script.
+    call.session.parking->endless = true;
+    return false;
+  }
+  return !command.writes() || IsFlush(command) || call.Deny(adds_data ? kDiskFull : kDiskExhausted);
 }
 
 bool AdmitInside(const Call& outer, const Call& call) {

@@ -148,6 +148,10 @@ template <typename Growth, typename Lock, typename Work>
     Transaction transaction = lock();
     call.transaction = &transaction;
     if (Yields(call) || !(IsPlainRead(call) || Admit(call))) return false;
+    if ((call.writing || may_write) && !core_.log().throttle().ample() &&
+        !AdmitToLog(call, GrowthOf(growth))) {
+      return false;
+    }
     try {
       if (!call.PrepareToAllocate(growth_bytes * kCopiesOfAValue) || !work()) return false;
       if (transaction.allows_undo()) transaction.EndGroup();

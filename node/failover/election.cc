@@ -146,10 +146,11 @@ class Count {
   }
 
   // All else being equal the last primary stays, so that clients need not move.
-  using Rank = std::tuple<std::tuple<bool, uint64_t, uint64_t>, bool, int64_t, bool>;
+  using Rank = std::tuple<std::tuple<bool, uint64_t, uint64_t>, bool, bool, int64_t, bool>;
   Rank RankOf(const Roster::Member& member) const {
     return {HistoryOf(member), std::ranges::count(in_sync_, &member) > 0,
-            -int64_t{member.member().priority()}, member.address() == roster_.last_winner()};
+            !member.registration.disk_full(), -int64_t{member.member().priority()},
+            member.address() == roster_.last_winner()};
   }
 
   bool IsStranger(const Roster::Member& member) const {
@@ -215,6 +216,9 @@ class Count {
     const Roster::Member& best = *eligible[0];
     const Roster::Member& next = *eligible[1];
     if (HistoryOf(best) != HistoryOf(next)) return ", and this node had the most history";
+    if (next.registration.disk_full() && !best.registration.disk_full()) {
+      return ", and this node had room on its disk";
+    }
     return absl::StrCat(", and this node was level with ", next.address(),
                         best.member().priority() < next.member().priority()
                             ? " but first by replica-priority"

@@ -238,6 +238,7 @@ v1::Registration Elector::Describe() const {
   registration.set_loading(!core_.started() ||
                            (candidate && (core_.loading() || stuck || too_new)));
   registration.set_wish(status_.wish());
+  registration.set_disk_full(core_.log().throttle().full());
   if (candidate && closed_stream && !bound) *registration.mutable_ballot() = MakeBallot();
   return registration;
 }

@@ -35,7 +35,7 @@ bool InSyncList::HasHeir(const Roster& roster) const {
   return std::ranges::any_of(journal_.in_sync().CompleteCopies(), [&](InSyncSet::Copy copy) {
     const Roster::Member* member = roster.WithId(copy.node_id);
     return member != nullptr && member->member().priority() > 0 &&
-           std::ranges::count(listed, copy.node_id) > 0;
+           !member->registration.disk_full() && std::ranges::count(listed, copy.node_id) > 0;
   });
 }
 

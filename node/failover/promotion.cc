@@ -21,6 +21,7 @@ absl::Status CheckPromotable(Core& core, const ElectionStatus& status, bool forc
   if (core.log().failing()) {
     return refuse(absl::StrCat("it cannot write its log: ", core.log().error().message()));
   }
+  if (core.log().throttle().full() && !force) return refuse("it has a full disk");
   const v1::Failover cluster = status.Read();
   if (!cluster.etcd_error().empty()) return absl::UnavailableError(cluster.etcd_error());
   if (cluster.primary_address().empty()) {

@@ -225,7 +225,11 @@ void AddResources(Node& node, Families& out) {
   out.Gauge("memory_resident_bytes", "The resident memory of the process.").With(ResidentBytes());
   out.Gauge("log_size_bytes", "The size of the log and its snapshot.")
       .With(node.journal().snapshot_bytes() + log.files().end().byte - start_byte);
-  out.Gauge("log_writable", "Whether the log can be written and synced.").With(!log.failing());
+  out.Gauge("log_writable",
+            "Whether the log can be written and synced, and has room for more data.")
+      .With(!log.failing() && !log.throttle().full());
+  out.Counter("log_write_waits_total", "Times that a write waited for room in the log.")
+      .With(log.throttle().waits());
   out.Distribution("log_fsync_seconds", "How long each sync of the log took.",
                    log.fsync_durations(), 1e-4, 10);
 }

@@ -135,14 +135,14 @@ class UpstreamLink::Attempt {
       if (absl::Status status = hold ? absl::OkStatus() : Receive(response); !status.ok()) {
         return status;
       }
-      if (response.wants_receipt() && !hold) SendReceipt(stream);
       if (!prober.joinable()) {
         prober = StartSteps("probe", node_.applier().lag().probe_wakeup(),
                             [&] { return Probe(stream); });
       }
       if (hold) {
-        LAPSE_RETURN_IF_ERROR(ReceiveOnceResumed(response, stop));
+        LAPSE_RETURN_IF_ERROR(ReceiveAfterWait(response, stop));
       }
+      if (response.wants_receipt()) SendReceipt(stream);
       if (was_loading && !node_.loading()) {
         spdlog::info("The full sync is loaded, at sequence {}", node_.applied_sequence());
       }
@@ -170,10 +170,16 @@ class UpstreamLink::Attempt {
     return stream.Write(request);
   }
 
-  absl::Status ReceiveOnceResumed(const v1::FollowResponse& response, const std::stop_token& stop) {
-    node_.links().OnUpstreamDown("a full sync waits until this replica is resumed");
-    while (receiver_.MustWait(response)) {
+  absl::Status ReceiveAfterWait(const v1::FollowResponse& response, const std::stop_token& stop) {
+    WaitSignals::Listener listener(node_.log().signals(), [this] { link_.wakeup_.Notify(); });
+    while (true) {
+      listener.Arm(WaitReason::kPause);
+      if (!node_.journal().durable()) listener.Arm(WaitReason::kPosition);
+      if (!receiver_.MustWait(response)) break;
       if (stop.stop_requested()) return absl::CancelledError("stopping");
+      if (receiver_.WaitsForResume(response)) {
+        node_.links().OnUpstreamDown("a full sync waits until this replica is resumed");
+      }
       Heard();
       link_.wakeup_.Wait(kProbeInterval);
     }

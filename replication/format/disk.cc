@@ -3,8 +3,10 @@
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <cstdio>
 #include <cstdlib>
 #include <filesystem>
@@ -59,6 +61,11 @@ class PosixFile final : public File {
     return SystemError("truncate", path_);
   }
 
+  absl::Status Allocate(uint64_t size) override {
+    errno = posix_fallocate(descriptor_.get(), 0, static_cast<off_t>(size));
+    return errno == 0 ? absl::OkStatus() : SystemError("allocate", path_);
+  }
+
   absl::Status Sync() override {
     return fdatasync(descriptor_.get()) == 0 ? absl::OkStatus() : SystemError("sync", path_);
   }
@@ -109,10 +116,10 @@ class PosixDisk final : public Disk {
   }
 
   absl::StatusOr<std::unique_ptr<File>> CreateUnnamed() override {
-    std::string path = PathOf("lapse-backlog-XXXXXX");
+    std::string path = PathOf("lapse-spool-XXXXXX");
     Descriptor file(mkostemp(path.data(), O_CLOEXEC));
     if (!file || unlink(path.c_str()) != 0) return SystemError("create a file in", path_);
-    return std::make_unique<PosixFile>(std::move(file), "the backlog in " + path_);
+    return std::make_unique<PosixFile>(std::move(file), "a temporary file in " + path_);
   }
 
   absl::StatusOr<std::vector<std::string>> List() override {
@@ -138,6 +145,13 @@ class PosixDisk final : public Disk {
 
   absl::Status Sync() override {
     return fsync(directory_.get()) == 0 ? absl::OkStatus() : SystemError("sync", path_);
+  }
+
+  std::optional<uint64_t> FreeBytes() const override {
+    struct statvfs facts{};
+    // Some filesystems, such as ramfs, have no size.
+    if (fstatvfs(directory_.get(), &facts) != 0 || facts.f_blocks == 0) return std::nullopt;
+    return uint64_t{facts.f_bavail} * facts.f_frsize;
   }
 
  private:

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -24,6 +25,8 @@ class File {
   // After a failure, any part of `bytes` may have been written.
   virtual absl::Status WriteAt(uint64_t offset, std::string_view bytes) = 0;
   virtual absl::Status Truncate(uint64_t size) = 0;
+  // Lengthens the file to `size`, and takes that room from the disk now.
+  virtual absl::Status Allocate(uint64_t size) = 0;
   virtual absl::Status Sync() = 0;
   // It differs after the machine has restarted, and for a copy of the file.
   virtual absl::StatusOr<std::string> Incarnation() const = 0;
@@ -50,6 +53,8 @@ class Disk {
   virtual absl::Status Remove(const std::string& name) = 0;
   // Makes the names durable.
   virtual absl::Status Sync() = 0;
+  // Empty if the disk does not say.
+  virtual std::optional<uint64_t> FreeBytes() const { return std::nullopt; }
 };
 
 // Fails if `path` is not a directory.

@@ -95,6 +95,16 @@ bool HasOwnIncarnation(Disk& disk, const v1::Manifest& manifest) {
   return !noted.empty() && file.ok() && (*file)->Incarnation().value_or("") == noted;
 }
 
+uint64_t DataFileBytes(Disk& disk) {
+  uint64_t bytes = 0;
+  for (const std::string& name : disk.List().value_or(std::vector<std::string>())) {
+    if (!IsDataFile(name)) continue;
+    const auto file = disk.Open(name, Disk::Mode::kRead);
+    if (file.ok()) bytes += (*file)->Size().value_or(0);
+  }
+  return bytes;
+}
+
 absl::Status RemoveUnlistedFiles(Disk& disk, const v1::Manifest& manifest) {
   LAPSE_ASSIGN_OR_RETURN(std::vector<std::string> names, disk.List());
   std::erase(names, SnapshotFileName(manifest.snapshot_number()));

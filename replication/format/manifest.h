@@ -35,6 +35,9 @@ absl::Status WriteManifestWithIncarnation(Disk& disk, v1::Manifest manifest);
 // Whether `manifest`, as read from `disk`, has the incarnation of its own file.
 bool HasOwnIncarnation(Disk& disk, const v1::Manifest& manifest);
 
+// The size of all logs and snapshots, whether or not a manifest names them.
+uint64_t DataFileBytes(Disk& disk);
+
 // Removes the logs and snapshots that `manifest` does not name.
 absl::Status RemoveUnlistedFiles(Disk& disk, const v1::Manifest& manifest);
 

@@ -24,7 +24,7 @@ absl::StatusOr<Compaction> BeginCompaction(Journal& journal) {
   LAPSE_ASSIGN_OR_RETURN(
       FrameFileWriter file,
       FrameFileWriter::Create(journal.disk(), SnapshotFileName(number), "snapshot"));
-  return Compaction{std::move(file), number, journal.full_syncs_begun(), std::move(fresh_log)};
+  return Compaction{std::move(file), number, journal.full_syncs_begun(), 0, std::move(fresh_log)};
 }
 
 absl::Status FinishCompaction(Journal& journal, Compaction& compaction, uint64_t first_sequence) {
@@ -47,6 +47,8 @@ absl::Status FinishCompaction(Journal& journal, Compaction& compaction, uint64_t
 
   v1::Manifest manifest = files.manifest();
   manifest.set_snapshot_number(compaction.number);
+  manifest.set_snapshot_memory_bytes(static_cast<uint64_t>(compaction.memory_bytes));
+  journal.snapshot_size().Learn(compaction.file.size(), manifest.snapshot_memory_bytes());
   if (compaction.fresh_log) {
     manifest.clear_log_files();
     *manifest.add_log_files() = *compaction.fresh_log;

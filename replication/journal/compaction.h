@@ -12,6 +12,8 @@ struct Compaction {
   FrameFileWriter file;  // The caller writes the snapshot into it.
   uint64_t number = 0;
   uint64_t full_syncs_begun = 0;  // If the journal's count differs, the data was replaced.
+  // The memory that the data took, as a mean over the hashes that are written.
+  double memory_bytes = 0;
   // After a failed sync: a log file that replaces all the others.
   std::optional<v1::LogFile> fresh_log;
 };

@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "common/check.h"
@@ -20,11 +21,9 @@ constexpr size_t kSliceBytes = size_t{256} << 10;
 
 absl::Duration Compactor::RunSlice() {
   if (!compaction_) {
-    const absl::Status tidied = Tidy();
-    if (std::exchange(tidy_error_, tidied).ok() && !tidied.ok()) {
-      spdlog::warn("Cannot tidy the log's files: {}", MessageOf(tidied));
-    }
-    if (!IsDue()) return kCheckInterval;
+    // One failure may be chance, and writers wait for the next try.
+    const bool may_compact = backoff_ <= kShortestBackoff || clock_.Monotonic() >= idle_until_;
+    if (!IsDue(room_.Tidy(may_compact))) return kCheckInterval;
     if (const absl::Status begun = Begin(); !begun.ok()) End(begun);
     return absl::ZeroDuration();
   }
@@ -33,32 +32,29 @@ absl::Duration Compactor::RunSlice() {
   return absl::ZeroDuration();
 }
 
-absl::Status Compactor::Tidy() {
-  DataFiles& files = journal_.data_files();
-  const MutexLock lock(files.mutex());
-  if (!journal_.durable() || !journal_.whole() || journal_.log().failing()) return absl::OkStatus();
-  return files.Tidy();
-}
-
-bool Compactor::IsDue() const {
+bool Compactor::IsDue(bool disk_is_tight) const {
   MutexLock lock(mutex_);
   const Settings settings = settings_;
   const bool requested = state_.requested;
   lock.unlock();
   const Log& log = journal_.log();
-  if (!requested && (clock_.Monotonic() < idle_until_ || !journal_.durable() || !journal_.whole() ||
-                     applied_.loading())) {
+  const bool rests =
+      clock_.Monotonic() < idle_until_ && (!disk_is_tight || backoff_ > absl::ZeroDuration());
+  if (!requested && (rests || !journal_.durable() || !journal_.whole() || applied_.loading())) {
     return false;
   }
   if (requested || log.sync_failed()) return true;
-  if (settings.percent == 0 || log.failing()) return false;
+  if (log.failing()) return false;
+  if (disk_is_tight) return true;
+  if (settings.percent == 0) return false;
   // What a replica has yet to apply cannot be dropped, and so does not count.
   const uint64_t end = applied_.sendable_end().byte;
   const uint64_t from = std::min(journal_.data_files().replay_from_byte(), end);
   const auto file_bytes = static_cast<double>(journal_.data_files().snapshot_bytes() + end - from);
-  const auto data_bytes = static_cast<double>(journal_.store().used_bytes());
-  return file_bytes >
-         std::max<double>(settings.min_bytes, data_bytes * (100 + settings.percent) / 100);
+  const auto data_bytes = static_cast<double>(journal_.EstimateSnapshot());
+  // With no new log it could gain nothing, whatever the estimate says.
+  return end > from && file_bytes > std::max<double>(settings.min_bytes,
+                                                     data_bytes * (100 + settings.percent) / 100);
 }
 
 absl::Status Compactor::Begin() {
@@ -73,19 +69,28 @@ absl::Status Compactor::Begin() {
       applied_.applied_sequence() < journal_.log().last_sequence()) {
     return absl::UnavailableError("the log must first be applied");
   }
+  room_.PrepareCompaction();
   LAPSE_ASSIGN_OR_RETURN(compaction_, BeginCompaction(journal_));
   writer_ = std::make_unique<SnapshotWriter>(applied_);
   first_sequence_.reset();
+  written_hash_ = 0;
   return absl::OkStatus();
 }
 
 absl::StatusOr<bool> Compactor::Continue() {
   frames_.Clear();
   while (!writer_->done() && frames_.size() < kSliceBytes) {
+    const size_t offset = frames_.size();
+    const auto memory_bytes = static_cast<double>(journal_.store().used_bytes());
     writer_->WriteFrame(frames_);
+    const uint64_t hash =
+        std::max(UncheckedFrameHeader(frames_.view().substr(offset)).detail, written_hash_);
+    const uint64_t hashes = hash - std::exchange(written_hash_, hash);
+    compaction_->memory_bytes += memory_bytes * std::ldexp(static_cast<double>(hashes), -64);
     if (!first_sequence_) first_sequence_ = writer_->sequence();
   }
-  absl::Status status = compaction_->file.Append(frames_.view());
+  absl::Status status = room_.CheckCompaction(compaction_->file.size(), frames_.size());
+  if (status.ok()) status = compaction_->file.Append(frames_.view());
   const bool uncovered =
       compaction_->fresh_log && first_sequence_ < compaction_->fresh_log->start_sequence();
   if (compaction_->full_syncs_begun != journal_.full_syncs_begun() || applied_.loading() ||
@@ -114,7 +119,7 @@ void Compactor::End(const absl::Status& status) {
     spdlog::warn("Compaction failed, and the old files stay: {}", MessageOf(status));
     backoff_ = std::clamp(2 * backoff_, kShortestBackoff, kLongestBackoff);
   }
-  // So that it never takes more than half of a core.
+  // So that it takes no more than half of a core, unless the disk is tight.
   idle_until_ = clock_.Monotonic() + std::max(took, backoff_);
   {
     const MutexLock lock(mutex_);
@@ -136,7 +141,7 @@ void Compactor::Configure(Settings settings) {
 uint64_t Compactor::Request() {
   const MutexLock lock(mutex_);
   state_.requested = true;
-  wakeup_.Notify();
+  wakeup().Notify();
   return state_.ended + (state_.running ? 2 : 1);
 }
 

@@ -11,6 +11,7 @@
 #include "common/mutex.h"
 #include "common/wakeup.h"
 #include "replication/journal/compaction.h"
+#include "replication/journal/room_keeper.h"
 #include "replication/snapshot/snapshot_writer.h"
 
 namespace lapse {
@@ -19,7 +20,8 @@ namespace lapse {
 // thread calls RunSlice(), and any may call the rest.
 class Compactor {
  public:
-  // It begins by itself once the files exceed both `min_bytes` and the data by `percent`.
+  // It begins by itself once the files exceed both `min_bytes` and a new snapshot by `percent`,
+  // or sooner if the disk is tight.
   struct Settings {
     int64_t percent = 100;  // 0 means never.
     int64_t min_bytes = int64_t{64} << 20;
@@ -30,7 +32,7 @@ class Compactor {
 
   // Does a little, and returns how long to wait for wakeup() before the next call.
   absl::Duration RunSlice();
-  Wakeup& wakeup() { return wakeup_; }
+  Wakeup& wakeup() { return journal_.log().throttle().wakeup(); }
 
   void Configure(Settings settings);
   // Asks for one that begins after this call. It is over when State::ended reaches the result.
@@ -48,8 +50,7 @@ class Compactor {
   State state() const;
 
  private:
-  absl::Status Tidy();
-  bool IsDue() const;
+  bool IsDue(bool disk_is_tight) const;
   absl::Status Begin();
   // True once the snapshot is in force.
   absl::StatusOr<bool> Continue();
@@ -58,16 +59,16 @@ class Compactor {
   Journal& journal_;
   const AppliedState& applied_;
   const Clock& clock_;
-  Wakeup wakeup_;
+  RoomKeeper room_{journal_, applied_, clock_};
 
   std::optional<Compaction> compaction_;
   std::unique_ptr<SnapshotWriter> writer_;
   std::optional<uint64_t> first_sequence_;
+  uint64_t written_hash_ = 0;
   ByteBuffer frames_;
   absl::Duration began_at_;
   absl::Duration idle_until_;
   absl::Duration backoff_;
-  absl::Status tidy_error_;
 
   mutable Mutex mutex_;
   Settings settings_ ABSL_GUARDED_BY(mutex_);

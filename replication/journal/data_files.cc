@@ -10,6 +10,9 @@ namespace lapse {
 
 absl::Status DataFiles::Open() {
   LAPSE_RETURN_IF_ERROR(disk_.Lock());
+  reserve_.Find();
+  // A start writes several small files.
+  if (disk_.FreeBytes().value_or(UINT64_MAX) < Reserve::kLeastBytes) reserve_.Resize(0);
   absl::StatusOr<v1::Manifest> manifest = ReadManifest(disk_);
   // An empty manifest comes before any other file, so that a missing one always means loss.
   if (absl::IsNotFound(manifest.status())) return WriteManifest(disk_, manifest_);
@@ -31,12 +34,25 @@ absl::Status DataFiles::Commit(v1::Manifest manifest, std::optional<uint64_t> en
   for (const uint64_t id : ids) manifest.mutable_copy()->add_ids(id);
   if (end_sequence) manifest.mutable_copy()->set_end_sequence(*end_sequence);
   commit_failed_ = true;
-  LAPSE_RETURN_IF_ERROR(ids.empty() || end_sequence
-                            ? WriteManifest(disk_, manifest)
-                            : WriteManifestWithIncarnation(disk_, manifest));
+  LAPSE_RETURN_IF_ERROR(WithReserve([&] {
+    return ids.empty() || end_sequence ? WriteManifest(disk_, manifest)
+                                       : WriteManifestWithIncarnation(disk_, manifest);
+  }));
   commit_failed_ = false;
   manifest_ = std::move(manifest);
   return absl::OkStatus();
+}
+
+absl::Status DataFiles::WithReserve(absl::FunctionRef<absl::Status()> write) {
+  absl::Status status = write();
+  const uint64_t bytes = reserve_.bytes();
+  if (!absl::IsResourceExhausted(status) || bytes == 0) return status;
+  log_.WhileNotWriting([&](uint64_t /*unwritten_bytes*/) {
+    reserve_.Resize(0);
+    status = write();
+    reserve_.Resize(std::min(bytes, Reserve::kLeastBytes));
+  });
+  return status;
 }
 
 absl::StatusOr<FrameFileWriter> DataFiles::CreateLogFile(v1::LogFile& listed) {
@@ -84,8 +100,24 @@ absl::Status DataFiles::ConfirmRotation() {
 }
 
 absl::Status DataFiles::DropOldLogs() {
+  return Trim({.bytes = manifest_.keeps_backlog() ? log_.backlog_bytes() : 0});
+}
+
+absl::Status DataFiles::ShrinkBacklog(uint64_t bytes, absl::Duration moved_since) {
+  // The file before an unconfirmed one says where that one starts.
+  if (manifest_.log_files().rbegin()->unconfirmed()) return ConfirmRotation();
+  return Trim({.bytes = bytes, .moved_since = moved_since, .unread = true});
+}
+
+absl::Status DataFiles::DropFilesInForce() {
+  LAPSE_RETURN_IF_ERROR(WithReserve([&] { return WriteManifest(disk_, {}); }));
+  return RemoveUnlistedFiles(disk_, manifest_);
+}
+
+absl::Status DataFiles::Trim(LogFiles::Keep keep) {
   LogFiles& files = log_.files();
-  files.Trim(manifest_.keeps_backlog() ? log_.backlog_bytes() : 0, replay_from_byte_);
+  keep.from_byte = replay_from_byte_;
+  files.Trim(keep);
   const int dropped = manifest_.log_files_size() - static_cast<int>(files.count());
   if (dropped <= 0) return absl::OkStatus();
   v1::Manifest manifest = manifest_;
@@ -94,13 +126,17 @@ absl::Status DataFiles::DropOldLogs() {
   return RemoveUnlistedFiles(disk_, manifest_);
 }
 
-absl::Status DataFiles::Tidy() {
+absl::Status DataFiles::Tidy(uint64_t most_file_bytes) {
   LAPSE_RETURN_IF_ERROR(ConfirmRotation());
   // Files grow with the log, which keeps them few.
   constexpr uint64_t kGrowthShare = 4;
   const uint64_t log_bytes = log_.files().end().byte - replay_from_byte_;
-  if (log_.files().tail().offset >= std::max(log_.file_bytes(), log_bytes / kGrowthShare)) {
-    LAPSE_RETURN_IF_ERROR(Rotate());
+  const uint64_t file_bytes = std::max(log_.file_bytes(), log_bytes / kGrowthShare);
+  if (log_.files().tail().offset >= std::min(file_bytes, most_file_bytes)) {
+    // On a full disk it fails, and what follows is then needed most.
+    if (absl::Status rotated = Rotate(); !rotated.ok() && !absl::IsResourceExhausted(rotated)) {
+      return rotated;
+    }
   }
   return DropOldLogs();
 }

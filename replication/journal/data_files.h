@@ -4,10 +4,12 @@
 #include <cstdint>
 #include <optional>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "common/mutex.h"
 #include "replication/format/frame_file.h"
 #include "replication/in_sync/copy_ids.h"
+#include "replication/journal/reserve.h"
 #include "replication/log/log.h"
 
 namespace lapse {
@@ -40,7 +42,17 @@ class DataFiles {
   absl::Status Rotate() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::Status DropOldLogs() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Ends the log's file if it is long, and removes the files that nothing needs.
-  absl::Status Tidy() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::Status Tidy(uint64_t most_file_bytes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Cuts the log to `bytes`, but for what a start needs, and the senders that moved since then.
+  absl::Status ShrinkBacklog(uint64_t bytes, absl::Duration moved_since)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // During a full sync: puts an empty manifest in force, and removes the files of the last one.
+  absl::Status DropFilesInForce() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+
+  void ResizeReserve(uint64_t bytes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    reserve_.Resize(bytes);
+  }
+  uint64_t reserve_bytes() const { return reserve_.bytes(); }
 
   absl::Status NoteSnapshot(uint64_t bytes, uint64_t first_sequence);
   // A start would read the snapshot, and the log after replay_from_byte().
@@ -52,6 +64,10 @@ class DataFiles {
 
  private:
   absl::Status ConfirmRotation() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::Status Trim(LogFiles::Keep keep) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Runs `write`, and if the disk is full, again with the reserve's room.
+  absl::Status WithReserve(absl::FunctionRef<absl::Status()> write)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   Disk& disk_;
   Log& log_;
@@ -60,6 +76,7 @@ class DataFiles {
   std::atomic<uint64_t> replay_from_byte_ = 0;
 
   mutable Mutex mutex_;
+  Reserve reserve_{disk_};  // It is changed only under the mutex.
   v1::Manifest manifest_ ABSL_GUARDED_BY(mutex_);
   uint64_t last_number_ ABSL_GUARDED_BY(mutex_) = 0;
   bool commit_failed_ ABSL_GUARDED_BY(mutex_) = false;

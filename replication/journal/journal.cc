@@ -1,11 +1,15 @@
 #include "replication/journal/journal.h"
 
+#include <spdlog/spdlog.h>
+
 #include <algorithm>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "common/check.h"
 #include "replication/format/manifest.h"
+#include "replication/journal/disk_budget.h"
+#include "replication/log/ram_file.h"
 #include "storage/keyspace/locked_stripes.h"
 
 namespace lapse {
@@ -13,8 +17,7 @@ namespace lapse {
 absl::Status Journal::Open() {
   const MutexLock lock(files_.mutex());
   LAPSE_RETURN_IF_ERROR(set_aside_.Find());
-  // An unnamed file is tried now, so that it does not first fail when a replica connects.
-  return durable_ ? files_.Open() : disk_.CreateUnnamed().status();
+  return durable_ ? files_.Open() : absl::OkStatus();
 }
 
 absl::Status Journal::Load(const std::stop_token& stop) {
@@ -79,9 +82,8 @@ absl::Status Journal::KeepBacklog() {
     return absl::OkStatus();
   }
   if (log_.active()) return absl::OkStatus();
-  LAPSE_ASSIGN_OR_RETURN(std::unique_ptr<File> file, disk_.CreateUnnamed());
   const LockedStripes holds_back_appends(store_, kAllStripes);
-  log_.Restart(log_.last_sequence(), std::move(file), 0);
+  log_.Restart(log_.last_sequence(), NewRamFile(), 0);
   return absl::OkStatus();
 }
 
@@ -119,6 +121,11 @@ absl::Status Journal::BeginFullSync(const v1::History& history, uint64_t sequenc
     LAPSE_ASSIGN_OR_RETURN(const v1::Manifest in_force, ReadManifest(disk_));
     LAPSE_RETURN_IF_ERROR(disk_.Sync());
     LAPSE_RETURN_IF_ERROR(RemoveUnlistedFiles(disk_, in_force));
+    // Files that are open keep their room, though they be removed.
+    incoming_snapshot_.reset();
+    LAPSE_RETURN_IF_ERROR(RestartLog(sequence, /*named=*/false));
+    files_.manifest().Clear();
+    LAPSE_RETURN_IF_ERROR(EnsureRoom(0));
   }
   LAPSE_RETURN_IF_ERROR(RestartLog(sequence, durable_));
   if (durable_) {
@@ -130,6 +137,29 @@ absl::Status Journal::BeginFullSync(const v1::History& history, uint64_t sequenc
   }
   lineage_.SetHistory(history);
   return absl::OkStatus();
+}
+
+absl::Status Journal::MakeRoomInFullSync(uint64_t bytes) {
+  const MutexLock lock(files_.mutex());
+  return durable_ && in_full_sync_ ? EnsureRoom(bytes) : absl::OkStatus();
+}
+
+absl::Status Journal::EnsureRoom(uint64_t bytes) {
+  const auto fits = [&] {
+    return disk_.FreeBytes().value_or(UINT64_MAX) >= bytes + DiskBudget::kFloor;
+  };
+  if (fits()) return absl::OkStatus();
+  files_.ResizeReserve(std::min(files_.reserve_bytes(), Reserve::kLeastBytes));
+  if (fits()) return absl::OkStatus();
+  LAPSE_ASSIGN_OR_RETURN(const v1::Manifest in_force, ReadManifest(disk_));
+  // The other node has all that they hold, but for what has been set aside.
+  if (!in_force.log_files().empty()) {
+    spdlog::warn("Removing the old files, since the disk has no room for a full sync beside them");
+    LAPSE_RETURN_IF_ERROR(files_.DropFilesInForce());
+  }
+  if (fits()) return absl::OkStatus();
+  return absl::ResourceExhaustedError(
+      absl::StrCat("the disk of ", disk_.path(), " has no room for the full sync"));
 }
 
 absl::Status Journal::AddChunk(const Frame& frame) {
@@ -148,6 +178,8 @@ absl::Status Journal::FinishFullSync() {
     LAPSE_RETURN_IF_ERROR(incoming_snapshot_->Sync());
     LAPSE_RETURN_IF_ERROR(log_.Sync());
     *files_.manifest().mutable_history() = lineage_.history();
+    files_.manifest().set_snapshot_memory_bytes(store_.used_bytes());
+    snapshot_size_.Learn(incoming_snapshot_->size(), store_.used_bytes());
     LAPSE_RETURN_IF_ERROR(files_.Commit(files_.manifest()));
     LAPSE_RETURN_IF_ERROR(
         files_.NoteSnapshot(incoming_snapshot_->size(), log_.files().start().sequence));
@@ -177,6 +209,7 @@ absl::Status Journal::AbandonFullSync(const std::stop_token& stop) {
 absl::Status Journal::LoadFiles(const std::stop_token& stop) {
   if (!files_.manifest().log_files().empty()) {
     LAPSE_RETURN_IF_ERROR(LoadStore(files_, store_, set_aside_, load_progress_, stop));
+    snapshot_size_.Learn(files_.snapshot_bytes(), files_.manifest().snapshot_memory_bytes());
     lineage_.SetHistory(files_.manifest().history());
     log_.Activate();
   }
@@ -187,8 +220,7 @@ absl::Status Journal::LoadFiles(const std::stop_token& stop) {
 
 absl::Status Journal::RestartLog(uint64_t sequence, bool named) {
   if (named) return files_.RestartLog(sequence);
-  LAPSE_ASSIGN_OR_RETURN(std::unique_ptr<File> file, disk_.CreateUnnamed());
-  log_.Restart(sequence, std::move(file), 0);
+  log_.Restart(sequence, NewRamFile(), 0);
   return absl::OkStatus();
 }
 

@@ -20,6 +20,7 @@
 #include "replication/journal/lineage.h"
 #include "replication/journal/loading.h"
 #include "replication/journal/set_aside_files.h"
+#include "replication/journal/snapshot_size.h"
 #include "replication/log/log.h"
 #include "storage/keyspace/store.h"
 
@@ -34,7 +35,7 @@ class Journal {
       : store_(store),
         disk_(disk),
         durable_(durable),
-        log_(disk, clock, durable),
+        log_(clock, durable),
         lease_(clock),
         in_sync_(log_, clock),
         promises_(clock) {}
@@ -59,6 +60,8 @@ class Journal {
   // Empties the store and the log for a snapshot that begins at `sequence`. The
   // old files stay in force until FinishFullSync().
   absl::Status BeginFullSync(const v1::History& history, uint64_t sequence);
+  // Call it before the sync writes `bytes` more. If the disk has no other room, the old files go.
+  absl::Status MakeRoomInFullSync(uint64_t bytes);
   absl::Status AddChunk(const Frame& frame);
   absl::Status FinishFullSync();
   // Goes back to the files in force, or to nothing if there are none.
@@ -67,6 +70,8 @@ class Journal {
   uint64_t full_syncs_begun() const { return full_syncs_begun_; }
   // Whether there is a history, and no full sync was left unfinished.
   bool whole() const { return !in_full_sync_ && lineage_.history().epochs_size() > 0; }
+  // Set while a replica's disk is too full for what its primary sends next.
+  std::atomic<bool>& refused_log() { return refused_log_; }
   // The epochs of the files in force, if those hold any key. A full sync would replace them.
   std::vector<uint64_t> GuardedEpochs();
 
@@ -77,6 +82,8 @@ class Journal {
   const Log& log() const { return log_; }
   DataFiles& data_files() { return files_; }
   uint64_t snapshot_bytes() const { return files_.snapshot_bytes(); }
+  SnapshotSize& snapshot_size() { return snapshot_size_; }
+  uint64_t EstimateSnapshot() const { return snapshot_size_.Estimate(store_.used_bytes()); }
   SetAsideFiles& set_aside() { return set_aside_; }
   Lease& lease() { return lease_; }
   const Lease& lease() const { return lease_; }
@@ -92,6 +99,7 @@ class Journal {
   absl::Status LoadFiles(const std::stop_token& stop) ABSL_EXCLUSIVE_LOCKS_REQUIRED(files_.mutex());
   absl::Status RestartLog(uint64_t sequence, bool named)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(files_.mutex());
+  absl::Status EnsureRoom(uint64_t bytes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(files_.mutex());
   absl::Status CommitHistory(const v1::History& history)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(files_.mutex());
 
@@ -105,7 +113,9 @@ class Journal {
   CopyIds copy_ids_;
   Lineage lineage_;
   LoadProgress load_progress_;
+  SnapshotSize snapshot_size_;
   std::atomic<bool> in_full_sync_ = false;
+  std::atomic<bool> refused_log_ = false;
   std::atomic<uint64_t> full_syncs_begun_ = 0;
   SetAsideFiles set_aside_{disk_};
   DataFiles files_{disk_, log_, copy_ids_};

@@ -8,6 +8,7 @@
 #include "common/check.h"
 #include "common/text.h"
 #include "replication/format/record.h"
+#include "replication/log/ram_file.h"
 
 namespace lapse {
 namespace {
@@ -15,6 +16,8 @@ namespace {
 // A backlog is trimmed by whole files, so it overshoots by this share of its size.
 constexpr uint64_t kFilesPerBacklog = 8;
 constexpr uint64_t kMinBacklogFileBytes = uint64_t{1} << 20;
+// A sink tells the throttle of this many bytes at once, since all threads share the count.
+constexpr size_t kNotedBytes = size_t{16} << 10;
 constexpr absl::Duration kSyncInterval = absl::Seconds(1);
 constexpr absl::Duration kRetryInterval = absl::Milliseconds(100);
 
@@ -40,6 +43,7 @@ void Log::StartAtEnd() {
   mark_due_ = mark_failed_ = false;
   synced_ = files_.end();
   queue_.Reset(synced_.sequence);
+  throttle_.NoteEnd(synced_.byte, throttle_.queued_bytes());
   const MutexLock lock(state_mutex_);
   committed_ = synced_;
   write_error_ = sync_error_ = absl::OkStatus();
@@ -72,7 +76,9 @@ absl::Status Log::FlushQueue() {
   // Restart() may have dropped the wanted records meanwhile.
   if (written_sequence_ >= std::min(wanted, last_sequence())) return absl::OkStatus();
   const size_t offset = outgoing_.size();
+  const uint64_t dequeued_bytes = throttle_.queued_bytes();
   outgoing_sequence_ = queue_.MoveTo(outgoing_);
+  throttle_.NoteEnd(files_.end().byte + outgoing_.size(), dequeued_bytes);
   // Also a primary's frames, which tell of that node's disk.
   StampSynced(synced_.sequence, offset, outgoing_);
   absl::Status status = WriteOutgoing();
@@ -82,14 +88,13 @@ absl::Status Log::FlushQueue() {
 }
 
 absl::Status Log::WriteOutgoing() {
-  LogFiles::Tail tail = files_.tail();
-  if (!durable_ && tail.offset >= file_bytes()) {
-    LAPSE_ASSIGN_OR_RETURN(tail.file, disk_.CreateUnnamed());
-    tail.offset = 0;
-    files_.AddFile(tail.file, tail.offset);
-  }
+  const LogFiles::Tail tail = files_.tail();
   LAPSE_RETURN_IF_ERROR(tail.file->WriteAt(tail.offset, outgoing_.view()));
   files_.Extend({files_.end().byte + outgoing_.size(), outgoing_sequence_});
+  if (!durable_ && tail.offset + outgoing_.size() >= file_bytes()) {
+    files_.AddFile(NewRamFile(), 0);
+    TrimMemory();
+  }
   outgoing_.Clear();
   outgoing_.Trim(LogQueue::kKeptBufferBytes);
   mark_due_ = true;
@@ -99,6 +104,12 @@ absl::Status Log::WriteOutgoing() {
   written_sequence_.store(outgoing_sequence_, std::memory_order_release);
   if (commits_on_sync()) wakeup_.Notify();
   return absl::OkStatus();
+}
+
+void Log::TrimMemory() {
+  LogFiles::Keep keep{.bytes = backlog_bytes(), .unread = memory_bytes() <= memory_limit_bytes_};
+  if (!keep.unread) keep.moved_since = clock_.Monotonic() - kSenderPatience;
+  files_.Trim(keep);
 }
 
 // Without it, damage to the last writes before a pause or a stop would pass for a torn tail.
@@ -163,8 +174,15 @@ absl::Status Log::SyncWritten() {
 
 absl::Duration Log::Maintain() {
   const absl::Duration began = clock_.Monotonic();
-  // Trimming comes first, since it may make room on a full disk.
-  if (!durable_) files_.Trim(backlog_bytes_);
+  if (!durable_) {
+    // One large write can outlast the limit, and then stays only for readers to take it.
+    const bool oversized = memory_bytes() > memory_limit_bytes_ + file_bytes();
+    oversized_at_ = oversized ? std::min(oversized_at_, began) : absl::InfiniteDuration();
+    TrimMemory();
+    if (began - oversized_at_ > kSenderPatience) {
+      files_.Trim({.bytes = 0, .moved_since = began - kSenderPatience, .unread = true});
+    }
+  }
   // Failures are logged where they happen, and show in error().
   Flush().IgnoreError();
   if (fsync_policy_ != FsyncPolicy::kNo) SyncWritten().IgnoreError();
@@ -195,6 +213,41 @@ void Log::ClearSyncFailure(LogPlace synced) {
   signals_.SignalAll();
 }
 
+bool Log::lacks_room() const {
+  const MutexLock lock(state_mutex_);
+  return absl::IsResourceExhausted(write_error_);
+}
+
+void Log::WhileNotWriting(absl::FunctionRef<void(uint64_t)> work) {
+  const MutexLock lock(write_mutex_);
+  if (!outgoing_.empty()) {
+    const LogFiles::Tail tail = files_.tail();
+    // If the part that was written stays, there is only less room.
+    tail.file->Truncate(tail.offset).IgnoreError();
+  }
+  work(outgoing_.size());
+}
+
+void Log::DropUnwritten() {
+  const MutexLock sync_lock(sync_mutex_);
+  const MutexLock write_lock(write_mutex_);
+  if (outgoing_.empty()) return;
+  const LogFiles::Tail tail = files_.tail();
+  tail.file->Truncate(tail.offset).IgnoreError();
+  SetSyncError(error());
+  {
+    const MutexLock lock(state_mutex_);
+    write_error_ = absl::OkStatus();
+  }
+  const uint64_t dequeued_bytes = throttle_.queued_bytes();
+  const uint64_t sequence = queue_.MoveTo(outgoing_);
+  outgoing_ = {};
+  files_.Reset(sequence);
+  files_.AddFile(NewRamFile(), 0);
+  throttle_.NoteEnd(files_.end().byte, dequeued_bytes);
+  written_sequence_ = sequence;
+}
+
 void Log::set_fsync_policy(FsyncPolicy policy) {
   const MutexLock lock(write_mutex_);
   if (fsync_policy_.exchange(policy) == policy || !active()) return;
@@ -202,8 +255,20 @@ void Log::set_fsync_policy(FsyncPolicy policy) {
   wakeup_.Notify();
 }
 
+uint64_t Log::backlog_bytes() const {
+  const uint64_t most = memory_limit_bytes_ - memory_limit_bytes_ / kFilesPerBacklog;
+  return durable_ ? backlog_bytes_.load() : std::min(backlog_bytes_.load(), most);
+}
+
+uint64_t Log::memory_bytes() const {
+  if (durable_) return 0;
+  const uint64_t start_byte = files_.start().byte;
+  return files_.end().byte - start_byte;
+}
+
 uint64_t Log::file_bytes() const {
-  return std::max(kMinBacklogFileBytes, backlog_bytes_ / kFilesPerBacklog);
+  const uint64_t bytes = std::max(kMinBacklogFileBytes, backlog_bytes() / kFilesPerBacklog);
+  return durable_ ? bytes : std::min(bytes, memory_limit_bytes_ / kFilesPerBacklog);
 }
 
 void Log::SetSyncError(const absl::Status& status) {
@@ -245,6 +310,9 @@ void LogSink::Discard() {
 void LogSink::Commit() {
   LogQueue& queue = log_.queue_;
   const uint32_t records = std::exchange(records_, 0);
+  // Before the records are queued, so that a flush follows, which takes the bytes off again.
+  unnoted_bytes_ += batch_.size();
+  if (unnoted_bytes_ >= kNotedBytes) log_.throttle_.NoteQueued(std::exchange(unnoted_bytes_, 0));
   last_sequence_ = log_.active() ? queue.Add(buffer_number_, batch_.view(), records, waited_)
                                  : queue.Count(records);
   ++groups_;

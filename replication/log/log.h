@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "common/byte_buffer.h"
 #include "common/clock.h"
 #include "common/histogram.h"
@@ -17,6 +18,7 @@
 #include "replication/format/frame.h"
 #include "replication/log/log_files.h"
 #include "replication/log/log_queue.h"
+#include "replication/log/throttle.h"
 #include "storage/table/change.h"
 
 namespace lapse {
@@ -31,14 +33,15 @@ enum class FsyncPolicy : uint8_t { kAlways, kEverySecond, kNo };
 // It begins inactive: until it has a file it counts records and keeps none.
 class Log {
  public:
-  // A log that is not `durable` keeps a backlog in unnamed files on `disk`.
-  Log(Disk& disk, const Clock& clock, bool durable)
-      : disk_(disk), clock_(clock), durable_(durable), queue_(clock) {}
+  // A log that is not `durable` keeps a backlog in memory.
+  Log(const Clock& clock, bool durable) : clock_(clock), durable_(durable), queue_(clock) {}
 
   LogFiles& files() { return files_; }
   const LogFiles& files() const { return files_; }
   // The whole node's. The log itself signals commits, and changes of its health.
   WaitSignals& signals() { return signals_; }
+  Throttle& throttle() { return throttle_; }
+  const Throttle& throttle() const { return throttle_; }
 
   // Starts appending at the end of files(), which are synced. Requires: no append is under way.
   void Activate();
@@ -88,10 +91,22 @@ class Log {
   bool sync_failed() const;
   // Says that one has, and that the log is synced up to `synced`.
   void ClearSyncFailure(LogPlace synced);
+  // Whether the last write failed for want of room.
+  bool lacks_room() const;
+  // Runs `work` while no retry of that write takes what room there is. It is told the write's size.
+  void WhileNotWriting(absl::FunctionRef<void(uint64_t unwritten_bytes)> work);
+  // Gives that write up, and with it the files, as if a sync had failed.
+  // Requires: the store holds every record.
+  void DropUnwritten();
 
   void set_fsync_policy(FsyncPolicy policy);
-  uint64_t backlog_bytes() const { return backlog_bytes_; }
+  uint64_t backlog_bytes() const;
   void set_backlog_bytes(uint64_t bytes) { backlog_bytes_ = bytes; }
+  // The most that a log which is not durable holds, with what a full sync or the applier keeps.
+  uint64_t memory_limit_bytes() const { return memory_limit_bytes_; }
+  void set_memory_limit_bytes(uint64_t bytes) { memory_limit_bytes_ = bytes; }
+  // What it holds now.
+  uint64_t memory_bytes() const;
   // Trimming goes by whole files, so a file is ended at about this size.
   uint64_t file_bytes() const;
 
@@ -101,22 +116,26 @@ class Log {
   size_t AssignBuffer();
   absl::Status FlushQueue();
   absl::Status WriteOutgoing() ABSL_EXCLUSIVE_LOCKS_REQUIRED(write_mutex_);
+  void TrimMemory();
   void WriteSyncMark() ABSL_EXCLUSIVE_LOCKS_REQUIRED(write_mutex_);
   void StartAtEnd() ABSL_EXCLUSIVE_LOCKS_REQUIRED(write_mutex_);
   void Commit() ABSL_EXCLUSIVE_LOCKS_REQUIRED(write_mutex_);
   void SetSyncError(const absl::Status& status);
   void SetWriteError(const absl::Status& status);
 
-  Disk& disk_;
   const Clock& clock_;
   const bool durable_;
   LogFiles files_;
   WaitSignals signals_;
+  Throttle throttle_{clock_, signals_};
   Wakeup wakeup_;
   std::atomic<bool> active_ = false;
   std::atomic<bool> failing_ = false;
   std::atomic<FsyncPolicy> fsync_policy_ = FsyncPolicy::kEverySecond;
   std::atomic<uint64_t> backlog_bytes_ = uint64_t{256} << 20;
+  std::atomic<uint64_t> memory_limit_bytes_ = uint64_t{1} << 30;
+  // For the thread that calls Maintain(): since when the backlog has been over that limit.
+  absl::Duration oversized_at_ = absl::InfiniteDuration();
 
   LogQueue queue_;
 
@@ -165,6 +184,7 @@ class LogSink final : public ChangeSink {
   Log& log_;
   const size_t buffer_number_;
   ByteBuffer batch_;
+  size_t unnoted_bytes_ = 0;  // Those that the throttle has not been told of.
   uint32_t records_ = 0;
   bool waited_ = false;
   uint64_t last_sequence_ = 0;

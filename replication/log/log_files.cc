@@ -32,6 +32,11 @@ LogFiles::Reader::~Reader() {
   std::erase(files_.wakeups_, wakeup_);
 }
 
+void LogFiles::Reader::NoteProgress(uint64_t byte, absl::Duration now) {
+  next_byte_ = byte;
+  moved_at_ms_ = absl::ToInt64Milliseconds(now);
+}
+
 void LogFiles::Reset(uint64_t sequence) {
   std::deque<Segment> closed_after_unlocking;
   const MutexLock lock(mutex_);
@@ -52,15 +57,17 @@ void LogFiles::Extend(LogPlace new_end) {
   if (end_.byte - index_.back().byte >= kIndexGapBytes) index_.push_back(end_);
 }
 
-void LogFiles::Trim(uint64_t keep_bytes, uint64_t keep_from_byte) {
+void LogFiles::Trim(Keep keep) {
   std::vector<Segment> closed_after_unlocking;
   const MutexLock lock(mutex_);
   for (const Reader* reader : readers_) {
-    keep_from_byte = std::min(keep_from_byte, reader->byte_.load());
+    if (absl::Milliseconds(reader->moved_at_ms_.load()) < keep.moved_since) continue;
+    keep.from_byte = std::min(keep.from_byte, reader->byte_.load());
+    if (keep.unread) keep.from_byte = std::min(keep.from_byte, reader->next_byte_.load());
   }
   while (segments_.size() > 1) {
     const uint64_t new_start = segments_[1].start.byte;
-    if (end_.byte - new_start < keep_bytes || new_start > keep_from_byte) break;
+    if (end_.byte - new_start < keep.bytes || new_start > keep.from_byte) break;
     closed_after_unlocking.push_back(DropFirst());
   }
 }
@@ -98,6 +105,15 @@ LogPlace LogFiles::start() const {
 LogPlace LogFiles::end() const {
   const MutexLock lock(mutex_);
   return end_;
+}
+
+uint64_t LogFiles::FileStartOf(uint64_t byte) const {
+  const MutexLock lock(mutex_);
+  uint64_t start = segments_.empty() ? end_.byte : segments_.front().start.byte;
+  for (const Segment& segment : segments_) {
+    if (segment.start.byte <= byte) start = segment.start.byte;
+  }
+  return start;
 }
 
 absl::Status LogFiles::Read(uint64_t byte, std::span<char> bytes) const {

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "absl/time/time.h"
 #include "common/mutex.h"
 #include "common/wakeup.h"
 #include "replication/format/disk.h"
@@ -39,12 +40,16 @@ class LogFiles {
     // Keeps Trim() from dropping the log from `byte` on.
     void KeepFrom(uint64_t byte) { byte_ = byte; }
     void KeepNothing() { KeepFrom(UINT64_MAX); }
+    // For a sender: it has yet to read from `byte` on, and was at work at this monotonic time.
+    void NoteProgress(uint64_t byte, absl::Duration now);
 
    private:
     friend class LogFiles;
     LogFiles& files_;
     Wakeup* const wakeup_;
     std::atomic<uint64_t> byte_ = UINT64_MAX;
+    std::atomic<uint64_t> next_byte_ = UINT64_MAX;
+    std::atomic<int64_t> moved_at_ms_ = INT64_MAX;
   };
 
   // Forgets every file. Bytes are counted on, so that old places are out of range.
@@ -53,8 +58,16 @@ class LogFiles {
   void AddFile(std::shared_ptr<File> file, uint64_t offset);
   // Shows readers the frames up to `new_end`, which are in the last file.
   void Extend(LogPlace new_end);
-  // Closes old files, but keeps `keep_bytes`, all from `keep_from_byte` on, and what readers keep.
-  void Trim(uint64_t keep_bytes, uint64_t keep_from_byte = UINT64_MAX);
+  struct Keep {
+    uint64_t bytes = 0;
+    uint64_t from_byte = UINT64_MAX;
+    // A sender that has made no progress since then keeps nothing.
+    absl::Duration moved_since = -absl::InfiniteDuration();
+    // Any other keeps what it has yet to read.
+    bool unread = false;
+  };
+  // Closes old files, but for what `keep` says and what readers keep.
+  void Trim(Keep keep);
   void DropAllButLast();
   size_t count() const;
 
@@ -66,6 +79,8 @@ class LogFiles {
 
   LogPlace start() const;
   LogPlace end() const;
+  // The first byte of the file that holds `byte`, or of the first file if that is later.
+  uint64_t FileStartOf(uint64_t byte) const;
 
   // OutOfRange if they were trimmed. Requires: they lie before end().
   absl::Status Read(uint64_t byte, std::span<char> bytes) const;

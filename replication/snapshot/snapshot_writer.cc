@@ -14,6 +14,11 @@ namespace {
 
 constexpr size_t kPieceBytes = size_t{256} << 10;
 
+// Each piece of a value repeats the key, which must not become most of the snapshot.
+size_t LeastPieceBytes(const std::string& key) {
+  return std::min(8 * key.size(), 16 * kPieceBytes);
+}
+
 }  // namespace
 
 SnapshotWriter::~SnapshotWriter() {
@@ -111,7 +116,7 @@ void SnapshotWriter::StopFollowing() {
 bool SnapshotWriter::WriteStringPiece(Pinned& pinned, ByteBuffer& out) {
   const StringValue value = static_cast<const LargeString*>(pinned.value.get())->value();
   const size_t end = value.size() - pinned.written;
-  const size_t offset = end - std::min(end, kPieceBytes);
+  const size_t offset = end - std::min(end, std::max(kPieceBytes, LeastPieceBytes(pinned.key)));
   const std::string joined = value.paged() ? value.Copy(offset, end - offset) : "";
   const std::string_view piece = value.paged() ? joined : value.flat().substr(offset, end - offset);
   const bool whole = piece.size() == value.size();
@@ -125,8 +130,10 @@ bool SnapshotWriter::WriteStringPiece(Pinned& pinned, ByteBuffer& out) {
 
 bool SnapshotWriter::WriteCollectionPiece(Pinned& pinned, ByteBuffer& out) {
   std::string members;
-  pinned.cursor =
-      static_cast<const Collection*>(pinned.value.get())->PackSome(pinned.cursor, members);
+  const auto* collection = static_cast<const Collection*>(pinned.value.get());
+  do {
+    pinned.cursor = collection->PackSome(pinned.cursor, members);
+  } while (pinned.cursor != 0 && members.size() < LeastPieceBytes(pinned.key));
   Change change = Extension(pinned.type, pinned.written, members);
   change.database = pinned.database;
   change.key = pinned.key;

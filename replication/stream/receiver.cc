@@ -8,7 +8,9 @@
 #include "absl/strings/str_cat.h"
 #include "common/check.h"
 #include "common/text.h"
+#include "replication/journal/room_keeper.h"
 #include "replication/stream/set_aside.h"
+#include "replication/stream/sync_room.h"
 
 namespace lapse {
 namespace {
@@ -32,7 +34,12 @@ absl::StatusOr<v1::Hello> Receiver::MakeHello(bool may_be_wiped, uint64_t electe
   hello.set_feature_level(kFeatureLevel);
   hello.set_databases(journal_.store().databases());
   hello_sent_at_ = clock_.Monotonic();
-  may_resume_ = journal_.whole() && !applier_.loading();
+  *hello.mutable_room() = DescribeRoom(journal_, applier_);
+  // On a full disk it can go on only by a full sync, once the primary's data is small enough.
+  const bool stuck =
+      (journal_.refused_log() || journal_.log().failing()) && journal_.log().throttle().full();
+  journal_.refused_log() = stuck;
+  may_resume_ = journal_.whole() && !applier_.loading() && !stuck;
   if (may_resume_) {
     // While the disk refuses what has arrived, more would only pile up in memory.
     LAPSE_RETURN_IF_ERROR(journal_.log().Flush());
@@ -73,9 +80,52 @@ std::optional<v1::Receipt> Receiver::MakeReceipt() const {
   return receipt;
 }
 
-bool Receiver::MustWait(const v1::FollowResponse& response) const {
+bool Receiver::WaitsForResume(const v1::FollowResponse& response) const {
   return (response.start().full_sync() || !response.snapshot().empty()) &&
          applier_.faults().paused();
+}
+
+bool Receiver::MustWait(const v1::FollowResponse& response) const {
+  return WaitsForResume(response) || JudgeRoom(response) == Throttle::Verdict::kWait;
+}
+
+Throttle::Verdict Receiver::JudgeRoom(const v1::FollowResponse& response) const {
+  using enum Throttle::Verdict;
+  Log& log = journal_.log();
+  // In a full sync nothing can be freed by waiting, and the sender keeps to the room.
+  if (!journal_.whole() || applier_.loading() || log.failing()) return kGo;
+  if (response.start().full_sync()) {
+    // The room that is kept for its own next snapshot will serve this one.
+    const uint64_t needed = response.start().sync_bytes();
+    const uint64_t bytes = needed - std::min(needed, journal_.EstimateSnapshot());
+    const std::optional<DiskBudget> budget = MeasureDisk(journal_, applier_);
+    if (!budget || std::cmp_less_equal(bytes, budget->spare())) return kGo;
+    return log.throttle().Judge(bytes, /*adds_data=*/true) == kWait ? kWait : kGo;
+  }
+  if (response.log().empty()) return kGo;
+  const uint64_t bytes = log_bytes_.size() + response.log().size();
+  if (!journal_.durable()) {
+    const uint64_t applied_byte = applier_.sendable_end().byte;
+    const uint64_t unapplied = log.files().end().byte - applied_byte;
+    if (unapplied > 0 && unapplied + bytes > log.memory_limit_bytes()) return kWait;
+  }
+  // It cannot tell deletions from the rest, and must not keep them out.
+  return log.throttle().Judge(bytes, /*adds_data=*/false);
+}
+
+absl::Status Receiver::CheckRoom(const v1::FollowResponse& response) {
+  if (journal_.in_full_sync()) {
+    if (!journal_.durable() && unchunked_bytes_ > 2 * journal_.log().memory_limit_bytes()) {
+      return absl::ResourceExhaustedError("the full sync's log outran its snapshot");
+    }
+    const size_t log_bytes = log_bytes_.size() + response.log().size();
+    return journal_.MakeRoomInFullSync(log_bytes + snapshot_bytes_.size() +
+                                       response.snapshot().size());
+  }
+  if (JudgeRoom(response) != Throttle::Verdict::kRefuse) return absl::OkStatus();
+  journal_.refused_log() = true;
+  return absl::ResourceExhaustedError(
+      absl::StrCat("the disk of ", journal_.disk().path(), " is full"));
 }
 
 absl::Status Receiver::Receive(const v1::FollowResponse& response) {
@@ -96,6 +146,7 @@ absl::Status Receiver::Receive(const v1::FollowResponse& response) {
     promise_ = journal_.promises().Give(response.promise_request());
   }
   if (response.has_digests()) applier_.verifier().OnDigests(response.digests());
+  LAPSE_RETURN_IF_ERROR(CheckRoom(response));
   if (absl::Status logged = ReceiveLog(response.log()); !logged.ok()) {
     // After a failed sync no link is made until a snapshot is written, which needs these applied.
     applier_.faults().OnArrival(journal_.log().last_sequence(), std::nullopt);
@@ -157,6 +208,7 @@ absl::Status Receiver::ReceiveLog(std::string_view bytes) {
     }
     LAPSE_RETURN_IF_ERROR(record_check_.Check(*frame));
     log.AppendFrame(*frame);
+    unchunked_bytes_ += std::min(frame->bytes.size(), log.memory_limit_bytes() / 8);
   }
   log_bytes_.Trim(kKeptInputBytes);
   LAPSE_RETURN_IF_ERROR(log.Flush());
@@ -170,6 +222,7 @@ absl::Status Receiver::ReceiveSnapshot(std::string_view bytes) {
     if (!frame) break;
     LAPSE_RETURN_IF_ERROR(record_check_.Check(*frame));
     LAPSE_RETURN_IF_ERROR(applier_.LoadChunk(*frame));
+    unchunked_bytes_ = 0;
   }
   if (!applier_.loading()) snapshot_bytes_.Trim(0);
   return absl::OkStatus();

@@ -39,10 +39,15 @@ class Receiver {
   bool refused() const { return record_check_.refused(); }
 
   // True while `response` would change the data of a replica that is paused.
+  bool WaitsForResume(const v1::FollowResponse& response) const;
+  // True then too, and while room is being made for it. WaitReason::kPause and kPosition may end
+  // it.
   bool MustWait(const v1::FollowResponse& response) const;
   absl::Status Receive(const v1::FollowResponse& response);
 
  private:
+  Throttle::Verdict JudgeRoom(const v1::FollowResponse& response) const;
+  absl::Status CheckRoom(const v1::FollowResponse& response);
   void NoteChain(const v1::FollowResponse& response);
   absl::Status Begin(const v1::Start& start);
   absl::Status ReceiveLog(std::string_view bytes);
@@ -60,6 +65,8 @@ class Receiver {
   RecordCheck record_check_{journal_.store()};
   Mutex promise_mutex_;
   std::optional<v1::Promise> promise_ ABSL_GUARDED_BY(promise_mutex_);  // The last.
+  // During a full sync, the log since the last chunk. A large frame counts only in part.
+  uint64_t unchunked_bytes_ = 0;
   ByteBuffer log_bytes_;
   ByteBuffer snapshot_bytes_;
   // Of a message that is arriving in parts. Empty while one that is too large is passed over.

@@ -77,7 +77,7 @@ absl::StatusOr<v1::FollowResponse> Sender::Begin(const v1::Hello& hello) {
   replica_id_ = hello.node_id();
   reader_.KeepFrom(0);
   start.set_full_sync(true);
-  LogPlace place = applier_.sendable_end();
+  LogPlace place;
   if (hello.has_received() && LiesOn(start.history(), hello.received())) {
     const uint64_t received = hello.received().sequence();
     if (applier_.following() && received > log_.files().end().sequence) {
@@ -88,6 +88,14 @@ absl::StatusOr<v1::FollowResponse> Sender::Begin(const v1::Hello& hello) {
       place = found->place;
       start.set_full_sync(false);
     }
+  }
+  if (start.full_sync()) {
+    reader_.KeepNothing();  // Planning may take long.
+    LAPSE_ASSIGN_OR_RETURN(const uint64_t bytes,
+                           pacer_.emplace(journal_, applier_).Plan(hello.room()));
+    start.set_sync_bytes(bytes);
+    reader_.KeepFrom(0);
+    place = applier_.sendable_end();
   }
   if (journal_.lineage().version() != lineage_version_) return LineageChanged();
   // The replica would drop its data for a snapshot that cannot be finished.
@@ -100,8 +108,10 @@ absl::StatusOr<v1::FollowResponse> Sender::Begin(const v1::Hello& hello) {
   start.set_databases(journal_.store().databases());
   sent_byte_ = place.byte;
   reader_.KeepFrom(sent_byte_);
+  reader_.NoteProgress(sent_byte_, clock_.Monotonic());
   if (start.full_sync()) {
     full_sync_ = std::make_unique<FullSync>(journal_, applier_);
+    pacer_->Start(sent_byte_);
   } else {
     reader_.KeepNothing();
   }
@@ -113,6 +123,7 @@ absl::StatusOr<v1::FollowResponse> Sender::Begin(const v1::Hello& hello) {
   *response.mutable_header()->mutable_position() =
       PositionIn(start.history(), applier_.applied_sequence());
 
+  NoteOldestUnapplied(std::min(place.sequence, hello.applied_sequence()));
   const MutexLock lock(mutex_);
   loading_ = start.full_sync();
   // What it has received it may not have applied, and its first probe will tell.
@@ -160,6 +171,7 @@ void Sender::OnProbe(const v1::Probe& probe) {
   // Without its lease a primary cannot say that it has the latest writes.
   const bool echoes = applier_.following() || journal_.lease().held();
   pending.barrier.sequence = applier_.applied_sequence();
+  if (!probe.loading()) NoteOldestUnapplied(probe.applied_sequence());
   {
     const MutexLock lock(mutex_);
     loading_ = probe.loading();
@@ -172,6 +184,36 @@ void Sender::OnProbe(const v1::Probe& probe) {
   }
   wakeup_.Notify();
   log_.signals().Signal(WaitReason::kConfirmation);
+}
+
+void Sender::NoteOldestUnapplied(uint64_t applied_sequence) {
+  // The search reads the log, and a time that is so recent is good enough.
+  constexpr absl::Duration kRecent = absl::Milliseconds(250);
+  MutexLock lock(mutex_);
+  if (unapplied_unix_ms_ && AgeOf(*unapplied_unix_ms_) < kRecent) return;
+  lock.unlock();
+  const std::optional<LogFiles::Found> oldest = FindOldestAfter(applied_sequence);
+  lock.lock();
+  unapplied_unix_ms_.reset();
+  if (oldest) unapplied_unix_ms_ = static_cast<int64_t>(oldest->header->detail);
+}
+
+// A record that came after the last probe is no older than the silence.
+bool Sender::KeepsUp(absl::Duration max_lag) const {
+  const MutexLock lock(mutex_);
+  return !loading_ && clock_.Monotonic() - heard_at_ <= max_lag &&
+         (!unapplied_unix_ms_ || AgeOf(*unapplied_unix_ms_) <= max_lag);
+}
+
+absl::Duration Sender::AgeOf(int64_t unix_ms) const {
+  return absl::Milliseconds(std::max<int64_t>(clock_.UnixMillis() - unix_ms, 0));
+}
+
+// Of records that were trimmed, all that is known is that they are older than the rest.
+std::optional<LogFiles::Found> Sender::FindOldestAfter(uint64_t sequence) const {
+  const LogFiles& files = log_.files();
+  const auto oldest = files.FindAfter(std::max(sequence, files.start().sequence));
+  return oldest.ok() && oldest->header ? std::optional(*oldest) : std::nullopt;
 }
 
 bool Sender::Confirm(uint64_t sequence) {
@@ -215,7 +257,7 @@ absl::StatusOr<bool> Sender::Next(v1::FollowResponse& response) {
 }
 
 absl::Status Sender::Fill(v1::FollowResponse& response) {
-  LAPSE_RETURN_IF_ERROR(full_sync_ != nullptr ? WriteSnapshot() : absl::OkStatus());
+  if (full_sync_ != nullptr) WriteSnapshot();
   MutexLock lock(mutex_);
   for (PendingEcho& echo : echoes_) Passed(echo.barrier);
   uint64_t limit_byte = UINT64_MAX;
@@ -236,6 +278,10 @@ absl::Status Sender::Fill(v1::FollowResponse& response) {
     LAPSE_RETURN_IF_ERROR(AddLog(limit_byte, response));
   }
 
+  reader_.NoteProgress(sent_byte_, clock_.Monotonic());
+  if (pacer_ && (full_sync_ == nullptr || full_sync_->writer.done())) {
+    pacer_->PaceCatchUp(sent_byte_);
+  }
   if (full_sync_ == nullptr && response.snapshot().empty()) AddDigests(response);
   if (messages_.Prepare()) AddMessages(response);
 
@@ -249,20 +295,28 @@ absl::Status Sender::Fill(v1::FollowResponse& response) {
   return absl::OkStatus();
 }
 
-// It leaves nothing pinned, since the replica may never take what is sent.
-absl::Status Sender::WriteSnapshot() {
+// If the disk has room it leaves nothing pinned, since the replica may never take what is sent.
+void Sender::WriteSnapshot() {
   FullSync& sync = *full_sync_;
+  if (sync.writer.done()) return;
+  const bool may_write_ahead = pacer_->MayWriteAhead();
   sync.writes_ahead =
-      sync.writes_ahead || applier_.sendable_end().byte - sent_byte_ > kWriteAheadLagBytes;
-  if (sync.writer.done() || (sync.spool.size() > 0 && !sync.writes_ahead)) return absl::OkStatus();
+      may_write_ahead &&
+      (sync.writes_ahead || applier_.sendable_end().byte - sent_byte_ > kWriteAheadLagBytes);
+  pacer_->PaceSnapshot(may_write_ahead);
+  if (sync.spool.size() > 0 && !sync.writes_ahead) return;
+  const uint64_t before = sync.spool.size();
   const uint64_t enough =
       sync.spool.size() + (sync.writes_ahead ? kWriteAheadBatchBytes : kChunkBatchBytes);
   while (!sync.writer.done() && (sync.spool.size() < enough || sync.writer.holds_pins())) {
     sync.writer.WriteFrame(sync.spool.back());
-    LAPSE_RETURN_IF_ERROR(sync.spool.Spill());
+    if (!sync.spool.must_spill()) continue;
+    if (pacer_->MaySpill(sync.spool.size()) && sync.spool.Spill().ok()) continue;
+    sync.writes_ahead = false;
+    break;
   }
+  pacer_->OnWritten(sync.spool.size() - before, sent_byte_);
   sync.barrier = {sync.writer.sequence()};
-  return absl::OkStatus();
 }
 
 absl::Status Sender::AddLog(uint64_t limit_byte, v1::FollowResponse& response) {
@@ -277,12 +331,13 @@ absl::Status Sender::AddLog(uint64_t limit_byte, v1::FollowResponse& response) {
   if (full_sync_ == nullptr && !most_bytes_behind_) return absl::OkStatus();
   reader_.KeepFrom(sent_byte_);
   if (full_sync_ != nullptr) return absl::OkStatus();
-  if (end_byte - sent_byte_ > *most_bytes_behind_) {
+  if (journal_.durable() && end_byte - sent_byte_ > *most_bytes_behind_) {
     return absl::OutOfRangeError("since its full sync it has kept losing ground to the writes");
   }
-  if (end_byte - sent_byte_ <= log_.backlog_bytes() / 2) {
+  if (end_byte - sent_byte_ <= log_.backlog_bytes() / 2 && !pacer_->StillNeeded()) {
     reader_.KeepNothing();
     most_bytes_behind_.reset();
+    pacer_.reset();
   }
   return absl::OkStatus();
 }
@@ -332,14 +387,9 @@ Sender::Progress Sender::progress() const {
   progress.loading = loading_;
   progress.applied_sequence = applied_sequence_;
   lock.unlock();
-  // Of records that were trimmed, all that is known is that they are older than the rest.
-  const LogFiles& files = log_.files();
-  const auto oldest = files.FindAfter(std::max(progress.applied_sequence, files.start().sequence));
-  const std::optional<FrameHeader> header = oldest.ok() ? oldest->header : std::nullopt;
-  if (header) {
-    const int64_t age_ms = clock_.UnixMillis() - static_cast<int64_t>(header->detail);
-    progress.lag = absl::Milliseconds(std::max<int64_t>(age_ms, 0));
-    const LogPlace end = files.end();
+  if (const std::optional<LogFiles::Found> oldest = FindOldestAfter(progress.applied_sequence)) {
+    progress.lag = AgeOf(static_cast<int64_t>(oldest->header->detail));
+    const LogPlace end = log_.files().end();
     progress.unapplied = {end.sequence - std::min(progress.applied_sequence, end.sequence),
                           end.byte - oldest->place.byte};
   }

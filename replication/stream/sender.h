@@ -19,6 +19,7 @@
 #include "replication/stream/digest.h"
 #include "replication/stream/message_relay.h"
 #include "replication/stream/spool.h"
+#include "replication/stream/sync_room.h"
 
 namespace lapse {
 
@@ -56,6 +57,8 @@ class Sender {
     absl::Duration silence;
   };
   Progress progress() const;
+  // Whether the replica has loaded, and is neither silent nor behind for longer. It does no I/O.
+  bool KeepsUp(absl::Duration max_lag) const;
   // The time since the last probe.
   absl::Duration silence() const;
   // How long a full sync has kept the log from being trimmed, with no call of Next().
@@ -86,7 +89,10 @@ class Sender {
   void AskForPromise(v1::FollowResponse& response) const;
   absl::Status Fill(v1::FollowResponse& response);
   bool Passed(Barrier& barrier) const;
-  absl::Status WriteSnapshot();
+  void WriteSnapshot();
+  void NoteOldestUnapplied(uint64_t applied_sequence);
+  absl::Duration AgeOf(int64_t unix_ms) const;
+  std::optional<LogFiles::Found> FindOldestAfter(uint64_t sequence) const;
   absl::Status AddLog(uint64_t limit_byte, v1::FollowResponse& response);
   void AddDigests(v1::FollowResponse& response);
   void AddUnsent(v1::FollowResponse& response) const;
@@ -113,6 +119,7 @@ class Sender {
   // It keeps the log from the start of a full sync until the replica is within the backlog.
   LogFiles::Reader reader_{log_.files(), &wakeup_};
   std::optional<uint64_t> most_bytes_behind_;
+  std::optional<SyncPacer> pacer_;  // For as long as `reader_` keeps the log.
 
   DigestCursor digests_;
 
@@ -123,6 +130,8 @@ class Sender {
   bool must_ask_ ABSL_GUARDED_BY(mutex_) = false;
   bool loading_ ABSL_GUARDED_BY(mutex_) = true;
   uint64_t applied_sequence_ ABSL_GUARDED_BY(mutex_) = 0;
+  // When the oldest record that the replica has not applied was logged, as of its last probe.
+  std::optional<int64_t> unapplied_unix_ms_ ABSL_GUARDED_BY(mutex_);
   absl::Duration heard_at_ ABSL_GUARDED_BY(mutex_);
   std::optional<absl::Duration> moved_at_ ABSL_GUARDED_BY(mutex_);
 };

@@ -7,8 +7,6 @@
 namespace lapse {
 
 absl::Status Spool::Spill() {
-  constexpr size_t kMemoryBytes = size_t{1} << 20;
-  if (back_.size() <= kMemoryBytes) return absl::OkStatus();
   if (file_ == nullptr) {
     LAPSE_ASSIGN_OR_RETURN(file_, disk_.CreateUnnamed());
   }

@@ -16,8 +16,10 @@ class Spool {
  public:
   explicit Spool(Disk& disk) : disk_(disk) {}
 
-  // Append to it, and then call Spill().
+  // Append to it. While must_spill(), append no more.
   ByteBuffer& back() { return back_; }
+  bool must_spill() const { return back_.size() > kMemoryBytes; }
+  // After a failure the bytes stay in memory.
   absl::Status Spill();
 
   uint64_t size() const { return file_end_ - file_begin_ + back_.size(); }
@@ -25,6 +27,8 @@ class Spool {
   absl::Status Take(size_t most, std::string& out);
 
  private:
+  static constexpr size_t kMemoryBytes = size_t{1} << 20;
+
   Disk& disk_;
   std::unique_ptr<File> file_;
   uint64_t file_begin_ = 0;

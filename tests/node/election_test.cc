@@ -89,6 +89,13 @@ TEST_F(ElectionTest, PriorityZeroTroubleAndAnotherClustersDataNeverWin) {
   EXPECT_EQ(Decide(roster_, false).epoch_number, 9);
 }
 
+TEST_F(ElectionTest, FullDiskLosesATieButLeavesNoClusterWithoutAPrimary) {
+  Live("old", 50).registration.set_disk_full(true);
+  EXPECT_EQ(Outcome(), "old");
+  Live("b", 50).registration.mutable_member()->set_priority(200);
+  EXPECT_EQ(Outcome(), "b");
+}
+
 TEST_F(ElectionTest, BallotOfAnEarlierElectionIsWaitedForUnlessItsNodeIsLoading) {
   Live("a", 5);
   Roster::Member& late = Live("b", 9);

@@ -17,7 +17,7 @@ TEST(LogTest, AFlushThatARestartOvertakesWritesNothing) {
   const ManualClock clock;
   MemoryDisk full_disk;
   MemoryDisk next_disk;
-  Log log(full_disk, clock, /*durable=*/true);
+  Log log(clock, /*durable=*/true);
   const auto keep_flushing = [&](const std::stop_token& stop) {
     while (!stop.stop_requested()) log.Flush().IgnoreError();
   };

@@ -46,6 +46,7 @@ class MemoryDisk::MemoryFile final : public File {
 
   absl::Status ReadAt(uint64_t offset, std::span<char> bytes) const override {
     const std::lock_guard lock(disk_.mutex_);
+    ++disk_.reads_;
     const std::string& stored = contents_->bytes;
     if (offset + bytes.size() > stored.size()) {
       return absl::DataLossError(absl::StrCat(path_, " ends at offset ", stored.size()));
@@ -60,6 +61,10 @@ class MemoryDisk::MemoryFile final : public File {
     absl::Status status = disk_.Admit("write", path_, disk_.writes_fail_);
     if (!status.ok()) bytes = bytes.substr(0, bytes.size() / 2);
     std::string& stored = contents_->bytes;
+    if (const uint64_t end = stored.size() + disk_.Room(); offset + bytes.size() > end) {
+      status = disk_.Admit("write", path_, /*refused=*/true);
+      bytes = bytes.substr(0, end - std::min(end, offset));
+    }
     if (stored.size() < offset) stored.resize(offset);
     stored.replace(offset, bytes.size(), bytes);
     contents_->same_bytes = std::min(contents_->same_bytes, offset);
@@ -74,6 +79,11 @@ class MemoryDisk::MemoryFile final : public File {
     if (size < contents_->synced.size()) contents_->synced.resize(size);
     contents_->same_bytes = std::min(contents_->same_bytes, size);
     return absl::OkStatus();
+  }
+
+  absl::Status Allocate(uint64_t size) override {
+    LAPSE_ASSIGN_OR_RETURN(const uint64_t before, Size());
+    return WriteAt(before, std::string(size - before, '\0'));
   }
 
   absl::Status Sync() override {
@@ -110,7 +120,7 @@ absl::StatusOr<std::unique_ptr<File>> MemoryDisk::Open(const std::string& name, 
   if (mode == Mode::kReplace) {
     LAPSE_RETURN_IF_ERROR(Admit("open", PathOf(name)));
     // Like O_TRUNC, it empties the file for those who have it open too.
-    *names_.try_emplace(name, std::make_shared<Contents>()).first->second = {};
+    *names_.try_emplace(name, NewContents()).first->second = {};
   }
   if (!names_.contains(name)) return absl::ErrnoToStatus(ENOENT, "cannot open " + PathOf(name));
   return std::make_unique<MemoryFile>(*this, PathOf(name), names_[name], mode);
@@ -119,8 +129,8 @@ absl::StatusOr<std::unique_ptr<File>> MemoryDisk::Open(const std::string& name, 
 absl::StatusOr<std::unique_ptr<File>> MemoryDisk::CreateUnnamed() {
   const std::lock_guard lock(mutex_);
   LAPSE_RETURN_IF_ERROR(Admit("create a file in", path_));
-  return std::make_unique<MemoryFile>(*this, "the backlog in " + path_,
-                                      std::make_shared<Contents>(), Mode::kWrite);
+  return std::make_unique<MemoryFile>(*this, "a temporary file in " + path_, NewContents(),
+                                      Mode::kWrite);
 }
 
 absl::StatusOr<std::vector<std::string>> MemoryDisk::List() {
@@ -152,6 +162,49 @@ absl::Status MemoryDisk::Sync() {
   LAPSE_RETURN_IF_ERROR(Admit("sync", path_));
   synced_names_ = names_;
   return absl::OkStatus();
+}
+
+std::shared_ptr<MemoryDisk::Contents> MemoryDisk::NewContents() {
+  std::erase_if(all_contents_, [](const auto& contents) { return contents.expired(); });
+  auto contents = std::make_shared<Contents>();
+  all_contents_.push_back(contents);
+  return contents;
+}
+
+uint64_t MemoryDisk::UsedBytes() const {
+  uint64_t bytes = 0;
+  for (const std::weak_ptr<Contents>& weak : all_contents_) {
+    const std::shared_ptr<Contents> contents = weak.lock();
+    const auto holds_it = [&](const auto& entry) { return entry.second == contents; };
+    // A file that only a power cut could bring back takes no room.
+    const bool gone = contents.use_count() <= 1 + std::ranges::count_if(synced_names_, holds_it);
+    if (!gone) bytes += contents->bytes.size();
+  }
+  return bytes;
+}
+
+uint64_t MemoryDisk::Room() const {
+  return capacity_ ? *capacity_ - std::min(*capacity_, UsedBytes()) : INT64_MAX;
+}
+
+std::optional<uint64_t> MemoryDisk::FreeBytes() const {
+  const std::lock_guard lock(mutex_);
+  return capacity_ ? std::optional(Room()) : std::nullopt;
+}
+
+void MemoryDisk::SetCapacity(uint64_t bytes) {
+  const std::lock_guard lock(mutex_);
+  capacity_ = bytes;
+}
+
+uint64_t MemoryDisk::used_bytes() const {
+  const std::lock_guard lock(mutex_);
+  return UsedBytes();
+}
+
+size_t MemoryDisk::reads() const {
+  const std::lock_guard lock(mutex_);
+  return reads_;
 }
 
 void MemoryDisk::FailWrites() {
@@ -206,7 +259,7 @@ void MemoryDisk::Restore(const Image& image) {
   const std::lock_guard lock(mutex_);
   names_.clear();
   for (const auto& [name, bytes] : image) {
-    names_[name] = std::make_shared<Contents>(Contents{bytes, bytes, bytes.size()});
+    *(names_[name] = NewContents()) = {bytes, bytes, bytes.size()};
   }
   synced_names_ = names_;
 }

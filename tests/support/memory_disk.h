@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -26,6 +27,13 @@ class MemoryDisk final : public Disk {
   absl::Status Rename(const std::string& from, const std::string& to) override;
   absl::Status Remove(const std::string& name) override;
   absl::Status Sync() override;
+  std::optional<uint64_t> FreeBytes() const override;
+
+  // From now on it tells its room, and a write beyond that stores what fits and then fails.
+  void SetCapacity(uint64_t bytes);
+  // What its files take, with those that are open and have no name.
+  uint64_t used_bytes() const;
+  size_t reads() const;
 
   // Until Mend(), each write stores the first half of its bytes and then fails.
   void FailWrites();
@@ -64,12 +72,19 @@ class MemoryDisk final : public Disk {
 
   // Decides whether a change may be made. Requires: mutex_.
   absl::Status Admit(const char* action, const std::string& object, bool refused = false);
+  // These require mutex_ too.
+  std::shared_ptr<Contents> NewContents();
+  uint64_t UsedBytes() const;
+  uint64_t Room() const;
   std::string PathOf(const std::string& name) const { return path_ + "/" + name; }
 
   const std::string path_ = "/memory";
   mutable std::mutex mutex_;  // Guards the rest, and all Contents.
   Names names_;
   Names synced_names_;
+  std::vector<std::weak_ptr<Contents>> all_contents_;
+  std::optional<uint64_t> capacity_;
+  size_t reads_ = 0;
   bool writes_fail_ = false;
   bool syncs_fail_ = false;
   size_t changes_left_ = SIZE_MAX;

@@ -121,6 +121,7 @@ void Memory(Report& report) {
              absl::StrFormat("%.2f", static_cast<double>(resident) / std::max<double>(used, 1)));
   report.Add("mem_eviction_ghosts", store.hit_density().ghost_bytes());
   report.Add("mem_log_buffers", report.node.log().buffer_bytes());
+  report.Add("mem_replication_backlog", report.node.log().memory_bytes());
   report.Add("mem_clients_normal", report.node.client_buffer_bytes().load());
   const size_t kept_bytes = store.pins().KeptBytes();
   report.Add("mem_snapshot_values", kept_bytes);
@@ -161,8 +162,14 @@ void Persistence(Report& report) {
   report.AddFlag("aof_enabled", report.options.append_only);
   report.Add("aof_last_write_status", error.ok() ? "ok" : "err");
   if (!error.ok()) report.Add("aof_last_write_error", error.message());
+  report.AddFlag("aof_writes_slowed", log.throttle().SlowedWithin(absl::Seconds(1)));
+  report.Add("aof_write_waits", log.throttle().waits());
+  report.AddFlag("aof_disk_full", log.throttle().full());
   const uint64_t start_byte = log.files().start().byte;
   if (report.options.append_only) {
+    const std::optional<uint64_t> free_bytes = report.node.journal().disk().FreeBytes();
+    if (free_bytes) report.Add("aof_disk_free", *free_bytes);
+    report.Add("aof_estimated_base_size", report.node.journal().EstimateSnapshot());
     const uint64_t snapshot_bytes = report.node.journal().snapshot_bytes();
     report.Add("aof_current_size", snapshot_bytes + log.files().end().byte - start_byte);
     report.Add("aof_base_size", snapshot_bytes);
@@ -251,7 +258,7 @@ void Replication(Report& report) {
              absl::StrFormat("%024x%016x", position.epoch_number(), position.epoch_id()));
   report.Add("master_repl_offset", position.sequence());
   report.AddFlag("repl_backlog_active", node.log().active());
-  report.Add("repl_backlog_size", report.options.backlog_bytes);
+  report.Add("repl_backlog_size", node.log().backlog_bytes());
 }
 
 void Cpu(Report& report) {
