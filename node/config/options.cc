@@ -61,6 +61,16 @@ int64_t Options::log_memory_bytes() const {
   return std::max(std::min(data_bytes / 16, machine_memory_bytes / 32), kLeastBytes);
 }
 
+int64_t Options::capacity_bytes() const {
+  constexpr int64_t kMib = int64_t{1} << 20;
+  const int64_t usual =
+      std::max(machine_memory_bytes / 16 * 15 - 32 * kMib, machine_memory_bytes / 4);
+  // A node that was told to hold more must be able to load that again, with its last writes.
+  const int64_t most = machine_memory_bytes - 16 * kMib;
+  const int64_t limit = std::min(max_memory_bytes(), most);
+  return std::max(usual, limit + std::min(limit / 16, most - limit));
+}
+
 std::string PathFrom(const std::string& dir, const std::string& path) {
   return dir == "." ? path : (std::filesystem::path(dir) / path).native();
 }

@@ -199,6 +199,8 @@ struct Options {
   int64_t script_cache_bytes() const;
   // The most log that a node keeps under `appendonly no`, which it keeps in memory.
   int64_t log_memory_bytes() const;
+  // The most `used_memory` that the machine has room for, if little else needs any.
+  int64_t capacity_bytes() const;
   bool uses_etcd() const { return !etcd_endpoints.empty(); }
   // The host under which it registers in etcd. Empty if the options name none.
   std::string cluster_host() const;

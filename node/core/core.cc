@@ -12,9 +12,10 @@ namespace {
 
 Store::Shape ShapeFor(const Options& options) {
   // More stripes let threads meet less, but each costs some part-filled pages.
-  constexpr size_t kStripesForOneThread = 16;
-  return {static_cast<uint32_t>(options.databases),
-          options.io_threads == 1 ? kStripesForOneThread : Store::kMaxStripes};
+  constexpr size_t kFewStripes = 16;
+  // Each database has a table in each stripe.
+  const bool few = options.io_threads == 1 || (options.databases > 256 && options.io_threads <= 4);
+  return {static_cast<uint32_t>(options.databases), few ? kFewStripes : Store::kMaxStripes};
 }
 
 spdlog::level::level_enum LevelOf(LogLevel level) {
@@ -104,6 +105,7 @@ void Core::Apply(const Options& options) {
   pacing_.Configure(options);
   spdlog::set_level(LevelOf(options.log_level));
   store_.SetEviction({.limit_bytes = options.max_memory_bytes(),
+                      .capacity_bytes = options.capacity_bytes(),
                       .policy = options.eviction_policy,
                       .samples = options.eviction_samples,
                       .pool = options.eviction_pool,

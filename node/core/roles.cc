@@ -32,12 +32,19 @@ absl::Status Roles::Open() {
 }
 
 absl::Status Roles::Load(const std::stop_token& stop) {
-  LAPSE_RETURN_IF_ERROR(journal_.Load(stop));
+  using enum KeyDropper::Bound;
+  if (absl::Status loaded = journal_.Load(stop, admission_.is_replica() ? kCapacity : kLimit);
+      !loaded.ok()) {
+    if (!admission_.is_replica() || !journal_.files_too_large()) return loaded;
+    spdlog::error("Waiting for a primary with less data, since {}", MessageOf(loaded));
+    applier_.shortage().NoteFilesTooLarge(loaded);
+  }
   if (uses_etcd_) journal_.BeginCopy(epoch_ids_.Next());
   if (admission_.is_replica()) {
     applier_.Start();
   } else {
     LAPSE_RETURN_IF_ERROR(journal_.BeginEpoch(epoch_ids_.Next()));
+    LAPSE_RETURN_IF_ERROR(journal_.LogDroppedKeys());
   }
   // Applies maxmemory anew, since more may have been loaded than it allows.
   config_.Update([](Options&) {});
@@ -70,7 +77,9 @@ absl::Status Roles::EndChange(absl::Status status) {
 }
 
 absl::Status Roles::DropUnfinishedSync() {
-  if (!applier_.loading()) return absl::OkStatus();
+  // Loading again would drop keys again.
+  if (!applier_.loading() || (journal_.lacks_keys() && !journal_.in_full_sync()))
+    return absl::OkStatus();
   spdlog::warn("Dropping the unfinished full sync, and going back to {}",
                journal_.durable() ? "the files" : "no data, since appendonly is no");
   applier_.BeginReload();
@@ -87,6 +96,10 @@ absl::Status Roles::Promote(std::optional<uint64_t> epoch_number) {
   journal_.in_sync().Reset();
   journal_.lineage().SetChain({});
   LAPSE_RETURN_IF_ERROR(journal_.BeginEpoch(epoch_ids_.Next(), epoch_number));
+  if (applier_.loading()) {
+    LAPSE_RETURN_IF_ERROR(journal_.LogDroppedKeys());
+    applier_.Start();
+  }
   applier_.Stop();
   primary_clock_.Forget();
   links_.ResetUpstream();

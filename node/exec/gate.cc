@@ -107,10 +107,13 @@ bool Gate::DispatchInMulti(Call& call) {
 }
 
 bool Gate::MakeRoom(size_t bytes) {
-  if (!SystemLetsDataGrow(core_.store())) return false;
-  return core_.store().limit().Admits(bytes) &&
-         (!core_.store().over_limit() ||
-          EvictFor(absl::InfiniteDuration()) == Evictor::Room::kEnough);
+  Store& store = core_.store();
+  if (!SystemLetsDataGrow(store) || !store.limit().Admits(bytes)) return false;
+  if (store.over_limit() && EvictFor(absl::InfiniteDuration()) != Evictor::Room::kEnough) {
+    return false;
+  }
+  if (trimmer_.BeforeGrowth(bytes)) brief_time_ms_ = Transaction::kUnknownTime;
+  return true;
 }
 
 Evictor::Room Gate::EvictFor(absl::Duration budget) {

@@ -12,6 +12,7 @@
 #include "node/exec/command_timer.h"
 #include "replication/log/log.h"
 #include "storage/eviction/evictor.h"
+#include "storage/eviction/trimmer.h"
 #include "storage/keyspace/transaction.h"
 
 namespace lapse {
@@ -95,6 +96,7 @@ class Gate {
   LogSink sink_;
   Accessor accessor_;
   Evictor evictor_;
+  Trimmer trimmer_{accessor_};
   Counters::Set& counters_;
   CommandTimer timer_;
   AtomicRun atomic_run_{core_, sink_};

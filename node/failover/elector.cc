@@ -239,7 +239,10 @@ v1::Registration Elector::Describe() const {
                            (candidate && (core_.loading() || stuck || too_new)));
   registration.set_wish(status_.wish());
   registration.set_disk_full(core_.log().throttle().full());
-  if (candidate && closed_stream && !bound) *registration.mutable_ballot() = MakeBallot();
+  // It must not pass for an empty node if its files hold data.
+  if (candidate && closed_stream && !bound && !core_.journal().files_too_large()) {
+    *registration.mutable_ballot() = MakeBallot();
+  }
   return registration;
 }
 

@@ -101,6 +101,9 @@ v1::Failover ReportFailover(Node& node) {
 }
 
 absl::Status CheckReady(Node& node) {
+  if (const absl::Status shortage = node.applier().shortage().status(); !shortage.ok()) {
+    return absl::UnavailableError(shortage.message());
+  }
   if (node.loading()) return absl::UnavailableError("the node is loading");
   if (!node.serving()) return absl::UnavailableError("the replica has not yet synced");
   if (node.is_primary()) return absl::OkStatus();

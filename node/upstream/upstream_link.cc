@@ -237,6 +237,10 @@ void UpstreamLink::Run(const std::stop_token& stop) {
       Attempt attempt(*this);
       std::string error = Printable(MessageOf(attempt.Run(stop)));
       if (attempt.refused()) return GiveUp(error);
+      if (attempt.streamed() && node_.applier().shortage().lasts()) {
+        node_.links().OnUpstreamDown(error);
+        GoBackToFiles();
+      }
       if (attempt.answered()) {
         diagnosis_.reset();
       } else if (!attempt.own_failure()) {
@@ -259,10 +263,14 @@ void UpstreamLink::Run(const std::stop_token& stop) {
 void UpstreamLink::GiveUp(const std::string& error) {
   spdlog::error("No longer following the primary at {}: {}", address_, error);
   node_.links().OnUpstreamDown(error);
+  GoBackToFiles();
+  node_.log().signals().Signal(WaitReason::kPosition);
+}
+
+void UpstreamLink::GoBackToFiles() {
   if (const absl::Status dropped = node_.roles().DropUnfinishedSync(); !dropped.ok()) {
     spdlog::error("Cannot go back to the files: {}", MessageOf(dropped));
   }
-  node_.log().signals().Signal(WaitReason::kPosition);
 }
 
 std::string UpstreamLink::Diagnose(const std::string& error, const std::stop_token& stop) {

@@ -27,6 +27,7 @@ class UpstreamLink {
 
   // Another attempt would meet the same record, perhaps after dropping the data for a full sync.
   void GiveUp(const std::string& error);
+  void GoBackToFiles();
   // Puts `error` more plainly, if asking the peer what it is shows the cause.
   std::string Diagnose(const std::string& error, const std::stop_token& stop);
 

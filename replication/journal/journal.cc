@@ -13,6 +13,15 @@
 #include "storage/keyspace/locked_stripes.h"
 
 namespace lapse {
+namespace {
+
+std::vector<uint64_t> EpochIdsOf(const v1::History& history) {
+  std::vector<uint64_t> ids;
+  for (const v1::Epoch& epoch : history.epochs()) ids.push_back(epoch.id());
+  return ids;
+}
+
+}  // namespace
 
 absl::Status Journal::Open() {
   const MutexLock lock(files_.mutex());
@@ -20,13 +29,28 @@ absl::Status Journal::Open() {
   return durable_ ? files_.Open() : absl::OkStatus();
 }
 
-absl::Status Journal::Load(const std::stop_token& stop) {
+absl::Status Journal::Load(const std::stop_token& stop, KeyDropper::Bound bound) {
   const MutexLock lock(files_.mutex());
-  return durable_ ? LoadFiles(stop) : absl::OkStatus();
+  return durable_ ? LoadFiles(stop, bound) : absl::OkStatus();
+}
+
+absl::Status Journal::LogDroppedKeys() {
+  const MutexLock lock(files_.mutex());
+  if (shortage_.dropper == nullptr) return absl::OkStatus();
+  LAPSE_RETURN_IF_ERROR(shortage_.dropper->LogEvictions());
+  ForgetDroppedKeys();
+  return absl::OkStatus();
+}
+
+void Journal::ForgetDroppedKeys() {
+  shortage_.dropper = nullptr;
+  lacks_keys_ = false;
 }
 
 void Journal::BeginCopy(uint64_t seed) {
   const MutexLock lock(files_.mutex());
+  // The files keep their ids, for a start with more memory.
+  if (files_too_large_) return copy_ids_.Begin(seed, {});
   if (files_.manifest().copy().has_end_sequence() &&
       files_.manifest().copy().end_sequence() != log_.last_sequence()) {
     files_.manifest().clear_copy();
@@ -99,10 +123,8 @@ absl::Status Journal::AdoptHistory(const v1::History& history) {
 std::vector<uint64_t> Journal::GuardedEpochs() {
   const MutexLock lock(files_.mutex());
   if (in_full_sync_) return replaced_epochs_;
-  std::vector<uint64_t> ids;
-  if (!durable_ || store_.Keys(false) == 0) return ids;
-  for (const v1::Epoch& epoch : files_.manifest().history().epochs()) ids.push_back(epoch.id());
-  return ids;
+  if (!durable_ || (store_.Keys(false) == 0 && !lacks_keys_)) return {};
+  return EpochIdsOf(files_.manifest().history());
 }
 
 absl::Status Journal::BeginFullSync(const v1::History& history, uint64_t sequence) {
@@ -112,6 +134,7 @@ absl::Status Journal::BeginFullSync(const v1::History& history, uint64_t sequenc
   in_full_sync_ = true;
   ++full_syncs_begun_;
   copy_ids_.Forget();
+  ForgetDroppedKeys();
   lineage_.SetHistory({});
   log_.files().WakeReaders();
   load_progress_.Set(0, 0);
@@ -185,6 +208,8 @@ absl::Status Journal::FinishFullSync() {
         files_.NoteSnapshot(incoming_snapshot_->size(), log_.files().start().sequence));
     incoming_snapshot_.reset();
   }
+  shortage_ = {};
+  files_too_large_ = false;
   in_full_sync_ = false;
   return durable_ ? RemoveUnlistedFiles(disk_, files_.manifest()) : absl::OkStatus();
 }
@@ -200,15 +225,24 @@ absl::Status Journal::AbandonFullSync(const std::stop_token& stop) {
   LAPSE_RETURN_IF_ERROR(RestartLog(0, /*named=*/false));
   if (durable_) {
     LAPSE_ASSIGN_OR_RETURN(files_.manifest(), ReadManifest(disk_));
-    LAPSE_RETURN_IF_ERROR(LoadFiles(stop));
+    LAPSE_RETURN_IF_ERROR(LoadFiles(stop, KeyDropper::Bound::kCapacity));
   }
   in_full_sync_ = false;
   return absl::OkStatus();
 }
 
-absl::Status Journal::LoadFiles(const std::stop_token& stop) {
+absl::Status Journal::LoadFiles(const std::stop_token& stop, KeyDropper::Bound bound) {
   if (!files_.manifest().log_files().empty()) {
-    LAPSE_RETURN_IF_ERROR(LoadStore(files_, store_, set_aside_, load_progress_, stop));
+    const EvictionSettings settings = LockedStripes(store_, StripeSet::Of(0)).eviction();
+    if (files_too_large_ && settings == loaded_under_) return shortage_.refusal;
+    loaded_under_ = settings;
+    shortage_ = Shortage();
+    shortage_.bound = bound;
+    const absl::Status loaded =
+        LoadStore(files_, store_, set_aside_, load_progress_, shortage_, stop);
+    lacks_keys_ = shortage_.dropper != nullptr;
+    files_too_large_ = !shortage_.refusal.ok();
+    LAPSE_RETURN_IF_ERROR(files_too_large_ ? RefuseFiles() : loaded);
     snapshot_size_.Learn(files_.snapshot_bytes(), files_.manifest().snapshot_memory_bytes());
     lineage_.SetHistory(files_.manifest().history());
     log_.Activate();
@@ -216,6 +250,14 @@ absl::Status Journal::LoadFiles(const std::stop_token& stop) {
   // The manifest that was read may not have reached the disk, and the older one needs its files.
   LAPSE_RETURN_IF_ERROR(disk_.Sync());
   return RemoveUnlistedFiles(disk_, files_.manifest());
+}
+
+absl::Status Journal::RefuseFiles() {
+  in_full_sync_ = true;
+  replaced_epochs_ = EpochIdsOf(files_.manifest().history());
+  store_.Reset(store_.hasher().seed());
+  log_.Restart(0, NewRamFile(), 0);
+  return shortage_.refusal;
 }
 
 absl::Status Journal::RestartLog(uint64_t sequence, bool named) {

@@ -43,7 +43,15 @@ class Journal {
   // Locks the directory and reads the manifest. Call it first.
   absl::Status Open();
   // Fills the store from the files. If that fails, it has changed none of them.
-  absl::Status Load(const std::stop_token& stop);
+  absl::Status Load(const std::stop_token& stop, KeyDropper::Bound bound);
+
+  // Whether loading dropped keys that the log still has. Such a store is not whole.
+  bool lacks_keys() const { return lacks_keys_; }
+  // Makes it whole, by logging them as evicted. Requires: this node is the log's author, and
+  // nothing else is appended.
+  absl::Status LogDroppedKeys();
+  // Whether loading failed for want of memory. That leaves things as an unfinished full sync does.
+  bool files_too_large() const { return files_too_large_; }
 
   // For a node that takes part in elections. Call it once, after Load().
   void BeginCopy(uint64_t seed);
@@ -96,7 +104,11 @@ class Journal {
   const LoadProgress& load_progress() const { return load_progress_; }
 
  private:
-  absl::Status LoadFiles(const std::stop_token& stop) ABSL_EXCLUSIVE_LOCKS_REQUIRED(files_.mutex());
+  absl::Status LoadFiles(const std::stop_token& stop, KeyDropper::Bound bound)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(files_.mutex());
+  // Leaves the files in force as they are, with nothing loaded.
+  absl::Status RefuseFiles() ABSL_EXCLUSIVE_LOCKS_REQUIRED(files_.mutex());
+  void ForgetDroppedKeys() ABSL_EXCLUSIVE_LOCKS_REQUIRED(files_.mutex());
   absl::Status RestartLog(uint64_t sequence, bool named)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(files_.mutex());
   absl::Status EnsureRoom(uint64_t bytes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(files_.mutex());
@@ -117,9 +129,14 @@ class Journal {
   std::atomic<bool> in_full_sync_ = false;
   std::atomic<bool> refused_log_ = false;
   std::atomic<uint64_t> full_syncs_begun_ = 0;
+  std::atomic<bool> lacks_keys_ = false;
+  std::atomic<bool> files_too_large_ = false;
   SetAsideFiles set_aside_{disk_};
   DataFiles files_{disk_, log_, copy_ids_};
   std::optional<FrameFileWriter> incoming_snapshot_ ABSL_GUARDED_BY(files_.mutex());
+  Shortage shortage_ ABSL_GUARDED_BY(files_.mutex());
+  // When the files were last loaded.
+  EvictionSettings loaded_under_ ABSL_GUARDED_BY(files_.mutex());
   std::vector<uint64_t> replaced_epochs_ ABSL_GUARDED_BY(files_.mutex());
 };
 

@@ -2,7 +2,10 @@
 
 #include <spdlog/spdlog.h>
 
+#include <algorithm>
+#include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -43,12 +46,10 @@ std::string Locate(LogPlace place, const LogFiles& files, const v1::Manifest& ma
                       FileHeading("log").size() + place.byte - start->place.byte);
 }
 
-absl::Status Replay(DataFiles& data, const v1::Manifest& manifest, Store& store,
+absl::Status Replay(DataFiles& data, const v1::Manifest& manifest, Replayer& replayer,
                     LoadProgress& progress, const std::stop_token& stop) {
   Disk& disk = data.disk();
-  store.Reset(manifest.history().hash_seed());
   const LogFiles& files = data.log().files();
-  Replayer replayer(store, files);
   uint64_t snapshot_read = 0;
   const auto report_progress = [&] {
     progress.Set(snapshot_read + replayer.read_byte() - data.replay_from_byte(),
@@ -87,6 +88,7 @@ absl::Status Replay(DataFiles& data, const v1::Manifest& manifest, Store& store,
   }
   while (replayer.applied_sequence() < files.end().sequence) {
     const absl::Status applied = replayer.ApplyLog(UINT64_MAX, kGroupsBetweenStopChecks).status();
+    if (replayer.lacks_memory()) report_progress().IgnoreError();
     if (!applied.ok()) {
       const std::string place = Locate(replayer.applied_frames(), files, manifest, disk);
       return WithRepairHint(WithContext(applied, "cannot replay " + place), disk);
@@ -94,6 +96,36 @@ absl::Status Replay(DataFiles& data, const v1::Manifest& manifest, Store& store,
     LAPSE_RETURN_IF_ERROR(report_progress());
   }
   return absl::OkStatus();
+}
+
+absl::Status TooLarge(Store& store, const LoadProgress& progress) {
+  const size_t room_mib = store.limit().capacity() >> 20;
+  const double percent = std::max(progress.percent(), 1.0);
+  // The node itself needs some too.
+  const auto needed_mib = static_cast<int64_t>(static_cast<double>(room_mib) * 110 / percent) + 48;
+  return absl::ResourceExhaustedError(absl::StrCat(
+      "the data does not fit in memory: ", static_cast<int>(percent), "% of the files filled the ",
+      room_mib, " MiB that this node has room for. No file is changed. Give it about ", needed_mib,
+      " MiB (see machine-memory), or let it drop keys with --maxmemory-policy allkeys-lru"));
+}
+
+absl::Status ReplayWithinMemory(DataFiles& data, const v1::Manifest& manifest, Store& store,
+                                LoadProgress& progress, Shortage& shortage,
+                                const std::stop_token& stop) {
+  store.Reset(manifest.history().hash_seed());
+  auto dropper = std::make_unique<KeyDropper>(store, data.disk(), data.log(), shortage.bound);
+  Replayer replayer(store, data.log().files());
+  replayer.set_dropper(dropper.get());
+  absl::Status status = Replay(data, manifest, replayer, progress, stop);
+  if (replayer.lacks_memory()) return shortage.refusal = TooLarge(store, progress);
+  if (status.ok() && dropper->drops() > 0) {
+    spdlog::warn(
+        "The files hold more than this node has room for, so it dropped keys, as "
+        "maxmemory-policy allows. {} are left, in {} MiB",
+        store.Keys(false), store.used_bytes() >> 20);
+    shortage.dropper = std::move(dropper);
+  }
+  return status;
 }
 
 absl::Status AppendPieces(const std::vector<LogPiece>& pieces, FrameFileWriter& file) {
@@ -151,7 +183,7 @@ absl::Status CutTornTails(const ScannedLog& log, const v1::History& history, Dis
 }  // namespace
 
 absl::Status LoadStore(DataFiles& data, Store& store, SetAsideFiles& set_aside,
-                       LoadProgress& progress, const std::stop_token& stop) {
+                       LoadProgress& progress, Shortage& shortage, const std::stop_token& stop) {
   Disk& disk = data.disk();
   v1::Manifest& manifest = data.manifest();
   LogFiles& files = data.log().files();
@@ -170,7 +202,7 @@ absl::Status LoadStore(DataFiles& data, Store& store, SetAsideFiles& set_aside,
   LAPSE_RETURN_IF_ERROR(WithRepairHint(scanned.status(), disk));
   v1::LogFile& last = *manifest.mutable_log_files()->rbegin();
   last.set_start_sequence(scanned->last_start_sequence);
-  LAPSE_RETURN_IF_ERROR(Replay(data, manifest, store, progress, stop));
+  LAPSE_RETURN_IF_ERROR(ReplayWithinMemory(data, manifest, store, progress, shortage, stop));
 
   LAPSE_RETURN_IF_ERROR(CutTornTails(*scanned, manifest.history(), disk, set_aside));
   const std::shared_ptr<File> last_file = files.tail().file;

@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdint>
+#include <memory>
 #include <stop_token>
 
 #include "replication/journal/data_files.h"
 #include "replication/journal/set_aside_files.h"
+#include "replication/snapshot/key_dropper.h"
 #include "storage/keyspace/store.h"
 
 namespace lapse {
@@ -32,10 +34,17 @@ class LoadProgress {
   std::atomic<uint64_t> total_bytes_ = 0;
 };
 
+// What loading keeps to, and what became of files that hold more.
+struct Shortage {
+  KeyDropper::Bound bound = KeyDropper::Bound::kCapacity;
+  std::unique_ptr<KeyDropper> dropper;  // Set if it dropped keys.
+  absl::Status refusal;                 // Set if that was not allowed, or not enough.
+};
+
 // Fills `store` from the files, and readies the log's last one for appending. It changes no file
 // before all are read. Requires: the manifest lists a log.
 absl::Status LoadStore(DataFiles& data, Store& store, SetAsideFiles& set_aside,
-                       LoadProgress& progress, const std::stop_token& stop)
+                       LoadProgress& progress, Shortage& shortage, const std::stop_token& stop)
     ABSL_EXCLUSIVE_LOCKS_REQUIRED(data.mutex());
 
 }  // namespace lapse

@@ -36,9 +36,10 @@ void Replayer::StartLoadingAt(LogPlace place) {
 
 absl::StatusOr<size_t> Replayer::ApplyLog(uint64_t through, size_t max_groups,
                                           const Visitor& visit) {
+  lacks_memory_ = false;
   absl::StatusOr<size_t> groups = ApplyGroups(through, max_groups, visit);
   if (!groups.ok()) {
-    loading_ = true;
+    if (!lacks_memory_) loading_ = true;
     lookahead_.Clear();
   }
   return groups;
@@ -54,7 +55,15 @@ absl::StatusOr<size_t> Replayer::ApplyGroups(uint64_t through, size_t max_groups
     }
     const std::span<const Record> rest = std::span(records_).subspan(next_record_);
     size_t count = 1;
-    while (count < rest.size() && rest[count].joins_previous) ++count;
+    const bool is_split = dropper_ != nullptr && rest[0].joins_previous;
+    while (!is_split && count < rest.size() && rest[count].joins_previous) ++count;
+    if (dropper_ != nullptr && !is_split && rest[0].change.effect != Effect::kDelete) {
+      LAPSE_RETURN_IF_ERROR(dropper_->KeepNearLimit());
+    }
+    if (!HasAmpleRoomFor(rest.first(count))) [[unlikely]] {
+      if (dropper_ != nullptr) count = 1;
+      LAPSE_RETURN_IF_ERROR(MakeRoomFor(rest.first(count)));
+    }
     const uint64_t first_sequence = applied_sequence() + 1;
     LAPSE_ASSIGN_OR_RETURN(const bool applied, ApplyGroup(rest.first(count), TakeKey(rest)));
     if (!applied) {
@@ -68,6 +77,44 @@ absl::StatusOr<size_t> Replayer::ApplyGroups(uint64_t through, size_t max_groups
   }
   if (next_record_ == records_.size()) input_.Trim(4 * kReplayReadBytes);
   return groups;
+}
+
+bool Replayer::HasAmpleRoomFor(std::span<const Record> records) {
+  size_t bytes = 0;
+  size_t most_bytes = 0;
+  for (const Record& record : records) {
+    bytes += record.change.key.size() + record.change.value.size();
+    most_bytes += MostGrowthOf(record.change);
+  }
+  trimmer_.BeforeGrowth(bytes);
+  return store_.HasCapacityFor(most_bytes + bytes + trimmer_.excess_bytes());
+}
+
+absl::Status Replayer::MakeRoomFor(std::span<const Record> records) {
+  size_t bytes = 0;
+  for (const Record& record : records) {
+    const Change& change = record.change;
+    if (!change.has_key() || change.database >= store_.databases()) continue;
+    Transaction transaction(accessor_, KeyList{{&change.key, 1}});
+    const Item item = transaction.Find(change.database, change.key, Lookup::kPeek);
+    // The record is in memory too.
+    if (const size_t growth = GrowthOf(change, item)) bytes += growth + change.value.size();
+  }
+  const auto fits = [&] { return store_.HasCapacityFor(bytes + trimmer_.excess_bytes()); };
+  if (bytes == 0 || fits()) return absl::OkStatus();
+  trimmer_.Trim(bytes);
+  if (fits()) return absl::OkStatus();
+  if (dropper_ != nullptr) {
+    LAPSE_ASSIGN_OR_RETURN(const bool made, dropper_->MakeRoom(bytes + trimmer_.excess_bytes()));
+    if (made) return absl::OkStatus();
+  }
+  lacks_memory_ = true;
+  return absl::ResourceExhaustedError("the data does not fit in memory");
+}
+
+inline bool Replayer::Apply(Transaction& transaction, const Change& change) {
+  return dropper_ == nullptr ? ApplyChange(transaction, change)
+                             : dropper_->Apply(transaction, change);
 }
 
 absl::StatusOr<bool> Replayer::ReadFrame() {
@@ -138,7 +185,7 @@ inline absl::StatusOr<bool> Replayer::ApplyGroup(std::span<const Record> group,
   accessor_.set_announces(announces_ && !loading());
   for (const Record& record : group) {
     const bool fits = loading() ? ApplyWhileLoading(transaction, record.change)
-                                : ApplyChange(transaction, record.change);
+                                : Apply(transaction, record.change);
     if (!fits) {
       loading_ = true;  // Before the stripes are released, so that no one sees half a group.
       return ApplyError(record.change);
@@ -149,6 +196,7 @@ inline absl::StatusOr<bool> Replayer::ApplyGroup(std::span<const Record> group,
 }
 
 absl::Status Replayer::ApplyChunk(const Frame& frame) {
+  lacks_memory_ = false;
   const FrameHeader& header = frame.header;
   const bool is_chunk = header.kind == FrameKind::kChunkPart || header.kind == FrameKind::kChunkEnd;
   if (!is_chunk || !loading() || header.detail < loaded_.next_hash()) {
@@ -160,12 +208,18 @@ absl::Status Replayer::ApplyChunk(const Frame& frame) {
                                             header.sequence, ", but it has ", applied_sequence()));
   }
   LAPSE_RETURN_IF_ERROR(DecodeBatch(frame.payload(), chunk_records_));
+  if (dropper_ != nullptr) {
+    LAPSE_RETURN_IF_ERROR(dropper_->KeepNearLimit());
+  }
+  if (!HasAmpleRoomFor(chunk_records_)) {
+    LAPSE_RETURN_IF_ERROR(MakeRoomFor(chunk_records_));
+  }
   accessor_.set_announces(false);
   Transaction transaction(accessor_, kAllStripes);
   const bool awaits_late_keys = loaded_.CountLate() > 0;
   for (const Record& record : chunk_records_) {
     const Change& change = record.change;
-    if (!change.has_key() || !ApplyChange(transaction, change)) return ApplyError(change);
+    if (!change.has_key() || !Apply(transaction, change)) return ApplyError(change);
     if (awaits_late_keys) loaded_.Follow(change, store_.hasher()(change.key));
   }
   if (header.kind != FrameKind::kChunkEnd) return absl::OkStatus();
@@ -182,7 +236,7 @@ absl::Status Replayer::ApplyChunk(const Frame& frame) {
 bool Replayer::ApplyWhileLoading(Transaction& transaction, const Change& change) {
   if (!change.has_key()) {
     loaded_.Follow(change, 0);
-    return ApplyChange(transaction, change);
+    return Apply(transaction, change);
   }
   const uint64_t hash = store_.hasher()(change.key);
   if (hash >= loaded_.next_hash()) return true;
@@ -190,8 +244,9 @@ bool Replayer::ApplyWhileLoading(Transaction& transaction, const Change& change)
   const bool was_in = loaded_.Covers(change.database, change.key, hash);
   loaded_.Follow(change, hash);
   if (loaded_.Covers(change.database, change.key, hash)) {
-    return (!was_in && change.effect == Effect::kDelete) || ApplyChange(transaction, change);
+    return (!was_in && change.effect == Effect::kDelete) || Apply(transaction, change);
   }
+  if (dropper_ != nullptr) dropper_->Forget(change.database, change.key);
   // The key is late, and what it held before is of no more use.
   if (Item old = transaction.Find(change.database, change.key, Lookup::kPeek)) {
     transaction.Erase(old);

@@ -14,6 +14,8 @@
 #include "replication/format/frame.h"
 #include "replication/format/record.h"
 #include "replication/log/log_files.h"
+#include "replication/snapshot/key_dropper.h"
+#include "storage/eviction/trimmer.h"
 #include "storage/keyspace/lookahead.h"
 #include "storage/keyspace/snapshot_coverage.h"
 #include "storage/keyspace/transaction.h"
@@ -37,7 +39,7 @@ class Replayer {
   void BeginLoading() { loading_ = true; }
 
   // Applies whole groups, up to sequence `through` or the end of the log, and
-  // returns how many. An error leaves it loading().
+  // returns how many. An error leaves it loading(), unless it is lacks_memory().
   absl::StatusOr<size_t> ApplyLog(uint64_t through, size_t max_groups, const Visitor& visit = {});
 
   // While true, ApplyLog() stops early at a group that would have to copy a pinned value.
@@ -45,6 +47,12 @@ class Replayer {
 
   // While true, the store's listener hears of what is applied once the store is whole.
   void set_announces(bool announces) { announces_ = announces; }
+
+  // Whether the last error was that the store had no capacity for what came next, none of which is
+  // applied.
+  bool lacks_memory() const { return lacks_memory_; }
+  // It then makes room. Only for a store that no one reads, since it may split groups.
+  void set_dropper(KeyDropper* dropper) { dropper_ = dropper; }
 
   // Applies the log up to the frame's sequence, and then the frame.
   absl::Status ApplyChunk(const Frame& frame);
@@ -70,6 +78,11 @@ class Replayer {
   bool EditsPinned(Transaction& transaction, std::span<const Record> group) const;
   // As ApplyChange(), for as much of the change as concerns the keys that are loaded.
   bool ApplyWhileLoading(Transaction& transaction, const Change& change);
+  bool Apply(Transaction& transaction, const Change& change);
+  // Quick, but it may say no where they would fit.
+  bool HasAmpleRoomFor(std::span<const Record> records);
+  // Fails if the store has no capacity for them, even with the dropper's help.
+  absl::Status MakeRoomFor(std::span<const Record> records);
   absl::Status ApplyError(const Change& change) const;
 
   Store& store_;
@@ -80,6 +93,9 @@ class Replayer {
   std::atomic<uint64_t> applied_sequence_ = 0;
   SnapshotCoverage loaded_{store_};  // While loading, the keys that are in.
 
+  Trimmer trimmer_{accessor_};
+  KeyDropper* dropper_ = nullptr;
+  bool lacks_memory_ = false;
   bool waits_for_pins_ = false;
   bool announces_ = false;
   LogPlace applied_frames_;

@@ -19,7 +19,11 @@ constexpr uint64_t kRecordsPerClockRead = 16;
 
 void Applier::Start() {
   const MutexLock lock(apply_mutex_);
-  replayer().StartAt(log_.files().end());
+  if (journal_.lacks_keys()) {
+    replayer().StartLoadingAt(log_.files().end());
+  } else {
+    replayer().StartAt(log_.files().end());
+  }
   replayer().set_announces(true);
   Reset();
   ReportProgress();
@@ -41,6 +45,7 @@ void Applier::Stop() {
   const MutexLock lock(apply_mutex_);
   following_ = false;
   unapplied_.KeepNothing();
+  shortage_.End();
   faults_.Clear();
   faults_.Resume();
 }
@@ -89,6 +94,9 @@ absl::StatusOr<size_t> Applier::Apply(uint64_t through, size_t groups,
                                                        groups, std::cref(measure_and_visit));
   if (applied.ok()) {
     verifier_.Compare(journal_.store(), replayer().applied_sequence());
+  } else if (replayer().lacks_memory()) {
+    applied = shortage_.NoteOverflow();
+    verifier_.Fail(applied.status());
   } else {
     spdlog::error("Cannot apply the log, so a full sync follows: {}", MessageOf(applied.status()));
     verifier_.Fail(applied.status());
@@ -116,6 +124,7 @@ absl::Status Applier::BeginFullSync(const v1::History& history, uint64_t sequenc
   const MutexLock lock(apply_mutex_);
   replayer().BeginLoading();
   Reset();
+  shortage_.End();
   LAPSE_RETURN_IF_ERROR(journal_.BeginFullSync(history, sequence));
   replayer().StartLoadingAt(log_.files().end());
   ReportProgress();
@@ -125,7 +134,9 @@ absl::Status Applier::BeginFullSync(const v1::History& history, uint64_t sequenc
 absl::Status Applier::LoadChunk(const Frame& frame) {
   const MutexLock lock(apply_mutex_);
   LAPSE_RETURN_IF_ERROR(journal_.AddChunk(frame));
-  LAPSE_RETURN_IF_ERROR(replayer().ApplyChunk(frame));
+  if (absl::Status applied = replayer().ApplyChunk(frame); !applied.ok()) {
+    return replayer().lacks_memory() ? shortage_.NoteOverflow() : applied;
+  }
   unapplied_.KeepFrom(replayer().applied_frames().byte);
   if (replayer().loading()) return absl::OkStatus();
   absl::Status finished = journal_.FinishFullSync();
@@ -143,6 +154,7 @@ void Applier::Reset() {
 }
 
 absl::Status Applier::error() const {
+  LAPSE_RETURN_IF_ERROR(shortage_.status());
   const MutexLock lock(state_mutex_);
   return error_;
 }

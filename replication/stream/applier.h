@@ -7,6 +7,7 @@
 #include "replication/snapshot/applied_state.h"
 #include "replication/stream/fault_controls.h"
 #include "replication/stream/lag.h"
+#include "replication/stream/memory_shortage.h"
 #include "replication/stream/message_relay.h"
 #include "replication/stream/verifier.h"
 
@@ -42,6 +43,9 @@ class Applier : public AppliedState {
   // Why the log could not be applied. Only a full sync clears it.
   absl::Status error() const;
 
+  // It lasts until a full sync begins, or following ends. The store stays as whole as it was.
+  MemoryShortage& shortage() { return shortage_; }
+
   // It drives each of these, as the applied sequence advances.
   Lag& lag() { return lag_; }
   const Lag& lag() const { return lag_; }
@@ -60,6 +64,7 @@ class Applier : public AppliedState {
   const Clock& clock_;
   LogFiles::Reader unapplied_ ABSL_GUARDED_BY(apply_mutex_){log_.files()};
   absl::Status error_ ABSL_GUARDED_BY(state_mutex_);
+  MemoryShortage shortage_{store().limit(), clock_};
   Lag lag_{*this, clock_};
   FaultControls faults_{lag_, clock_, apply_mutex_};
   Verifier verifier_;

@@ -33,13 +33,14 @@ absl::StatusOr<v1::Hello> Receiver::MakeHello(bool may_be_wiped, uint64_t electe
   hello.set_format_version(kFormatVersion);
   hello.set_feature_level(kFeatureLevel);
   hello.set_databases(journal_.store().databases());
+  hello.set_memory_room_bytes(applier_.shortage().room_bytes());
   hello_sent_at_ = clock_.Monotonic();
   *hello.mutable_room() = DescribeRoom(journal_, applier_);
   // On a full disk it can go on only by a full sync, once the primary's data is small enough.
   const bool stuck =
       (journal_.refused_log() || journal_.log().failing()) && journal_.log().throttle().full();
   journal_.refused_log() = stuck;
-  may_resume_ = journal_.whole() && !applier_.loading() && !stuck;
+  may_resume_ = journal_.whole() && !applier_.loading() && !stuck && !applier_.shortage().lasts();
   if (may_resume_) {
     // While the disk refuses what has arrived, more would only pile up in memory.
     LAPSE_RETURN_IF_ERROR(journal_.log().Flush());
@@ -72,7 +73,7 @@ v1::Probe Receiver::MakeProbe() {
 }
 
 std::optional<v1::Receipt> Receiver::MakeReceipt() const {
-  if (!started_ || applier_.loading()) return std::nullopt;
+  if (!started_ || applier_.loading() || applier_.shortage().lasts()) return std::nullopt;
   v1::Receipt receipt;
   receipt.set_copy_id(journal_.copy_ids().current());
   if (receipt.copy_id() == 0) return std::nullopt;  // It takes no part in elections.
@@ -131,6 +132,9 @@ absl::Status Receiver::CheckRoom(const v1::FollowResponse& response) {
 absl::Status Receiver::Receive(const v1::FollowResponse& response) {
   if (!started_ && !response.chain().empty()) {
     NoteChain(response);
+    if (response.needed_memory_bytes() != 0) {
+      return applier_.shortage().NoteRefusal(response.needed_memory_bytes());
+    }
     if (!response.has_start()) return absl::OkStatus();  // A refusal follows.
   }
   if (response.has_start() == started_) {
@@ -194,9 +198,20 @@ absl::Status Receiver::Begin(const v1::Start& start) {
   return journal_.AdoptHistory(start.history());
 }
 
+absl::Status Receiver::Gather(std::string_view bytes, ByteBuffer& frames) {
+  // One is here, one in the log's buffers or the applier's, and one in the store.
+  constexpr size_t kCopies = 3;
+  if (frames.size() > kKeptInputBytes &&
+      !journal_.store().HasCapacityFor(kCopies * frames.size())) {
+    return applier_.shortage().NoteOverflow();
+  }
+  frames.Append(bytes);
+  return absl::OkStatus();
+}
+
 absl::Status Receiver::ReceiveLog(std::string_view bytes) {
   Log& log = journal_.log();
-  log_bytes_.Append(bytes);
+  LAPSE_RETURN_IF_ERROR(Gather(bytes, log_bytes_));
   while (true) {
     LAPSE_ASSIGN_OR_RETURN(const std::optional<Frame> frame, TakeFrame(log_bytes_));
     if (!frame) break;
@@ -216,7 +231,7 @@ absl::Status Receiver::ReceiveLog(std::string_view bytes) {
 }
 
 absl::Status Receiver::ReceiveSnapshot(std::string_view bytes) {
-  snapshot_bytes_.Append(bytes);
+  LAPSE_RETURN_IF_ERROR(Gather(bytes, snapshot_bytes_));
   while (true) {
     LAPSE_ASSIGN_OR_RETURN(const std::optional<Frame> frame, TakeFrame(snapshot_bytes_));
     if (!frame) break;

@@ -50,6 +50,8 @@ class Receiver {
   absl::Status CheckRoom(const v1::FollowResponse& response);
   void NoteChain(const v1::FollowResponse& response);
   absl::Status Begin(const v1::Start& start);
+  // Appends `bytes`, unless they go on with a frame that is too large for the memory.
+  absl::Status Gather(std::string_view bytes, ByteBuffer& frames);
   absl::Status ReceiveLog(std::string_view bytes);
   absl::Status ReceiveSnapshot(std::string_view bytes);
   void ReceivePublication(const v1::Publication& publication);

@@ -38,6 +38,7 @@ v1::FollowResponse Sender::ChainResponse() const {
   v1::FollowResponse response;
   for (const uint64_t id : journal_.lineage().chain()) response.add_chain(id);
   response.add_chain(node_id_);
+  response.set_needed_memory_bytes(needed_memory_bytes_);
   return response;
 }
 
@@ -104,6 +105,11 @@ absl::StatusOr<v1::FollowResponse> Sender::Begin(const v1::Hello& hello) {
   }
   if (start.full_sync()) {
     LAPSE_RETURN_IF_ERROR(CheckSnapshotFits(hello, journal_.store()));
+    const size_t used_bytes = journal_.store().used_bytes();
+    if (hello.memory_room_bytes() != 0 && used_bytes > hello.memory_room_bytes()) {
+      needed_memory_bytes_ = used_bytes;
+      return absl::ResourceExhaustedError("the replica has too little memory for the data");
+    }
   }
   start.set_databases(journal_.store().databases());
   sent_byte_ = place.byte;

@@ -105,7 +105,8 @@ class Sender {
   const uint64_t node_id_;
   const uint64_t lineage_version_;
   Wakeup wakeup_;
-  uint64_t replica_id_ = 0;  // Set by Begin().
+  uint64_t replica_id_ = 0;           // Set by Begin().
+  uint64_t needed_memory_bytes_ = 0;  // Set if Begin() refused the replica for want of them.
   uint64_t sent_byte_ = 0;
   std::atomic<uint64_t> received_sequence_ = UINT64_MAX;  // Until the first receipt.
   std::atomic<bool> promise_due_ = false;

@@ -57,7 +57,9 @@ class DatabasePart {
 
   // An empty part counts for nothing, since no eviction could give its memory back.
   size_t used_bytes() const {
-    return table_.size() == 0 ? 0 : heap_.used_bytes() + object_bytes_ + table_.memory_bytes();
+    return table_.size() == 0
+               ? 0
+               : sizeof(*this) + heap_.used_bytes() + object_bytes_ + table_.memory_bytes();
   }
   size_t page_bytes() const { return heap_.page_bytes(); }
   size_t deadline_count() const { return deadline_count_; }

@@ -21,7 +21,8 @@ struct EvictionSettings {
   static constexpr int64_t kMaxSamples = 64;
   static constexpr int64_t kMaxPool = 256;
 
-  int64_t limit_bytes = 0;  // 0 is no limit.
+  int64_t limit_bytes = 0;             // 0 is no limit.
+  int64_t capacity_bytes = INT64_MAX;  // See MemoryLimit.
   EvictionPolicy policy;
   int64_t samples = 5;
   int64_t pool = 16;

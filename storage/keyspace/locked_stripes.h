@@ -54,7 +54,7 @@ class LockedStripes {
 
   StripeData& data(size_t stripe) const { return store_.stripe(stripe).held_data(); }
   StripeData& DataFor(uint64_t hash) const { return data(store_.StripeOf(hash)); }
-  // Null if the stripe has had no key in that database. Due keys are included.
+  // It may be null if the stripe has no key in that database. Due keys are included.
   const DatabasePart* part(size_t stripe, uint32_t database) const {
     return data(stripe).parts[database].get();
   }

@@ -12,8 +12,9 @@ namespace lapse {
 // A store's memory limit, and how far it has got in meeting it. Thread-safe.
 class MemoryLimit {
  public:
-  void Set(size_t limit_bytes, size_t used_bytes) {
+  void Set(size_t limit_bytes, size_t capacity_bytes, size_t used_bytes) {
     const MutexLock lock(mutex_);
+    capacity_ = capacity_bytes;
     bytes_ = limit_bytes > 0 ? limit_bytes : SIZE_MAX;
     ceiling_ = std::max<size_t>(bytes_, used_bytes);
     ++generation_;
@@ -30,6 +31,10 @@ class MemoryLimit {
     return value_bytes + std::min(value_bytes, kOverheadBytes) <= bytes();
   }
 
+  // The most that the machine has room for. It bounds what is loaded or replicated, which the
+  // limit does not.
+  size_t capacity() const { return capacity_.load(std::memory_order_relaxed); }
+
   // Writes wait while more than this is used. It is the limit, except that after
   // the limit is lowered it follows the memory down, so that writes go on meanwhile.
   size_t ceiling() const { return ceiling_.load(std::memory_order_relaxed); }
@@ -44,6 +49,7 @@ class MemoryLimit {
   std::atomic<uint64_t> generation_ = 0;
   std::atomic<size_t> bytes_ = SIZE_MAX;
   std::atomic<size_t> ceiling_ = SIZE_MAX;
+  std::atomic<size_t> capacity_ = INT64_MAX;
 };
 
 }  // namespace lapse

@@ -39,17 +39,22 @@ void Reclaimer::Run(const std::stop_token& stop) {
 }
 
 void Reclaimer::Drain() {
-  MutexLock lock(mutex_);
-  while (!queue_.empty()) {
-    Garbage garbage = std::move(queue_.front());
-    queue_.pop_front();
-    lock.unlock();
-    garbage.owner.emplace<std::unique_ptr<DatabasePart>>();
-    lock.lock();
-    counts_.pending_values -= garbage.values;
-    counts_.pending_bytes -= garbage.bytes;
-    counts_.freed_values += garbage.values;
+  while (FreeOne()) {
   }
+}
+
+bool Reclaimer::FreeOne() {
+  MutexLock lock(mutex_);
+  if (queue_.empty()) return false;
+  Garbage garbage = std::move(queue_.front());
+  queue_.pop_front();
+  lock.unlock();
+  garbage.owner.emplace<std::unique_ptr<DatabasePart>>();
+  lock.lock();
+  counts_.pending_values -= garbage.values;
+  counts_.pending_bytes -= garbage.bytes;
+  counts_.freed_values += garbage.values;
+  return true;
 }
 
 void Reclaimer::ResetCount() {

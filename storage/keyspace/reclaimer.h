@@ -31,6 +31,8 @@ class Reclaimer {
   void Run(const std::stop_token& stop);
   // Frees what has been added so far.
   void Drain();
+  // False if nothing waits.
+  bool FreeOne();
 
   Counts counts() const;
   // Sets `freed_values` to zero.

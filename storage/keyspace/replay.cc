@@ -1,5 +1,6 @@
 #include "storage/keyspace/replay.h"
 
+#include <algorithm>
 #include <cstddef>
 
 #include "storage/values/packed.h"
@@ -99,7 +100,8 @@ bool ApplyChange(Transaction& transaction, const Change& change) {
                            change.deadline_ms == kNoDeadline ? "persist" : "expire", item);
       return true;
     case Effect::kDelete:
-      if (!item) return false;
+      // A node that dropped keys as it loaded cannot tell which of them were deleted later.
+      if (!item) return change.reason == DeleteReason::kEvicted;
       transaction.Erase(item, change.reason);  // Which announces expiry and eviction.
       if (change.reason <= DeleteReason::kClient) {
         transaction.Announce(EventClass::kGeneric, "del", item);
@@ -122,6 +124,22 @@ bool ApplyChange(Transaction& transaction, const Change& change) {
       return true;
   }
   return false;
+}
+
+size_t GrowthOf(const Change& change, const Item& item) {
+  const size_t bytes = change.value.size();
+  if (change.effect == Effect::kPatch) {
+    return change.offset + bytes - std::min(item.string().size(), change.offset + bytes);
+  }
+  // A copy shares a large value.
+  const bool adds = change.effect == Effect::kPut || change.effect == Effect::kAdd ||
+                    change.effect == Effect::kCopy ||
+                    (change.effect == Effect::kSplice && bytes > 0);
+  if (!adds) return 0;
+  const bool has_table =
+      change.type != ValueType::kList && !change.has_source() && HasWholeMembers(change);
+  const size_t members = has_table ? CountMembers(change.type, change.value) : 0;
+  return change.key.size() + bytes + (1 + members) * kMemberOverheadBytes;
 }
 
 }  // namespace lapse

@@ -69,7 +69,7 @@ void Store::SetEventListener(uint16_t classes, KeyEventListener listener) {
 void Store::SetEviction(const EvictionSettings& settings) {
   const LockedStripes locked(*this, kAllStripes, IfPaused::kEnter);
   eviction_ = settings;
-  limit_.Set(settings.limit_bytes, used_bytes());
+  limit_.Set(settings.limit_bytes, settings.capacity_bytes, used_bytes());
 }
 
 size_t Store::Keys(bool with_deadline) const {

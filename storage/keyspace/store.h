@@ -83,7 +83,7 @@ struct StripeData {
     uint64_t writes = 0;
   };
 
-  std::vector<std::unique_ptr<DatabasePart>> parts;   // By database; null until it has had a key.
+  std::vector<std::unique_ptr<DatabasePart>> parts;   // By database; may be null without keys.
   std::unique_ptr<std::map<KeyId, Watched>> watched;  // Null while there are none.
   StoreCounters counters;
   HitDensity::Observed observed;
@@ -107,6 +107,13 @@ struct alignas(64) Stripe {
     keys.store(keys.load(kRelaxed) + added, kRelaxed);
     deadline_keys.store(deadline_keys.load(kRelaxed) + added_with_deadline, kRelaxed);
   }
+};
+
+// What the Defragmenters of a store's threads share.
+struct DefragmentingPass {
+  std::atomic<bool> running = false;
+  std::atomic<uint64_t> next_hash = 0;
+  std::atomic<size_t> least_waste_bytes = 0;  // Since the last one ended.
 };
 
 // The keyspace. The top bits of a key's hash choose its stripe, and each stripe
@@ -168,6 +175,7 @@ class Store {
   void SetEviction(const EvictionSettings& settings);
   MemoryLimit& limit() { return limit_; }
   bool over_limit() const { return limit_.bytes() != SIZE_MAX && used_bytes() > limit_.bytes(); }
+  bool HasCapacityFor(size_t bytes) const { return used_bytes() + bytes <= limit_.capacity(); }
   UseClock& use_clock() { return use_clock_; }
   HitDensity& hit_density() { return hit_density_; }
 
@@ -193,6 +201,7 @@ class Store {
   // Whether writes that need memory should wait for a Pin to be dropped. No eviction frees what the
   // pins alone keep, so it may take the store only a little past its limit.
   bool pins_keep_too_much() const { return pins_.bytes() > 0 && PinsExceedRoom(); }
+  DefragmentingPass& defragmenting_pass() { return defragmenting_pass_; }
 
  private:
   friend class LockedStripes;
@@ -223,6 +232,7 @@ class Store {
   MemoryLimit limit_;
   UseClock use_clock_;
   HitDensity hit_density_;
+  DefragmentingPass defragmenting_pass_;
 
   alignas(64) std::atomic<size_t> used_bytes_ = 0;
   std::atomic<size_t> peak_bytes_ = 0;  // Noted when memory falls, which is rarer than growth.

@@ -24,6 +24,9 @@ constexpr size_t kMaxHeldKeyBytes = 1024;
 // Up to here a value costs the log about as much as a name, and can never be late for a snapshot.
 constexpr size_t kMaxCopiedByValueBytes = 128;
 
+// An empty part saves time when a key comes and goes, but those of many databases would add up.
+constexpr uint32_t kDatabasesWithEmptyParts = 16;
+
 // Well below the size at which it was unpacked, so that the two do not take turns.
 constexpr size_t kRepackedMembers = kMaxPackedMembers / 4;
 constexpr size_t kRepackedBytes = 2 * kMaxPackedValueBytes;
@@ -57,13 +60,17 @@ void Transaction::PublishEarliest(size_t stripe, const DatabasePart& part) {
 }
 
 void Transaction::TidyParts() {
-  for (const auto [part, stripe, keys_before, deadline_keys_before] : accessor_.changed_) {
+  for (const auto [part, stripe, database, keys_before, deadline_keys_before] :
+       accessor_.changed_) {
     store_.stripe(stripe).AddKeys(part->table().size() - keys_before,
                                   part->deadline_count() - deadline_keys_before);
     added_bytes_ -= part->used_bytes();
     part->Tidy();
     added_bytes_ += part->used_bytes();
     PublishEarliest(stripe, *part);
+    if (database >= kDatabasesWithEmptyParts && part->table().size() == 0) {
+      data(stripe).parts[database].reset();
+    }
   }
   accessor_.changed_.clear();
 }
@@ -134,7 +141,8 @@ DatabasePart& Transaction::BeginChange(Item& item) {
   std::vector<Accessor::ChangedPart>& changed = accessor_.changed_;
   const auto is_this = [&part](const auto& known) { return known.part == part.get(); };
   if (std::none_of(changed.begin(), changed.end(), is_this)) {
-    changed.push_back({part.get(), stripe, part->table().size(), part->deadline_count()});
+    changed.push_back(
+        {part.get(), stripe, item.database_, part->table().size(), part->deadline_count()});
   }
   if (item.cell_ && item.table_version_ != part->table().version()) {
     item.cell_ = part->table().Find(item.key_, item.hash_);
@@ -230,6 +238,14 @@ void Transaction::ChangeObject(Item& item, const Change& change, absl::FunctionR
   };
   make();
   made = true;
+}
+
+Object::Moved Transaction::MoveSome(Item& item, uint64_t cursor) {
+  Object::Moved moved;
+  if (item && item.entry_->boxed() && !item.entry_->object()->pinned()) {
+    ChangeObject(item, {}, [&] { moved = item.entry_->object()->MoveSome(cursor); });
+  }
+  return moved;
 }
 
 [[gnu::always_inline]] inline void Transaction::WriteString(Item& item, std::string_view value,
@@ -456,6 +472,7 @@ void Transaction::FlushAll() {
 void Transaction::SwapDatabases(uint32_t first, uint32_t second) {
   LAPSE_CHECK(HoldsAll());
   Report({.effect = Effect::kSwapDatabases, .database = first, .offset = second});
+  TidyParts();  // While they lie where they are listed.
   if (undo_ != nullptr) undo_->SaveSwap(first, second);
   for (size_t index = 0; index < store_.stripe_count(); ++index) {
     StripeData& stripe = data(index);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <string>
@@ -33,6 +34,8 @@ class Accessor {
 
   Store& store() const { return store_; }
   Random& random() { return random_; }
+  // The sum over its transactions that have added to the store's memory.
+  size_t grown_bytes() const { return grown_bytes_; }
   AdoptableBuffer& adoptable() { return adoptable_; }
   // Whether the store's listener hears of its events. For replay it does not at first.
   void set_announces(bool announces) { announces_ = announces; }
@@ -45,6 +48,7 @@ class Accessor {
   struct ChangedPart {
     DatabasePart* part;
     size_t stripe;
+    uint32_t database;
     size_t keys_before;
     size_t deadline_keys_before;
   };
@@ -53,6 +57,7 @@ class Accessor {
   const Clock* clock_ = nullptr;
   ChangeSink* sink_ = nullptr;
   bool announces_ = false;
+  size_t grown_bytes_ = 0;
   Random random_{0};
   UseMarker marker_;
   AdoptableBuffer adoptable_;
@@ -143,7 +148,9 @@ class Transaction : public LockedStripes {
   [[gnu::always_inline]] ~Transaction() {
     if (reported_ || announced_ || undo_ != nullptr) EndGroup();
     if (!accessor_.changed_.empty()) TidyParts();
-    if (added_bytes_ != 0) store_.AddUsedBytes(added_bytes_);
+    if (added_bytes_ == 0) return;
+    store_.AddUsedBytes(added_bytes_);
+    accessor_.grown_bytes_ += std::max<ptrdiff_t>(static_cast<ptrdiff_t>(added_bytes_), 0);
   }
 
   int64_t now_ms() {
@@ -205,6 +212,9 @@ class Transaction : public LockedStripes {
   size_t RemoveEqual(Item& item, size_t index, size_t most, std::string_view unwanted);
   // Any of those four, as it is logged. Requires: it fits the value.
   size_t Edit(Item& item, const Change& change);
+
+  // As Object::MoveSome(). The value stays the same, so no one hears of it.
+  Object::Moved MoveSome(Item& item, uint64_t cursor);
 
   // These three require all stripes.
   void FlushDatabase(uint32_t database);

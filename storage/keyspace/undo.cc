@@ -46,6 +46,7 @@ void Transaction::TakeBack(const UndoLog::Step& step) {
   using enum UndoLog::Kind;
   const Change& change = step.change;
   if (step.kind == kSwap) {
+    TidyParts();  // While they lie where they are listed.
     for (size_t stripe = 0; stripe < store_.stripe_count(); ++stripe) {
       data(stripe).parts[step.database].swap(data(stripe).parts[change.offset]);
     }

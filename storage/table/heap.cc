@@ -1,5 +1,6 @@
 #include "storage/table/heap.h"
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 #include <memory>
@@ -94,7 +95,10 @@ struct Heap::SizeClass {
   }
 };
 
-Heap::Heap() : classes_(kClasses.count) {
+Heap::Heap() = default;
+
+void Heap::MakeClasses() {
+  classes_.resize(kClasses.count);
   for (size_t index = 0; index < classes_.size(); ++index) {
     classes_[index].entry_bytes = kClasses.entry_bytes[index];
     classes_[index].per_page = kPageBytes / kClasses.entry_bytes[index];
@@ -110,7 +114,8 @@ size_t Heap::AllocatedBytes(size_t size) {
 Entry* Heap::Make(std::string_view key, const Payload& value, int64_t deadline_ms) {
   const size_t size = Entry::SizeFor(key, value, deadline_ms);
   used_bytes_ += AllocatedBytes(size);
-  void* memory = size > Entry::kMaxPackedBytes ? nullptr : classes_[ClassOf(size)].Allocate();
+  if (classes_.empty() && used_bytes_ > kLooseBytes) MakeClasses();
+  void* memory = HasClassFor(size) ? classes_[ClassOf(size)].Allocate() : nullptr;
   if (memory != nullptr) return new (memory) Entry(key, value, deadline_ms);
   auto* entry = new (::operator new(AllocatedBytes(size))) Entry(key, value, deadline_ms);
   entry->set_occupancy(Entry::Occupancy::kLoose);
@@ -121,7 +126,11 @@ void Heap::Free(Entry* entry) {
   const size_t size = entry->size();
   used_bytes_ -= AllocatedBytes(size);
   if (entry->occupancy() == Entry::Occupancy::kLoose) {
-    if (size <= Entry::kMaxPackedBytes) classes_[ClassOf(size)].loose_bytes -= AllocatedBytes(size);
+    if (HasClassFor(size)) {
+      // Those that are older than the class were not counted.
+      SizeClass& size_class = classes_[ClassOf(size)];
+      size_class.loose_bytes -= std::min(size_class.loose_bytes, size_class.entry_bytes);
+    }
     ::operator delete(entry);
     return;
   }

@@ -46,6 +46,12 @@ class Heap {
  private:
   struct SizeClass;
 
+  void MakeClasses();
+  bool HasClassFor(size_t size) const {
+    return size <= Entry::kMaxPackedBytes && !classes_.empty();
+  }
+
+  // None at first, since they would outweigh the entries of a small part.
   std::vector<SizeClass> classes_;
   std::vector<SizeClass*> untidy_;
   size_t used_bytes_ = 0;

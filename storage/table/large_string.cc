@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "storage/table/paged_string.h"
 
@@ -52,6 +53,14 @@ ObjectRef LargeString::Make(std::string_view bytes, size_t final_size) {
   if (std::max(bytes.size(), final_size) > kMaxFlatBytes)
     return ObjectRef::Make<PagedString>(bytes);
   return ObjectRef::Make<FlatString>(bytes);
+}
+
+Object::Moved FlatString::MoveParts(uint64_t /*cursor*/) {
+  if (bytes_.capacity() >= kMovedBytes) return {};
+  ByteBuffer moved;
+  moved.Append(view());
+  bytes_ = std::move(moved);
+  return {.bytes = bytes_.size()};
 }
 
 size_t FlatString::memory_bytes() const {

@@ -84,6 +84,8 @@ class FlatString final : public LargeString {
   ObjectRef Clone() const override { return ObjectRef::Make<FlatString>(view()); }
 
  private:
+  Moved MoveParts(uint64_t cursor) override;
+
   ByteBuffer bytes_;
 };
 

@@ -31,6 +31,16 @@ class Object : public Counted {
   // Several threads may call it at once.
   virtual ObjectRef Clone() const = 0;
 
+  struct Moved {
+    uint64_t cursor = 0;
+    size_t bytes = 0;
+  };
+  // Allocates its next few small parts anew, so that the allocator can pack them more closely. It
+  // moves nothing that is shared. `cursor` is 0 at the start, and so is the result's at the end.
+  Moved MoveSome(uint64_t cursor) {
+    return shared() || version_count() > 1 ? Moved() : MoveParts(cursor);
+  }
+
   // Whether a change that can wait should: the parts that only a Pin keeps count for no key, and
   // changes have left as many of those behind as is safe.
   bool pinned() const {
@@ -42,6 +52,10 @@ class Object : public Counted {
  protected:
   // Another version of `other`.
   Object(const Object& other);
+
+  // What MoveSome() takes at a time. A larger part has pages of its own, and is not worth moving.
+  static constexpr size_t kMovedBytes = size_t{16} << 10;
+  virtual Moved MoveParts(uint64_t /*cursor*/) { return {}; }
 
   // This one included. While it is 1, no part is shared.
   uint32_t version_count() const {

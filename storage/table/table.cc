@@ -1,6 +1,7 @@
 #include "storage/table/table.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <utility>
@@ -94,7 +95,7 @@ void Table::Shrink() {
     }
   }
   sparse_hashes_.clear();
-  while (segments_by_prefix_bits_[directory_bits()] == 0) ResizeDirectory(directory_bits() - 1);
+  while (deepest_segments_ == 0) ResizeDirectory(directory_bits() - 1);
 }
 
 Segment& Table::AddSegment() {
@@ -102,13 +103,13 @@ Segment& Table::AddSegment() {
   segment.number = segments_.size() - 1;
   minima_.Resize(segments_.size());
   segment_bytes_ += segment.memory_bytes();
-  ++segments_by_prefix_bits_[segment.prefix_bits()];
+  deepest_segments_ += IsDeepest(segment);
   return segment;
 }
 
 void Table::RemoveSegment(Segment& segment) {
   segment_bytes_ -= segment.memory_bytes();
-  --segments_by_prefix_bits_[segment.prefix_bits()];
+  deepest_segments_ -= IsDeepest(segment);
   const size_t number = segment.number;
   const size_t last = segments_.size() - 1;
   minima_.Set(number, minima_.leaf(last));
@@ -122,10 +123,10 @@ void Table::RemoveSegment(Segment& segment) {
 void Table::Rebuild(Segment& segment, uint64_t hash, int prefix_bits,
                     std::span<const HashedEntry> entries, size_t expected) {
   segment_bytes_ -= segment.memory_bytes();
-  --segments_by_prefix_bits_[segment.prefix_bits()];
+  deepest_segments_ -= IsDeepest(segment);
   segment.Rebuild(hash, prefix_bits, entries, expected);
   segment_bytes_ += segment.memory_bytes();
-  ++segments_by_prefix_bits_[prefix_bits];
+  deepest_segments_ += IsDeepest(segment);
 
   minima_.Set(segment.number, segment.EarliestMs());
   Link(segment);
@@ -146,6 +147,8 @@ void Table::ResizeDirectory(int bits) {
   }
   directory_ = std::move(resized);
   shift_ = 64 - bits;
+  deepest_segments_ =
+      std::ranges::count_if(segments_, [this](const auto& segment) { return IsDeepest(*segment); });
 }
 
 void Table::Grow(Segment& segment) {

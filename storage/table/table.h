@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
@@ -120,6 +119,8 @@ class Table {
   }
   Segment& SegmentOf(uint64_t hash) const { return *directory_[DirectoryIndex(hash)].segment; }
   int directory_bits() const { return 64 - shift_; }
+  // Whether it needs all of the directory's bits.
+  bool IsDeepest(const Segment& segment) const { return segment.prefix_bits() == directory_bits(); }
 
   Segment& AddSegment();
   void RemoveSegment(Segment& segment);
@@ -143,7 +144,7 @@ class Table {
   const int prefix_bits_;
   std::vector<Ref<Segment>> segments_;  // By Segment::number, as are `minima_`.
   MinimaTree minima_;
-  std::array<uint32_t, 64> segments_by_prefix_bits_{};
+  size_t deepest_segments_ = 0;
   std::vector<uint64_t> sparse_hashes_;  // One in each segment that waits for Shrink().
   size_t copied_bytes_ = 0;
 };

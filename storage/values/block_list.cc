@@ -66,6 +66,16 @@ uint64_t BlockList::PackSome(uint64_t cursor, std::string& packed) const {
   return cursor < blocks_.size() ? cursor : 0;
 }
 
+Object::Moved BlockList::MoveParts(uint64_t cursor) {
+  size_t bytes = 0;
+  for (; cursor < blocks_.size() && bytes < kMovedBytes; ++cursor) {
+    ListBlock& block = blocks_[cursor];
+    if (block.memory_bytes() < kMovedBytes) block.Move();
+    bytes += std::min(block.memory_bytes(), kMovedBytes);
+  }
+  return {cursor < blocks_.size() ? cursor : 0, bytes};
+}
+
 void BlockList::Walk(bool from_back, ListVisitor visit) const {
   size_t passed = 0;
   for (size_t step = 0; step < blocks_.size(); ++step) {

@@ -43,6 +43,7 @@ class BlockList final : public Collection {
     size_t item;
   };
 
+  Moved MoveParts(uint64_t cursor) override;
   // Requires: `index` is below size().
   Place Locate(size_t index) const;
   void Insert(size_t index, std::string_view packed);

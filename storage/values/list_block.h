@@ -26,6 +26,8 @@ class ListBlock {
 
   // Puts `with` in the place of `bytes` at `offset`, after which there are `items`.
   void Replace(size_t offset, size_t bytes, std::string_view with, size_t items);
+  // Allocates it anew.
+  void Move() { *this = ListBlock(packed(), items_, buffer_->capacity); }
 
  private:
   // The bytes follow it.

@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <cstring>
 #include <new>
+#include <vector>
 
 #include "common/check.h"
 #include "common/system_memory.h"
@@ -15,6 +17,11 @@ namespace {
 
 size_t BytesOf(Entry* entry) {
   return malloc_usable_size(entry) + (entry->boxed() ? entry->object()->memory_bytes() : 0);
+}
+
+// See Entry::KeepHash().
+size_t HashBytesFor(std::string_view name) {
+  return name.size() > Entry::kMaxPackedBytes ? sizeof(uint64_t) : 0;
 }
 
 void Free(Entry* entry) {
@@ -68,6 +75,11 @@ const Entry* MemberTable::Find(std::string_view name) const {
 
 uint64_t MemberTable::Scan(uint64_t cursor, size_t count,
                            absl::FunctionRef<void(const Member&)> visit) const {
+  return ScanEntries(cursor, count, [visit](const Entry& entry) { visit(MemberOf(entry)); });
+}
+
+uint64_t MemberTable::ScanEntries(uint64_t cursor, size_t count,
+                                  absl::FunctionRef<void(const Entry&)> visit) const {
   if (cursor > ScanCursor::kMax) return 0;
   uint64_t next = ScanCursor::ToHash(cursor);
   size_t seen = 0;
@@ -75,11 +87,33 @@ uint64_t MemberTable::Scan(uint64_t cursor, size_t count,
     const uint64_t last = ScanCursor::RoundUp(table_.IntervalEnd(next, count - seen));
     table_.ForEach({next, last}, [&](const Entry& entry) {
       ++seen;
-      visit(MemberOf(entry));
+      visit(entry);
     });
     next = last + 1;
   } while (next != 0 && seen < count);
   return ScanCursor::FromHash(next);
+}
+
+Object::Moved MemberTable::MoveParts(uint64_t cursor) {
+  std::vector<Entry*> entries;
+  const size_t count = std::max<size_t>(kMovedBytes * size() / memory_bytes(), 1);
+  Moved moved{.cursor = ScanEntries(cursor, count, [&](const Entry& entry) {
+                entries.push_back(const_cast<Entry*>(&entry));
+              })};
+  for (Entry* old : entries) {
+    const size_t bytes = old->size() + HashBytesFor(old->key());
+    auto* entry = static_cast<Entry*>(std::malloc(bytes));
+    if (entry == nullptr) continue;
+    std::memcpy(static_cast<void*>(entry), old, bytes);
+    OnRemoving(*old);
+    table_.Move(old, entry);
+    entry_bytes_ -= BytesOf(old);
+    std::free(old);
+    moved.bytes += entry->size() + (entry->boxed() ? entry->object()->MoveSome(0).bytes : 0);
+    entry_bytes_ += BytesOf(entry);
+    OnAdded(*entry);
+  }
+  return moved;
 }
 
 void MemberTable::Put(const Member& member, Edited& edited) {
@@ -132,7 +166,7 @@ Entry* MemberTable::NewEntry(const Member& member, uint64_t hash) {
   const Payload value = Entry::FitsUnboxed(member.name, member.value.size())
                             ? Payload{.bytes = member.value}
                             : Payload{.object = new FlatString(member.value)};
-  const size_t hash_bytes = member.name.size() > Entry::kMaxPackedBytes ? sizeof(hash) : 0;
+  const size_t hash_bytes = HashBytesFor(member.name);
   const size_t bytes = Entry::SizeFor(member.name, value, kNoDeadline) + hash_bytes;
   void* memory = nullptr;
   while ((memory = std::malloc(bytes)) == nullptr) ReleaseSpareMemory();

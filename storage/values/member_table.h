@@ -40,11 +40,14 @@ class MemberTable : public Collection {
 
  protected:
   virtual ObjectRef NewVersion() const { return ObjectRef::Make<MemberTable>(*this); }
+  Moved MoveParts(uint64_t cursor) override;
   // Each entry is announced after it is made, and before it is changed or freed.
   virtual void OnAdded(const Entry& /*entry*/) {}
   virtual void OnRemoving(const Entry& /*entry*/) {}
 
  private:
+  uint64_t ScanEntries(uint64_t cursor, size_t count,
+                       absl::FunctionRef<void(const Entry&)> visit) const;
   void Put(const Member& member, Edited& edited);
   bool Remove(std::string_view name);
   // The same cell, in a segment that no other version shares.

@@ -42,6 +42,13 @@ struct ScoreTree::Node : Counted {
 
   bool leaf() const { return branches.empty(); }
 
+  Ref<Node> Copy() const {
+    Ref<Node> copy = Ref<Node>::Make(leaf());
+    copy->row.assign(row.begin(), row.end());
+    copy->branches.assign(branches.begin(), branches.end());
+    return copy;
+  }
+
   size_t Bytes() const {
     return sizeof(Node) + row.capacity() * sizeof(Ranked) + branches.capacity() * sizeof(Branch);
   }
@@ -84,12 +91,21 @@ Ref<ScoreTree::Node> ScoreTree::NewNode(bool leaf) {
 
 inline ScoreTree::Node& ScoreTree::Own(Ref<Node>& node) {
   if (!node->shared()) return *node;
-  Ref<Node> copy = Ref<Node>::Make(node->leaf());
-  copy->row.assign(node->row.begin(), node->row.end());
-  copy->branches.assign(node->branches.begin(), node->branches.end());
-  copied_bytes_ += copy->Bytes();
-  node = std::move(copy);
+  node = node->Copy();
+  copied_bytes_ += node->Bytes();
   return *node;
+}
+
+size_t ScoreTree::MoveLeaf(size_t rank) {
+  size_t passed = 0;
+  Ref<Node>* node = &root_;
+  while (!(*node)->leaf()) {
+    auto branch = (*node)->branches.begin();
+    for (; passed + branch->members <= rank; ++branch) passed += branch->members;
+    node = &branch->node;
+  }
+  *node = (*node)->Copy();
+  return passed + (*node)->row.size();
 }
 
 void ScoreTree::Insert(const Ranked& member) {

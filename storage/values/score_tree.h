@@ -33,6 +33,10 @@ class ScoreTree {
   // Requires: there are that many from rank `first` on.
   void ForRange(size_t first, size_t count, absl::FunctionRef<void(const Entry&)> visit) const;
 
+  // Allocates the leaf that holds `rank` anew, and returns the rank that follows it.
+  // Requires: there is such a rank, and no node is shared.
+  size_t MoveLeaf(size_t rank);
+
   size_t memory_bytes() const { return memory_bytes_; }
   // Of the nodes that have been copied since the last call.
   size_t TakeCopiedBytes() { return std::exchange(copied_bytes_, 0); }

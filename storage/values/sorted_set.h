@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
 #include "storage/values/member_table.h"
 #include "storage/values/score_tree.h"
@@ -25,6 +26,18 @@ class SortedSet final : public MemberTable {
 
  private:
   ObjectRef NewVersion() const override { return ObjectRef::Make<SortedSet>(*this); }
+  // The entries come first, and then the tree, by rank.
+  Moved MoveParts(uint64_t cursor) override {
+    constexpr uint64_t kFirstRank = ScanCursor::kMax + 1;
+    if (cursor < kFirstRank) {
+      const Moved moved = MemberTable::MoveParts(cursor);
+      return {moved.cursor == 0 ? kFirstRank : moved.cursor, moved.bytes};
+    }
+    const size_t rank = cursor - kFirstRank;
+    if (rank >= size()) return {};
+    const size_t next = tree_.MoveLeaf(rank);
+    return {kFirstRank + next, (next - rank) * sizeof(ScoreTree::Ranked)};
+  }
   void OnAdded(const Entry& entry) override { tree_.Insert({MemberOf(entry).score(), &entry}); }
   void OnRemoving(const Entry& entry) override { tree_.Erase({MemberOf(entry).score(), &entry}); }
 

@@ -1,7 +1,7 @@
 lapse_test(replication_test
   SOURCES change_feed_test.cc copy_ids_test.cc durability_test.cc format_test.cc in_sync_set_test.cc
-          journal_test.cc late_key_test.cc lease_test.cc link_faults_test.cc log_queue_test.cc
-          log_test.cc memory_backlog_test.cc rename_test.cc repair_test.cc small_disk_test.cc
+          journal_test.cc late_key_test.cc lease_test.cc link_faults_test.cc loading_limit_test.cc
+          log_queue_test.cc log_test.cc memory_backlog_test.cc rename_test.cc repair_test.cc small_disk_test.cc
           stream_test.cc threaded_stream_test.cc torn_tail_test.cc
   LIBRARIES lapse_node_fixtures)
 

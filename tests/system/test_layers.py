@@ -28,7 +28,7 @@ BUILDS_ON = {
     "replication/format": ["storage/keyspace", "proto"],
     "replication/log": ["replication/format"],
     "replication/in_sync": ["replication/log"],
-    "replication/snapshot": ["replication/log"],
+    "replication/snapshot": ["replication/log", "storage/eviction"],
     "replication/journal": ["replication/in_sync", "replication/snapshot"],
     "replication/stream": ["replication/journal"],
     "replication/tools": ["replication/snapshot"],

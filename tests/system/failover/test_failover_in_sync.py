@@ -225,3 +225,35 @@ def test_a_replica_is_listed_while_a_script_that_has_published_runs(cluster, sta
     wait_until(lambda: cluster.in_sync() == {primary.address}, "it was taken off")
     replica.thaw()
     wait_until(lambda: replica.address in cluster.in_sync(), "it was listed again")
+
+
+def test_a_replica_with_too_little_memory_leaves_the_set_and_cannot_win(cluster):
+    old = cluster.add()
+    small = cluster.add("--machine-memory", "16mb")
+    cluster.begin(size=2)
+    for number in range(60):
+        old.run("SET", number, "v" * 100_000)
+    old.await_in_sync(old)
+    assert "too little memory" in small.status().upstream.error
+
+    cluster.crash(old)
+    small.await_waiting_for(old)
+    old.restart()
+    wait_until(old.leads)
+    assert old.run("DBSIZE") == 60
+
+
+def test_a_cluster_that_restarts_with_less_memory_agrees_on_what_it_dropped(cluster):
+    nodes = cluster.begin("--maxmemory-policy", "allkeys-lru", size=2).nodes
+    for number in range(60):
+        nodes[0].run("SET", number, "v" * 100_000)
+    cluster.settle()
+    cluster.crash(*nodes)
+    for node in nodes:
+        node.start(*node.flags, "--machine-memory", "16mb")
+    primary = cluster.settle()
+    wait_until(lambda: primary.info()["used_memory"] <= primary.info()["maxmemory"])
+    cluster.settle()
+    first, second = (set(node.run("KEYS", "*")) for node in nodes)
+    assert first == second
+    assert 10 < len(first) < 60

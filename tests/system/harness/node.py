@@ -35,14 +35,14 @@ class Node:
         self.password: str | None = None
         self._stack = stack
         self._output = home / "output"
-        self._flags: tuple[object, ...] = ()
+        self.flags: tuple[object, ...] = ()
         self._env: Mapping[str, str] = {}
         self._running = False
         stack.callback(self._stop_cleanly)
 
     def launch(self, *flags: object, env: Mapping[str, str] | None = None) -> Self:
         """Starts the process, and does not wait for it. A config file's Path may come first."""
-        self._flags, self._env = flags, env or {}
+        self.flags, self._env = flags, env or {}
         words = [str(flag) for flag in flags]
         if "--requirepass" in words:
             self.password = words[words.index("--requirepass") + 1]
@@ -105,7 +105,7 @@ class Node:
     def restart(self, number: signal.Signals = signal.SIGTERM) -> Self:
         if self._running:
             self.stop(number)
-        return self.start(*self._flags, env=self._env)
+        return self.start(*self.flags, env=self._env)
 
     def freeze(self) -> None:
         """Returns once every thread has stopped."""
