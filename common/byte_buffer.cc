@@ -1,7 +1,5 @@
 #include "common/byte_buffer.h"
 
-#include <algorithm>
-
 #include "common/system_memory.h"
 
 namespace lapse {
@@ -14,7 +12,7 @@ void ByteBuffer::Grow(size_t bytes) {
     begin_ = 0;
     if (capacity_ - end_ >= bytes) return;
   }
-  const size_t capacity = std::max(end_ + bytes, capacity_ + capacity_ / 2);
+  const size_t capacity = CapacityWithRoom(bytes);
   void* grown = nullptr;
   while ((grown = std::realloc(storage_, capacity)) == nullptr) ReleaseSpareMemory();
   capacity_ = capacity;

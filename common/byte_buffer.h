@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdlib>
 #include <cstring>
@@ -29,7 +30,14 @@ class ByteBuffer {
   // From the start of its allocation.
   std::string_view with_consumed() const { return {storage_, end_}; }
 
-  // Room for `bytes` at the back, which Commit() then adds. May move the contents.
+  size_t room() const { return capacity_ - end_; }
+  // The most that it is after Room(bytes).
+  size_t CapacityWithRoom(size_t bytes) const {
+    return room() >= bytes ? capacity_ : std::max(end_ + bytes, capacity_ + capacity_ / 2);
+  }
+
+  // Room for `bytes` at the back, which Commit() then adds. May move the contents. If it throws
+  // std::bad_alloc, they are still whole.
   char* Room(size_t bytes) {
     if (capacity_ - end_ < bytes) [[unlikely]] {
       Grow(bytes);

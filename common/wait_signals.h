@@ -19,6 +19,7 @@ enum class WaitReason : uint8_t {
   kPin,           // A snapshot or a digest to finish reading a value.
   kPause,         // Writes to be taken again.
   kScript,        // A long script to end, or to pass its time limit.
+  kMemory,        // Other clients to give memory back.
   kTask,          // Another thread to finish a task or a compaction.
 };
 inline constexpr size_t kWaitReasons = static_cast<size_t>(WaitReason::kTask) + 1;

@@ -8,7 +8,7 @@ lapse_folder(auth USES lapse_common HIDES OpenSSL::SSL)
 lapse_folder(config USES lapse_node_auth lapse_replication_log lapse_storage_expiry)
 lapse_folder(net USES lapse_node_config HIDES OpenSSL::SSL)
 lapse_folder(core USES lapse_node_config lapse_replication_stream
-  lapse_storage_eviction)
+  lapse_storage_eviction absl::flat_hash_set)
 lapse_folder(exec USES lapse_node_core absl::btree absl::flat_hash_map)
 lapse_folder(pubsub USES lapse_node_exec)
 lapse_folder(scripts USES lapse_node_exec HIDES PkgConfig::lua)

@@ -179,7 +179,6 @@ std::span<const ForeignOption> InertOptions() {
       {"slowlog-entry-max-string-len", kNumber, "128"},
       {"use-exit-on-panic", kYesOrNo, "no"},
       {"watchdog-period", kNumber, "0"},
-      {"maxmemory-clients", kText, "0"},
   };
   return all;
 }

@@ -13,6 +13,9 @@ void CopyOptions(const Options& options, LiveOptions& live) {
   live.max_bulk_bytes = options.max_bulk_bytes;
   live.query_buffer_bytes = options.query_buffer_bytes;
   live.reply_buffer_bytes = options.reply_buffer_bytes;
+  live.hard_output_bytes = options.output_limits[0].hard_bytes;
+  live.soft_output_bytes = options.output_limits[0].soft_bytes;
+  live.soft_output_seconds = options.output_limits[0].soft_seconds;
   live.max_reply_bytes = options.max_reply_bytes;
   live.subscription_bytes = options.subscription_bytes;
   live.transaction_bytes = options.transaction_bytes();

@@ -22,6 +22,10 @@ struct LiveOptions {
   std::atomic<size_t> max_bulk_bytes;
   std::atomic<size_t> query_buffer_bytes;
   std::atomic<size_t> reply_buffer_bytes;
+  // The class `normal` of `client-output-buffer-limit`.
+  std::atomic<int64_t> hard_output_bytes;
+  std::atomic<int64_t> soft_output_bytes;
+  std::atomic<int64_t> soft_output_seconds;
   std::atomic<size_t> max_reply_bytes;
   std::atomic<size_t> subscription_bytes;
   std::atomic<size_t> transaction_bytes;

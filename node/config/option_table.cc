@@ -303,6 +303,10 @@ std::vector<Option> LimitOptions() {
       {"maxclients", kAnyTime, IntegerValue(&Options::max_clients, 1, INT32_MAX),
        "The most connections on `port`, `tls-port` and `unixsocket` together, and the most on "
        "each of `grpc-port` and `sentinel-port`."},
+      {"maxmemory-clients", kAnyTime, ClientMemoryValue(),
+       "The memory that all clients share for their requests and replies, or its percentage of "
+       "`maxmemory`. `auto` is a sixth of `maxmemory`, at least 16 MiB and at most 10% of the "
+       "machine. With 0 only the machine's memory bounds it."},
       {"proto-max-bulk-len", kAnyTime, BytesValue(&Options::max_bulk_bytes, kMegabyte, kGigabyte),
        "The longest key or value."},
       {"client-query-buffer-limit", kAnyTime,
@@ -314,8 +318,9 @@ std::vector<Option> LimitOptions() {
        "A connection is closed when its unread replies and its waiting requests both pass this. "
        "Over gRPC, its calls are refused while its unread responses do."},
       {"client-output-buffer-limit", kAnyTime, OutputLimitsValue(),
-       "A subscriber is closed when its waiting messages pass the hard size of class `pubsub`, or "
-       "the soft one for that many seconds. 0 is no limit. The other classes have no effect."},
+       "A Redis client is closed when its unread replies (class `normal`) or messages (`pubsub`) "
+       "pass the hard size, or the soft one for that many seconds. 0 is no limit. A replica has no "
+       "such buffer."},
       {"client-subscription-limit", kAnyTime,
        BytesValue(&Options::subscription_bytes, kMegabyte, INT64_MAX),
        "The most that a connection's subscriptions may take. Beyond its name, a channel counts 256 "
@@ -323,8 +328,9 @@ std::vector<Option> LimitOptions() {
       {"max-reply-size", kAnyTime, BytesValue(&Options::max_reply_bytes, kMegabyte, INT64_MAX),
        "The most bytes of values that one command or transaction may return as an array."},
       {"grpc-max-message-size", kAtStart,
-       BytesValue(&Options::grpc_message_bytes, 2 * kMegabyte, kGigabyte),
-       "The largest gRPC request or response."},
+       BytesValue(&Options::given_grpc_message_bytes, &Options::grpc_message_bytes, 2 * kMegabyte,
+                  kGigabyte),
+       "The largest gRPC request or response.", "", "a 32nd of machine-memory, from 2mb to 64mb"},
   };
 }
 

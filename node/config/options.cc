@@ -25,6 +25,23 @@ std::string Options::cluster_address() const {
   return JoinHostPort(cluster_host(), public_grpc_port());
 }
 
+int64_t Options::client_memory_bytes() const {
+  constexpr int64_t kLeastGivenBytes = int64_t{128} << 10;  // As in Redis.
+  constexpr int64_t kLeastDerivedBytes = int64_t{16} << 20;
+  const int64_t data_bytes = max_memory_bytes() > 0 ? max_memory_bytes() : machine_memory_bytes;
+  if (!given_client_memory) {
+    return std::min(std::max(data_bytes / 6, kLeastDerivedBytes), machine_memory_bytes / 10);
+  }
+  const auto [amount, percent] = *given_client_memory;
+  return amount == 0 ? 0 : std::max(percent ? data_bytes / 100 * amount : amount, kLeastGivenBytes);
+}
+
+int64_t Options::grpc_message_bytes() const {
+  // A request is copied several times on its way to the log.
+  return given_grpc_message_bytes.value_or(
+      std::clamp<int64_t>(machine_memory_bytes / 32, 2 << 20, 64 << 20));
+}
+
 std::string Options::cluster_host() const {
   if (!announced_host.empty()) return announced_host;
   if (!peer_host.empty()) return peer_host;

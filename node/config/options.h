@@ -55,6 +55,12 @@ struct OutputLimit {
   int64_t soft_seconds = 0;
 };
 
+// A size, or a percentage of `maxmemory`.
+struct MemoryShare {
+  int64_t amount = 0;
+  bool percent = false;
+};
+
 struct Secret {
   std::string given;  // By a line, a flag or CONFIG SET.
   std::string file;
@@ -162,15 +168,16 @@ struct Options {
   bool replica_announced = true;
 
   int64_t max_clients = 10'000;
+  std::optional<MemoryShare> given_client_memory;
   int64_t max_bulk_bytes = int64_t{512} << 20;
   int64_t query_buffer_bytes = int64_t{1} << 30;
   int64_t reply_buffer_bytes = int64_t{64} << 20;
-  // Of the classes normal, replica and pubsub. Only CONFIG reads the first two.
+  // Of the classes normal, replica and pubsub. Only CONFIG reads the second.
   std::array<OutputLimit, 3> output_limits{
       {{}, {int64_t{256} << 20, int64_t{64} << 20, 60}, {int64_t{32} << 20, int64_t{8} << 20, 60}}};
   int64_t subscription_bytes = int64_t{32} << 20;
   int64_t max_reply_bytes = int64_t{1} << 30;
-  int64_t grpc_message_bytes = int64_t{64} << 20;
+  std::optional<int64_t> given_grpc_message_bytes;
 
   int64_t slow_us = 10'000;
   int64_t slow_log_entries = 128;
@@ -201,6 +208,10 @@ struct Options {
   int64_t log_memory_bytes() const;
   // The most `used_memory` that the machine has room for, if little else needs any.
   int64_t capacity_bytes() const;
+  // The budget that was given, or else one that suits `maxmemory` and the machine. 0 is none.
+  int64_t client_memory_bytes() const;
+  // The one that was given, or else one that suits the machine.
+  int64_t grpc_message_bytes() const;
   bool uses_etcd() const { return !etcd_endpoints.empty(); }
   // The host under which it registers in etcd. Empty if the options name none.
   std::string cluster_host() const;

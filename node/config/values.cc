@@ -391,6 +391,30 @@ OptionValue FileModeValue(int64_t Options::* field) {
           [=](const Options& options) { return absl::StrFormat("%o", options.*field); }, "0..777"};
 }
 
+OptionValue ClientMemoryValue() {
+  return {
+      [](std::string_view text, Options& options) {
+        if (EqualsIgnoreCase(text, "auto")) {
+          options.given_client_memory.reset();
+          return absl::OkStatus();
+        }
+        const bool percent = text.ends_with('%');
+        const int64_t amount =
+            (percent ? ReadInteger(text.substr(0, text.size() - 1)) : ReadBytes(text)).value_or(-1);
+        if (amount < 0 || (percent && amount > 100)) {
+          return absl::InvalidArgumentError(
+              "argument must be a memory value, a percentage of at most 100%, or auto");
+        }
+        options.given_client_memory = {amount, percent};
+        return absl::OkStatus();
+      },
+      [](const Options& options) -> std::string {
+        const std::optional<MemoryShare>& given = options.given_client_memory;
+        return given ? absl::StrCat(given->amount, given->percent ? "%" : "") : "auto";
+      },
+      "SIZE|PERCENT%|auto"};
+}
+
 OptionValue OutputLimitsValue() {
   return {ReadOutputLimits, FormatOutputLimits, "CLASS HARD SOFT SECONDS...", true};
 }

@@ -63,6 +63,7 @@ OptionValue TextValue(std::string Options::* field, const char* syntax);
 OptionValue SaveRulesValue();
 OptionValue FileModeValue(int64_t Options::* field);
 OptionValue OutputLimitsValue();
+OptionValue ClientMemoryValue();
 
 template <typename Enum>
 OptionValue ChoiceValue(Enum Options::* field,

@@ -3,10 +3,20 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
+
 namespace lapse {
 
-ConnectedClient::ConnectedClient(ClientList& clients, ClientSocket from, absl::Duration now)
-    : id(++clients.last_id_), socket(std::move(from)), created_at(now), clients_(clients) {
+ConnectedClient::ConnectedClient(ClientList& clients, ClientMemory& all_memory, ClientSocket from,
+                                 absl::Duration now)
+    : id(++clients.last_id_),
+      socket(std::move(from)),
+      created_at(now),
+      clients_(clients),
+      memory_(all_memory, [this] {
+        Kill();
+        return absl::StrCat(socket.address, " (id ", id, ")");
+      }) {
   active_at_ms = absl::ToInt64Milliseconds(now);
   Report(Session());
   const MutexLock lock(clients_.mutex_);

@@ -11,6 +11,7 @@
 
 #include "absl/time/time.h"
 #include "common/mutex.h"
+#include "node/core/client_memory.h"
 #include "node/core/session.h"
 
 namespace lapse {
@@ -57,7 +58,8 @@ class ConnectedClient {
   };
   enum class Replies : uint8_t { kOn, kOff, kSkipNext, kSkipThis };
 
-  ConnectedClient(ClientList& clients, ClientSocket from, absl::Duration now);
+  ConnectedClient(ClientList& clients, ClientMemory& all_memory, ClientSocket from,
+                  absl::Duration now);
   ConnectedClient(const ConnectedClient&) = delete;
   ConnectedClient& operator=(const ConnectedClient&) = delete;
   ~ConnectedClient();
@@ -65,6 +67,11 @@ class ConnectedClient {
   // For the connection's thread alone.
   std::shared_ptr<Subscriber> subscriber;  // Null while it has no subscription.
   Replies replies = Replies::kOn;
+  ClientMemory::Account& memory() { return memory_; }
+  void SetNoEvict(bool on) {
+    no_evict = on;
+    memory_.SetExempt(on);
+  }
   void Report(const Session& session) {
     database = session.database;
     protocol = session.protocol;
@@ -114,6 +121,7 @@ class ConnectedClient {
   Reported<bool> queueing;
   Reported<int64_t> queued_commands;
   Reported<bool> blocked;
+  Reported<bool> no_evict;
   Reported<bool> finished;  // It waits only to be closed.
   // Other commands leave these two alone, which would cost each of them a store.
   Reported<const char*> last_subcommand;
@@ -132,6 +140,7 @@ class ConnectedClient {
   std::atomic<bool> must_look_again_ = false;
   mutable Mutex mutex_;
   Names names_ ABSL_GUARDED_BY(mutex_);
+  ClientMemory::Account memory_;  // Last, since it may close the client until it is destroyed.
 };
 
 // All of a node's. Thread-safe.

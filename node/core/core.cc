@@ -94,6 +94,7 @@ void Core::Apply(const Options& options) {
   if (uses_etcd_) {
     in_sync().Configure(absl::Milliseconds(options.max_loss_ms), live_options().min_replicas);
   }
+  client_memory_.Configure(options);
   slow_log_.SetCapacity(options.slow_log_entries);
   links_.ForgetGoodReplicas();
   compactor_.Configure({options.compaction_percent, options.compaction_min_bytes});

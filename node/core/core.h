@@ -12,6 +12,7 @@
 #include "lapse/v1/common.pb.h"
 #include "node/auth/password.h"
 #include "node/config/live_config.h"
+#include "node/core/client_memory.h"
 #include "node/core/connected_client.h"
 #include "node/core/counters.h"
 #include "node/core/links.h"
@@ -105,8 +106,7 @@ class Core {
   Links& links() { return links_; }
   Counters& counters() { return counters_; }
   SlowLog& slow_log() { return slow_log_; }
-  // In the buffers of connections on `port`.
-  std::atomic<size_t>& client_buffer_bytes() { return client_buffer_bytes_; }
+  ClientMemory& client_memory() { return client_memory_; }
   // What the running transactions and scripts hold, against transaction-max-memory.
   std::atomic<size_t>& transaction_bytes() { return transaction_bytes_; }
   LongScript& long_script() { return long_script_; }
@@ -151,11 +151,11 @@ class Core {
   Roles roles_;
   TaskQueue chores_;
   Counters counters_;
+  ClientMemory client_memory_{store_, journal_.log().signals(), counters_};
   SlowLog slow_log_;
   LongScript long_script_;
   std::atomic<size_t> transaction_bytes_ = 0;
   uint64_t reported_loaded_bytes_ = 0;  // For the thread that calls Maintain().
-  std::atomic<size_t> client_buffer_bytes_ = 0;
 };
 
 }  // namespace lapse

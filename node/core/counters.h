@@ -26,6 +26,7 @@ enum class Counter : uint8_t {
   kRejectedConnections,
   kQueryBufferDisconnections,
   kReplyBufferDisconnections,
+  kEvictedClients,
   kFullSyncs,
   kResumes,
   kRefusedResumes,

@@ -9,6 +9,7 @@
 
 #include "absl/time/time.h"
 #include "common/wait_signals.h"
+#include "node/core/client_memory.h"
 
 namespace lapse {
 
@@ -95,6 +96,8 @@ struct Session {
   std::optional<Parking> parking;
   // The HOST:PORT of a gRPC client, which is slow to find.
   std::function<std::string()> ask_address;
+  // Null for a session that no client owns.
+  ClientMemory::Account* memory = nullptr;
   // Null over gRPC.
   ConnectedClient* client = nullptr;
   // The version of RESP.

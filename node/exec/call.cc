@@ -1,6 +1,7 @@
 #include "node/exec/call.h"
 
 #include <algorithm>
+#include <new>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
@@ -149,9 +150,43 @@ bool Call::PrepareLargeAllocation(size_t bytes) const {
 
 bool Call::FailReplySize(size_t bytes) const {
   const char* limit = session.stateless ? "grpc-max-message-size" : "max-reply-size";
+  if (inside && !session.stateless && bytes <= core.live_options().max_reply_bytes) {
+    limit = "max-reply-size, or in the node's memory";
+  }
   if (session.sentinel) limit = "what sentinel-port allows";
   return Deny({v1::ERROR_REASON_TOO_BIG,
                absl::StrCat("TOOBIG a reply of ", bytes, " bytes does not fit in ", limit)});
+}
+
+bool Call::ClaimMemory(size_t bytes) const {
+  using enum ClientMemory::Grant;
+  const bool can_wait = session.memory != nullptr && !inside;
+  if (!can_wait && bytes <= core.client_memory().free_bytes()) return true;
+  const ClientMemory::Grant grant = can_wait ? session.memory->Claim(bytes) : kNever;
+  if (grant == kLater) return !Wait(WaitReason::kMemory);
+  return grant == kNow ||
+         Deny({v1::ERROR_REASON_OUT_OF_MEMORY, core.client_memory().NoRoomFor(bytes)});
+}
+
+bool Call::CheckLargeReply(size_t bytes, size_t items) const {
+  // A v1::Value and its string.
+  constexpr size_t kValueBytes = 96;
+  // A check of a part follows that of the whole, and must not fail in the middle of the reply.
+  if (bytes <= reply_bytes) return true;
+  if (bytes > session.reply_room) return FailReplySize(bytes);
+  // Only a plain reply over RESP is written straight into the buffer from which it is sent.
+  const size_t copies = 1 + (session.stateless ? 1 : 0) + (inside ? 1 : 0);
+  if (!ClaimMemory(working_bytes + copies * bytes +
+                   (session.stateless ? items * kValueBytes : 0))) {
+    return false;
+  }
+  try {
+    reply.Reserve(bytes);
+  } catch (const std::bad_alloc&) {
+    return Deny({v1::ERROR_REASON_OUT_OF_MEMORY, ClientMemory::kAllocationFailed});
+  }
+  reply_bytes = bytes;
+  return true;
 }
 
 bool Call::CheckArraySize(size_t items, size_t bytes) const {
@@ -160,7 +195,7 @@ bool Call::CheckArraySize(size_t items, size_t bytes) const {
                  absl::StrCat("TOOBIG a reply of ", bytes, " bytes exceeds max-reply-size")});
   }
   // Counted now, since a pop whose reply turned out too large would lose its items.
-  return CheckReplySize(bytes + items * Reply::kItemBytes);
+  return CheckReplySize(bytes + items * Reply::kItemBytes, items);
 }
 
 bool Call::CheckStringsSize(std::span<const std::string_view> strings) const {

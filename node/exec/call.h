@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -7,6 +8,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "common/system_memory.h"
@@ -40,9 +42,6 @@ inline constexpr TypedError kReadOnly{v1::ERROR_REASON_READ_ONLY,
                                       "READONLY You can't write against a read only replica."};
 inline constexpr std::string_view kNoSuchDatabase = "ERR DB index is out of range";
 
-// What is written is copied to the value, to its record and to the log's queue.
-inline constexpr size_t kCopiesOfAValue = 3;
-
 // One run of a command that has passed the gate.
 class Call {
  public:
@@ -63,6 +62,10 @@ class Call {
   bool has_room = true;
   // It has been admitted as a write, or one has been that it ran inside itself.
   mutable bool writing = false;
+  // What CheckWorkingMemory() has granted.
+  mutable size_t working_bytes = 0;
+  // What CheckReplySize() has granted, if it is large.
+  mutable size_t reply_bytes = 0;
 
   Item Read(size_t index = 1) const { return Find(index, Lookup::kRead); }
   Item FindToWrite(size_t index = 1) const { return Find(index, Lookup::kWrite); }
@@ -153,8 +156,27 @@ class Call {
     return bytes < kLargeAllocationBytes || PrepareLargeAllocation(bytes);
   }
 
-  bool CheckReplySize(size_t bytes) const {
-    return bytes <= session.reply_room || FailReplySize(bytes);
+  // The checks from here on may also park the call until other clients have given memory back, so
+  // make them before any change or reply.
+
+  // For memory that the command needs only while it runs, beside what it has asked for already.
+  bool CheckWorkingMemory(size_t bytes) const {
+    working_bytes += bytes;
+    return working_bytes < ClientMemory::kSmallBytes || ClaimMemory(working_bytes);
+  }
+  // Adds to a list whose length is not known beforehand. Ask stopped() once it is complete.
+  template <typename T>
+  void Collect(std::vector<T>& list, const T& item, size_t bytes_each = 2 * sizeof(T)) const {
+    if (list.size() < list.capacity() ||
+        (!stopped() && CheckWorkingMemory(list.size() * bytes_each))) {
+      list.push_back(item);
+    }
+  }
+  bool stopped() const { return failed || parked; }
+
+  bool CheckReplySize(size_t bytes, size_t items = 0) const {
+    return bytes <= std::min(session.reply_room, ClientMemory::kSmallBytes) ||
+           CheckLargeReply(bytes, items);
   }
   // For `items` strings of `bytes` in all.
   bool CheckArraySize(size_t items, size_t bytes) const;
@@ -174,7 +196,9 @@ class Call {
   bool DenyType() const;
   bool CheckLargeNewBytes(size_t bytes) const;
   [[gnu::noinline]] bool PrepareLargeAllocation(size_t bytes) const;
-  [[gnu::noinline]] bool FailReplySize(size_t bytes) const;
+  bool FailReplySize(size_t bytes) const;
+  [[gnu::noinline]] bool CheckLargeReply(size_t bytes, size_t items) const;
+  bool ClaimMemory(size_t bytes) const;
 };
 
 // The handler of a row that does nothing outside its subcommands.

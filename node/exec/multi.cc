@@ -13,13 +13,15 @@ namespace {
 
 // For its size and its view, and a share of its command.
 constexpr size_t kBytesPerArgument = 32;
-// INFO's figure is shared between threads, so a small transaction leaves it alone.
-constexpr size_t kAccountingStepBytes = size_t{64} << 10;
 // A reply as short as this is given even when there is no room.
 constexpr size_t kShortReplyBytes = 256;
 
-size_t RoomAfter(const RecordedReply& replies, const Core& core) {
-  const size_t limit = core.live_options().max_reply_bytes;
+size_t RoomAfter(const RecordedReply& replies, Core& core) {
+  size_t limit = core.live_options().max_reply_bytes;
+  if (replies.size() >= ClientMemory::kSmallBytes) {
+    // They are copied as their buffer grows, and again to the connection's.
+    limit = std::min(limit, core.client_memory().free_bytes() / 3);
+  }
   return limit - std::min(limit, replies.size());
 }
 
@@ -36,24 +38,17 @@ void RunWithinRoom(const Call& call, const Command& command, RecordedReply& repl
   const size_t bytes = replies.size() - begin;
   if (bytes <= std::max(room, kShortReplyBytes)) return;
   replies.Truncate(begin);
-  replies.Error(absl::StrCat("TOOBIG a reply of ", bytes, " bytes does not fit in max-reply-size"));
+  replies.Error(absl::StrCat("TOOBIG a reply of ", bytes,
+                             " bytes does not fit in max-reply-size, or in the node's memory"));
 }
 
 }  // namespace
 
 Multi::Multi(Core& core) : core_(core), watches_(core.store()) {}
 
-Multi::~Multi() { Account(0); }
-
 size_t Multi::bytes() const {
   return argument_bytes_.size() + argument_sizes_.size() * kBytesPerArgument +
          watches_.size() * WatchedKeys::kBytesPerKey;
-}
-
-void Multi::Account(size_t bytes) {
-  bytes -= bytes % kAccountingStepBytes;
-  if (bytes == accounted_bytes_) return;
-  core_.client_buffer_bytes() += bytes - std::exchange(accounted_bytes_, bytes);
 }
 
 bool Multi::CheckRoom(const Call& call, size_t added_bytes) const {
@@ -72,7 +67,6 @@ bool Multi::Watch(const Call& call) {
   for (const std::string_view key : keys) {
     watches_.Add(*call.transaction, call.session.database, key);
   }
-  Account(bytes());
   return true;
 }
 
@@ -88,7 +82,6 @@ bool Multi::Queue(const Call& call) {
     argument_bytes_.Append(argument);
     argument_sizes_.push_back(argument.size());
   }
-  Account(bytes());
   return true;
 }
 
@@ -97,7 +90,6 @@ void Multi::Doom() {
   queue_ = std::vector<Queued>();
   argument_bytes_ = ByteBuffer();
   argument_sizes_ = std::vector<uint32_t>();
-  Account(bytes());
 }
 
 Arguments Multi::ArgumentsOf(const Queued& queued) const {
@@ -168,6 +160,7 @@ bool Multi::RunLate(const Call& call) {
 }
 
 void Multi::Answer(const RecordedReply& replies, Reply& reply) const {
+  if (replies.size() >= ClientMemory::kSmallBytes) reply.Reserve(replies.size());
   reply.Array(queue_.size());
   size_t timely = 0;
   size_t tardy = timely_replies_end_;

@@ -20,7 +20,6 @@ struct Multi {
   explicit Multi(Core& core);
   Multi(const Multi&) = delete;
   Multi& operator=(const Multi&) = delete;
-  ~Multi();
 
   // These two fail the call if the transaction would pass its limit.
   bool Watch(const Call& call);
@@ -50,7 +49,6 @@ struct Multi {
   };
 
   bool CheckRoom(const Call& call, size_t added_bytes) const;
-  void Account(size_t bytes);
   Arguments ArgumentsOf(const Queued& queued) const;
   // Each is false if it has parked or answered the call.
   bool Commit(const Call& call);
@@ -61,7 +59,6 @@ struct Multi {
   Core& core_;
   WatchedKeys watches_;
   bool doomed_ = false;
-  size_t accounted_bytes_ = 0;
 
   std::vector<Queued> queue_;
   ByteBuffer argument_bytes_;

@@ -31,6 +31,9 @@ class Reply {
 
   virtual ~Reply() = default;
 
+  // About this much follows, and no more. A buffer that grew instead would be copied.
+  virtual void Reserve(size_t /*bytes*/) {}
+
   virtual void Status(std::string_view text) = 0;
   // `text` begins with a word such as ERR. In an EXEC or a script it may be an item of an array.
   virtual void Error(std::string_view text) = 0;

@@ -64,7 +64,7 @@ class AdminService final : public v1::AdminService::Service {
     }
     const v1::Failover cluster = node_.failover().Read();
     for (const auto& member : cluster.members()) response->add_member_addresses(member.address());
-    response->set_max_message_bytes(options.grpc_message_bytes);
+    response->set_max_message_bytes(options.grpc_message_bytes());
     if (request->with_commands()) ListCommands(node_.commands(), *response);
     return Done(*response);
   }

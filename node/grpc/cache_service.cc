@@ -8,30 +8,32 @@
 #include <array>
 #include <atomic>
 #include <chrono>
+#include <new>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <thread>
 #include <type_traits>
 #include <utility>
 #include <vector>
 
-#include "absl/strings/str_replace.h"
 #include "lapse/v1/cache.grpc.pb.h"
 #include "node/core/threads.h"
+#include "node/exec/error_status.h"
 #include "node/exec/scheduler.h"
 #include "node/grpc/operations/encoded_results.h"
 #include "node/grpc/operations/operations.h"
+#include "node/grpc/parse_cost.h"
 #include "node/grpc/status.h"
 #include "node/grpc/stream_thread.h"
-#include "node/grpc/unsent_bytes.h"
 
 namespace lapse {
 namespace {
 
 using google::protobuf::Arena;
-// Of bytes, since a typed stream reports a message that it cannot parse as the end of the requests.
 using PipelineStream = grpc::ServerAsyncReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer>;
 
+// Requests come as bytes, so that their memory can be claimed before they are parsed.
 class Service final : public v1::CacheService::AsyncService {
  public:
   void RequestRawPipeline(grpc::ServerContext* context, PipelineStream* stream,
@@ -39,15 +41,12 @@ class Service final : public v1::CacheService::AsyncService {
     RequestAsyncBidiStreaming(IndexOf("Pipeline"), context, stream, queue, queue, tag);
   }
 
-  // Only the response is raw, as its results are encoded already.
-  void RequestRawBatch(grpc::ServerContext* context, v1::BatchRequest* request,
-                       grpc::ServerAsyncResponseWriter<grpc::ByteBuffer>* responder,
-                       grpc::CompletionQueue* call_queue, grpc::ServerCompletionQueue* queue,
-                       void* tag) {
-    RequestAsyncUnary(IndexOf("Batch"), context, request, responder, call_queue, queue, tag);
+  template <typename Responder>
+  void RequestRawUnary(int method, grpc::ServerContext* context, grpc::ByteBuffer* request,
+                       Responder* responder, grpc::ServerCompletionQueue* queue, void* tag) {
+    RequestAsyncUnary(method, context, request, responder, queue, queue, tag);
   }
 
- private:
   static int IndexOf(const std::string& method) {
     return v1::BatchRequest::descriptor()->file()->service(0)->FindMethodByName(method)->index();
   }
@@ -55,11 +54,6 @@ class Service final : public v1::CacheService::AsyncService {
 
 // Nothing announces a stop or a call's deadline to a parked call.
 constexpr absl::Duration kLongestPark = absl::Milliseconds(100);
-
-// From a peer such as ipv4:10.0.0.1:5000 or ipv6:%5B::1%5D:5000.
-std::string AddressOf(const std::string& peer) {
-  return absl::StrReplaceAll(peer.substr(peer.find(':') + 1), {{"%5B", "["}, {"%5D", "]"}});
-}
 
 template <typename Response>
 Response* CreateResponse(Arena& arena) {
@@ -89,13 +83,17 @@ size_t SizeOf(const Response& response, bool measured) {
   return measured ? response.GetCachedSize() : response.ByteSizeLong();
 }
 
+grpc::Status OutOfMemory(std::string_view text) {
+  return ToGrpc(StatusOfError({v1::ERROR_REASON_OUT_OF_MEMORY, text}));
+}
+
 class Rpc;
 
 struct Worker {
   Node& node;
   Service& service;
   const std::atomic<bool>& stopping;
-  UnsentBytes& unsent;
+  GrpcConnections& connections;
   std::unique_ptr<grpc::ServerCompletionQueue> queue;
   Operations operations{node, node.commands()};
   // For the calls that come while one is paused in a script. It is made when first needed.
@@ -153,26 +151,23 @@ class StreamArrival final : public QueuedCall {
 class Rpc : public QueuedCall {
  public:
   explicit Rpc(Worker& worker) : QueuedCall(worker), worker_(worker) {
-    session_.ask_address = [this] { return AddressOf(context_.peer()); };
+    session_.ask_address = [this] { return AddressOf(context_); };
+    session_.memory = &memory_.account();
   }
 
   // Runs the request, or takes up where it was parked.
   void Handle() {
     Node& node = worker_.node;
-    if (!std::exchange(begun_, true) || session_.parking) {
+    if (!begun_ || session_.parking) {
       if (worker_.stopping) return Finish(ToGrpc(Stopping()));
-      if (session_.parking && std::chrono::system_clock::now() > context_.deadline()) {
+      if (waited_ && std::chrono::system_clock::now() > context_.deadline()) {
         return Finish({grpc::DEADLINE_EXCEEDED, "the call's deadline passed while it waited"});
       }
-      unsent_.Set(0);
-      if (unsent_.ConnectionExceeds(node.live_options().reply_buffer_bytes)) {
-        return Finish({grpc::RESOURCE_EXHAUSTED,
-                       "the responses that this connection has not read exceed "
-                       "client-reply-buffer-limit"});
+      if (memory_.connection_closed()) return Finish(grpc::Status::CANCELLED);
+      if (!memory_.account().waiting()) {
+        if (const grpc::Status refusal = TryToRun(); !refusal.ok()) return Finish(refusal);
       }
-      status_ = Run(worker_.in_script ? *worker_.spare_operations : worker_.operations, session_);
-      // A whole response has been measured already. A parked batch holds part of one.
-      unsent_.Set(ResponseBytes(/*measured=*/status_.ok()));
+      if (!begun_) return Park(WaitReason::kMemory);
     }
     // Once the node is stopping, no other thread is sure to sync what this call wrote.
     (worker_.stopping ? node.log().Sync() : node.log().Flush()).IgnoreError();
@@ -185,57 +180,129 @@ class Rpc : public QueuedCall {
     if (worker_.stopping && node.log().failing()) {
       return Finish(ToGrpc(absl::UnknownError(node.log().error().message())));
     }
-    const absl::Duration retry_at = node.clock().Monotonic() + kLongestPark;
-    if (!session_.parking) return worker_.parked->Park(this, WaitReason::kCommit, retry_at);
-    const Parking& parking = *session_.parking;
-    worker_.parked->Park(this, parking.reason, std::min(retry_at, parking.until));
+    if (!session_.parking) return Park(WaitReason::kCommit);
+    Park(session_.parking->reason, session_.parking->until);
   }
 
  protected:
+  // Takes up the request that has arrived in bytes(). It is parsed into `request`.
+  void Begin(google::protobuf::Message& request) {
+    request_ = &request;
+    request_bytes_ = bytes_.Length();
+    memory_.Received(request_bytes_);
+    Handle();
+  }
+
+  virtual grpc::Status Malformed() const = 0;
   virtual absl::Status Run(Operations& operations, Session& session) = 0;
   virtual size_t ResponseBytes(bool measured) const = 0;
-  // Frees the request and the response, of which gRPC keeps a serialized copy.
+  // Then many small replies, of which none waits for memory, may make a large response.
+  virtual bool HasManyResults() const = 0;
+  // gRPC keeps a serialized copy of the response.
   virtual void Answer(const grpc::Status& status) = 0;
 
-  void ResponseSent() { unsent_.Set(0); }
+  void ResponseSent() { memory_.Send(0); }
+  grpc::ByteBuffer* bytes() { return &bytes_; }
+  Arena& arena() { return arena_; }
   Worker& worker() { return worker_; }
   grpc::ServerContext* context() { return &context_; }
   grpc::ServerCompletionQueue* queue() { return worker_.queue.get(); }
 
  private:
+  // Returns why the call must end at once, if it must. It has not begun_ if it waits to be parsed.
+  grpc::Status TryToRun() try {
+    memory_.Hold(request_bytes_, 0, /*keeps_claim=*/true);
+    if (memory_.ConnectionExceeds(worker_.node.live_options().reply_buffer_bytes)) {
+      return {grpc::RESOURCE_EXHAUSTED,
+              "the responses that this connection has not read exceed client-reply-buffer-limit"};
+    }
+    if (!begun_) {
+      if (grpc::Status refusal = Parse(); !refusal.ok() || !begun_) return refusal;
+    }
+    status_ = Run(worker_.in_script ? *worker_.spare_operations : worker_.operations, session_);
+    // A whole response has been measured already. A parked batch holds part of one.
+    response_bytes_ = ResponseBytes(/*measured=*/status_.ok());
+    const bool keeps_claim = !session_.parking || session_.parking->reason == WaitReason::kMemory;
+    memory_.Hold(request_bytes_, response_bytes_, keeps_claim);
+    return grpc::Status::OK;
+  } catch (const std::bad_alloc&) {
+    if (!begun_) return OutOfMemory(ClientMemory::kAllocationFailed);
+    return {grpc::UNKNOWN, "the node ran out of memory, and the request may have run"};
+  }
+
+  grpc::Status Parse() {
+    const ClientMemory& all = worker_.node.client_memory();
+    size_t wanted = 0;
+    if (request_bytes_ >= ClientMemory::kSmallBytes) {
+      const bool harmless = request_bytes_ * kMostParsedTimes <= all.budget_bytes() / 2;
+      const size_t parsed =
+          harmless ? request_bytes_ : ParseCost(bytes_, *request_->GetDescriptor());
+      // The parsed request takes the place of its bytes.
+      wanted = parsed + (ClientMemory::kCopiesOfAWrite - 1) * request_bytes_;
+    } else if (all.over_budget() && HasManyResults()) {
+      wanted = ClientMemory::kSmallBytes;
+    }
+    using enum ClientMemory::Grant;
+    const ClientMemory::Grant grant = wanted == 0 ? kNow : memory_.account().Claim(wanted);
+    if (grant == kNever) return OutOfMemory(all.NoRoomFor(wanted));
+    if (grant == kLater) return grpc::Status::OK;
+    if (!grpc::SerializationTraits<google::protobuf::Message>::Deserialize(&bytes_, request_)
+             .ok()) {
+      return Malformed();
+    }
+    if (request_bytes_ >= ClientMemory::kStepBytes) request_bytes_ += arena_.SpaceAllocated();
+    begun_ = true;
+    return grpc::Status::OK;
+  }
+
+  void Park(WaitReason reason, absl::Duration until = absl::InfiniteDuration()) {
+    waited_ = true;
+    const absl::Duration retry_at = worker_.node.clock().Monotonic() + kLongestPark;
+    worker_.parked->Park(this, reason, std::min(retry_at, until));
+  }
+
   void Finish(const grpc::Status& status) {
-    begun_ = false;
+    begun_ = waited_ = false;
     session_.parking.reset();
     session_.barrier = {};
+    bytes_.Clear();
     Answer(status);
+    arena_.Reset();
+    const size_t response_bytes = std::exchange(response_bytes_, 0);
+    memory_.Send(status.ok() ? response_bytes : 0);
   }
 
   Worker& worker_;
   grpc::ServerContext context_;
-  UnsentBytes::Share unsent_{worker_.unsent, context_};
+  GrpcConnections::Share memory_{worker_.connections, context_};
   Session session_;
+  grpc::ByteBuffer bytes_;
+  Arena arena_;
+  google::protobuf::Message* request_ = nullptr;
+  size_t request_bytes_ = 0;
+  size_t response_bytes_ = 0;
   bool begun_ = false;
+  bool waited_ = false;
   absl::Status status_;
 };
 
 template <typename Request, typename Response, typename Sent = Response>
 class UnaryRpc final : public Rpc {
  public:
-  using Responder = grpc::ServerAsyncResponseWriter<Sent>;
-  using Await = void (Service::*)(grpc::ServerContext*, Request*, Responder*,
-                                  grpc::CompletionQueue*, grpc::ServerCompletionQueue*, void*);
-
-  UnaryRpc(Worker& owner, Await await) : Rpc(owner), await_(await) {
-    (owner.service.*await)(context(), request_, &responder_, queue(), queue(), tag());
+  UnaryRpc(Worker& owner, int method) : Rpc(owner), method_(method) {
+    owner.service.RequestRawUnary(method, context(), bytes(), &responder_, queue(), tag());
   }
 
  private:
   bool Advance(bool ok) override {
     if (!ok || answered_) return false;
-    new UnaryRpc(worker(), await_);
-    Handle();
+    new UnaryRpc(worker(), method_);
+    Begin(*request_);
     return true;
   }
+
+  grpc::Status Malformed() const override { return {grpc::INTERNAL, "Unable to parse request"}; }
+  bool HasManyResults() const override { return std::is_same_v<Response, EncodedResults>; }
 
   absl::Status Run(Operations& operations, Session& session) override {
     return operations.Handle(*request_, *response_, session);
@@ -246,14 +313,12 @@ class UnaryRpc final : public Rpc {
   void Answer(const grpc::Status& status) override {
     answered_ = true;
     responder_.Finish(ToSend(*response_), status, tag());
-    arena_.Reset();
   }
 
-  Await await_;
-  Arena arena_;
-  Request* request_ = Arena::CreateMessage<Request>(&arena_);
-  Response* response_ = CreateResponse<Response>(arena_);
-  Responder responder_{context()};
+  const int method_;
+  Request* request_ = Arena::CreateMessage<Request>(&arena());
+  Response* response_ = CreateResponse<Response>(arena());
+  grpc::ServerAsyncResponseWriter<Sent> responder_{context()};
   bool answered_ = false;
 };
 
@@ -273,11 +338,8 @@ class PipelineRpc final : public Rpc {
       Read();
     } else if (!ok) {
       End(grpc::Status::OK);
-    } else if (grpc::SerializationTraits<v1::PipelineRequest>::Deserialize(&bytes_, request_)
-                   .ok()) {
-      Handle();
     } else {
-      End({grpc::INVALID_ARGUMENT, "a message is not a PipelineRequest"});
+      Begin(*request_);
     }
     return true;
   }
@@ -285,10 +347,15 @@ class PipelineRpc final : public Rpc {
   void Read() {
     step_ = Step::kReading;
     ResponseSent();
-    request_ = Arena::CreateMessage<v1::PipelineRequest>(&arena_);
-    response_ = CreateResponse<EncodedResults>(arena_);
-    stream_.Read(&bytes_, tag());
+    request_ = Arena::CreateMessage<v1::PipelineRequest>(&arena());
+    response_ = CreateResponse<EncodedResults>(arena());
+    stream_.Read(bytes(), tag());
   }
+
+  grpc::Status Malformed() const override {
+    return {grpc::INVALID_ARGUMENT, "a message is not a PipelineRequest"};
+  }
+  bool HasManyResults() const override { return true; }
 
   absl::Status Run(Operations& operations, Session& session) override {
     return operations.Handle(*request_, *response_, session);
@@ -300,28 +367,22 @@ class PipelineRpc final : public Rpc {
     if (!status.ok()) return End(status);
     step_ = Step::kWriting;
     stream_.Write(ToSend(*response_), tag());
-    arena_.Reset();
   }
 
   void End(const grpc::Status& status) {
     step_ = Step::kFinishing;
     stream_.Finish(status, tag());
-    arena_.Reset();
   }
 
   Step step_ = Step::kAwaiting;
-  Arena arena_;
   v1::PipelineRequest* request_ = nullptr;
   EncodedResults* response_ = nullptr;
-  grpc::ByteBuffer bytes_;
   PipelineStream stream_{context()};
 };
 
-template <typename Base, typename Request, typename Response, typename... Rest>
-void AwaitUnary(Worker& worker,
-                void (Base::*await)(grpc::ServerContext*, Request*,
-                                    grpc::ServerAsyncResponseWriter<Response>*, Rest...)) {
-  new UnaryRpc<Request, Response>(worker, await);
+template <typename Request, typename Response, typename Sent = Response>
+void AwaitUnary(Worker& worker, const std::string& method) {
+  new UnaryRpc<Request, Response, Sent>(worker, Service::IndexOf(method));
 }
 
 // Takes up the parked calls that are due, and returns when the next one is.
@@ -374,17 +435,17 @@ void Serve(Worker& worker) {
     worker.alarm.Set(worker.queue.get(), gpr_inf_past(GPR_CLOCK_MONOTONIC), &worker);
   });
   worker.operations.gate().atomic_run().set_server([&worker] { ServeDuringScript(worker); });
-  AwaitUnary(worker, &Service::RequestGet);
-  AwaitUnary(worker, &Service::RequestSet);
-  AwaitUnary(worker, &Service::RequestDelete);
-  AwaitUnary(worker, &Service::RequestExpire);
-  AwaitUnary(worker, &Service::RequestPersist);
-  AwaitUnary(worker, &Service::RequestTtl);
-  AwaitUnary(worker, &Service::RequestIncrement);
-  AwaitUnary(worker, &Service::RequestScan);
-  AwaitUnary(worker, &Service::RequestCommand);
-  new UnaryRpc<v1::BatchRequest, EncodedResults, grpc::ByteBuffer>(worker,
-                                                                   &Service::RequestRawBatch);
+  AwaitUnary<v1::GetRequest, v1::GetResponse>(worker, "Get");
+  AwaitUnary<v1::SetRequest, v1::SetResponse>(worker, "Set");
+  AwaitUnary<v1::DeleteRequest, v1::DeleteResponse>(worker, "Delete");
+  AwaitUnary<v1::ExpireRequest, v1::ExpireResponse>(worker, "Expire");
+  AwaitUnary<v1::PersistRequest, v1::PersistResponse>(worker, "Persist");
+  AwaitUnary<v1::TtlRequest, v1::TtlResponse>(worker, "Ttl");
+  AwaitUnary<v1::IncrementRequest, v1::IncrementResponse>(worker, "Increment");
+  AwaitUnary<v1::ScanRequest, v1::ScanResponse>(worker, "Scan");
+  AwaitUnary<v1::CommandRequest, v1::CommandResponse>(worker, "Command");
+  // Its results are encoded already.
+  AwaitUnary<v1::BatchRequest, EncodedResults, grpc::ByteBuffer>(worker, "Batch");
   new PipelineRpc(worker);
   // Each method always has an Rpc awaiting it, until the server shuts down.
   while (worker.live_rpcs > 0) {
@@ -398,16 +459,15 @@ void Serve(Worker& worker) {
 struct CacheService::State {
   Service service;
   std::atomic<bool> stopping = false;
-  UnsentBytes unsent;
   std::vector<std::unique_ptr<Worker>> workers;
   std::vector<std::jthread> threads;
 };
 
-CacheService::CacheService(Node& node, grpc::ServerBuilder& builder)
+CacheService::CacheService(Node& node, GrpcConnections& connections, grpc::ServerBuilder& builder)
     : state_(std::make_unique<State>()) {
   builder.RegisterService(&state_->service);
   for (int64_t i = node.options().io_threads; i > 0; --i) {
-    state_->workers.emplace_back(new Worker{node, state_->service, state_->stopping, state_->unsent,
+    state_->workers.emplace_back(new Worker{node, state_->service, state_->stopping, connections,
                                             builder.AddCompletionQueue()});
   }
 }

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "node/assembly/node.h"
+#include "node/grpc/connections.h"
 
 namespace grpc {
 class ServerBuilder;
@@ -17,7 +18,7 @@ class StreamThread;
 // Serves CacheService from completion queues, each with a thread that runs the commands itself.
 class CacheService {
  public:
-  CacheService(Node& node, grpc::ServerBuilder& builder);
+  CacheService(Node& node, GrpcConnections& connections, grpc::ServerBuilder& builder);
   // Requires: if Start() was called, the gRPC server has been shut down.
   ~CacheService();
 

@@ -6,16 +6,14 @@
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
+#include <linux/tcp.h>
 #include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <spdlog/spdlog.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 
 #include <algorithm>
 #include <chrono>
 #include <functional>
-#include <map>
 #include <optional>
 #include <thread>
 #include <utility>
@@ -27,6 +25,7 @@
 #include "node/core/threads.h"
 #include "node/grpc/admin_service.h"
 #include "node/grpc/cache_service.h"
+#include "node/grpc/connections.h"
 #include "node/grpc/guard.h"
 #include "node/grpc/health_service.h"
 #include "node/grpc/replication_service.h"
@@ -61,10 +60,22 @@ void LimitStalls(const Descriptor& socket, int64_t timeout_s) {
   setsockopt(socket.get(), IPPROTO_TCP, TCP_USER_TIMEOUT, &timeout_ms, sizeof timeout_ms);
 }
 
-// It tells a socket from a later one with the same number. 0 if the number is not in use.
-ino_t InodeOf(int socket) {
-  struct stat status{};
-  return fstat(socket, &status) == 0 ? status.st_ino : 0;
+void LimitMemory(grpc::ServerBuilder& builder, size_t arrival_limit_bytes) {
+  // Past its quota gRPC cancels calls at random, a replica's too, so that is only a last resort.
+  constexpr size_t kQuotaSlackBytes = size_t{8} << 20;
+  builder.SetResourceQuota(grpc::ResourceQuota()
+                               .SetMaxThreads(kMaxCallThreads)
+                               .Resize(arrival_limit_bytes / 2 * 3 + kQuotaSlackBytes));
+  // It would inflate a message to any size before it checks that.
+  builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);
+  builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
+  builder.AddChannelArgument(GRPC_ARG_ENABLE_PER_MESSAGE_DECOMPRESSION, 0);
+  // It would let each stream send megabytes ahead of what the node has asked for.
+  constexpr size_t kAmpleBytes = size_t{256} << 20;
+  constexpr int kSmallWindowBytes = 128 << 10;
+  if (arrival_limit_bytes >= kAmpleBytes) return;
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, kSmallWindowBytes);
 }
 
 class Server final : public GrpcServer {
@@ -87,8 +98,7 @@ class Server final : public GrpcServer {
       const std::stop_callback wake_to_stop(stop, [&] { calls_ended.Notify(); });
       calls_ended.Wait(kCutOffTime);
       if (stop.stop_requested()) return;
-      // Some numbers have been reused, but the node has no more need of any socket.
-      for (const auto& [socket, inode] : sockets_) shutdown(socket, SHUT_RDWR);
+      connections_.CloseAll();
     });
     server_->Shutdown(std::chrono::system_clock::now() + kCallDrainTime);
     cache_->Join();
@@ -102,12 +112,12 @@ class Server final : public GrpcServer {
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
 
     grpc::ServerBuilder builder;
-    builder.SetMaxReceiveMessageSize(static_cast<int>(node_.options().grpc_message_bytes));
+    builder.SetMaxReceiveMessageSize(static_cast<int>(node_.options().grpc_message_bytes()));
     // A client queues further calls, and behind watches they would wait for ever.
     const size_t calls = std::max(kCallsPerConnection,
                                   WatchService::Capacity(node_.options()) + kCallsBesideWatches);
     builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, static_cast<int>(calls));
-    builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(kMaxCallThreads));
+    LimitMemory(builder, connections_.arrival_limit_bytes());
     builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
     builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS,
                                kMinPingIntervalMs);
@@ -119,7 +129,7 @@ class Server final : public GrpcServer {
     health_ = RegisterHealthService(node_, streams_, builder);
     builder.RegisterService(&replication_);
     watch_ = WatchService::Register(node_, streams_, builder);
-    cache_.emplace(node_, builder);
+    cache_.emplace(node_, connections_, builder);
     server_ = builder.BuildAndStart();
     if (server_ == nullptr) return absl::InternalError("cannot start the gRPC server");
     const std::vector<StreamMethod*> methods{health_.get(), watch_.get()};
@@ -138,19 +148,16 @@ class Server final : public GrpcServer {
     const size_t max_clients = node_.live_options().max_clients;
     // The other half is left for Redis clients.
     const size_t limit = std::min(max_clients, DescriptorLimit() / 2);
-    if (sockets_.size() >= limit) {
-      // gRPC does not say when it closes one.
-      std::erase_if(sockets_, [](const auto& old) { return InodeOf(old.first) != old.second; });
-    }
-    if (sockets_.size() >= max_clients) return CountRefusal("maxclients is reached");
-    if (sockets_.size() >= limit || TookSpareDescriptor(socket)) {
+    const size_t count = connections_.Count(limit);
+    if (count >= max_clients) return CountRefusal("maxclients is reached");
+    if (count >= limit || TookSpareDescriptor(socket)) {
       return CountRefusal("ulimit -n is too low for maxclients");
     }
     grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters connection;
     KeepAlive(socket, node_.live_options().keepalive_s);
     LimitStalls(socket, node_.options().replication_timeout_s);
+    connections_.Add(socket);
     connection.fd = socket.Release();
-    sockets_[connection.fd] = InodeOf(connection.fd);
     acceptor_->HandleNewConnection(&connection);
   }
 
@@ -164,6 +171,7 @@ class Server final : public GrpcServer {
 
   Node& node_;
   Listener listener_;
+  GrpcConnections connections_{node_};
   std::unique_ptr<grpc::Service> admin_;
   StreamThread streams_;
   std::unique_ptr<StreamMethod> health_;
@@ -172,8 +180,7 @@ class Server final : public GrpcServer {
   std::optional<CacheService> cache_;
   std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> acceptor_;
   std::unique_ptr<grpc::Server> server_;
-  // These two are for the accepting thread.
-  std::map<int, ino_t> sockets_;  // Those that gRPC was given, of which it may have closed some.
+  // For the accepting thread.
   absl::Duration refusal_logged_at_ = -absl::InfiniteDuration();
   std::jthread accept_thread_;
 };

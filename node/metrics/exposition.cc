@@ -248,6 +248,10 @@ void AddCommands(Node& node, Families& out) {
                    counters.command_durations(), 1e-6, 10);
   out.Gauge("connected_clients", "Connections of Redis clients.")
       .With(node.port().connected_clients.load());
+  out.Gauge("client_memory_bytes", "Memory that holds clients' requests and replies.")
+      .With(node.client_memory().used_bytes());
+  out.Counter("evicted_clients_total", "Clients that were closed for the memory that they took.")
+      .With(counters.Total(Counter::kEvictedClients));
 }
 
 }  // namespace

@@ -21,8 +21,6 @@ size_t BytesOf(const Subscriber::Delivery& delivery) {
          (delivery.pattern == nullptr ? 0 : delivery.pattern->text().size());
 }
 
-bool Exceeds(size_t bytes, int64_t limit) { return limit != 0 && std::cmp_greater(bytes, limit); }
-
 size_t BehindAt(const OutputLimit& limit) {
   size_t bytes = kBehindAtBytes;
   for (const size_t limit_bytes : {limit.hard_bytes, limit.soft_bytes}) {
@@ -53,12 +51,14 @@ void Subscriber::Add(std::string_view name, std::shared_ptr<const Pattern> patte
   if (Has(topic, name)) return;
   NamesOf(topic).insert(broker_.Add(*this, name, std::move(pattern)));
   cost_ += CostOf(topic, name);
+  bytes_ += name.size() + kChannelCost;
   ShowCounts();
 }
 
 void Subscriber::Remove(Topic topic, std::string_view name) {
   if (NamesOf(topic).erase(name) == 0) return;
   cost_ -= CostOf(topic, name);
+  bytes_ -= name.size() + kChannelCost;
   broker_.Remove(*this, topic, name);
   ShowCounts();
 }
@@ -69,7 +69,7 @@ void Subscriber::RemoveAll() {
       broker_.Remove(*this, topic, name);
     }
   }
-  cost_ = 0;
+  cost_ = bytes_ = 0;
   ShowCounts();
 }
 
@@ -82,14 +82,8 @@ void Subscriber::Post(Delivery delivery, const OutputLimit& limit, const Clock& 
   const MutexLock lock(mutex_);
   if (overflowed_) return;
   const size_t bytes = client_.waiting_bytes + BytesOf(delivery);
-  bool too_much = Exceeds(bytes, limit.hard_bytes);
-  if (!Exceeds(bytes, limit.soft_bytes) || deliveries_.empty()) over_soft_limit_since_.reset();
-  if (Exceeds(bytes, limit.soft_bytes)) {
-    const absl::Duration now = clock.Monotonic();
-    over_soft_limit_since_ = over_soft_limit_since_.value_or(now);
-    too_much = too_much || now - *over_soft_limit_since_ > absl::Seconds(limit.soft_seconds);
-  }
-  if (too_much) {
+  if (deliveries_.empty()) limit_timer_.Reset();
+  if (limit_timer_.Exceeded(bytes, limit, clock)) {
     overflowed_ = true;
     UpdatePace(0);
     return client_.Notify();
@@ -100,8 +94,11 @@ void Subscriber::Post(Delivery delivery, const OutputLimit& limit, const Clock& 
     UpdatePace(0);
   }
   deliveries_.push_back(std::move(delivery));
+  // Its thread counts them among the clients' memory.
+  const bool grew =
+      bytes / ClientMemory::kSmallBytes != client_.waiting_bytes / ClientMemory::kSmallBytes;
   client_.waiting_bytes = bytes;
-  if (deliveries_.size() == 1) client_.Notify();
+  if (deliveries_.size() == 1 || grew) client_.Notify();
 }
 
 void Subscriber::UpdatePace(size_t read_bytes) {

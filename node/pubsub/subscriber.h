@@ -5,7 +5,6 @@
 #include <cstddef>
 #include <deque>
 #include <memory>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -15,6 +14,7 @@
 #include "common/backpressure.h"
 #include "common/mutex.h"
 #include "node/core/connected_client.h"
+#include "node/core/output_limit_timer.h"
 #include "node/core/session.h"
 #include "node/exec/reply.h"
 #include "node/pubsub/broker.h"
@@ -40,6 +40,8 @@ class Subscriber {
   // What one counts towards `client-subscription-limit`.
   static size_t CostOf(Topic topic, std::string_view name);
   size_t cost() const { return cost_; }
+  // About the memory that they take.
+  size_t bytes() const { return bytes_; }
   size_t count() const { return channels_.size() + patterns_.size(); }
   bool Has(Topic topic, std::string_view name) { return NamesOf(topic).contains(name); }
   std::vector<std::string> Names(Topic topic);
@@ -77,11 +79,12 @@ class Subscriber {
   NameSet channels_;
   NameSet patterns_;
   size_t cost_ = 0;
+  size_t bytes_ = 0;
   std::atomic<bool> overflowed_ = false;
 
   Mutex mutex_;  // Also held to change the client's `waiting_bytes`.
   std::deque<Delivery> deliveries_ ABSL_GUARDED_BY(mutex_);
-  std::optional<absl::Duration> over_soft_limit_since_ ABSL_GUARDED_BY(mutex_);
+  OutputLimitTimer limit_timer_ ABSL_GUARDED_BY(mutex_);
   // Of the removals that wait, and how much of that counts as being behind.
   size_t removal_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
   size_t behind_at_bytes_ ABSL_GUARDED_BY(mutex_) = 0;

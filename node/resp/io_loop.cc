@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <new>
 #include <span>
 #include <utility>
 
@@ -20,7 +21,7 @@ constexpr absl::Duration kExpirySlice = absl::Microseconds(250);
 // A step of the wall clock can bring deadlines nearer, unannounced.
 constexpr absl::Duration kLongestExpiryWait = absl::Seconds(1);
 constexpr absl::Duration kLingerTime = absl::Seconds(5);
-constexpr absl::Duration kIdleCheckInterval = absl::Seconds(1);
+constexpr absl::Duration kLimitCheckInterval = absl::Seconds(1);
 constexpr size_t kLargeOutputBytes = size_t{16} << 10;
 constexpr size_t kMaxWriteBytes = size_t{4} << 20;
 constexpr std::string_view kPlainRefusal = "-ERR this port speaks TLS\r\n";
@@ -83,9 +84,10 @@ void IoLoop::Run(const std::stop_token& stop) {
   while (!stop.stop_requested()) {
     const absl::Duration turn_began = BeginTurn(TimeoutMs());
     evicting_ = !workspace_.sentinel && workspace_.gate.Evict();
+    if (turn_began >= check_limits_at_) CheckLimits(turn_began);
     if (has_notices_) TakeNotices();
     FinishTurn();
-    if (turn_began >= close_idle_at_) CloseIdle(turn_began);
+    if (turn_began >= memory_checked_at_ + ClientMemory::kCheckInterval) CheckMemory(turn_began);
     if (turn_began >= expire_at_) Expire(turn_began);
   }
 }
@@ -168,8 +170,10 @@ void IoLoop::ServeDuringScript() {
 int IoLoop::TimeoutMs() const {
   if (!turn_.empty() || has_notices_) return 0;
   if (evicting_) return node_.pacing().EvictionWaits() ? Pacing::kRetryMs : 0;
-  const absl::Duration wake_at =
-      parked_.empty() ? expire_at_ : std::min(expire_at_, parked_.due_at());
+  absl::Duration wake_at = parked_.empty() ? expire_at_ : std::min(expire_at_, parked_.due_at());
+  if (node_.client_memory().in_use()) {
+    wake_at = std::min(wake_at, memory_checked_at_ + ClientMemory::kCheckInterval);
+  }
   const absl::Duration wait = wake_at - node_.clock().Monotonic();
   constexpr int64_t kRoundUpUs = 999;
   return static_cast<int>(std::max<int64_t>(absl::ToInt64Microseconds(wait) + kRoundUpUs, 0) /
@@ -217,18 +221,29 @@ void IoLoop::TakeNotices() {
   has_notices_ = false;
 }
 
-void IoLoop::CloseIdle(absl::Duration now) {
-  close_idle_at_ = now + kIdleCheckInterval;
+void IoLoop::CheckLimits(absl::Duration now) {
+  check_limits_at_ = now + kLimitCheckInterval;
   const int64_t timeout_s = node_.live_options().idle_timeout_s;
-  if (timeout_s == 0) return;
+  if (timeout_s == 0 && node_.live_options().soft_output_bytes == 0) return;
   const int64_t idle_before_ms = absl::ToInt64Milliseconds(now - absl::Seconds(timeout_s));
-  for (auto next = connections_.begin(); next != connections_.end();) {
-    Connection& connection = (next++)->second;
+  for (auto& [socket, connection] : connections_) {
     const ConnectedClient& client = connection.handler.client();
     const bool waits =
         connection.in_turn || client.subscriber != nullptr || parked_.contains(&connection);
-    if (!waits && client.active_at_ms < idle_before_ms) Close(connection);
+    if (timeout_s > 0 && !waits && client.active_at_ms < idle_before_ms) connection.broken = true;
+    const bool had_output = connection.handler.has_output();
+    if (had_output) connection.handler.CheckOutputLimit();
+    if (connection.broken || had_output) AddToTurn(connection);
   }
+}
+
+void IoLoop::CheckMemory(absl::Duration now) {
+  const absl::Duration elapsed = now - std::exchange(memory_checked_at_, now);
+  ClientMemory& memory = node_.client_memory();
+  if (memory.pressed()) {
+    for (auto& [socket, connection] : connections_) connection.handler.NoteProgress(elapsed);
+  }
+  if (memory.pressed() || memory.in_use()) memory.Evict();
 }
 
 void IoLoop::AddToTurn(Connection& connection) {
@@ -250,11 +265,12 @@ void IoLoop::WriteIfLarge(Connection& connection, size_t output_before) {
   if (connection.handler.output_bytes() < output_before + kLargeOutputBytes) return;
   node_.log().Flush().IgnoreError();
   Write(connection);
+  connection.handler.CountMemory();
 }
 
-void IoLoop::Read(Connection& connection, bool among_others) {
+void IoLoop::Read(Connection& connection, bool among_others) try {
   // It is not reading more that holds back a client who sends faster than its commands run.
-  if (connection.handler.runnable()) return;
+  if (connection.handler.runnable() || !connection.handler.PrepareToRead()) return;
   const std::span<char> room = connection.tls != nullptr ? connection.handler.InputRoom()
                                                          : connection.handler.FittedInputRoom();
   const ssize_t count = connection.tls != nullptr
@@ -275,6 +291,8 @@ void IoLoop::Read(Connection& connection, bool among_others) {
   } else if (connection.tls != nullptr && connection.tls->refused()) {
     Linger(connection);
   }
+} catch (const std::bad_alloc&) {
+  connection.handler.AbandonForMemory(ClientMemory::kAllocationFailed);
 }
 
 void IoLoop::Write(Connection& connection) {
@@ -309,9 +327,7 @@ void IoLoop::FinishTurn() {
   std::erase_if(turn_, [this](Connection* connection) {
     Write(*connection);
     RespHandler& handler = connection->handler;
-    if (const size_t bytes = handler.buffer_bytes(); bytes != connection->counted_bytes) {
-      node_.client_buffer_bytes() += bytes - std::exchange(connection->counted_bytes, bytes);
-    }
+    handler.CountMemory();
     const bool nothing_more = handler.caught_up() || handler.waits_without_end();
     const bool ended = handler.finished() || (connection->input_ended && nothing_more);
     if (ended && !handler.has_output()) {
@@ -333,6 +349,7 @@ void IoLoop::FinishTurn() {
     if (const Parking* parking = handler.parking()) {
       parked_.Park(connection, parking->reason, parking->until);
     }
+    if (handler.awaits_memory()) parked_.Park(connection, WaitReason::kMemory);
     if (handler.has_output() && !sendable) parked_.Park(connection, WaitReason::kCommit);
     connection->in_turn = handler.runnable() || handler.has_mail();
     return !connection->in_turn;
@@ -375,7 +392,6 @@ void IoLoop::Close(Connection& connection) {
   } else {
     --connected_clients();
   }
-  node_.client_buffer_bytes() -= connection.counted_bytes;
   connections_.erase(connection.socket.get());
 }
 

@@ -48,7 +48,6 @@ class IoLoop {
     RespHandler handler;
     std::unique_ptr<TlsStream> tls;  // Null on a plain connection.
     uint32_t events = 0;             // Those that epoll watches.
-    size_t counted_bytes = 0;        // Its share of Node::client_buffer_bytes().
     std::optional<absl::Duration> lingers_until;
     bool input_ended = false;
     bool broken = false;
@@ -74,7 +73,8 @@ class IoLoop {
   // Any thread may call it, to give the connection with this socket a turn.
   void Notice(int socket);
   void TakeNotices();
-  void CloseIdle(absl::Duration now);
+  void CheckLimits(absl::Duration now);
+  void CheckMemory(absl::Duration now);
   void AddToTurn(Connection& connection);
   void Read(Connection& connection, bool among_others);
   void RunDeferred();
@@ -104,7 +104,8 @@ class IoLoop {
   // Other turns have come inside this one, so the connections that it began with may be gone.
   bool overtaken_ = false;
   bool evicting_ = false;
-  absl::Duration close_idle_at_;
+  absl::Duration check_limits_at_;
+  absl::Duration memory_checked_at_;
 
   Expirer expirer_;
   absl::Duration expire_at_;

@@ -108,7 +108,7 @@ RequestParser::Outcome RequestParser::ScanArray(std::string_view input, size_t m
     if (line.length > kMaxItemsBeforeLogin && before_login_) {
       return Malformed("unauthenticated multibulk length");
     }
-    items_left = line.length;
+    items_ = items_left = line.length;
     next = line.end;
   }
   for (; items_left > 0 && next != end; --items_left) {

@@ -37,6 +37,9 @@ class RequestParser {
   };
   Partial partial() const { return partial_; }
 
+  // After kIncomplete: how many of its arguments are whole.
+  size_t whole_arguments() const { return items_left_ > 0 ? items_ - items_left_ : 0; }
+
   // After kMalformed.
   const std::string& error() const { return error_; }
 
@@ -49,6 +52,7 @@ class RequestParser {
 
   // How far an incomplete request has been checked.
   size_t scanned_bytes_ = 0;
+  int64_t items_ = 0;
   int64_t items_left_ = 0;
   Partial partial_;
   bool before_login_ = false;

@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
+#include <new>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -34,6 +35,8 @@ constexpr size_t kMaxDeferredBytes = 256;
 constexpr size_t kBatchRequests = Lookahead::kCapacity;
 // Then other clients have their turn.
 constexpr size_t kBatchesPerTurn = 64;
+// For its view, in a vector that doubles.
+constexpr size_t kParsedArgumentBytes = 32;
 
 struct Request {
   const Command* command;
@@ -75,19 +78,94 @@ void RespHandler::Workspace::RunOthers(absl::FunctionRef<void()> serve) {
   arguments = std::move(kept_arguments);
 }
 
-RespHandler::RespHandler(Workspace& workspace, ClientSocket socket) : workspace_(workspace) {
+RespHandler::RespHandler(Workspace& workspace, ClientSocket socket)
+    : workspace_(workspace),
+      client_(std::make_unique<ConnectedClient>(
+          workspace.gate.core().port(workspace.sentinel).clients, all_memory(), std::move(socket),
+          workspace.gate.core().clock().Monotonic())) {
   Core& core = workspace.gate.core();
   session_.sentinel = workspace.sentinel;
   if (session_.sentinel) session_.reply_room = kSentinelReplyBytes;
-  client_ = std::make_unique<ConnectedClient>(core.port(session_.sentinel).clients,
-                                              std::move(socket), core.clock().Monotonic());
   session_.logged_in = !core.port(session_.sentinel).password.is_set();
   session_.client = client_.get();
+  session_.memory = &client_->memory();
+}
+
+size_t RespHandler::StandingBytes() const {
+  size_t bytes = session_.multi == nullptr ? 0 : session_.multi->bytes();
+  if (client_->subscriber != nullptr)
+    bytes += client_->subscriber->bytes() + client_->waiting_bytes;
+  return bytes;
+}
+
+void RespHandler::CountMemory() {
+  const size_t standing = StandingBytes();
+  // Unlike one large request or reply, these could grow for as long as the client makes progress.
+  const size_t piled_up = standing + (backlog_ && released_bytes_ > 0 ? input_.size() : 0);
+  if (piled_up >= ClientMemory::kSmallBytes && all_memory().strict() && !finished() &&
+      piled_up > all_memory().budget_bytes() && !client_->no_evict) {
+    AbandonForMemory("OOM the client holds more than maxmemory-clients");
+    client_->Notify();
+  }
+  if (output_.empty()) claims_.KeepOrFree(output_);
+  session_.memory->Hold(standing + input_.capacity() + (output_.empty() ? 0 : output_.capacity()),
+                        awaits_memory());
+}
+
+void RespHandler::NoteProgress(absl::Duration since_last_check) {
+  using enum ClientMemory::Awaiting;
+  // A subscriber whose messages pile up does not keep up, although it reads.
+  constexpr int64_t kMailWeight = 8;
+  if (session_.memory->empty()) return;
+  const bool unread = released_bytes_ > 0 && claims_.wait() != MemoryWait::kToRead;
+  ClientMemory::Awaiting awaiting = kClient;
+  if (!unread && awaits_memory()) {
+    awaiting = kNobody;
+  } else if (!unread && (has_output() || parked_) && !waits_without_end()) {
+    awaiting = kNode;
+  } else if (!has_output() && input_.empty() && StandingBytes() < all_memory().budget_bytes() / 2 &&
+             !all_memory().over_budget() && session_.multi == nullptr) {
+    awaiting = kNobody;  // A subscriber may be silent for ever.
+  }
+  const auto moved_bytes = static_cast<int64_t>(client_->sent_bytes + client_->received_bytes);
+  session_.memory->NoteProgress(
+      moved_bytes - kMailWeight * static_cast<int64_t>(client_->waiting_bytes), awaiting,
+      since_last_check);
+}
+
+void RespHandler::Unpark() {
+  if (awaits_memory() && session_.memory->waiting()) {
+    parked_ = parked_ && claims_.wait() == MemoryWait::kToRun;
+    return;
+  }
+  parked_ = false;
+  // Before the end of the turn, which would give the memory back.
+  const bool reads = claims_.wait() == MemoryWait::kToRead;
+  claims_.set_wait(MemoryWait::kNone);
+  if (reads) PrepareToRead();
+}
+
+bool RespHandler::GrowInput() {
+  if (awaits_memory()) return false;
+  if (FittedCapacity() > 0) return true;
+  // Room for all of an argument saves copying the buffer as it grows.
+  const size_t end = backlog_ ? 0 : parser_.partial().end;
+  const size_t missing = end - std::min(end, input_.size()) + kReadBytes;
+  if (input_.room() >= missing) return true;
+  std::string refusal;
+  try {
+    if (!claims_.GrowInput(input_, missing + kReadBytes, refusal)) return false;
+  } catch (const std::bad_alloc&) {
+    refusal = ClientMemory::kAllocationFailed;
+  }
+  if (!refusal.empty()) AbandonForMemory(refusal);
+  return refusal.empty();
 }
 
 std::span<char> RespHandler::InputRoom() {
   const size_t least = input_.empty() && !untrusted() ? kSharedReadBytes : kReadBytes;
-  const size_t bytes = std::clamp(input_.size(), least, kMaxReadBytes);
+  size_t bytes = std::clamp(input_.size(), least, kMaxReadBytes);
+  if (!input_.empty() && input_.room() >= kReadBytes) bytes = std::min(bytes, input_.room());
   return {(input_.empty() ? workspace_.input : input_).Room(bytes), bytes};
 }
 
@@ -156,30 +234,42 @@ void RespHandler::Run(ByteBuffer& input) {
   const size_t fitted = FittedCapacity();
   adoptable.Begin(fitted > 0 && fitted == input_.capacity() ? &input_ : nullptr);
   backlog_ = true;
+  if (claims_.wait() == MemoryWait::kToRead) claims_.set_wait(MemoryWait::kNone);
   awaiting_room_ = awaiting_room_ && !workspace_.gate.TryMakeRoom();
   for (size_t i = 0; i < kBatchesPerTurn; ++i) {
     if (!backlog_ || parked_ || awaiting_room_ || Congested(rest.size())) break;
-    if (client_->killed()) break;
-    backlog_ = RunBatch(rest);
+    if (client_->killed() || awaits_memory()) break;
+    try {
+      backlog_ = RunBatch(rest);
+    } catch (const std::bad_alloc&) {
+      AbandonForMemory(ClientMemory::kAllocationFailed);
+    }
     workspace_.gate.EndBatch();
   }
   if (finished() || awaiting_exit()) rest = {};
-  if (adoptable.taken()) {
-    input_.Append(rest);
-  } else if (&input == &input_) {
-    const size_t taken = input_.size() - rest.size();
-    input_.Consume(taken);
-    // Or each connection with the start of a request would hold a whole read's room.
-    if (taken > 0) input_.Trim(0);
-  } else {
-    input_.Append(rest);
-    input.Clear();
+  try {
+    KeepInput(input, rest);
+  } catch (const std::bad_alloc&) {
+    AbandonForMemory(ClientMemory::kAllocationFailed);
   }
   const size_t copied = adoptable.sole_copy_bytes();
   if (MayHaveOwnBuffer(copied, copied + kHeadBytes)) sends_large_values_ = true;
   adoptable.End();
   if (!input_.empty()) CheckLimits();
+  if (workspace_.gate.core().live_options().hard_output_bytes > 0) CheckOutputLimit();
   Report();
+}
+
+void RespHandler::KeepInput(ByteBuffer& input, std::string_view rest) {
+  if (workspace_.gate.accessor().adoptable().taken()) return input_.Append(rest);
+  if (&input != &input_) {
+    input.Clear();  // The bytes stay where they are.
+    return input_.Append(rest);
+  }
+  const size_t taken = input_.size() - rest.size();
+  input_.Consume(taken);
+  // Or each connection with the start of a request would hold a whole read's room.
+  if (taken > 0) input_.Trim(0);
 }
 
 void RespHandler::Report() {
@@ -227,32 +317,47 @@ bool RespHandler::RunBatch(std::string_view& input) {
   };
   gate.BeginBatch(request_count);
   RespReply reply(output_, session_.protocol, &zero_copy_);
+  const bool large =
+      request_count > 0 && requests[0].bytes_left - input.size() >= ClientMemory::kLargeBytes;
+  const bool claims = (large || all_memory().over_budget()) && !session_.sentinel;
+  std::string refusal;
   for (size_t i = 0; i < request_count; ++i) {
     const Request& request = requests[i];
     const bool congested = i > 0 && Congested(request.bytes_left);
     awaiting_room_ = !congested && Grows(request.command) && !gate.TryMakeRoom();
     if (congested || awaiting_room_) return put_back(request);
+    if (claims && request.command != nullptr) [[unlikely]] {
+      const size_t next = i + 1 < request_count ? requests[i + 1].bytes_left : input.size();
+      refusal.clear();
+      if (!claims_.ClaimToRun(*request.command, request.bytes_left - next, request.argument_count,
+                              refusal)) {
+        return put_back(request);
+      }
+    }
     const Arguments arguments(&views[request.first_argument], request.argument_count);
     if (IsHttp(request.command, arguments)) {
       spdlog::debug("Closing a connection that sent HTTP to the RESP port");
       DropOutput();
       session_.closing = true;
     } else {
-      RunCommand(request.command, arguments, reply, request.has_key ? &lookahead.Take() : nullptr);
+      RunCommand(request.command, arguments, reply, request.has_key ? &lookahead.Take() : nullptr,
+                 refusal);
     }
     if (finished() || awaiting_exit()) return false;
     parked_ = session_.parking.has_value();
-    if (parked_) return put_back(request);
+    if (!parked_) continue;
+    if (session_.parking->reason == WaitReason::kMemory) claims_.set_wait(MemoryWait::kToRun);
+    return put_back(request);
   }
   if (outcome == RequestParser::Outcome::kMalformed) {
     gate.counters().AddError("ERR");
-    Fail("Protocol error: " + parser_.error());
+    Fail("ERR Protocol error: " + parser_.error());
   }
   return outcome == RequestParser::Outcome::kComplete && !input.empty();
 }
 
 inline void RespHandler::RunCommand(const Command* command, Arguments arguments, RespReply& reply,
-                                    const HashedKey* first_key) {
+                                    const HashedKey* first_key, std::string_view refusal) {
   using enum ConnectedClient::Replies;
   ConnectedClient& client = *client_;
   const bool subscribed = client.subscriber != nullptr;
@@ -264,7 +369,9 @@ inline void RespHandler::RunCommand(const Command* command, Arguments arguments,
   const size_t bytes_before = output_.size();
   const size_t pushes_before = reply.pushes();
   client.last_command = command;
-  if (!subscribed || AdmitWhileSubscribed(command, arguments, reply)) {
+  if (!refusal.empty()) [[unlikely]] {
+    Refuse(command, refusal, reply);
+  } else if (!subscribed || AdmitWhileSubscribed(command, arguments, reply)) {
     workspace_.gate.Run(session_, command, arguments, reply, first_key);
   }
   if (session_.parking) return;
@@ -275,16 +382,28 @@ inline void RespHandler::RunCommand(const Command* command, Arguments arguments,
   if (client.replies != kOff) client.replies = client.replies == kSkipNext ? kSkipThis : kOn;
 }
 
+void RespHandler::Refuse(const Command* command, std::string_view error, Reply& reply) {
+  Counters::Set& counters = workspace_.gate.counters();
+  counters.Add(command->number, Tally::kRejected);
+  counters.AddError(error);
+  // A client that pipelines has sent its EXEC already.
+  if (session_.queueing || (command->name == "watch" && client_->subscriber == nullptr)) {
+    if (session_.multi == nullptr) session_.multi = std::make_shared<Multi>(workspace_.gate.core());
+    session_.multi->Doom();
+  }
+  session_.parking.reset();
+  reply.Error(error);
+}
+
 bool RespHandler::AdmitWhileSubscribed(const Command* command, Arguments arguments, Reply& reply) {
   // In RESP2 a client could not tell most answers from messages.
   const bool malformed = command == nullptr || !command->Takes(arguments.size());
   if (reply.resp3() || malformed || command->Has(Command::kWhileSubscribed)) return true;
-  Counters::Set& counters = workspace_.gate.counters();
-  counters.Add(command->number, Tally::kRejected);
-  counters.AddError("ERR");
-  reply.Error(absl::StrCat("ERR Can't execute '", ToAbsl(command->name),
-                           "': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are "
-                           "allowed in this context"));
+  Refuse(command,
+         absl::StrCat("ERR Can't execute '", ToAbsl(command->name),
+                      "': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are "
+                      "allowed in this context"),
+         reply);
   return false;
 }
 
@@ -309,19 +428,29 @@ void RespHandler::AttendToOthers() {
   if (finished()) {
     client_->subscriber.reset();
   } else if (has_mail()) {
+    // Each subscriber gets a copy, and none is sent before all have theirs.
+    if (client_->waiting_bytes >= ClientMemory::kStepBytes) {
+      CountMemory();
+      if (finished() || all_memory().over_room()) return;
+    }
     RespReply reply(output_, session_.protocol);
-    client_->subscriber->WriteMessages(kMailBytes - output_.size(), reply, session_.barrier);
+    try {
+      client_->subscriber->WriteMessages(kMailBytes - output_.size(), reply, session_.barrier);
+    } catch (const std::bad_alloc&) {
+      AbandonForMemory(ClientMemory::kAllocationFailed);
+    }
   }
   Report();
 }
 
 bool RespHandler::Congested(size_t waiting_bytes) const {
   if (output_.size() < kUncongestedBytesBeforeLogin) return false;
-  return untrusted() || output_.size() >= std::max(kUncongestedBytes, waiting_bytes);
+  return untrusted() || all_memory().pressed() ||
+         output_.size() >= std::max(kUncongestedBytes, waiting_bytes);
 }
 
 void RespHandler::Fail(std::string_view error) {
-  RespReply(output_).Error(absl::StrCat("ERR ", ToAbsl(error)));
+  RespReply(output_).Error(error);
   session_.closing = failed_ = true;
 }
 
@@ -337,6 +466,25 @@ void RespHandler::CheckLimits() {
   } else if (backlog_ && std::min(input_.size(), output_.size()) > options.reply_buffer_bytes) {
     Abandon(Counter::kReplyBufferDisconnections,
             "the replies that are not read exceed client-reply-buffer-limit");
+  } else if (!backlog_) {
+    const size_t end = parser_.partial().end;
+    const size_t bytes =
+        end - std::min(end, input_.capacity()) + parser_.whole_arguments() * kParsedArgumentBytes;
+    if (bytes >= ClientMemory::kLargeBytes &&
+        input_.capacity() + bytes > all_memory().room_bytes()) {
+      AbandonForMemory(all_memory().NoRoomFor(input_.capacity() + bytes));
+    }
+  }
+}
+
+void RespHandler::CheckOutputLimit() {
+  const LiveOptions& options = workspace_.gate.core().live_options();
+  const OutputLimit limit{options.hard_output_bytes, options.soft_output_bytes,
+                          options.soft_output_seconds};
+  if (client_->subscriber != nullptr) return;
+  if (output_timer_.Exceeded(output_.size(), limit, workspace_.gate.core().clock())) {
+    Abandon(Counter::kReplyBufferDisconnections,
+            "the replies that are not read exceed client-output-buffer-limit");
   }
 }
 
@@ -345,6 +493,16 @@ void RespHandler::Abandon(Counter counter, std::string_view error) {
   spdlog::log(untrusted() ? spdlog::level::debug : spdlog::level::warn, "Closing a connection: {}",
               error);
   workspace_.gate.counters().Add(counter);
+  EndWith(absl::StrCat("ERR ", ToAbsl(error)));
+}
+
+void RespHandler::AbandonForMemory(std::string_view error) {
+  spdlog::warn("Closing the client at {}: {}", client_->socket.address, error);
+  workspace_.gate.counters().Add(Counter::kEvictedClients);
+  EndWith(error);
+}
+
+void RespHandler::EndWith(std::string_view error) {
   // If replies are dropped, the error would land in the middle of one.
   const bool replies_dropped = has_output();
   End();
@@ -356,6 +514,7 @@ void RespHandler::End() {
   DropOutput();
   session_.closing = true;
   backlog_ = parked_ = false;
+  claims_.set_wait(MemoryWait::kNone);
 }
 
 void RespHandler::DropOutput() {
@@ -365,7 +524,9 @@ void RespHandler::DropOutput() {
   held_.reset();
 }
 
-bool RespHandler::wants_input() const { return !parked_ || input_.size() < kMaxReadBytes; }
+bool RespHandler::wants_input() const {
+  return !awaits_memory() && (!parked_ || input_.size() < kMaxReadBytes);
+}
 
 std::string_view RespHandler::Released() {
   Core& core = workspace_.gate.core();
@@ -396,7 +557,10 @@ void RespHandler::Sent(size_t bytes) {
   output_.Consume(bytes);
   released_bytes_ -= bytes;
   if (held_) held_->bytes -= bytes;
-  if (output_.empty()) output_.Trim(kKeptOutputBytes);
+  if (output_.empty()) {
+    output_.Trim(kKeptOutputBytes);
+    output_timer_.Reset();
+  }
   client_->sent_bytes += bytes;
   client_->active_at_ms = workspace_.now_ms;
   client_->output_bytes = output_.size();

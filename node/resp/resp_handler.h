@@ -6,13 +6,16 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 
 #include "absl/functional/function_ref.h"
 #include "common/byte_buffer.h"
 #include "node/commands/all_commands.h"
 #include "node/core/connected_client.h"
+#include "node/core/output_limit_timer.h"
 #include "node/exec/gate.h"
+#include "node/resp/memory_claims.h"
 #include "node/resp/parser.h"
 #include "node/resp/zero_copy_value.h"
 #include "storage/keyspace/lookahead.h"
@@ -26,7 +29,7 @@ class RespReply;
 // A client may send a whole pipeline before it reads, so requests are always
 // taken in. But they run only while the unread replies are smaller than the
 // requests that wait, which bounds both by what the client has really sent.
-// Before login both are held to a few hundred KiB.
+// Before login both are held to a few hundred KiB. All that it holds counts in ClientMemory.
 class RespHandler {
  public:
   // What the handlers of one thread share.
@@ -49,6 +52,8 @@ class RespHandler {
 
   explicit RespHandler(Workspace& workspace, ClientSocket socket = {});
 
+  // Gets the memory for a large input. False if it has to wait for that, or has failed the client.
+  bool PrepareToRead() { return input_.size() < ClientMemory::kSmallBytes || GrowInput(); }
   // Room to read into. Call Received() before another handler's turn.
   std::span<char> InputRoom();
   // The same, for a reader that can take any number of bytes. A large value gets a buffer of its
@@ -76,13 +81,18 @@ class RespHandler {
   bool has_mail() const { return client_->waiting_bytes > 0 && output_.size() < kMailBytes; }
 
   // Whether Continue() would get further.
-  bool runnable() const { return backlog_ && !parked_ && !finished() && !Congested(input_.size()); }
+  bool runnable() const {
+    return backlog_ && !parked_ && claims_.wait() != MemoryWait::kToRun && !finished() &&
+           !Congested(input_.size());
+  }
   // Null unless its next command waits.
   const Parking* parking() const { return parked_ ? &*session_.parking : nullptr; }
   // Whether that may be for ever, so that a client that has gone must not be kept for it.
   bool waits_without_end() const { return parked_ && session_.parking->endless; }
+  // Whether it is in line for memory. It may have no parking() even so.
+  bool awaits_memory() const { return claims_.wait() != MemoryWait::kNone; }
   // Lets Continue() try that command again.
-  void Unpark() { parked_ = false; }
+  void Unpark();
   // False while reading more would only pile it up.
   bool wants_input() const;
   // Whether all that has arrived has run.
@@ -104,7 +114,14 @@ class RespHandler {
   size_t output_bytes() const { return output_.size(); }
   void Sent(size_t bytes);
 
-  size_t buffer_bytes() const { return input_.capacity() + output_.capacity(); }
+  // Tells ClientMemory what it holds. Call it after running and sending.
+  void CountMemory();
+  // Tells ClientMemory whether the client has made progress since it was last asked.
+  void NoteProgress(absl::Duration since_last_check);
+  // Ends a client that is past the class `normal` of `client-output-buffer-limit`.
+  void CheckOutputLimit();
+  // Ends a client whose buffers cannot have the memory that they need.
+  void AbandonForMemory(std::string_view error);
   ConnectedClient& client() { return *client_; }
 
  private:
@@ -113,14 +130,24 @@ class RespHandler {
   // Enough of a request to learn its value's length.
   static constexpr size_t kHeadBytes = 1024;
 
+  using MemoryWait = MemoryClaims::Wait;
+
+  ClientMemory& all_memory() const { return workspace_.gate.core().client_memory(); }
+  size_t buffer_bytes() const { return input_.capacity() + output_.capacity(); }
+  // What it holds from one request to the next.
+  size_t StandingBytes() const;
+  bool GrowInput();
   // The capacity for the request that is arriving, or 0 if it is to have no buffer of its own.
   size_t FittedCapacity() const;
   void CountReceived(size_t bytes);
   void Run(ByteBuffer& input);
+  // Makes `rest`, which is the end of `input`, all that input_ holds.
+  void KeepInput(ByteBuffer& input, std::string_view rest);
   // Takes what it runs from `input`, and says whether there may be more to run.
   bool RunBatch(std::string_view& input);
   void RunCommand(const Command* command, Arguments arguments, RespReply& reply,
-                  const HashedKey* first_key);
+                  const HashedKey* first_key, std::string_view refusal);
+  void Refuse(const Command* command, std::string_view error, Reply& reply);
   // False if it has refused the command.
   bool AdmitWhileSubscribed(const Command* command, Arguments arguments, Reply& reply);
   bool WantedThePrimary() const;
@@ -135,6 +162,7 @@ class RespHandler {
   std::string_view Released();
   void DropOutput();
   void Fail(std::string_view error);
+  void EndWith(std::string_view error);
   void CheckLimits();
   void Abandon(Counter counter, std::string_view error);
 
@@ -152,6 +180,8 @@ class RespHandler {
     ReplyBarrier barrier;
   };
   std::optional<Held> held_;
+  MemoryClaims claims_{all_memory(), client_->memory()};
+  OutputLimitTimer output_timer_;
   bool backlog_ = false;
   bool parked_ = false;
   bool failed_ = false;

@@ -21,6 +21,11 @@ class RespReply final : public Reply {
   RespReply(ByteBuffer& out, const uint8_t& protocol, ZeroCopyValue* zero_copy = nullptr)
       : out_(out), protocol_(protocol), zero_copy_(zero_copy) {}
 
+  void Reserve(size_t bytes) override {
+    // With the slack, a second call for the same reply finds room.
+    if (out_.room() < bytes + 2 * kNumberLineBytes) out_.Room(bytes + kReserveSlackBytes);
+  }
+
   void Status(std::string_view text) override { Line('+', text); }
   void Error(std::string_view text) override { Line('-', text); }
   void Integer(int64_t number) override { Number(':', number); }
@@ -73,6 +78,7 @@ class RespReply final : public Reply {
  private:
   static constexpr uint8_t kResp2 = 2;
   static constexpr size_t kNumberLineBytes = 23;
+  static constexpr size_t kReserveSlackBytes = 1024;
 
   static char* EndLine(char* next) { return std::copy_n("\r\n", 2, next); }
 

@@ -121,13 +121,15 @@ void Memory(Report& report) {
              absl::StrFormat("%.2f", static_cast<double>(resident) / std::max<double>(used, 1)));
   report.Add("mem_eviction_ghosts", store.hit_density().ghost_bytes());
   report.Add("mem_log_buffers", report.node.log().buffer_bytes());
-  report.Add("mem_replication_backlog", report.node.log().memory_bytes());
-  report.Add("mem_clients_normal", report.node.client_buffer_bytes().load());
+  const size_t backlog_bytes = report.node.log().memory_bytes();
+  const size_t client_bytes = report.node.client_memory().used_bytes();
   const size_t kept_bytes = store.pins().KeptBytes();
+  report.Add("mem_replication_backlog", backlog_bytes);
+  report.Add("mem_clients_normal", client_bytes);
+  report.Add("maxmemory_clients", report.node.client_memory().budget_bytes());
   report.Add("mem_snapshot_values", kept_bytes);
-  report.Add("mem_not_counted_for_evict", report.node.log().buffer_bytes() +
-                                              report.node.client_buffer_bytes() +
-                                              unfreed.pending_bytes + kept_bytes);
+  report.Add("mem_not_counted_for_evict", report.node.log().buffer_bytes() + backlog_bytes +
+                                              client_bytes + unfreed.pending_bytes + kept_bytes);
   report.Add("lazyfree_pending_objects", unfreed.pending_values);
   report.Add("lazyfree_pending_bytes", unfreed.pending_bytes);
   report.Add("lazyfreed_objects", unfreed.freed_values);
@@ -200,6 +202,7 @@ void Stats(Report& report) {
   report.Add("due_reads_hidden", counters.due_reads_hidden);
   report.AddCount("stale_reads_refused", Counter::kStaleReadsRefused);
   report.AddCount("total_error_replies", Counter::kErrorReplies);
+  report.AddCount("evicted_clients", Counter::kEvictedClients);
   report.AddCount("client_query_buffer_limit_disconnections", Counter::kQueryBufferDisconnections);
   report.AddCount("client_output_buffer_limit_disconnections", Counter::kReplyBufferDisconnections);
   report.AddCount("acl_access_denied_auth", Counter::kWrongPasswords);

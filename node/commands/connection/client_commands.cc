@@ -18,6 +18,7 @@ std::string FlagsOf(const ConnectedClient& client) {
   if (client.subscribed()) flags += 'P';
   if (client.queueing) flags += 'x';
   if (client.blocked) flags += 'b';
+  if (client.no_evict) flags += 'e';
   if (client.socket.is_unix) flags += 'U';
   return flags.empty() ? "N" : flags;
 }
@@ -149,6 +150,14 @@ void SetReplies(const Call& call) {
   call.reply.Ok();
 }
 
+void SetNoEvict(const Call& call) {
+  ConnectedClient* client = ConnectionOf(call);
+  if (client == nullptr) return;
+  if (!call.Is(2, "on") && !call.Is(2, "off")) return call.Fail(kSyntaxError);
+  client->SetNoEvict(call.Is(2, "on"));
+  call.reply.Ok();
+}
+
 constexpr auto kClientSubcommands = std::to_array<Subcommand>({
     {"id", 2, 2, Id, "returns the connection's number."},
     {"info", 2, 2, ClientInfo, "describes the connection."},
@@ -160,6 +169,8 @@ constexpr auto kClientSubcommands = std::to_array<Subcommand>({
     {"setname", 3, 3, SetName, "name: names the connection, for CLIENT LIST and SLOWLOG."},
     {"setinfo", 4, 4, SetInfo, "LIB-NAME|LIB-VER value: says which library the client is."},
     {"reply", 3, 3, SetReplies, "ON|OFF|SKIP: sends all replies, none, or all but the next."},
+    {"no-evict", 3, 3, SetNoEvict, "ON|OFF: exempts the connection from maxmemory-clients.",
+     Command::kAdmin},
 });
 
 void Client(Call& call) {
@@ -171,7 +182,7 @@ void Client(Call& call) {
 constexpr auto kClientCommands = std::to_array<Command>({
     {"client", -2, Command::Access::kAlways, Command::Keys::kNone, Client,
      "ID|INFO|LIST [filter value...]|KILL filter value...|GETNAME|SETNAME name|SETINFO field "
-     "value|REPLY mode|HELP",
+     "value|REPLY mode|NO-EVICT ON|OFF|HELP",
      "Names, describes or closes the connections of Redis clients.",
      Command::kNoScript | Command::kWhileBusy, Command::Group::kConnection, kClientSubcommands},
 });

@@ -93,11 +93,13 @@ void Reset(Call& call) {
   // The library's name stays, as it is still true.
   client->SetName(&ConnectedClient::Names::name, "");
   client->replies = ConnectedClient::Replies::kOn;
+  client->SetNoEvict(false);
   // Earlier replies may still wait for the log.
   call.session = {.logged_in = !call.core.port(call.session.sentinel).password.is_set(),
                   .sentinel = call.session.sentinel,
                   .reply_room = call.session.sentinel ? call.session.reply_room : SIZE_MAX,
                   .barrier = call.session.barrier,
+                  .memory = call.session.memory,
                   .client = client};
   call.reply.Status("RESET");
 }

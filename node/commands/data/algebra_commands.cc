@@ -39,6 +39,9 @@ struct Source {
   }
 };
 
+// With its place in a hash table.
+constexpr size_t kIndexedBytes = 128;
+
 double ZeroIfNan(double score) { return std::isnan(score) ? 0 : score; }
 
 struct Algebra {
@@ -52,15 +55,19 @@ struct Algebra {
     return aggregate == Aggregate::kMin ? std::min(total, score) : std::max(total, score);
   }
 
-  std::vector<Scored> Unite(const KeyHasher& hasher) const {
+  std::vector<Scored> Unite(const Call& call) const {
     std::vector<Scored> result;
+    if (!call.CheckWorkingMemory(sources.back().size * kIndexedBytes)) return result;
+    result.reserve(sources.back().size);
     // With the store's seeded hash, since clients choose the names.
-    absl::flat_hash_map<std::string_view, size_t, KeyHasher> indexes(sources.back().size, hasher);
+    absl::flat_hash_map<std::string_view, size_t, KeyHasher> indexes(sources.back().size,
+                                                                     call.store().hasher());
     for (const Source& source : sources) {
       source.members.Scan(0, SIZE_MAX, [&](const Member& member) {
+        if (call.stopped()) return;
         const double score = ZeroIfNan(source.ScoreOf(member));
         const auto [found, is_new] = indexes.try_emplace(member.name, result.size());
-        if (is_new) return result.push_back({member.name, score});
+        if (is_new) return call.Collect(result, {member.name, score}, kIndexedBytes);
         result[found->second].score = Combine(result[found->second].score, score);
       });
     }
@@ -68,7 +75,7 @@ struct Algebra {
   }
 
   // The members of the first source that all the others have, or that none has.
-  std::vector<Scored> Filter(bool in_others) const {
+  std::vector<Scored> Filter(const Call& call, bool in_others) const {
     constexpr size_t kPageMembers = 256;
     std::vector<Scored> result;
     const auto consider = [&](const Member& member) {
@@ -78,48 +85,37 @@ struct Algebra {
         if (found.has_value() != in_others) return;
         if (found) total = Combine(total, other.ScoreOf(*found));
       }
-      if (result.size() < limit) result.push_back({member.name, total});
+      if (result.size() < limit) call.Collect(result, {member.name, total});
     };
     uint64_t cursor = 0;
     do {
       cursor = sources[0].members.Scan(cursor, kPageMembers, consider);
-    } while (cursor != 0 && result.size() < limit);
+    } while (cursor != 0 && result.size() < limit && !call.stopped());
     return result;
   }
 
-  // The most that Run() can take.
-  size_t WorkingBytes(Operation operation) const {
-    // In the result and in a hash map, both of which grow by doubling.
-    constexpr size_t kMemberBytes = 96;
-    size_t all = 0;
-    size_t least = limit;
-    for (const Source& source : sources) {
-      all += source.size;
-      least = std::min(least, source.size);
-    }
-    if (operation == Operation::kIntersection) return least * kMemberBytes / 2;
-    return (operation == Operation::kUnion ? all : sources[0].size) * kMemberBytes;
-  }
-
-  std::vector<Scored> Run(Operation operation, const KeyHasher& hasher) {
+  // The result is incomplete if the call has stopped.
+  std::vector<Scored> Run(const Call& call, Operation operation) {
     if (operation != Operation::kDifference) std::ranges::stable_sort(sources, {}, &Source::size);
-    if (operation == Operation::kUnion) return Unite(hasher);
-    if (operation == Operation::kDifference && sources.size() > 2) return Subtract(hasher);
-    return Filter(operation == Operation::kIntersection);
+    if (operation == Operation::kUnion) return Unite(call);
+    if (operation == Operation::kDifference && sources.size() > 2) return Subtract(call);
+    return Filter(call, operation == Operation::kIntersection);
   }
 
   // Looking each member up in many small sources would take the product of the two numbers.
-  std::vector<Scored> Subtract(const KeyHasher& hasher) {
-    absl::flat_hash_map<std::string_view, bool, KeyHasher> unwanted(0, hasher);
+  std::vector<Scored> Subtract(const Call& call) {
+    absl::flat_hash_map<std::string_view, bool, KeyHasher> unwanted(0, call.store().hasher());
     const size_t first_size = sources[0].size;
     const auto smaller =
         std::partition(sources.begin() + 1, sources.end(),
                        [&](const Source& other) { return other.size > first_size; });
     for (auto source = smaller; source != sources.end(); ++source) {
+      const size_t size_before = unwanted.size();
       source->members.Scan(0, SIZE_MAX, [&](const Member& member) { unwanted[member.name]; });
+      if (!call.CheckWorkingMemory((unwanted.size() - size_before) * kIndexedBytes)) return {};
     }
     sources.erase(smaller, sources.end());
-    std::vector<Scored> result = Filter(false);
+    std::vector<Scored> result = Filter(call, false);
     std::erase_if(result, [&](const Scored& member) { return unwanted.contains(member.name); });
     return result;
   }
@@ -172,10 +168,8 @@ bool ParseOptions(const Call& call, size_t first, Operation operation, Output ou
 
 void Finish(const Call& call, ValueType type, Operation operation, Output output,
             Algebra& algebra) {
-  // A source may be named many times.
-  const size_t bytes = std::min(algebra.WorkingBytes(operation), 3 * call.store().used_bytes());
-  if (!call.CheckNewBytes(bytes)) return;
-  std::vector<Scored> result = algebra.Run(operation, call.store().hasher());
+  std::vector<Scored> result = algebra.Run(call, operation);
+  if (call.stopped()) return;
   if (output == Output::kCount) return call.reply.Count(result.size());
   if (output == Output::kStore) {
     size_t packed_bytes = 0;
@@ -191,6 +185,7 @@ void Finish(const Call& call, ValueType type, Operation operation, Output output
   if (type == ValueType::kSortedSet) {
     std::ranges::sort(result, {}, [](const Scored& one) { return std::tie(one.score, one.name); });
   }
+  if (!call.CheckWorkingMemory(result.size() * sizeof(Member))) return;
   std::vector<Member> members;
   members.reserve(result.size());
   for (const Scored& one : result) {

@@ -259,7 +259,7 @@ void BitOp(Call& call) {
     size = std::max(size, source.string().size());
   }
   if (!call.CheckValueSize(call.arguments[2].size() + size) ||
-      !call.CheckNewBytes(size + size * kCopiesOfAValue)) {
+      !call.CheckNewBytes(size + size * ClientMemory::kCopiesOfAWrite)) {
     return;
   }
   std::string result(size, is_not || is_and ? '\xff' : '\0');

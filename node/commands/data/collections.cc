@@ -75,7 +75,7 @@ void StoreResult(const Call& call, ValueType type, std::string_view members) {
   const size_t count = CountMembers(type, members);
   const size_t bytes = EstimateGrowth(type, count, members.size());
   if (!CheckGrowth(call, {}, type, members) ||
-      !call.CheckNewBytes(bytes + members.size() * kCopiesOfAValue)) {
+      !call.CheckNewBytes(bytes + members.size() * ClientMemory::kCopiesOfAWrite)) {
     return;
   }
   Item target = call.FindToWrite();
@@ -86,6 +86,12 @@ void StoreResult(const Call& call, ValueType type, std::string_view members) {
     call.Delete(target);
   }
   call.reply.Count(count);
+}
+
+bool CheckRoomToList(const Call& call, const Item& item, size_t most) {
+  const bool list = item && item.type() == ValueType::kList;
+  const size_t count = std::min(most, list ? item.list().size() : item.members().size());
+  return call.CheckWorkingMemory(count * (list ? sizeof(std::string_view) : sizeof(Member)));
 }
 
 bool CheckMembersSize(const Call& call, std::span<const Member> members, Shown shown) {
@@ -210,11 +216,15 @@ void RandomMembers(const Call& call, ValueType type) {
   if (!item) return arguments == 2 ? call.reply.Nil() : call.reply.Array(0);
   if (*count < -kMaxRepeatedDraws) return call.Fail(kOutOfRange);
 
+  if (!(*count >= 0 ? CheckRoomToList(call, item, *count)
+                    : call.CheckWorkingMemory(-*count * sizeof(Member))))
+    return;
   Random& random = call.transaction->random();
   std::vector<Member> members;
   if (*count >= 0) {
     members = item.members().Sample(*count, random);
   } else {
+    members.reserve(-*count);
     item.members().Draw(-*count, random, [&](const Member& member) { members.push_back(member); });
   }
   if (arguments == 2) {
@@ -233,8 +243,9 @@ void ScanMembers(const Call& call, ValueType type) {
   if (!options) return;
   std::vector<Member> members;
   cursor = item.members().Scan(*cursor, options->count, [&](const Member& member) {
-    if (GlobMatches(options->pattern, member.name)) members.push_back(member);
+    if (GlobMatches(options->pattern, member.name)) call.Collect(members, member);
   });
+  if (call.stopped()) return;
   const Shown shown = options->names_only ? Shown::kName : WholeMember(type);
   if (!CheckMembersSize(call, members, shown)) return;
   call.reply.Array(2);

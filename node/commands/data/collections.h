@@ -35,6 +35,9 @@ void StoreResult(const Call& call, ValueType type, std::string_view members);
 // The most that a score takes as text.
 inline constexpr size_t kScoreBytes = 24;
 
+// Asks for the memory of a vector of up to `most` of the item's members. It may park the call.
+bool CheckRoomToList(const Call& call, const Item& item, size_t most = SIZE_MAX);
+
 // What a reply shows of each member.
 enum class Shown : uint8_t { kName, kValue, kNameAndValue, kNameAndScore };
 bool CheckMembersSize(const Call& call, std::span<const Member> members, Shown shown);

@@ -77,7 +77,7 @@ void HStrLen(Call& call) {
 template <Shown kShown>
 void HGetAll(Call& call) {
   const Item item = call.Read();
-  if (!call.Expect(item, kHash)) return;
+  if (!call.Expect(item, kHash) || !CheckRoomToList(call, item)) return;
   const std::vector<Member> fields = item.members().All();
   if (!CheckMembersSize(call, fields, kShown)) return;
   kShown == Shown::kNameAndValue ? call.reply.Map(fields.size()) : call.reply.Array(fields.size());

@@ -52,11 +52,11 @@ void Keys(Call& call) {
     if (part == nullptr) continue;
     part->table().ForEach(store.HashesOf(stripe), [&](const Entry& entry) {
       if (GlobMatches(call.arguments[1], entry.key()) && call.transaction->Visible(entry)) {
-        keys.push_back(entry.key());
+        call.Collect(keys, entry.key());
       }
     });
   }
-  call.ReplyStrings(keys);
+  if (!call.stopped()) call.ReplyStrings(keys);
 }
 
 void Scan(Call& call) {
@@ -69,10 +69,10 @@ void Scan(Call& call) {
                       const std::string_view type = options->type_name;
                       if ((type.empty() || EqualsIgnoreCase(type, TypeName(entry.type()))) &&
                           GlobMatches(options->pattern, entry.key())) {
-                        keys.push_back(entry.key());
+                        call.Collect(keys, entry.key());
                       }
                     });
-  if (!call.CheckStringsSize(keys)) return;
+  if (call.stopped() || !call.CheckStringsSize(keys)) return;
   call.reply.Array(2);
   call.reply.Bulk(absl::StrCat(*cursor));
   call.ReplyStrings(keys);

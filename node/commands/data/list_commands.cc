@@ -68,6 +68,7 @@ void Pop(Call& call) {
   Item item = call.FindToWrite();
   if (!call.Expect(item, kList)) return;
   if (!item) return counted ? call.reply.NilArray() : call.reply.Nil();
+  if (!CheckRoomToList(call, item, *count)) return;
   const Taken taken(item, kFromBack, *count);
   if (counted ? call.ReplyStrings(taken.items) : call.ReplyBulk(taken.items[0])) {
     taken.RemoveFrom(call, item);
@@ -78,6 +79,7 @@ void LMPop(Call& call) {
   std::optional<MultiPop> pop = PrepareMultiPop(call, kList, "left", "right");
   if (!pop) return;
   if (!pop->item) return call.reply.NilArray();
+  if (!CheckRoomToList(call, pop->item, pop->most)) return;
   const Taken taken(pop->item, pop->from_back, pop->most);
   if (!call.CheckStringsSize(taken.items)) return;
   call.reply.Array(2);
@@ -166,7 +168,8 @@ std::optional<Span> FindSpan(const Call& call, Lookup lookup, Item& item) {
 void LRange(Call& call) {
   Item item;
   const std::optional<Span> span = FindSpan(call, Lookup::kRead, item);
-  if (span) call.ReplyStrings(item.list().Range(span->first, span->count));
+  if (!span || !CheckRoomToList(call, item, span->count)) return;
+  call.ReplyStrings(item.list().Range(span->first, span->count));
 }
 
 void LTrim(Call& call) {

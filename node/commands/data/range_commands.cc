@@ -118,7 +118,7 @@ void RunRange(const Call& call, Query query) {
   if (!ParseOptions(call, query)) return;
   Item item;
   const std::optional<Span> span = SelectRange(call, query, Lookup::kRead, item);
-  if (!span) return;
+  if (!span || !CheckRoomToList(call, item, span->count)) return;
   std::vector<Member> members = item.members().Range(span->first, span->count);
   if (query.key_index == 2) {
     std::string packed;

@@ -33,7 +33,8 @@ void SMIsMember(Call& call) {
 
 void SMembers(Call& call) {
   const Item item = call.Read();
-  if (call.Expect(item, ValueType::kSet)) ReplySet(call, item.members().All());
+  if (!call.Expect(item, ValueType::kSet) || !CheckRoomToList(call, item)) return;
+  ReplySet(call, item.members().All());
 }
 
 void SPop(Call& call) {
@@ -44,6 +45,7 @@ void SPop(Call& call) {
   Item item = call.FindToWrite();
   if (!call.Expect(item, ValueType::kSet)) return;
   if (!item && !counted) return call.reply.Nil();
+  if (!CheckRoomToList(call, item, *count)) return;
   const std::vector<Member> taken = item.members().Sample(*count, call.transaction->random());
   if (counted ? ReplySet(call, taken) : call.ReplyBulk(taken[0].name)) {
     RemoveFound(call, item, taken, "spop");

@@ -158,7 +158,7 @@ void ZPop(Call& call) {
       call.arguments.size() == 3 ? call.IntegerAt(2, 0, kNotPositive) : 1;
   if (!count) return;
   Item item = call.FindToWrite();
-  if (!call.Expect(item, kSortedSet)) return;
+  if (!call.Expect(item, kSortedSet) || !CheckRoomToList(call, item, *count)) return;
   const std::vector<Member> taken = Extremes(item, kFromTop, *count);
   const auto reply = call.arguments.size() == 3 ? ReplyMembers : ReplyFlat;
   if (reply(call, taken, Shown::kNameAndScore)) {
@@ -170,6 +170,7 @@ void ZMPop(Call& call) {
   std::optional<MultiPop> pop = PrepareMultiPop(call, kSortedSet, "min", "max");
   if (!pop) return;
   if (!pop->item) return call.reply.NilArray();
+  if (!CheckRoomToList(call, pop->item, pop->most)) return;
   const std::vector<Member> taken = Extremes(pop->item, pop->from_back, pop->most);
   if (!CheckMembersSize(call, taken, Shown::kNameAndScore)) return;
   call.reply.Array(2);

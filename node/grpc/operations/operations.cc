@@ -66,7 +66,7 @@ void Recycle(v1::Result& result) {
 Operations::Operations(Core& core, const CommandTable& commands)
     : gate_(core, commands),
       lookahead_(core.store()),
-      max_message_bytes_(core.options().grpc_message_bytes) {}
+      max_message_bytes_(core.options().grpc_message_bytes()) {}
 
 absl::Status Operations::Execute(uint32_t database, v1::Value& value) {
   Core& core = gate_.core();

@@ -29,9 +29,14 @@ class Operations {
       session = {.logged_in = true,
                  .stateless = true,
                  .reply_room = max_message_bytes_ - kEnvelopeBytes,
-                 .ask_address = std::move(session.ask_address)};
+                 .ask_address = std::move(session.ask_address),
+                 .memory = session.memory};
     }
     session_ = &session;
+    // The last call may have ended with std::bad_alloc.
+    key_ = nullptr;
+    plan_ = nullptr;
+    outer_ = nullptr;
     batch_bound_ = nullptr;
     waited_in_vain_ = false;
     absl::Status status = Run(request, response);

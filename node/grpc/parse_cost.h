@@ -1,0 +1,17 @@
+#pragma once
+
+#include <google/protobuf/descriptor.h>
+#include <grpcpp/support/byte_buffer.h>
+
+#include <cstddef>
+
+namespace lapse {
+
+// A message of empty fields takes this many times its size once it is parsed.
+inline constexpr size_t kMostParsedTimes = 64;
+
+// About the memory that `bytes` take as a message of this type, found without parsing them. They
+// are left as they are.
+size_t ParseCost(grpc::ByteBuffer& bytes, const google::protobuf::Descriptor& type);
+
+}  // namespace lapse
