@@ -1,7 +1,8 @@
-// The C++ SDK's side of the scenarios `cpp-sdk` and `watch`. It prints one figure a line.
+// The C++ SDK's side of the scenarios that use it. It prints one figure a line.
 //
 //   sdk_load many|lone URL KEYS CALLS
 //   sdk_load watch URL KEYS MILLISECONDS
+//   sdk_load hold URL WATCHES SECONDS
 
 #include <algorithm>
 #include <charconv>
@@ -142,15 +143,27 @@ void Watch(std::string_view url, uint64_t keys, absl::Duration span) {
   for (const absl::Duration delay : delays) std::cout << absl::ToDoubleMilliseconds(delay) << '\n';
 }
 
+// Opens watches that match nothing, prints their number, and holds them for `span`.
+void Hold(std::string_view url, uint64_t count, absl::Duration span) {
+  const Client client = Must(Client::Connect(url));
+  std::vector<Watcher> watchers;
+  while (watchers.size() < count) {
+    watchers.push_back(Must(client.Watch("idle:" + std::to_string(watchers.size()))));
+  }
+  std::cout << count << '\n' << std::flush;
+  absl::SleepFor(span);
+}
+
 void Run(const std::vector<std::string_view>& words) {
-  if (words.size() != 4) Quit("usage: sdk_load many|lone|watch URL KEYS AMOUNT");
+  if (words.size() != 4) Quit("usage: sdk_load many|lone|watch|hold URL KEYS AMOUNT");
   const int64_t keys = ParseInteger(words[2]).value_or(0);
   const int64_t amount = ParseInteger(words[3]).value_or(0);
   if (keys <= 0 || amount <= 0) Quit("KEYS and AMOUNT must be positive");
   if (words[0] == "many") return Many(words[1], keys, amount);
   if (words[0] == "lone") return Lone(words[1], keys, amount);
   if (words[0] == "watch") return Watch(words[1], keys, absl::Milliseconds(amount));
-  Quit("the mode is not many, lone or watch");
+  if (words[0] == "hold") return Hold(words[1], keys, absl::Seconds(amount));
+  Quit("the mode is not many, lone, watch or hold");
 }
 
 }  // namespace

@@ -1,11 +1,15 @@
 """Runs each contender as an LRU cache with a memory limit."""
 
 from bench.loads import load
+from bench.servers.connection import Connection
 from bench.servers.contenders import Contender
 from bench.servers.errors import BenchError
 from bench.servers.plan import Plan
 from bench.servers.protocols import RESP
 from bench.servers.server import Server
+
+SUCCESSES = (b"+OK", b":", b"STORED")
+REFUSALS = (b"-OOM", b"SERVER_ERROR out of memory")
 
 
 class Limit:
@@ -32,3 +36,16 @@ class Limit:
         keys, most = server.counts().keys, self.most_keys(min(value_sizes))
         if not self.most_keys(value_sizes[-1]) / 10 <= keys <= most:
             raise BenchError(f"it holds {keys} keys, where the limit has room for {most}")
+
+    def expect_used(self, server: Server) -> None:
+        """The same, for collections."""
+        used_bytes = RESP.statistic(server.control, "used_memory", "memory")
+        if used_bytes < self.bytes / 2 or server.counts().evicted == 0:
+            raise BenchError(f"it is not at its limit, and uses {used_bytes} bytes")
+
+
+def confirm_writes(connection: Connection, reply: bytes, *, may_refuse: bool) -> None:
+    """Reads a line for each of `reply`. Peers refuse a few writes as sizes shift. Lapse may not."""
+    for line in connection.read_lines(reply.count(b"\n")):
+        if not line.startswith(SUCCESSES + (REFUSALS if may_refuse else ())):
+            raise BenchError(f"it answered {line!r}")

@@ -1,11 +1,11 @@
 """Peak resident growth at a limit of 100 MiB, while the size of the values shifts."""
 
+import functools
 from contextlib import ExitStack
 
 from bench.loads import load
-from bench.loads.limit import Limit
+from bench.loads.limit import Limit, confirm_writes
 from bench.results.figures import AtMost, Figure
-from bench.servers.connection import Connection
 from bench.servers.contenders import is_peer
 from bench.servers.errors import BenchError
 from bench.servers.plan import Plan
@@ -14,7 +14,6 @@ from bench.servers.server import Server
 
 VALUE_SIZES = (100, 4096, 100, 700)
 TURNOVERS = 2  # How many times the limit is written in each size.
-REFUSALS = (b"-OOM", b"SERVER_ERROR out of memory")
 
 
 def run(plan: Plan) -> list[Figure]:
@@ -33,8 +32,7 @@ def run(plan: Plan) -> list[Figure]:
         phases.append((size, indexes, batches))
 
     def step(server: Server) -> None:
-        # Peers refuse a few writes as the size shifts. Lapse may not.
-        confirm = allow_refusals if is_peer(server.name) else Connection.confirm
+        confirm = functools.partial(confirm_writes, may_refuse=is_peer(server.name))
         empty_bytes = server.meter.reset_peak()
         for size, indexes, batches in phases:
             with ExitStack() as stack:
@@ -51,9 +49,3 @@ def run(plan: Plan) -> list[Figure]:
 
     plan.on_fresh_servers(3, step, limit.flags)
     return [peak]
-
-
-def allow_refusals(connection: Connection, reply: bytes) -> None:
-    for line in connection.read_lines(reply.count(b"\n")):
-        if not reply.startswith(line) and not line.startswith(REFUSALS):
-            raise BenchError(f"it answered {line!r}")
