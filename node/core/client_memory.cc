@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "common/excess.h"
 #include "node/config/options.h"
 #include "node/core/counters.h"
 #include "storage/keyspace/store.h"
@@ -25,8 +26,6 @@ constexpr absl::Duration kLeastPatience = absl::Milliseconds(500);
 constexpr size_t kProgressSteps = 64;
 // A client that waits for the node, as during a pause, has this many times as long.
 constexpr int kNodeDelayFactor = 16;
-
-size_t Excess(size_t bytes, size_t limit) { return bytes - std::min(bytes, limit); }
 
 }  // namespace
 

@@ -5,6 +5,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
+#include "common/excess.h"
 
 namespace lapse {
 namespace {
@@ -21,8 +22,6 @@ constexpr size_t kHeldPerDataByte = 3;
 constexpr TypedError kBusy{
     v1::ERROR_REASON_BUSY,
     "BUSY Redis is busy running a script. You can only call SCRIPT KILL or SHUTDOWN NOSAVE."};
-
-size_t Excess(size_t bytes, size_t room) { return bytes - std::min(bytes, room); }
 
 bool RunsWhileBusy(const Call& call) {
   const auto is_named = [&](const Subcommand& subcommand) {

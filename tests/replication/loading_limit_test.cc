@@ -35,7 +35,7 @@ Words SmallLimit(const char* policy) {
 }
 
 // Every kind of record, on keys that are written again and again. A key's letter is its type.
-Words AnyWrite(Random& random) {
+Words AnyBulkyWrite(Random& random) {
   const auto below = [&](uint64_t bound) { return std::to_string(random.Below(bound)); };
   const size_t kind = random.Below(4);
   const std::string key = "klhs"[kind] + below(40);
@@ -94,7 +94,7 @@ TEST_F(LoadingLimitTest, DroppedKeysNeverComeBackAndReplicasLoseThemToo) {
     MemoryLink link(primary, replica);
     ASSERT_OK(link.CatchUp());
     for (int i = 0; i < 900; ++i) {
-      primary.Run(AnyWrite(random));
+      primary.Run(AnyBulkyWrite(random));
       if (i == 600 && seed >= 2) primary.Run({"BGREWRITEAOF"});
       if (i % 3 == 0) primary->compactor().RunSlice();
     }

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import signal
-import subprocess
 import time
 from random import Random
 
@@ -13,6 +12,7 @@ import redis
 from harness import images
 from harness.cli import Cli
 from harness.container import ContainedNode
+from harness.disk import disk_obstacle, small_disk
 from harness.waiting import wait_until
 from soak.load import BULK_DATABASE, MIB, Load
 
@@ -72,15 +72,10 @@ class Operator:
         replica.restart()
 
 
-def small_disk(stack, path, mib):
-    image = path.parent / (path.name + ".img")
-    subprocess.run(["mkfs.ext4", "-q", "-m0", "-O^has_journal", image, f"{mib}M"], check=True)
-    subprocess.run(["mount", "-o", "loop", image, path], check=True)
-    stack.callback(subprocess.run, ["umount", "--lazy", path], check=True)
-
-
 @pytest.mark.parametrize("disk_mib", [None, 4 * DATA_MIB], ids=["large disk", "small disk"])
 def test_small_containers_bear_every_kind_of_load_at_once(stack, tmp_path, disk_mib):
+    if disk_mib and (obstacle := disk_obstacle()):
+        pytest.skip(obstacle)
     homes = [tmp_path / "primary", tmp_path / "replica"]
     for home in homes:
         home.mkdir()

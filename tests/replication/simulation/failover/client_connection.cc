@@ -14,7 +14,8 @@ ClientConnection::ClientConnection(Run& run, Checker& checker, Node& node, std::
     : run_(run),
       checker_(checker),
       client_(node),
-      connected_(node.port().clients, {.notify = [] {}}, node.clock().Monotonic()),
+      connected_(node.port().clients, node.client_memory(), {.notify = [] {}},
+                 node.clock().Monotonic()),
       name_(std::move(node_name)),
       replicas_(replicas) {
   client_.session().client = &connected_;
