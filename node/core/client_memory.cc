@@ -88,14 +88,14 @@ void ClientMemory::Hold(Account& account, size_t bytes, bool keeps_claim) {
 
 ClientMemory::Grant ClientMemory::Claim(Account& account, size_t bytes) {
   const MutexLock lock(mutex_);
-  if (bytes > room_bytes()) return Grant::kNever;
+  if (bytes > room_bytes()) return Grant::kRefused;
   const size_t wanted = account.held_ + bytes;
   if (wanted <= account.counted_) return Grant::kNow;
-  if (wanted > room_bytes()) return Grant::kNever;
+  if (wanted > room_bytes()) return Grant::kRefused;
   account.claimed_ = true;
   const bool granted = TryGrant(account, wanted);
   // It would wait for those that wait for it.
-  if (!granted && !InBudget(account)) return Grant::kNever;
+  if (!granted && !InBudget(account)) return Grant::kRefused;
   if (granted) {
     StopWaiting(account);
   } else {
@@ -106,7 +106,7 @@ ClientMemory::Grant ClientMemory::Claim(Account& account, size_t bytes) {
   }
   ServeLine();
   if (account.waiting_) return Grant::kLater;
-  return wanted <= account.counted_ ? Grant::kNow : Grant::kNever;
+  return wanted <= account.counted_ ? Grant::kNow : Grant::kRefused;
 }
 
 void ClientMemory::SetExempt(Account& account, bool exempt) {

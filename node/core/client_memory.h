@@ -42,7 +42,7 @@ class ClientMemory {
   // How often a thread looks at its clients while in_use().
   static constexpr absl::Duration kCheckInterval = absl::Milliseconds(50);
 
-  enum class Grant : uint8_t { kNow, kLater, kNever };
+  enum class Grant : uint8_t { kNow, kLater, kRefused };
   // Whose move it is.
   enum class Awaiting : uint8_t { kClient, kNode, kNobody };
 

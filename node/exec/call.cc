@@ -162,7 +162,7 @@ bool Call::ClaimMemory(size_t bytes) const {
   using enum ClientMemory::Grant;
   const bool can_wait = session.memory != nullptr && !inside;
   if (!can_wait && bytes <= core.client_memory().free_bytes()) return true;
-  const ClientMemory::Grant grant = can_wait ? session.memory->Claim(bytes) : kNever;
+  const ClientMemory::Grant grant = can_wait ? session.memory->Claim(bytes) : kRefused;
   if (grant == kLater) return !Wait(WaitReason::kMemory);
   return grant == kNow ||
          Deny({v1::ERROR_REASON_OUT_OF_MEMORY, core.client_memory().NoRoomFor(bytes)});

@@ -244,7 +244,7 @@ class Rpc : public QueuedCall {
     }
     using enum ClientMemory::Grant;
     const ClientMemory::Grant grant = wanted == 0 ? kNow : memory_.account().Claim(wanted);
-    if (grant == kNever) return OutOfMemory(all.NoRoomFor(wanted));
+    if (grant == kRefused) return OutOfMemory(all.NoRoomFor(wanted));
     if (grant == kLater) return grpc::Status::OK;
     if (!grpc::SerializationTraits<google::protobuf::Message>::Deserialize(&bytes_, request_)
              .ok()) {

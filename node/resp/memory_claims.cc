@@ -19,7 +19,7 @@ bool MemoryClaims::GrowInput(ByteBuffer& input, size_t room_bytes, std::string& 
   const size_t bytes = input.CapacityWithRoom(room_bytes);
   const Grant grant = account_.Claim(bytes);
   if (grant == Grant::kNow) input.Room(room_bytes);
-  if (grant == Grant::kNever) refusal = all_.NoRoomFor(bytes);
+  if (grant == Grant::kRefused) refusal = all_.NoRoomFor(bytes);
   if (grant == Grant::kLater) wait_ = Wait::kToRead;
   return grant != Grant::kLater;
 }
@@ -34,7 +34,7 @@ bool MemoryClaims::ClaimToRun(const Command& command, size_t request_bytes, size
   const size_t bytes = large ? copies * request_bytes + arguments * kWorkingArgumentBytes
                              : ClientMemory::kSmallBytes;
   const Grant grant = account_.Claim(bytes);
-  if (grant == Grant::kNever && large) refusal = all_.NoRoomFor(bytes);
+  if (grant == Grant::kRefused && large) refusal = all_.NoRoomFor(bytes);
   if (grant == Grant::kLater) wait_ = Wait::kToRun;
   return grant != Grant::kLater;
 }

@@ -217,12 +217,12 @@ void ChangeFeed::CatchUp() {
   if (next == waiting_.end() || next->first.first >= end_sequence) next = waiting_.begin();
   const LogSkimmer::Place from = next->second->place_;
 
-  struct Member {
+  struct Lagging {
     Watch* watch;
     uint64_t sequence;
     int64_t removal_bytes_before;
   };
-  std::vector<Member> members;
+  std::vector<Lagging> members;
   Index index;
   const auto admit_before = [&](uint64_t sequence, int64_t removal_bytes) {
     for (; next != waiting_.end() && next->first.first < sequence; ++next) {
@@ -240,7 +240,7 @@ void ChangeFeed::CatchUp() {
   records_read_ += stretch.end.sequence - from.sequence;
   if (!oldest) next_turn_sequence_ = stretch.end.sequence + 1;
 
-  for (const Member& member : members) {
+  for (const Lagging& member : members) {
     MakeIdle(*member.watch);
     member.watch->removal_bytes_ -= member.removal_bytes_before;
   }
