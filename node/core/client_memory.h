@@ -37,8 +37,8 @@ class ClientMemory {
   static constexpr size_t kLargeBytes = size_t{1} << 20;
   // A write's bytes are copied to the value, to its record and to the log's queue.
   static constexpr size_t kCopiesOfAWrite = 3;
-  static constexpr std::string_view kAllocationFailed =
-      "OOM the node could not allocate the request's memory";
+  static constexpr std::string_view kAllocationError =
+      "OOM the system has no memory for this request";
   // How often a thread looks at its clients while in_use().
   static constexpr absl::Duration kCheckInterval = absl::Milliseconds(50);
 

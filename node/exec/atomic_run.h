@@ -86,8 +86,7 @@ inline bool SystemLetsDataGrow(const Store& store) {
 }
 
 // The error of a request for which an allocation failed.
-inline constexpr TypedError kAllocationFailed{
-    v1::ERROR_REASON_OUT_OF_MEMORY,
-    "OOM the system has no memory for this request, so it has changed nothing"};
+inline constexpr TypedError kAllocationFailed{v1::ERROR_REASON_OUT_OF_MEMORY,
+                                              ClientMemory::kAllocationError};
 
 }  // namespace lapse

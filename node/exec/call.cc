@@ -183,7 +183,7 @@ bool Call::CheckLargeReply(size_t bytes, size_t items) const {
   try {
     reply.Reserve(bytes);
   } catch (const std::bad_alloc&) {
-    return Deny({v1::ERROR_REASON_OUT_OF_MEMORY, ClientMemory::kAllocationFailed});
+    return Deny(kAllocationFailed);
   }
   reply_bytes = bytes;
   return true;

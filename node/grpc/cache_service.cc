@@ -226,7 +226,7 @@ class Rpc : public QueuedCall {
     memory_.Hold(request_bytes_, response_bytes_, keeps_claim);
     return grpc::Status::OK;
   } catch (const std::bad_alloc&) {
-    if (!begun_) return OutOfMemory(ClientMemory::kAllocationFailed);
+    if (!begun_) return OutOfMemory(ClientMemory::kAllocationError);
     return {grpc::UNKNOWN, "the node ran out of memory, and the request may have run"};
   }
 

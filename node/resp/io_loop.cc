@@ -292,7 +292,7 @@ void IoLoop::Read(Connection& connection, bool among_others) try {
     Linger(connection);
   }
 } catch (const std::bad_alloc&) {
-  connection.handler.AbandonForMemory(ClientMemory::kAllocationFailed);
+  connection.handler.AbandonForMemory(ClientMemory::kAllocationError);
 }
 
 void IoLoop::Write(Connection& connection) {

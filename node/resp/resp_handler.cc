@@ -156,7 +156,7 @@ bool RespHandler::GrowInput() {
   try {
     if (!claims_.GrowInput(input_, missing + kReadBytes, refusal)) return false;
   } catch (const std::bad_alloc&) {
-    refusal = ClientMemory::kAllocationFailed;
+    refusal = ClientMemory::kAllocationError;
   }
   if (!refusal.empty()) AbandonForMemory(refusal);
   return refusal.empty();
@@ -242,7 +242,7 @@ void RespHandler::Run(ByteBuffer& input) {
     try {
       backlog_ = RunBatch(rest);
     } catch (const std::bad_alloc&) {
-      AbandonForMemory(ClientMemory::kAllocationFailed);
+      AbandonForMemory(ClientMemory::kAllocationError);
     }
     workspace_.gate.EndBatch();
   }
@@ -250,7 +250,7 @@ void RespHandler::Run(ByteBuffer& input) {
   try {
     KeepInput(input, rest);
   } catch (const std::bad_alloc&) {
-    AbandonForMemory(ClientMemory::kAllocationFailed);
+    AbandonForMemory(ClientMemory::kAllocationError);
   }
   const size_t copied = adoptable.sole_copy_bytes();
   if (MayHaveOwnBuffer(copied, copied + kHeadBytes)) sends_large_values_ = true;
@@ -437,7 +437,7 @@ void RespHandler::AttendToOthers() {
     try {
       client_->subscriber->WriteMessages(kMailBytes - output_.size(), reply, session_.barrier);
     } catch (const std::bad_alloc&) {
-      AbandonForMemory(ClientMemory::kAllocationFailed);
+      AbandonForMemory(ClientMemory::kAllocationError);
     }
   }
   Report();

@@ -43,11 +43,11 @@ class Server:
         self._output = home / "output"
         self._running = ExitStack()
 
-    def launch(self, *more_flags: str) -> None:
+    def launch(self) -> None:
         """Returns once it listens."""
         with self._output.open("wb") as output:
             self._process = subprocess.Popen(
-                [*self._command, *more_flags],
+                self._command,
                 cwd=self._directory,
                 stdin=subprocess.DEVNULL,
                 stdout=output,

@@ -24,7 +24,6 @@ def start(node, policy, limit=LIMIT, *flags):
 
 
 def check(node, most):
-    print("RATIO", 1.3 + (peak_bytes(node) - most) / node.info()["maxmemory"], node.run("DBSIZE"))
     assert peak_bytes(node) <= most
 
 
@@ -39,7 +38,6 @@ def test_with_strings_whose_size_shifts(node, policy):
             pipeline = pipelines[number * size // (8 * MIB) % 2]
             if len(pipeline.set(f"{size}:{number}", value)) * size > 200_000:
                 pipeline.execute()
-        print(size, 1.3 + (peak_bytes(node) - most) / LIMIT)
     check(node, most)
 
 
@@ -67,7 +65,6 @@ def test_with_large_collections_whose_members_shift_in_size(node, command):
         for first in range(0, LIMIT // (size * members), keys):
             for member in range(0, members, 4):
                 client.eval(GROW, 0, command, size, first, keys, member)
-        print(size, 1.3 + (peak_bytes(node) - most) / LIMIT)
     check(node, most)
 
 
