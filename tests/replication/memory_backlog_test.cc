@@ -79,7 +79,9 @@ TEST_F(MemoryBacklogTest, WritesThatOutrunTheLinkCostOneFullSync) {
     for (int i = 0; i < 30 && TrySet(); ++i) {
     }
     // Now and then it catches up, as when writers take a breath.
-    if (rounds_after_sync % 8 == 1) ASSERT_OK(link_.CatchUp());
+    if (rounds_after_sync % 8 == 1) {
+      ASSERT_OK(link_.CatchUp());
+    }
     ASSERT_OK(link_.Send());
     ASSERT_OK(link_.Deliver());
     replica_.Apply();
