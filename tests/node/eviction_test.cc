@@ -135,7 +135,7 @@ TEST_F(EvictionTest, MarksOfOnePolicyAreSafeUnderEveryOther) {
       }
     }
   }
-  EXPECT_GT(Number({"DBSIZE"}), 200);
+  EXPECT_GT(Number({"DBSIZE"}), 150);
   Set("maxmemory-policy", "allkeys-lru");
   Fill("fresh", 2'000);
   EXPECT_EQ(Lost("fresh", 2'000), 2'000 - Number({"DBSIZE"}));

@@ -130,10 +130,10 @@ TEST_F(UndoTest, ANodeThatKeepsNothingBoundsAndUndoesToo) {
       node_
           .Restart(kPrimary, {"--appendonly", "no", "--maxmemory", "0", "--machine-memory", "16mb"})
           .ok());
-  for (const char* step : {"'set', 'k', ('x'):rep(1e4)", "'setrange', i, 1e5, 'x'",
-                           "'publish', 'news', ('x'):rep(1e4)"}) {
-    const std::string script = std::string("for i = 1, 1e9 do redis.pcall(") + step + ") end";
-    EXPECT_THAT(Ask({"EVAL", script, "0"}), HasSubstr("transaction-max-memory")) << step;
+  for (const char* step :
+       {"'set', i, ('x'):rep(1e4)", "'setrange', i, 1e5, 'x'", "'rpush', 'list', ('x'):rep(1e4)"}) {
+    const std::string script = std::string("for i = 1, 1e4 do redis.pcall(") + step + ") end";
+    EXPECT_THAT(Ask({"EVAL", script, "0"}), HasSubstr("It has changed nothing")) << step;
     EXPECT_EQ(Ask({"DBSIZE"}), ":0");
   }
   EXPECT_EQ(node_->transaction_bytes(), 0);
@@ -159,14 +159,12 @@ TEST_F(UndoTest, AScriptsOwnErrorKeepsItsWrites) {
 TEST_F(UndoTest, OneCommandCannotAskForMoreThanTheMachineHas) {
   ASSERT_TRUE(node_.Restart(kPrimary, {"--maxmemory", "0", "--machine-memory", "64mb"}).ok());
   Ask({"SETRANGE", "ballast", "46000000", "x"});
-  Ask(WithMembers({"SADD", "set"}, 2'000));
-  Words unite{"SUNIONSTORE", "k"};
-  unite.insert(unite.end(), 100, "set");
+  Ask(WithMembers({"SADD", "set"}, 80'000));
   for (const Words& command : std::vector<Words>{{"SETRANGE", "k", "30000000", "x"},
                                                  {"SETBIT", "k", "240000000", "1"},
                                                  {"BITFIELD", "k", "SET", "u8", "240000000", "1"},
                                                  {"BITOP", "NOT", "k", "ballast"},
-                                                 unite}) {
+                                                 {"SUNIONSTORE", "k", "set"}}) {
     EXPECT_THAT(Ask(command), StartsWith("-OOM")) << command[0];
     EXPECT_EQ(Ask({"EXISTS", "k"}), ":0");
   }

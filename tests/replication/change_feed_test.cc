@@ -417,7 +417,7 @@ TEST_F(ChangeFeedTest, AWatchGoesOnWhenItsReplicaIsPromoted) {
   ASSERT_OK(link.CatchUp());
   Watcher::Step(*its_feed);
   link.Cut();
-  ASSERT_EQ(replica.Run({"REPLICAOF", "NO", "ONE"}), "+OK");
+  ASSERT_OK(replica->roles().Change(std::nullopt));
   replica.Run({"SET", "new", "v"});
   const std::vector<std::string> heard = watcher.Drain();
   ASSERT_EQ(heard.size(), 101);

@@ -143,10 +143,11 @@ TEST_F(StreamTest, BacklogDecidesWhetherAReplicaThatWasAwayResumes) {
     ExpectToConverge();
     EXPECT_EQ(link_.full_syncs(), full_syncs);
   }
+  // One that is linked keeps what it has yet to read.
   WriteMegabytes(4);
   primary_.Maintain();
-  EXPECT_THAT(link_.Transfer(), IsError(StatusCode::kOutOfRange, "repl-backlog-size"));
   ExpectToConverge();
+  EXPECT_EQ(link_.full_syncs(), 2);
 }
 
 TEST_F(StreamTest, PausedReplicaKeepsWhatItHasYetToApplyHoweverSmallItsBacklog) {

@@ -76,7 +76,8 @@ class Healing {
   // It keeps running, and is in touch with its replicas.
   void ReplaceLivePrimary() {
     Host& primary = *cluster_.Leader();
-    if (run_.OneIn(2)) {
+    // One that keeps nothing needs no disk.
+    if (run_.OneIn(2) || !primary.durable) {
       primary.line.faults().cut = absl::InfiniteDuration();
     } else {
       primary.faults.failing_disk = absl::InfiniteDuration();
