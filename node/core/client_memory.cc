@@ -109,6 +109,15 @@ ClientMemory::Grant ClientMemory::Claim(Account& account, size_t bytes) {
   return wanted <= account.counted_ ? Grant::kNow : Grant::kRefused;
 }
 
+ClientMemory::Grant ClientMemory::ClaimAnew(Account& account) {
+  {
+    const MutexLock lock(mutex_);
+    if (InBudget(account)) Count(account, account.held_);
+  }
+  // It may need next to nothing, so it is never refused.
+  return Claim(account, kSmallBytes) == Grant::kLater ? Grant::kLater : Grant::kNow;
+}
+
 void ClientMemory::SetExempt(Account& account, bool exempt) {
   const MutexLock lock(mutex_);
   if (turn_ == &account) SetTurn(nullptr);

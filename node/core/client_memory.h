@@ -67,6 +67,9 @@ class ClientMemory {
       const bool trifling = held_ + bytes < kLargeBytes && !all_.half_used();
       return trifling ? Grant::kNow : all_.Claim(*this, bytes);
     }
+    // For a request whose reply can neither be measured first nor wait once it has begun. An
+    // earlier grant does not count: many are granted at once, and the first may use the budget up.
+    Grant ClaimUnmeasured() { return all_.over_budget() ? all_.ClaimAnew(*this) : Grant::kNow; }
     size_t held_bytes() const { return held_; }
     bool waiting() const { return waiting_; }
     bool evicted() const { return evicted_; }
@@ -133,6 +136,7 @@ class ClientMemory {
   bool ChangeSpare(size_t& counted, size_t bytes);
   void Hold(Account& account, size_t bytes, bool keeps_claim);
   Grant Claim(Account& account, size_t bytes);
+  Grant ClaimAnew(Account& account);
   void SetExempt(Account& account, bool exempt);
   void Evict(Account& account, const char* cause);
 

@@ -232,19 +232,19 @@ class Rpc : public QueuedCall {
 
   grpc::Status Parse() {
     const ClientMemory& all = worker_.node.client_memory();
-    size_t wanted = 0;
+    using enum ClientMemory::Grant;
+    ClientMemory::Grant grant = kNow;
     if (request_bytes_ >= ClientMemory::kSmallBytes) {
       const bool harmless = request_bytes_ * kMostParsedTimes <= all.budget_bytes() / 2;
       const size_t parsed =
           harmless ? request_bytes_ : ParseCost(bytes_, *request_->GetDescriptor());
       // The parsed request takes the place of its bytes.
-      wanted = parsed + (ClientMemory::kCopiesOfAWrite - 1) * request_bytes_;
-    } else if (all.over_budget() && HasManyResults()) {
-      wanted = ClientMemory::kSmallBytes;
+      const size_t wanted = parsed + (ClientMemory::kCopiesOfAWrite - 1) * request_bytes_;
+      grant = memory_.account().Claim(wanted);
+      if (grant == kRefused) return OutOfMemory(all.NoRoomFor(wanted));
+    } else if (HasManyResults()) {
+      grant = memory_.account().ClaimUnmeasured();
     }
-    using enum ClientMemory::Grant;
-    const ClientMemory::Grant grant = wanted == 0 ? kNow : memory_.account().Claim(wanted);
-    if (grant == kRefused) return OutOfMemory(all.NoRoomFor(wanted));
     if (grant == kLater) return grpc::Status::OK;
     if (!grpc::SerializationTraits<google::protobuf::Message>::Deserialize(&bytes_, request_)
              .ok()) {

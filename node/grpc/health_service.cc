@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "grpc/health/v1/health.grpc.pb.h"
+#include "node/grpc/parse_cost.h"
 
 namespace lapse {
 namespace {
@@ -24,16 +25,14 @@ constexpr size_t kMaxNameBytes = 64;
 
 class HealthService final : public Health::WithAsyncMethod_Watch<Health::Service> {
  public:
-  explicit HealthService(Node& node) : node_(node) {}
-
-  grpc::Status Check(grpc::ServerContext* /*context*/, const HealthCheckRequest* request,
-                     HealthCheckResponse* response) override {
-    response->set_status(StatusOf(request->service()));
-    if (response->status() != HealthCheckResponse::SERVICE_UNKNOWN) return grpc::Status::OK;
-    return {grpc::NOT_FOUND, "there is no such service"};
+  explicit HealthService(Node& node) : node_(node) {
+    MarkMethodStreamed(
+        kCheckMethod,
+        new grpc::internal::StreamedUnaryHandler<grpc::ByteBuffer, HealthCheckResponse>(
+            [this](auto* /*context*/, auto* call) { return CheckRaw(*call); }));
   }
 
-  void RequestRawWatch(grpc::ServerContext* context, HealthCheckRequest* request,
+  void RequestRawWatch(grpc::ServerContext* context, grpc::ByteBuffer* request,
                        grpc::ServerAsyncWriter<grpc::ByteBuffer>* writer,
                        grpc::CompletionQueue* queue, grpc::ServerCompletionQueue* arrivals,
                        void* tag) {
@@ -52,7 +51,23 @@ class HealthService final : public Health::WithAsyncMethod_Watch<Health::Service
   }
 
  private:
+  static constexpr int kCheckMethod = 0;
   static constexpr int kWatchMethod = 1;
+
+  grpc::Status CheckRaw(
+      grpc::ServerUnaryStreamer<grpc::ByteBuffer, HealthCheckResponse>& call) const {
+    grpc::ByteBuffer bytes;
+    call.Read(&bytes);
+    HealthCheckRequest request;
+    if (grpc::Status refusal = ParseFewFields(bytes, request); !refusal.ok()) return refusal;
+    HealthCheckResponse response;
+    response.set_status(StatusOf(request.service()));
+    if (response.status() == HealthCheckResponse::SERVICE_UNKNOWN) {
+      return {grpc::NOT_FOUND, "there is no such service"};
+    }
+    call.Write(response);
+    return grpc::Status::OK;
+  }
 
   Node& node_;
 };
@@ -82,7 +97,7 @@ class HealthWatches final : public StreamMethod {
     explicit HealthCall(HealthWatches& all) : StreamCall(all.thread_), all_(all) {}
 
     void Await(grpc::ServerCompletionQueue* arrivals, void* tag) override {
-      all_.service_.RequestRawWatch(context(), request_.get(), writer(), queue(), arrivals, tag);
+      all_.service_.RequestRawWatch(context(), &request_, writer(), queue(), arrivals, tag);
     }
 
     void TellOfChange() {
@@ -94,7 +109,10 @@ class HealthWatches final : public StreamMethod {
 
    private:
     void OnBegin() override {
-      name_ = std::exchange(request_, nullptr)->service().substr(0, kMaxNameBytes);
+      HealthCheckRequest request;
+      const grpc::Status parsed = ParseFewFields(request_, request);
+      if (!parsed.ok()) return Finish(parsed);
+      name_ = request.service().substr(0, kMaxNameBytes);
       if (all_.calls_.size() >= kMaxHealthWatches) {
         return Finish(
             {grpc::RESOURCE_EXHAUSTED, absl::StrCat("a node takes ", kMaxHealthWatches,
@@ -106,7 +124,7 @@ class HealthWatches final : public StreamMethod {
     void OnEnd() override { all_.calls_.erase(this); }
 
     HealthWatches& all_;
-    std::unique_ptr<HealthCheckRequest> request_ = std::make_unique<HealthCheckRequest>();
+    grpc::ByteBuffer request_;
     std::string name_;
     HealthCheckResponse sent_;
   };

@@ -2,6 +2,7 @@
 
 #include <google/protobuf/io/coded_stream.h>
 #include <google/protobuf/wire_format_lite.h>
+#include <grpcpp/impl/codegen/proto_utils.h>
 #include <grpcpp/support/proto_buffer_reader.h>
 
 #include <cstdint>
@@ -47,6 +48,15 @@ size_t ParseCost(grpc::ByteBuffer& bytes, const google::protobuf::Descriptor& ty
   size_t fields = 0;
   CountFields(input, type, fields);
   return bytes.Length() + fields * kFieldBytes;
+}
+
+grpc::Status ParseFewFields(grpc::ByteBuffer& bytes, google::protobuf::Message& request) {
+  constexpr size_t kMostAddedBytes = size_t{64} << 10;
+  if (!bytes.Valid()) return {grpc::INVALID_ARGUMENT, "the call has no request"};
+  if (ParseCost(bytes, *request.GetDescriptor()) > bytes.Length() + kMostAddedBytes) {
+    return {grpc::RESOURCE_EXHAUSTED, "the request has too many fields"};
+  }
+  return grpc::SerializationTraits<google::protobuf::Message>::Deserialize(&bytes, &request);
 }
 
 }  // namespace lapse

@@ -1,4 +1,5 @@
 #include "node/grpc/watch_service.h"
+#include "node/grpc/parse_cost.h"
 
 #include <grpcpp/server_builder.h>
 
@@ -36,8 +37,8 @@ ChangeFeed::Limits LimitsFor(const Options& options) {
 
 class RawService final : public v1::WatchService::AsyncService {
  public:
-  // Only the response is raw, as its events are encoded once for all watches.
-  void RequestRawWatch(grpc::ServerContext* context, v1::WatchRequest* request,
+  // The request is checked before it is parsed, and events are encoded once for all watches.
+  void RequestRawWatch(grpc::ServerContext* context, grpc::ByteBuffer* request,
                        grpc::ServerAsyncWriter<grpc::ByteBuffer>* writer,
                        grpc::CompletionQueue* queue, grpc::ServerCompletionQueue* arrivals,
                        void* tag) {
@@ -94,13 +95,16 @@ class Watches final : public WatchService {
     explicit WatchCall(Watches& all) : StreamCall(all.thread_), all_(all) {}
 
     void Await(grpc::ServerCompletionQueue* arrivals, void* tag) override {
-      all_.service_.RequestRawWatch(context(), request_.get(), writer(), queue(), arrivals, tag);
+      all_.service_.RequestRawWatch(context(), &request_, writer(), queue(), arrivals, tag);
     }
 
    private:
     void OnBegin() override {
+      v1::WatchRequest request;
+      const grpc::Status parsed = ParseFewFields(request_, request);
+      if (!parsed.ok()) return Finish(parsed);
       std::string response;
-      const absl::Status status = all_.Add(*this, *std::exchange(request_, nullptr), response);
+      const absl::Status status = all_.Add(*this, request, response);
       added_ = status.ok();
       if (!added_) return Finish(ToGrpc(status));
       Write(std::move(response));
@@ -111,7 +115,7 @@ class Watches final : public WatchService {
     }
 
     Watches& all_;
-    std::unique_ptr<v1::WatchRequest> request_ = std::make_unique<v1::WatchRequest>();
+    grpc::ByteBuffer request_;
     bool added_ = false;
   };
 

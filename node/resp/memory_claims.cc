@@ -28,13 +28,12 @@ bool MemoryClaims::ClaimToRun(const Command& command, size_t request_bytes, size
                               std::string& refusal) {
   const bool large = request_bytes >= ClientMemory::kLargeBytes;
   const bool may_grow = RunsOthers(command) || account_.held_bytes() >= ClientMemory::kSmallBytes;
-  if (!large && !(may_grow && all_.over_budget())) return true;
+  if (!large && !may_grow) return true;
   const bool writes = command.writes() || command.Has(Command::kMayWrite);
   const size_t copies = writes ? ClientMemory::kCopiesOfAWrite : 1;
-  const size_t bytes = large ? copies * request_bytes + arguments * kWorkingArgumentBytes
-                             : ClientMemory::kSmallBytes;
-  const Grant grant = account_.Claim(bytes);
-  if (grant == Grant::kRefused && large) refusal = all_.NoRoomFor(bytes);
+  const size_t bytes = copies * request_bytes + arguments * kWorkingArgumentBytes;
+  const Grant grant = large ? account_.Claim(bytes) : account_.ClaimUnmeasured();
+  if (grant == Grant::kRefused) refusal = all_.NoRoomFor(bytes);
   if (grant == Grant::kLater) wait_ = Wait::kToRun;
   return grant != Grant::kLater;
 }

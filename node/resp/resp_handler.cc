@@ -99,6 +99,7 @@ size_t RespHandler::StandingBytes() const {
 }
 
 void RespHandler::CountMemory() {
+  if (finished() && session_.multi != nullptr) EndTransaction(session_);
   const size_t standing = StandingBytes();
   // Unlike one large request or reply, these could grow for as long as the client makes progress.
   const size_t piled_up = standing + (backlog_ && released_bytes_ > 0 ? input_.size() : 0);

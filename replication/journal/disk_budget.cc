@@ -55,8 +55,10 @@ int64_t DiskBudget::ReserveSize() const {
   if (reserve < whole / 2 + kFloor && spare() > 2 * whole) return whole;
   if (reserve > 4 * whole && spare() > 0) return whole;
   if (reserve < kLeastReserve) return std::min(free + reserve, kLeastReserve);
-  return free < 2 * kFloor + wanted && reachable() < wanted + margin() / 8 ? kLeastReserve
-                                                                           : reserve;
+  // Only what a waiting write needs, since whatever filled the disk may take the rest too.
+  const int64_t lacking = 2 * kFloor + wanted - free;
+  const bool lends = wanted > 0 && lacking > 0 && reachable() < wanted + margin() / 8;
+  return lends ? std::max(reserve - lacking, kLeastReserve) : reserve;
 }
 
 Throttle::Room DiskBudget::RoomAfter(uint64_t end_byte, int64_t withheld) const {

@@ -116,8 +116,9 @@ def test_no_secret_is_kept_even_from_a_mistyped_command(primary):
 @pytest.mark.parametrize("protocol", ["resp", "grpc"])
 def test_slow_command_among_quick_ones_is_singled_out(new_node, protocol):
     node = new_node().start("--appendonly", "no")
+    node.run("SETRANGE", "large", 200_000_000, "v")
     # Filling 200 MB takes longer than the default limit on any machine.
-    commands = [("GET", "a")] * 5 + [("SETRANGE", "large", 200_000_000, "v")] + [("GET", "b")] * 5
+    commands = [("GET", "a")] * 5 + [("BITOP", "NOT", "other", "large")] + [("GET", "b")] * 5
     if protocol == "resp":
         pipeline = node.redis().pipeline(transaction=False)
         for command in commands:
@@ -128,8 +129,8 @@ def test_slow_command_among_quick_ones_is_singled_out(new_node, protocol):
         node.call("CacheService/Batch", operations=[{"command": {"arguments": w}} for w in words])
     client = node.redis()
     logged = {entry["command"]: entry["duration"] for entry in client.slowlog_get()}
-    took_us = client.info("commandstats")["cmdstat_setrange"]["usec"]
-    assert logged[b"SETRANGE large 200000000 v"] == took_us >= 10_000
+    took_us = client.info("commandstats")["cmdstat_bitop"]["usec"]
+    assert logged[b"BITOP NOT other large"] == took_us >= 10_000
 
 
 def test_transaction_and_script_are_one_entry_each_and_keep_no_secret(primary):

@@ -112,8 +112,13 @@ def test_a_compressed_request_is_refused_without_being_inflated(small, stack, pa
 @pytest.mark.release_only
 @pytest.mark.parametrize(
     ("path", "field"),
-    [("/lapse.v1.CacheService/Batch", b"\x0a\x00"), (SET, b"\x7a\x00"), (HEALTH, b"\x7a\x00")],
-    ids=["empty operations", "unknown fields", "health"],
+    [
+        ("/lapse.v1.CacheService/Batch", b"\x0a\x00"),
+        (SET, b"\x7a\x00"),
+        (HEALTH, b"\x7a\x00"),
+        ("/lapse.v1.WatchService/Watch", b"\x7a\x00"),
+    ],
+    ids=["empty operations", "unknown fields", "health", "watch"],
 )
 def test_a_request_that_would_swell_as_it_is_parsed_is_refused(small, stack, path, field):
     before = small.peak_resident_bytes()

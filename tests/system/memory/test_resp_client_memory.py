@@ -183,7 +183,7 @@ def test_an_allocation_that_fails_is_the_error_of_its_request(primary):
     with pytest.raises(redis.OutOfMemoryError, match="has no memory"):
         client.mget(["k"] * 400)
     start = b"*3\r\n$3\r\nSET\r\n$1\r\nk\r\n$400000000\r\n" + bytes(MIB)
-    assert raw.last_words(raw.connect(primary.port), start).startswith(b"-OOM the node could not")
+    assert raw.last_words(raw.connect(primary.port), start).startswith(b"-OOM the system has no")
     assert len(client.get("k")) == MIB
 
 

@@ -2,6 +2,8 @@
 
 import contextlib
 import itertools
+import re
+import socket
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -14,7 +16,6 @@ import redis
 
 from differential.generator import Generator
 from differential.grammar import Grammar
-from differential.wire import exchange
 from harness import raw, rpc
 from harness.node import Node
 
@@ -100,8 +101,10 @@ class Load:
             if not any(word.upper() == b"FLUSHALL" for request in step for word in request[:5])
         ]
         with raw.connect(self._primary.port) as connection:
-            [replies] = exchange(steps, connection)
-        self.faults += [repr(reply[:200]) for reply in replies if b"-MISCONF" in reply]
+            connection.sendall(b"".join(raw.encode(*words) for step in steps for words in step))
+            connection.shutdown(socket.SHUT_WR)
+            replies = connection.makefile("rb").read()
+        self.faults += map(repr, re.findall(b"-MISCONF.*", replies))
 
     def _fill(self, random: Random) -> None:
         """Writes values of one size and type until the node is full, then deletes some."""
