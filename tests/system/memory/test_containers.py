@@ -72,7 +72,7 @@ def test_a_replica_that_cannot_hold_the_data_says_so_and_recovers(
     replica = new_contained_node(memory_mib=128).follow(primary)
     write(primary, 160)
 
-    wait_until(lambda: "needs about" in replica.info().get("master_link_error", ""))
+    wait_until(lambda: "needs about" in str(replica.info().get("master_link_error")))
     assert "too little memory" in replica.output()
     ready = web.get(replica.http_port, "/readyz")
     assert (ready.status, "too little memory" in ready.text) == (503, True)

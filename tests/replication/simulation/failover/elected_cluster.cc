@@ -196,7 +196,13 @@ void ElectedCluster::Upkeep(Host& host) {
   node.admission().CheckLease(host.clock.Monotonic());  // As each turn of an I/O thread does.
   host.memory.ExpireDueKeys();
   host.memory.Maintain();
+  if (node.is_replica() && host.durable && run_.OneIn(30)) node.compactor().Request();
   node.compactor().RunSlice();
+  if (node.is_replica() && IsWritingSnapshot(node.store())) {
+    Host* leader = Leader();
+    if (leader != nullptr && leader->awake() && leader->disk_answers())
+      leader->RenameToFirstStripe();
+  }
   if (node.lease().rests_on_promises()) run_.Count(host.name, "lease kept by promises");
   if (!etcd_.roster().has_primary() &&
       absl::StrContains(node.failover().Read().obstacle(), "is not in sync")) {
