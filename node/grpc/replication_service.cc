@@ -19,7 +19,7 @@ namespace {
 
 constexpr size_t kMaxReplicas = 128;
 // After a short message the sender waits this long, so that the next carries more.
-constexpr std::chrono::microseconds kGatherTime{500};
+constexpr absl::Duration kGatherTime = absl::Microseconds(500);
 constexpr size_t kShortMessageBytes = size_t{64} << 10;
 
 // From a peer such as ipv4:10.0.0.1:5000 or ipv6:%5B::1%5D:5000.
@@ -116,8 +116,10 @@ absl::Status ReplicationService::Send(Sender& sender, Stream& stream,
     }
     if (!stream.Write(response)) break;
     const bool is_short = !response.log().empty() && response.log().size() < kShortMessageBytes;
-    if (is_short && !response.has_echo() && !node_.in_sync().synchronous()) {
-      std::this_thread::sleep_for(kGatherTime);
+    const bool is_awaited =
+        response.has_echo() || response.confirm_sequence() != 0 || node_.in_sync().synchronous();
+    if (is_short && !is_awaited) {
+      sender.hurry().Wait(kGatherTime);
     }
   }
   return HungUp();

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "common/check.h"
+#include "common/excess.h"
 #include "common/text.h"
 #include "replication/format/record.h"
 #include "replication/log/ram_file.h"
@@ -298,7 +299,10 @@ void Log::SetWriteError(const absl::Status& status) {
 }
 
 void LogSink::Add(const Change& change) {
-  if (log_.active()) EncodeRecord({change, records_ > 0}, batch_);
+  if (log_.active()) {
+    if (batch_.empty()) BeginFrame(batch_);
+    EncodeRecord({change, records_ > 0}, batch_);
+  }
   ++records_;
 }
 
@@ -311,13 +315,11 @@ void LogSink::Commit() {
   LogQueue& queue = log_.queue_;
   const uint32_t records = std::exchange(records_, 0);
   // Before the records are queued, so that a flush follows, which takes the bytes off again.
-  unnoted_bytes_ += batch_.size();
+  unnoted_bytes_ += Excess(batch_.size(), sizeof(FrameHeader));
   if (unnoted_bytes_ >= kNotedBytes) log_.throttle_.NoteQueued(std::exchange(unnoted_bytes_, 0));
-  last_sequence_ = log_.active() ? queue.Add(buffer_number_, batch_.view(), records, waited_)
-                                 : queue.Count(records);
+  last_sequence_ =
+      batch_.empty() ? queue.Count(records) : queue.Add(buffer_number_, batch_, records, waited_);
   ++groups_;
-  batch_.Clear();
-  batch_.Trim(LogQueue::kKeptBufferBytes);
 }
 
 }  // namespace lapse

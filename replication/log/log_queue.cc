@@ -28,7 +28,7 @@ void MoveBytes(ByteBuffer& from, ByteBuffer& to) {
 }  // namespace
 
 // The analysis cannot follow a lock that is adopted.
-uint64_t LogQueue::Add(size_t buffer_number, std::string_view group, uint32_t records,
+uint64_t LogQueue::Add(size_t buffer_number, ByteBuffer& group, uint32_t records,
                        bool& waited) ABSL_NO_THREAD_SAFETY_ANALYSIS {
   AppendBuffer& buffer = buffers_[buffer_number];
   if (!buffer.mutex.try_lock()) [[unlikely]] {
@@ -36,8 +36,9 @@ uint64_t LogQueue::Add(size_t buffer_number, std::string_view group, uint32_t re
     buffer.mutex.lock();
   }
   const std::lock_guard lock(buffer.mutex, std::adopt_lock);
+  const bool takes_memory = group.size() >= kFrameBytes && buffer.frames.empty();
   // If memory is to run out, it must be before the records have their numbers.
-  buffer.frames.Room(sizeof(FrameHeader) + group.size());
+  buffer.frames.Room(takes_memory ? sizeof(FrameHeader) : group.size());
   const uint64_t sequence = Count(records) - records;
   const bool fresh =
       !buffer.frames.empty() && buffer.frames.size() - buffer.timed_offset < kFrameBytes;
@@ -49,7 +50,12 @@ uint64_t LogQueue::Add(size_t buffer_number, std::string_view group, uint32_t re
     buffer.open_offset = BeginFrame(buffer.frames);
     if (!fresh) buffer.timed_offset = buffer.open_offset;
   }
-  buffer.frames.Append(group);
+  if (takes_memory) [[unlikely]] {
+    buffer.frames.swap(group);
+  } else {
+    buffer.frames.Append(group.view().substr(sizeof(FrameHeader)));
+  }
+  Discard(group);
   buffer.open.records += records;
   // The room ahead is in the cache of whichever core flushed it last.
   const uintptr_t end = reinterpret_cast<uintptr_t>(buffer.frames.data()) + buffer.frames.size();

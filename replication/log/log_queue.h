@@ -33,7 +33,9 @@ class LogQueue {
     return last_sequence_.fetch_add(records, std::memory_order_acq_rel) + records;
   }
   // The same for a group of encoded records, which it keeps. Sets `waited` if the buffer was held.
-  uint64_t Add(size_t buffer_number, std::string_view group, uint32_t records, bool& waited);
+  // `group` begins with room for a frame's header, so that a large one need not be copied. It is
+  // left empty.
+  uint64_t Add(size_t buffer_number, ByteBuffer& group, uint32_t records, bool& waited);
   // Requires: it begins at last_sequence(), and no group is queued.
   void AddFrame(const Frame& frame);
 

@@ -230,6 +230,7 @@ bool Sender::Confirm(uint64_t sequence) {
     confirm_sequence_ = sequence;
     must_ask_ = true;
     wakeup_.Notify();
+    hurry_.Notify();
   }
   return false;
 }

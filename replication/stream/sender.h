@@ -40,6 +40,8 @@ class Sender {
   // Fills `response`, or returns false if there is nothing to send until wakeup().
   absl::StatusOr<bool> Next(v1::FollowResponse& response);
   Wakeup& wakeup() { return wakeup_; }
+  // Comes when a client waits for the replica, so that nothing should be held back.
+  Wakeup& hurry() { return hurry_; }
 
   // Any thread may call these.
   void OnProbe(const v1::Probe& probe);
@@ -105,6 +107,7 @@ class Sender {
   const uint64_t node_id_;
   const uint64_t lineage_version_;
   Wakeup wakeup_;
+  Wakeup hurry_;
   uint64_t replica_id_ = 0;           // Set by Begin().
   uint64_t needed_memory_bytes_ = 0;  // Set if Begin() refused the replica for want of them.
   uint64_t sent_byte_ = 0;

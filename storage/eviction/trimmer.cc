@@ -17,7 +17,7 @@ size_t AllowedBytes(Store& store) {
   // A replica, or a node whose limit was lowered, holds more than its limit.
   const size_t data_bytes = std::max(store.limit().bytes(), store.used_bytes());
   const size_t capacity = store.limit().capacity();
-  return data_bytes >= capacity ? capacity : std::min(data_bytes + data_bytes / 10, capacity);
+  return data_bytes >= capacity ? capacity : std::min(data_bytes + data_bytes / 16, capacity);
 }
 
 }  // namespace

@@ -111,9 +111,8 @@ void Store::AddUsedBytes(size_t bytes) {
 }
 
 bool Store::PinsExceedRoom() const {
-  // More than one value's own writers leave behind before they wait, so that others seldom do.
   constexpr size_t kLeastBytes = size_t{1} << 20;
-  constexpr size_t kShareOfLimit = 8;
+  constexpr size_t kShareOfLimit = 16;
   const size_t limit = limit_.bytes();
   if (limit == SIZE_MAX) return false;
   const size_t room = limit - std::min(limit, used_bytes()) + limit / kShareOfLimit + kLeastBytes;

@@ -113,16 +113,14 @@ void BlockList::Insert(size_t index, std::string_view packed) {
   const size_t added = CountMembers(ValueType::kList, packed);
   Place place = index == size_ ? Place{blocks_.size(), 0} : Locate(index);
   size_ += added;
-  const auto takes_more = [&](const ListBlock& block) {
-    return !block.full() && packed.size() <= ListBlock::kMaxBytes;
-  };
   // At either end, and before a large item, no full block is touched.
   if (index == 0) {
-    if (blocks_.empty() || !takes_more(blocks_.front())) return AddBlocks(0, packed, added);
+    if (blocks_.empty() || !blocks_.front().Takes(packed.size()))
+      return AddBlocks(0, packed, added);
   } else if (place.block == blocks_.size() ||
              blocks_[place.block].packed().size() > ListBlock::kMaxBytes) {
     const ListBlock& previous = blocks_[place.block - 1];
-    if (!takes_more(previous)) return AddBlocks(place.block, packed, added);
+    if (!previous.Takes(packed.size())) return AddBlocks(place.block, packed, added);
     place = {place.block - 1, previous.items()};
   }
   ListBlock& block = blocks_[place.block];

@@ -1,9 +1,17 @@
 #include "storage/values/list_block.h"
 
+#include <bit>
 #include <cstring>
 #include <utility>
 
 namespace lapse {
+
+// The allocator rounds up to a quarter of a power of two, or to a page. That room is put to use.
+size_t ListBlock::CapacityFor(size_t bytes) {
+  constexpr size_t kPageBytes = 4096;
+  const size_t step = std::min(std::bit_floor(sizeof(Buffer) + bytes) / 4, kPageBytes);
+  return (sizeof(Buffer) + bytes + step - 1) / step * step - sizeof(Buffer);
+}
 
 ListBlock::ListBlock(std::string_view packed, size_t items, size_t capacity)
     : buffer_(Ref<Buffer>::Adopt(new(::operator new(sizeof(Buffer) + capacity)) Buffer(capacity))),
@@ -18,9 +26,9 @@ void ListBlock::Replace(size_t offset, size_t bytes, std::string_view with, size
   const size_t size = offset + with.size() + tail.size();
   size_t capacity = buffer_->capacity;
   if (size < capacity / 4 || (size > old.size() && IsFull(items, size))) {
-    capacity = size;
+    capacity = CapacityFor(size);
   } else if (size > capacity) {
-    capacity = 2 * size;
+    capacity = CapacityFor(2 * size);
   }
   Ref<Buffer> holds_tail;
   if (capacity != buffer_->capacity || shared()) {

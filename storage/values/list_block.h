@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <new>
@@ -16,11 +17,16 @@ class ListBlock {
   // Only a block of one item is larger, so that no edit has to move a large neighbour.
   static constexpr size_t kMaxBytes = 2 * kMaxPackedValueBytes;
 
-  ListBlock(std::string_view packed, size_t items) : ListBlock(packed, items, packed.size()) {}
+  ListBlock(std::string_view packed, size_t items)
+      : ListBlock(packed, items, CapacityFor(packed.size())) {}
 
   std::string_view packed() const { return {buffer_->bytes(), bytes_}; }
   size_t items() const { return items_; }
-  bool full() const { return IsFull(items_, bytes_); }
+  // Whether `bytes` more should go into it, and not into a new block.
+  bool Takes(size_t bytes) const {
+    if (!IsFull(items_, bytes_)) return bytes <= kMaxBytes;
+    return items_ < kMaxPackedMembers && bytes_ + bytes <= std::min(buffer_->capacity, kMaxBytes);
+  }
   bool shared() const { return buffer_->shared(); }
   size_t memory_bytes() const { return sizeof(*this) + sizeof(Buffer) + buffer_->capacity; }
 
@@ -44,6 +50,8 @@ class ListBlock {
   static bool IsFull(size_t items, size_t bytes) {
     return items >= kMaxPackedMembers || bytes >= kMaxPackedValueBytes;
   }
+
+  static size_t CapacityFor(size_t bytes);
 
   ListBlock(std::string_view packed, size_t items, size_t capacity);
 

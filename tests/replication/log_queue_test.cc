@@ -17,6 +17,14 @@
 namespace lapse {
 namespace {
 
+uint64_t AddTo(LogQueue& queue, size_t buffer, std::string_view bytes, uint32_t records) {
+  ByteBuffer group;
+  BeginFrame(group);
+  group.Append(bytes);
+  bool waited = false;
+  return queue.Add(buffer, group, records, waited);
+}
+
 class LogQueueTest : public testing::Test {
  protected:
   LogQueueTest() {
@@ -24,8 +32,7 @@ class LogQueueTest : public testing::Test {
   }
 
   uint64_t Add(size_t buffer, std::string_view group, uint32_t records = 1) {
-    bool waited = false;
-    return queue_.Add(buffer, group, records, waited);
+    return AddTo(queue_, buffer, group, records);
   }
 
   void Flush() {
@@ -104,11 +111,10 @@ TEST_F(LogQueueTest, FramesTimesKeepUpWithTheClockAndNeverFall) {
 TEST_F(LogQueueTest, BufferThatIsAssignedLaterIsMergedBehindBytesThatAreNotYetWritten) {
   LogQueue queue(clock_);
   ByteBuffer frames;
-  bool waited = false;
   const size_t first = queue.AssignBuffer();
-  queue.Add(first, "a", 1, waited);
+  AddTo(queue, first, "a", 1);
   queue.MoveTo(frames);
-  queue.Add(queue.AssignBuffer(), "b", 1, waited);
+  AddTo(queue, queue.AssignBuffer(), "b", 1);
   queue.Add(first, "c", 1, waited);
   EXPECT_EQ(queue.MoveTo(frames), 3);
   Read(frames);
@@ -119,7 +125,6 @@ TEST_F(LogQueueTest, ReceivedFramesAreKeptAsTheyCameAndPrecedeTheNodesOwn) {
   LogQueue primary(clock_);
   ByteBuffer stream;
   for (const char* group : {"a", "b"}) {
-    bool waited = false;
     primary.Add(0, group, 1, waited);
     primary.MoveTo(stream);
   }

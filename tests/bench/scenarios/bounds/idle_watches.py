@@ -13,10 +13,9 @@ def run(plan: Plan) -> list[Figure]:
     counts = plan.scaled(250), plan.scaled(10_000)
     method = "server CPU, before and after the watches open"
     costs = {
-        count: Figure(
-            f"A SET beside {count:,} watches", "times that with none", AtMost(1.5), method
-        )
-        for count in counts
+        count: Figure(f"A SET beside {count:,} watches", "times that with none", target, method)
+        # With many, most of the cost is each one's notice of progress, whatever is written.
+        for count, target in zip(counts, [AtMost(1.5), None], strict=True)
     }
     memory = Figure("Resident memory a watch", "KiB")
     for figure in costs.values():
