@@ -344,6 +344,8 @@ bool RespHandler::RunBatch(std::string_view& input) {
       RunCommand(request.command, arguments, reply, request.has_key ? &lookahead.Take() : nullptr,
                  refusal);
     }
+    // Or each connection of the turn would add its copy to the log's queue.
+    if (large && i + 1 == request_count) gate.core().log().Flush().IgnoreError();
     if (finished() || awaiting_exit()) return false;
     parked_ = session_.parking.has_value();
     if (!parked_) continue;

@@ -115,7 +115,7 @@ TEST_F(LogQueueTest, BufferThatIsAssignedLaterIsMergedBehindBytesThatAreNotYetWr
   AddTo(queue, first, "a", 1);
   queue.MoveTo(frames);
   AddTo(queue, queue.AssignBuffer(), "b", 1);
-  queue.Add(first, "c", 1, waited);
+  AddTo(queue, first, "c", 1);
   EXPECT_EQ(queue.MoveTo(frames), 3);
   Read(frames);
   EXPECT_EQ(payloads_, "abc");
@@ -125,7 +125,7 @@ TEST_F(LogQueueTest, ReceivedFramesAreKeptAsTheyCameAndPrecedeTheNodesOwn) {
   LogQueue primary(clock_);
   ByteBuffer stream;
   for (const char* group : {"a", "b"}) {
-    primary.Add(0, group, 1, waited);
+    AddTo(primary, 0, group, 1);
     primary.MoveTo(stream);
   }
   while (const auto frame = TakeFrame(stream).value_or(std::nullopt)) queue_.AddFrame(*frame);
