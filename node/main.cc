@@ -20,12 +20,10 @@
 #include "replication/tools/repair.h"
 
 // jemalloc reads this. Freed pages go back to the system promptly, also when
-// the node is idle. With one arena, any thread can fill the holes that another has left, and
-// cache_oblivious would add a page to each large value.
+// the node is idle. With one arena, any thread can fill the holes that another has left.
 extern "C" {
 const char* malloc_conf =
-    "narenas:1,cache_oblivious:false,background_thread:true,max_background_threads:1,dirty_decay_"
-    "ms:100";
+    "narenas:1,background_thread:true,max_background_threads:1,dirty_decay_ms:100";
 }
 
 namespace lapse {
