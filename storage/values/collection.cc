@@ -30,8 +30,8 @@ size_t EstimateGrowth(ValueType type, size_t count, size_t bytes) {
   // Each member's share of a table, and of a tree, that has just grown.
   constexpr size_t kTableBytes = 19;
   constexpr size_t kTreeBytes = 36;
-  if (type == ValueType::kList || count == 0) return bytes + count;
   // The allocator's sizes are 16 bytes apart, and further up there are four to each doubling.
+  if (type == ValueType::kList || count == 0) return bytes + bytes / 4 + count;
   const size_t entry_bytes = sizeof(Entry) + bytes / count;
   const size_t rounding = std::max<size_t>(std::bit_floor(entry_bytes) / 4, 16);
   return count *
