@@ -26,22 +26,23 @@ constexpr absl::Duration kLeastPatience = absl::Milliseconds(500);
 constexpr size_t kProgressSteps = 64;
 // A client that waits for the node, as during a pause, has this many times as long.
 constexpr int kNodeDelayFactor = 16;
+// For each such time that the client with the turn goes on, one that waits is served beside it.
+constexpr int64_t kSlowTurnUs = 1'000'000;
 
 }  // namespace
 
 void ClientMemory::Account::NoteProgress(int64_t moved_bytes, Awaiting awaiting,
                                          absl::Duration since_last_check) {
+  // While its thread was busy, the client could not have made progress.
+  const int64_t time_us = absl::ToInt64Microseconds(std::min(since_last_check, 2 * kCheckInterval));
   const auto step = static_cast<int64_t>(std::max(counted_ / kProgressSteps, kStepBytes));
   if (awaiting == Awaiting::kNobody || moved_bytes >= moved_bytes_ + step) {
     moved_bytes_ = moved_bytes;
-    stalled_us_ = 0;
+    moving_us_ += stalled_us_.exchange(0) + time_us;
     return;
   }
   moved_bytes_ = std::min(moved_bytes_, moved_bytes);
-  // While its thread was busy, the client could not have made progress.
-  const absl::Duration time = std::min(since_last_check, 2 * kCheckInterval);
-  stalled_us_ +=
-      absl::ToInt64Microseconds(awaiting == Awaiting::kNode ? time / kNodeDelayFactor : time);
+  stalled_us_ += awaiting == Awaiting::kNode ? time_us / kNodeDelayFactor : time_us;
 }
 
 void ClientMemory::Configure(const Options& options) {
@@ -143,7 +144,9 @@ void ClientMemory::Count(Account& account, size_t bytes) {
 void ClientMemory::SetTurn(Account* account) {
   if (turn_ != nullptr) budgeted_ += turn_->counted_;
   turn_ = account;
-  if (turn_ != nullptr) budgeted_ -= turn_->counted_;
+  if (turn_ == nullptr) return;
+  budgeted_ -= turn_->counted_;
+  turn_->moving_us_ = 0;
 }
 
 bool ClientMemory::TryGrant(Account& account, size_t wanted) {
@@ -183,7 +186,21 @@ void ClientMemory::ServeLine() {
 void ClientMemory::Evict() {
   const MutexLock lock(mutex_);
   EvictForMachine();
-  if (pressed()) EvictStalled();
+  if (!pressed()) return;
+  EvictStalled();
+  OvertakeSlowTurn();
+}
+
+void ClientMemory::OvertakeSlowTurn() {
+  if (strict_ || line_.empty() || turn_ == nullptr || turn_->moving_us_ < kSlowTurnUs) return;
+  Account& next = *line_.front();
+  if (next.wanted_ > free_bytes() / 2) return;
+  turn_->moving_us_ = 0;
+  Count(next, std::max<size_t>(next.wanted_, next.counted_));
+  next.stalled_us_ = 0;
+  StopWaiting(next);
+  signals_.Signal(WaitReason::kMemory);
+  ServeLine();
 }
 
 void ClientMemory::Evict(Account& account, const char* cause) {
@@ -192,16 +209,19 @@ void ClientMemory::Evict(Account& account, const char* cause) {
 }
 
 void ClientMemory::EvictForMachine() {
-  size_t excess = Excess(total_, room_bytes());
-  if (excess == 0) return;
+  if (!over_room()) return;
   std::vector<Account*> accounts(holders_.begin(), holders_.end());
+  // Claims do not count. They fitted, and a write's own value may be what has taken the room.
+  size_t held = 0;
+  for (const Account* account : accounts) held += account->held_;
+  size_t excess = Excess(held, room_bytes());
   // Those that are closing already come first.
   std::ranges::sort(accounts, std::greater(), [](const Account* account) {
-    return std::tuple(account->evicted(), !account->exempt_, account->counted_.load());
+    return std::tuple(account->evicted(), !account->exempt_, account->held_);
   });
   for (Account* account : accounts) {
     if (excess == 0) return;
-    excess = Excess(excess, account->counted_);
+    excess = Excess(excess, account->held_);
     Close(*account, "the machine has no more room for clients");
   }
 }

@@ -89,8 +89,9 @@ class ClientMemory {
     size_t held_ = 0;
     bool claimed_ = false;
     int64_t moved_bytes_ = 0;  // When it last made progress.
-    // Other threads use the rest, and all but the first are changed under the lock.
+    // Other threads use the rest, and all but the first two are changed under the lock.
     std::atomic<int64_t> stalled_us_ = 0;
+    std::atomic<int64_t> moving_us_ = 0;  // Of its turn, up to its last progress.
     std::atomic<bool> waiting_ = false;
     std::atomic<bool> evicted_ = false;
     std::atomic<size_t> counted_ = 0;  // What it holds or was granted.
@@ -152,6 +153,7 @@ class ClientMemory {
   absl::Duration Patience() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void EvictForMachine() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void EvictStalled() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void OvertakeSlowTurn() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Close(Account& account, const char* cause) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const Store& store_;

@@ -77,6 +77,12 @@ bool Multi::Queue(const Call& call) {
     added_bytes += kBytesPerArgument + argument.size();
   }
   if (!CheckRoom(call, added_bytes)) return false;
+  // A buffer that grows is copied.
+  if (argument_bytes_.room() < added_bytes &&
+      !call.CheckWorkingMemory(argument_bytes_.CapacityWithRoom(added_bytes))) {
+    return false;
+  }
+  argument_bytes_.Room(added_bytes);
   queue_.push_back({&call.command, argument_sizes_.size(), call.arguments.size()});
   for (const std::string_view argument : call.arguments) {
     argument_bytes_.Append(argument);

@@ -73,14 +73,14 @@ class LockedStripes {
 
   void LockKeys(KeyList keys, StripeSet others, IfPaused if_paused);
   void Pause(absl::FunctionRef<void()> meanwhile);
-  // False, with nothing held, if it would have to wait or to hash the key again.
+  // False, with nothing held, if it would have to wait or to hash the key again, or is paused.
   bool TryLock(const HashedKey& key) {
     hasher_ = key.hasher;
     last_key_ = key.name;
     last_hash_ = key.hash;
     if (store_.StripeFor(key.hash).mutex.try_lock()) [[likely]] {
       stripes_ = StripeSet::Of(store_.StripeOf(key.hash)).bits;
-      if (hasher_ == &store_.hasher()) [[likely]] {
+      if (hasher_ == &store_.hasher() && !store_.paused()) [[likely]] {
         return true;
       }
       Unlock();

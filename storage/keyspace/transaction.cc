@@ -46,6 +46,7 @@ Collection& CollectionOf(Object* object) { return *static_cast<Collection*>(obje
 }  // namespace
 
 void Transaction::EndGroup() {
+  keys_found_due_ = 0;
   if (std::exchange(reported_, false)) accessor_.sink_->Commit();
   if (undo_ != nullptr) std::exchange(undo_, nullptr)->Clear(store_.reclaimer_);
   if (std::exchange(announced_, false)) SendEvents();

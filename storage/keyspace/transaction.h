@@ -132,7 +132,7 @@ class Transaction : public LockedStripes {
 
   Transaction(Accessor& accessor, KeyList keys, StripeSet others = {})
       : LockedStripes(accessor.store_), accessor_(accessor) {
-    LockKeys(keys, others, accessor.sink_ == nullptr ? IfPaused::kWait : IfPaused::kEnter);
+    LockKeys(keys, others, if_paused());
   }
   Transaction(Accessor& accessor, StripeSet stripes) : Transaction(accessor, KeyList{}, stripes) {}
   // `now_ms` stands in for the clock, unless the stripe has to be waited for.
@@ -142,7 +142,7 @@ class Transaction : public LockedStripes {
       now_ms_ = now_ms;
       brief_ = Entry::FitsUnboxed(key.name, 0);
     } else {
-      LockKeys({{&key.name, 1}}, {}, IfPaused::kEnter);
+      LockKeys({{&key.name, 1}}, {}, if_paused());
     }
   }
   [[gnu::always_inline]] ~Transaction() {
@@ -265,6 +265,9 @@ class Transaction : public LockedStripes {
   int64_t added_bytes() const { return static_cast<int64_t>(added_bytes_); }
 
  private:
+  IfPaused if_paused() const {
+    return accessor_.sink_ == nullptr ? IfPaused::kWait : IfPaused::kEnter;
+  }
   void HandleDue(Item& item, bool counted);
 
   // The item's part, with the item's cell valid. The caller then calls EndChange().

@@ -28,6 +28,7 @@ void Transaction::Undo() {
   accessor_.event_bytes_ = 0;
   if (accessor_.sink_ != nullptr) accessor_.sink_->Discard();
   announced_ = reported_ = false;
+  keys_found_due_ = 0;
   UndoLog& undo = accessor_.undo_log_;
   const bool announces = std::exchange(accessor_.announces_, false);
   while (const std::optional<UndoLog::Step> step = undo.Pop()) {

@@ -2,7 +2,7 @@
 
 import resource
 import socket
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from pathlib import Path
 
@@ -66,6 +66,42 @@ def test_clients_that_stall_are_closed_and_others_are_served(new_node, stack, re
     assert client.get("string") == VALUE
     assert node.peak_resident_bytes() < before + 128 * MIB
     assert (client.dbsize(), client.info()["evicted_keys"]) == (2, 0)
+
+
+@pytest.mark.release_only
+@pytest.mark.parametrize("value_bytes", [10_000, MIB])
+def test_a_transaction_that_outgrows_the_machine_is_refused(small, value_bytes):
+    transaction = small.redis().pipeline()
+    value = bytes(value_bytes)
+    for key in range(200 * MIB // value_bytes):
+        transaction.set(key, value)
+    with pytest.raises(redis.OutOfMemoryError):
+        transaction.execute()
+    assert small.peak_resident_bytes() < 230 * MIB
+    assert small.run("DBSIZE") == 0
+
+
+def test_a_write_that_only_just_fits_is_answered(small):
+    client = small.redis()
+    for _ in range(5):
+        assert client.set("k", bytes(48 * MIB))
+        assert client.delete("k")
+    assert small.info()["evicted_clients"] == 0
+
+
+def test_a_slow_reader_of_a_large_value_keeps_no_one_waiting(small, stack):
+    value = bytes(30 * MIB)
+    small.run("SET", "k", value)
+    slow = stack.enter_context(raw.connect(small.port))
+    slow.sendall(encode(b"GET", b"k"))
+    received = len(slow.recv(1))
+    with ThreadPoolExecutor(1) as thread:
+        other = thread.submit(small.run, "GET", "k")
+        while wait([other], timeout=0.05).not_done:
+            received += len(slow.recv(100_000))
+    assert other.result() == value
+    assert received < len(value) / 2
+    assert small.info()["evicted_clients"] == 0
 
 
 def test_many_small_clients_are_bounded_in_sum(new_node, stack):

@@ -176,3 +176,21 @@ def test_what_the_system_refuses_is_the_requests_error(stack, node):
         pass
     assert talk("FLUSHALL", "SYNC") == "+OK"
     assert talk("SET", "k", 1) == "+OK"
+
+
+def test_a_long_script_on_a_replica_sees_one_moment(stack, primary, new_node):
+    replica = new_node().follow(primary)
+    primary.run("SET", "k", 0)
+    replica.catch_up(primary)
+    script = """
+    local first, began = redis.call('get', 'k'), os.clock()
+    redis.log(3, 'halfway')
+    while os.clock() < began + 0.6 do end
+    return first .. ' ' .. redis.call('get', 'k')"""
+    talk = Talk(stack, replica.port)
+    talk.send(["EVAL_RO", script, 0])
+    wait_until(lambda: "halfway" in replica.output())
+    primary.run("INCR", "k")
+    assert talk.read() == "0 0"
+    replica.catch_up(primary)
+    assert replica.run("GET", "k") == b"1"
