@@ -197,9 +197,11 @@ std::vector<Option> ReplicationOptions() {
       {"shutdown-timeout", kAnyTime, IntegerValue(&Options::shutdown_timeout_s, 0, INT32_MAX),
        "Seconds that a stopping node waits for its replicas to receive its last writes."},
       {"repl-pubsub-buffer-size", kAnyTime,
-       BytesValue(&Options::relayed_message_bytes, kMegabyte, INT64_MAX),
+       BytesValue(&Options::given_relayed_message_bytes, &Options::relayed_message_bytes, kMegabyte,
+                  INT64_MAX),
        "The most published messages that wait for a replica, or on one. Past it the oldest are "
-       "dropped."},
+       "dropped.",
+       "", "1/32 of machine-memory, up to 32mb"},
   };
 }
 

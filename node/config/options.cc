@@ -67,6 +67,11 @@ int64_t Options::script_memory_bytes() const {
       std::clamp(machine_memory_bytes / 32, int64_t{1} << 20, int64_t{256} << 20));
 }
 
+int64_t Options::relayed_message_bytes() const {
+  return given_relayed_message_bytes.value_or(
+      std::clamp(machine_memory_bytes / 32, int64_t{1} << 20, int64_t{32} << 20));
+}
+
 int64_t Options::script_cache_bytes() const {
   return given_script_cache_bytes.value_or(
       std::clamp(machine_memory_bytes / 160, int64_t{1} << 20, int64_t{64} << 20));

@@ -145,7 +145,7 @@ struct Options {
   int64_t backlog_bytes = int64_t{256} << 20;
   int64_t replication_timeout_s = 60;
   int64_t shutdown_timeout_s = 2;
-  int64_t relayed_message_bytes = int64_t{32} << 20;
+  std::optional<int64_t> given_relayed_message_bytes;
 
   std::vector<EtcdEndpoint> etcd_endpoints;
   std::string cluster_name;
@@ -204,6 +204,7 @@ struct Options {
   int64_t transaction_bytes() const;
   int64_t script_memory_bytes() const;
   int64_t script_cache_bytes() const;
+  int64_t relayed_message_bytes() const;
   // The most log that a node keeps under `appendonly no`, which it keeps in memory.
   int64_t log_memory_bytes() const;
   // The most `used_memory` that the machine has room for, if little else needs any.

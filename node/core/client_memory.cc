@@ -12,6 +12,7 @@
 #include "node/config/options.h"
 #include "node/core/counters.h"
 #include "storage/keyspace/store.h"
+#include "storage/table/allocator.h"
 
 namespace lapse {
 namespace {
@@ -58,8 +59,20 @@ size_t ClientMemory::room_bytes() const {
   const size_t machine = machine_bytes_;
   const size_t data = store_.used_bytes();
   // The fractions are for the log's and the kernel's buffers, and for the allocator's waste.
-  const size_t taken = kEmptyNodeBytes + machine / 10 + data + data / 4;
-  return std::max({Excess(machine, taken), machine / 10, kLeastRoomBytes});
+  const size_t planned = kEmptyNodeBytes + machine / 10 + data + data / 4;
+  // This fraction is for what the node may allocate until it measures again.
+  const size_t measured = others_ + machine / 6;
+  return std::max({Excess(machine, std::max(planned, measured)), machine / 16, kLeastRoomBytes});
+}
+
+void ClientMemory::Measure(size_t wanted_bytes) {
+  const size_t crowded = machine_bytes_ / 4 * 3;
+  size_t resident = ResidentHeapBytes();
+  if (resident + wanted_bytes > crowded) {
+    ReleaseFreePages();
+    resident = ResidentHeapBytes();
+  }
+  others_ = Excess(resident, held_);
 }
 
 size_t ClientMemory::free_bytes() const { return Excess(room_bytes(), total_); }
@@ -78,7 +91,7 @@ bool ClientMemory::ChangeSpare(size_t& counted, size_t bytes) {
 
 void ClientMemory::Hold(Account& account, size_t bytes, bool keeps_claim) {
   const MutexLock lock(mutex_);
-  account.held_ = bytes;
+  held_ += bytes - std::exchange(account.held_, bytes);
   account.claimed_ = account.claimed_ && keeps_claim;
   if (!account.claimed_) StopWaiting(account);
   const size_t before = account.counted_;
@@ -88,6 +101,7 @@ void ClientMemory::Hold(Account& account, size_t bytes, bool keeps_claim) {
 }
 
 ClientMemory::Grant ClientMemory::Claim(Account& account, size_t bytes) {
+  if (bytes >= kLargeBytes) Measure(bytes);
   const MutexLock lock(mutex_);
   if (bytes > room_bytes()) return Grant::kRefused;
   const size_t wanted = account.held_ + bytes;
@@ -184,6 +198,7 @@ void ClientMemory::ServeLine() {
 }
 
 void ClientMemory::Evict() {
+  Measure(0);
   const MutexLock lock(mutex_);
   EvictForMachine();
   if (!pressed()) return;
@@ -209,12 +224,10 @@ void ClientMemory::Evict(Account& account, const char* cause) {
 }
 
 void ClientMemory::EvictForMachine() {
-  if (!over_room()) return;
-  std::vector<Account*> accounts(holders_.begin(), holders_.end());
   // Claims do not count. They fitted, and a write's own value may be what has taken the room.
-  size_t held = 0;
-  for (const Account* account : accounts) held += account->held_;
-  size_t excess = Excess(held, room_bytes());
+  size_t excess = Excess(held_, room_bytes());
+  if (excess == 0) return;
+  std::vector<Account*> accounts(holders_.begin(), holders_.end());
   // Those that are closing already come first.
   std::ranges::sort(accounts, std::greater(), [](const Account* account) {
     return std::tuple(account->evicted(), !account->exempt_, account->held_);

@@ -134,6 +134,8 @@ class ClientMemory {
 
  private:
   bool half_used() const { return total_.load(std::memory_order_relaxed) > budget_bytes() / 2; }
+  // Finds what the rest of the node really takes. On a crowded machine it frees pages first.
+  void Measure(size_t wanted_bytes);
   bool ChangeSpare(size_t& counted, size_t bytes);
   void Hold(Account& account, size_t bytes, bool keeps_claim);
   Grant Claim(Account& account, size_t bytes);
@@ -160,6 +162,7 @@ class ClientMemory {
   WaitSignals& signals_;
   Counters& counters_;
   std::atomic<size_t> spare_ = 0;
+  std::atomic<size_t> others_ = 0;  // The resident memory that no client holds.
 
   mutable Mutex mutex_;
   absl::flat_hash_set<Account*> holders_ ABSL_GUARDED_BY(mutex_);
@@ -167,6 +170,7 @@ class ClientMemory {
   Account* turn_ ABSL_GUARDED_BY(mutex_) = nullptr;
   // These change only under the lock.
   std::atomic<size_t> total_ = 0;
+  std::atomic<size_t> held_ = 0;  // The total without claims.
   std::atomic<size_t> machine_bytes_ = 0;
   std::atomic<size_t> budget_ = 0;
   std::atomic<size_t> budgeted_ = 0;  // The total, less the exempt and the one that has the turn.

@@ -102,7 +102,7 @@ void Core::Apply(const Options& options) {
   log().set_backlog_bytes(options.backlog_bytes);
   log().set_memory_limit_bytes(options.log_memory_bytes());
   applier_.faults().SetDelay(absl::Milliseconds(options.replica_apply_delay_ms));
-  applier_.relay().set_limit_bytes(options.relayed_message_bytes);
+  applier_.relay().set_limit_bytes(options.relayed_message_bytes());
   pacing_.Configure(options);
   spdlog::set_level(LevelOf(options.log_level));
   store_.SetEviction({.limit_bytes = options.max_memory_bytes(),

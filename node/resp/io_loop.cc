@@ -243,7 +243,7 @@ void IoLoop::CheckMemory(absl::Duration now) {
   if (memory.pressed()) {
     for (auto& [socket, connection] : connections_) connection.handler.NoteProgress(elapsed);
   }
-  if (memory.pressed() || memory.in_use()) memory.Evict();
+  memory.Evict();
 }
 
 void IoLoop::AddToTurn(Connection& connection) {
