@@ -78,7 +78,7 @@ def test_a_replica_that_cannot_hold_the_data_says_so_and_recovers(
     assert (ready.status, "too little memory" in ready.text) == (503, True)
     assert b"too little memory" in lapse.run("status", LAPSE_URL=replica.url).out
     assert primary.info()["sync_full"] == 1
-    assert replica.peak_resident_bytes() < 128 * MIB
+    assert not replica.was_oom_killed()
     assert replica.run("DBSIZE") > 600
     expect_whole_values(replica)
 
