@@ -20,6 +20,7 @@ enum class WaitReason : uint8_t {
   kPause,         // Writes to be taken again.
   kScript,        // A long script to end, or to pass its time limit.
   kMemory,        // Other clients to give memory back.
+  kKey,           // A key to have something. Its own signal comes through the KeyWaiter.
   kTask,          // Another thread to finish a task or a compaction.
 };
 inline constexpr size_t kWaitReasons = static_cast<size_t>(WaitReason::kTask) + 1;

@@ -1,5 +1,6 @@
 lapse_folder(table USES lapse_common)
 lapse_folder(values USES lapse_storage_table)
-lapse_folder(keyspace USES lapse_storage_values absl::flat_hash_map)
+lapse_folder(waiting USES lapse_storage_table absl::node_hash_map)
+lapse_folder(keyspace USES lapse_storage_values lapse_storage_waiting absl::flat_hash_map)
 lapse_folder(expiry USES lapse_storage_keyspace)
 lapse_folder(eviction USES lapse_storage_keyspace)

@@ -7,6 +7,7 @@
 #include "node/commands/admin/families.h"
 #include "node/commands/connection/families.h"
 #include "node/commands/data/families.h"
+#include "node/commands/streams/families.h"
 
 namespace lapse {
 namespace {
@@ -48,6 +49,12 @@ const CommandTable& AllCommands() {
       {"Sorted sets", kSortedSet, SortedSetCommands()},
       {"Ranges of sorted sets", kSortedSet, RangeCommands()},
       {"Set algebra", kSet, AlgebraCommands()},
+      {"Streams", kStream, EntryCommands()},
+      {"Reading streams", kStream, ReadCommands()},
+      {"Consumer groups", kStream, GroupCommands()},
+      {"Pending entries", kStream, PendingCommands()},
+      {"About streams", kStream, StreamInfoCommands()},
+      {"HyperLogLog", kHyperLogLog, HyperLogLogCommands()},
       {"Transactions", kTransactions, TransactionCommands()},
       {"Scripts", kScripting, ScriptCommands()},
       {"Publish and subscribe", kPubSub, PubSubCommands()},

@@ -18,7 +18,7 @@ struct Delivery {
 
 // In the order in which Redis shows them.
 constexpr auto kLetters = std::to_array<Delivery>({
-    {'A', (BitOf(EventClass::kNew) - 1) | kStreamEvents | kModuleEvents},
+    {'A', (BitOf(EventClass::kNew) - 1) | BitOf(EventClass::kStream) | kModuleEvents},
     {'g', BitOf(EventClass::kGeneric)},
     {'$', BitOf(EventClass::kString)},
     {'l', BitOf(EventClass::kList)},
@@ -27,7 +27,7 @@ constexpr auto kLetters = std::to_array<Delivery>({
     {'z', BitOf(EventClass::kSortedSet)},
     {'x', BitOf(EventClass::kExpired)},
     {'e', BitOf(EventClass::kEvicted)},
-    {'t', kStreamEvents},
+    {'t', BitOf(EventClass::kStream)},
     {'d', kModuleEvents},
     {'n', BitOf(EventClass::kNew)},
     {'K', kOnKeyChannels},

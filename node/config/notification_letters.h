@@ -7,8 +7,7 @@
 // notify-keyspace-events is kept as the bits of EventClass, and one for each other letter.
 namespace lapse {
 
-// Lapse has no such events, but a setting made for Redis may ask for them.
-inline constexpr uint16_t kStreamEvents = 1 << 12;
+// Lapse has no modules, but a setting made for Redis may ask for them.
 inline constexpr uint16_t kModuleEvents = 1 << 13;
 
 inline constexpr uint16_t kOnKeyChannels = 1 << 14;

@@ -38,6 +38,17 @@ int64_t ConnectedClient::IdleSeconds(absl::Duration now) const {
   return std::max<int64_t>((absl::ToInt64Milliseconds(now) - active_at_ms) / 1000, 0);
 }
 
+void ConnectedClient::SetKeyWaiter(const std::shared_ptr<KeyWaiter>& waiter) {
+  const MutexLock lock(mutex_);
+  key_waiter_ = waiter;
+}
+
+bool ConnectedClient::Unblock(KeyWaiter::Ending ending) {
+  const MutexLock lock(mutex_);
+  const std::shared_ptr<KeyWaiter> waiter = key_waiter_.lock();
+  return waiter != nullptr && waiter->End(ending) == ending;
+}
+
 ConnectedClient::Names ConnectedClient::names() const {
   const MutexLock lock(mutex_);
   return names_;

@@ -13,6 +13,7 @@
 #include "common/mutex.h"
 #include "node/core/client_memory.h"
 #include "node/core/session.h"
+#include "storage/waiting/key_queues.h"
 
 namespace lapse {
 
@@ -105,6 +106,10 @@ class ConnectedClient {
   int64_t AgeSeconds(absl::Duration now) const;
   int64_t IdleSeconds(absl::Duration now) const;
 
+  void SetKeyWaiter(const std::shared_ptr<KeyWaiter>& waiter);
+  // Ends a command that is blocked on keys. False if there is none.
+  bool Unblock(KeyWaiter::Ending ending);
+
   Names names() const;
   void SetName(std::string Names::* which, std::string_view value);
 
@@ -140,6 +145,7 @@ class ConnectedClient {
   std::atomic<bool> must_look_again_ = false;
   mutable Mutex mutex_;
   Names names_ ABSL_GUARDED_BY(mutex_);
+  std::weak_ptr<KeyWaiter> key_waiter_ ABSL_GUARDED_BY(mutex_);
   ClientMemory::Account memory_;  // Last, since it may close the client until it is destroyed.
 };
 

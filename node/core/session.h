@@ -6,14 +6,17 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "absl/time/time.h"
 #include "common/wait_signals.h"
 #include "node/core/client_memory.h"
+#include "storage/values/stream.h"
 
 namespace lapse {
 
 class ConnectedClient;
+class KeyWaiter;
 struct Task;
 struct Multi;
 
@@ -72,6 +75,10 @@ struct Parking {
   int urgent_probes = 0;
   std::optional<uint64_t> awaited;
   std::shared_ptr<Task> task;
+  // Set while it is blocked on keys, whatever else it waits for meanwhile.
+  std::shared_ptr<KeyWaiter> key_waiter;
+  // What XREAD's `$` and `+` stood for when it came.
+  std::vector<StreamId> stream_ids;
 };
 
 // What a connection remembers between commands.
@@ -107,6 +114,7 @@ struct Session {
   // Null until MULTI or WATCH. Its destructor ends the watches.
   std::shared_ptr<Multi> multi;
 
+  KeyWaiter* key_waiter() const { return parking ? parking->key_waiter.get() : nullptr; }
   bool AsksForReplica() const {
     return accepts_replica || bound.source == ReadBound::Source::kAny || !bound.after.empty() ||
            bound.max_staleness.has_value();

@@ -39,7 +39,8 @@ bool YieldsToScript(const Call& call) {
   const bool has_begun = call.command.keys == Command::Keys::kNone && session.parking &&
                          session.parking->reason != WaitReason::kScript;
   if (session.sentinel || has_begun || RunsWhileBusy(call)) return false;
-  if (call.core.long_script().phase() == LongScript::Phase::kOverdue) {
+  const bool blocked = session.key_waiter() != nullptr;
+  if (call.core.long_script().phase() == LongScript::Phase::kOverdue && !blocked) {
     call.Fail(kBusy);
   } else {
     call.Wait(WaitReason::kScript);

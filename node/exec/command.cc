@@ -13,12 +13,25 @@ constexpr KeySpec Sources(uint8_t first, int count) { return {first, count, 1, t
 template <KeySpec... kSpecs>
 constexpr std::array kSpecList{kSpecs...};
 
+// It skips the options' own words, since a group may be called STREAMS.
+Arguments KeysAfterStreams(Arguments words) {
+  for (size_t i = 0; i < words.size(); ++i) {
+    const size_t after = words.size() - i - 1;
+    if (EqualsIgnoreCase(words[i], "streams"))
+      return words.subspan(i + 1, after % 2 == 0 ? after / 2 : 0);
+    if (EqualsIgnoreCase(words[i], "group")) i += 2;
+  }
+  return {};
+}
+
 }  // namespace
 
 KeyList KeySpec::In(Arguments arguments) const {
   if (first >= arguments.size()) return {};
   const Arguments rest = arguments.subspan(first);
   if (count == kToEnd) return {rest, step};
+  if (count == kAllButLast) return {rest.first(rest.size() - 1)};
+  if (count == kAfterStreams) return {KeysAfterStreams(rest)};
   const int64_t wanted = count == kCounted ? ParseInteger(arguments[first - 1]).value_or(0) : count;
   return {rest.first(wanted >= 0 && wanted <= std::ssize(rest) ? wanted : 0)};
 }
@@ -32,9 +45,14 @@ std::span<const KeySpec> KeySpecsOf(const Command& command) {
     case Keys::kKeyspace:
       break;
     case Keys::kDeclared:
+    case Keys::kSecondCounted:
       return kSpecList<KeySpec{3, kCounted}>;
     case Keys::kCounted:
       return kSpecList<KeySpec{2, kCounted}>;
+    case Keys::kStreams:
+      return kSpecList<KeySpec{1, KeySpec::kAfterStreams}>;
+    case Keys::kAllButLast:
+      return kSpecList<KeySpec{1, KeySpec::kAllButLast}>;
     case Keys::kSecond:
       return kSpecList<KeySpec{2, 1}>;
     case Keys::kSecondAndSources:

@@ -20,6 +20,9 @@ struct KeySpec {
   static constexpr int kToEnd = -1;
   // The argument before `first` says how many.
   static constexpr int kCounted = -2;
+  static constexpr int kAllButLast = -3;
+  // The first half of what follows STREAMS, which is looked for from `first` on.
+  static constexpr int kAfterStreams = -4;
 
   uint8_t first;
   int count;
@@ -55,15 +58,18 @@ struct Command {
   // Which arguments are keys. A write writes them all, except those that are called sources.
   enum class Keys : uint8_t {
     kNone,
-    kKeyspace,  // It names none, and reaches all.
-    kDeclared,  // A script, a number, and then that many. The script may reach any others too.
-    kCounted,   // A number, and then that many.
+    kKeyspace,       // It names none, and reaches all.
+    kDeclared,       // A script, a number, and then that many. The script may reach any others too.
+    kCounted,        // A number, and then that many.
+    kSecondCounted,  // A timeout, a number, and then that many.
+    kStreams,
     kSecond,
     kSecondAndSources,
     // In the rest, the first argument is a key.
     kFirst,
     kFirstTwo,
     kAll,
+    kAllButLast,
     kPairs,
     kSourceAndSecond,
     kFirstAndSource,
@@ -94,6 +100,8 @@ struct Command {
     // It runs while a long script is paused, perhaps on that script's thread. So it must not look
     // at keys, or take a lock whose holder may be waiting for the stripes.
     kWhileBusy = 1 << 11,
+    // Redis's category @blocking.
+    kBlocking = 1 << 12,
   };
   // Redis's name for what it is about, which gives it one more category.
   enum class Group : uint8_t {
@@ -105,6 +113,8 @@ struct Command {
     kList,
     kSet,
     kSortedSet,
+    kStream,
+    kHyperLogLog,
     kTransactions,
     kScripting,
     kPubSub,

@@ -13,6 +13,9 @@ inline constexpr TypedError kMasterDown{
     "MASTERDOWN This node is no longer the primary, and its data may be stale. Find the new one, "
     "or send READONLY to read here"};
 
+inline constexpr std::string_view kRoleChanged =
+    "UNBLOCKED force unblock from blocking operation, instance state changed (master -> replica?)";
+
 // Whether the connection was open when the node stopped being the primary.
 inline bool KnewItAsPrimary(const Call& call) {
   const ConnectedClient* client = call.session.client;
@@ -27,7 +30,8 @@ inline bool MistakesItForPrimary(const Call& call) {
 // Fails the call, and then closes a connection that knew the node as the primary.
 inline bool DenyAndRedirect(const Call& call, const TypedError& error) {
   if (KnewItAsPrimary(call)) call.session.closing = true;
-  return call.Deny(error);
+  const bool blocked = call.session.key_waiter() != nullptr && call.session.client != nullptr;
+  return blocked ? call.Deny(kRoleChanged) : call.Deny(error);
 }
 
 }  // namespace lapse

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <utility>
@@ -10,7 +11,9 @@
 #include "absl/container/btree_set.h"
 #include "absl/container/flat_hash_map.h"
 #include "absl/time/time.h"
+#include "common/mutex.h"
 #include "common/wait_signals.h"
+#include "storage/waiting/key_queues.h"
 
 namespace lapse {
 
@@ -21,7 +24,7 @@ class Scheduler {
  public:
   // Another thread calls `wake` when TakeDue() may have more to give.
   Scheduler(WaitSignals& signals, std::function<void()> wake)
-      : listener_(signals, std::move(wake)) {}
+      : wake_(std::move(wake)), listener_(signals, wake_) {}
 
   // A waiter may be in several queues. It leaves all of them at its first signal, or at `until`.
   void Park(Waiter* waiter, WaitReason reason, absl::Duration until = absl::InfiniteDuration()) {
@@ -30,6 +33,15 @@ class Scheduler {
     if (until >= place.until) return;
     timeouts_.erase({std::exchange(place.until, until), waiter});
     timeouts_.emplace(until, waiter);
+  }
+
+  // Makes a waiter due at each signal of its keys. Requires: `keys` does not outlive this.
+  void Listen(Waiter* waiter, KeyWaiter& keys) {
+    keys.Listen([this, waiter] {
+      const MutexLock lock(mutex_);
+      signalled_.push_back(waiter);
+      if (!has_signalled_.exchange(true)) wake_();
+    });
   }
 
   void Remove(Waiter* waiter) {
@@ -44,6 +56,7 @@ class Scheduler {
 
   // The monotonic time by which to call TakeDue(), unless `wake` comes first.
   absl::Duration due_at() const {
+    if (has_signalled_) return absl::ZeroDuration();
     for (size_t i = 0; i < kWaitReasons; ++i) {
       if (IsSignalled(i)) return absl::ZeroDuration();
     }
@@ -54,6 +67,15 @@ class Scheduler {
   std::vector<Waiter*> TakeDue(absl::Duration now) {
     std::vector<Waiter*> due;
     const auto take = [&](Waiter* waiter) { Remove(due.emplace_back(waiter)); };
+    if (has_signalled_) {
+      const MutexLock lock(mutex_);
+      has_signalled_ = false;
+      // It may have left since. If another has its address now, a look does that no harm.
+      for (Waiter* waiter : signalled_) {
+        if (contains(waiter)) take(waiter);
+      }
+      signalled_.clear();
+    }
     for (size_t i = 0; i < kWaitReasons; ++i) {
       if (!IsSignalled(i)) continue;
       listener_.Arm(static_cast<WaitReason>(i));
@@ -74,7 +96,11 @@ class Scheduler {
     return !queues_[reason].empty() && !listener_.armed(static_cast<WaitReason>(reason));
   }
 
+  const std::function<void()> wake_;
   WaitSignals::Listener listener_;
+  Mutex mutex_;
+  std::vector<Waiter*> signalled_ ABSL_GUARDED_BY(mutex_);
+  std::atomic<bool> has_signalled_ = false;
   uint64_t arrivals_ = 0;
   absl::flat_hash_map<Waiter*, Place> places_;
   std::array<absl::btree_map<uint64_t, Waiter*>, kWaitReasons> queues_;

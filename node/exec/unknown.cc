@@ -20,14 +20,10 @@ struct Lack {
 };
 
 constexpr auto kLacks = std::to_array<Lack>({
-    {"streams",
-     "xack xackdel xadd xautoclaim xcfgset xclaim xdel xdelex xgroup xidmprecord xinfo xlen xnack "
-     "xpending xrange xread xreadgroup xrevrange xsetid xtrim"},
     {"geo commands",
      "geoadd geodist geohash geopos georadius georadius_ro georadiusbymember georadiusbymember_ro "
      "geosearch geosearchstore"},
-    {"HyperLogLog", "pfadd pfcount pfdebug pfmerge pfselftest"},
-    {"blocking pops", "blmove blmpop blpop brpop brpoplpush bzmpop bzpopmax bzpopmin"},
+    {"sorting on the server", "sort sort_ro"},
     {"functions", "fcall fcall_ro function"},
     {"modules", "module bf. cf. cms. ft. json. tdigest. topk. ts."},
     {"ACL users", "acl"},
@@ -41,7 +37,6 @@ constexpr auto kLacks = std::to_array<Lack>({
     {"deadlines on hash fields",
      "hexpire hexpireat hexpiretime hgetex hpersist hpexpire hpexpireat hpexpiretime hpttl hsetex "
      "httl"},
-    {"sorting on the server", "sort sort_ro"},
     {"Redis's serialization format", "dump migrate restore"},
     {"Redis's replication protocol", "psync replconf sync"},
 });

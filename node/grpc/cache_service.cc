@@ -54,6 +54,8 @@ class Service final : public v1::CacheService::AsyncService {
 
 // Nothing announces a stop or a call's deadline to a parked call.
 constexpr absl::Duration kLongestPark = absl::Milliseconds(100);
+// Many calls may be blocked on keys for long.
+constexpr absl::Duration kLongestBlock = absl::Seconds(1);
 
 template <typename Response>
 Response* CreateResponse(Arena& arena) {
@@ -105,6 +107,7 @@ struct Worker {
   grpc::Alarm alarm;
   std::atomic<bool> alarm_set = false;
   std::optional<Scheduler<Rpc>> parked;
+  char call_ended = 0;  // Its address is a tag.
 };
 
 // The tag of a call's one operation on the queue.
@@ -150,7 +153,9 @@ class StreamArrival final : public QueuedCall {
 // One call of CacheService.
 class Rpc : public QueuedCall {
  public:
-  explicit Rpc(Worker& worker) : QueuedCall(worker), worker_(worker) {
+  Rpc(Worker& worker, bool may_block) : QueuedCall(worker), worker_(worker) {
+    // IsCancelled() needs it. Nothing is done about the event itself.
+    if (may_block) context_.AsyncNotifyWhenDone(&worker.call_ended);
     session_.ask_address = [this] { return AddressOf(context_); };
     session_.memory = &memory_.account();
   }
@@ -163,7 +168,10 @@ class Rpc : public QueuedCall {
       if (waited_ && std::chrono::system_clock::now() > context_.deadline()) {
         return Finish({grpc::DEADLINE_EXCEEDED, "the call's deadline passed while it waited"});
       }
-      if (memory_.connection_closed()) return Finish(grpc::Status::CANCELLED);
+      if (memory_.connection_closed() ||
+          (session_.key_waiter() != nullptr && context_.IsCancelled())) {
+        return Finish(grpc::Status::CANCELLED);
+      }
       if (!memory_.account().waiting()) {
         if (const grpc::Status refusal = TryToRun(); !refusal.ok()) return Finish(refusal);
       }
@@ -257,8 +265,10 @@ class Rpc : public QueuedCall {
 
   void Park(WaitReason reason, absl::Duration until = absl::InfiniteDuration()) {
     waited_ = true;
-    const absl::Duration retry_at = worker_.node.clock().Monotonic() + kLongestPark;
+    const absl::Duration retry_at = worker_.node.clock().Monotonic() +
+                                    (reason == WaitReason::kKey ? kLongestBlock : kLongestPark);
     worker_.parked->Park(this, reason, std::min(retry_at, until));
+    if (KeyWaiter* keys = session_.key_waiter()) worker_.parked->Listen(this, *keys);
   }
 
   void Finish(const grpc::Status& status) {
@@ -289,7 +299,10 @@ class Rpc : public QueuedCall {
 template <typename Request, typename Response, typename Sent = Response>
 class UnaryRpc final : public Rpc {
  public:
-  UnaryRpc(Worker& owner, int method) : Rpc(owner), method_(method) {
+  UnaryRpc(Worker& owner, int method)
+      : Rpc(owner, std::is_same_v<Request, v1::CommandRequest> ||
+                       std::is_same_v<Request, v1::BatchRequest>),
+        method_(method) {
     owner.service.RequestRawUnary(method, context(), bytes(), &responder_, queue(), tag());
   }
 
@@ -324,7 +337,7 @@ class UnaryRpc final : public Rpc {
 
 class PipelineRpc final : public Rpc {
  public:
-  explicit PipelineRpc(Worker& owner) : Rpc(owner) {
+  explicit PipelineRpc(Worker& owner) : Rpc(owner, /*may_block=*/true) {
     owner.service.RequestRawPipeline(context(), &stream_, queue(), tag());
   }
 
@@ -404,7 +417,7 @@ grpc::CompletionQueue::NextStatus TakeEvent(Worker& worker, gpr_timespec deadlin
   void* tag = nullptr;
   bool ok = false;
   const auto next = worker.queue->AsyncNext(&tag, &ok, deadline);
-  if (next != grpc::CompletionQueue::GOT_EVENT) return next;
+  if (next != grpc::CompletionQueue::GOT_EVENT || tag == &worker.call_ended) return next;
   if (tag == &worker) {
     worker.alarm_set = false;
   } else if (auto* call = static_cast<QueuedCall*>(tag); !call->Advance(ok)) {

@@ -32,7 +32,8 @@ void Broker::PublishEventsOf(Store& store, uint16_t setting) {
               removal);
     }
   };
-  store.SetEventListener(on_keys || on_events ? setting & (kStreamEvents - 1) : 0, publish);
+  store.SetEventListener(on_keys || on_events ? setting & ~(kOnKeyChannels | kOnEventChannels) : 0,
+                         publish);
 }
 
 void Broker::Deliver(std::string_view channel, std::string_view payload, bool removal) {

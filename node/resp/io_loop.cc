@@ -1,5 +1,6 @@
 #include "node/resp/io_loop.h"
 
+#include <poll.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
@@ -39,6 +40,11 @@ ssize_t SendParts(int socket, const std::array<std::string_view, 3>& parts) {
   });
   const msghdr message{.msg_iov = list.data(), .msg_iovlen = list.size()};
   return sendmsg(socket, &message, MSG_NOSIGNAL);
+}
+
+bool HasHungUp(const Descriptor& socket) {
+  pollfd state{.fd = socket.get(), .events = POLLRDHUP};
+  return poll(&state, 1, 0) > 0;
 }
 
 }  // namespace
@@ -313,7 +319,12 @@ void IoLoop::Write(Connection& connection) {
 
 void IoLoop::ResumeParked(absl::Duration now) {
   for (Connection* connection : parked_.TakeDue(now)) {
-    connection->handler.Unpark();
+    // It must take nothing for a client that has gone, and this turn has not yet read.
+    if (connection->handler.blocked_on_keys() && HasHungUp(connection->socket)) {
+      connection->input_ended = true;
+    } else {
+      connection->handler.Unpark();
+    }
     AddToTurn(*connection);
   }
 }
@@ -328,6 +339,7 @@ void IoLoop::FinishTurn() {
     Write(*connection);
     RespHandler& handler = connection->handler;
     handler.CountMemory();
+    if (connection->input_ended && handler.blocked_on_keys()) handler.DropBlocked();
     const bool nothing_more = handler.caught_up() || handler.waits_without_end();
     const bool ended = handler.finished() || (connection->input_ended && nothing_more);
     if (ended && !handler.has_output()) {
@@ -348,6 +360,7 @@ void IoLoop::FinishTurn() {
     }
     if (const Parking* parking = handler.parking()) {
       parked_.Park(connection, parking->reason, parking->until);
+      if (parking->key_waiter) parked_.Listen(connection, *parking->key_waiter);
     }
     if (handler.awaits_memory()) parked_.Park(connection, WaitReason::kMemory);
     if (handler.has_output() && !sendable) parked_.Park(connection, WaitReason::kCommit);

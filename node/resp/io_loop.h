@@ -92,13 +92,14 @@ class IoLoop {
   RespHandler::Workspace workspace_;
   Descriptor epoll_;
   Descriptor wakeup_;
+  // It outlives the connections, whose keys signal it.
+  Scheduler<Connection> parked_{node_.log().signals(), [this] { Wake(); }};
   std::unordered_map<int, Connection> connections_;
   // Those with work in this turn. Between turns: those that are runnable.
   std::vector<Connection*> turn_;
   // Those whose short request waits for the other reads of this turn, while its key is loading.
   std::vector<Connection*> deferred_;
   Lookahead deferred_keys_{node_.store()};
-  Scheduler<Connection> parked_{node_.log().signals(), [this] { Wake(); }};
   std::list<Connection*> lingering_;  // Oldest first.
   Connection* running_ = nullptr;     // Meaningful only while its commands run.
   // Other turns have come inside this one, so the connections that it began with may be gone.

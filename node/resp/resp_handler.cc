@@ -447,7 +447,8 @@ void RespHandler::AttendToOthers() {
 }
 
 bool RespHandler::Congested(size_t waiting_bytes) const {
-  if (output_.size() < kUncongestedBytesBeforeLogin) return false;
+  // Others wait behind a blocked command.
+  if (output_.size() < kUncongestedBytesBeforeLogin || blocked_on_keys()) return false;
   return untrusted() || all_memory().pressed() ||
          output_.size() >= std::max(kUncongestedBytes, waiting_bytes);
 }
@@ -513,8 +514,13 @@ void RespHandler::EndWith(std::string_view error) {
 }
 
 void RespHandler::End() {
-  input_ = {};
   DropOutput();
+  DropBlocked();
+}
+
+void RespHandler::DropBlocked() {
+  input_ = {};
+  session_.parking.reset();
   session_.closing = true;
   backlog_ = parked_ = false;
   claims_.set_wait(MemoryWait::kNone);

@@ -89,6 +89,9 @@ class RespHandler {
   const Parking* parking() const { return parked_ ? &*session_.parking : nullptr; }
   // Whether that may be for ever, so that a client that has gone must not be kept for it.
   bool waits_without_end() const { return parked_ && session_.parking->endless; }
+  bool blocked_on_keys() const { return session_.key_waiter() != nullptr; }
+  // Gives up that command and those after it. Earlier replies are still sent.
+  void DropBlocked();
   // Whether it is in line for memory. It may have no parking() even so.
   bool awaits_memory() const { return claims_.wait() != MemoryWait::kNone; }
   // Lets Continue() try that command again.

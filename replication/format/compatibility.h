@@ -15,8 +15,11 @@ namespace lapse {
 
 // Raise it with each new kind of stream message that a replica must understand.
 inline constexpr uint32_t kMessageLevel = 2;
-inline constexpr uint32_t kFeatureLevel = std::max(
-    kMessageLevel, std::ranges::max(kEffects, {}, &EffectRow::feature_level).feature_level);
+// Raise it with each new type of value.
+inline constexpr uint32_t kValueTypeLevel = 4;
+inline constexpr uint32_t kFeatureLevel =
+    std::max({kMessageLevel, kValueTypeLevel,
+              std::ranges::max(kEffects, {}, &EffectRow::feature_level).feature_level});
 
 // FailedPrecondition if the replica is too old for this node's log.
 absl::Status CheckVersions(const v1::Hello& hello);

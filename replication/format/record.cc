@@ -118,7 +118,7 @@ bool DecodeRecord(std::string_view input, Record& record) {
         record.joins_previous = field.number != 0;
         break;
       case kTypeTag:
-        if (field.number > static_cast<uint8_t>(ValueType::kSortedSet)) return false;
+        if (field.number > static_cast<uint8_t>(ValueType::kStream)) return false;
         change.type = static_cast<ValueType>(field.number);
         break;
       case kCountTag:
@@ -147,7 +147,9 @@ std::string DescribeMembers(const Change& change) {
   for (size_t shown = 0; shown < kMembersShown && !reader.done(); ++shown) {
     const Member member = reader.Next(type);
     absl::StrAppend(&text, " ", Quoted(member.name));
-    if (type == ValueType::kHash) absl::StrAppend(&text, "=", Quoted(member.value));
+    if (type == ValueType::kHash || type == ValueType::kStream) {
+      absl::StrAppend(&text, "=", Quoted(member.value));
+    }
     if (type == ValueType::kSortedSet) absl::StrAppend(&text, "=", FormatDouble(member.score()));
   }
   if (!reader.done()) {

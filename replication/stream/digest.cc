@@ -8,6 +8,7 @@
 #include "storage/keyspace/walks.h"
 #include "storage/table/large_string.h"
 #include "storage/table/pins.h"
+#include "storage/values/ordered_table.h"
 
 namespace lapse {
 namespace {
@@ -70,6 +71,11 @@ class Digester {
     } else if (value.type == ValueType::kList) {
       ListView(value).Walk(false, [&](size_t index, std::string_view item) {
         sum += Mix(index, Hash(item));
+        return true;
+      });
+    } else if (value.type == ValueType::kStream) {
+      static_cast<const OrderedTable*>(value.object)->Walk("", [&](const Member& member) {
+        sum += Mix(Hash(member.name), Hash(member.value));
         return true;
       });
     } else {

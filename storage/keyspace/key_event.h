@@ -20,6 +20,7 @@ enum class EventClass : uint16_t {
   kEvicted = 1 << 7,
   kNew = 1 << 8,
   kMiss = 1 << 9,
+  kStream = 1 << 12,
 };
 
 // What happened to a key, by Redis's name for it.

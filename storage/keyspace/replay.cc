@@ -54,8 +54,10 @@ bool ApplyToMembers(Transaction& transaction, Item& item, const Change& change, 
     transaction.Announce(EventClass::kHash, adds ? "hset" : "hdel", item);
   } else if (change.type == ValueType::kSet) {
     transaction.Announce(EventClass::kSet, adds ? "sadd" : "srem", item);
-  } else {
+  } else if (change.type == ValueType::kSortedSet) {
     transaction.Announce(EventClass::kSortedSet, adds ? "zadd" : "zrem", item);
+  } else if (ChangesEntries(change)) {
+    transaction.Announce(EventClass::kStream, adds ? "xadd" : "xdel", item);
   }
   return true;
 }

@@ -24,6 +24,7 @@
 #include "storage/keyspace/use_clock.h"
 #include "storage/table/key_hasher.h"
 #include "storage/table/pins.h"
+#include "storage/waiting/key_queues.h"
 
 namespace lapse {
 
@@ -198,6 +199,7 @@ class Store {
 
   Reclaimer& reclaimer() { return reclaimer_; }
   Pins& pins() { return pins_; }
+  KeyQueues& key_queues() { return key_queues_; }
   // Whether writes that need memory should wait for a Pin to be dropped. No eviction frees what the
   // pins alone keep, so it may take the store only a little past its limit.
   bool pins_keep_too_much() const { return pins_.bytes() > 0 && PinsExceedRoom(); }
@@ -238,6 +240,7 @@ class Store {
   std::atomic<size_t> peak_bytes_ = 0;  // Noted when memory falls, which is rarer than growth.
   Reclaimer reclaimer_;
   alignas(64) Pins pins_;
+  alignas(64) KeyQueues key_queues_;
 
   Mutex stats_mutex_;
   StoreStats last_stats_ ABSL_GUARDED_BY(stats_mutex_);

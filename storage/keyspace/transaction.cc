@@ -32,6 +32,7 @@ constexpr size_t kRepackedMembers = kMaxPackedMembers / 4;
 constexpr size_t kRepackedBytes = 2 * kMaxPackedValueBytes;
 
 bool IsSmall(ValueType type, std::string_view packed) {
+  if (type == ValueType::kStream) return false;
   // An item takes a byte at least, which saves counting short ones.
   return packed.size() <= kMaxPackedMembers ||
          (packed.size() <= kMaxPackedValueBytes && CountMembers(type, packed) <= kMaxPackedMembers);
@@ -187,6 +188,7 @@ inline bool Transaction::TryOverwrite(const Item& item, std::string_view value,
 }
 
 void Transaction::Write(Item& item, const Payload& value, int64_t deadline_ms) {
+  SignalNewValue(item, value.type);
   SaveKey(item, value.object);
   DatabasePart& part = BeginChange(item);
   ObjectRef garbage;
@@ -215,6 +217,20 @@ void Transaction::Report(const Item& item, Change&& change) {
   change.key = item.key_;
   if (change.effect != Effect::kDelete) NoteWrite(item);
   Report(change, item.hash_);
+}
+
+void Transaction::SignalWaiters(const Item& item, std::optional<ValueType> type) {
+  KeyQueues& queues = store_.key_queues_;
+  const auto is_popped = [](std::optional<ValueType> its) {
+    return its == ValueType::kList || its == ValueType::kSortedSet;
+  };
+  // A stream's readers are told when it goes, too.
+  if (type == ValueType::kStream || item.type() == ValueType::kStream) {
+    queues.Signal(item.database_, ValueType::kStream, item.key_);
+  }
+  if (type == item.type()) return;
+  if (is_popped(item.type())) queues.NoteEmpty(item.database_, item.type(), item.key_);
+  if (type && is_popped(type)) queues.Signal(item.database_, *type, item.key_);
 }
 
 void Transaction::CountWrite(KeyId key) {
@@ -307,6 +323,7 @@ void Transaction::Remove(Item& item, DeleteReason reason, int64_t deadline_ms) {
   Report(item, {.effect = Effect::kDelete, .deadline_ms = deadline_ms, .reason = reason});
   if (reason == DeleteReason::kExpired) Announce(EventClass::kExpired, "expired", item);
   if (reason == DeleteReason::kEvicted) Announce(EventClass::kEvicted, "evicted", item);
+  SignalNewValue(item, std::nullopt);
   SaveKey(item, nullptr);
   DatabasePart& part = BeginChange(item);
   EndChange(part, part.Erase(item.cell_, item.hash_));
@@ -440,8 +457,10 @@ size_t Transaction::EditBoxed(Item& item, const Change& change) {
     return edited.members;
   }
   if (edited.changed) Report(item, Change(change));
-  if (change.effect != Effect::kAdd && collection.size() <= kRepackedMembers &&
-      collection.memory_bytes() <= kRepackedBytes) {
+  if (change.type == ValueType::kStream) {
+    if (change.effect == Effect::kAdd && ChangesEntries(change)) SignalNewValue(item, change.type);
+  } else if (change.effect != Effect::kAdd && collection.size() <= kRepackedMembers &&
+             collection.memory_bytes() <= kRepackedBytes) {
     TryPack(item, change.type, collection.PackAll(), item.deadline_ms());
   }
   return edited.members;
@@ -458,11 +477,13 @@ bool Transaction::TryPack(Item& item, ValueType type, std::string_view members,
 }
 
 void Transaction::FlushDatabase(uint32_t database) {
+  store_.key_queues_.SignalAll();
   Report({.effect = Effect::kFlushDatabase, .database = database});
   DropParts(database);
 }
 
 void Transaction::FlushAll() {
+  store_.key_queues_.SignalAll();
   Report({.effect = Effect::kFlushAll});
   for (uint32_t database = 0; database < store_.databases(); ++database) DropParts(database);
   for (size_t stripe = 0; stripe < store_.stripe_count(); ++stripe) {
@@ -474,6 +495,7 @@ void Transaction::SwapDatabases(uint32_t first, uint32_t second) {
   LAPSE_CHECK(HoldsAll());
   Report({.effect = Effect::kSwapDatabases, .database = first, .offset = second});
   TidyParts();  // While they lie where they are listed.
+  store_.key_queues_.SignalAll();
   if (undo_ != nullptr) undo_->SaveSwap(first, second);
   for (size_t index = 0; index < store_.stripe_count(); ++index) {
     StripeData& stripe = data(index);

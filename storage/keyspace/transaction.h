@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -17,6 +18,7 @@
 #include "storage/keyspace/undo_log.h"
 #include "storage/keyspace/use_marker.h"
 #include "storage/table/change.h"
+#include "storage/values/stream.h"
 #include "storage/values/views.h"
 
 namespace lapse {
@@ -95,9 +97,10 @@ class Item {
     return entry_ != nullptr && entry_->type() == ValueType::kString ? entry_->string()
                                                                      : StringValue();
   }
-  // These two require that the key can be of such a type.
+  // These three require that the key can be of such a type.
   MemberView members() const { return MemberView(value()); }
   ListView list() const { return ListView(value()); }
+  StreamView stream() const { return StreamView(value()); }
 
  private:
   friend class Transaction;
@@ -297,6 +300,14 @@ class Transaction : public LockedStripes {
   void PublishEarliest(size_t stripe, const DatabasePart& part);
   void DropParts(uint32_t database);
   void CountWrite(KeyId key);
+  // For blocked commands, before the key takes a new value of `type`, or is removed if that is
+  // none.
+  void SignalNewValue(const Item& item, std::optional<ValueType> type) {
+    if (store_.key_queues_.any()) [[unlikely]] {
+      SignalWaiters(item, type);
+    }
+  }
+  void SignalWaiters(const Item& item, std::optional<ValueType> type);
 
   void AddEvent(EventClass of_class, std::string_view name, const Item& item);
   void SendEvents();

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
+#include "storage/values/ordered_table.h"
 #include "storage/values/packed.h"
 #include "storage/values/views.h"
 
@@ -159,7 +160,12 @@ void UndoLog::SaveEdit(uint32_t database, const Entry& entry, const Change& chan
 }
 
 void UndoLog::SaveMembers(uint32_t database, const Entry& entry, const Change& change) {
-  const MemberView members(entry.payload());
+  std::optional<std::string> copied;
+  const auto find = [&](std::string_view name) -> std::optional<Member> {
+    if (change.type != ValueType::kStream) return MemberView(entry.payload()).Find(name);
+    copied = static_cast<const OrderedTable*>(entry.object())->Find(name);
+    return copied ? std::optional<Member>({name, *copied}) : std::nullopt;
+  };
   const auto push = [&](Effect effect, std::string& packed) {
     if (packed.empty()) return;
     PushEdit(database,
@@ -168,7 +174,7 @@ void UndoLog::SaveMembers(uint32_t database, const Entry& entry, const Change& c
   };
   for (PackedReader reader(change.value); !reader.done();) {
     const Member member = reader.Next(change.packed_as());
-    const std::optional<Member> old = members.Find(member.name);
+    const std::optional<Member> old = find(member.name);
     const bool adds = change.effect == Effect::kAdd;
     if (!old) {
       if (adds) PackItem(names_, member.name);

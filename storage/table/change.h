@@ -13,12 +13,19 @@ namespace lapse {
 inline constexpr int64_t kNoDeadline = 0;
 
 // The numbers of these two enums are stored in the log, and log.proto explains each.
-enum class ValueType : uint8_t { kString = 0, kHash = 1, kSet = 2, kList = 3, kSortedSet = 4 };
+enum class ValueType : uint8_t {
+  kString = 0,
+  kHash = 1,
+  kSet = 2,
+  kList = 3,
+  kSortedSet = 4,
+  kStream = 5
+};
 enum class DeleteReason : uint8_t { kNone = 0, kClient = 1, kExpired = 2, kEvicted = 3 };
 
 // As TYPE answers.
 inline const char* TypeName(ValueType type) {
-  constexpr std::array kNames{"string", "hash", "set", "list", "zset"};
+  constexpr std::array kNames{"string", "hash", "set", "list", "zset", "stream"};
   return kNames.at(static_cast<size_t>(type));
 }
 

@@ -16,7 +16,7 @@ namespace lapse {
 inline constexpr size_t kMaxPackedMembers = 128;
 inline constexpr size_t kMaxPackedValueBytes = 4096;
 
-// A hash, set, list or sorted set that has outgrown the packed form.
+// A stream, or a hash, set, list or sorted set that has outgrown the packed form.
 class Collection : public Object {
  public:
   // An empty one. `hasher` must outlive it.

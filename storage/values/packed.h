@@ -25,7 +25,7 @@ struct Member {
 };
 
 inline bool HasPairs(ValueType type) {
-  return type == ValueType::kHash || type == ValueType::kSortedSet;
+  return type == ValueType::kHash || type == ValueType::kSortedSet || type == ValueType::kStream;
 }
 
 // The order of a sorted set.

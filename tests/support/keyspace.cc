@@ -23,6 +23,7 @@ std::string DescribeKey(const Keyspace& keyspace, Keyspace::const_iterator at) {
 std::string BytesOf(const Entry& entry) {
   const ValueType type = entry.type();
   if (type == ValueType::kString) return entry.string().Copy();
+  if (type == ValueType::kStream) return static_cast<const Collection*>(entry.object())->PackAll();
   std::string packed;
   if (type == ValueType::kList) {
     const ListView list(entry.payload());

@@ -29,11 +29,12 @@ class CollectionCommands {
     if (random_.Below(5) == 0) return OnWholeValue();
     if (type_ == "hash") return OnHash();
     if (type_ == "set") return OnSet();
+    if (type_ == "stream") return OnStream();
     return type_ == "list" ? OnList() : OnSortedSet();
   }
 
  private:
-  static constexpr std::array kTypes{"hash", "set", "list", "zset"};
+  static constexpr std::array kTypes{"hash", "set", "list", "zset", "stream"};
 
   std::string Below(uint64_t bound) { return std::to_string(random_.Below(bound)); }
   std::string Key() { return type_ + ":" + Below(4); }
@@ -88,6 +89,20 @@ class CollectionCommands {
                   {"LINSERT", Key(), "AFTER", Name(), Name()},
                   {"LREM", Key(), "-" + Below(3), Name()},
                   {"LTRIM", Key(), Below(3), Below(400)}});
+  }
+
+  Words OnStream() {
+    if (random_.Below(2) == 0) {
+      return {"XADD", Key(), "1-*", "field", std::string(random_.Below(20) == 0 ? 9'000 : 9, '.')};
+    }
+    const std::string id = "1-" + Below(20);
+    return OneOf({{"XGROUP", "CREATE", Key(), "group", "0", "MKSTREAM"},
+                  {"XREADGROUP", "GROUP", "group", Below(2), "COUNT", "3", "STREAMS", Key(), ">"},
+                  {"XACK", Key(), "group", id},
+                  {"XAUTOCLAIM", Key(), "group", Below(2), "0", id},
+                  {"XGROUP", "DELCONSUMER", Key(), "group", Below(2)},
+                  {"XDEL", Key(), id},
+                  {"XTRIM", Key(), "MAXLEN", Below(20)}});
   }
 
   Words OnSortedSet() {

@@ -11,6 +11,7 @@
 #include "node/commands/admin/families.h"
 #include "node/commands/connection/connections.h"
 #include "node/exec/call.h"
+#include "node/exec/former_primary.h"
 #include "node/exec/read_bounds.h"
 #include "replication/format/history.h"
 
@@ -87,10 +88,8 @@ void Wait(Call& call) {
   constexpr absl::Duration kLongestStatelessWait = absl::Minutes(1);
   Node& node = NodeOf(call);
   if (!node.has_latest_writes()) {
-    return call.Fail(call.session.parking
-                         ? "UNBLOCKED force unblock from blocking operation, instance state "
-                           "changed (master -> replica?)"
-                         : "ERR WAIT cannot be used with replica instances.");
+    return call.Fail(call.session.parking ? kRoleChanged
+                                          : "ERR WAIT cannot be used with replica instances.");
   }
   const std::optional<int64_t> wanted = call.IntegerAt(1);
   if (!wanted) return;

@@ -1,5 +1,7 @@
 #include <array>
+#include <optional>
 #include <string>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "common/text.h"
@@ -109,6 +111,22 @@ void Kill(const Call& call) {
   killed > 0 ? call.reply.Ok() : call.Fail("ERR No such client");
 }
 
+void Unblock(const Call& call) {
+  using enum KeyWaiter::Ending;
+  const bool as_error = call.arguments.size() == 4 && call.Is(3, "error");
+  if (call.arguments.size() == 4 && !as_error && !call.Is(3, "timeout")) {
+    return call.Fail("ERR CLIENT UNBLOCK reason should be TIMEOUT or ERROR");
+  }
+  const std::optional<int64_t> id = call.IntegerAt(2);
+  if (!id) return;
+  bool unblocked = false;
+  call.core.port(call.session.sentinel).clients.Visit([&](ConnectedClient& client) {
+    if (std::cmp_equal(client.id, *id))
+      unblocked = client.Unblock(as_error ? kAsError : kAsTimeout);
+  });
+  call.reply.Boolean(unblocked);
+}
+
 void GetName(const Call& call) {
   const ConnectedClient* client = ConnectionOf(call);
   if (client == nullptr) return;
@@ -165,6 +183,8 @@ constexpr auto kClientSubcommands = std::to_array<Subcommand>({
      Command::kAdmin},
     {"kill", 3, SIZE_MAX, Kill, "address|filter value...: closes the connections that match.",
      Command::kAdmin},
+    {"unblock", 3, 4, Unblock, "id [TIMEOUT|ERROR]: ends a connection's wait for keys.",
+     Command::kAdmin},
     {"getname", 2, 2, GetName, "returns the connection's name."},
     {"setname", 3, 3, SetName, "name: names the connection, for CLIENT LIST and SLOWLOG."},
     {"setinfo", 4, 4, SetInfo, "LIB-NAME|LIB-VER value: says which library the client is."},
@@ -181,7 +201,8 @@ void Client(Call& call) {
 
 constexpr auto kClientCommands = std::to_array<Command>({
     {"client", -2, Command::Access::kAlways, Command::Keys::kNone, Client,
-     "ID|INFO|LIST [filter value...]|KILL filter value...|GETNAME|SETNAME name|SETINFO field "
+     "ID|INFO|LIST [filter value...]|KILL filter value...|UNBLOCK id "
+     "[TIMEOUT|ERROR]|GETNAME|SETNAME name|SETINFO field "
      "value|REPLY mode|NO-EVICT ON|OFF|HELP",
      "Names, describes or closes the connections of Redis clients.",
      Command::kNoScript | Command::kWhileBusy, Command::Group::kConnection, kClientSubcommands},

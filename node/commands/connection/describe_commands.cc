@@ -34,6 +34,8 @@ GroupNames GroupOf(const Command& command) {
       {Group::kList, "list", "@list"},
       {Group::kSet, "set", "@set"},
       {Group::kSortedSet, "sorted-set", "@sortedset"},
+      {Group::kStream, "stream", "@stream"},
+      {Group::kHyperLogLog, "hyperloglog", "@hyperloglog"},
       {Group::kTransactions, "transactions", "@transaction"},
       {Group::kScripting, "scripting", "@scripting"},
       {Group::kPubSub, "pubsub", "@pubsub"},
@@ -59,6 +61,16 @@ bool OnlyReads(const Command& command) {
 
 bool IsCounted(const KeySpec& spec) { return spec.count == KeySpec::kCounted; }
 
+bool IsMovable(const KeySpec& spec) {
+  return IsCounted(spec) || spec.count == KeySpec::kAfterStreams;
+}
+
+// From the spec's first key, or from the end if it is negative.
+int LastKeyOf(const KeySpec& spec) {
+  if (spec.count == KeySpec::kAllButLast) return -2;
+  return spec.count < 0 ? -1 : spec.count - 1;
+}
+
 // Words, each with whether it applies.
 using Labels = std::vector<std::pair<std::string_view, bool>>;
 
@@ -75,12 +87,13 @@ Labels FlagsOf(const Command& command) {
           {"readonly", OnlyReads(command)},
           {"denyoom", command.access == kGrow},
           {"noscript", command.Has(Command::kNoScript | Command::kRunsLast)},
+          {"blocking", command.Has(Command::kBlocking)},
           {"loading", command.access <= kAlways},
           {"stale", command.access <= kAlways},
           {"no_auth", command.access == kBeforeLogin},
           {"no_multi", command.Has(Command::kNoMulti)},
           {"no_mandatory_keys", command.keys == Command::Keys::kDeclared},
-          {"movablekeys", std::ranges::any_of(KeySpecsOf(command), IsCounted)}};
+          {"movablekeys", std::ranges::any_of(KeySpecsOf(command), IsMovable)}};
 }
 
 Labels CategoriesOf(const Command& command) {
@@ -90,6 +103,7 @@ Labels CategoriesOf(const Command& command) {
           {category, !category.empty()},
           {"@admin", command.Has(Command::kAdmin)},
           {command.Has(Command::kFast) ? "@fast" : "@slow", true},
+          {"@blocking", command.Has(Command::kBlocking)},
           {"@dangerous", command.Has(Command::kAdmin | Command::kDangerous)}};
 }
 
@@ -104,12 +118,14 @@ void ReplyField(Reply& reply, std::string_view name, std::string_view value) {
 }
 
 void ReplySearch(Reply& reply, std::string_view name, std::string_view type,
-                 std::initializer_list<std::pair<std::string_view, int>> numbers) {
+                 std::initializer_list<std::pair<std::string_view, int>> numbers,
+                 std::string_view keyword = "") {
   reply.Bulk(name);
   reply.Map(2);
   ReplyField(reply, "type", type);
   reply.Bulk("spec");
-  reply.Map(numbers.size());
+  reply.Map(numbers.size() + (keyword.empty() ? 0 : 1));
+  if (!keyword.empty()) ReplyField(reply, "keyword", keyword);
   for (const auto& [field, number] : numbers) {
     reply.Bulk(field);
     reply.Integer(number);
@@ -120,22 +136,26 @@ void ReplyKeySpec(Reply& reply, const Command& command, const KeySpec& spec) {
   reply.Map(3);
   reply.Bulk("flags");
   ReplyLabels(reply, KeyFlagsOf(command, spec));
-  ReplySearch(reply, "begin_search", "index", {{"index", spec.first - IsCounted(spec)}});
+  const bool of_streams = spec.count == KeySpec::kAfterStreams;
+  if (of_streams) {
+    ReplySearch(reply, "begin_search", "keyword", {{"startfrom", spec.first}}, "STREAMS");
+  } else {
+    ReplySearch(reply, "begin_search", "index", {{"index", spec.first - IsCounted(spec)}});
+  }
   if (IsCounted(spec)) {
     return ReplySearch(reply, "find_keys", "keynum",
                        {{"keynumidx", 0}, {"firstkey", 1}, {"keystep", 1}});
   }
-  const int last = spec.count == KeySpec::kToEnd ? -1 : spec.count - 1;
-  ReplySearch(reply, "find_keys", "range",
-              {{"lastkey", last}, {"keystep", spec.step}, {"limit", 0}});
+  ReplySearch(
+      reply, "find_keys", "range",
+      {{"lastkey", LastKeyOf(spec)}, {"keystep", spec.step}, {"limit", of_streams ? 2 : 0}});
 }
 
 // The first, the last and the step of the keys that have fixed places, for older clients.
 std::array<int, 3> KeyRangeOf(std::span<const KeySpec> specs) {
-  if (specs.empty() || IsCounted(specs.front())) return {};
-  const KeySpec& last = IsCounted(specs.back()) ? specs.front() : specs.back();
-  return {specs.front().first, last.count == KeySpec::kToEnd ? -1 : last.first + last.count - 1,
-          last.step};
+  if (specs.empty() || IsMovable(specs.front())) return {};
+  const KeySpec& last = IsMovable(specs.back()) ? specs.front() : specs.back();
+  return {specs.front().first, LastKeyOf(last) + (LastKeyOf(last) < 0 ? 0 : last.first), last.step};
 }
 
 void ReplyInfo(Reply& reply, const Command& command, std::string_view name) {

@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/glob.h"
+#include "node/commands/data/blocking.h"
 #include "node/commands/data/scan_options.h"
 #include "storage/values/collection.h"
 
@@ -158,10 +159,12 @@ std::optional<int64_t> KeyCountAt(const Call& call, size_t index) {
 
 std::optional<MultiPop> PrepareMultiPop(const Call& call, ValueType type, std::string_view front,
                                         std::string_view back) {
-  const std::optional<int64_t> keys = KeyCountAt(call, 1);
+  const bool blocks = call.command.Has(Command::kBlocking);
+  const size_t first = blocks ? 3 : 2;
+  const std::optional<int64_t> keys = KeyCountAt(call, first - 1);
   if (!keys) return std::nullopt;
   const size_t count = call.arguments.size();
-  const size_t end_index = static_cast<size_t>(*keys) + 2;
+  const size_t end_index = static_cast<size_t>(*keys) + first;
   if (end_index >= count) return call.Refuse(kSyntaxError);
   MultiPop pop{.from_back = call.Is(end_index, back)};
   if (!pop.from_back && !call.Is(end_index, front)) return call.Refuse(kSyntaxError);
@@ -175,7 +178,15 @@ std::optional<MultiPop> PrepareMultiPop(const Call& call, ValueType type, std::s
     if (end_index + 3 < count) return call.Refuse(kSyntaxError);
     pop.most = *most;
   }
-  for (size_t i = 2; i < end_index && !pop.item; ++i) {
+  if (blocks) {
+    const std::optional<absl::Duration> timeout = TimeoutInSecondsAt(call, 1);
+    if (!timeout) return std::nullopt;
+    const std::optional<Item> item =
+        AwaitCollection(call, type, call.arguments.subspan(first, *keys), *timeout);
+    if (!item) return std::nullopt;
+    pop.item = *item;
+  }
+  for (size_t i = first; i < end_index && !pop.item; ++i) {
     pop.item = call.FindToWrite(i);
     if (!call.Expect(pop.item, type)) return std::nullopt;
   }

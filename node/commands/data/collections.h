@@ -56,7 +56,8 @@ void RemoveFound(const Call& call, Item& item, std::span<const Member> members,
 // The number of keys, at `index`, of SINTERCARD, LMPOP and ZMPOP.
 std::optional<int64_t> KeyCountAt(const Call& call, size_t index);
 
-// The arguments of LMPOP and ZMPOP, which name the two ends `front` and `back`.
+// The arguments of LMPOP and ZMPOP, which name the two ends `front` and `back`. Their blocking
+// forms give nothing while they wait.
 struct MultiPop {
   Item item;  // The first key that exists, if any does.
   bool from_back = false;

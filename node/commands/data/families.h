@@ -19,5 +19,6 @@ std::span<const Command> SetCommands();
 std::span<const Command> SortedSetCommands();
 std::span<const Command> RangeCommands();
 std::span<const Command> AlgebraCommands();
+std::span<const Command> HyperLogLogCommands();
 
 }  // namespace lapse

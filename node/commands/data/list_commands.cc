@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "node/commands/data/blocking.h"
 #include "node/commands/data/collections.h"
 #include "node/commands/data/families.h"
 
@@ -75,6 +76,14 @@ void Pop(Call& call) {
   }
 }
 
+template <bool kFromBack>
+void BlockingPop(Call& call) {
+  std::optional<Item> item = AwaitCollection(call, kList, call.arguments.size() - 2);
+  if (!item) return;
+  const Taken taken(*item, kFromBack, 1);
+  if (call.ReplyStrings(std::array{item->key(), taken.items[0]})) taken.RemoveFrom(call, *item);
+}
+
 void LMPop(Call& call) {
   std::optional<MultiPop> pop = PrepareMultiPop(call, kList, "left", "right");
   if (!pop) return;
@@ -89,6 +98,13 @@ void LMPop(Call& call) {
 }
 
 void MoveItem(const Call& call, bool from_back, bool to_back) {
+  if (call.command.Has(Command::kBlocking)) {
+    // Where it cannot wait, its nil is LMOVE's.
+    const bool goes_on = call.inside
+                             ? TimeoutInSecondsAt(call, call.arguments.size() - 1).has_value()
+                             : AwaitCollection(call, kList, 1).has_value();
+    if (!goes_on) return;
+  }
   Item source = call.FindToWrite(1);
   if (!call.Expect(source, kList)) return;
   if (!source) return call.reply.Nil();
@@ -296,6 +312,17 @@ constexpr auto kListCommands = std::to_array<Command>({
     {"lmove", 5, kGrow, kFirstTwo, LMove, "source target LEFT|RIGHT LEFT|RIGHT",
      "Pops an item, pushes it, and returns it."},
     {"rpoplpush", 3, kGrow, kFirstTwo, RPopLPush, "source target", "LMOVE with RIGHT LEFT."},
+    {"blpop", -3, kWrite, kAllButLast, BlockingPop<kFront>, "key... seconds",
+     "Waits until one of the lists exists, and pops from its front. 0 seconds is for ever.",
+     kBlocking},
+    {"brpop", -3, kWrite, kAllButLast, BlockingPop<kBack>, "key... seconds", "BLPOP from the back.",
+     kBlocking},
+    {"blmpop", -5, kWrite, kSecondCounted, LMPop, "seconds numkeys key... LEFT|RIGHT [COUNT n]",
+     "LMPOP, which waits for a list.", kBlocking},
+    {"blmove", 6, kGrow, kFirstTwo, LMove, "source target LEFT|RIGHT LEFT|RIGHT seconds",
+     "LMOVE, which waits for the source.", kBlocking},
+    {"brpoplpush", 4, kGrow, kFirstTwo, RPopLPush, "source target seconds",
+     "BLMOVE with RIGHT LEFT.", kBlocking},
     {"llen", 2, kRead, kFirst, LLen, "key", "Counts the items.", kFast},
     {"lindex", 3, kRead, kFirst, LIndex, "key index",
      "Returns an item. A negative index counts from the end."},

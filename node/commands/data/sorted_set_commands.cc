@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "node/commands/data/blocking.h"
 #include "node/commands/data/collections.h"
 #include "node/commands/data/families.h"
 #include "node/commands/data/floats.h"
@@ -166,6 +167,18 @@ void ZPop(Call& call) {
   }
 }
 
+template <bool kFromTop>
+void BlockingZPop(Call& call) {
+  std::optional<Item> item = AwaitCollection(call, kSortedSet, call.arguments.size() - 2);
+  if (!item) return;
+  const std::vector<Member> taken = Extremes(*item, kFromTop, 1);
+  if (!call.CheckArraySize(3, item->key().size() + taken[0].name.size() + kScoreBytes)) return;
+  call.reply.Array(3);
+  call.reply.Bulk(item->key());
+  WriteMembers(call, taken, Shown::kNameAndScore);
+  RemoveFound(call, *item, taken, kFromTop ? "zpopmax" : "zpopmin");
+}
+
 void ZMPop(Call& call) {
   std::optional<MultiPop> pop = PrepareMultiPop(call, kSortedSet, "min", "max");
   if (!pop) return;
@@ -204,6 +217,12 @@ constexpr auto kSortedSetCommands = std::to_array<Command>({
     {"zpopmax", -2, kWrite, kFirst, ZPop<true>, "key [count]", "ZPOPMIN from the top.", kFast},
     {"zmpop", -4, kWrite, kCounted, ZMPop, "numkeys key... MIN|MAX [COUNT n]",
      "Pops from the first of the sorted sets that exists."},
+    {"bzpopmin", -3, kWrite, kAllButLast, BlockingZPop<false>, "key... seconds",
+     "Waits until one of the sorted sets exists, and pops its lowest member.", kFast | kBlocking},
+    {"bzpopmax", -3, kWrite, kAllButLast, BlockingZPop<true>, "key... seconds",
+     "BZPOPMIN from the top.", kFast | kBlocking},
+    {"bzmpop", -5, kWrite, kSecondCounted, ZMPop, "seconds numkeys key... MIN|MAX [COUNT n]",
+     "ZMPOP, which waits for a sorted set.", kBlocking},
     {"zrandmember", -2, kRead, kFirst, For<RandomMembers, kSortedSet>, "key [count [WITHSCORES]]",
      "SRANDMEMBER on a sorted set."},
     {"zscan", -3, kRead, kFirst, For<ScanMembers, kSortedSet>,

@@ -84,7 +84,7 @@ void Copy(Call& call) {
 
 // Redis's names for the nearest thing, since tools look for those.
 void ObjectEncoding(const Call& call, const Item& item) {
-  constexpr std::array kBoxed{"raw", "hashtable", "hashtable", "quicklist", "skiplist"};
+  constexpr std::array kBoxed{"raw", "hashtable", "hashtable", "quicklist", "skiplist", "stream"};
   if (item.boxed()) return call.reply.Bulk(kBoxed.at(static_cast<size_t>(item.type())));
   call.reply.Bulk(item.type() == ValueType::kString ? "embstr" : "listpack");
 }

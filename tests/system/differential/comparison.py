@@ -23,6 +23,7 @@ READERS = {
     b"set": b"SMEMBERS",
     b"list": b"LRANGE 0 -1",
     b"zset": b"ZRANGE 0 -1 WITHSCORES",
+    b"stream": b"XRANGE - +",
 }
 DATABASES = 16
 QUEUED = Reply("+", b"QUEUED")
@@ -35,16 +36,31 @@ class MismatchError(AssertionError):
 def in_order(words: Request, reply: Reply) -> Reply:
     """Sorts a list whose order no server promises."""
     name, items, options = words[0], reply.value, set(words[3:])
-    if name not in UNORDERED or not isinstance(items, list) or not items:
+    # A map that has been through a Lua table has lost its order.
+    is_map = name == b"XREAD" and reply.kind == "%"
+    if not (name in UNORDERED or is_map) or not isinstance(items, list) or not items:
         return reply
     if name.endswith(b"SCAN") and items[-1].kind == "*":
         return Reply(reply.kind, [items[0], in_order(words, items[1])])
-    paired = name in (b"HGETALL", b"CONFIG", b"HSCAN", b"ZSCAN")
+    paired = is_map or name in (b"HGETALL", b"CONFIG", b"HSCAN", b"ZSCAN")
     paired ^= bool(options & {b"WITHVALUES", b"WITHSCORES", b"NOVALUES", b"NOSCORES"})
     if not paired or items[0].kind == "*" or len(items) % 2:
         return Reply(reply.kind, sorted(items))
     pairs = sorted(zip(items[::2], items[1::2], strict=True))
     return Reply(reply.kind, [item for pair in pairs for item in pair])
+
+
+def without_times(words: Request, reply: Reply) -> Reply:
+    """Each server read its own clock for the time of a delivery."""
+    if words[0] not in (b"XPENDING", b"XINFO") or not isinstance(reply.value, list):
+        return reply
+    items = [without_times(words, item) for item in reply.value]
+    if len(items) > 2 and items[0].kind == "$" and items[-1].kind == items[-2].kind == ":":
+        del items[-2]  # It is a pending entry.
+    for index, item in enumerate(items[:-1]):
+        if item.value in (b"idle", b"inactive", b"seen-time", b"active-time"):
+            items[index + 1] = item
+    return Reply(reply.kind, items)
 
 
 def shown(request: Request) -> str:
@@ -107,7 +123,7 @@ class Comparison:
         if ours == theirs:
             return
         words = [word.upper() for word in relayed(request)[:20]]
-        ours, theirs = in_order(words, ours), in_order(words, theirs)
+        ours, theirs = (in_order(words, without_times(words, one)) for one in (ours, theirs))
         if not self._alike(words, ours, theirs):
             raise MismatchError(
                 f"{shown(request)}\n  Lapse: {str(ours)[:400]}\n  other: {str(theirs)[:400]}\n"

@@ -73,6 +73,8 @@ def same_but_for_wording(_: Request, ours: Reply, theirs: Reply) -> bool:
 
     if not ours.kind == theirs.kind == "-":
         return False
+    if is_error(ours, b"NOGROUP") and len(ours.value) > 128:
+        return is_error(theirs, b"NOGROUP")
     before_zero, zero, _rest = ours.value.partition(b"\0")
     if zero or (is_error(ours, b"Unsupported option") and len(ours.value) > 128):
         return bool(theirs.value.startswith(before_zero[:128]))
@@ -111,13 +113,34 @@ def has_score(odd: bytes) -> Difference:
     )
 
 
+def has_bad_subcommand(words: Request, before: Step) -> bool:
+    if words[0] != b"XGROUP":
+        return words[:2] == [b"OBJECT", b"NOSUCH"] and in_multi(before)
+    fixed = {b"DESTROY": 4, b"CREATECONSUMER": 5, b"DELCONSUMER": 5}
+    name = words[1] if len(words) > 1 else b""
+    return len(words) < 5 if name in (b"CREATE", b"SETID") else len(words) != fixed.get(name)
+
+
+def same_but_for_fields(*starts: bytes) -> Difference:
+    def kept(reply: Reply) -> Reply:
+        if not isinstance(reply.value, list):
+            return reply
+        items = list(map(kept, reply.value))
+        for index in reversed(range(0, len(items) - 1, 2)):
+            if items[index].kind == "$" and (items[index].value or b"").startswith(starts):
+                del items[index : index + 2]
+        return Reply(reply.kind, items)
+
+    return Difference(
+        lambda words, ours, theirs: words[0] == b"XINFO" and kept(ours) == kept(theirs)
+    )
+
+
 SCANS = b"SCAN HSCAN SSCAN ZSCAN"
 RULES = {
     "ZADD z 1e23 a; ZSCORE z a": Difference(same_score),
     "EVAL 'redis.call(1)' 0": Difference(same_but_for_wording),
-    "MULTI; OBJECT nosuch k; EXEC": Difference(
-        avoids=lambda words, before: words[:2] == [b"OBJECT", b"NOSUCH"] and in_multi(before)
-    ),
+    "MULTI; OBJECT nosuch k; EXEC": Difference(avoids=has_bad_subcommand),
     "SCAN +0": Difference(refuses_odd_cursor),
     "BITFIELD k OVERFLOW SAT SET i8 0 -9223372036854775808 GET i8 0": Difference(
         avoids=lambda words, _: b"SAT" in words and min(map(number, words)) < -(2**62)
@@ -130,6 +153,19 @@ RULES = {
     ),
     "RPUSH l a; WATCH l; LTRIM l 0 -1; MULTI; EXEC": Difference(
         avoids=lambda words, before: words[0] == b"LTRIM" and any(r[0] == b"WATCH" for r in before)
+    ),
+    "XADD x 1 a 1; XDEL x 1; XINFO STREAM x": same_but_for_fields(
+        b"radix-tree", b"idmp", b"pids", b"iids", b"inactive", b"active-time", b"nacked"
+    ),
+    "XADD x 1 a 1; XGROUP CREATE x g 0; XREADGROUP GROUP g c STREAMS x $": Difference(
+        lambda _, *two: any(
+            all(is_error(one, text) for one in two) for text in (b"Unbalanced", b"is meaningless")
+        )
+    ),
+    """EVAL "return redis.call('blpop', 'l', 0)" 0""": Difference(
+        avoids=lambda words, _: (
+            words[0] == b"EVAL" and re.search(rb"'B(L|ZM)POP'", b" ".join(words)) is not None
+        )
     ),
     "MULTI; MULTI; EXEC": Difference(
         avoids=lambda words, before: words[0] in (b"MULTI", b"WATCH") and in_multi(before)
@@ -149,6 +185,10 @@ RULES = {
     "HSET h a 1; HSCAN h 0 NOVALUES": uses(SCANS, b"NOVALUES"),
     "ZRANK z a WITHSCORE": Difference(
         avoids=lambda words, _: words[0] in (b"ZRANK", b"ZREVRANK") and len(words) > 3
+    ),
+    "XADD x 5 a 1; XDEL x 5; XSETID x 1": Difference(avoids=lambda words, _: words[0] == b"XSETID"),
+    "XGROUP CREATE x g 0 MKSTREAM; XREADGROUP GROUP g c STREAMS x >; XGROUP CREATECONSUMER x g c": Difference(
+        lambda words, ours, _: words[:2] == [b"XGROUP", b"CREATECONSUMER"] and ours.value == b"0"
     ),
     "BITPOS missing 1 x": refuses_sooner(b"BITPOS"),
     "LREM l -9223372036854775808 a": uses(b"LREM LPOS", b"-9223372036854775808"),

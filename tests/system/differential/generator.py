@@ -33,6 +33,8 @@ def values_after(option: bytes, words: Request) -> list[int]:
 
 def depends_on_time(words: Request) -> bool:
     name = words[0]
+    if name == b"XADD":
+        return b"*" in words
     if name in (b"SET", b"GETEX"):
         spans = [
             MS_PER_UNIT[unit] * n for unit in (b"EX", b"PX") for n in values_after(unit, words)
@@ -106,7 +108,8 @@ class Generator:
                 break
         if self._random.randrange(8) > 0:
             return request
-        verb = b"EVAL" if self._random.randrange(5) else b"EVAL_RO"
+        # Only Lapse takes PFCOUNT for a read, and it would then save a count that Redis lacks.
+        verb = b"EVAL" if self._random.randrange(5) or words[0] == b"PFCOUNT" else b"EVAL_RO"
         return [verb, self._random.choice(RELAYS), b"0", *request]
 
     def _damage(self, request: Request) -> None:
