@@ -215,7 +215,8 @@ void Transaction::Report(const Change& change, uint64_t hash) {
 void Transaction::Report(const Item& item, Change&& change) {
   change.database = item.database_;
   change.key = item.key_;
-  if (change.effect != Effect::kDelete) NoteWrite(item);
+  const bool of_groups = change.type == ValueType::kStream && ChangesOnlyGroups(change);
+  if (change.effect != Effect::kDelete && !of_groups) NoteWrite(item);
   Report(change, item.hash_);
 }
 

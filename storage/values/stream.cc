@@ -244,6 +244,12 @@ void StreamEdit::RemovePending(std::string_view group, StreamId id) {
   PackItem(removed_, WithId(PendingOf(group), id));
 }
 
+bool ChangesOnlyGroups(const Change& change) {
+  if (!change.edits_in_place() || change.value.empty()) return false;
+  const std::string_view name = PackedReader(change.value).Item();
+  return !name.starts_with(kHeadTag) && !name.starts_with(kEntryTag);
+}
+
 bool ChangesEntries(const Change& change) {
   PackedReader reader(change.value);
   // An entry that is added follows the head.

@@ -130,5 +130,7 @@ class StreamEdit {
 
 // Whether a kAdd or kRemove of a stream adds or removes entries.
 bool ChangesEntries(const Change& change);
+// Whether it is one that changes only groups, which WATCH does not count as a write.
+bool ChangesOnlyGroups(const Change& change);
 
 }  // namespace lapse

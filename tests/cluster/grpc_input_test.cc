@@ -372,7 +372,7 @@ TEST_F(GrpcInputTest, FollowerThatLiesOrSaysNothingHarmsNeitherStatusNorExit) {
   RawCall liar(node_, "ReplicationService/Follow");
   const sdk::Position position = node_.Status().position;
   liar.Write(Bytes<v1::FollowRequest>(
-      absl::StrCat("hello { format_version: 2 feature_level: 3 databases: 16 "
+      absl::StrCat("hello { format_version: 2 feature_level: 4 databases: 16 "
                    "received { epoch_number: 1 epoch_id: ",
                    position.epoch_id, " sequence: ", UINT64_MAX, " } }")));
   v1::FollowResponse response;

@@ -264,7 +264,7 @@ def follow_as(stack, node, host):
         "ReplicationService/Follow",
         hello={
             "format_version": 2,
-            "feature_level": 3,
+            "feature_level": 4,
             "databases": 16,
             "node_id": 7,
             "grpc_port": 9,

@@ -63,7 +63,16 @@ def test_a_fault_at_run_time_is_an_item_and_one_at_queueing_aborts(wire):
         "-ERR wrong number of arguments for 'mset' command",
         "x",
     ]
-    for bad in ("NOPE", "GET", "MULTI", "WATCH a", "SAVE", "SHUTDOWN", "DISCARD x", "XADD s * a b"):
+    for bad in (
+        "NOPE",
+        "GET",
+        "MULTI",
+        "WATCH a",
+        "SAVE",
+        "SHUTDOWN",
+        "DISCARD x",
+        "FUNCTION LIST",
+    ):
         replies = wire.all("MULTI", "DEL a", bad, "DEL a", "EXEC", "GET a")
         assert replies[2].startswith("-ERR ")
         assert replies[3:] == ["+QUEUED", ABORTED, "x"]
@@ -354,10 +363,7 @@ def test_a_feed_tells_of_a_swap_of_its_database(stack, primary, wire):
 
 def test_what_lapse_lacks_is_named_in_an_error_that_clients_know(primary, wire):
     lacks = {
-        "XADD s * a b": "streams",
         "geoadd g 1 1 m": "geo commands",
-        "PFCOUNT h": "HyperLogLog",
-        "BLPOP l 0": "blocking pops",
         "FUNCTION LIST": "functions",
         "MODULE LIST": "modules",
         "JSON.GET k": "modules",

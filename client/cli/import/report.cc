@@ -27,7 +27,7 @@ struct Reason {
 // In the order of KeyOutcome.
 constexpr std::array<Reason, kKeyOutcomes - kFirstSkipped> kReasons{{
     {"changing", "changed during each try; stop their writers and run this again"},
-    {"stream", "Lapse has no streams"},
+    {"stream", "streams cannot be imported"},
     {"module-type", "Lapse has no modules"},
     {"field-deadlines", "Lapse has no deadlines on the fields of a hash"},
     {"no-database", "the node lacks the database; raise its option `databases`"},

@@ -70,7 +70,7 @@ void CreateGroup(const Call& call) {
   if (target->group) return call.Fail("BUSYGROUP Consumer Group name already exists");
   if (!CheckRoomToCreate(call)) return;
   StreamEdit edit;
-  edit.PutHead(head);
+  if (!target->item) edit.PutHead(head);
   edit.PutGroup(target->name, {*id, target->entries_read});
   ApplyToGroup(call, *target, edit, "xgroup-create");
   call.reply.Ok();

@@ -136,6 +136,7 @@ def same_but_for_fields(*starts: bytes) -> Difference:
     )
 
 
+EMPTY_READ = "XGROUP CREATE x g 0 MKSTREAM; XREADGROUP GROUP g c STREAMS x >"
 SCANS = b"SCAN HSCAN SSCAN ZSCAN"
 RULES = {
     "ZADD z 1e23 a; ZSCORE z a": Difference(same_score),
@@ -187,7 +188,7 @@ RULES = {
         avoids=lambda words, _: words[0] in (b"ZRANK", b"ZREVRANK") and len(words) > 3
     ),
     "XADD x 5 a 1; XDEL x 5; XSETID x 1": Difference(avoids=lambda words, _: words[0] == b"XSETID"),
-    "XGROUP CREATE x g 0 MKSTREAM; XREADGROUP GROUP g c STREAMS x >; XGROUP CREATECONSUMER x g c": Difference(
+    EMPTY_READ + "; XGROUP CREATECONSUMER x g c": Difference(
         lambda words, ours, _: words[:2] == [b"XGROUP", b"CREATECONSUMER"] and ours.value == b"0"
     ),
     "BITPOS missing 1 x": refuses_sooner(b"BITPOS"),

@@ -177,7 +177,7 @@ def test_what_lapse_lacks_is_reported_and_the_rest_is_copied(lapse, node, new_so
     outcome = lapse.run("import", source.url)
     assert (outcome.code, outcome.error.splitlines()[-1]) == (1, "lapse: skipped 15 keys")
     lines = outcome.out.decode().splitlines()
-    assert lines[:2] == ["Copied 1 key", "Skipped 12 keys: Lapse has no streams"]
+    assert lines[:2] == ["Copied 1 key", "Skipped 12 keys: streams cannot be imported"]
     assert all(line.startswith(r'  db 0 "events \x1b[') for line in lines[2:12])
     assert lines[12:] == [
         "  and 2 more, which --json lists",
