@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/check.h"
+#include "common/excess.h"
 #include "replication/format/history.h"
 
 namespace lapse {
@@ -84,6 +85,7 @@ absl::Status ChangeFeed::Add(Watch& watch, const v1::WatchRequest& request,
   watch.removal_bytes_ = removal_bytes_;
   watch.pace_.emplace(backpressure_);
   watches_.insert(&watch);
+  KeepUnread();
   watch_bytes_ += limits_.overhead_bytes + watch.prefix_.size();
   Enlist(watch);
   first_response = *TakeResponse(watch);
@@ -107,6 +109,7 @@ void ChangeFeed::Remove(Watch& watch) {
   event_bytes_ -= std::exchange(watch.sending_bytes_, 0);
   watch_bytes_ -= limits_.overhead_bytes + watch.prefix_.size();
   watches_.erase(&watch);
+  if (empty()) keeper_.reset();
   ready_.erase(&watch);
   if (empty()) head_pace_.Update(false);
 }
@@ -179,7 +182,15 @@ bool ChangeFeed::behind() const {
   return !empty() && (head_.sequence < showable_sequence_ || CanCatchUp());
 }
 
+// A mass removal can fill the backlog before this thread has had a turn in which to slow it down.
+void ChangeFeed::KeepUnread() {
+  if (empty() || (keeper_ && backpressure_.Holds())) return;
+  if (!keeper_) keeper_.emplace(journal_.log().files());
+  keeper_->NoteProgress(Excess(head_.byte, 2 * BehindAtBytes()), clock_.Monotonic());
+}
+
 bool ChangeFeed::ReadHead() {
+  KeepUnread();
   if (head_.sequence >= showable_sequence_) {
     head_pace_.Update(false);
     return false;

@@ -112,6 +112,7 @@ class ChangeFeed {
   bool Outdated() const;
 
   bool ReadHead();
+  void KeepUnread();
   bool CanCatchUp() const;
   void CatchUp();
   // Hands out the events, and sets aside the watches that have no room for one.
@@ -153,6 +154,7 @@ class ChangeFeed {
   LogSkimmer::Place head_;
   uint64_t showable_sequence_ = 0;  // As of the last Read().
   Backpressure::Reader head_pace_{backpressure_};
+  std::optional<LogFiles::Reader> keeper_;  // While there are watches.
   // Of all the stretches that the head has read, and as of the last look at each watch's pace.
   int64_t removal_bytes_ = 0;
   int64_t paced_removal_bytes_ = 0;

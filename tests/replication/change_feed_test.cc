@@ -209,7 +209,8 @@ TEST_F(ChangeFeedTest, AWatcherThatFallsOutOfTheLogIsToldSoAndHoldsNothingBack) 
   Watcher slow(feed(), "");
   const v1::Position start = PrimaryPosition();
   for (int i = 0; i < 300; ++i) {
-    primary_.Run({"SET", "k", std::string(100'000, 'v')});
+    primary_.Run({"SET", std::string(50'000, 'k'), "v"});
+    Watcher::Step(feed());
     primary_.Maintain();
   }
   slow.Drain();
