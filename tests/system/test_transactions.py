@@ -374,4 +374,4 @@ def test_what_lapse_lacks_is_named_in_an_error_that_clients_know(primary, wire):
         assert wire(line) == f"-ERR unknown command '{line.split()[0]}', as Lapse lacks {feature}"
     assert wire("X.Y a") == "-ERR unknown command 'X.Y', with args beginning with: 'a' "
     with pytest.raises(redis.ResponseError, match=r"^unknown command"):
-        primary.redis().xlen("s")
+        primary.redis().function_list()

@@ -28,7 +28,7 @@ def test_arity_keys_and_writes_are_rediss(primary, real_redis):
     assert len(shared) > 150
     differing = {name for name in shared if essentials(ours[name]) != essentials(theirs[name])}
     # Redis 7.0 has fewer forms of the ranks, and lists a subcommand's key under the subcommand.
-    assert differing == {"zrank", "zrevrank", "object", "memory", "replicaof", "slaveof"}
+    assert differing == set(["zrank", "zrevrank", "object", "memory", "xgroup", "xinfo", "replicaof", "slaveof"])
 
 
 def described(client):
@@ -72,6 +72,8 @@ def test_each_key_is_read_or_written_as_in_redis(both_tables, primary, real_redi
         words += map(str, range(len(words), max(arity, 2) if arity > 0 else 4 - arity))
         ours[name], theirs[name] = keys_of(lapse, words), keys_of(reference, words)
     assert ours["zunionstore"][1] == [(b"1", False), (b"3", True), (b"4", True)]
+    # Lapse takes it for a read, which a replica and a read-only script may make.
+    assert ours.pop("pfcount")[0] == theirs.pop("pfcount")[0]
     assert ours == theirs
 
 
