@@ -5,6 +5,7 @@
 
 namespace lapse {
 
+// NOLINTNEXTLINE(readability-function-size): it is one table.
 std::span<const ForeignOption> InertOptions() {
   using enum ForeignOption::Kind;
   static const std::vector<ForeignOption> all{

@@ -78,8 +78,9 @@ absl::Status Roles::EndChange(absl::Status status) {
 
 absl::Status Roles::DropUnfinishedSync() {
   // Loading again would drop keys again.
-  if (!applier_.loading() || (journal_.lacks_keys() && !journal_.in_full_sync()))
+  if (!applier_.loading() || (journal_.lacks_keys() && !journal_.in_full_sync())) {
     return absl::OkStatus();
+  }
   spdlog::warn("Dropping the unfinished full sync, and going back to {}",
                journal_.durable() ? "the files" : "no data, since appendonly is no");
   applier_.BeginReload();

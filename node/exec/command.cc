@@ -17,8 +17,9 @@ constexpr std::array kSpecList{kSpecs...};
 Arguments KeysAfterStreams(Arguments words) {
   for (size_t i = 0; i < words.size(); ++i) {
     const size_t after = words.size() - i - 1;
-    if (EqualsIgnoreCase(words[i], "streams"))
+    if (EqualsIgnoreCase(words[i], "streams")) {
       return words.subspan(i + 1, after % 2 == 0 ? after / 2 : 0);
+    }
     if (EqualsIgnoreCase(words[i], "group")) i += 2;
   }
   return {};

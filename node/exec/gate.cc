@@ -156,8 +156,9 @@ template <typename Growth, typename Lock, typename Work>
       return false;
     }
     try {
-      if (!call.PrepareToAllocate(growth_bytes * ClientMemory::kCopiesOfAWrite) || !work())
+      if (!call.PrepareToAllocate(growth_bytes * ClientMemory::kCopiesOfAWrite) || !work()) {
         return false;
+      }
       if (transaction.allows_undo()) transaction.EndGroup();
     } catch (const std::bad_alloc&) {
       if (!transaction.HasOnlyExpired(sink_.pending_records())) transaction.Undo();

@@ -182,8 +182,9 @@ void GrpcConnections::Share::NoteProgress(const Connection& connection,
                                           absl::Duration since_last_check) {
   using enum ClientMemory::Awaiting;
   const int64_t from = sending_from_;
-  if (from < 0)
+  if (from < 0) {
     return account_.NoteProgress(0, account_.waiting() ? kNobody : kNode, since_last_check);
+  }
   const int64_t most = from + kMostSentTimes * static_cast<int64_t>(connection.response_bytes);
   account_.NoteProgress(std::min(connection.sent_bytes.load(), most), kClient, since_last_check);
 }

@@ -93,8 +93,9 @@ RespHandler::RespHandler(Workspace& workspace, ClientSocket socket)
 
 size_t RespHandler::StandingBytes() const {
   size_t bytes = session_.multi == nullptr ? 0 : session_.multi->bytes();
-  if (client_->subscriber != nullptr)
+  if (client_->subscriber != nullptr) {
     bytes += client_->subscriber->bytes() + client_->waiting_bytes;
+  }
   return bytes;
 }
 

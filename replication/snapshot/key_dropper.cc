@@ -137,7 +137,7 @@ absl::Status KeyDropper::FindKeysThatMayPersist() {
 void KeyDropper::Drop(Transaction& transaction, uint32_t database, Item& item, ValueType type) {
   ++drops_;
   if (type != ValueType::kString) Remember(database, item.key());
-  if (names_.size() == 0) BeginFrame(names_);
+  if (names_.empty()) BeginFrame(names_);
   EncodeRecord({{.effect = Effect::kDelete,
                  .database = database_ids_[database],
                  .key = item.key(),
@@ -229,7 +229,7 @@ absl::Status KeyDropper::LogEvictions() {
       LAPSE_RETURN_IF_ERROR(LogEvictionsIn(*frame, databases_by_id));
     }
   }
-  if (names_.size() == 0) return absl::OkStatus();
+  if (names_.empty()) return absl::OkStatus();
   return LogEvictionsIn({.bytes = names_.view()}, databases_by_id);
 }
 

@@ -13,8 +13,9 @@ bool HasWholeMembers(const Change& change) {
 }
 
 bool ApplyCopy(Transaction& transaction, Item& item, const Change& change) {
-  if (change.source_database() == change.database && change.source_key() == change.key)
+  if (change.source_database() == change.database && change.source_key() == change.key) {
     return false;
+  }
   const Item source =
       transaction.Find(change.source_database(), change.source_key(), Lookup::kPeek);
   if (!source || source.type() != change.type || source.deadline_ms() != change.deadline_ms) {

@@ -111,11 +111,11 @@ void Store::AddUsedBytes(size_t bytes) {
 }
 
 bool Store::PinsExceedRoom() const {
-  constexpr size_t kLeastBytes = size_t{1} << 20;
-  constexpr size_t kShareOfLimit = 16;
+  constexpr size_t kLeastKeptBytes = size_t{1} << 20;
+  constexpr size_t kKeptShare = 16;
   const size_t limit = limit_.bytes();
   if (limit == SIZE_MAX) return false;
-  const size_t room = limit - std::min(limit, used_bytes()) + limit / kShareOfLimit + kLeastBytes;
+  const size_t room = limit - std::min(limit, used_bytes()) + limit / kKeptShare + kLeastKeptBytes;
   return pins_.bytes() > room && pins_.KeptBytes() > room;
 }
 

@@ -20,8 +20,9 @@ uint64_t KeyHasher::operator()(std::string_view key) const {
 uint64_t KeyHasher::OfPieces(std::span<const std::string_view> pieces) const {
   XXH3_state_t state{};
   XXH3_64bits_reset_withSecret(&state, secret_.data(), sizeof(secret_));
-  for (const std::string_view piece : pieces)
+  for (const std::string_view piece : pieces) {
     XXH3_64bits_update(&state, piece.data(), piece.size());
+  }
   return XXH3_64bits_digest(&state);
 }
 

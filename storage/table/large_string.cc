@@ -50,8 +50,9 @@ bool StringValue::operator==(std::string_view other) const {
 }
 
 ObjectRef LargeString::Make(std::string_view bytes, size_t final_size) {
-  if (std::max(bytes.size(), final_size) > kMaxFlatBytes)
+  if (std::max(bytes.size(), final_size) > kMaxFlatBytes) {
     return ObjectRef::Make<PagedString>(bytes);
+  }
   return ObjectRef::Make<FlatString>(bytes);
 }
 

@@ -115,8 +115,9 @@ void BlockList::Insert(size_t index, std::string_view packed) {
   size_ += added;
   // At either end, and before a large item, no full block is touched.
   if (index == 0) {
-    if (blocks_.empty() || !blocks_.front().Takes(packed.size()))
+    if (blocks_.empty() || !blocks_.front().Takes(packed.size())) {
       return AddBlocks(0, packed, added);
+    }
   } else if (place.block == blocks_.size() ||
              blocks_[place.block].packed().size() > ListBlock::kMaxBytes) {
     const ListBlock& previous = blocks_[place.block - 1];
@@ -129,8 +130,9 @@ void BlockList::Insert(size_t index, std::string_view packed) {
   if (place.item < block.items()) reader.Skip(place.item);
   const size_t offset = place.item < block.items() ? reader.offset() : old.size();
   const size_t items = block.items() + added;
-  if (FitsInBlock(items, old.size() + packed.size()))
+  if (FitsInBlock(items, old.size() + packed.size())) {
     return Replace(block, offset, 0, packed, items);
+  }
   std::string whole(old);
   whole.insert(offset, packed);
   Uncount(block);

@@ -25,7 +25,8 @@ void PackRest(std::string& record, std::string_view bytes, std::string_view base
 
 // What a string has allocated, after the allocator's rounding.
 size_t HeapBytesOf(const std::string& text) {
-  return text.capacity() < sizeof text / 2 ? 0 : text.capacity() + text.capacity() / 8 + 8;
+  return text.capacity() == std::string().capacity() ? 0
+                                                     : text.capacity() + text.capacity() / 8 + 8;
 }
 
 }  // namespace

@@ -326,8 +326,9 @@ TEST_F(ChangeFeedTest, WatchersOfAnyPaceThatComeAndGoMissNothingAndRepeatNothing
     std::vector<std::string> heard;
 
     void Collect() {
-      for (const v1::Event& event : std::exchange(watcher->events, {}))
+      for (const v1::Event& event : std::exchange(watcher->events, {})) {
         heard.push_back(event.key());
+      }
     }
   };
   const v1::Position start = PrimaryPosition();

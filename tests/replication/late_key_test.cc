@@ -204,8 +204,9 @@ TEST(LateKeyTest, SnapshotsLoadThoughOtherThreadsRenameMeanwhile) {
     const std::array threads{std::jthread(rename, 1), std::jthread(rename, 2)};
     for (uint64_t step = 0; step < 1'000; ++step) {
       while (commands < 3 * step) std::this_thread::yield();
-      if (snapshots.empty() || snapshots.back().writer().done())
+      if (snapshots.empty() || snapshots.back().writer().done()) {
         snapshots.emplace_back(pair.primary);
+      }
       snapshots.back().Step();
     }
   }

@@ -250,7 +250,7 @@ TEST(LargeStringTest, VersionsAgreeWithPlainStrings) {
   for (int step = 0; step < 600; ++step) {
     auto& [object, text] = versions[random.Below(versions.size())];
     if (random.Below(8) == 0) {
-      const auto other = versions[random.Below(versions.size())];
+      const auto& other = versions[random.Below(versions.size())];
       std::tie(object, text) = other;
     }
     if (object->shared()) object = object->Clone();
@@ -301,11 +301,12 @@ TEST(VersionsTest, ThreadsMakeChangeAndFreeThemAtOnce) {
         if (i % 10 == 0) version = version->Clone();
         const std::string member = Packed(type, std::to_string(i * 10), -1);
         Change change = Adding(type, member);
-        if (type == kList)
+        if (type == kList) {
           change = {.effect = Effect::kSplice,
                     .value = member,
                     .offset = 10 * static_cast<uint64_t>(i),
                     .count = 1};
+        }
         CollectionOf(version).Edit(change);
       }
       EXPECT_EQ(CountMembers(type, CollectionOf(version).PackAll()), 3'000);

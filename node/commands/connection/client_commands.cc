@@ -121,8 +121,9 @@ void Unblock(const Call& call) {
   if (!id) return;
   bool unblocked = false;
   call.core.port(call.session.sentinel).clients.Visit([&](ConnectedClient& client) {
-    if (std::cmp_equal(client.id, *id))
+    if (std::cmp_equal(client.id, *id)) {
       unblocked = client.Unblock(as_error ? kAsError : kAsTimeout);
+    }
   });
   call.reply.Boolean(unblocked);
 }

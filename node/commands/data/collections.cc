@@ -228,8 +228,9 @@ void RandomMembers(const Call& call, ValueType type) {
   if (*count < -kMaxRepeatedDraws) return call.Fail(kOutOfRange);
 
   if (!(*count >= 0 ? CheckRoomToList(call, item, *count)
-                    : call.CheckWorkingMemory(-*count * sizeof(Member))))
+                    : call.CheckWorkingMemory(-*count * sizeof(Member)))) {
     return;
+  }
   Random& random = call.transaction->random();
   std::vector<Member> members;
   if (*count >= 0) {

@@ -69,8 +69,9 @@ Run RunAt(std::string_view value, size_t offset) {
 
 void AppendRun(std::string& runs, uint8_t rank, size_t length) {
   if (length == 0) return;
-  if (rank == 0 && length > kLongestShortRun)
+  if (rank == 0 && length > kLongestShortRun) {
     runs.push_back(static_cast<char>(0x40 | (length - 1) >> 8));
+  }
   runs.push_back(
       static_cast<char>(rank == 0 ? length - 1 : 0x80 | (rank - 1U) << 2 | (length - 1)));
 }

@@ -16,8 +16,9 @@ constexpr std::string_view kDamagedCounter = "INVALIDOBJ Corrupted HLL object de
 std::optional<std::string_view> CounterIn(const Call& call, const Item& item) {
   if (!call.Expect(item, ValueType::kString)) return std::nullopt;
   if (!item) return "";
-  if (!item.string().paged() && hyperloglog::IsValid(item.string().flat()))
+  if (!item.string().paged() && hyperloglog::IsValid(item.string().flat())) {
     return item.string().flat();
+  }
   call.Fail(
       {v1::ERROR_REASON_WRONG_TYPE, "WRONGTYPE Key is not a valid HyperLogLog string value."});
   return std::nullopt;
@@ -37,8 +38,9 @@ void SaveCounter(const Call& call, Item& item, std::string& value) {
         std::mismatch(old.begin() + kHeaderEnd, old.end(), value.begin() + kHeaderEnd).first -
         old.begin();
     size_t end = value.size();
-    if (end == old.size())
+    if (end == old.size()) {
       end = old.rend() - std::mismatch(old.rbegin(), old.rend(), value.rbegin()).first;
+    }
     if (begin < end) call.transaction->Patch(item, begin, value.substr(begin, end - begin));
     if (had_count) call.transaction->Patch(item, kHeaderEnd - 1, value.substr(kHeaderEnd - 1, 1));
     call.transaction->NoteWrite(item);
@@ -82,8 +84,9 @@ void PfCount(Call& call) {
   hyperloglog::Registers registers;
   if (call.arguments.size() > 2) {
     registers.fill(0);
-    if (MergeCounters(call, registers).has_value())
+    if (MergeCounters(call, registers).has_value()) {
       call.reply.Count(hyperloglog::Estimate(registers));
+    }
     return;
   }
   Item item = call.Read();

@@ -73,7 +73,8 @@ size_t Trim(const Call& call, Item& item, StreamHead head, const Trimming& trimm
   const auto in_steps = [&](size_t count) {
     return trimming.approximate && count < head.length ? count - count % kTrimStep : count;
   };
-  if ((most = in_steps(most)) == 0) return 0;
+  most = in_steps(most);
+  if (most == 0) return 0;
   std::vector<StreamId> ids;
   item.stream().WalkEntries({}, StreamId::Max(), false,
                             [&](StreamId id, std::string_view /*fields*/) {
@@ -147,8 +148,9 @@ void XAdd(Call& call) {
   StreamHead head = item.stream().head();
   const std::optional<StreamId> id = ChooseId(call, *wanted, head.last_id);
   const std::string packed = StreamFields::Pack(fields);
-  if (!id || !call.CheckValueSize(packed.size() + (trimming.given() ? 0 : item.memory_bytes())))
+  if (!id || !call.CheckValueSize(packed.size() + (trimming.given() ? 0 : item.memory_bytes()))) {
     return;
+  }
   ++head.length;
   ++head.added;
   head.last_id = *id;
@@ -169,8 +171,9 @@ void XTrim(Call& call) {
   }
   if (!CheckTrimming(call, trimming, true)) return;
   Item item = call.FindToWrite();
-  if (call.Expect(item, kStream))
+  if (call.Expect(item, kStream)) {
     call.reply.Count(Trim(call, item, item.stream().head(), trimming));
+  }
 }
 
 void XDel(Call& call) {
@@ -227,8 +230,9 @@ void XSetId(Call& call) {
                               has_higher = id > *last_id;
                               return !has_higher;
                             });
-  if (has_higher)
+  if (has_higher) {
     return call.Fail("ERR The ID specified in XSETID is smaller than the target stream top item");
+  }
   if (added && static_cast<uint64_t>(*added) < head.length) {
     return call.Fail(
         "ERR The entries_added specified in XSETID is smaller than the target stream length");

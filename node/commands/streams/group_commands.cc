@@ -114,8 +114,9 @@ void DestroyGroup(const Call& call) {
 void CreateConsumer(const Call& call) {
   std::optional<GroupTarget> target = FindGroupTarget(call, true);
   if (!target) return;
-  if (target->item.stream().FindConsumer(target->name, call.arguments[4]))
+  if (target->item.stream().FindConsumer(target->name, call.arguments[4])) {
     return call.reply.Integer(0);
+  }
   if (!CheckRoomToCreate(call)) return;
   StreamEdit edit;
   edit.PutConsumer(target->name, call.arguments[4], {.seen_ms = call.transaction->now_ms()});

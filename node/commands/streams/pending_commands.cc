@@ -157,8 +157,9 @@ class Claim {
       if (old) deleted_.push_back(id);
       return true;
     }
-    if (old ? least_idle_ms_ > 0 && now_ms_ - old->delivered_ms < least_idle_ms_ : !forces_)
+    if (old ? least_idle_ms_ > 0 && now_ms_ - old->delivered_ms < least_idle_ms_ : !forces_) {
       return true;
+    }
     const int64_t deliveries =
         std::min<int64_t>(old ? old->deliveries : 1, INT64_MAX - 1) + (only_ids_ ? 0 : 1);
     edit_.Put(id, old,
@@ -226,8 +227,9 @@ void XClaim(Call& call) {
     if (!claim.ReadOption(index)) return;
   }
   if (!std::ranges::all_of(ids, [&](StreamId id) { return claim.Try(id); }) ||
-      !claim.CheckReplySize())
+      !claim.CheckReplySize()) {
     return;
+  }
   claim.WriteClaimed();
   claim.Apply();
 }
@@ -259,8 +261,9 @@ void XAutoClaim(Call& call) {
   int64_t looks_left = most * kLooksPerClaim;
   item.stream().WalkPending(call.arguments[2], *first, StreamId::Max(), false,
                             [&](StreamId id, const PendingEntry& /*pending*/) {
-                              if (looks_left-- > 0 && std::cmp_less(claim.handled(), most))
+                              if (looks_left-- > 0 && std::cmp_less(claim.handled(), most)) {
                                 return claim.Try(id);
+                              }
                               cursor = id;
                               return false;
                             });

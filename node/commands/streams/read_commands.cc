@@ -44,8 +44,9 @@ std::optional<ReadOptions> ParseReadOptions(const Call& call) {
   for (size_t i = 1; i < call.arguments.size() && options.keys.empty(); ++i) {
     const size_t after = call.arguments.size() - i - 1;
     if (after > 0 && call.Is(i, "block")) {
-      if (options.timeout = TimeoutInMillisecondsAt(call, ++i); !options.timeout)
+      if (options.timeout = TimeoutInMillisecondsAt(call, ++i); !options.timeout) {
         return std::nullopt;
+      }
     } else if (after > 0 && call.Is(i, "count")) {
       const std::optional<int64_t> count = call.IntegerAt(++i);
       if (!count) return std::nullopt;

@@ -39,8 +39,9 @@ class StreamReport {
       if (!ends[last].AddRange(call_, stream_, {}, StreamId::Max(), 1, last)) return;
     }
     if (!call_.CheckArraySize(ends[0].reply_items() + ends[1].reply_items(),
-                              ends[0].reply_bytes() + ends[1].reply_bytes()))
+                              ends[0].reply_bytes() + ends[1].reply_bytes())) {
       return;
+    }
     reply_.Map(10);
     WriteHead();
     Number("groups", CountGroups());
@@ -161,8 +162,9 @@ class StreamReport {
     reply_.Array(left);
     stream_.WalkPending(group, {}, StreamId::Max(), false,
                         [&](StreamId id, const PendingEntry& pending) {
-                          if (left == 0 || (consumer && pending.consumer != *consumer))
+                          if (left == 0 || (consumer && pending.consumer != *consumer)) {
                             return left > 0;
+                          }
                           reply_.Array(consumer ? 3 : 4);
                           ReplyId(reply_, id);
                           if (!consumer) reply_.Bulk(pending.consumer);
@@ -212,8 +214,9 @@ void InfoOfStream(const Call& call) {
                                   call.Excerpt(1), "'. Try XINFO HELP."));
   }
   const std::optional<int64_t> most = count == 6 ? call.IntegerAt(5) : kDefaultCount;
-  if (most)
+  if (most) {
     StreamReport(call, *item).WriteFull(*most == 0 ? INT64_MAX : *most < 0 ? kDefaultCount : *most);
+  }
 }
 
 void InfoOfGroups(const Call& call) {
@@ -226,8 +229,9 @@ void InfoOfGroups(const Call& call) {
 void InfoOfConsumers(const Call& call) {
   const std::optional<Item> item = FindReported(call);
   if (!item) return;
-  if (!item->stream().FindGroup(call.arguments[3]))
+  if (!item->stream().FindGroup(call.arguments[3])) {
     return FailNoGroup(call, call.arguments[2], call.arguments[3]);
+  }
   const StreamReport report(call, *item);
   if (report.CheckSize(0)) report.WriteConsumers(call.arguments[3]);
 }

@@ -23,7 +23,7 @@ def small_disk(stack: ExitStack, path: Path, mib: int) -> None:
     options = ["-q", "-m0", "-O^has_journal,^resize_inode", "-b4096", "-N1024"]
     subprocess.run(["mkfs.ext4", *options, image, f"{mib}M"], check=True, capture_output=True)
     subprocess.run(["mount", "-o", "loop", image, path], check=True)
-    stack.callback(subprocess.run, ["umount", "--lazy", path], check=True)
+    stack.callback(lambda: subprocess.run(["umount", "--lazy", path], check=True))
     (path / "lost+found").rmdir()
 
 

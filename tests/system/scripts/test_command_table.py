@@ -28,7 +28,8 @@ def test_arity_keys_and_writes_are_rediss(primary, real_redis):
     assert len(shared) > 150
     differing = {name for name in shared if essentials(ours[name]) != essentials(theirs[name])}
     # Redis 7.0 has fewer forms of the ranks, and lists a subcommand's key under the subcommand.
-    assert differing == set(["zrank", "zrevrank", "object", "memory", "xgroup", "xinfo", "replicaof", "slaveof"])
+    with_subcommands = {"object", "memory", "xgroup", "xinfo"}
+    assert differing == {"zrank", "zrevrank", "replicaof", "slaveof", *with_subcommands}
 
 
 def described(client):

@@ -31,13 +31,10 @@ void ClientConnection::SendWrite() {
   request_ = {"SET", Checker::KeyOf(write_), "value"};
   if (const std::string first = Checker::FirstKeyOf(write_); !first.empty()) {
     // One in three runs out of memory between its writes.
-    request_ = {"EVAL",
-                "redis.call('SET', KEYS[1], 1) string.rep('x', ARGV[1]) "
-                "return redis.call('SET', KEYS[2], 'value')",
-                "2",
-                first,
-                Checker::KeyOf(write_),
-                write_ % 3 == 0 ? "1e15" : "1"};
+    const char* script =
+        "redis.call('SET', KEYS[1], 1) string.rep('x', ARGV[1]) "
+        "return redis.call('SET', KEYS[2], 'value')";
+    request_ = {"EVAL", script, "2", first, Checker::KeyOf(write_), write_ % 3 == 0 ? "1e15" : "1"};
   }
 }
 

@@ -200,8 +200,9 @@ void ElectedCluster::Upkeep(Host& host) {
   node.compactor().RunSlice();
   if (node.is_replica() && IsWritingSnapshot(node.store())) {
     Host* leader = Leader();
-    if (leader != nullptr && leader->awake() && leader->disk_answers())
+    if (leader != nullptr && leader->awake() && leader->disk_answers()) {
       leader->RenameToFirstStripe();
+    }
   }
   if (node.lease().rests_on_promises()) run_.Count(host.name, "lease kept by promises");
   if (!etcd_.roster().has_primary() &&
