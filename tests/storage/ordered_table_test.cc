@@ -26,7 +26,7 @@ OrderedPairs WalkOf(const OrderedTable& table, const std::string& from, bool bac
 }
 
 template <typename Iterator>
-OrderedPairs FirstOf(Iterator begin, Iterator end, size_t most) {
+OrderedPairs FirstOf(Iterator begin, const Iterator& end, size_t most) {
   OrderedPairs pairs;
   for (; begin != end && pairs.size() < most; ++begin) pairs.emplace_back(*begin);
   return pairs;
